@@ -1,0 +1,1 @@
+//! Bytes to frames and back, a module per protocol. Nothing here knows what a frame means.

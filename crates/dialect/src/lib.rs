@@ -1,0 +1,8 @@
+//! Each protocol's content to and from the neutral [`View`] of a message.
+//!
+//! A dialect module takes a message in (to a `Draft`), reads its own content into a `View`, and
+//! writes any message out: its own content as it arrived, that of others through the `View`.
+
+mod view;
+
+pub use view::{Attempt, Body, ReplyTo, View};

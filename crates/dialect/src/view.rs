@@ -1,0 +1,122 @@
+use belfry_message::{Address, DEFAULT_PRIORITY, Dialect, Message, Properties, Timestamp, Value};
+use bytes::Bytes;
+
+/// A message in no protocol's terms, with the broker's overlay applied. Persistence, priority,
+/// expiry and destination are in the envelope.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct View {
+    /// The sender's own id, where it gave one that still stands.
+    pub message_id: Option<Value>,
+    pub correlation_id: Option<Value>,
+    pub reply_to: Option<ReplyTo>,
+    pub content_type: Option<String>,
+    pub content_encoding: Option<String>,
+    /// `JMSType`: STOMP's and AMQP 0-9-1's `type`, and AMQP 1.0's `subject`.
+    pub subject: Option<String>,
+    pub group_id: Option<String>,
+    pub group_sequence: Option<i32>,
+    pub user_id: Option<String>,
+    pub app_id: Option<String>,
+    /// The sender's timestamp.
+    pub created_at: Option<Timestamp>,
+    pub properties: Properties,
+    pub annotations: Properties,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ReplyTo {
+    Address(Address),
+    /// Text with no known prefix. It is passed on as it is, and names a queue.
+    Verbatim(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Body {
+    #[default]
+    Empty,
+    /// Valid UTF-8.
+    Text(Bytes),
+    Binary(Bytes),
+    /// A map, list or other typed value, as in a JMS map or stream message.
+    Structured(Value),
+}
+
+/// What one delivery says about those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Attempt {
+    /// The message may have reached a consumer before.
+    pub redelivered: bool,
+    /// Earlier deliveries, not counting those that were released unseen.
+    pub deliveries: u32,
+    /// Earlier failed attempts.
+    pub failures: u32,
+}
+
+impl Attempt {
+    /// `JMSXDeliveryCount`, which starts at 1.
+    pub fn delivery_count(self) -> u32 {
+        self.deliveries.max(self.redelivered.into()).saturating_add(1)
+    }
+}
+
+impl View {
+    pub fn of(message: &Message) -> Self {
+        let mut view = match message.content.dialect {
+            Dialect::Stomp => Self::default(),
+            Dialect::Amqp10 => Self::default(),
+            Dialect::Amqp091 => Self::default(),
+        };
+        let overlay = &message.overlay;
+        overlay.properties.apply(&mut view.properties);
+        overlay.annotations.apply(&mut view.annotations);
+        if overlay.renamed {
+            view.message_id = None;
+        }
+        if overlay.retimed && message.envelope.expires_at.is_some() {
+            view.created_at = Some(message.envelope.enqueued_at);
+        }
+        view
+    }
+
+    pub fn property(&self, name: &str) -> Option<&Value> {
+        self.properties.iter().find_map(|(given, value)| (given == name).then_some(value))
+    }
+
+    /// What a selector sees under `name`: a JMS header field or a property.
+    pub fn jms_field(&self, name: &str, message: &Message, attempt: Attempt) -> Option<Value> {
+        let envelope = &message.envelope;
+        let millis = |time: Timestamp| Value::U64(time.as_millis());
+        match name {
+            "JMSMessageID" => Some(match &self.message_id {
+                Some(id) => jms_id(id, true).into(),
+                None => message.id.to_string().into(),
+            }),
+            "JMSCorrelationID" => self.correlation_id.as_ref().map(|id| jms_id(id, false).into()),
+            "JMSDeliveryMode" => {
+                Some(if envelope.persistent { "PERSISTENT" } else { "NON_PERSISTENT" }.into())
+            }
+            "JMSPriority" => Some(Value::U8(envelope.priority.unwrap_or(DEFAULT_PRIORITY).min(9))),
+            "JMSTimestamp" => Some(millis(self.created_at.unwrap_or(envelope.enqueued_at))),
+            "JMSExpiration" => Some(millis(envelope.expires_at.unwrap_or(Timestamp::EPOCH))),
+            "JMSType" => self.subject.clone().map(Value::Text),
+            "JMSRedelivered" => Some(Value::Bool(attempt.redelivered)),
+            "JMSXDeliveryCount" => Some(Value::U32(attempt.delivery_count())),
+            "JMSXGroupID" => self.group_id.clone().map(Value::Text),
+            "JMSXGroupSeq" => self.group_sequence.map(Value::I32),
+            "JMSXUserID" => self.user_id.clone().map(Value::Text),
+            _ => self.property(name).cloned(),
+        }
+    }
+}
+
+/// An id as a JMS application sees it. Only a message id must begin with `ID:`.
+pub(crate) fn jms_id(id: &Value, needs_prefix: bool) -> String {
+    match id {
+        Value::Text(text) if needs_prefix && !text.starts_with("ID:") => format!("ID:AMQP_NO_PREFIX:{text}"),
+        Value::Uuid(_) => format!("ID:AMQP_UUID:{id}"),
+        Value::U64(_) => format!("ID:AMQP_ULONG:{id}"),
+        Value::Binary(_) => format!("ID:AMQP_BINARY:{id}"),
+        _ => id.to_string(),
+    }
+}

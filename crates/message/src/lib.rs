@@ -1,0 +1,19 @@
+//! The message: a small envelope that the broker acts on, and the content as it arrived.
+//!
+//! Types that derive `Serialize` are stored by position. Add variants and fields at the end only.
+
+mod address;
+mod draft;
+mod id;
+mod message;
+mod overlay;
+mod time;
+mod value;
+
+pub use address::{Address, AddressError, MAX_NAME_BYTES, Name, TOPIC_EXCHANGE};
+pub use draft::{Directives, Draft, Expiry};
+pub use id::{Fingerprint, MessageId};
+pub use message::{Content, DEFAULT_PRIORITY, Dialect, Envelope, Message};
+pub use overlay::{Edits, Overlay};
+pub use time::{Now, Timestamp};
+pub use value::{Properties, Value};

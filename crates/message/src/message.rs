@@ -1,0 +1,77 @@
+use bytes::{Bytes, BytesMut};
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, Fingerprint, MessageId, Overlay, Timestamp};
+
+/// JMS's priority for a message that names none.
+pub const DEFAULT_PRIORITY: u8 = 4;
+
+/// What a message costs in memory beyond its content, roughly.
+const OVERHEAD_BYTES: usize = 320;
+
+/// Content below this size is copied out of the buffer that it was read into.
+const COPY_BELOW_BYTES: usize = 32 * 1024;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub id: MessageId,
+    /// Shared by the copies, firings and dead letters of one send, so a large body is stored once.
+    pub body_id: MessageId,
+    pub envelope: Envelope,
+    pub content: Content,
+    pub overlay: Overlay,
+}
+
+impl Message {
+    /// What the message is charged against memory limits.
+    pub fn footprint(&self) -> usize {
+        OVERHEAD_BYTES + self.content.head.len() + self.content.body.len()
+    }
+}
+
+/// The few facts that the broker acts on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Envelope {
+    /// Where the message was sent, which for a subscriber is the concrete topic.
+    pub destination: Address,
+    pub persistent: bool,
+    pub priority: Option<u8>,
+    /// When the broker took it in, fired it or dead-lettered it.
+    pub enqueued_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    pub group: Option<Fingerprint>,
+    /// The sending client, for subscribers that skip their own messages.
+    pub sender: Option<Fingerprint>,
+}
+
+/// The protocol whose encoding a message's content is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dialect {
+    Stomp,
+    Amqp10,
+    Amqp091,
+}
+
+/// A message as its sender encoded it. Queues and the store never look inside.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Content {
+    pub dialect: Dialect,
+    /// Everything but the body: headers, properties and annotations.
+    pub head: Bytes,
+    pub body: Bytes,
+}
+
+impl Content {
+    /// Small content gets one allocation of its own. As a slice it would keep a whole read
+    /// buffer alive, and no memory limit would hold.
+    pub fn new(dialect: Dialect, head: &[u8], body: Bytes) -> Self {
+        if body.len() >= COPY_BELOW_BYTES {
+            return Self { dialect, head: Bytes::copy_from_slice(head), body };
+        }
+        let mut joined = BytesMut::with_capacity(head.len() + body.len());
+        joined.extend_from_slice(head);
+        joined.extend_from_slice(&body);
+        let mut body = joined.freeze();
+        Self { dialect, head: body.split_to(head.len()), body }
+    }
+}

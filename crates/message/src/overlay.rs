@@ -1,0 +1,60 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Properties, Value};
+
+/// What the broker has changed about a message. It is applied on the way out, so stored content
+/// is never rewritten.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Overlay {
+    pub properties: Edits,
+    /// AMQP 1.0 message annotations, which are no part of the bare message.
+    pub annotations: Edits,
+    /// This is one of several copies, so the broker's id replaces the one in the content.
+    pub renamed: bool,
+    /// The envelope's expiry replaces the content's. If the message still expires, the envelope's
+    /// `enqueued_at` replaces the sender's timestamp too.
+    pub retimed: bool,
+}
+
+impl Overlay {
+    pub fn is_empty(&self) -> bool {
+        self.properties.is_empty() && self.annotations.is_empty() && !self.renamed && !self.retimed
+    }
+}
+
+/// Names to set or to hide.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Edits(Vec<(String, Option<Value>)>);
+
+impl Edits {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        self.edit(name, Some(value.into()));
+    }
+
+    pub fn hide(&mut self, name: &str) {
+        self.edit(name, None);
+    }
+
+    fn edit(&mut self, name: &str, value: Option<Value>) {
+        self.0.retain(|(edited, _)| edited != name);
+        self.0.push((name.to_owned(), value));
+    }
+
+    /// Whether the content's own value for `name` is to be left out.
+    pub fn covers(&self, name: &str) -> bool {
+        self.0.iter().any(|(edited, _)| edited == name)
+    }
+
+    pub fn additions(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_ref()?)))
+    }
+
+    pub fn apply(&self, properties: &mut Properties) {
+        properties.retain(|(name, _)| !self.covers(name));
+        properties.extend(self.additions().map(|(name, value)| (name.to_owned(), value.clone())));
+    }
+}
