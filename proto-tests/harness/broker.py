@@ -1,0 +1,225 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import urllib.error
+import urllib.request
+from collections.abc import Mapping
+from pathlib import Path
+from socket import SO_REUSEADDR, SOL_SOCKET
+from socket import socket as Socket
+from typing import Any
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from .clock import Clock
+from .stomp_py import StompPy
+from .waiting import DEADLINE, wait_until
+from .wire import Headers, StompClient
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(
+    os.environ.get("PROTO_TESTS_BINARY") or ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/belfry"
+)
+PROTOCOLS = ("stomp", "amqp", "http")
+LISTENING = re.compile(r'listening protocol="?(\w+)"? address="?127\.0\.0\.1:(\d+)')
+HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def policy(match: str = ">", **keys: object) -> str:
+    """One `[[policy]]` table."""
+    return "[[policy]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in {"match": match, **keys}.items())
+
+
+def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("BELFRY_", "RUST_LOG"))}
+    return {**inherited, "TZ": "UTC", "NO_COLOR": "1", **(extra or {})}
+
+
+def run_belfry(*arguments: object, env: Mapping[str, str] | None = None, **options: Any) -> tuple[int, str]:
+    """Runs a command that ends by itself, and returns its exit status and all that it printed."""
+    done = subprocess.run(
+        [BINARY, *map(str, arguments)],
+        env=environment(env),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=DEADLINE,
+        **options,
+    )
+    assert "panicked" not in done.stdout, done.stdout
+    return done.returncode, done.stdout
+
+
+class Broker:
+    """One `belfry serve` process on loopback, with a configuration and a data folder of its own."""
+
+    def __init__(
+        self, folder: Path, config: str = "", clock: Clock | None = None, env: Mapping[str, str] | None = None
+    ) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.data_dir = folder / "data"
+        self.config_file = folder / "belfry.toml"
+        self.config_file.write_text(config)
+        self._log_file = folder / "belfry.log"
+        self._environment = environment({**(clock.environment() if clock else {}), **(env or {})})
+        self._ports: dict[str, int] = {}
+        self._placeholders: list[Socket] = []
+        self._clients: list[StompClient | StompPy] = []
+        self._process: subprocess.Popen[bytes] | None = None
+
+    # The process
+
+    def start(self) -> "Broker":
+        """Returns once it is ready. The first start picks free ports, and later ones keep them."""
+        assert self._process is None, "the broker is running already"
+        command: list[str | Path] = [BINARY, "serve", "--config", self.config_file, "--data-dir", self.data_dir]
+        for protocol in PROTOCOLS:
+            command += [f"--{protocol}", f"127.0.0.1:{self._ports.get(protocol, 0)}"]
+        with self._log_file.open("ab") as log:
+            self._process = subprocess.Popen(
+                command, cwd=self.folder, env=self._environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        wait_until(self._is_ready, "the broker to be ready")
+        self._free_ports()
+        return self
+
+    def _is_ready(self) -> bool:
+        assert self._process and self._process.poll() is None, f"the broker did not start:\n{self.log}"
+        try:
+            ready = "http" in self._read_ports() and self.http("/readyz")[0] == 200
+        except OSError:
+            return False
+        return ready and "stomp" in self._read_ports()
+
+    def _read_ports(self) -> dict[str, int]:
+        self._ports |= {protocol: int(port) for protocol, port in LISTENING.findall(self.log)}
+        return self._ports
+
+    def kill(self) -> None:
+        """SIGKILL."""
+        status = self._end(signal.SIGKILL)
+        assert status == -signal.SIGKILL, f"the broker had already ended with status {status}"
+
+    def stop(self) -> None:
+        """SIGTERM, which must end it with status 0."""
+        status = self._end(signal.SIGTERM)
+        assert status == 0, f"the broker stopped with status {status}"
+
+    def restart(self, *, kill: bool = False, config: str | None = None) -> None:
+        (self.kill if kill else self.stop)()
+        if config is not None:
+            self.config_file.write_text(config)
+        self.start()
+
+    def _end(self, how: signal.Signals) -> int:
+        assert self._process, "the broker is not running"
+        self._process.send_signal(how)
+        status = self._process.wait(DEADLINE)
+        self._process = None
+        self._hold_ports()
+        return status
+
+    def _hold_ports(self) -> None:
+        """A socket that is bound but not listening keeps a port from other tests, yet lets the broker have it."""
+        for port in self._ports.values():
+            placeholder = Socket()
+            placeholder.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1)
+            placeholder.bind(("127.0.0.1", port))
+            self._placeholders.append(placeholder)
+
+    def _free_ports(self) -> None:
+        while self._placeholders:
+            self._placeholders.pop().close()
+
+    def close(self) -> None:
+        """Ends everything, and fails if the broker panicked or ended by itself."""
+        for client in self._clients:
+            client.close()
+        self._free_ports()
+        status = self._process.poll() if self._process else None
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+        assert "panicked" not in self.log, f"the broker panicked:\n{self.log[-4000:]}"
+        assert status is None, f"the broker ended by itself with status {status}:\n{self.log[-4000:]}"
+
+    @property
+    def pid(self) -> int:
+        assert self._process, "the broker is not running"
+        return self._process.pid
+
+    @property
+    def stomp_port(self) -> int:
+        return self._ports["stomp"]
+
+    @property
+    def amqp_port(self) -> int:
+        return self._ports["amqp"]
+
+    @property
+    def http_port(self) -> int:
+        return self._ports["http"]
+
+    # Clients, which are closed with the broker
+
+    def socket(self) -> StompClient:
+        """A raw client that has not sent CONNECT."""
+        client = StompClient(self.stomp_port)
+        self._clients.append(client)
+        return client
+
+    def stomp(self, headers: Headers | None = None, version: str = "1.2") -> StompClient:
+        return self.socket().connect(headers, version)
+
+    def consumer(self, destination: str, headers: Headers | None = None, **more: Any) -> StompClient:
+        """A new connection with one subscription."""
+        client = self.stomp()
+        client.subscribe(destination, headers, **more)
+        return client
+
+    def stomp_py(self, version: str = "1.2", headers: dict[str, str] | None = None, **options: Any) -> StompPy:
+        client = StompPy(self.stomp_port, version, headers, **options)
+        self._clients.append(client)
+        return client
+
+    # What an operator sees
+
+    @property
+    def log(self) -> str:
+        """All that the broker has printed, over all its runs."""
+        return self._log_file.read_text(errors="replace")
+
+    def wait_for_log(self, pattern: str) -> re.Match[str]:
+        return wait_until(lambda: re.search(pattern, self.log), f"a log line that matches {pattern!r}")
+
+    def http(self, path: str) -> tuple[int, str]:
+        try:
+            with HTTP.open(f"http://127.0.0.1:{self.http_port}{path}", timeout=DEADLINE) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+    def samples(self, name: str, **labels: str) -> list[Any]:
+        """The series of `/metrics` that have this name and at least these labels."""
+        status, text = self.http("/metrics")
+        assert status == 200, text
+        return [
+            sample
+            for family in text_string_to_metric_families(text)
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        ]
+
+    def metric(self, name: str, **labels: str) -> float | None:
+        """The sum of those series, or `None` if there are none."""
+        samples = self.samples(name, **labels)
+        return sum(sample.value for sample in samples) if samples else None
+
+    def wait_for_metric(self, name: str, value: float | None, **labels: str) -> None:
+        wait_until(
+            lambda: self.metric(name, **labels) == value,
+            lambda: f"{name}{labels} to be {value}; it is {self.metric(name, **labels)}",
+        )
