@@ -1,1 +1,4 @@
 //! Bytes to frames and back, a module per protocol. Nothing here knows what a frame means.
+
+pub mod amqp091;
+pub mod stomp;

@@ -3,6 +3,7 @@
 //! A dialect module takes a message in (to a `Draft`), reads its own content into a `View`, and
 //! writes any message out: its own content as it arrived, that of others through the `View`.
 
+pub mod stomp;
 mod view;
 
 pub use view::{Attempt, Body, ReplyTo, View};

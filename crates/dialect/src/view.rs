@@ -63,7 +63,7 @@ impl Attempt {
 impl View {
     pub fn of(message: &Message) -> Self {
         let mut view = match message.content.dialect {
-            Dialect::Stomp => Self::default(),
+            Dialect::Stomp => crate::stomp::view(&message.content),
             Dialect::Amqp10 => Self::default(),
             Dialect::Amqp091 => Self::default(),
         };

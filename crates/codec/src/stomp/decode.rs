@@ -1,0 +1,323 @@
+use std::{io, mem};
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use memchr::{memchr, memchr2, memchr3};
+use nom::bytes::complete::{tag, take_till1};
+use nom::character::complete::{space0, u64 as decimal};
+use nom::combinator::{all_consuming, rest};
+use nom::sequence::{delimited, separated_pair};
+use nom::{IResult, Parser};
+use tokio_util::codec::Decoder;
+
+use super::escape::{self, Spelling};
+use super::{Command, Frame, Headers, Version};
+
+/// How much of a client's text an error repeats. No command is as long.
+const EXCERPT_BYTES: usize = 40;
+
+/// From this size a body is read into an allocation of its own, which it then keeps.
+const LARGE_BODY_BYTES: usize = 64 * 1024;
+
+/// Room after a large body, so that a reader which tops up its buffer does not move the body.
+const READ_AHEAD_BYTES: usize = 16 * 1024;
+
+/// Cuts frames from a stream. Each byte is searched once, however slowly the frame arrives.
+///
+/// After an error the stream cannot be read further.
+#[derive(Debug)]
+pub struct FrameDecoder {
+    limits: Limits,
+    version: Version,
+    /// How much of the buffer is known not to hold the end of the current line or body.
+    searched: usize,
+    state: State,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// All of one frame's header lines together.
+    pub header_bytes: usize,
+    pub headers: usize,
+    pub body_bytes: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{fault}")]
+pub struct DecodeError {
+    pub fault: Fault,
+    /// The frame's `receipt` header, if it had arrived.
+    pub receipt: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("unknown command {0:?}")]
+    UnknownCommand(String),
+    #[error("the header line {0:?} is not of the form name:value")]
+    MalformedHeader(String),
+    #[error("the header line {0:?} has an undefined escape; write a backslash as two")]
+    UndefinedEscape(String),
+    #[error("a header is not valid UTF-8")]
+    NotUtf8,
+    #[error("the frame ends before the blank line that follows its headers")]
+    EndsInHeaders,
+    #[error("content-length must be a number of bytes, not {0:?}")]
+    BadContentLength(String),
+    #[error("no NUL follows the {0} bytes that content-length announces; it counts bytes, not characters")]
+    MissingNul(usize),
+    #[error("the frame's headers are larger than the limit of {0} bytes (max_header_size)")]
+    HeadersTooLarge(usize),
+    #[error("the frame has more headers than the limit of {0} (max_headers)")]
+    TooManyHeaders(usize),
+    #[error("the message is larger than the limit of {0} bytes (max_message_size)")]
+    BodyTooLarge(usize),
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl From<io::Error> for DecodeError {
+    fn from(error: io::Error) -> Self {
+        Self { fault: Fault::Io(error), receipt: None }
+    }
+}
+
+#[derive(Debug)]
+enum State {
+    Command,
+    Headers(Head),
+    Body { command: Command, lines: Bytes, length: Option<usize> },
+}
+
+/// What the header lines so far have shown. They stay in the buffer until the last has arrived.
+#[derive(Debug)]
+struct Head {
+    command: Command,
+    spelling: Spelling,
+    /// Whether a carriage return before a line feed belongs to the line's end.
+    crlf: bool,
+    line_start: usize,
+    count: usize,
+    length: Option<usize>,
+    /// Some line is not as 1.2 would write it.
+    needs_respelling: bool,
+}
+
+impl FrameDecoder {
+    /// Frames are read as 1.0 until [`Self::set_version`] is called.
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, version: Version::V1_0, searched: 0, state: State::Command }
+    }
+
+    pub fn set_version(&mut self, version: Version) {
+        self.version = version;
+    }
+
+    pub fn set_limits(&mut self, limits: Limits) {
+        self.limits = limits;
+    }
+
+    /// The `receipt` header of the frame that is half received, if it has arrived.
+    pub fn pending_receipt(&self, buffer: &[u8]) -> Option<String> {
+        if let State::Body { lines, .. } = &self.state {
+            return Headers::stored(lines).get("receipt").map(Into::into);
+        }
+        let lines = buffer.split_inclusive(|&byte| byte == b'\n');
+        let given = lines
+            .map_while(|line| line.strip_suffix(b"\n").map(without_cr))
+            .take_while(|line| !line.is_empty() && !line.contains(&0))
+            .find_map(|line| line.strip_prefix(b"receipt:"))?;
+        let mut value = BytesMut::new();
+        escape::respell(given, Spelling::Of(self.version), &mut value).ok()?;
+        Some(escape::text(&value).into_owned())
+    }
+
+    fn next_frame(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, Fault> {
+        if let State::Command = self.state {
+            self.read_command(buffer)?;
+        }
+        self.read_headers(buffer)?;
+        self.read_body(buffer)
+    }
+
+    fn read_command(&mut self, buffer: &mut BytesMut) -> Result<(), Fault> {
+        // Heart-beats, and the padding that some clients put after a frame.
+        let padding = buffer.iter().take_while(|byte| matches!(byte, b'\n' | b'\r' | 0)).count();
+        buffer.advance(padding);
+        let start = &buffer[..buffer.len().min(EXCERPT_BYTES)];
+        let Some(end) = start.iter().position(|byte| matches!(byte, b'\n' | 0)) else {
+            return if start.len() < EXCERPT_BYTES {
+                Ok(())
+            } else {
+                Err(Fault::UnknownCommand(excerpt(start)))
+            };
+        };
+        let name = without_cr(&start[..end]);
+        let known = Command::ALL.into_iter().find(|command| command.as_str().as_bytes() == name);
+        let command = known.ok_or_else(|| Fault::UnknownCommand(excerpt(name)))?;
+        if start[end] == 0 {
+            return Err(Fault::EndsInHeaders);
+        }
+        let spelling = Spelling::of(command, self.version);
+        // In 1.1 a carriage return is data, unless the peer shows that it ends its lines so.
+        let crlf = spelling != Spelling::Of(Version::V1_1) || name.len() < end;
+        buffer.advance(end + 1);
+        self.searched = 0;
+        let head =
+            Head { command, spelling, crlf, line_start: 0, count: 0, length: None, needs_respelling: false };
+        self.state = State::Headers(head);
+        Ok(())
+    }
+
+    fn read_headers(&mut self, buffer: &mut BytesMut) -> Result<(), Fault> {
+        let State::Headers(head) = &mut self.state else { return Ok(()) };
+        let too_large = || Fault::HeadersTooLarge(self.limits.header_bytes);
+        loop {
+            let Some(found) = memchr2(b'\n', 0, &buffer[self.searched..]) else {
+                self.searched = buffer.len();
+                // The last byte may be the first of the blank line, which is not counted.
+                return if without_cr(buffer).len() > self.limits.header_bytes {
+                    Err(too_large())
+                } else {
+                    Ok(())
+                };
+            };
+            let end = self.searched + found;
+            self.searched = end + 1;
+            if buffer[end] == 0 {
+                return Err(Fault::EndsInHeaders);
+            }
+            let line = &buffer[head.line_start..end];
+            if without_cr(line).is_empty() {
+                break;
+            }
+            if self.searched > self.limits.header_bytes {
+                return Err(too_large());
+            }
+            head.take_line(line, &self.limits)?;
+            head.line_start = self.searched;
+        }
+
+        let given = &buffer[..head.line_start];
+        str::from_utf8(given).map_err(|_| Fault::NotUtf8)?;
+        let lines = if head.needs_respelling {
+            let lines = head.respell(given)?;
+            buffer.advance(self.searched);
+            lines
+        } else {
+            let mut lines = buffer.split_to(self.searched);
+            lines.truncate(head.line_start);
+            lines.freeze()
+        };
+        if let Some(length) = head.length
+            && length >= LARGE_BODY_BYTES
+            && buffer.len() <= length
+        {
+            let mut own = BytesMut::with_capacity(length + READ_AHEAD_BYTES);
+            own.extend_from_slice(buffer);
+            *buffer = own;
+        }
+        self.searched = 0;
+        self.state = State::Body { command: head.command, lines, length: head.length };
+        Ok(())
+    }
+
+    fn read_body(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, Fault> {
+        let State::Body { command, lines, length } = &mut self.state else { return Ok(None) };
+        let length = match *length {
+            Some(length) => match buffer.get(length) {
+                None => return Ok(None),
+                Some(0) => length,
+                Some(_) => return Err(Fault::MissingNul(length)),
+            },
+            None => {
+                let nul = memchr(0, &buffer[self.searched..]);
+                self.searched = nul.map_or(buffer.len(), |found| self.searched + found);
+                if self.searched > self.limits.body_bytes {
+                    return Err(Fault::BodyTooLarge(self.limits.body_bytes));
+                }
+                if nul.is_none() {
+                    return Ok(None);
+                }
+                self.searched
+            }
+        };
+        let body = if length == 0 { Bytes::new() } else { buffer.split_to(length).freeze() };
+        buffer.advance(1);
+        if length >= LARGE_BODY_BYTES && buffer.len() <= length {
+            // Otherwise the reader would keep the body's memory after the message has gone.
+            *buffer = BytesMut::from(&buffer[..]);
+        }
+        let frame = Frame { command: *command, lines: mem::take(lines), body };
+        self.state = State::Command;
+        Ok(Some(frame))
+    }
+}
+
+impl Decoder for FrameDecoder {
+    type Item = Frame;
+    type Error = DecodeError;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, DecodeError> {
+        self.next_frame(buffer).map_err(|fault| DecodeError { fault, receipt: self.pending_receipt(buffer) })
+    }
+}
+
+impl Head {
+    fn take_line(&mut self, line: &[u8], limits: &Limits) -> Result<(), Fault> {
+        self.count += 1;
+        if self.count > limits.headers {
+            return Err(Fault::TooManyHeaders(limits.headers));
+        }
+        let (name, value) = self.split(line)?;
+        self.needs_respelling |= name.len() + 1 + value.len() != line.len()
+            || name.iter().any(|byte| matches!(byte, b'\\' | b'\r'))
+            || memchr3(b'\\', b'\r', b':', value).is_some();
+        if name == b"content-length" && self.length.is_none() {
+            let (_, length) = content_length(value).map_err(|_| Fault::BadContentLength(excerpt(value)))?;
+            let length = usize::try_from(length).ok().filter(|&length| length <= limits.body_bytes);
+            self.length = Some(length.ok_or(Fault::BodyTooLarge(limits.body_bytes))?);
+        }
+        Ok(())
+    }
+
+    fn split<'a>(&self, line: &'a [u8]) -> Result<(&'a [u8], &'a [u8]), Fault> {
+        let line = if self.crlf { without_cr(line) } else { line };
+        // The examples in the 1.0 specification pad their values, and clients have copied them.
+        let trim = |part: &'a [u8]| {
+            if self.spelling == Spelling::Of(Version::V1_0) { part.trim_ascii() } else { part }
+        };
+        match header_line(line) {
+            Ok((_, (name, value))) if !trim(name).is_empty() => Ok((trim(name), trim(value))),
+            _ => Err(Fault::MalformedHeader(excerpt(line))),
+        }
+    }
+
+    fn respell(&self, given: &[u8]) -> Result<Bytes, Fault> {
+        let mut lines = BytesMut::with_capacity(given.len() + given.len() / 4);
+        for line in given.split(|&byte| byte == b'\n').take(self.count) {
+            let (name, value) = self.split(line)?;
+            for (part, end) in [(name, b':'), (value, b'\n')] {
+                escape::respell(part, self.spelling, &mut lines)
+                    .map_err(|()| Fault::UndefinedEscape(excerpt(line)))?;
+                lines.put_u8(end);
+            }
+        }
+        Ok(lines.freeze())
+    }
+}
+
+fn header_line(line: &[u8]) -> IResult<&[u8], (&[u8], &[u8]), ()> {
+    separated_pair(take_till1(|byte| byte == b':'), tag(&b":"[..]), rest).parse(line)
+}
+
+fn content_length(value: &[u8]) -> IResult<&[u8], u64, ()> {
+    all_consuming(delimited(space0, decimal, space0)).parse(value)
+}
+
+fn without_cr(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\r").unwrap_or(line)
+}
+
+fn excerpt(text: &[u8]) -> String {
+    String::from_utf8_lossy(&text[..text.len().min(EXCERPT_BYTES)]).into_owned()
+}

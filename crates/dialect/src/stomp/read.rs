@@ -1,0 +1,53 @@
+//! From stored content to the neutral view.
+
+use belfry_codec::stomp::Headers;
+use belfry_message::{Address, Content, Timestamp, Value};
+
+use crate::{Body, ReplyTo, View};
+
+pub(crate) fn view(content: &Content) -> View {
+    let mut view = View::default();
+    let (mut counted, mut said_to_be_text) = (false, false);
+    for header in Headers::stored(&content.head) {
+        let text = || header.value().into_owned();
+        match header.escaped_name() {
+            b"content-length" => counted = true,
+            b"amq-msg-type" => said_to_be_text = true,
+            // The envelope has the time that this came to.
+            b"expiration" => {}
+            b"amqp-message-id" => view.message_id = Some(typed_id(text())),
+            b"correlation-id" => view.correlation_id = Some(typed_id(text())),
+            b"reply-to" => view.reply_to = Some(reply_to(text())),
+            b"content-type" => view.content_type = Some(text()),
+            b"content-encoding" => view.content_encoding = Some(text()),
+            b"type" => view.subject = Some(text()),
+            b"app-id" => view.app_id = Some(text()),
+            b"JMSXGroupID" => view.group_id = Some(text()),
+            b"JMSXGroupSeq" => view.group_sequence = header.value().trim_ascii().parse().ok(),
+            b"timestamp" => view.created_at = header.value().parse().ok().map(Timestamp::from_millis),
+            _ => view.properties.push((header.name().into_owned(), Value::Text(text()))),
+        }
+    }
+    let body = content.body.clone();
+    let is_text = (said_to_be_text || !counted) && str::from_utf8(&body).is_ok();
+    view.body = if is_text { Body::Text(body) } else { Body::Binary(body) };
+    view
+}
+
+fn reply_to(text: String) -> ReplyTo {
+    match Address::parse_prefixed(&text) {
+        Ok(Some(address)) => ReplyTo::Address(address),
+        _ => ReplyTo::Verbatim(text),
+    }
+}
+
+/// Undoes `jms_id`, so that a reply which copies an AMQP request's id gives it back in its own type.
+fn typed_id(text: String) -> Value {
+    let typed = text.strip_prefix("ID:AMQP_").and_then(|rest| match rest.split_once(':')? {
+        ("ULONG", digits) => digits.parse().ok().map(Value::U64),
+        ("UUID", digits) => hex::decode(digits.replace('-', "")).ok()?.try_into().ok().map(Value::Uuid),
+        ("BINARY", digits) => hex::decode(digits).ok().map(|bytes| Value::Binary(bytes.into())),
+        _ => None,
+    });
+    typed.unwrap_or(Value::Text(text))
+}

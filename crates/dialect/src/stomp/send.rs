@@ -1,0 +1,233 @@
+//! From a SEND frame to a draft.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+use std::time::Duration;
+
+use belfry_codec::stomp::{Header, Headers, write_stored_header};
+use belfry_message::{Address, Content, Dialect, Directives, Draft, Expiry, Fingerprint, Timestamp};
+use bytes::{Bytes, BytesMut};
+use memchr::memchr;
+use rustc_hash::FxHashSet;
+
+use super::is_reserved;
+
+/// The highest priority in JMS. ActiveMQ reads any higher one as this.
+const MAX_PRIORITY: u64 = 9;
+
+/// How much of a bad value an error repeats.
+const EXCERPT_CHARACTERS: usize = 60;
+
+/// Working space for one connection's sends, so that a header costs no allocation.
+#[derive(Debug, Default)]
+pub struct Intake {
+    head: BytesMut,
+    names: FxHashSet<Fingerprint>,
+}
+
+/// A SEND whose headers have been sorted, but not yet checked.
+#[derive(Debug)]
+pub struct Sending<'a> {
+    pub destination: Option<Header<'a>>,
+    /// Artemis's `ANYCAST` or `MULTICAST`.
+    pub destination_type: Option<Header<'a>>,
+    pub receipt: Option<Header<'a>>,
+    pub transaction: Option<Header<'a>>,
+    pub reply_to: Option<Header<'a>>,
+    fields: Fields<'a>,
+    directives: Directives,
+    head: &'a mut BytesMut,
+}
+
+#[derive(Debug, Default)]
+struct Fields<'a> {
+    persistent: Option<Header<'a>>,
+    priority: Option<Header<'a>>,
+    expires: Option<Header<'a>>,
+    expiration: Option<Header<'a>>,
+    timestamp: Option<Header<'a>>,
+    correlation_id: Option<Header<'a>>,
+    subject: Option<Header<'a>>,
+    group: Option<Header<'a>>,
+    group_sequence: Option<Header<'a>>,
+    content_length: Option<Header<'a>>,
+    body_type: Option<Header<'a>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{name} must be {expected}, not {value:?}")]
+pub struct BadHeader {
+    name: String,
+    value: String,
+    expected: &'static str,
+}
+
+impl BadHeader {
+    pub fn new(header: Header<'_>, expected: &'static str) -> Self {
+        let value = header.value().chars().take(EXCERPT_CHARACTERS).collect();
+        Self { name: header.name().into_owned(), value, expected }
+    }
+}
+
+impl Intake {
+    /// Of headers with one name or one meaning, the first counts.
+    pub fn read<'a>(&'a mut self, headers: Headers<'a>) -> Sending<'a> {
+        self.head.clear();
+        self.names.clear();
+        let mut send = Sending {
+            destination: None,
+            destination_type: None,
+            receipt: None,
+            transaction: None,
+            reply_to: None,
+            fields: Fields::default(),
+            directives: Directives::default(),
+            head: &mut self.head,
+        };
+        for header in headers {
+            let field = match header.escaped_name() {
+                b"destination" => &mut send.destination,
+                b"destination-type" => &mut send.destination_type,
+                b"receipt" => &mut send.receipt,
+                b"transaction" => &mut send.transaction,
+                b"reply-to" | b"JMSReplyTo" => &mut send.reply_to,
+                b"persistent" | b"JMSDeliveryMode" => &mut send.fields.persistent,
+                b"priority" | b"JMSPriority" => &mut send.fields.priority,
+                b"expires" | b"JMSExpiration" => &mut send.fields.expires,
+                b"expiration" => &mut send.fields.expiration,
+                b"timestamp" | b"JMSTimestamp" => &mut send.fields.timestamp,
+                b"correlation-id" | b"JMSCorrelationID" => &mut send.fields.correlation_id,
+                b"type" | b"JMSType" => &mut send.fields.subject,
+                b"JMSXGroupID" => &mut send.fields.group,
+                b"JMSXGroupSeq" => &mut send.fields.group_sequence,
+                b"content-length" => &mut send.fields.content_length,
+                b"amq-msg-type" => &mut send.fields.body_type,
+                // It would end a browse early.
+                b"browser" if header.escaped_value() == b"end" => continue,
+                name => {
+                    if !is_reserved(name) && self.names.insert(Fingerprint::of(name)) {
+                        send.head.extend_from_slice(header.line());
+                        if Directives::includes(name) {
+                            send.directives.push(&header.name(), header.value().into_owned().into());
+                        }
+                    }
+                    continue;
+                }
+            };
+            field.get_or_insert(header);
+        }
+        send
+    }
+}
+
+impl Sending<'_> {
+    /// `reply_to` stands in for the sender's header, where that is a name that only it knows.
+    pub fn into_draft(self, body: Bytes, reply_to: Option<&Address>) -> Result<Draft, BadHeader> {
+        let Self { fields, directives, head, .. } = self;
+        let persistent = fields.persistent.map_or(Ok(true), parse_persistence)?;
+        let priority = fields.priority.map(|header| parse_number::<u64>(header, "a number from 0 to 9"));
+        let priority = priority.transpose()?.map(|priority| priority.min(MAX_PRIORITY) as u8);
+        let sent_at = parse_time(fields.timestamp)?;
+        let time_to_live = fields.expiration.map(|header| parse_number(header, "a number of milliseconds"));
+        let expiry = match (parse_time(fields.expires)?, time_to_live.transpose()?) {
+            (Some(deadline), _) => Expiry::At { deadline, sent_at },
+            (None, Some(millis)) => Expiry::After(Duration::from_millis(millis)),
+            (None, None) => Expiry::Never,
+        };
+        if let Some(header) = fields.group_sequence {
+            parse_number::<i32>(header, "a 32-bit number")?;
+        }
+        let group = fields.group.map(Header::value).filter(|group| !group.is_empty());
+
+        let reply_to = match reply_to {
+            Some(address) => Some(Cow::Owned(address.to_string())),
+            None => self.reply_to.map(Header::value),
+        };
+        if let Some(reply_to) = reply_to {
+            write_stored_header("reply-to", &reply_to, head);
+        }
+        for (name, header) in [
+            ("correlation-id:", fields.correlation_id),
+            ("type:", fields.subject),
+            ("JMSXGroupID:", fields.group),
+            ("JMSXGroupSeq:", fields.group_sequence),
+            ("expiration:", fields.expiration),
+        ] {
+            if let Some(header) = header {
+                store(name, header.escaped_value(), head);
+            }
+        }
+        fields.store_body_type(&body, head)?;
+        if let Some(time) = sent_at {
+            store("timestamp:", itoa::Buffer::new().format(time.as_millis()).as_bytes(), head);
+        }
+        Ok(Draft {
+            persistent,
+            priority,
+            expiry,
+            group: group.map(|group| Fingerprint::of(group.as_bytes())),
+            directives,
+            content: Content::new(Dialect::Stomp, head, body),
+        })
+    }
+}
+
+impl Fields<'_> {
+    /// As in ActiveMQ, a body that came with `content-length` is bytes unless it is said to be text.
+    fn store_body_type(&self, body: &[u8], head: &mut BytesMut) -> Result<(), BadHeader> {
+        let counted = match self.body_type {
+            None => self.content_length.is_some(),
+            Some(header) if header.escaped_value().eq_ignore_ascii_case(b"bytes") => true,
+            Some(header) if header.escaped_value().eq_ignore_ascii_case(b"text") => {
+                let has_nul = memchr(0, body).is_some();
+                if has_nul {
+                    store("amq-msg-type:", b"text", head);
+                }
+                has_nul
+            }
+            Some(header) => return Err(BadHeader::new(header, "text or bytes")),
+        };
+        if counted {
+            store("content-length:", itoa::Buffer::new().format(body.len()).as_bytes(), head);
+        }
+        Ok(())
+    }
+}
+
+fn store(name_and_colon: &str, escaped_value: &[u8], head: &mut BytesMut) {
+    head.extend_from_slice(name_and_colon.as_bytes());
+    head.extend_from_slice(escaped_value);
+    head.extend_from_slice(b"\n");
+}
+
+/// `expected` completes the sentence "`name` must be".
+pub fn parse_number<T: FromStr>(header: Header<'_>, expected: &'static str) -> Result<T, BadHeader> {
+    header.value().trim_ascii().parse().map_err(|_| BadHeader::new(header, expected))
+}
+
+/// Any case will do, because Python writes `True`.
+pub fn parse_flag(header: Header<'_>) -> Result<bool, BadHeader> {
+    match header.escaped_value().trim_ascii() {
+        value if value.eq_ignore_ascii_case(b"true") => Ok(true),
+        value if value.eq_ignore_ascii_case(b"false") => Ok(false),
+        _ => Err(BadHeader::new(header, "true or false")),
+    }
+}
+
+fn parse_persistence(header: Header<'_>) -> Result<bool, BadHeader> {
+    match (header.escaped_name(), header.escaped_value()) {
+        (b"JMSDeliveryMode", b"PERSISTENT" | b"2") => Ok(true),
+        (b"JMSDeliveryMode", b"NON_PERSISTENT" | b"1") => Ok(false),
+        (b"JMSDeliveryMode", _) => {
+            parse_flag(header).map_err(|_| BadHeader::new(header, "PERSISTENT or NON_PERSISTENT"))
+        }
+        _ => parse_flag(header),
+    }
+}
+
+/// In JMS a time of 0 is no time.
+fn parse_time(header: Option<Header<'_>>) -> Result<Option<Timestamp>, BadHeader> {
+    let millis =
+        header.map(|header| parse_number(header, "a time in milliseconds since 1970")).transpose()?;
+    Ok(millis.filter(|&millis| millis != 0).map(Timestamp::from_millis))
+}
