@@ -2,3 +2,4 @@
 
 pub mod amqp091;
 pub mod stomp;
+pub mod amqp10;

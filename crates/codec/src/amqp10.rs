@@ -1,0 +1,42 @@
+//! AMQP 1.0: the type system, frames, performatives, SASL and the sections of a message.
+//!
+//! There is no tree of values. An [`Item`] is one value left in place in its bytes, and a composite
+//! type reads its fields straight from them, so transfers, dispositions and flows allocate nothing.
+
+mod composite;
+mod descriptor;
+mod error;
+mod frame;
+mod item;
+mod owned;
+mod performative;
+mod read;
+mod sasl;
+mod section;
+mod state;
+mod terminus;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use descriptor::Descriptor;
+pub use error::DecodeError;
+pub use frame::{
+    Frame, FrameDecoder, FrameError, HEADER_AMQP, HEADER_SASL, MIN_MAX_FRAME_SIZE, write_frame,
+    write_heartbeat, write_sasl, write_transfer,
+};
+pub use item::{Datum, Item, Items, MAX_DEPTH};
+pub use owned::{Encoded, Fields, ShortBinary, Symbol, Unused};
+pub use performative::{
+    Attach, Begin, Close, Detach, Disposition, End, Error, Flow, Open, Performative, ReceiverSettleMode,
+    Role, SenderSettleMode, Transfer,
+};
+pub use read::Decode;
+pub use sasl::{Sasl, SaslChallenge, SaslCode, SaslInit, SaslMechanisms, SaslOutcome, SaslResponse};
+pub use section::{Header, MessageProperties, Section};
+pub use state::{
+    Accepted, Declare, Declared, DeliveryState, Discharge, Modified, Outcome, Received, Rejected, Released,
+    TransactionControl, TransactionalState,
+};
+pub use terminus::{Coordinator, Durability, Source, Target, TargetKind};
+pub use write::{Binary, Compound, Described, Encode, Millis, write_binary_prefix, write_string_prefix};
