@@ -1,0 +1,116 @@
+//! Cron expressions on a zone's clock.
+//!
+//! `croner` reads the fields and matches dates. The clock changes are resolved here, because none of
+//! its rules takes `30 2,14 * * *` for fixed times and also `0 0-23 * * *` for hourly.
+
+mod pattern;
+mod syntax;
+
+use belfry_message::Timestamp;
+use jiff::SignedDuration;
+use jiff::tz::AmbiguousOffset;
+
+use self::pattern::Pattern;
+pub use self::syntax::CronError;
+use crate::zone::{Zone, instant};
+
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
+
+/// No change of a zone's offset is as large as this.
+const BEYOND_ANY_CHANGE: SignedDuration = SignedDuration::from_hours(72);
+
+/// A Unix or Quartz cron expression in a time zone.
+#[derive(Clone, Debug)]
+pub struct Cron {
+    expression: String,
+    pattern: Pattern,
+    zone: Zone,
+}
+
+impl Cron {
+    pub fn parse(expression: &str, zone: Zone) -> Result<Self, CronError> {
+        let pattern = syntax::parse(expression)?;
+        let expression = expression.split_whitespace().collect::<Vec<_>>().join(" ");
+        Ok(Self { expression, pattern, zone })
+    }
+
+    pub(crate) fn expression(&self) -> &str {
+        &self.expression
+    }
+
+    pub fn zone(&self) -> &Zone {
+        &self.zone
+    }
+
+    /// The expression in English.
+    pub fn describe(&self) -> String {
+        self.pattern.describe()
+    }
+
+    /// The first tick that is later than `time`.
+    pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
+        let from = jiff::Timestamp::from_second(instant(time)?.as_second() + 1).ok()?;
+        let tick = if self.pattern.keeps_pace { self.next_in_pace(from) } else { self.next_fixed(from) }?;
+        Some(Timestamp::from_millis(tick.as_millisecond().try_into().ok()?))
+    }
+
+    /// The last tick no later than `limit`, given that there is one after `time`.
+    pub(crate) fn last_between(&self, time: Timestamp, limit: Timestamp) -> Option<Timestamp> {
+        let tick_after = |time| self.next_after(Timestamp::from_millis(time)).filter(|&tick| tick <= limit);
+        let mut last = tick_after(time.as_millis())?;
+        let mut none_after = limit.as_millis();
+        while last.as_millis() < none_after {
+            let middle = last.as_millis().midpoint(none_after);
+            match tick_after(middle) {
+                Some(tick) => last = tick,
+                None => none_after = middle,
+            }
+        }
+        Some(last)
+    }
+
+    /// Ticks whenever the clock shows a matching time: twice in a repeated hour, never in a skipped one.
+    fn next_in_pace(&self, mut from: jiff::Timestamp) -> Option<jiff::Timestamp> {
+        let zone = self.zone.rules();
+        loop {
+            let offset = zone.to_offset(from);
+            let tick = offset.to_timestamp(self.pattern.first_from(offset.to_datetime(from))?).ok()?;
+            match zone.following(from).next().map(|change| change.timestamp()) {
+                Some(change) if change <= tick && from < change => {
+                    let nearly_there = tick.checked_sub(BEYOND_ANY_CHANGE).ok()?;
+                    // A repeated hour can hold a tick that lies before `from` on the clock.
+                    let is_near = change.duration_since(from) < BEYOND_ANY_CHANGE;
+                    from = if is_near { change } else { change.max(nearly_there) };
+                }
+                _ => return Some(tick),
+            }
+        }
+    }
+
+    /// Ticks once for each matching time: at the first of two, and at the end of a skipped hour.
+    fn next_fixed(&self, from: jiff::Timestamp) -> Option<jiff::Timestamp> {
+        let zone = self.zone.rules();
+        // Read from the second before, so that a gap that ends at `from` is still ahead.
+        let mut shown = zone.to_datetime(from.checked_sub(SECOND).ok()?);
+        loop {
+            shown = self.pattern.first_from(shown.checked_add(SECOND).ok()?)?;
+            let tick = match zone.to_ambiguous_timestamp(shown).offset() {
+                AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
+                    offset.to_timestamp(shown).ok()?
+                }
+                AmbiguousOffset::Gap { after, .. } => {
+                    zone.following(after.to_timestamp(shown).ok()?).next()?.timestamp()
+                }
+            };
+            if tick >= from {
+                return Some(tick);
+            }
+        }
+    }
+}
+
+impl PartialEq for Cron {
+    fn eq(&self, other: &Self) -> bool {
+        self.expression.eq_ignore_ascii_case(&other.expression) && self.zone == other.zone
+    }
+}

@@ -1,0 +1,145 @@
+use croner::parser::CronParser;
+
+use super::pattern::{BeforeLast, Pattern};
+
+const MAX_EXPRESSION_BYTES: usize = 1024;
+
+const MONTHS: [&str; 12] =
+    ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CronError {
+    #[error("the expression is longer than the limit of {MAX_EXPRESSION_BYTES} bytes")]
+    TooLong,
+    #[error(
+        "a cron expression has 5 fields (Unix: minute, hour, day, month, weekday) or 6 or 7 (Quartz: \
+         second first, year last), but this has {0}"
+    )]
+    FieldCount(usize),
+    #[error("{0:?} is none of @hourly, @daily, @midnight, @weekly, @monthly, @yearly and @annually")]
+    UnknownNickname(String),
+    #[error("{text:?} is not a valid {field} field, which takes {allowed}, with * , - and /")]
+    Field { field: &'static str, text: String, allowed: &'static str },
+    #[error(
+        "the weekday {0:?} is ambiguous: 1 is Sunday in Quartz and Monday in Spring. Use names such as \
+         MON-FRI, or put ? in the day-of-month field for Quartz's numbers"
+    )]
+    AmbiguousWeekday(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Unix,
+    Quartz,
+}
+
+pub(super) fn parse(expression: &str) -> Result<Pattern, CronError> {
+    if expression.len() > MAX_EXPRESSION_BYTES {
+        return Err(CronError::TooLong);
+    }
+    let upper = expression.trim().to_ascii_uppercase();
+    let given: Vec<&str> = match upper.as_str() {
+        "@HOURLY" => "0 * * * *",
+        "@DAILY" | "@MIDNIGHT" => "0 0 * * *",
+        "@WEEKLY" => "0 0 * * 0",
+        "@MONTHLY" => "0 0 1 * *",
+        "@YEARLY" | "@ANNUALLY" => "0 0 1 1 *",
+        other if other.starts_with('@') => return Err(CronError::UnknownNickname(expression.to_owned())),
+        other => other,
+    }
+    .split_whitespace()
+    .collect();
+
+    let (dialect, given) = match given[..] {
+        [minute, hour, day, month, weekday] => (Dialect::Unix, ["0", minute, hour, day, month, weekday, "*"]),
+        [_, _, _, day, _, weekday] if day != "?" && counts_weekdays(weekday) => {
+            return Err(CronError::AmbiguousWeekday(weekday.to_owned()));
+        }
+        [second, minute, hour, day, month, weekday] => {
+            (Dialect::Quartz, [second, minute, hour, day, month, weekday, "*"])
+        }
+        [second, minute, hour, day, month, weekday, year] => {
+            (Dialect::Quartz, [second, minute, hour, day, month, weekday, year])
+        }
+        _ => return Err(CronError::FieldCount(given.len())),
+    };
+
+    let mut fields = given.map(|field| if field == "?" { "*" } else { field }.to_owned());
+    let before_last = before_last(given[3]).filter(|_| dialect == Dialect::Quartz);
+    if dialect == Dialect::Quartz {
+        for (field, bounds) in fields.iter_mut().zip([(0, 59), (0, 59), (0, 23), (1, 31), (1, 12)]) {
+            *field = unwrap_ranges(field, bounds);
+        }
+        if before_last.is_some() {
+            fields[3] = "*".to_owned();
+        }
+        if fields[5] == "L" {
+            fields[5] = "SAT".to_owned();
+        }
+    }
+
+    let parser = CronParser::builder()
+        .sloppy_ranges(true)
+        .alternative_weekdays(dialect == Dialect::Quartz)
+        // Quartz never restricts both day fields. Spring does, and means both.
+        .dom_and_dow(dialect == Dialect::Quartz)
+        .build();
+    let Ok(cron) = parser.parse(&fields.join(" ")) else {
+        // `croner` does not say which field is at fault.
+        let fails_alone = |&index: &usize| {
+            let mut alone = ["*"; 7];
+            alone[index] = &fields[index];
+            parser.parse(&alone.join(" ")).is_err()
+        };
+        let index = (0..fields.len()).find(fails_alone).unwrap_or_default();
+        return Err(field_error(dialect, index, given[index]));
+    };
+    let keeps_pace = cron.pattern.hours.values().len() == 24 || given[1].contains(['*', '?', '/']);
+    Ok(Pattern { fields: cron.pattern, before_last, keeps_pace })
+}
+
+/// Whether the field's meaning depends on which weekday has which number.
+fn counts_weekdays(field: &str) -> bool {
+    field.split(',').any(|item| {
+        let days = item.split(['#', '/']).next().unwrap_or_default();
+        days.contains(|symbol: char| symbol.is_ascii_digit())
+            || (item.contains('/') && matches!(days, "*" | ""))
+    })
+}
+
+fn before_last(field: &str) -> Option<BeforeLast> {
+    let rest = field.strip_prefix("L-")?;
+    let days = rest.strip_suffix('W').unwrap_or(rest).parse().ok().filter(|days| (0..=30).contains(days))?;
+    Some(BeforeLast { days, nearest_weekday: rest.ends_with('W') })
+}
+
+/// Spells out Quartz's ranges that run over the end, such as `22-2` and `NOV-FEB`.
+fn unwrap_ranges(field: &str, (low, high): (usize, usize)) -> String {
+    let value = |text: &str| {
+        let month = || MONTHS.iter().position(|&name| name == text && high == 12).map(|index| index + 1);
+        text.parse().ok().or_else(month).filter(|value| (low..=high).contains(value))
+    };
+    let unwrap = |item: &str| {
+        let (range, step) = item.split_once('/').unwrap_or((item, "1"));
+        let (start, end) = range.split_once('-')?;
+        let (start, end, step) = (value(start)?, value(end)?, step.parse().ok().filter(|&step| step > 0)?);
+        let values = (start..=high).chain(low..=end).step_by(step).map(|value| value.to_string());
+        (start > end).then(|| values.collect::<Vec<_>>().join(","))
+    };
+    field.split(',').map(|item| unwrap(item).unwrap_or_else(|| item.to_owned())).collect::<Vec<_>>().join(",")
+}
+
+fn field_error(dialect: Dialect, index: usize, text: &str) -> CronError {
+    let (field, allowed) = match (index, dialect) {
+        (0, _) => ("second", "0 to 59"),
+        (1, _) => ("minute", "0 to 59"),
+        (2, _) => ("hour", "0 to 23"),
+        (3, Dialect::Unix) => ("day-of-month", "1 to 31"),
+        (3, Dialect::Quartz) => ("day-of-month", "1 to 31, ?, L, L-3, 15W or LW"),
+        (4, _) => ("month", "1 to 12 or JAN to DEC"),
+        (5, Dialect::Unix) => ("weekday", "0 to 7 (both are Sunday) or SUN to SAT"),
+        (5, Dialect::Quartz) => ("weekday", "1 (Sunday) to 7, SUN to SAT, ?, FRIL or FRI#3"),
+        _ => ("year", "years up to 2199"),
+    };
+    CronError::Field { field, text: text.to_owned(), allowed }
+}

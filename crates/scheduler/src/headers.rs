@@ -1,0 +1,192 @@
+//! The schedule headers in every broker's spelling, and their values.
+
+use belfry_message::{Directives, Timestamp, Value};
+
+use crate::rule::{Count, LATEST, Missed};
+
+pub(crate) const TIME: &str = "AMQ_SCHEDULED_TIME";
+pub(crate) const DELAY: &str = "AMQ_SCHEDULED_DELAY";
+pub(crate) const PERIOD: &str = "AMQ_SCHEDULED_PERIOD";
+pub(crate) const REPEAT: &str = "AMQ_SCHEDULED_REPEAT";
+pub(crate) const CRON: &str = "AMQ_SCHEDULED_CRON";
+pub(crate) const JOB_ID: &str = "BELFRY_JOB_ID";
+pub(crate) const TIMEZONE: &str = "BELFRY_TIMEZONE";
+pub(crate) const UNTIL: &str = "BELFRY_UNTIL";
+pub(crate) const MISSED: &str = "BELFRY_MISSED";
+pub(crate) const EXCHANGE_DELAY: &str = "x-delay";
+
+const JMS_DELIVERY_TIME: &str = "x-opt-delivery-time";
+
+// Where a message has several spellings of one thing, the first here counts.
+pub(crate) const TIMES: [&str; 2] = [TIME, "_AMQ_SCHED_DELIVERY"];
+pub(crate) const ANNOTATED_TIMES: [&str; 2] = [JMS_DELIVERY_TIME, "x-opt-scheduled-enqueue-time"];
+pub(crate) const DELAYS: [&str; 2] = [DELAY, "x-opt-delivery-delay"];
+pub(crate) const PERIODS: [&str; 2] = [PERIOD, "x-opt-delivery-period"];
+pub(crate) const REPEATS: [&str; 2] = [REPEAT, "x-opt-delivery-repeat"];
+pub(crate) const CRONS: [&str; 2] = [CRON, "x-opt-delivery-cron"];
+
+/// What a delivered copy's `scheduledJobId` switches off.
+const ACTIVEMQ: [&str; 5] = [TIME, DELAY, PERIOD, REPEAT, CRON];
+
+const MAX_JOB_ID_BYTES: usize = 256;
+
+/// How much of a bad value an error repeats.
+const MAX_QUOTED_CHARACTERS: usize = 64;
+
+/// Why a schedule is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{header}: {reason}")]
+pub struct ScheduleError {
+    header: &'static str,
+    reason: String,
+}
+
+impl ScheduleError {
+    pub(crate) fn new(header: &'static str, reason: impl ToString) -> Self {
+        Self { header, reason: reason.to_string() }
+    }
+}
+
+/// Whether a delivered copy loses this header.
+///
+/// `x-opt-delivery-time` stays: it is `JMSDeliveryTime`, and schedules nothing once it has passed.
+pub fn is_schedule_header(name: &str) -> bool {
+    let spellings = [TIMES, ANNOTATED_TIMES, DELAYS, PERIODS, REPEATS, CRONS];
+    name != JMS_DELIVERY_TIME
+        && (spellings.as_flattened().contains(&name)
+            || [JOB_ID, TIMEZONE, UNTIL, MISSED, EXCHANGE_DELAY].contains(&name))
+}
+
+/// Whether the message has schedule headers that its `scheduledJobId` switches off.
+pub fn ignores_schedule(directives: &Directives) -> bool {
+    is_delivered_copy(directives) && ACTIVEMQ.iter().any(|name| directives.get(name).is_some())
+}
+
+fn is_delivered_copy(directives: &Directives) -> bool {
+    directives.get("scheduledJobId").is_some_and(|id| *id != Value::Null)
+}
+
+/// A value, and the header that gave it.
+#[derive(Clone, Copy)]
+pub(crate) struct Given<T> {
+    pub(crate) header: &'static str,
+    pub(crate) value: T,
+}
+
+/// Reads the first of `spellings` that is present. A bad value in any of them is refused.
+pub(crate) fn read<'a, T>(
+    directives: &'a Directives,
+    spellings: &[&'static str],
+    parse: impl Fn(&'a Value) -> Result<T, String>,
+) -> Result<Option<Given<T>>, ScheduleError> {
+    let mut first = None;
+    for &header in spellings {
+        let Some(value) = directives.get(header).filter(|&value| *value != Value::Null) else { continue };
+        if !(ACTIVEMQ.contains(&header) && is_delivered_copy(directives)) {
+            let value = parse(value).map_err(|reason| ScheduleError::new(header, reason))?;
+            first.get_or_insert(Given { header, value });
+        }
+    }
+    Ok(first)
+}
+
+pub(crate) fn duration(value: &Value) -> Result<u64, String> {
+    match integer(value) {
+        None => Err(format!("{} is not a whole number of milliseconds", quote(value))),
+        Some(..0) => Err(format!("{} is negative", quote(value))),
+        Some(millis) => within_reach(millis, value),
+    }
+}
+
+/// As in RabbitMQ, a fraction is cut off and a negative delay is none.
+pub(crate) fn exchange_delay(value: &Value) -> Result<u64, String> {
+    let millis = match *value {
+        Value::F32(millis) if !millis.is_nan() => Some(millis as i128),
+        Value::F64(millis) if !millis.is_nan() => Some(millis as i128),
+        _ => integer(value),
+    };
+    let millis = millis.ok_or_else(|| format!("{} is not a whole number of milliseconds", quote(value)))?;
+    within_reach(millis.max(0), value)
+}
+
+pub(crate) fn time(value: &Value) -> Result<Timestamp, String> {
+    let millis = match value {
+        Value::Timestamp(millis) => Some(i128::from(*millis)),
+        Value::Text(text) => integer(value).or_else(|| {
+            // Rounded up, so that a finer time is not early.
+            let nanoseconds = text.parse::<jiff::Timestamp>().ok()?.as_nanosecond();
+            Some((nanoseconds + 999_999).div_euclid(1_000_000))
+        }),
+        _ => integer(value),
+    };
+    match millis {
+        None => Err(format!(
+            "{} is neither milliseconds since 1970 nor an RFC 3339 time with its offset, such as \
+             2030-01-31T09:00:00Z",
+            quote(value)
+        )),
+        Some(..0) => Err(format!("{} is before 1970", quote(value))),
+        Some(millis) => within_reach(millis, value).map(Timestamp::from_millis),
+    }
+}
+
+pub(crate) fn repeat(value: &Value) -> Result<Count, String> {
+    match integer(value) {
+        Some(-1) => Ok(Count::ENDLESS),
+        Some(count @ 0..=0x7fff_ffff) => Ok(Count(count as u64)),
+        _ => {
+            Err(format!("{} is neither a whole number from 0 to {} nor -1 (endless)", quote(value), i32::MAX))
+        }
+    }
+}
+
+pub(crate) fn missed(value: &Value) -> Result<Missed, String> {
+    let name = text(value)?;
+    [Missed::Once, Missed::All, Missed::Skip]
+        .into_iter()
+        .find(|policy| policy.name().eq_ignore_ascii_case(name))
+        .ok_or_else(|| format!("{} is none of once, all and skip", quote(value)))
+}
+
+pub(crate) fn job_id(value: &Value) -> Result<String, String> {
+    let id = match value {
+        Value::Uuid(_) => value.to_string(),
+        _ if value.as_integer().is_some() => value.to_string(),
+        _ => text(value)?.to_owned(),
+    };
+    if id.is_empty() {
+        Err("the id is empty".to_owned())
+    } else if id.len() > MAX_JOB_ID_BYTES {
+        Err(format!("the id is longer than the limit of {MAX_JOB_ID_BYTES} bytes"))
+    } else if id.contains(char::is_control) {
+        Err("the id contains a control character".to_owned())
+    } else {
+        Ok(id)
+    }
+}
+
+pub(crate) fn text(value: &Value) -> Result<&str, String> {
+    value.as_text().ok_or_else(|| format!("{} is not text", quote(value)))
+}
+
+fn integer(value: &Value) -> Option<i128> {
+    value.as_integer().or_else(|| value.as_text()?.parse().ok())
+}
+
+fn within_reach(millis: i128, value: &Value) -> Result<u64, String> {
+    let millis = u64::try_from(millis).ok().filter(|&millis| millis <= LATEST.as_millis());
+    millis.ok_or_else(|| format!("{} milliseconds reach beyond the year 9999", quote(value)))
+}
+
+fn quote(value: &Value) -> String {
+    match value {
+        Value::Text(text) => format!("{:?}", text.chars().take(MAX_QUOTED_CHARACTERS).collect::<String>()),
+        Value::F32(number) => format!("the floating-point number {number:?}"),
+        Value::F64(number) => format!("the floating-point number {number:?}"),
+        Value::Timestamp(millis) => format!("the timestamp {millis}"),
+        Value::Binary(_) => "a binary value".to_owned(),
+        Value::List(_) => "a list".to_owned(),
+        Value::Map(_) => "a map".to_owned(),
+        _ => value.to_string(),
+    }
+}

@@ -1,0 +1,21 @@
+//! What a schedule means and when it is next due. Time is always an argument.
+//!
+//! A message's headers give a [`Schedule`]. At the commit that becomes a [`Plan`], which is stored
+//! with the job and advances with each firing.
+
+mod cron;
+mod headers;
+mod plan;
+mod rule;
+mod schedule;
+mod stored;
+#[cfg(test)]
+mod tests;
+mod zone;
+
+pub use cron::{Cron, CronError};
+pub use headers::{ScheduleError, ignores_schedule, is_schedule_header};
+pub use plan::{Firing, Occurrence, Plan};
+pub use schedule::{Schedule, Settings};
+pub use stored::DecodeError;
+pub use zone::{UnknownZone, Zone};

@@ -1,0 +1,76 @@
+use std::fmt;
+use std::str::FromStr;
+
+use belfry_message::Timestamp;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
+use serde::{Deserialize, Deserializer};
+
+/// Stands for the machine's zone where that has no IANA name, as when `TZ` spells out the rules.
+const LOCAL: &str = "local";
+
+/// An IANA time zone, from the machine's zone data or else from the copy built into Belfry.
+#[derive(Clone, Debug)]
+pub struct Zone(TimeZone);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not a time zone; give an IANA name such as \"Europe/Berlin\" or \"UTC\"")]
+pub struct UnknownZone(String);
+
+impl Zone {
+    /// The machine's zone, or UTC if it has none.
+    pub fn local() -> Self {
+        Self(TimeZone::try_system().ok().filter(|zone| !zone.is_unknown()).unwrap_or(TimeZone::UTC))
+    }
+
+    /// `time` as a clock in this zone shows it, such as `Mon 2027-01-04 09:00:00 +01:00`.
+    pub fn format(&self, time: Timestamp) -> String {
+        match instant(time) {
+            Some(time) => time.to_zoned_datetime(self.0.clone()).strftime("%a %F %T %:z").to_string(),
+            None => "never".to_owned(),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.0.iana_name().unwrap_or(LOCAL)
+    }
+
+    pub(crate) fn rules(&self) -> &TimeZone {
+        &self.0
+    }
+}
+
+pub(crate) fn instant(time: Timestamp) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::from_millisecond(time.as_millis().try_into().ok()?).ok()
+}
+
+impl PartialEq for Zone {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl FromStr for Zone {
+    type Err = UnknownZone;
+
+    fn from_str(name: &str) -> Result<Self, UnknownZone> {
+        if name == LOCAL {
+            return Ok(Self::local());
+        }
+        // Distributions ship older names, such as `US/Eastern`, in a package of their own.
+        let found = TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name));
+        let found = found.ok().filter(|zone| !zone.is_unknown());
+        found.map(Self).ok_or_else(|| UnknownZone(name.chars().take(64).collect()))
+    }
+}
+
+impl fmt::Display for Zone {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Zone {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
