@@ -36,7 +36,7 @@ class Clock:
         self.set(self.now + (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000 + ms)
 
     def environment(self) -> dict[str, str]:
-        patterns = ("lib/*/faketime", "lib*/faketime", "local/lib/faketime")
+        patterns = ("lib/*/faketime", "lib*/faketime")
         found = [path for pattern in patterns for path in Path("/usr").glob(f"{pattern}/libfaketimeMT.so.1")]
         if not found:
             raise RuntimeError("libfaketime is not installed: `make test` installs it")
