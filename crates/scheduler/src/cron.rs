@@ -74,16 +74,18 @@ impl Cron {
         let zone = self.zone.rules();
         loop {
             let offset = zone.to_offset(from);
-            let tick = offset.to_timestamp(self.pattern.first_from(offset.to_datetime(from))?).ok()?;
-            match zone.following(from).next().map(|change| change.timestamp()) {
-                Some(change) if change <= tick && from < change => {
-                    let nearly_there = tick.checked_sub(BEYOND_ANY_CHANGE).ok()?;
-                    // A repeated hour can hold a tick that lies before `from` on the clock.
-                    let is_near = change.duration_since(from) < BEYOND_ANY_CHANGE;
-                    from = if is_near { change } else { change.max(nearly_there) };
-                }
-                _ => return Some(tick),
-            }
+            let shown = self.pattern.first_from(offset.to_datetime(from));
+            let tick = shown.and_then(|shown| offset.to_timestamp(shown).ok());
+            let change = zone.following(from).next().map(|change| change.timestamp());
+            let Some(change) = change.filter(|&change| tick.is_none_or(|tick| change <= tick)) else {
+                return tick;
+            };
+            from = if change.duration_since(from) < BEYOND_ANY_CHANGE {
+                // The clock may go back to a matching time that lies before `from`.
+                change
+            } else {
+                change.max(tick?.checked_sub(BEYOND_ANY_CHANGE).ok()?)
+            };
         }
     }
 

@@ -1,6 +1,6 @@
 use nom::branch::alt;
 use nom::bytes::complete::{is_not, tag, tag_no_case, take_until, take_while, take_while1};
-use nom::character::complete::{char, digit0, digit1, hex_digit1, one_of, satisfy};
+use nom::character::complete::{char, digit1, hex_digit1, one_of, satisfy};
 use nom::combinator::{not, opt, recognize, value};
 use nom::multi::{fold_many0, many0_count};
 use nom::sequence::{delimited, preceded, terminated};
@@ -119,7 +119,8 @@ fn number(input: &str) -> IResult<&str, Token<'_>> {
         |digits, radix| u64::from_str_radix(digits, radix).ok().map(|number| Number::Exact(number.into()));
     let hexadecimal =
         delimited(tag_no_case("0x"), hex_digit1, opt(one_of("lL"))).map_opt(|digits| exact(digits, 16));
-    let mantissa = alt((recognize((digit1, opt((char('.'), digit0)))), recognize((char('.'), digit1))));
+    // Not `digit0`: at the end of the input, nom 8.0's makes `recognize` drop the digits.
+    let mantissa = alt((recognize((digit1, opt((char('.'), opt(digit1))))), recognize((char('.'), digit1))));
     let exponent = (one_of("eE"), opt(one_of("+-")), digit1);
     let other = (recognize((mantissa, opt(exponent))), opt(one_of("lLfFdD"))).map_opt(
         |(digits, suffix): (&str, Option<char>)| match (suffix, digits.contains(['.', 'e', 'E'])) {

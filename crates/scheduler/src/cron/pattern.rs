@@ -75,7 +75,7 @@ impl Pattern {
     }
 
     pub(super) fn describe(&self) -> String {
-        let words = self.fields.describe();
+        let words = self.fields.describe().replace("At every", "Every");
         let Some(BeforeLast { days, nearest_weekday }) = self.before_last else { return words };
         let nearest = if nearest_weekday { "on the weekday nearest to " } else { "" };
         let unit = if days == 1 { "day" } else { "days" };
