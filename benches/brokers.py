@@ -1,0 +1,190 @@
+"""Starts and stops the brokers under test. Each listens on loopback alone, and keeps its files in one folder."""
+
+import contextlib
+import http.client
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+LOOPBACK = "127.0.0.1"
+RABBITMQ_VERSION = "4.2.5"
+PATIENCE = 120.0
+
+
+class BenchError(Exception):
+    """A run that gives no figure, and why."""
+
+
+class Process:
+    """A server of ours, with its output in a log."""
+
+    def __init__(self, command: Sequence[str | Path], log: Path, environment: Mapping[str, str]) -> None:
+        self.log = log
+        with log.open("wb") as output:
+            # In a session of its own, Ctrl-C reaches only the runner, which then stops it in order.
+            self.child = subprocess.Popen(
+                command,
+                cwd=log.parent,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def wait_until(self, ready: Callable[[], bool], interval: float) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while not ready():
+            if self.child.poll() is not None:
+                raise BenchError(f"{self.log.stem} ended with status {self.child.returncode} while starting")
+            if time.monotonic() > deadline:
+                raise BenchError(f"{self.log.stem} was not ready after {PATIENCE:.0f} s")
+            time.sleep(interval)
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
+        self.child.send_signal(how)
+        try:
+            return self.child.wait(PATIENCE)
+        finally:
+            self.child.kill()
+            self.child.wait()
+
+
+class Broker(ABC):
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.addresses: dict[str, str] = {}
+        # The broker itself is the last.
+        self.processes: list[Process] = []
+
+    @abstractmethod
+    def start(self) -> None:
+        """Returns once the broker serves."""
+
+    @property
+    def pid(self) -> int:
+        return self.processes[-1].child.pid
+
+    def address(self, protocol: str) -> str:
+        return self.addresses["amqp" if protocol.startswith("amqp") else protocol]
+
+    def last_words(self) -> str:
+        return "\n".join(self.processes[-1].output().splitlines()[-15:]) if self.processes else ""
+
+    def discard(self) -> None:
+        """Stops the broker, whose data is no longer wanted."""
+        with contextlib.ExitStack() as stack:
+            for process in self.processes:
+                stack.callback(process.stop)
+
+
+class Belfry(Broker):
+    def __init__(self, folder: Path, binary: Path) -> None:
+        super().__init__(folder)
+        self.binary = binary
+
+    def start(self) -> None:
+        listeners = [word for name in ("stomp", "amqp", "http") for word in (f"--{name}", f"{LOOPBACK}:0")]
+        command = [str(self.binary), "serve", "--data-dir", str(self.folder / "data"), *listeners]
+        self.processes = [Process(command, self.folder / "belfry.log", environment_without("BELFRY_"))]
+        self.processes[-1].wait_until(self.ready, interval=0.005)
+        self.read_addresses()
+
+    def restart(self, how: signal.Signals) -> float:
+        """Gives the seconds from starting the new process until `/readyz` says yes."""
+        status = self.processes[-1].stop(how)
+        if how == signal.SIGTERM and status != 0:
+            raise BenchError(f"Belfry stopped with status {status}")
+        started = time.monotonic()
+        self.start()
+        return time.monotonic() - started
+
+    def read_addresses(self) -> None:
+        self.addresses = dict(re.findall(r"listening protocol=(\w+) address=(\S+)", self.processes[-1].output()))
+
+    def ready(self) -> bool:
+        self.read_addresses()
+        return "http" in self.addresses and self.get("/readyz")[0] == http.HTTPStatus.OK
+
+    def get(self, path: str) -> tuple[int, str]:
+        with contextlib.closing(http.client.HTTPConnection(self.addresses["http"], timeout=PATIENCE)) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def expect_jobs(self, expected: int) -> None:
+        series = re.findall(r"^belfry_scheduled_jobs(?:\{.*\})? (\S+)$", self.get("/metrics")[1], re.MULTILINE)
+        pending = sum(map(float, series))
+        if pending != expected:
+            raise BenchError(f"Belfry has {pending:,.0f} jobs pending, not {expected:,}")
+
+
+class RabbitMQ(Broker):
+    """A single node with its default settings."""
+
+    def __init__(self, folder: Path, prefix: Path) -> None:
+        super().__init__(folder)
+        self.prefix = prefix
+
+    def start(self) -> None:
+        amqp, stomp, distribution, epmd = free_ports(4)
+        self.addresses = {"amqp": f"{LOOPBACK}:{amqp}", "stomp": f"{LOOPBACK}:{stomp}"}
+        (self.folder / "enabled_plugins").write_text("[rabbitmq_stomp].\n")
+        (self.folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp.1 = {self.addresses['amqp']}\nstomp.listeners.tcp.1 = {self.addresses['stomp']}\n"
+        )
+        environment = environment_without("RABBITMQ_", "ERL_") | {
+            "PATH": f"{self.prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
+            "HOME": str(self.folder),
+            "ERL_EPMD_ADDRESS": LOOPBACK,
+            "ERL_EPMD_PORT": str(epmd),
+            # These also reach the short-lived nodes that RabbitMQ starts to make sure of epmd.
+            "ERL_FLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            "RABBITMQ_NODENAME": "bench@localhost",
+            "RABBITMQ_DIST_PORT": str(distribution),
+            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "enabled_plugins"),
+            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
+            "RABBITMQ_LOG_BASE": str(self.folder),
+            "RABBITMQ_LOGS": "-",
+            # The script then replaces itself with the Erlang VM, so the child's pid is the broker's.
+            "RUNNING_UNDER_SYSTEMD": "true",
+        }
+        self.processes.append(Process([self.prefix / "bin/epmd"], self.folder / "epmd.log", environment))
+        server = Process([self.prefix / "lib/rabbitmq/sbin/rabbitmq-server"], self.folder / "rabbitmq.log", environment)
+        self.processes.append(server)
+        server.wait_until(lambda: "Server startup complete" in server.output(), interval=0.2)
+
+
+def install_rabbitmq() -> Path:
+    """Gives RabbitMQ's conda prefix, which is made if it is missing."""
+    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / f"belfry/rabbitmq-{RABBITMQ_VERSION}"
+    if not (prefix / "bin/rabbitmq-server").exists():
+        if not shutil.which("micromamba"):
+            raise BenchError("installing RabbitMQ needs micromamba on the path. To go without: --brokers belfry")
+        print(f"==> Installing RabbitMQ {RABBITMQ_VERSION} from conda-forge into {prefix}", file=sys.stderr)
+        source = ["--override-channels", "--channel", "conda-forge", f"rabbitmq-server={RABBITMQ_VERSION}"]
+        command = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix), *source]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return prefix
+
+
+def environment_without(*prefixes: str) -> dict[str, str]:
+    """Ours, less the settings that would move a broker off its defaults."""
+    return {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
+
+
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]

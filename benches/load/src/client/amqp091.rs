@@ -1,0 +1,275 @@
+//! AMQP 0-9-1: one channel, a durable queue, publisher confirms, and a `basic.ack` for each delivery.
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::{Buf, BufMut};
+
+use super::template::Template;
+use super::{Client, Event, Outgoing, Role, SCHEDULER, Setup, Shape};
+
+const METHOD: u8 = 1;
+const HEADER: u8 = 2;
+const BODY: u8 = 3;
+const FRAME_END: u8 = 0xce;
+const FRAME_OVERHEAD: usize = 8;
+const FRAME_MAX: u32 = 128 * 1024;
+const CHANNEL: u16 = 1;
+
+/// A class and a method.
+type Method = (u16, u16);
+const START: Method = (10, 10);
+const START_OK: Method = (10, 11);
+const TUNE: Method = (10, 30);
+const TUNE_OK: Method = (10, 31);
+const OPEN: Method = (10, 40);
+const OPEN_OK: Method = (10, 41);
+const CLOSE: Method = (10, 50);
+const CLOSE_OK: Method = (10, 51);
+const CHANNEL_OPEN: Method = (20, 10);
+const CHANNEL_OPEN_OK: Method = (20, 11);
+const CHANNEL_CLOSE: Method = (20, 40);
+const CHANNEL_CLOSE_OK: Method = (20, 41);
+const DECLARE: Method = (50, 10);
+const DECLARE_OK: Method = (50, 11);
+const QOS: Method = (60, 10);
+const QOS_OK: Method = (60, 11);
+const CONSUME: Method = (60, 20);
+const CONSUME_OK: Method = (60, 21);
+const PUBLISH: Method = (60, 40);
+const DELIVER: Method = (60, 60);
+const ACK: Method = (60, 80);
+const NACK: Method = (60, 120);
+const CONFIRM: Method = (85, 10);
+const CONFIRM_OK: Method = (85, 11);
+
+/// Reply code 200, no text, and no method to blame.
+const GOODBYE: &[u8] = &[0, 200, 0, 0, 0, 0, 0];
+
+pub(super) struct Amqp091 {
+    setup: Setup,
+    /// The method frame and the header frame of a message.
+    publish: Template,
+    frame_max: usize,
+    delivery_tag: u64,
+    body_size: usize,
+    /// Collects a body that comes in several frames.
+    body: Vec<u8>,
+}
+
+impl Amqp091 {
+    pub(super) fn new(setup: Setup) -> Self {
+        let publish = match &setup.role {
+            Role::Producer(shape) => publish_template(&setup.queue, shape),
+            Role::Consumer { .. } => Template::default(),
+        };
+        Self {
+            setup,
+            publish,
+            frame_max: FRAME_MAX as usize,
+            delivery_tag: 0,
+            body_size: 0,
+            body: Vec::new(),
+        }
+    }
+
+    fn handle_method(&mut self, mut arguments: &[u8], out: &mut Vec<u8>) -> Result<Event<'static>> {
+        match (arguments.try_get_u16()?, arguments.try_get_u16()?) {
+            DELIVER => {
+                take_short_string(&mut arguments)?;
+                self.delivery_tag = arguments.try_get_u64()?;
+            }
+            ACK => {
+                let number =
+                    arguments.try_get_u64()?.checked_sub(1).context("a confirm has tag 0")?.try_into()?;
+                let multiple = arguments.try_get_u8()? & 1 == 1;
+                return Ok(Event::Confirmed(if multiple { 0 } else { number }..=number));
+            }
+            NACK => bail!("the broker refused a message with basic.nack"),
+            START => method(out, 0, START_OK, |out| {
+                sized(out, |out| {
+                    short_string(out, "capabilities");
+                    out.push(b'F');
+                    sized(out, |out| {
+                        // Asks for a reason, not just a closed socket, when the login is refused.
+                        short_string(out, "authentication_failure_close");
+                        out.put_slice(b"t\x01");
+                    });
+                });
+                short_string(out, "PLAIN");
+                long_string(out, &self.setup.sasl_plain());
+                short_string(out, "en_US");
+            }),
+            TUNE => {
+                let (channel_max, offered) = (arguments.try_get_u16()?, arguments.try_get_u32()?);
+                let frame_max = if offered == 0 { FRAME_MAX } else { offered.clamp(4096, FRAME_MAX) };
+                self.frame_max = frame_max as usize;
+                method(out, 0, TUNE_OK, |out| {
+                    out.put_u16(channel_max);
+                    out.put_u32(frame_max);
+                    out.put_u16(0); // no heartbeats
+                });
+                method(out, 0, OPEN, |out| out.put_slice(b"\x01/\0\0"));
+            }
+            OPEN_OK => method(out, CHANNEL, CHANNEL_OPEN, |out| out.put_u8(0)),
+            CHANNEL_OPEN_OK => method(out, CHANNEL, DECLARE, |out| {
+                out.put_u16(0);
+                short_string(out, &self.setup.queue);
+                out.put_u8(0b10); // durable
+                table(out, self.setup.queue_type.as_ref().map(|name| ("x-queue-type", name)).as_slice());
+            }),
+            DECLARE_OK => match self.setup.role {
+                Role::Producer(_) => method(out, CHANNEL, CONFIRM, |out| out.put_u8(0)),
+                Role::Consumer { prefetch } => method(out, CHANNEL, QOS, |out| {
+                    out.put_u32(0);
+                    out.put_u16(prefetch);
+                    out.put_u8(0);
+                }),
+            },
+            QOS_OK => method(out, CHANNEL, CONSUME, |out| {
+                out.put_u16(0);
+                short_string(out, &self.setup.queue);
+                short_string(out, "load");
+                out.put_u8(0); // no flags
+                out.put_u32(0); // no arguments
+            }),
+            CONFIRM_OK | CONSUME_OK => return Ok(Event::Ready),
+            CHANNEL_CLOSE_OK => method(out, 0, CLOSE, |out| out.put_slice(GOODBYE)),
+            CLOSE_OK => return Ok(Event::Closed),
+            CLOSE | CHANNEL_CLOSE => {
+                let code = arguments.try_get_u16()?;
+                bail!(
+                    "the broker closed with {code} {:?}",
+                    String::from_utf8_lossy(take_short_string(&mut arguments)?)
+                );
+            }
+            (class, method) => bail!("the broker sent the unexpected method {class}.{method}"),
+        }
+        Ok(Event::Nothing)
+    }
+
+    fn handle_body<'a>(&'a mut self, part: &'a [u8], out: &mut Vec<u8>) -> Event<'a> {
+        let whole = self.body.is_empty() && part.len() >= self.body_size;
+        if !whole {
+            self.body.extend_from_slice(part);
+            if self.body.len() < self.body_size {
+                return Event::Nothing;
+            }
+        }
+        method(out, CHANNEL, ACK, |out| {
+            out.put_u64(self.delivery_tag);
+            out.put_u8(0); // this one only
+        });
+        Event::Delivered(if whole { part } else { &self.body })
+    }
+}
+
+impl Client for Amqp091 {
+    fn open(&mut self, out: &mut Vec<u8>) {
+        out.put_slice(b"AMQP\0\0\x09\x01");
+    }
+
+    fn read<'a>(&'a mut self, input: &'a [u8], out: &mut Vec<u8>) -> Result<Option<(usize, Event<'a>)>> {
+        ensure!(!input.starts_with(b"AMQP"), "the broker does not speak AMQP 0-9-1");
+        let Some((&[kind, _, _, size @ ..], rest)) = input.split_first_chunk::<7>() else { return Ok(None) };
+        let size = u32::from_be_bytes(size) as usize;
+        ensure!(size + FRAME_OVERHEAD <= self.frame_max, "a frame of {size} bytes is over the agreed size");
+        let Some(&end) = rest.get(size) else { return Ok(None) };
+        ensure!(end == FRAME_END, "a frame does not end where its size says");
+        let mut payload = &rest[..size];
+        let event = match kind {
+            METHOD => self.handle_method(payload, out)?,
+            HEADER => {
+                let _class_and_weight = payload.try_get_u32()?;
+                self.body_size = payload.try_get_u64()?.try_into()?;
+                self.body.clear();
+                if self.body_size == 0 { self.handle_body(&[], out) } else { Event::Nothing }
+            }
+            BODY => self.handle_body(payload, out),
+            _ => Event::Nothing,
+        };
+        Ok(Some((size + FRAME_OVERHEAD, event)))
+    }
+
+    fn send(&mut self, message: &Outgoing, out: &mut Vec<u8>) {
+        self.publish.write(message, out);
+        for part in message.body.chunks(self.frame_max - FRAME_OVERHEAD) {
+            frame(out, BODY, CHANNEL, |out| out.put_slice(part));
+        }
+    }
+
+    fn close(&mut self, out: &mut Vec<u8>) {
+        method(out, CHANNEL, CHANNEL_CLOSE, |out| out.put_slice(GOODBYE));
+    }
+}
+
+fn publish_template(queue: &str, shape: &Shape) -> Template {
+    const HAS_HEADERS: u16 = 1 << 13;
+    const HAS_DELIVERY_MODE: u16 = 1 << 12;
+    let (exchange, key) = if shape.to_scheduler { ("amq.topic", SCHEDULER) } else { ("", queue) };
+    let mut bytes = Vec::new();
+    method(&mut bytes, CHANNEL, PUBLISH, |out| {
+        out.put_u16(0);
+        short_string(out, exchange);
+        short_string(out, key);
+        out.put_u8(0);
+    });
+    frame(&mut bytes, HEADER, CHANNEL, |out| {
+        out.put_u16(PUBLISH.0);
+        out.put_u16(0);
+        out.put_u64(shape.size as u64);
+        if shape.headers.is_empty() {
+            out.put_u16(HAS_DELIVERY_MODE);
+        } else {
+            out.put_u16(HAS_HEADERS | HAS_DELIVERY_MODE);
+            table(out, &shape.headers);
+        }
+        out.put_u8(if shape.persistent { 2 } else { 1 });
+    });
+    Template::new(bytes)
+}
+
+fn method(out: &mut Vec<u8>, channel: u16, (class, method): Method, arguments: impl FnOnce(&mut Vec<u8>)) {
+    frame(out, METHOD, channel, |out| {
+        out.put_u16(class);
+        out.put_u16(method);
+        arguments(out);
+    });
+}
+
+fn frame(out: &mut Vec<u8>, kind: u8, channel: u16, payload: impl FnOnce(&mut Vec<u8>)) {
+    out.push(kind);
+    out.put_u16(channel);
+    sized(out, payload);
+    out.push(FRAME_END);
+}
+
+fn table(out: &mut Vec<u8>, entries: &[(&str, impl AsRef<str>)]) {
+    sized(out, |out| {
+        for (name, value) in entries {
+            short_string(out, name);
+            out.push(b'S');
+            long_string(out, value.as_ref());
+        }
+    });
+}
+
+fn sized(out: &mut Vec<u8>, content: impl FnOnce(&mut Vec<u8>)) {
+    out.put_u32(0);
+    let start = out.len();
+    content(out);
+    let size = (out.len() - start) as u32;
+    out[start - 4..start].copy_from_slice(&size.to_be_bytes());
+}
+
+fn long_string(out: &mut Vec<u8>, text: &str) {
+    sized(out, |out| out.put_slice(text.as_bytes()));
+}
+
+fn short_string(out: &mut Vec<u8>, text: &str) {
+    out.push(text.len().try_into().expect("names are checked with the command line"));
+    out.put_slice(text.as_bytes());
+}
+
+fn take_short_string<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
+    let length = usize::from(input.try_get_u8()?);
+    input.split_off(..length).context("a string runs past its frame")
+}

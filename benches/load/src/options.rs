@@ -1,0 +1,160 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use clap::{Parser, ValueEnum, value_parser};
+
+use crate::client::{Protocol, Role, Setup};
+use crate::ledger::SMALLEST_BODY;
+use crate::traffic::Target;
+
+/// Keeps a connection's message numbers within 32 bits, and the ledger within 125 MB.
+pub(crate) const MOST_MESSAGES: u64 = 1_000_000_000;
+const LARGEST_BODY: i64 = 64 << 20;
+const LONGEST: Duration = Duration::from_secs(24 * 3600);
+
+/// Loads a message broker over STOMP 1.2, AMQP 0-9-1 or AMQP 1.0.
+///
+/// Every message is confirmed and acknowledged on its own. The run fails unless each arrives
+/// exactly once, intact and not early.
+#[derive(Parser)]
+#[command(version)]
+pub(crate) struct Options {
+    pub(crate) workload: Workload,
+    /// The broker's address, such as 127.0.0.1:61613
+    pub(crate) address: SocketAddr,
+    #[arg(long, default_value = "stomp")]
+    pub(crate) protocol: Protocol,
+    /// Print the figures as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+
+    /// The broker's process, to report its processor time and peak memory (Linux)
+    #[arg(long, help_heading = "Broker")]
+    pub(crate) pid: Option<u32>,
+    #[arg(long, default_value = "guest", help_heading = "Broker")]
+    user: String,
+    #[arg(long, default_value = "guest", help_heading = "Broker")]
+    password: String,
+    /// It must be empty [default: a new name, or load.jobs for the three workloads on job ids]
+    #[arg(long, value_parser = name, help_heading = "Broker")]
+    queue: Option<String>,
+    /// What precedes the queue's name [default: /queue/ in STOMP, /queues/ in AMQP 1.0]
+    #[arg(long, help_heading = "Broker")]
+    prefix: Option<String>,
+    /// Declare the queue with this x-queue-type, as RabbitMQ needs: quorum or classic
+    #[arg(long, value_parser = name, help_heading = "Broker")]
+    queue_type: Option<String>,
+
+    /// Send no more than this [default: set by the workload]
+    #[arg(long, value_parser = value_parser!(u64).range(1..=MOST_MESSAGES), help_heading = "Bounds")]
+    pub(crate) count: Option<u64>,
+    /// Send for no longer than this [default: 10s, or none where the workload has a count]
+    #[arg(long, value_parser = duration, help_heading = "Bounds")]
+    pub(crate) duration: Option<Duration>,
+    /// Fail if the broker makes no progress for this long
+    #[arg(long, default_value = "30s", value_parser = duration, help_heading = "Bounds")]
+    patience: Duration,
+    /// Fail if the whole run takes longer than this
+    #[arg(long, default_value = "1h", value_parser = duration, help_heading = "Bounds")]
+    timeout: Duration,
+
+    /// Bytes in a body [default: 1024, or 128 for transient]
+    #[arg(long, value_parser = value_parser!(u32).range(SMALLEST_BODY as i64..=LARGEST_BODY), help_heading = "Shape")]
+    size: Option<u32>,
+    /// [default: set by the workload]
+    #[arg(long, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
+    pub(crate) producers: Option<u16>,
+    /// [default: set by the workload]
+    #[arg(long, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
+    pub(crate) consumers: Option<u16>,
+    /// Unconfirmed messages for each producer [default: 1000, or 1 for crowd]
+    #[arg(long, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
+    pub(crate) window: Option<u16>,
+    /// Unacknowledged messages for each consumer
+    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
+    prefetch: u16,
+    /// Messages a second in paced and lateness, and beside a burst
+    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..), help_heading = "Shape")]
+    pub(crate) rate: u32,
+    /// How far ahead jobs are due [default: 2s for lateness, 60s for burst, the duration for schedule]
+    #[arg(long, value_parser = duration, help_heading = "Shape")]
+    pub(crate) lead: Option<Duration>,
+
+    /// Skip this many job ids, to go on where an earlier run ended
+    #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(..=MOST_MESSAGES), help_heading = "Job ids")]
+    pub(crate) skip: u64,
+    /// How many jobs add-jobs stored, for replace-jobs and cancel-jobs to choose among
+    #[arg(
+        long,
+        value_parser = value_parser!(u64).range(1..=MOST_MESSAGES),
+        required_if_eq_any = [("workload", "replace-jobs"), ("workload", "cancel-jobs")],
+        help_heading = "Job ids"
+    )]
+    pub(crate) among: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Workload {
+    /// One producer with 1,000 unconfirmed, one consumer
+    Stream,
+    /// 64 producers that each await every confirm, 4 consumers
+    Crowd,
+    /// As stream, with 128 bytes, not persistent
+    Transient,
+    /// A steady rate; the latency from send to consumer
+    Paced,
+    /// 8 producers store delayed messages
+    Schedule,
+    /// Jobs fall due at a steady rate; how late they reach the consumer
+    Lateness,
+    /// Fill a queue with 2 million messages, then drain it
+    Backlog,
+    /// A million jobs due in one millisecond, beside a paced stream on another queue
+    Burst,
+    /// Store a million jobs with chosen ids, due in random order a day to a year ahead
+    AddJobs,
+    /// Replace jobs that add-jobs stored, by id
+    ReplaceJobs,
+    /// Cancel jobs that add-jobs stored, by id
+    CancelJobs,
+}
+
+impl Options {
+    pub(crate) fn target(&self) -> Target {
+        let queue = self.queue.clone().unwrap_or_else(|| match self.workload {
+            Workload::AddJobs | Workload::ReplaceJobs | Workload::CancelJobs => "load.jobs".into(),
+            _ => format!("load.{:08x}", fastrand::u32(..)),
+        });
+        Target {
+            protocol: self.protocol,
+            address: self.address,
+            pid: self.pid,
+            setup: Setup {
+                user: self.user.clone(),
+                password: self.password.clone(),
+                queue,
+                prefix: self.prefix.clone(),
+                queue_type: self.queue_type.clone(),
+                role: Role::Consumer { prefetch: self.prefetch },
+            },
+            size: self.size.unwrap_or(if self.workload == Workload::Transient { 128 } else { 1024 }) as usize,
+            patience: self.patience,
+            deadline: Instant::now() + self.timeout,
+        }
+    }
+}
+
+/// A name that needs no escaping in any of the protocols.
+fn name(text: &str) -> Result<String, &'static str> {
+    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    let valid = plain && (1..=200).contains(&text.len());
+    valid.then(|| text.into()).ok_or("use 1 to 200 letters, digits, dots, hyphens and underscores")
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let valid = (Duration::from_millis(1)..=LONGEST).contains(&duration);
+    valid.then_some(duration).ok_or_else(|| "use a time from 1ms to 24h".into())
+}

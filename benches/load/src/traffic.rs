@@ -1,0 +1,238 @@
+//! Runs one queue's producers and consumers, all on the calling thread.
+
+use std::net::{SocketAddr, TcpStream};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use hdrhistogram::Histogram;
+use rustix::event::{PollFd, PollFlags, poll};
+
+use crate::client::{Protocol, Role, Setup, Shape};
+use crate::connection::{Connection, State};
+use crate::ledger::Ledger;
+use crate::sending::{Next, Sender, Sending, epoch_micros};
+use crate::usage::Cpu;
+
+/// How long consumers listen for a repeat, once everything has arrived.
+const LINGER: Duration = Duration::from_millis(200);
+const BEAT: Duration = Duration::from_secs(1);
+
+/// The broker and the queue, and what holds for every connection to them.
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub(crate) protocol: Protocol,
+    pub(crate) address: SocketAddr,
+    pub(crate) pid: Option<u32>,
+    /// A consumer's set-up. A producer's differs in its role.
+    pub(crate) setup: Setup,
+    pub(crate) size: usize,
+    /// How long the broker may make no progress.
+    pub(crate) patience: Duration,
+    pub(crate) deadline: Instant,
+}
+
+pub(crate) struct Outcome {
+    pub(crate) messages: u64,
+    /// From the first send to the last confirm or arrival.
+    pub(crate) elapsed: Duration,
+    /// Microseconds from each message's turn, or each job's due time, to its arrival.
+    pub(crate) latency: Histogram<u64>,
+    pub(crate) cpu: Cpu,
+}
+
+pub(crate) struct Traffic {
+    target: Target,
+    ledger: Ledger,
+    latency: Histogram<u64>,
+    scheduled: bool,
+    last_due: u64,
+}
+
+impl Traffic {
+    pub(crate) fn new(target: Target) -> Result<Self> {
+        let latency = Histogram::new_with_max(24 * 3600 * 1_000_000, 3)?;
+        let mut traffic =
+            Self { ledger: Ledger::new(target.size), target, latency, scheduled: false, last_due: 0 };
+        if traffic.target.protocol == Protocol::Amqp10 && traffic.target.setup.queue_type.is_some() {
+            // RabbitMQ makes no queue for an AMQP 1.0 link, but speaks 0-9-1 on the same port.
+            let declarer = traffic.connect(Protocol::Amqp091, Role::Producer(Shape::default()))?;
+            traffic.with_connections(vec![declarer], |_, _| Ok(()))?;
+        }
+        Ok(traffic)
+    }
+
+    /// Sends and consumes at once.
+    pub(crate) fn exchange(&mut self, sending: Sending, consumers: usize) -> Result<Outcome> {
+        self.run(Some(sending), consumers)
+    }
+
+    /// Sends until everything is confirmed, and leaves it with the broker.
+    pub(crate) fn store(&mut self, sending: Sending) -> Result<Outcome> {
+        self.run(Some(sending), 0)
+    }
+
+    /// Consumes what was stored.
+    pub(crate) fn drain(&mut self, consumers: usize) -> Result<Outcome> {
+        self.run(None, consumers)
+    }
+
+    fn run(&mut self, sending: Option<Sending>, consumers: usize) -> Result<Outcome> {
+        let (entered, awaited, cpu) = (Instant::now(), self.ledger.awaited(), Cpu::read(self.target.pid)?);
+        let mut roles = vec![self.target.setup.role.clone(); consumers];
+        if let Some(sending) = &sending {
+            self.scheduled = sending.kind.is_scheduled();
+            roles.resize(consumers + sending.producers, Role::Producer(sending.shape(self.target.size)));
+        }
+        let connections = roles.into_iter().map(|role| self.connect(self.target.protocol, role));
+        let (messages, elapsed) =
+            self.with_connections(connections.collect::<Result<_>>()?, |traffic, group| {
+                // A backlog starts to flow while its consumers are still connecting.
+                let started = if sending.is_some() { Instant::now() } else { entered };
+                let messages = match sending {
+                    Some(sending) => traffic.send(group, Sender::new(sending, started), consumers)?,
+                    None => awaited,
+                };
+                while consumers > 0 && traffic.ledger.awaited() > 0 {
+                    let overdue = Duration::from_micros(epoch_micros().saturating_sub(traffic.last_due));
+                    if overdue.min(group.progressed.elapsed()) > traffic.target.patience {
+                        traffic.ledger.check_none_lost()?;
+                    }
+                    traffic.turn(group, BEAT)?;
+                }
+                let elapsed = started.elapsed();
+                if consumers > 0 {
+                    traffic.linger(group)?;
+                }
+                Ok((messages, elapsed))
+            })?;
+        let cpu = Cpu::read(self.target.pid)?.since(cpu);
+        if consumers > 0 {
+            // If an acknowledgement did not take effect, a new consumer gets that message again.
+            let latecomer = self.connect(self.target.protocol, self.target.setup.role.clone())?;
+            self.with_connections(vec![latecomer], Self::linger)
+                .context("the queue is not empty afterwards")?;
+        }
+        let latency = self.latency.clone();
+        self.latency.reset();
+        Ok(Outcome { messages, elapsed, latency, cpu })
+    }
+
+    fn send(&mut self, group: &mut Group, mut sender: Sender, consumers: usize) -> Result<u64> {
+        loop {
+            let producers = &mut group.connections[consumers..];
+            let next = sender.send(producers, &mut self.ledger)?;
+            let unconfirmed: usize = producers.iter().map(Connection::unconfirmed).sum();
+            let wait = match next {
+                Next::Finished if unconfirmed == 0 => break,
+                Next::Finished | Next::Blocked => BEAT,
+                Next::After(wait) => wait,
+            };
+            if unconfirmed == 0 && matches!(next, Next::After(_)) {
+                group.progressed = Instant::now();
+            }
+            ensure!(
+                group.progressed.elapsed() <= self.target.patience,
+                "the broker stalled with {unconfirmed} of {} messages unconfirmed",
+                sender.sent
+            );
+            self.turn(group, wait)?;
+        }
+        self.last_due = sender.last_due;
+        Ok(sender.sent)
+    }
+
+    fn linger(&mut self, group: &mut Group) -> Result<()> {
+        let started = Instant::now();
+        while let Some(left) = LINGER.checked_sub(started.elapsed()) {
+            self.turn(group, left)?;
+        }
+        Ok(())
+    }
+
+    fn connect(&self, protocol: Protocol, role: Role) -> Result<Connection> {
+        let client = protocol.client(Setup { role, ..self.target.setup.clone() });
+        Connection::open(self.target.address, client, self.target.patience)
+    }
+
+    /// Completes the handshakes, does the work, and closes in order.
+    fn with_connections<T>(
+        &mut self,
+        connections: Vec<Connection>,
+        work: impl FnOnce(&mut Self, &mut Group) -> Result<T>,
+    ) -> Result<T> {
+        let sockets: Vec<_> = connections.iter().map(|connection| Rc::clone(&connection.socket)).collect();
+        let now = Instant::now();
+        let mut group =
+            Group { connections, sockets: &sockets, polled: Vec::new(), progressed: now, beaten: now };
+        self.reach(&mut group, State::Ready).context("while connecting")?;
+        let result = work(self, &mut group)?;
+        group.connections.iter_mut().for_each(Connection::close);
+        self.reach(&mut group, State::Closed).context("while closing")?;
+        Ok(result)
+    }
+
+    fn reach(&mut self, group: &mut Group, state: State) -> Result<()> {
+        group.progressed = Instant::now();
+        while group.connections.iter().any(|connection| connection.state != state) {
+            ensure!(group.progressed.elapsed() <= self.target.patience, "the broker does not answer");
+            self.turn(group, BEAT)?;
+        }
+        Ok(())
+    }
+
+    /// Waits up to `wait` for the sockets, and serves each one that is ready once.
+    fn turn(&mut self, group: &mut Group, wait: Duration) -> Result<()> {
+        let now = Instant::now();
+        ensure!(now < self.target.deadline, "the run took longer than --timeout");
+        if now - group.beaten >= BEAT {
+            group.beaten = now;
+            group.connections.iter_mut().for_each(Connection::beat);
+        }
+        group.polled.clear();
+        for (connection, socket) in group.connections.iter().zip(group.sockets) {
+            if connection.state != State::Closed {
+                let writing = if connection.has_output() { PollFlags::OUT } else { PollFlags::empty() };
+                group.polled.push(PollFd::new(socket, PollFlags::IN | writing));
+            }
+        }
+        // Unlike epoll's, this timeout is finer than a millisecond, which pacing needs.
+        match poll(&mut group.polled, Some(&wait.min(BEAT).try_into()?)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => bail!("cannot wait for the sockets: {error}"),
+        }
+        let open = group.connections.iter_mut().filter(|connection| connection.state != State::Closed);
+        for (connection, polled) in open.zip(&group.polled) {
+            if !polled.revents().difference(PollFlags::OUT).is_empty() {
+                connection.fill()?;
+                let arrival = epoch_micros();
+                if connection.handle_input(|body| self.record(body, arrival))? {
+                    group.progressed = Instant::now();
+                }
+            }
+            if !polled.revents().is_empty() {
+                connection.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, body: &[u8], arrival: u64) -> Result<()> {
+        let due = self.ledger.check(body)?;
+        if self.scheduled && arrival < due {
+            bail!("a job arrived {:?} early", Duration::from_micros(due - arrival));
+        }
+        self.latency.saturating_record(arrival.saturating_sub(due));
+        Ok(())
+    }
+}
+
+/// Connections that are served together: first the consumers, then the producers.
+struct Group<'a> {
+    connections: Vec<Connection>,
+    /// The same sockets again, because `polled` borrows them while the connections change.
+    sockets: &'a [Rc<TcpStream>],
+    polled: Vec<PollFd<'a>>,
+    progressed: Instant,
+    beaten: Instant,
+}
