@@ -3,6 +3,9 @@
 //! A dialect module takes a message in (to a `Draft`), reads its own content into a `View`, and
 //! writes any message out: its own content as it arrived, that of others through the `View`.
 
+pub mod amqp091;
+pub mod amqp10;
+mod json;
 pub mod stomp;
 mod view;
 

@@ -64,8 +64,8 @@ impl View {
     pub fn of(message: &Message) -> Self {
         let mut view = match message.content.dialect {
             Dialect::Stomp => crate::stomp::view(&message.content),
-            Dialect::Amqp10 => Self::default(),
-            Dialect::Amqp091 => Self::default(),
+            Dialect::Amqp10 => crate::amqp10::view(&message.content),
+            Dialect::Amqp091 => crate::amqp091::view(&message.content),
         };
         let overlay = &message.overlay;
         overlay.properties.apply(&mut view.properties);
