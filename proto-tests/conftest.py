@@ -5,7 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import BINARY, Broker, Clock  # noqa: E402
+from harness import BINARY, Broker, Clock, Timeline  # noqa: E402
 
 BROKERS = pytest.StashKey[list[Broker]]()
 
@@ -47,6 +47,11 @@ def client(broker):
 def clock(tmp_path):
     """A simulated wall clock to give to `start_broker`. It stands on a Monday."""
     return Clock(tmp_path / "clock", "2030-01-07T10:00:30Z")
+
+
+@pytest.fixture
+def timeline(start_broker, clock):
+    return Timeline(start_broker(clock=clock), clock)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,13 +2,15 @@
 
 from .broker import BINARY, ROOT, Broker, policy, run_belfry
 from .clock import Clock, epoch_ms, now_ms
+from .jobs import MANAGEMENT, Timeline, browse_jobs, manage
 from .stomp_py import StompPy
 from .waiting import DEADLINE, wait_until
-from .wire import Closed, Frame, Refused, StompClient
+from .wire import Closed, Frame, Refused, StompClient, refused, texts
 
 __all__ = [
     "BINARY",
     "DEADLINE",
+    "MANAGEMENT",
     "ROOT",
     "Broker",
     "Clock",
@@ -17,9 +19,14 @@ __all__ = [
     "Refused",
     "StompClient",
     "StompPy",
+    "Timeline",
+    "browse_jobs",
     "epoch_ms",
+    "manage",
     "now_ms",
     "policy",
+    "refused",
     "run_belfry",
+    "texts",
     "wait_until",
 ]

@@ -103,9 +103,9 @@ class Broker:
         status = self._end(signal.SIGKILL)
         assert status == -signal.SIGKILL, f"the broker had already ended with status {status}"
 
-    def stop(self) -> None:
-        """SIGTERM, which must end it with status 0."""
-        status = self._end(signal.SIGTERM)
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+        """An orderly stop, which must end with status 0."""
+        status = self._end(how)
         assert status == 0, f"the broker stopped with status {status}"
 
     def restart(self, *, kill: bool = False, config: str | None = None) -> None:

@@ -7,7 +7,10 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+
+import pytest
 
 from .clock import now_ms
 from .waiting import DEADLINE
@@ -53,6 +56,15 @@ class Refused(Exception):
     def __init__(self, frame: Frame) -> None:
         super().__init__(frame.headers.get("message", ""))
         self.frame = frame
+
+
+def refused(cause: str) -> AbstractContextManager[pytest.ExceptionInfo[Refused]]:
+    """Expects an ERROR whose `message` matches the pattern, in any case."""
+    return pytest.raises(Refused, match=f"(?i){cause}")
+
+
+def texts(frames: Iterable[Frame]) -> list[str]:
+    return [frame.text for frame in frames]
 
 
 class Closed(ConnectionError):
