@@ -14,6 +14,10 @@ if [ ! -x .venv/bin/pip ]; then
     python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
     python3 -m venv .venv
 fi
+# Qpid Proton is compiled from source.
+need cc build-essential
+python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
+    apt_install python3-dev
 say "Installing $REQUIREMENTS into .venv"
 .venv/bin/pip install --quiet --disable-pip-version-check --requirement "$REQUIREMENTS"
 cp "$REQUIREMENTS" "$INSTALLED"
