@@ -17,6 +17,7 @@ from pathlib import Path
 LOOPBACK = "127.0.0.1"
 RABBITMQ_VERSION = "4.2.5"
 PATIENCE = 120.0
+LISTENING = re.compile(r'listening protocol="?(\w+)"? address="?([\d.:]+)"?\s')
 
 
 class BenchError(Exception):
@@ -111,7 +112,7 @@ class Belfry(Broker):
         return time.monotonic() - started
 
     def read_addresses(self) -> None:
-        self.addresses = dict(re.findall(r"listening protocol=(\w+) address=(\S+)", self.processes[-1].output()))
+        self.addresses = dict(LISTENING.findall(self.processes[-1].output()))
 
     def ready(self) -> bool:
         self.read_addresses()

@@ -126,7 +126,7 @@ def backlog(count: int, bench: Bench, broker: Belfry, protocol: str) -> Iterator
         return on_belfry(f"backlog of {bench.scaled(count):,}", protocol)
 
     figures = bench.load(broker, protocol, "backlog", count=bench.scaled(count))
-    yield Result(case(count), figures, {"the smallest": case(MILLION)})
+    yield Result(case(count), figures, {f"that of {bench.scaled(MILLION):,}": case(MILLION)})
 
 
 def depth(bench: Bench) -> list[Trial]:
