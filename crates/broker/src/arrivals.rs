@@ -1,0 +1,111 @@
+//! Messages on their way through the journal into queues.
+
+use std::sync::Arc;
+
+use belfry_journal::{Batch, JournalError, Place};
+use belfry_message::{Message, Now};
+use smallvec::SmallVec;
+
+use crate::destinations::record_queue;
+use crate::{Broker, QueueRef};
+
+/// A message that has been routed to a queue.
+pub(crate) struct Placement {
+    pub(crate) queue: QueueRef,
+    pub(crate) message: Arc<Message>,
+    /// To be written even if it is not persistent.
+    pub(crate) must_store: bool,
+    /// The queue has set room aside for it.
+    pub(crate) promised: bool,
+}
+
+pub(crate) type Placements = SmallVec<[Placement; 1]>;
+
+impl Placement {
+    pub(crate) fn new(queue: QueueRef, message: Arc<Message>) -> Self {
+        Self { queue, must_store: message.envelope.persistent, message, promised: false }
+    }
+}
+
+/// Placements that have been given their places, and wait for the write.
+#[derive(Default)]
+pub(crate) struct Arrivals(Vec<(Placement, Place, bool)>);
+
+impl Arrivals {
+    pub(crate) fn add(
+        &mut self,
+        broker: &Broker,
+        mut placement: Placement,
+        batch: &mut Batch,
+        now: Now,
+    ) -> Result<(), JournalError> {
+        let (place, is_stored) = loop {
+            let mut state = placement.queue.lock();
+            if !state.deleted {
+                break (state.reserve(&placement.message), state.stores(placement.must_store));
+            }
+            drop(state);
+            let Some(queue) = broker.successor(&placement.queue, now) else { return Ok(()) };
+            placement = Placement { queue, promised: false, ..placement };
+        };
+        record_queue(&placement.queue, batch)?;
+        if is_stored {
+            batch.put_message(placement.queue.id(), place, &placement.message)?;
+            batch.require_sync();
+        }
+        self.0.push((placement, place, is_stored));
+        Ok(())
+    }
+
+    /// Takes each queue's lock once.
+    pub(crate) fn arrive(mut self, broker: &Broker, now: Now) {
+        self.0.sort_by_key(|(placement, ..)| placement.queue.id());
+        let mut arrivals = self.0.into_iter().peekable();
+        while let Some(queue) = arrivals.peek().map(|(placement, ..)| placement.queue.clone()) {
+            broker.operate(&queue, now, |state| {
+                while let Some((placement, place, is_stored)) =
+                    arrivals.next_if(|(next, ..)| next.queue.id() == queue.id())
+                {
+                    if placement.promised {
+                        state.end_promise(&placement.message);
+                    }
+                    state.arrive(place, placement.message, is_stored, now.wall);
+                }
+            });
+        }
+    }
+}
+
+impl Broker {
+    /// Puts messages in their queues without the journal, and gives back those that must take it.
+    pub(crate) fn arrive_directly(&self, mut placements: Vec<Placement>, now: Now) -> Placements {
+        placements.sort_by_key(|placement| placement.queue.id());
+        let (mut placements, mut left) = (placements.into_iter().peekable(), Placements::new());
+        while let Some(queue) = placements.peek().map(|placement| placement.queue.clone()) {
+            self.operate(&queue, now, |state| {
+                let mut is_open = true;
+                while let Some(placement) = placements.next_if(|next| next.queue.id() == queue.id()) {
+                    // Once one is left, those behind it are too.
+                    is_open &= state.takes_directly(&placement.message);
+                    if !is_open {
+                        left.push(placement);
+                        continue;
+                    }
+                    if placement.promised {
+                        state.end_promise(&placement.message);
+                    }
+                    let place = state.reserve(&placement.message);
+                    state.arrive(place, placement.message, false, now.wall);
+                }
+            });
+        }
+        left
+    }
+
+    /// Gives back the room that was set aside for a message that will not come.
+    pub(crate) fn cancel_promise(&self, placement: &mut Placement, now: Now) {
+        if std::mem::take(&mut placement.promised) {
+            self.operate(&placement.queue, now, |state| state.end_promise(&placement.message));
+        }
+    }
+}

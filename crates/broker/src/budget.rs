@@ -1,0 +1,55 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// What a queue with consumers may keep even when others have taken everything, so that it moves.
+const WORKING_MINIMUM: usize = 32 * 1024;
+
+/// The memory that all queues share for messages.
+#[derive(Debug)]
+pub(crate) struct Budget {
+    limit: usize,
+    used: AtomicUsize,
+}
+
+impl Budget {
+    pub(crate) fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { limit, used: AtomicUsize::new(0) })
+    }
+}
+
+/// One queue's part of the budget.
+pub(crate) struct Share {
+    budget: Arc<Budget>,
+    used: usize,
+}
+
+impl Share {
+    pub(crate) fn new(budget: Arc<Budget>) -> Self {
+        Self { budget, used: 0 }
+    }
+
+    /// A fraction of what the others have left, so that no queue takes all and none is cut off at
+    /// a stroke. Queues that nobody reads stay within the first half.
+    pub(crate) fn allowance(&self, has_consumers: bool) -> usize {
+        let limit = self.budget.limit;
+        let others = self.budget.used.load(Ordering::Relaxed).saturating_sub(self.used);
+        if has_consumers {
+            (limit.saturating_sub(others) / 4).max(WORKING_MINIMUM.min(limit))
+        } else {
+            (limit / 2).saturating_sub(others) / 32
+        }
+    }
+
+    pub(crate) fn report(&mut self, used: usize) {
+        if used != self.used {
+            self.budget.used.fetch_add(used.wrapping_sub(self.used), Ordering::Relaxed);
+            self.used = used;
+        }
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.report(0);
+    }
+}

@@ -1,0 +1,138 @@
+//! Client ids, and the destinations that end with their client.
+
+use std::collections::HashMap;
+
+use belfry_journal::{ExchangeKind, ExchangeRecord, QueueKind};
+use belfry_message::{Address, Fingerprint, Name, Now};
+
+use crate::{Broker, Refusal, RefusalKind};
+
+/// No client may make a name that begins so, and one that is gone is never made again.
+pub(crate) const TEMPORARY_PREFIX: &str = "amq.temporary-";
+
+/// One connection, for as long as the broker runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ClientKey {
+    number: u64,
+    /// The same for connections with one client id.
+    pub(crate) sender: Fingerprint,
+}
+
+#[derive(Default)]
+pub(crate) struct Clients {
+    /// For each client id in use: by how many, and whether one of them wants it alone.
+    ids: HashMap<Name, (usize, bool)>,
+    /// Temporary destinations and exclusive queues.
+    owned: HashMap<ClientKey, Vec<Address>>,
+}
+
+impl Clients {
+    pub(crate) fn add_owned(&mut self, owner: ClientKey, address: Address) {
+        self.owned.entry(owner).or_default().push(address);
+    }
+
+    pub(crate) fn remove_owned(&mut self, owner: ClientKey, name: &str) {
+        self.owned.entry(owner).and_modify(|owned| owned.retain(|address| &**address.name() != name));
+    }
+}
+
+pub(crate) fn check_owner(
+    owner: Option<ClientKey>,
+    client: ClientKey,
+    what: &str,
+    name: &str,
+) -> Result<(), Refusal> {
+    if owner.is_some_and(|owner| owner != client) {
+        let text =
+            format!("cannot obtain exclusive access to {what} '{name}': it belongs to another connection");
+        return Err(Refusal::new(RefusalKind::Locked, text));
+    }
+    Ok(())
+}
+
+impl Broker {
+    pub fn connect(&self, id: Option<&Name>, alone: bool) -> Result<ClientKey, Refusal> {
+        let unique = self.next_id();
+        let Some(id) = id else {
+            return Ok(ClientKey { number: unique.sequence, sender: Fingerprint::of(unique.to_string()) });
+        };
+        let mut topology = self.topology.lock();
+        let (users, is_sole) = topology.clients.ids.entry(id.clone()).or_default();
+        if *users > 0 && (alone || *is_sole) {
+            return Err(Refusal::new(
+                RefusalKind::InUse,
+                format_args!("the client id '{id}' is already connected"),
+            ));
+        }
+        (*users, *is_sole) = (*users + 1, alone);
+        Ok(ClientKey { number: unique.sequence, sender: Fingerprint::of(id.as_bytes()) })
+    }
+
+    pub fn disconnect(&self, client: ClientKey, id: Option<&Name>, now: Now) {
+        let owned = {
+            let clients = &mut self.topology.lock().clients;
+            if let Some(id) = id
+                && let Some((users, is_sole)) = clients.ids.remove(id).filter(|(users, _)| *users > 1)
+            {
+                clients.ids.insert(id.clone(), (users - 1, is_sole));
+            }
+            clients.owned.remove(&client).unwrap_or_default()
+        };
+        owned.iter().for_each(|address| self.delete_owned(client, address, now));
+    }
+
+    pub fn create_temporary_queue(&self, owner: ClientKey, now: Now) -> Address {
+        let name = self.generated_name(TEMPORARY_PREFIX);
+        self.create_queue(
+            &mut self.topology.lock(),
+            name.clone(),
+            QueueKind::Temporary,
+            false,
+            Some(owner),
+            now,
+        );
+        Address::TemporaryQueue(name)
+    }
+
+    /// A temporary topic is an exchange of its own, so that no wildcard reaches it.
+    pub fn create_temporary_topic(&self, owner: ClientKey) -> Address {
+        let name = self.generated_name(TEMPORARY_PREFIX);
+        let topology = &mut self.topology.lock();
+        let record =
+            ExchangeRecord { durable: false, internal: true, ..built_in(&name, ExchangeKind::Fanout) };
+        self.add_exchange(record, Some(owner));
+        topology.clients.add_owned(owner, Address::TemporaryTopic(name.clone()));
+        Address::TemporaryTopic(name)
+    }
+
+    /// Does nothing unless the destination is the client's own.
+    pub fn delete_owned(&self, client: ClientKey, address: &Address, now: Now) {
+        let topology = &mut self.topology.lock();
+        let name = address.name();
+        if let Address::TemporaryTopic(_) = address {
+            if self.exchange_named(name).is_some_and(|exchange| exchange.owner == Some(client)) {
+                topology.clients.remove_owned(client, name);
+                self.remove_exchange(topology, name);
+            }
+        } else if let Some(queue) = self.queue_named(name).filter(|queue| queue.owner == Some(client)) {
+            self.remove_queue(topology, &queue, now, |_| true);
+        }
+    }
+
+    pub(crate) fn generated_name(&self, prefix: &str) -> Name {
+        let id = self.next_id();
+        format!("{prefix}{}-{}", id.run, id.sequence).into()
+    }
+}
+
+pub(crate) fn built_in(name: &str, kind: ExchangeKind) -> ExchangeRecord {
+    ExchangeRecord {
+        name: name.into(),
+        kind,
+        delayed: false,
+        durable: true,
+        auto_delete: false,
+        internal: false,
+        alternate: None,
+    }
+}

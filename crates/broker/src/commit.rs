@@ -1,0 +1,291 @@
+//! A session's sends and transactions, from submission to their answers.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use belfry_journal::{Batch, JournalError, Work};
+use belfry_message::{Message, Now};
+use smallvec::SmallVec;
+
+use crate::arrivals::{Arrivals, Placements};
+use crate::duplicates::DuplicateCheck;
+use crate::jobs::{JobChanges, NewJob, Request};
+use crate::outgoing::Intent;
+use crate::{Broker, Inbox, Lease, Load, Notice, Outgoing, QueueRef, Receipt, Refusal, Ticket};
+
+/// What happens together or not at all, and gets one answer: a send, a transaction, or nothing
+/// but the answer.
+#[derive(Default)]
+pub struct Unit {
+    ticket: Option<Ticket>,
+    sends: SmallVec<[Send; 1]>,
+    accepts: Vec<Lease>,
+    is_transaction: bool,
+    needs_sync: bool,
+    footprint: usize,
+    receipt: Receipt,
+    refusal: Option<Refusal>,
+}
+
+struct Send {
+    action: Action,
+    duplicate: Option<Box<DuplicateCheck>>,
+    is_repeat: bool,
+}
+
+enum Action {
+    Publish(Placements),
+    Schedule(Box<NewJob>),
+    Manage(Box<Request>),
+}
+
+/// What a unit costs while it waits, apart from its messages.
+const UNIT_BYTES: usize = 256;
+
+impl Unit {
+    pub fn new(ticket: Option<Ticket>) -> Self {
+        Self { ticket, footprint: UNIT_BYTES, ..Self::default() }
+    }
+
+    pub fn transaction(ticket: Option<Ticket>, accepts: Vec<Lease>) -> Self {
+        Self { accepts, is_transaction: true, ..Self::new(ticket) }
+    }
+
+    /// Nothing but a refusal, which takes its turn among the answers.
+    pub fn refused(self, refusal: Refusal) -> Self {
+        Self { refusal: Some(refusal), ..Self::new(self.ticket) }
+    }
+
+    /// The answer then also means that all which was submitted before is on disk.
+    pub fn synced(self) -> Self {
+        Self { needs_sync: true, ..self }
+    }
+
+    /// Routes a send, and gives back a message that reached no queue.
+    pub fn add(&mut self, broker: &Broker, outgoing: Outgoing, now: Now) -> Option<Message> {
+        self.footprint += outgoing.footprint();
+        let mut unrouted = None;
+        let action = match outgoing.intent {
+            Intent::Schedule(job) => Action::Schedule(job),
+            Intent::Manage(request) => Action::Manage(request),
+            Intent::Publish(messages) => {
+                let mut placements = Placements::new();
+                for message in messages {
+                    unrouted = broker.route(message, &mut placements, now).or(unrouted);
+                }
+                // An id that outlived its message would make the sender's retry vanish.
+                placements
+                    .iter_mut()
+                    .for_each(|placement| placement.must_store |= outgoing.duplicate.is_some());
+                Action::Publish(placements)
+            }
+        };
+        self.sends.push(Send { action, duplicate: outgoing.duplicate, is_repeat: false });
+        unrouted
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.footprint
+    }
+
+    pub fn accepts(&self) -> &[Lease] {
+        &self.accepts
+    }
+
+    pub(crate) fn is_transaction(&self) -> bool {
+        self.is_transaction
+    }
+
+    pub(crate) fn refuse_in_part(&mut self, refusal: Refusal) {
+        self.refusal = Some(refusal);
+    }
+
+    pub(crate) fn placements_mut(&mut self) -> impl Iterator<Item = &mut Placements> {
+        self.sends.iter_mut().filter_map(|send| match &mut send.action {
+            Action::Publish(placements) => Some(placements),
+            _ => None,
+        })
+    }
+
+    /// Whether it only publishes, so that nothing has to be read to decide it.
+    fn is_plain(&self) -> bool {
+        self.sends.iter().all(|send| send.duplicate.is_none() && matches!(send.action, Action::Publish(_)))
+    }
+
+    fn may_skip_journal(&mut self) -> bool {
+        !self.needs_sync
+            && self.accepts.is_empty()
+            && self.is_plain()
+            && self
+                .placements_mut()
+                .flatten()
+                .all(|placement| !placement.must_store || !placement.queue.durable)
+    }
+
+    /// Checks duplicates and changes jobs. Everything that can be refused is here.
+    fn decide(
+        &mut self,
+        jobs: &mut JobChanges<'_>,
+        batch: &mut Batch,
+        now: Now,
+    ) -> Result<Result<(), Refusal>, JournalError> {
+        for send in &mut self.sends {
+            match send.duplicate.as_ref().map(|check| check.earlier(batch, now.wall)).transpose()? {
+                Some(Err(refusal)) => return Ok(Err(refusal)),
+                Some(Ok(Some(seen))) => {
+                    send.is_repeat = true;
+                    self.receipt = Receipt { job: seen.job, duplicate: true };
+                    continue;
+                }
+                _ => {}
+            }
+            let job = match &send.action {
+                Action::Publish(_) => Ok(None),
+                Action::Schedule(job) => jobs.schedule(job, batch)?.map(Some),
+                Action::Manage(request) => jobs.manage(request, batch)?.map(|()| None),
+            };
+            match job {
+                Ok(job) => self.receipt = Receipt { job, duplicate: false },
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+            if let Some(check) = &send.duplicate {
+                check.record(batch, self.receipt.job.clone(), now.wall);
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn answer(self) -> Option<Notice> {
+        let receipt = if self.is_transaction { Receipt::default() } else { self.receipt };
+        (self.ticket.is_some() || self.refusal.is_some())
+            .then(|| Notice::Outcome { ticket: self.ticket, result: self.refusal.map_or(Ok(receipt), Err) })
+    }
+}
+
+impl Broker {
+    /// Carries out admitted units in order. Their answers come to the inbox in the same order.
+    pub fn submit(&self, inbox: &Arc<Inbox>, units: &mut Vec<Unit>, now: Now) {
+        // Messages that need no write must not pass their sender's messages that do.
+        if inbox.condition(None).load.commits == 0 {
+            let direct = units.iter_mut().position(|unit| !unit.may_skip_journal()).unwrap_or(units.len());
+            let placements =
+                units[..direct].iter_mut().flat_map(Unit::placements_mut).flat_map(std::mem::take);
+            let left = self.arrive_directly(placements.collect(), now);
+            if left.is_empty() {
+                inbox.finish(Load::default(), units.drain(..direct).filter_map(Unit::answer));
+            } else {
+                units[0].sends.push(Send {
+                    action: Action::Publish(left),
+                    duplicate: None,
+                    is_repeat: false,
+                });
+            }
+        }
+        if units.is_empty() {
+            return;
+        }
+        let mut claims = Vec::new();
+        for (index, unit) in units.iter_mut().enumerate().filter(|(_, unit)| !unit.accepts.is_empty()) {
+            unit.accepts.sort_by_key(|lease| lease.queue);
+            for leases in unit.accepts.chunk_by(|left, right| left.queue == right.queue) {
+                let Some(queue) = self.queue_by_id(leases[0].queue) else { continue };
+                let leases = self.operate(&queue, now, |state| {
+                    leases.iter().copied().filter(|lease| state.claim(*lease)).collect()
+                });
+                claims.push(Claims { unit: index, queue, leases, committed: false });
+            }
+        }
+        let load = Load { commits: 1, bytes: units.iter().map(Unit::footprint).sum() };
+        inbox.begin(load);
+        let (inbox, units) = (inbox.clone(), std::mem::replace(units, Vec::with_capacity(units.len())));
+        self.journal.submit(Commit {
+            inbox,
+            load,
+            units,
+            claims,
+            arrivals: Arrivals::default(),
+            changed_jobs: false,
+        });
+    }
+}
+
+struct Commit {
+    inbox: Arc<Inbox>,
+    load: Load,
+    units: Vec<Unit>,
+    claims: Vec<Claims>,
+    arrivals: Arrivals,
+    changed_jobs: bool,
+}
+
+/// The deliveries from one queue that one unit accepts.
+struct Claims {
+    unit: usize,
+    queue: QueueRef,
+    leases: Vec<Lease>,
+    committed: bool,
+}
+
+impl Work<Broker> for Commit {
+    fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
+        let mut claims = self.claims.iter_mut().peekable();
+        let first_seen_expiry = batch.first_seen_expiry();
+        for (index, unit) in self.units.iter_mut().enumerate() {
+            let mut holds = true;
+            if !unit.is_plain() {
+                let mut jobs = JobChanges::new(broker, now);
+                match batch.attempt(|batch| unit.decide(&mut jobs, batch, now))? {
+                    Ok(()) => self.changed_jobs |= jobs.apply(batch, &mut self.arrivals)?,
+                    Err(refusal) => (holds, unit.refusal) = (false, Some(refusal)),
+                }
+                // Even a repeat: its original may be in this very batch.
+                batch.require_sync();
+            }
+            for send in unit.sends.drain(..) {
+                if send.is_repeat {
+                    broker.duplicates.fetch_add(1, Ordering::Relaxed);
+                }
+                let Action::Publish(placements) = send.action else { continue };
+                for mut placement in placements {
+                    if holds && !send.is_repeat {
+                        self.arrivals.add(broker, placement, batch, now)?;
+                    } else {
+                        broker.cancel_promise(&mut placement, now);
+                    }
+                }
+            }
+            while let Some(claims) = claims.next_if(|claims| claims.unit == index) {
+                claims.committed = holds;
+                let state = claims.queue.lock();
+                for change in
+                    claims.leases.iter().filter(|_| holds).filter_map(|lease| state.deletion(lease.place))
+                {
+                    batch.apply(change)?;
+                    batch.require_sync();
+                }
+            }
+            if unit.needs_sync {
+                batch.require_sync();
+            }
+        }
+        if batch.first_seen_expiry() != first_seen_expiry {
+            broker.watch_seen_ids(batch.first_seen_expiry());
+        }
+        Ok(())
+    }
+
+    fn written(self: Box<Self>, broker: &Broker, now: Now) {
+        for Claims { queue, leases, committed, .. } in self.claims {
+            broker.operate(&queue, now, |state| {
+                for lease in leases {
+                    if committed { state.claim_committed(lease) } else { state.claim_refused(lease) }
+                }
+            });
+        }
+        self.arrivals.arrive(broker, now);
+        if self.changed_jobs {
+            broker.plan_jobs(&mut broker.jobs.lock(), now);
+        }
+        self.inbox.finish(self.load, self.units.into_iter().filter_map(Unit::answer));
+    }
+}

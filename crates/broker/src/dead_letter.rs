@@ -1,0 +1,184 @@
+//! Moving messages that cannot be delivered to where their queue's settings say.
+
+use std::sync::Arc;
+
+use belfry_dialect::View;
+use belfry_journal::{Batch, JournalError, Place, QueueKind, Work};
+use belfry_message::{Address, Message, Name, Now, Properties, Timestamp, Value};
+
+use crate::arrivals::{Arrivals, Placement, Placements};
+use crate::queue::{Cause, DeadLetter};
+use crate::routing::ORIGINAL_DESTINATION;
+use crate::settings::DeadLetterTarget;
+use crate::{Broker, QueueRef};
+
+const DEATHS: &str = "x-death";
+
+/// Each letter leaves its queue and enters the next in one batch.
+pub(crate) struct DeadLetters {
+    source: QueueRef,
+    letters: Vec<DeadLetter>,
+    target: DeadLetterTarget,
+    moved: Vec<Place>,
+    arrivals: Arrivals,
+}
+
+impl DeadLetters {
+    pub(crate) fn new(source: QueueRef, letters: Vec<DeadLetter>, target: DeadLetterTarget) -> Self {
+        Self { source, letters, target, moved: Vec::new(), arrivals: Arrivals::default() }
+    }
+
+    fn route(&self, broker: &Broker, letter: &DeadLetter, now: Now) -> Placements {
+        let mut message = Message::clone(&letter.message);
+        message.envelope.enqueued_at = now.wall;
+        message.overlay.retimed |= message.envelope.expires_at.take().is_some();
+        let mut placements = Placements::new();
+        match &self.target {
+            DeadLetterTarget::Queue(template) => {
+                // A subscription's own name would be no use to anyone.
+                let origin = match self.source.record.kind {
+                    QueueKind::Subscription(_) => message.envelope.destination.name(),
+                    _ => self.source.name(),
+                };
+                let name: Name = template.replace("{queue}", origin).into();
+                let original =
+                    std::mem::replace(&mut message.envelope.destination, Address::Queue(name.clone()));
+                explain(&mut message, letter, &original);
+                // Back in its own queue it would come round for ever.
+                let queue =
+                    broker.dead_letter_queue(&name, now).filter(|queue| queue.id() != self.source.id());
+                placements.extend(queue.map(|queue| Placement::new(queue, Arc::new(message))));
+            }
+            DeadLetterTarget::Exchange { exchange, key } => {
+                let deaths = record_death(&mut message, letter, self.source.name(), now.wall);
+                message.envelope.destination = match (key, &letter.message.envelope.destination) {
+                    (Some(key), _) => {
+                        message.overlay.properties.hide("CC");
+                        Address::exchange(exchange.clone(), key.clone())
+                    }
+                    (None, Address::Exchange { key, more_keys: more_keys @ Some(_), .. }) => {
+                        Address::Exchange {
+                            exchange: exchange.clone(),
+                            key: key.clone(),
+                            more_keys: more_keys.clone(),
+                        }
+                    }
+                    (None, destination) => Address::exchange(exchange.clone(), destination.name().clone()),
+                };
+                broker.route(message, &mut placements, now);
+                placements.retain(|placement| !closes_cycle(&deaths, placement.queue.name()));
+            }
+        }
+        placements
+    }
+}
+
+impl Work<Broker> for DeadLetters {
+    fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
+        for letter in std::mem::take(&mut self.letters) {
+            for placement in self.route(broker, &letter, now) {
+                self.arrivals.add(broker, placement, batch, now)?;
+            }
+            self.moved.extend(letter.place);
+        }
+        let source = self.source.lock();
+        self.moved
+            .iter()
+            .filter_map(|place| source.deletion(*place))
+            .try_for_each(|change| batch.apply(change))
+    }
+
+    fn written(self: Box<Self>, broker: &Broker, now: Now) {
+        broker.operate(&self.source, now, |state| self.moved.iter().for_each(|place| state.moved(*place)));
+        self.arrivals.arrive(broker, now);
+    }
+}
+
+fn explain(message: &mut Message, letter: &DeadLetter, original: &Address) {
+    let reason = match letter.cause {
+        Cause::Exhausted => "exhausted",
+        Cause::Rejected => "rejected",
+        Cause::Expired => "expired",
+        Cause::Overflow => "overflow",
+    };
+    let properties = &mut message.overlay.properties;
+    properties.set(ORIGINAL_DESTINATION, original.to_string());
+    properties.set("BELFRY_DEAD_REASON", reason);
+    properties.set("BELFRY_ATTEMPTS", Value::I64(letter.failures.into()));
+    match &letter.last_error {
+        Some(error) => properties.set("BELFRY_LAST_ERROR", error.as_str()),
+        None => properties.hide("BELFRY_LAST_ERROR"),
+    }
+}
+
+fn field<'a>(death: &'a Properties, name: &str) -> Option<&'a Value> {
+    death.iter().find_map(|(given, value)| (given == name).then_some(value))
+}
+
+fn has(death: &Properties, name: &str, text: &str) -> bool {
+    field(death, name).and_then(Value::as_text) == Some(text)
+}
+
+/// Adds to the `x-death` history that RabbitMQ's clients read, and gives it, newest first. Only
+/// the broker's own entries count: what a client publishes again starts afresh.
+fn record_death(message: &mut Message, letter: &DeadLetter, queue: &str, now: Timestamp) -> Vec<Properties> {
+    let reason = match letter.cause {
+        Cause::Exhausted => "delivery_limit",
+        Cause::Rejected => "rejected",
+        Cause::Expired => "expired",
+        Cause::Overflow => "maxlen",
+    };
+    let envelope = &letter.message.envelope;
+    let exchange = envelope.destination.exchange_name();
+    let mut deaths = Vec::new();
+    if let Some((_, Value::List(earlier))) =
+        message.overlay.properties.additions().find(|(name, _)| *name == DEATHS)
+    {
+        deaths.extend(
+            earlier
+                .iter()
+                .filter_map(|death| if let Value::Map(death) = death { Some(death.clone()) } else { None }),
+        );
+    }
+    let ends: &[&str] = if deaths.is_empty() { &["first", "last"] } else { &["last"] };
+    let same = deaths.iter().position(|death| has(death, "queue", queue) && has(death, "reason", reason));
+    let mut death = same.map(|index| deaths.remove(index)).unwrap_or_else(|| {
+        let mut keys = vec![Value::from(&**envelope.destination.name())];
+        if let Some(Value::List(copies)) = View::of(&letter.message).property("CC") {
+            keys.extend(copies.iter().cloned());
+        }
+        let time_to_live =
+            envelope.expires_at.map(|at| at.since(envelope.enqueued_at).as_millis().to_string());
+        let fields = [
+            ("count", Some(Value::I64(0))),
+            ("reason", Some(reason.into())),
+            ("queue", Some(queue.into())),
+            ("time", Some(Value::Timestamp(now.as_millis().cast_signed()))),
+            ("exchange", Some(exchange.into())),
+            ("routing-keys", Some(Value::List(keys))),
+            ("original-expiration", time_to_live.map(Value::Text)),
+        ];
+        fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    });
+    if let Some((_, Value::I64(count))) = death.first_mut() {
+        *count += 1;
+    }
+    deaths.insert(0, death);
+
+    let properties = &mut message.overlay.properties;
+    properties.set(DEATHS, Value::List(deaths.iter().cloned().map(Value::Map).collect()));
+    for end in ends {
+        for (name, value) in [("queue", queue), ("reason", reason), ("exchange", exchange)] {
+            properties.set(&format!("x-{end}-death-{name}"), value);
+        }
+    }
+    deaths
+}
+
+/// Whether the message has died in `queue` before, with no consumer's rejection since.
+fn closes_cycle(deaths: &[Properties], queue: &str) -> bool {
+    deaths
+        .iter()
+        .take_while(|death| !has(death, "reason", "rejected"))
+        .any(|death| has(death, "queue", queue))
+}

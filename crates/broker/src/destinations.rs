@@ -1,0 +1,250 @@
+//! Making and removing queues.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use belfry_journal::{
+    Batch, BindingRecord, BindingTarget, Change, ExchangeKind, ExchangeRecord, JournalError, QueueId,
+    QueueKind, QueueRecord, RecoveredQueue, SubscriptionName, Tally, Work,
+};
+use belfry_message::{Address, Name, Now, TOPIC_EXCHANGE};
+
+use crate::budget::Share;
+use crate::clients::{Clients, TEMPORARY_PREFIX, built_in};
+use crate::queue::{Queue, QueueState};
+use crate::routing::{Manner, Route};
+use crate::settings::Settings;
+use crate::{Broker, ClientKey, ConsumerId, Inbox, Notice, Pattern, QueueRef};
+
+/// What is needed only to make, bind and remove things.
+#[derive(Default)]
+pub(crate) struct Topology {
+    next_queue_id: u64,
+    pub(crate) subscriptions: HashMap<SubscriptionName, QueueRef>,
+    /// The routes that lead to each queue and exchange.
+    pub(crate) routes_to: HashMap<BindingTarget, Vec<Arc<Route>>>,
+    /// Consumers with a wildcard, which take from queues that do not exist yet.
+    pub(crate) watchers: Vec<Watcher>,
+    pub(crate) clients: Clients,
+}
+
+pub(crate) struct Watcher {
+    pub(crate) pattern: Pattern,
+    pub(crate) consumer: ConsumerId,
+    pub(crate) inbox: Arc<Inbox>,
+}
+
+impl Topology {
+    pub(crate) fn new(next_queue_id: u64) -> Self {
+        Self { next_queue_id, ..Self::default() }
+    }
+}
+
+impl Broker {
+    pub(crate) fn restore_destinations(
+        &self,
+        exchanges: Vec<ExchangeRecord>,
+        queues: Vec<RecoveredQueue>,
+        bindings: Vec<BindingRecord>,
+        now: Now,
+    ) {
+        let topology = &mut self.topology.lock();
+        let standard = [
+            ("amq.direct", ExchangeKind::Direct),
+            ("amq.fanout", ExchangeKind::Fanout),
+            (TOPIC_EXCHANGE, ExchangeKind::Topic),
+            ("amq.headers", ExchangeKind::Headers),
+            ("amq.match", ExchangeKind::Headers),
+        ];
+        for record in standard.map(|(name, kind)| built_in(name, kind)).into_iter().chain(exchanges) {
+            self.add_exchange(record, None);
+        }
+        for stored in queues {
+            self.add_queue(topology, stored, true, None, now).is_recorded.store(true, Ordering::Relaxed);
+        }
+        for binding in bindings {
+            // A crash can come between the deletion of a queue or exchange and that of its bindings.
+            if self.add_route(topology, binding.clone(), Manner::Stored).is_none() {
+                self.store(Change::DeleteBinding(Box::new(binding)));
+            }
+        }
+    }
+
+    /// The queue of this name, made if need be.
+    pub(crate) fn queue_on_first_use(&self, name: &Name, now: Now) -> Option<QueueRef> {
+        self.queue_named(name)
+            .or_else(|| self.find_or_create(&mut self.topology.lock(), name, QueueKind::FirstUse, now))
+    }
+
+    pub(crate) fn find_or_create(
+        &self,
+        topology: &mut Topology,
+        name: &Name,
+        kind: QueueKind,
+        now: Now,
+    ) -> Option<QueueRef> {
+        self.queue_named(name).or_else(|| {
+            (!name.starts_with(TEMPORARY_PREFIX))
+                .then(|| self.create_queue(topology, name.clone(), kind, true, None, now))
+        })
+    }
+
+    /// A queue that a consumer made first becomes a dead-letter queue all the same.
+    pub(crate) fn dead_letter_queue(&self, name: &Name, now: Now) -> Option<QueueRef> {
+        let needs_no_change = |queue: &QueueRef| {
+            queue.record.kind != QueueKind::FirstUse || queue.takes_dead_letters.load(Ordering::Relaxed)
+        };
+        if let Some(queue) = self.queue_named(name).filter(needs_no_change) {
+            return Some(queue);
+        }
+        let topology = &mut self.topology.lock();
+        let queue = self.find_or_create(topology, name, QueueKind::DeadLetters, now)?;
+        if !needs_no_change(&queue) {
+            queue.takes_dead_letters.store(true, Ordering::Relaxed);
+            queue.is_recorded.store(false, Ordering::Relaxed);
+            let settings = Settings::of(&queue.current_record(), &self.config.policies);
+            queue
+                .limits_senders
+                .store(settings.has_limit() && settings.overflow.concerns_senders(), Ordering::Relaxed);
+            queue.lock().settings = settings;
+        }
+        Some(queue)
+    }
+
+    pub(crate) fn create_queue(
+        &self,
+        topology: &mut Topology,
+        name: Name,
+        kind: QueueKind,
+        durable: bool,
+        owner: Option<ClientKey>,
+        now: Now,
+    ) -> QueueRef {
+        let record = QueueRecord { id: QueueId(topology.next_queue_id), name, kind };
+        topology.next_queue_id += 1;
+        let stored = RecoveredQueue { record, tally: Tally::default(), gates: Vec::new() };
+        let queue = self.add_queue(topology, stored, durable, owner, now);
+        if durable {
+            self.journal.submit(RecordQueue(queue.clone()));
+        }
+        queue
+    }
+
+    fn add_queue(
+        &self,
+        topology: &mut Topology,
+        stored: RecoveredQueue,
+        durable: bool,
+        owner: Option<ClientKey>,
+        now: Now,
+    ) -> QueueRef {
+        let settings = Settings::of(&stored.record, &self.config.policies);
+        let queue = Arc::new(Queue::new(stored, durable, owner, settings, Share::new(self.budget.clone())));
+        let (id, name) = (queue.id(), queue.name());
+        self.queues_by_id.insert(id, queue.clone());
+        if let QueueKind::Subscription(subscription) = &queue.record.kind {
+            topology.subscriptions.extend(subscription.name.clone().map(|name| (name, queue.clone())));
+            for source in &subscription.sources {
+                self.add_route(topology, topic_binding(source, id), Manner::Derived);
+            }
+        } else {
+            self.queues.insert(name.clone(), queue.clone());
+            if let Some(owner) = owner {
+                topology.clients.add_owned(owner, Address::Queue(name.clone()));
+            } else {
+                for watcher in topology.watchers.iter().filter(|watcher| watcher.pattern.matches(name)) {
+                    watcher.inbox.notify(Notice::QueueAppeared { consumer: watcher.consumer, queue: id });
+                }
+            }
+            if let Some(topic) = virtual_topic(name) {
+                self.add_route(
+                    topology,
+                    topic_binding(&Address::Topic(topic.into()), id),
+                    Manner::VirtualTopic,
+                );
+            }
+        }
+        self.operate_in_place(&queue, now, |_| {});
+        queue
+    }
+
+    pub(crate) fn remove_if_abandoned(&self, queue: &QueueRef, now: Now) {
+        self.remove_queue(&mut self.topology.lock(), queue, now, |state| state.is_abandoned(now.wall));
+    }
+
+    /// Removes the queue if `condition` holds, and then says how many messages were waiting in it.
+    pub(crate) fn remove_queue(
+        &self,
+        topology: &mut Topology,
+        queue: &QueueRef,
+        now: Now,
+        condition: impl FnOnce(&mut QueueState) -> bool,
+    ) -> Option<u64> {
+        let (waiting, _) = self.operate_in_place(queue, now, |state| {
+            (!state.deleted && condition(state)).then(|| {
+                let waiting = state.waiting();
+                state.delete();
+                waiting
+            })
+        });
+        waiting?;
+        self.queues_by_id.remove(&queue.id());
+        match &queue.record.kind {
+            QueueKind::Subscription(subscription) => {
+                drop(subscription.name.as_ref().map(|name| topology.subscriptions.remove(name)))
+            }
+            _ => drop(self.queues.remove(queue.name())),
+        }
+        if let Some(owner) = queue.owner {
+            topology.clients.remove_owned(owner, queue.name());
+        }
+        self.remove_routes_to(topology, &BindingTarget::Queue(queue.id()));
+        waiting
+    }
+
+    /// Where a message goes whose queue was removed as unused after it had been routed.
+    pub(crate) fn successor(&self, removed: &QueueRef, now: Now) -> Option<QueueRef> {
+        let kind = removed.current_record().kind;
+        let is_made_on_use = matches!(kind, QueueKind::FirstUse | QueueKind::DeadLetters);
+        is_made_on_use.then(|| self.find_or_create(&mut self.topology.lock(), removed.name(), kind, now))?
+    }
+}
+
+/// Puts a durable queue's record in the batch, unless it has been put in one. The caller has seen
+/// that the queue is not deleted.
+pub(crate) fn record_queue(queue: &Queue, batch: &mut Batch) -> Result<(), JournalError> {
+    if queue.durable && !queue.is_recorded.load(Ordering::Relaxed) {
+        queue.is_recorded.store(true, Ordering::Relaxed);
+        batch.apply(Change::PutQueue(Box::new(queue.current_record())))?;
+    }
+    Ok(())
+}
+
+struct RecordQueue(QueueRef);
+
+impl Work<Broker> for RecordQueue {
+    fn prepare(&mut self, _: &Broker, batch: &mut Batch, _: Now) -> Result<(), JournalError> {
+        if self.0.lock().deleted { Ok(()) } else { record_queue(&self.0, batch) }
+    }
+
+    fn written(self: Box<Self>, _: &Broker, _: Now) {}
+}
+
+/// The binding that makes a queue a subscriber. A final `>` is what `#` is to an exchange.
+pub(crate) fn topic_binding(source: &Address, queue: QueueId) -> BindingRecord {
+    let (exchange, key) = match source {
+        Address::TemporaryTopic(name) => (name.clone(), "".into()),
+        Address::Topic(pattern) if pattern.rsplit('.').next() == Some(">") => {
+            (TOPIC_EXCHANGE.into(), format!("{}#", &pattern[..pattern.len() - 1]).into())
+        }
+        _ => (source.exchange_name().into(), source.name().clone()),
+    };
+    BindingRecord { exchange, target: BindingTarget::Queue(queue), key, arguments: Vec::new() }
+}
+
+/// The topic whose copies go to a queue named `Consumer.<name>.VirtualTopic.<topic>`.
+fn virtual_topic(queue: &str) -> Option<&str> {
+    let (_, topic) = queue.strip_prefix("Consumer.")?.split_once('.')?;
+    topic.starts_with("VirtualTopic.").then_some(topic)
+}

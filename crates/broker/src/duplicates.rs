@@ -1,0 +1,96 @@
+//! Duplicate detection. Ids are only on disk, and are checked where writes are put in order.
+
+use std::time::Duration;
+
+use belfry_journal::{Batch, JournalError, SeenId, Work};
+use belfry_message::{Address, Directives, Fingerprint, Message, Name, Now, Timestamp};
+
+use crate::policy::Matching;
+use crate::timers::Alarm;
+use crate::{Broker, Policy, Refusal, RefusalKind};
+
+const HEADERS: [&str; 2] = ["BELFRY_DEDUP_ID", "_AMQ_DUPL_ID"];
+const MAX_ID_BYTES: usize = 512;
+
+/// Ids are deleted at most this often, and this many in one batch.
+const FORGET_EVERY: Duration = Duration::from_secs(1);
+const FORGET_AT_ONCE: usize = 1024;
+
+pub(crate) struct DuplicateCheck {
+    /// The destination, a newline, which no name contains, and the id.
+    key: String,
+    body: Fingerprint,
+    window: Duration,
+}
+
+impl DuplicateCheck {
+    /// Also hides the id, so that a consumer which passes the message on does not repeat it.
+    pub(crate) fn take(
+        message: &mut Message,
+        destinations: &[Address],
+        directives: &Directives,
+        policies: &[Policy],
+    ) -> Result<Option<Box<Self>>, Refusal> {
+        let given: Vec<_> =
+            HEADERS.into_iter().filter_map(|header| Some((header, directives.get(header)?))).collect();
+        let Some((header, id)) = given.first().map(|(header, id)| (header, id.to_string())) else {
+            return Ok(None);
+        };
+        if id.is_empty() || id.len() > MAX_ID_BYTES {
+            return Err(Refusal::invalid(format_args!(
+                "{header} must have 1 to {MAX_ID_BYTES} bytes, not {}",
+                id.len()
+            )));
+        }
+        given.iter().for_each(|(header, _)| message.overlay.properties.hide(header));
+        let window =
+            destinations.iter().filter_map(|to| Matching::new(policies, to.name()).duplicate_window()).max();
+        let destinations: Vec<_> = destinations.iter().map(Address::to_string).collect();
+        let (key, body) =
+            (format!("{}\n{id}", destinations.join(",")), Fingerprint::of(&message.content.body));
+        Ok(window.map(|window| Box::new(Self { key, body, window })))
+    }
+
+    /// The first send with this id, if there was one within the window.
+    pub(crate) fn earlier(
+        &self,
+        batch: &Batch,
+        now: Timestamp,
+    ) -> Result<Result<Option<SeenId>, Refusal>, JournalError> {
+        Ok(match batch.seen_id(self.key.as_bytes())?.filter(|seen| seen.until > now) {
+            Some(seen) if seen.body != self.body => {
+                let (destination, id) = self.key.split_once('\n').unwrap_or_default();
+                let text = format!(
+                    "the duplicate id '{id}' (BELFRY_DEDUP_ID) was sent to {destination} with another body"
+                );
+                Err(Refusal::new(RefusalKind::Conflict, text))
+            }
+            seen => Ok(seen),
+        })
+    }
+
+    pub(crate) fn record(&self, batch: &mut Batch, job: Option<Name>, now: Timestamp) {
+        batch.put_seen_id(
+            self.key.as_bytes(),
+            &SeenId { until: now.saturating_add(self.window), body: self.body, job },
+        );
+    }
+}
+
+impl Broker {
+    pub(crate) fn watch_seen_ids(&self, first_expiry: Option<Timestamp>) {
+        self.timers.reset(Alarm::SeenIds, None, first_expiry.map(|first| first.saturating_add(FORGET_EVERY)));
+    }
+}
+
+pub(crate) struct ForgetSeenIds;
+
+impl Work<Broker> for ForgetSeenIds {
+    fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
+        batch.forget_seen_ids(now.wall, FORGET_AT_ONCE)?;
+        broker.watch_seen_ids(batch.first_seen_expiry());
+        Ok(())
+    }
+
+    fn written(self: Box<Self>, _: &Broker, _: Now) {}
+}

@@ -1,0 +1,281 @@
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use belfry_dialect::Attempt;
+use belfry_journal::{Place, QueueId};
+use belfry_message::{Message, Name};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::Refusal;
+
+/// Deliveries stop when this much waits for a connection to write it.
+const MAX_WAITING_BYTES: usize = 512 * 1024;
+
+/// All that the broker has to say to one session, in order, and how much more its consumers take.
+///
+/// Queues use it under their own lock, so nothing here calls out.
+#[derive(Default)]
+pub struct Inbox(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    notices: VecDeque<Notice>,
+    waiting_bytes: usize,
+    allowances: FxHashMap<ConsumerId, Allowance>,
+    pools: FxHashMap<PoolId, Pool>,
+    /// Queues that were told no, and wait to be asked again.
+    starved: Vec<(ConsumerId, QueueId)>,
+    load: Load,
+    eviction: Option<Refusal>,
+    waker: Option<Waker>,
+}
+
+/// Unique within a broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConsumerId(pub u64);
+
+/// A prefetch limit that several consumers of one session share. The protocol picks the number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PoolId(pub u32);
+
+/// What a protocol attaches to a request to recognise the answer. The broker never looks inside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(pub u64);
+
+/// The right to settle one delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    pub queue: QueueId,
+    pub(crate) place: Place,
+    /// Tells this delivery from later ones of the same message.
+    pub(crate) serial: u64,
+}
+
+pub enum Notice {
+    Delivery {
+        consumer: ConsumerId,
+        offer: Offer,
+    },
+    /// One of the consumer's queues has nothing more for it now.
+    Drained {
+        consumer: ConsumerId,
+        queue: QueueId,
+    },
+    /// One of a browser's queues has shown all that it had.
+    Browsed {
+        consumer: ConsumerId,
+        queue: QueueId,
+    },
+    QueueDeleted {
+        consumer: ConsumerId,
+        queue: QueueId,
+    },
+    /// A new queue matches the consumer's wildcard.
+    QueueAppeared {
+        consumer: ConsumerId,
+        queue: QueueId,
+    },
+    /// A queue that was full may have room.
+    Room,
+    Outcome {
+        ticket: Option<Ticket>,
+        result: Result<Receipt, Refusal>,
+    },
+}
+
+pub struct Offer {
+    /// A browser gets none.
+    pub lease: Option<Lease>,
+    pub message: Arc<Message>,
+    pub attempt: Attempt,
+    pub ack_timeout: Option<Duration>,
+}
+
+/// What a confirmation has to tell.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Receipt {
+    /// The job that the send made.
+    pub job: Option<Name>,
+    /// The send repeated an earlier one, and was not stored again.
+    pub duplicate: bool,
+}
+
+/// How much one consumer takes.
+#[derive(Clone, Debug, Default)]
+pub struct Allowance {
+    pub open: bool,
+    /// Deliveries made so far, and the count at which credit runs out.
+    pub sent: u64,
+    pub credit_until: Option<u64>,
+    pub unsettled: u32,
+    pub prefetch: Option<u32>,
+    /// It let a delivery time out, and gets one at a time.
+    pub stuck: bool,
+    pub pool: Option<PoolId>,
+}
+
+#[derive(Default)]
+struct Pool {
+    unsettled: u32,
+    prefetch: Option<u32>,
+}
+
+/// Why a consumer takes nothing now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Blocked {
+    NotStarted,
+    NoCredit,
+    PrefetchFull,
+    SlowSocket,
+}
+
+/// What a session has on its way to the disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    pub commits: usize,
+    pub bytes: usize,
+}
+
+/// What a session must know even while it cannot take notices.
+pub struct Condition {
+    pub load: Load,
+    pub notices: usize,
+    pub eviction: Option<Refusal>,
+}
+
+impl State {
+    fn blocked(&self, consumer: ConsumerId) -> Option<Blocked> {
+        let Some(allowance) = self.allowances.get(&consumer).filter(|allowance| allowance.open) else {
+            return Some(Blocked::NotStarted);
+        };
+        let is_full = |unsettled, prefetch: Option<u32>| prefetch.is_some_and(|limit| unsettled >= limit);
+        let pool = allowance.pool.and_then(|pool| self.pools.get(&pool));
+        if allowance.credit_until.is_some_and(|until| allowance.sent >= until) {
+            Some(Blocked::NoCredit)
+        } else if is_full(allowance.unsettled, if allowance.stuck { Some(1) } else { allowance.prefetch })
+            || pool.is_some_and(|pool| is_full(pool.unsettled, pool.prefetch))
+        {
+            Some(Blocked::PrefetchFull)
+        } else {
+            (self.waiting_bytes >= MAX_WAITING_BYTES).then_some(Blocked::SlowSocket)
+        }
+    }
+
+    fn count_unsettled(&mut self, consumer: ConsumerId, change: i32) -> Option<&mut Allowance> {
+        let allowance = self.allowances.get_mut(&consumer)?;
+        allowance.unsettled = allowance.unsettled.saturating_add_signed(change);
+        if let Some(pool) = allowance.pool {
+            let pool = self.pools.entry(pool).or_default();
+            pool.unsettled = pool.unsettled.saturating_add_signed(change);
+        }
+        Some(allowance)
+    }
+
+    fn wake(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+}
+
+/// The broker's side.
+impl Inbox {
+    /// Delivers, or notes that the queue is to be told when the consumer has room.
+    pub(crate) fn offer(
+        &self,
+        consumer: ConsumerId,
+        queue: QueueId,
+        offer: impl FnOnce() -> Offer,
+    ) -> Result<(), Blocked> {
+        let state = &mut *self.0.lock();
+        if let Some(blocked) = state.blocked(consumer) {
+            state.starved.push((consumer, queue));
+            return Err(blocked);
+        }
+        if let Some(allowance) = state.count_unsettled(consumer, 1) {
+            allowance.sent += 1;
+        }
+        let offer = offer();
+        state.waiting_bytes += offer.message.footprint();
+        state.notices.push_back(Notice::Delivery { consumer, offer });
+        state.wake();
+        Ok(())
+    }
+
+    pub(crate) fn notify(&self, notice: Notice) {
+        self.finish(Load::default(), [notice]);
+    }
+
+    pub(crate) fn begin(&self, load: Load) {
+        let state = &mut *self.0.lock();
+        state.load.commits += load.commits;
+        state.load.bytes += load.bytes;
+    }
+
+    pub(crate) fn finish(&self, load: Load, notices: impl IntoIterator<Item = Notice>) {
+        let state = &mut *self.0.lock();
+        state.load.commits -= load.commits;
+        state.load.bytes -= load.bytes;
+        state.notices.extend(notices);
+        state.wake();
+    }
+
+    pub(crate) fn evict(&self, reason: Refusal) {
+        let state = &mut *self.0.lock();
+        state.eviction.get_or_insert(reason);
+        state.wake();
+    }
+}
+
+/// The session's side.
+impl Inbox {
+    /// `waker` is woken once, at the next change.
+    pub fn condition(&self, waker: Option<&Waker>) -> Condition {
+        let state = &mut *self.0.lock();
+        if let Some(waker) = waker {
+            state.waker = Some(waker.clone());
+        }
+        Condition { load: state.load, notices: state.notices.len(), eviction: state.eviction.clone() }
+    }
+
+    pub fn take(&self, notices: &mut VecDeque<Notice>) {
+        let state = &mut *self.0.lock();
+        notices.append(&mut state.notices);
+        state.waiting_bytes = 0;
+    }
+
+    pub fn add_consumer(&self, consumer: ConsumerId, allowance: Allowance) {
+        self.0.lock().allowances.insert(consumer, allowance);
+    }
+
+    pub fn remove_consumer(&self, consumer: ConsumerId) {
+        let state = &mut *self.0.lock();
+        let unsettled = state.allowances.get(&consumer).map_or(0, |allowance| allowance.unsettled);
+        state.count_unsettled(consumer, 0_i32.saturating_sub_unsigned(unsettled));
+        state.allowances.remove(&consumer);
+        state.starved.retain(|(starved, _)| *starved != consumer);
+    }
+
+    /// Changes a consumer's count of unsettled deliveries, and anything else about its allowance.
+    pub fn adjust(&self, consumer: ConsumerId, unsettled: i32, change: impl FnOnce(&mut Allowance)) {
+        if let Some(allowance) = self.0.lock().count_unsettled(consumer, unsettled) {
+            change(allowance);
+        }
+    }
+
+    pub fn set_pool_prefetch(&self, pool: PoolId, prefetch: Option<u32>) {
+        self.0.lock().pools.entry(pool).or_default().prefetch = prefetch;
+    }
+
+    /// The queues that were told no by a consumer that now has room.
+    pub fn take_fed(&self) -> Vec<(ConsumerId, QueueId)> {
+        let state = &mut *self.0.lock();
+        let mut starved = std::mem::take(&mut state.starved);
+        let fed = starved.extract_if(.., |(consumer, _)| state.blocked(*consumer).is_none()).collect();
+        state.starved = starved;
+        fed
+    }
+}

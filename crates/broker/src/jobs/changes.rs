@@ -1,0 +1,214 @@
+//! Scheduling and managing jobs within one unit of work.
+
+use std::sync::Arc;
+
+use belfry_journal::{Batch, DueKey, Extent, JobRecord, JournalError, StoredJob, Sweep};
+use belfry_message::{Message, Name, Now, Timestamp};
+use belfry_scheduler::Plan;
+
+use super::browse::Browse;
+use super::firing::{copies_of, plan_of};
+use super::request::JobAction;
+use super::sweep::{SWEEP_PAGE, SweepStep};
+use super::{NewJob, Request};
+use crate::arrivals::{Arrivals, Placements};
+use crate::{Broker, Refusal, RefusalKind};
+
+const GENERATED_PREFIX: &str = "ID:job:";
+
+type Decided<T> = Result<Result<T, Refusal>, JournalError>;
+
+/// Changes go into the batch at once, which can take them back. What they mean for memory and for
+/// queues is kept here until [`Self::apply`].
+pub(crate) struct JobChanges<'a> {
+    broker: &'a Broker,
+    now: Now,
+    edits: Vec<Edit>,
+}
+
+enum Edit {
+    Added(StoredJob),
+    Moved { from: DueKey, job: StoredJob },
+    Removed(JobRecord),
+    Fired(Box<Message>),
+    Swept(Sweep),
+    Browsed(Browse),
+}
+
+impl<'a> JobChanges<'a> {
+    pub(crate) fn new(broker: &'a Broker, now: Now) -> Self {
+        Self { broker, now, edits: Vec::new() }
+    }
+
+    /// Gives the job's id.
+    pub(crate) fn schedule(&mut self, new: &NewJob, batch: &mut Batch) -> Decided<Name> {
+        let message = new.message.id;
+        let (id, replaced): (Name, _) = match new.schedule.job_id() {
+            Some(id) => (id.into(), self.find(id, batch)?),
+            // Of one width, so that they are written in order.
+            None => (format!("{GENERATED_PREFIX}{}:{:012}", message.run, message.sequence).into(), None),
+        };
+        let mut plan = new.schedule.start(self.now.wall);
+        let (mut paused, mut resumed_at) = (false, Timestamp::EPOCH);
+        if let Some(old) = replaced {
+            if old.destinations != new.destinations {
+                let text = format!("BELFRY_JOB_ID '{id}' is in use for another destination");
+                return Ok(Err(Refusal::new(RefusalKind::Conflict, text)));
+            }
+            let old_plan = plan_of(&old)?;
+            if plan.as_ref().is_some_and(|plan| plan.is_same_cron(&old_plan)) {
+                (plan, paused, resumed_at) = (Some(old_plan), old.paused, old.resumed_at);
+            }
+            self.remove(old, batch)?;
+        } else if new.schedule.job_id().is_some_and(|id| id.starts_with(GENERATED_PREFIX)) {
+            let text = format!(
+                "BELFRY_JOB_ID '{id}' names no job, and only the broker makes ids that begin with {GENERATED_PREFIX}"
+            );
+            return Ok(Err(Refusal::new(RefusalKind::Reserved, text)));
+        }
+        if let Some(plan) = plan {
+            let record = JobRecord {
+                id: id.clone(),
+                message,
+                shared_body: Extent::of(&new.message).shared_body,
+                revision: self.broker.next_id(),
+                due: plan.next_due(),
+                paused,
+                resumed_at,
+                destinations: new.destinations.clone(),
+                time_to_live_millis: new
+                    .time_to_live
+                    .map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)),
+                annotates: new.annotates,
+                plan: plan.encode(),
+            };
+            batch.add_job(&record, &new.message)?;
+            self.edits.push(Edit::Added(StoredJob { record, message: new.message.clone() }));
+        }
+        Ok(Ok(id))
+    }
+
+    pub(crate) fn manage(&mut self, request: &Request, batch: &mut Batch) -> Decided<()> {
+        match request {
+            Request::Browse { reply_to, due } => {
+                self.edits.push(Edit::Browsed(Browse::new(reply_to.clone(), due)))
+            }
+            Request::RemoveAll { due } => {
+                let sweep = Sweep { id: self.broker.next_id(), from: *due.start(), to: *due.end() };
+                batch.put_sweep(&sweep);
+                self.edits.push(Edit::Swept(sweep));
+                // A few jobs are gone by the time of the confirmation.
+                for paused in [false, true] {
+                    self.sweep_page(DueKey::between(paused, sweep.from, sweep.to), &sweep, batch)?;
+                }
+            }
+            Request::Job { id, action } => match (self.find(id, batch)?, action) {
+                (Some(job), _) => self.act(job, action, batch)?,
+                (None, JobAction::Remove) => {}
+                (None, _) => return Ok(Err(self.broker.not_found("job", id))),
+            },
+        }
+        Ok(Ok(()))
+    }
+
+    fn act(
+        &mut self,
+        mut record: JobRecord,
+        action: &JobAction,
+        batch: &mut Batch,
+    ) -> Result<(), JournalError> {
+        if let JobAction::Remove = action {
+            return self.remove(record, batch);
+        }
+        let (old, now) = (record.clone(), self.now.wall);
+        let message = Arc::new(batch.job_message(&record)?);
+        let mut plan = plan_of(&record)?;
+        match action {
+            JobAction::Remove => {}
+            JobAction::Pause => record.paused = true,
+            JobAction::Resume if record.paused => (record.paused, record.resumed_at) = (false, now),
+            JobAction::Resume => {}
+            JobAction::Reschedule(schedule) => match schedule.start(now) {
+                Some(new) => plan = new,
+                None => return self.remove(old, batch),
+            },
+            JobAction::Fire => {
+                let occurrence = plan.fire_extra(now);
+                let copies = copies_of(self.broker, &record, &message, &plan, occurrence, now);
+                self.edits.extend(copies.into_iter().map(|copy| Edit::Fired(Box::new(copy))));
+                if !plan.is_recurring() {
+                    return self.remove(old, batch);
+                }
+            }
+        }
+        advance(self.broker, &mut record, &plan);
+        batch.update_job(old.key(), &record);
+        self.edits.push(Edit::Moved { from: old.key(), job: StoredJob { record, message } });
+        Ok(())
+    }
+
+    /// A job that a sweep has cancelled but not reached yet is deleted here, and not found.
+    fn find(&mut self, id: &str, batch: &mut Batch) -> Result<Option<JobRecord>, JournalError> {
+        let Some(job) = batch.job(id)? else { return Ok(None) };
+        let is_swept = self.broker.jobs.lock().sweeps.iter().any(|sweep| sweep.covers(&job))
+            || self.edits.iter().any(|edit| matches!(edit, Edit::Swept(sweep) if sweep.covers(&job)));
+        if is_swept { self.remove(job, batch).map(|()| None) } else { Ok(Some(job)) }
+    }
+
+    fn remove(&mut self, job: JobRecord, batch: &mut Batch) -> Result<(), JournalError> {
+        batch.delete_job(&job)?;
+        self.edits.push(Edit::Removed(job));
+        Ok(())
+    }
+
+    /// Gives where to go on, if the range holds more.
+    pub(super) fn sweep_page(
+        &mut self,
+        range: std::ops::Range<DueKey>,
+        sweep: &Sweep,
+        batch: &mut Batch,
+    ) -> Result<Option<DueKey>, JournalError> {
+        let page = batch.written_jobs(range, SWEEP_PAGE)?;
+        page.jobs.into_iter().filter(|job| sweep.covers(job)).try_for_each(|job| self.remove(job, batch))?;
+        Ok(page.next)
+    }
+
+    /// Says whether there was anything to apply. If so, [`Broker::plan_jobs`] must follow.
+    pub(crate) fn apply(self, batch: &mut Batch, arrivals: &mut Arrivals) -> Result<bool, JournalError> {
+        if self.edits.is_empty() {
+            return Ok(false);
+        }
+        let (broker, mut placements) = (self.broker, Placements::new());
+        let mut jobs = broker.jobs.lock();
+        for edit in self.edits {
+            match edit {
+                Edit::Added(job) => {
+                    jobs.recount(&job.record, 1, batch);
+                    jobs.window.insert(job);
+                }
+                Edit::Moved { from, job } => {
+                    jobs.window.remove(from);
+                    jobs.window.insert(job);
+                }
+                Edit::Removed(job) => {
+                    jobs.recount(&job, -1, batch);
+                    jobs.window.remove(job.key());
+                }
+                Edit::Fired(copy) => drop(broker.route(*copy, &mut placements, self.now)),
+                Edit::Swept(sweep) => {
+                    jobs.sweeps.push(sweep);
+                    broker.journal.submit(SweepStep::first(sweep));
+                }
+                Edit::Browsed(browse) => browse.read_page(broker),
+            }
+        }
+        drop(jobs);
+        placements.into_iter().try_for_each(|placement| arrivals.add(broker, placement, batch, self.now))?;
+        Ok(true)
+    }
+}
+
+/// Brings a job's record up to date with its plan.
+pub(super) fn advance(broker: &Broker, record: &mut JobRecord, plan: &Plan) {
+    (record.revision, record.due, record.plan) = (broker.next_id(), plan.next_due(), plan.encode());
+}

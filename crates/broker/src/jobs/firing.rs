@@ -1,0 +1,107 @@
+use std::time::Duration;
+
+use belfry_journal::{Batch, JobRecord, JournalError, Work};
+use belfry_message::{Message, Now, Timestamp, Value};
+use belfry_scheduler::{Occurrence, Plan};
+use smallvec::SmallVec;
+
+use super::JOB_ID;
+use super::changes::advance;
+use crate::Broker;
+use crate::arrivals::{Arrivals, Placements};
+use crate::outgoing::copies;
+
+/// One round takes a few milliseconds of the writer, so other queues keep moving through a burst.
+const ROUND_FIRINGS: usize = 512;
+const ROUND_BYTES: usize = 2 << 20;
+
+/// Enqueues what is due and advances its jobs, in one batch. There is one round at a time.
+#[derive(Default)]
+pub(super) struct FireDue {
+    arrivals: Arrivals,
+    due_times: Vec<Timestamp>,
+}
+
+impl Work<Broker> for FireDue {
+    fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
+        let jobs = &mut *broker.jobs.lock();
+        let (mut rounds, mut bytes) = (0..ROUND_FIRINGS, 0);
+        while bytes < ROUND_BYTES
+            && rounds.next().is_some()
+            && let Some(mut job) = jobs.window.pop_due(now.wall)
+        {
+            let mut is_finished = jobs.sweeps.iter().any(|sweep| sweep.covers(&job.record));
+            let mut plan = plan_of(&job.record)?;
+            if !is_finished {
+                let firing = plan.fire(now.wall, jobs.started_at.max(job.record.resumed_at));
+                is_finished = firing.finished;
+                if let Some(occurrence) = firing.occurrence {
+                    let mut placements = Placements::new();
+                    for copy in copies_of(broker, &job.record, &job.message, &plan, occurrence, now.wall) {
+                        broker.route(copy, &mut placements, now);
+                    }
+                    bytes += placements.len() * job.message.footprint();
+                    placements
+                        .into_iter()
+                        .try_for_each(|placement| self.arrivals.add(broker, placement, batch, now))?;
+                    self.due_times.push(occurrence.due);
+                }
+            }
+            if is_finished {
+                batch.delete_job(&job.record)?;
+                jobs.recount(&job.record, -1, batch);
+            } else {
+                let old = job.record.key();
+                advance(broker, &mut job.record, &plan);
+                batch.update_job(old, &job.record);
+                jobs.window.insert(job);
+            }
+        }
+        batch.set_due_floor(jobs.window.floor());
+        // Even a copy that is not persistent must not fire again after a crash.
+        batch.require_sync();
+        Ok(())
+    }
+
+    fn written(self: Box<Self>, broker: &Broker, now: Now) {
+        self.arrivals.arrive(broker, now);
+        self.due_times.iter().for_each(|due| broker.observer.fired(now.wall.since(*due)));
+        let jobs = &mut broker.jobs.lock();
+        jobs.is_firing = false;
+        broker.plan_jobs(jobs, now);
+    }
+}
+
+pub(super) fn plan_of(job: &JobRecord) -> Result<Plan, JournalError> {
+    Plan::decode(&job.plan).map_err(|error| JournalError::Damaged(format!("job {:?}: {error}", job.id)))
+}
+
+/// One occurrence of a job, for each of its destinations.
+pub(super) fn copies_of(
+    broker: &Broker,
+    job: &JobRecord,
+    template: &Message,
+    plan: &Plan,
+    occurrence: Occurrence,
+    now: Timestamp,
+) -> SmallVec<[Message; 1]> {
+    let mut copy = template.clone();
+    copy.envelope.enqueued_at = now;
+    if let Some(millis) = job.time_to_live_millis {
+        copy.envelope.expires_at = Some(now.saturating_add(Duration::from_millis(millis)));
+        copy.overlay.retimed = !job.annotates;
+    }
+    if plan.is_recurring() {
+        copy.id = broker.next_id();
+        copy.overlay.renamed = !job.annotates;
+    }
+    let (edits, names) = if job.annotates {
+        (&mut copy.overlay.annotations, ["x-opt-scheduled-job-id", "x-opt-due-time", "x-opt-occurrence"])
+    } else {
+        (&mut copy.overlay.properties, [JOB_ID, "BELFRY_DUE_TIME", "BELFRY_OCCURRENCE"])
+    };
+    let number = |number: u64| Value::I64(number.cast_signed());
+    let values = [Value::from(&*job.id), number(occurrence.due.as_millis()), number(occurrence.number)];
+    names.into_iter().zip(values).for_each(|(name, value)| edits.set(name, value));
+    copies(copy, job.destinations.get(1..).unwrap_or_default())
+}

@@ -1,0 +1,109 @@
+//! Scheduled jobs. The disk holds them all; memory holds a window on those that are due soonest.
+//!
+//! Jobs change only while a batch is prepared, and fire only there too. So a cancellation and a
+//! firing cannot cross, and each is atomic with whatever else its batch holds.
+
+mod browse;
+mod changes;
+mod firing;
+mod new_job;
+mod request;
+mod sweep;
+mod window;
+
+use std::collections::HashMap;
+
+use belfry_journal::{Batch, JobRecord, Recovered, Sweep};
+use belfry_message::{Address, Name, Now, Timestamp};
+
+pub(crate) use self::changes::JobChanges;
+use self::firing::FireDue;
+pub(crate) use self::new_job::NewJob;
+pub(crate) use self::request::Request;
+use self::sweep::SweepStep;
+use self::window::DueWindow;
+use crate::Broker;
+use crate::timers::Alarm;
+
+const JOB_ID: &str = "scheduledJobId";
+
+pub(crate) struct Jobs {
+    pub(crate) count: u64,
+    counts_by_queue: HashMap<Name, u64>,
+    window: DueWindow,
+    sweeps: Vec<Sweep>,
+    /// What was due before this was missed.
+    started_at: Timestamp,
+    is_firing: bool,
+    alarm: Option<Timestamp>,
+}
+
+impl Jobs {
+    pub(crate) fn recovered(recovered: &Recovered, now: Timestamp) -> Self {
+        Self {
+            count: recovered.jobs,
+            counts_by_queue: recovered.jobs_by_queue.iter().cloned().collect(),
+            window: DueWindow::new((recovered.jobs > 0).then_some(recovered.due_floor)),
+            sweeps: recovered.sweeps.clone(),
+            started_at: now,
+            is_firing: false,
+            alarm: None,
+        }
+    }
+
+    pub(crate) fn count_for(&self, queue: &str) -> u64 {
+        self.counts_by_queue.get(queue).copied().unwrap_or(0)
+    }
+
+    /// Follows a job's coming (`1`) or going (`-1`) in the counts.
+    fn recount(&mut self, job: &JobRecord, change: i64, batch: &mut Batch) {
+        self.count = batch.job_count();
+        for destination in &job.destinations {
+            let Address::Queue(queue) = destination else { continue };
+            let count = self.count_for(queue).saturating_add_signed(change);
+            match count {
+                0 => self.counts_by_queue.remove(queue),
+                _ => self.counts_by_queue.insert(queue.clone(), count),
+            };
+            batch.set_job_count(queue.clone(), count);
+        }
+    }
+}
+
+impl Broker {
+    pub(crate) fn resume_jobs(&self, now: Now) {
+        let jobs = &mut self.jobs.lock();
+        jobs.sweeps.iter().for_each(|sweep| self.journal.submit(SweepStep::first(*sweep)));
+        self.plan_jobs(jobs, now);
+    }
+
+    pub(crate) fn wake_jobs(&self, rung_for: Timestamp, now: Now) {
+        let jobs = &mut self.jobs.lock();
+        jobs.alarm.take_if(|set| *set == rung_for);
+        self.plan_jobs(jobs, now);
+    }
+
+    /// Reads ahead, and fires what is due or sets the alarm for it.
+    pub(crate) fn plan_jobs(&self, jobs: &mut Jobs, now: Now) {
+        if self.is_stopping() {
+            return;
+        }
+        if let Some((range, limit)) = jobs.window.begin_read() {
+            self.journal.read(
+                move |reader| reader.jobs(range, limit),
+                |broker, page, now| {
+                    let jobs = &mut broker.jobs.lock();
+                    jobs.window.end_read(page);
+                    broker.plan_jobs(jobs, now);
+                },
+            );
+        }
+        let Some(due) = jobs.window.next_due().filter(|_| !jobs.is_firing) else { return };
+        if due <= now.wall {
+            jobs.is_firing = true;
+            self.journal.submit(FireDue::default());
+        } else if jobs.alarm.is_none_or(|set| due < set) {
+            self.timers.reset(Alarm::Jobs, jobs.alarm.replace(due), Some(due));
+        }
+    }
+}

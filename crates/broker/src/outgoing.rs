@@ -1,0 +1,126 @@
+//! Reading what a client's send asks for.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use belfry_message::{Address, Draft, Envelope, Expiry, Message, Now, Overlay};
+use belfry_scheduler::{Schedule, ignores_schedule};
+use smallvec::SmallVec;
+
+use crate::duplicates::DuplicateCheck;
+use crate::jobs::{NewJob, Request};
+use crate::{Broker, ClientKey, Refusal};
+
+/// A send that has been checked, and not yet routed.
+pub struct Outgoing {
+    pub(crate) intent: Intent,
+    pub(crate) duplicate: Option<Box<DuplicateCheck>>,
+    footprint: usize,
+}
+
+#[expect(
+    clippy::large_enum_variant,
+    reason = "publishing is the common case, and a box would cost it an allocation"
+)]
+pub(crate) enum Intent {
+    /// A copy for each destination.
+    Publish(SmallVec<[Message; 1]>),
+    Schedule(Box<NewJob>),
+    Manage(Box<Request>),
+}
+
+impl Outgoing {
+    pub fn footprint(&self) -> usize {
+        self.footprint
+    }
+}
+
+impl Broker {
+    pub fn interpret(
+        &self,
+        destinations: &[Address],
+        draft: Draft,
+        client: ClientKey,
+        now: Now,
+    ) -> Result<Outgoing, Refusal> {
+        let [first, others @ ..] = destinations else {
+            return Err(Refusal::invalid("the message has no destination"));
+        };
+        let mut delayed_exchange = false;
+        for destination in destinations {
+            delayed_exchange |= self.check_destination(destination)?;
+        }
+        let Draft { persistent, priority, expiry, group, directives, content } = draft;
+        let id = self.next_id();
+        let envelope = Envelope {
+            destination: first.clone(),
+            persistent,
+            priority,
+            enqueued_at: now.wall,
+            expires_at: match expiry {
+                Expiry::Never => None,
+                Expiry::At { deadline, .. } => Some(deadline),
+                Expiry::After(time_to_live) => Some(now.wall.saturating_add(time_to_live)),
+            },
+            group,
+            sender: Some(client.sender),
+        };
+        let mut message = Message { id, body_id: id, envelope, content, overlay: Overlay::default() };
+        let footprint = message.footprint();
+
+        if destinations.iter().any(Request::is_addressed_by) {
+            let request = Request::parse(&message, others, &directives, &self.config.scheduler, now.wall)?;
+            return Ok(Outgoing { intent: Intent::Manage(Box::new(request)), duplicate: None, footprint });
+        }
+        let (mut duplicate, mut schedule) = (None, None);
+        if !directives.is_empty() {
+            duplicate = DuplicateCheck::take(&mut message, destinations, &directives, &self.config.policies)?;
+            schedule =
+                Schedule::from_directives(&directives, delayed_exchange, &self.config.scheduler, now.wall)
+                    .map_err(Refusal::invalid)?;
+            if ignores_schedule(&directives) {
+                self.note_ignored_schedule(first);
+            }
+        }
+        let intent = match schedule {
+            Some(schedule) => {
+                for destination in destinations.iter().filter(|address| matches!(address, Address::Queue(_)))
+                {
+                    self.queue_on_first_use(destination.name(), now);
+                }
+                let job = NewJob::new(message, destinations, schedule, expiry, &directives, delayed_exchange);
+                Intent::Schedule(Box::new(job))
+            }
+            None => Intent::Publish(copies(message, others)),
+        };
+        Ok(Outgoing { intent, duplicate, footprint })
+    }
+
+    /// The shortest time that any of the destinations lets a transaction hold work.
+    pub fn transaction_timeout_for(&self, destinations: &[Address]) -> Option<Duration> {
+        destinations.iter().filter_map(|destination| self.transaction_timeout(destination.name())).min()
+    }
+
+    fn note_ignored_schedule(&self, destination: &Address) {
+        let count = self.ignored_schedules.fetch_add(1, Ordering::Relaxed) + 1;
+        // Such a consumer is usually in a hot loop, which must not fill the log.
+        if count.is_power_of_two() {
+            tracing::warn!(
+                destination = ?destination.to_string(),
+                count,
+                "AMQ_SCHEDULED_* headers ignored because the message carries scheduledJobId; remove it to schedule again"
+            );
+        }
+    }
+}
+
+/// The message for its own destination, and one with the same id for each of the others.
+pub(crate) fn copies(message: Message, others: &[Address]) -> SmallVec<[Message; 1]> {
+    let mut copies = SmallVec::from_buf([message]);
+    for destination in others {
+        let mut copy = copies[0].clone();
+        copy.envelope.destination = destination.clone();
+        copies.push(copy);
+    }
+    copies
+}

@@ -1,0 +1,72 @@
+use belfry_message::Name;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+/// Names made of words between dots, where `*` is one word and a final `>` is the rest, if any.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pattern(Name);
+
+impl Pattern {
+    pub fn new(text: impl Into<Name>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn has_wildcards(&self) -> bool {
+        self.0.split('.').any(|word| word == "*") || self.0.rsplit('.').next() == Some(">")
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        let (mut wanted, mut words) = (self.0.split('.').peekable(), name.split('.'));
+        while let Some(wanted_word) = wanted.next() {
+            if wanted_word == ">" && wanted.peek().is_none() {
+                return true;
+            }
+            if !words.next().is_some_and(|word| wanted_word == "*" || wanted_word == word) {
+                return false;
+            }
+        }
+        words.next().is_none()
+    }
+}
+
+impl<'de> Deserialize<'de> for Pattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let (inner, _) = text.rsplit_once('.').unwrap_or_default();
+        let is_partly_wild = |word: &str| word == "#" || (word.len() > 1 && word.contains(['*', '>']));
+        if text.is_empty() || inner.contains('>') || text.split('.').any(is_partly_wild) {
+            return Err(D::Error::custom(
+                r#"expected a name or a pattern such as "orders.*.eu" or "orders.>": * is one whole word, and > stands last"#,
+            ));
+        }
+        if matches!(belfry_message::Address::parse_prefixed(&text), Ok(Some(_))) {
+            return Err(D::Error::custom(
+                r#"expected a name without /queue/ or /topic/, such as "orders.>""#,
+            ));
+        }
+        Ok(Self::new(text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wildcards_stand_for_whole_words() {
+        for (pattern, name, expected) in [
+            ("a.>", "a", true),
+            ("a.>", "a.b.c", true),
+            ("a.>", "ab", false),
+            (">", "anything.at.all", true),
+            ("a.*", "a.b", true),
+            ("a.*", "a", false),
+            ("a.*", "a.b.c", false),
+            ("a*", "ab", false),
+            ("a.b", "a.b", true),
+            ("a.>.c", "a.b.c", false),
+        ] {
+            assert_eq!(Pattern::new(pattern).matches(name), expected, "{pattern} against {name}");
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Messages coming into memory, and leaving it.
+
+use std::sync::Arc;
+
+use belfry_journal::{Change, DeliveryState, Extent, Place, Status, StoredMessage};
+use belfry_message::{Fingerprint, Message, Timestamp};
+
+use super::QueueState;
+use super::entries::{Entry, Phase};
+use crate::filter::Subject;
+
+/// A sequential queue is one group.
+pub(super) const WHOLE_QUEUE: Fingerprint = Fingerprint(0);
+
+impl QueueState {
+    /// Gives a message the next place. Places must then arrive in this order.
+    pub(crate) fn reserve(&mut self, message: &Message) -> Place {
+        self.next_position += 1;
+        self.settings.priorities.lane(message.envelope.priority).at(self.next_position - 1)
+    }
+
+    pub(crate) fn stores(&self, persistent: bool) -> bool {
+        self.durable && (persistent || self.settings.stores_all)
+    }
+
+    /// Whether a message that needs no write may skip the journal. It may not pass messages that
+    /// are being written, and where it would only be spilled, the journal paces its sender.
+    pub(crate) fn takes_directly(&self, message: &Message) -> bool {
+        !self.deleted
+            && !self.stores(message.envelope.persistent)
+            && self.arrived == self.next_position
+            && self.main().first_unread().is_none()
+    }
+
+    pub(crate) fn arrive(&mut self, place: Place, message: Arc<Message>, is_stored: bool, now: Timestamp) {
+        assert_eq!(place.position(), self.arrived, "messages arrive in the order of their places");
+        self.arrived += 1;
+        if self.deleted {
+            return;
+        }
+        self.lanes.entry(place.lane()).or_default();
+        let mut entry = self.entry_for(message, now);
+        entry.is_stored = is_stored;
+        self.messages += 1;
+        self.body_bytes += entry.extent.body_bytes;
+        self.counters.enqueued += 1;
+        if self.settings.idles_only_when_empty {
+            self.touch();
+        }
+        self.entries.insert(place, entry);
+        self.offer(place);
+    }
+
+    /// Brings a ready message from disk into memory.
+    pub(super) fn load(&mut self, stored: StoredMessage) {
+        let enqueued_at = stored.message.envelope.enqueued_at;
+        let mut entry = self.entry_for(stored.message, enqueued_at);
+        entry.has_stored_state = stored.state.is_some();
+        entry.state = stored.state.map(Box::new);
+        if self.may_have_gone_out(stored.place) {
+            let state = entry.state.get_or_insert_default();
+            state.deliveries = state.deliveries.max(1);
+        }
+        self.entries.insert(stored.place, entry);
+    }
+
+    fn entry_for(&self, message: Arc<Message>, entered_at: Timestamp) -> Entry {
+        let envelope = &message.envelope;
+        // A time to live of zero means "to a waiting consumer", however long the write took.
+        let own_expiry =
+            envelope.expires_at.map(|last| if last == envelope.enqueued_at { entered_at } else { last });
+        let queue_expiry = self.settings.time_to_live.map(|limit| entered_at.saturating_add(limit));
+        Entry {
+            extent: Extent::of(&message),
+            enqueued_at: envelope.enqueued_at,
+            expires_at: own_expiry
+                .into_iter()
+                .chain(queue_expiry)
+                .min()
+                .filter(|_| self.settings.honours_expiry),
+            group: if self.settings.sequential { Some(WHOLE_QUEUE) } else { envelope.group },
+            message: Some(message),
+            phase: Phase::Ready,
+            state: None,
+            is_stored: true,
+            has_stored_state: false,
+            timed_out: false,
+        }
+    }
+
+    /// Shows a ready entry to the windows. If none keeps it, it is left to the disk.
+    pub(super) fn offer(&mut self, place: Place) {
+        let entry = &self.entries[place];
+        let subject = entry.message.as_deref().map(|message| Subject::new(message, entry.attempt()));
+        for window in self.windows.values_mut().filter(|window| !window.browses) {
+            window.consider(place, subject.as_ref());
+        }
+        self.evict_if_unwanted(place);
+    }
+
+    pub(super) fn evict_if_unwanted(&mut self, place: Place) {
+        if self.windows.values().any(|window| window.ready.contains(&place)) {
+            return;
+        }
+        self.drop_content(place);
+        if self.entries[place].timed_out {
+            self.entries.set_phase(place, Phase::Dormant);
+        } else {
+            self.forget(place);
+        }
+        // The page on its way may lack this message, or show it as it no longer is.
+        if let Some(window) = self.paging.window_reading(place).and_then(|id| self.windows.get_mut(&id)) {
+            window.miss(place);
+        }
+    }
+
+    pub(super) fn withdraw_from_windows(&mut self, place: Place) {
+        for window in self.windows.values_mut() {
+            window.ready.remove(&place);
+        }
+    }
+
+    /// Takes an entry out of memory, whether or not the message stays on disk.
+    pub(super) fn forget(&mut self, place: Place) -> Entry {
+        self.paging.note_departure(place);
+        self.entries.remove(place)
+    }
+
+    /// Lets go of a message's content, which is then read back if it is needed.
+    pub(super) fn drop_content(&mut self, place: Place) {
+        let Some((message, was_stored)) = self.entries.update(place, |entry| {
+            Some((entry.message.take()?, std::mem::replace(&mut entry.is_stored, true)))
+        }) else {
+            return;
+        };
+        if was_stored {
+            return;
+        }
+        self.effects.changes.push(Change::PutMessage { queue: self.id, place, message });
+        let entry = &self.entries[place];
+        let is_out = matches!(entry.phase, Phase::Out { .. });
+        if is_out || entry.state.is_some() {
+            // It went out without a mark, so its own record must say so after a crash.
+            let mut state = entry.state.as_deref().cloned().unwrap_or_default();
+            state.deliveries += u32::from(is_out);
+            self.store_state(place, Status::Ready, state);
+        }
+    }
+
+    pub(super) fn store_state(&mut self, place: Place, from: Status, to: DeliveryState) {
+        self.entries.update(place, |entry| entry.has_stored_state = true);
+        self.effects.changes.push(Change::SetState { queue: self.id, place, from, to });
+    }
+
+    /// The change that deletes a message from disk, if it is there.
+    pub(crate) fn deletion(&self, place: Place) -> Option<Change> {
+        self.entries.get(place).and_then(|entry| self.deletion_of(place, entry))
+    }
+
+    fn deletion_of(&self, place: Place, entry: &Entry) -> Option<Change> {
+        let (extent, has_state) = (entry.extent, entry.has_stored_state);
+        entry.is_stored.then_some(Change::DeleteMessage { queue: self.id, place, extent, has_state })
+    }
+
+    /// Removes a message for good.
+    pub(super) fn discard(&mut self, place: Place) {
+        let entry = self.depart(place);
+        self.effects.changes.extend(self.deletion_of(place, &entry));
+    }
+
+    /// Removes a message whose deletion from disk is seen to.
+    pub(super) fn depart(&mut self, place: Place) -> Entry {
+        let entry = self.forget(place);
+        self.messages -= 1;
+        self.body_bytes -= entry.extent.body_bytes;
+        self.paging.passed_since_floor += u32::from(entry.is_stored);
+        entry
+    }
+}

@@ -1,0 +1,226 @@
+//! Handing ready messages to consumers.
+
+use belfry_journal::Place;
+use belfry_message::Timestamp;
+
+use super::entries::Phase;
+use super::window::{Stall, WindowId};
+use super::{Cause, QueueState};
+use crate::filter::Subject;
+use crate::{ConsumerId, Lease, Offer};
+
+/// What stands between a message and a consumer that would take it.
+enum Check {
+    Clear,
+    /// It has been taken out of the way: expired, or parked behind its group.
+    Gone,
+    Wait(Stall),
+}
+
+impl QueueState {
+    pub(super) fn dispatch(&mut self, now: Timestamp, allowance: usize) {
+        self.windows.values_mut().for_each(|window| window.stall = None);
+        if self.entries.reserved_cost() > 0 {
+            self.serve_reserved(now, allowance);
+        }
+        while let Some((id, place, first_in_line)) = self.next_turn() {
+            let stall = if self.windows[&id].browses {
+                self.show(id, place, first_in_line, now)
+            } else {
+                self.hand_out(id, place, first_in_line, now, allowance)
+            };
+            let serial = self.serial;
+            let window = self.window_mut(id);
+            (window.stall, window.last_served) = (stall, serial);
+        }
+    }
+
+    /// Among the windows that have both a message and a consumer, the one whose turn it is.
+    fn next_turn(&self) -> Option<(WindowId, Place, ConsumerId)> {
+        let turns =
+            self.windows.iter().filter(|(_, window)| window.stall.is_none()).filter_map(|(id, window)| {
+                let (rank, consumer) = *window.hungry.front()?;
+                Some(((rank, window.last_served), (*id, window.head()?, consumer)))
+            });
+        turns.min_by_key(|(order, _)| *order).map(|(_, turn)| turn)
+    }
+
+    fn hand_out(
+        &mut self,
+        id: WindowId,
+        place: Place,
+        first_in_line: ConsumerId,
+        now: Timestamp,
+        allowance: usize,
+    ) -> Option<Stall> {
+        match self.check(place, now) {
+            Check::Clear => {}
+            Check::Gone => return None,
+            Check::Wait(stall) => {
+                self.recall_ahead(id, place);
+                return Some(stall);
+            }
+        }
+        let Some(owner) = self.owner_of(place, id) else {
+            self.deliver(first_in_line, place, allowance);
+            return None;
+        };
+        let consumer = &self.consumers.by_id[&owner];
+        if consumer.blocked.is_none() && consumer.reserved.is_empty() {
+            self.deliver(owner, place, allowance);
+        } else if self.entries.reserved_cost() < allowance / 2 {
+            self.withdraw_from_windows(place);
+            self.entries.set_phase(place, Phase::Reserved(owner));
+            self.consumers.get_mut(owner).reserved.insert(place);
+        } else {
+            return Some(Stall::Order);
+        }
+        None
+    }
+
+    /// The consumer that has the message's group, unless its selector would refuse the message.
+    fn owner_of(&self, place: Place, window: WindowId) -> Option<ConsumerId> {
+        if self.consumers.group_owners.is_empty() {
+            return None;
+        }
+        let entry = &self.entries[place];
+        let owner = *self.consumers.group_owners.get(&entry.group?)?;
+        let own_window = self.consumers.by_id[&owner].window;
+        let subject = Subject::new(entry.message.as_ref()?, entry.attempt());
+        let selector = self.windows[&own_window].selector.as_ref().filter(|_| own_window != window);
+        selector.is_none_or(|selector| subject.matches(selector)).then_some(owner)
+    }
+
+    fn serve_reserved(&mut self, now: Timestamp, allowance: usize) {
+        let consumers = self.consumers.by_id.iter();
+        let owed: Vec<_> =
+            consumers.filter(|(_, consumer)| !consumer.reserved.is_empty()).map(|(id, _)| *id).collect();
+        for id in owed {
+            while let consumer = &self.consumers.by_id[&id]
+                && consumer.blocked.is_none()
+                && let Some(&place) = consumer.reserved.first()
+            {
+                match self.check(place, now) {
+                    Check::Clear => self.deliver(id, place, allowance),
+                    Check::Gone => {}
+                    Check::Wait(_) => break,
+                }
+            }
+        }
+    }
+
+    fn check(&mut self, place: Place, now: Timestamp) -> Check {
+        if self.returning.first().is_some_and(|returning| *returning < place) {
+            return Check::Wait(Stall::Disk);
+        }
+        let entry = &self.entries[place];
+        if entry.is_expired(now) {
+            self.withdraw(place);
+            self.remove_for(place, Cause::Expired);
+            return Check::Gone;
+        }
+        let sequential = self.settings.sequential;
+        if sequential && (self.entries.out_count() > 0 || !self.returning.is_empty()) {
+            return Check::Wait(Stall::Order);
+        }
+        let (has_content, needs_mark) = (entry.message.is_some(), entry.is_stored && self.durable);
+        if let Some((group, gate)) = self.parking.gate_before(entry.group, place) {
+            if gate.opening {
+                return Check::Wait(Stall::Disk);
+            } else if sequential {
+                return Check::Wait(Stall::Order);
+            }
+            self.withdraw(place);
+            self.park_behind(place, group);
+            return Check::Gone;
+        }
+        if !has_content {
+            self.paging.recall(place);
+        }
+        if (needs_mark && !self.is_under_mark(place)) || !has_content {
+            return Check::Wait(Stall::Disk);
+        }
+        Check::Clear
+    }
+
+    /// Takes a waiting entry from wherever it is on offer.
+    pub(super) fn withdraw(&mut self, place: Place) {
+        match self.entries[place].phase {
+            Phase::Ready => self.withdraw_from_windows(place),
+            Phase::Reserved(owner) => {
+                self.consumers.get_mut(owner).reserved.remove(&place);
+            }
+            Phase::Returning { .. } => drop(self.returning.remove(&place)),
+            Phase::Dormant | Phase::Out { .. } | Phase::Dying(_) | Phase::Leaving => {}
+        }
+    }
+
+    /// Either the message goes out, or the consumer turns out to be full.
+    fn deliver(&mut self, id: ConsumerId, place: Place, allowance: usize) {
+        let lease = Lease { queue: self.id, place, serial: self.serial + 1 };
+        if !self.offer_to(id, place, Some(lease)) {
+            return;
+        }
+        self.withdraw(place);
+        let (is_stored, group, attempt) = self.entries.update(place, |entry| {
+            entry.phase = Phase::Out { consumer: id, serial: lease.serial };
+            (entry.is_stored, entry.group, entry.attempt())
+        });
+        self.counters.delivered += 1;
+        self.counters.redelivered += u64::from(attempt.redelivered);
+        if is_stored {
+            self.note_sent(place);
+        }
+        if let Some(group) = group.filter(|_| !self.settings.sequential) {
+            self.assign_group(group, id);
+        }
+        if self.entries.out_cost() > allowance {
+            self.drop_content(place);
+        }
+    }
+
+    fn show(&mut self, id: WindowId, place: Place, browser: ConsumerId, now: Timestamp) -> Option<Stall> {
+        let entry = &self.entries[place];
+        let is_expired = entry.is_expired(now);
+        if !is_expired && entry.message.is_none() {
+            self.recall_ahead(id, place);
+            return Some(Stall::Disk);
+        }
+        if is_expired || self.offer_to(browser, place, None) {
+            self.window_mut(id).ready.remove(&place);
+            self.evict_if_unwanted(place);
+        }
+        None
+    }
+
+    /// Puts the message in the consumer's inbox and sends the consumer to the back of the line, or
+    /// takes the consumer out of the line until it is fed.
+    fn offer_to(&mut self, id: ConsumerId, place: Place, lease: Option<Lease>) -> bool {
+        let consumer = self.consumers.get_mut(id);
+        let offered = consumer.inbox.offer(id, self.id, || {
+            let entry = &self.entries[place];
+            Offer {
+                lease,
+                message: entry.outgoing().expect("the content was checked to be at hand"),
+                attempt: entry.attempt(),
+                ack_timeout: self.settings.ack_timeout,
+            }
+        });
+        consumer.blocked = offered.err();
+        let (window, rank) = (consumer.window, consumer.rank());
+        let window = self.window_mut(window);
+        window.step_out(id);
+        if offered.is_ok() {
+            window.line_up(rank, id);
+            self.serial += 1;
+        }
+        offered.is_ok()
+    }
+
+    pub(super) fn expire_head(&mut self, now: Timestamp) {
+        while let Some(place) = self.main().head().filter(|place| self.entries[*place].is_expired(now)) {
+            self.withdraw(place);
+            self.remove_for(place, Cause::Expired);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! A queue behind its lock, and the carrying out of its effects.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use belfry_journal::{Batch, Change, JournalError, QueueId, QueueKind, QueueRecord, RecoveredQueue, Work};
+use belfry_message::{Name, Now, Timestamp};
+use belfry_selector::Selector;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Effects, QueueState, Synced};
+use crate::budget::Share;
+use crate::dead_letter::DeadLetters;
+use crate::settings::Settings;
+use crate::timers::Alarm;
+use crate::{Broker, ClientKey};
+
+pub(crate) type QueueRef = Arc<Queue>;
+
+pub(crate) struct Queue {
+    /// As it was made. It may since have become a dead-letter queue.
+    pub(crate) record: QueueRecord,
+    pub(crate) durable: bool,
+    /// Only this client consumes from it, and it ends with that client.
+    pub(crate) owner: Option<ClientKey>,
+    /// A subscription's selector, which decides what it is sent.
+    pub(crate) selector: Option<Selector>,
+    /// Saves a send to any other queue a lock.
+    pub(crate) limits_senders: AtomicBool,
+    pub(crate) takes_dead_letters: AtomicBool,
+    /// Whether its record has been put in a batch.
+    pub(crate) is_recorded: AtomicBool,
+    state: Mutex<QueueState>,
+    /// Only used under the lock of `state`.
+    alarm: Mutex<Option<Timestamp>>,
+}
+
+impl Queue {
+    pub(crate) fn new(
+        stored: RecoveredQueue,
+        durable: bool,
+        owner: Option<ClientKey>,
+        settings: Settings,
+        memory: Share,
+    ) -> Self {
+        let selector = match &stored.record.kind {
+            QueueKind::Subscription(subscription) => subscription.selector.as_deref(),
+            _ => None,
+        };
+        Self {
+            // It parsed when the subscription was made.
+            selector: selector.and_then(|source| Selector::parse(source).ok().flatten()),
+            durable,
+            owner,
+            limits_senders: AtomicBool::new(settings.has_limit() && settings.overflow.concerns_senders()),
+            takes_dead_letters: AtomicBool::new(stored.record.kind == QueueKind::DeadLetters),
+            is_recorded: AtomicBool::new(false),
+            state: Mutex::new(QueueState::new(&stored, durable, settings, memory)),
+            alarm: Mutex::new(None),
+            record: stored.record,
+        }
+    }
+
+    pub(crate) fn id(&self) -> QueueId {
+        self.record.id
+    }
+
+    pub(crate) fn name(&self) -> &Name {
+        &self.record.name
+    }
+
+    pub(crate) fn current_record(&self) -> QueueRecord {
+        let mut record = self.record.clone();
+        if self.takes_dead_letters.load(Ordering::Relaxed) {
+            record.kind = QueueKind::DeadLetters;
+        }
+        record
+    }
+
+    /// For looking, and for changes that have no effects. All else goes through [`Broker::operate`].
+    pub(crate) fn lock(&self) -> MutexGuard<'_, QueueState> {
+        self.state.lock()
+    }
+}
+
+impl Broker {
+    /// Runs a command on a queue, lets the queue do what follows, and submits what that needs.
+    pub(crate) fn operate<T>(
+        &self,
+        queue: &QueueRef,
+        now: Now,
+        command: impl FnOnce(&mut QueueState) -> T,
+    ) -> T {
+        let (result, is_abandoned) = self.operate_in_place(queue, now, command);
+        if is_abandoned {
+            self.remove_if_abandoned(queue, now);
+        }
+        result
+    }
+
+    /// Like [`Self::operate`], for callers that hold the topology's lock: it removes no queue, but
+    /// says whether one should be.
+    pub(crate) fn operate_in_place<T>(
+        &self,
+        queue: &QueueRef,
+        now: Now,
+        command: impl FnOnce(&mut QueueState) -> T,
+    ) -> (T, bool) {
+        let mut state = queue.lock();
+        let result = command(&mut state);
+        let wake_at = state.advance(now.wall);
+
+        let Effects { changes, awaited, dead_letters, read } = std::mem::take(&mut state.effects);
+        if !changes.is_empty() {
+            self.journal.submit(QueueChanges { queue: queue.clone(), changes, awaited });
+        }
+        if !dead_letters.is_empty() {
+            self.journal.submit(DeadLetters::new(
+                queue.clone(),
+                dead_letters,
+                state.settings.dead_letters.clone(),
+            ));
+        }
+        if let Some(read) = read.filter(|_| !self.is_stopping()) {
+            let (id, queue) = (queue.id(), queue.clone());
+            self.journal.read(
+                move |reader| read.run(id, reader),
+                move |broker, found, now| broker.operate(&queue, now, |state| state.read_done(found)),
+            );
+        }
+        // An alarm that rings too soon costs less than moving it for every message.
+        let mut alarm = queue.alarm.lock();
+        if state.deleted || wake_at.is_some_and(|at| alarm.is_none_or(|set| at < set)) {
+            self.timers.reset(Alarm::Queue(queue.id()), std::mem::replace(&mut *alarm, wake_at), wake_at);
+        }
+        (result, state.is_abandoned(now.wall))
+    }
+
+    pub(crate) fn wake_queue(&self, queue: &QueueRef, rung_for: Timestamp, now: Now) {
+        self.operate(queue, now, |_| queue.alarm.lock().take_if(|set| *set == rung_for));
+    }
+}
+
+struct QueueChanges {
+    queue: QueueRef,
+    changes: Vec<Change>,
+    awaited: Vec<Synced>,
+}
+
+impl Work<Broker> for QueueChanges {
+    fn prepare(&mut self, _: &Broker, batch: &mut Batch, _: Now) -> Result<(), JournalError> {
+        if !self.awaited.is_empty() {
+            batch.require_sync();
+        }
+        self.changes.drain(..).try_for_each(|change| batch.apply(change))
+    }
+
+    fn written(self: Box<Self>, broker: &Broker, now: Now) {
+        if self.awaited.is_empty() {
+            return;
+        }
+        broker.operate(&self.queue, now, |state| {
+            for synced in &self.awaited {
+                match *synced {
+                    Synced::Mark { lane, mark } => state.mark_synced(lane, mark),
+                    Synced::Failure { place, serial } => state.failure_synced(place, serial),
+                    Synced::Parked => {}
+                }
+            }
+        });
+    }
+}

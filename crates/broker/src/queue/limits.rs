@@ -1,0 +1,161 @@
+//! A queue's maximum length and size, and purging.
+
+use std::sync::Arc;
+
+use belfry_journal::{Change, Place};
+use belfry_message::Message;
+
+use super::parking::Parking;
+use super::{Cause, DeadLetter, QueueState};
+use crate::settings::Overflow;
+use crate::{Inbox, Notice, Refusal, RefusalKind};
+
+/// What each message adds to a subscriber's backlog beyond its body, so that empty ones count.
+const BACKLOG_PER_MESSAGE: u64 = 128;
+
+/// Room given to messages that have not arrived yet, and those who wait for more.
+#[derive(Default)]
+pub(super) struct Promises {
+    messages: u64,
+    body_bytes: u64,
+    waiters: Vec<(Arc<Inbox>, u64)>,
+}
+
+impl Promises {
+    pub(super) fn notify_all(&mut self) {
+        self.waiters.drain(..).for_each(|(inbox, _)| inbox.notify(Notice::Room));
+    }
+}
+
+pub(crate) enum Room {
+    Enough,
+    Lacking(Overflow),
+}
+
+impl QueueState {
+    pub(crate) fn room_for(&self, body_bytes: u64) -> Room {
+        let (overflow, promises) = (self.settings.overflow, &self.promises);
+        let messages = self.waiting() + promises.messages;
+        // An empty queue that blocks takes a message of any size, which would otherwise wait for ever.
+        let is_exempt = self.deleted || (overflow == Overflow::Block && messages == 0);
+        if !is_exempt && self.exceeds(messages + 1, self.waiting_bytes() + promises.body_bytes + body_bytes) {
+            return Room::Lacking(overflow);
+        }
+        Room::Enough
+    }
+
+    fn waiting_bytes(&self) -> u64 {
+        self.body_bytes - self.entries.out_body_bytes()
+    }
+
+    fn exceeds(&self, messages: u64, body_bytes: u64) -> bool {
+        self.settings.max_length.is_some_and(|limit| messages > limit)
+            || self.settings.max_bytes.is_some_and(|limit| body_bytes > limit)
+    }
+
+    pub(crate) fn promise(&mut self, message: &Message) {
+        self.promises.messages += 1;
+        self.promises.body_bytes += message.content.body.len() as u64;
+    }
+
+    pub(crate) fn end_promise(&mut self, message: &Message) {
+        self.promises.messages -= 1;
+        self.promises.body_bytes -= message.content.body.len() as u64;
+    }
+
+    pub(crate) fn wait_for_room(&mut self, inbox: &Arc<Inbox>, body_bytes: u64) {
+        self.promises
+            .waiters
+            .retain(|(waiter, _)| !Arc::ptr_eq(waiter, inbox) && Arc::strong_count(waiter) > 1);
+        self.promises.waiters.push((inbox.clone(), body_bytes));
+    }
+
+    /// Dead-letters a message that there was no room for.
+    pub(crate) fn turn_away(&mut self, message: Arc<Message>) {
+        let letter =
+            DeadLetter { place: None, message, cause: Cause::Overflow, failures: 0, last_error: None };
+        self.effects.dead_letters.push(letter);
+    }
+
+    pub(super) fn enforce_limits(&mut self) {
+        match self.settings.overflow {
+            Overflow::DropOldest { .. } => self.drop_oldest(),
+            Overflow::Disconnect => self.disconnect_if_behind(),
+            Overflow::Block | Overflow::Refuse | Overflow::RefuseCopy { .. } => {
+                if self
+                    .promises
+                    .waiters
+                    .iter()
+                    .any(|(_, bytes)| matches!(self.room_for(*bytes), Room::Enough))
+                {
+                    self.promises.notify_all();
+                }
+            }
+        }
+    }
+
+    fn drop_oldest(&mut self) {
+        while self.exceeds(self.waiting(), self.waiting_bytes()) {
+            let main = self.main();
+            let firsts = self.lanes.keys().filter_map(|lane| main.ready.range(lane.at(0)..).next().copied());
+            let in_memory = firsts.min_by_key(|place| place.position());
+            let on_disk = main.unread().map(|range| range.start).min_by_key(|place| place.position());
+            let Some(place) =
+                in_memory.filter(|place| on_disk.is_none_or(|other| place.position() < other.position()))
+            else {
+                self.paging.lane_to_shed = on_disk.map(Place::lane);
+                return;
+            };
+            self.withdraw(place);
+            self.remove_for(place, Cause::Overflow);
+        }
+    }
+
+    fn disconnect_if_behind(&mut self) {
+        let (messages, bytes) = (self.waiting(), self.waiting_bytes());
+        // One message alone is no backlog, however large.
+        if messages > 1
+            && !self.consumers.is_empty()
+            && self.exceeds(messages, bytes + messages * BACKLOG_PER_MESSAGE)
+        {
+            let text = format!(
+                "the subscriber is too far behind: {messages} messages of {bytes} bytes wait for it \
+                 (see max_subscriber_backlog)"
+            );
+            self.evict_consumers(&Refusal::new(RefusalKind::Full, text));
+            for id in self.consumers.by_id.keys().copied().collect::<Vec<_>>() {
+                self.detach(id);
+            }
+        }
+    }
+
+    /// Removes every message that no consumer has, and says how many there were.
+    pub(crate) fn purge(&mut self) -> u64 {
+        let waiting = self.entries.iter().filter(|(_, entry)| entry.is_waiting());
+        let (purged, in_memory) = (self.waiting(), waiting.map(|(place, _)| place).collect::<Vec<_>>());
+        for place in in_memory {
+            self.withdraw(place);
+            self.discard(place);
+        }
+        let (messages, body_bytes) = (self.waiting(), self.waiting_bytes());
+        if messages > 0 {
+            let mut ranges = Vec::new();
+            for lane in self.lanes.keys() {
+                let (mut start, end) = (lane.at(0), lane.at(self.arrived));
+                for (spared, _) in self.entries.range(start..end) {
+                    ranges.push(std::mem::replace(&mut start, spared.next())..spared);
+                }
+                ranges.push(start..end);
+            }
+            ranges.retain(|range| !range.is_empty());
+            self.effects.changes.push(Change::Purge { queue: self.id, ranges, messages, body_bytes });
+        }
+        self.messages -= messages;
+        self.body_bytes -= body_bytes;
+        self.windows.values_mut().for_each(|window| window.clear());
+        self.parking = Parking::default();
+        self.paging.void_read();
+        self.counters.dropped += purged;
+        purged
+    }
+}

@@ -1,0 +1,228 @@
+//! The paged queue: a state machine that takes the time as an argument and leaves [`Effects`].
+//!
+//! The disk holds the backlog. Memory holds [`entries`] for the messages that are out, and for
+//! each distinct selector a [`window`] on the first messages that it matches. Where memory and a
+//! page from disk disagree, memory is right.
+
+mod arrival;
+mod consumers;
+mod dispatch;
+mod entries;
+mod handle;
+mod limits;
+mod marks;
+mod paging;
+mod parking;
+mod settlement;
+mod window;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use belfry_journal::{Change, Lane, Place, QueueId, RecoveredQueue};
+use belfry_message::{Message, Timestamp};
+
+use self::consumers::Consumers;
+pub use self::consumers::{Attachment, Exclusivity, Role};
+use self::entries::Entries;
+pub(crate) use self::handle::{Queue, QueueRef};
+use self::limits::Promises;
+pub(crate) use self::limits::Room;
+use self::marks::LaneState;
+use self::paging::{Paging, Read};
+use self::parking::Parking;
+pub use self::settlement::{Failure, Settlement};
+use self::window::{Window, WindowId};
+use crate::budget::Share;
+use crate::settings::Settings;
+use crate::{QueueCounters, QueueStats};
+
+pub(crate) struct QueueState {
+    id: QueueId,
+    durable: bool,
+    pub(crate) settings: Settings,
+    /// Messages below `arrived` are in the queue; those from there to `next_position` are being written.
+    arrived: u64,
+    next_position: u64,
+    /// Totals of all messages, wherever they are.
+    messages: u64,
+    body_bytes: u64,
+    lanes: BTreeMap<Lane, LaneState>,
+    entries: Entries,
+    windows: BTreeMap<WindowId, Window>,
+    consumers: Consumers,
+    /// On their way back to their places. Nothing behind them is delivered meanwhile.
+    returning: BTreeSet<Place>,
+    parking: Parking,
+    paging: Paging,
+    promises: Promises,
+    memory: Share,
+    /// Counts deliveries, to give each lease its own number.
+    serial: u64,
+    idle_since: Option<Timestamp>,
+    pub(crate) deleted: bool,
+    counters: QueueCounters,
+    effects: Effects,
+}
+
+/// What the queue wants done. The caller submits it before releasing the queue's lock, so the
+/// journal sees a queue's changes in the order in which they were decided.
+#[derive(Default)]
+pub(crate) struct Effects {
+    changes: Vec<Change>,
+    /// To be told back once `changes` are synced.
+    awaited: Vec<Synced>,
+    dead_letters: Vec<DeadLetter>,
+    read: Option<Read>,
+}
+
+enum Synced {
+    Mark {
+        lane: Lane,
+        mark: u64,
+    },
+    Failure {
+        place: Place,
+        serial: u64,
+    },
+    /// A retry is read back only after this, so nothing is left to do.
+    Parked,
+}
+
+pub(crate) struct DeadLetter {
+    /// Absent for a message that was turned away and never had a place.
+    pub(crate) place: Option<Place>,
+    pub(crate) message: Arc<Message>,
+    pub(crate) cause: Cause,
+    pub(crate) failures: u32,
+    pub(crate) last_error: Option<String>,
+}
+
+/// Why a message leaves without being acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Exhausted,
+    Rejected,
+    Expired,
+    Overflow,
+}
+
+impl QueueState {
+    fn new(stored: &RecoveredQueue, durable: bool, settings: Settings, memory: Share) -> Self {
+        let tally = &stored.tally;
+        let mut main = Window::new(None, false);
+        for lane in tally.lanes.iter().filter(|_| tally.messages > 0) {
+            main.miss_range(lane.lane, lane.floor..tally.next_position);
+        }
+        Self {
+            id: stored.record.id,
+            durable,
+            settings,
+            arrived: tally.next_position,
+            next_position: tally.next_position,
+            messages: tally.messages,
+            body_bytes: tally.body_bytes,
+            lanes: tally
+                .lanes
+                .iter()
+                .map(|lane| (lane.lane, LaneState::recovered(lane, tally.next_position)))
+                .collect(),
+            entries: Entries::default(),
+            windows: BTreeMap::from([(WindowId::MAIN, main)]),
+            consumers: Consumers::default(),
+            returning: BTreeSet::new(),
+            parking: Parking::recovered(tally, &stored.gates),
+            paging: Paging::default(),
+            promises: Promises::default(),
+            memory,
+            serial: 0,
+            idle_since: None,
+            deleted: false,
+            counters: QueueCounters::default(),
+            effects: Effects::default(),
+        }
+    }
+
+    /// Does all that has become possible. It follows every command, and gives the next time at
+    /// which the queue has something to do unasked.
+    fn advance(&mut self, now: Timestamp) -> Option<Timestamp> {
+        if self.deleted {
+            return None;
+        }
+        let allowance = self.memory.allowance(!self.consumers.is_empty());
+        self.dispatch(now, allowance);
+        self.expire_head(now);
+        self.enforce_limits();
+        self.trim(allowance);
+        self.plan_read(now, allowance);
+        self.answer_waiting_consumers(now);
+        self.tidy_marks_and_floors();
+        self.memory.report(self.entries.total_cost());
+
+        let head_expiry = self.main().head().and_then(|place| self.entries[place].expires_at);
+        let head_expired = head_expiry.map(|last| last.saturating_add(std::time::Duration::from_millis(1)));
+        let wakes = [head_expired, self.parking.next_retry_due(), self.idle_deadline(now)];
+        // What is due already waits for a read, whose end calls this again.
+        wakes.into_iter().flatten().filter(|time| *time > now).min()
+    }
+
+    /// The window without a selector. It always exists, and covers every ready message.
+    fn main(&self) -> &Window {
+        &self.windows[&WindowId::MAIN]
+    }
+
+    fn idle_deadline(&mut self, now: Timestamp) -> Option<Timestamp> {
+        let limit = self.settings.max_idle?;
+        let is_empty = self.messages == 0 && self.arrived == self.next_position;
+        if self.consumer_count() > 0 || (self.settings.idles_only_when_empty && !is_empty) {
+            self.idle_since = None;
+            return None;
+        }
+        Some(self.idle_since.get_or_insert(now).saturating_add(limit))
+    }
+
+    /// Starts the time that the queue may stay unused afresh.
+    pub(crate) fn touch(&mut self) {
+        self.idle_since = None;
+    }
+
+    pub(crate) fn is_abandoned(&mut self, now: Timestamp) -> bool {
+        let lost_last_consumer = self.settings.ends_with_last_consumer && self.consumers.all_have_left();
+        !self.deleted
+            && (lost_last_consumer || self.idle_deadline(now).is_some_and(|deadline| deadline <= now))
+    }
+
+    /// Messages that no consumer has.
+    pub(crate) fn waiting(&self) -> u64 {
+        self.messages - self.entries.out_count()
+    }
+
+    pub(crate) fn stats(&self, name: belfry_message::Name) -> QueueStats {
+        let first_of_lane = |lane: &Lane| self.entries.first_in(*lane).map(|(_, entry)| entry.enqueued_at);
+        QueueStats {
+            name,
+            ready: self.waiting() - self.parking.retrying - self.parking.held,
+            in_flight: self.entries.out_count(),
+            retrying: self.parking.retrying,
+            held: self.parking.held,
+            scheduled: 0,
+            body_bytes: self.body_bytes,
+            consumers: self.consumer_count(),
+            oldest: self.lanes.keys().filter_map(first_of_lane).min(),
+            counters: self.counters,
+        }
+    }
+
+    /// Ends the queue. Its consumers are told, and settling what they hold does nothing.
+    pub(crate) fn delete(&mut self) {
+        self.deleted = true;
+        self.dismiss_consumers();
+        self.promises.notify_all();
+        self.entries = Entries::default();
+        self.windows = BTreeMap::from([(WindowId::MAIN, Window::new(None, false))]);
+        self.parking = Parking::default();
+        (self.messages, self.body_bytes) = (0, 0);
+        self.memory.report(0);
+        self.effects.changes.push(Change::DeleteQueue(self.id));
+    }
+}

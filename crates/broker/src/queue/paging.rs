@@ -1,0 +1,244 @@
+//! Deciding what to read and what to let go. A queue has one read on its way at a time.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use belfry_journal::{JournalError, Lane, Page, PageLimit, Place, QueueId, Reader, RetryKey, Status};
+use belfry_message::{Fingerprint, Timestamp};
+use rustc_hash::FxHashSet;
+
+use super::QueueState;
+use super::entries::Phase;
+use super::window::WindowId;
+use crate::filter::Subject;
+
+const PAGE_MESSAGES: usize = 1024;
+const PAGE_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Paging {
+    active: Option<ActiveRead>,
+    /// Entries whose content is needed.
+    recalls: BTreeSet<Place>,
+    /// The lane with the oldest message, if that is to be dropped and is not in memory.
+    pub(super) lane_to_shed: Option<Lane>,
+    /// Counts reads, so that each kind and each window has its turn.
+    turn: usize,
+    /// Stored messages that have left or been parked since the floors were written.
+    pub(super) passed_since_floor: u32,
+}
+
+struct ActiveRead {
+    kind: ReadKind,
+    /// Entries that left memory while a window's page was read, which may still show them.
+    departed: FxHashSet<Place>,
+    /// The queue was purged meanwhile.
+    is_void: bool,
+}
+
+#[derive(Clone)]
+enum ReadKind {
+    Window { id: WindowId, range: Range<Place> },
+    Contents(Vec<Place>),
+    Retries { from: RetryKey, until: Timestamp },
+    Group { group: Fingerprint, from: u64 },
+}
+
+pub(super) struct Read {
+    kind: ReadKind,
+    limit: PageLimit,
+}
+
+pub(super) enum Found {
+    Places(Page<Place>),
+    Retries(Page<RetryKey>),
+    Group(Page<u64>),
+}
+
+impl Read {
+    pub(super) fn run(self, queue: QueueId, reader: &Reader) -> Result<Found, JournalError> {
+        Ok(match self.kind {
+            ReadKind::Window { range, .. } => Found::Places(reader.range(queue, range, self.limit)?),
+            ReadKind::Contents(places) => Found::Places(reader.places(queue, &places, self.limit)?),
+            ReadKind::Retries { from, until } => {
+                Found::Retries(reader.due_retries(queue, from, until, self.limit)?)
+            }
+            ReadKind::Group { group, from } => Found::Group(reader.group(queue, group, from, self.limit)?),
+        })
+    }
+}
+
+impl Paging {
+    pub(super) fn recall(&mut self, place: Place) {
+        self.recalls.insert(place);
+    }
+
+    /// The window whose read covers the place.
+    pub(super) fn window_reading(&self, place: Place) -> Option<WindowId> {
+        match &self.active.as_ref()?.kind {
+            ReadKind::Window { id, range } if range.contains(&place) => Some(*id),
+            _ => None,
+        }
+    }
+
+    pub(super) fn note_departure(&mut self, place: Place) {
+        if self.window_reading(place).is_some()
+            && let Some(active) = &mut self.active
+        {
+            active.departed.insert(place);
+        }
+    }
+
+    pub(super) fn void_read(&mut self) {
+        if let Some(active) = &mut self.active {
+            // The messages that a purge spares still need their contents.
+            active.is_void = !matches!(active.kind, ReadKind::Contents(_));
+        }
+    }
+}
+
+impl QueueState {
+    /// Shortens the longest windows until the queue is within its allowance. Each keeps its head.
+    pub(super) fn trim(&mut self, allowance: usize) {
+        while self.entries.ready_cost() > allowance {
+            let longest = self.windows.values_mut().max_by_key(|window| window.ready.len());
+            let Some(place) =
+                longest.filter(|window| window.ready.len() > 1).and_then(|window| window.push_out_last())
+            else {
+                break;
+            };
+            self.evict_if_unwanted(place);
+        }
+        if self.entries.ready_cost() > allowance
+            && self.consumers.is_empty()
+            && let Some(&head) = self.main().ready.first()
+        {
+            self.drop_content(head);
+        }
+    }
+
+    /// If a window's head lacks its content, those behind it are likely to as well.
+    pub(super) fn recall_ahead(&mut self, id: WindowId, head: Place) {
+        if self.entries[head].message.is_none() && self.paging.active.is_none() {
+            let ahead = self.windows[&id].ready.iter().take(PAGE_MESSAGES / 4);
+            self.paging.recalls.extend(ahead.take_while(|place| self.entries[**place].message.is_none()));
+        }
+    }
+
+    pub(super) fn plan_read(&mut self, now: Timestamp, allowance: usize) {
+        if self.paging.active.is_some() {
+            return;
+        }
+        let turn = self.paging.turn;
+        let kind = (turn..turn + 4).find_map(|kind| match kind % 4 {
+            0 => self.contents_to_read(),
+            1 => self.window_to_read(turn / 4, allowance),
+            2 => self.parking.begin_retry_read(now).map(|from| ReadKind::Retries { from, until: now }),
+            _ => self.parking.begin_group_read().map(|(group, from)| ReadKind::Group { group, from }),
+        });
+        let Some(kind) = kind else { return };
+        self.paging.turn += 1;
+        let limit = PageLimit { messages: PAGE_MESSAGES, bytes: (allowance / 2).clamp(1, PAGE_BYTES) };
+        self.effects.read = Some(Read { kind: kind.clone(), limit });
+        self.paging.active = Some(ActiveRead { kind, departed: FxHashSet::default(), is_void: false });
+    }
+
+    fn contents_to_read(&mut self) -> Option<ReadKind> {
+        let recalls = std::iter::from_fn(|| self.paging.recalls.pop_first());
+        let lacking = recalls.filter(|place| self.entries.get(*place).is_some());
+        let places: Vec<_> = lacking.take(PAGE_MESSAGES).collect();
+        (!places.is_empty()).then_some(ReadKind::Contents(places))
+    }
+
+    fn window_to_read(&mut self, turn: usize, allowance: usize) -> Option<ReadKind> {
+        let has_room = self.entries.ready_cost() < allowance / 2;
+        let to_shed = self.paging.lane_to_shed.take();
+        let to_shed = self.main().unread().find(|range| Some(range.start.lane()) == to_shed);
+        let wanting = self.windows.iter().filter_map(|(id, window)| {
+            let range = window.first_unread()?;
+            (window.head().is_none() || (has_room && window.wants_refill())).then_some((*id, range))
+        });
+        let mut wanting: Vec<_> =
+            to_shed.map(|range| (WindowId::MAIN, range)).into_iter().chain(wanting).collect();
+        let (id, range) = (!wanting.is_empty()).then(|| wanting.swap_remove(turn % wanting.len()))?;
+        self.window_mut(id).begin_read(range.start.lane());
+        Some(ReadKind::Window { id, range })
+    }
+
+    pub(super) fn read_done(&mut self, found: Found) {
+        let Some(active) = self.paging.active.take().filter(|active| !active.is_void && !self.deleted) else {
+            return;
+        };
+        match (active.kind, found) {
+            (ReadKind::Window { id, range }, Found::Places(page)) => {
+                self.window_read(id, range, page, &active.departed)
+            }
+            (ReadKind::Contents(places), Found::Places(page)) => self.contents_read(&places, page),
+            (_, Found::Retries(page)) => self.retries_read(page),
+            (_, Found::Group(page)) => self.group_read(page),
+            (_, Found::Places(_)) => unreachable!("a read is answered in kind"),
+        }
+    }
+
+    fn window_read(
+        &mut self,
+        id: WindowId,
+        range: Range<Place>,
+        page: Page<Place>,
+        departed: &FxHashSet<Place>,
+    ) {
+        let Some(window) = self.windows.get_mut(&id) else { return };
+        let reached = page.next.unwrap_or(range.end);
+        window.end_read(reached.position()..range.end.position());
+        for stored in page.messages {
+            match self.entries.get(stored.place).map(|entry| entry.phase) {
+                None if stored.status() == Status::Ready && !departed.contains(&stored.place) => {
+                    self.load(stored)
+                }
+                Some(Phase::Ready | Phase::Dormant) => self.entries.update(stored.place, |entry| {
+                    entry.message.get_or_insert(stored.message);
+                    entry.phase = Phase::Ready;
+                }),
+                _ => {}
+            }
+        }
+        // Messages that were never written are found here too.
+        let window = self.windows.get_mut(&id).expect("it was there a moment ago");
+        let mut passed_over = Vec::new();
+        for (place, entry) in
+            self.entries.range(range.start..reached).filter(|(_, entry)| entry.phase == Phase::Ready)
+        {
+            match &entry.message {
+                Some(message) => window.admit(place, Some(&Subject::new(message, entry.attempt()))),
+                None => window.consider(place, None),
+            }
+            passed_over.extend((!window.ready.contains(&place)).then_some(place));
+        }
+        passed_over.into_iter().for_each(|place| self.evict_if_unwanted(place));
+    }
+
+    fn contents_read(&mut self, places: &[Place], page: Page<Place>) {
+        let (read, rest) =
+            places.split_at(places.partition_point(|place| page.next.is_none_or(|next| *place < next)));
+        // Ready ones were only wanted ahead of time, and are asked for again when their turn comes.
+        let is_awaited =
+            |place: &&Place| self.entries.get(**place).is_some_and(|entry| entry.phase != Phase::Ready);
+        self.paging.recalls.extend(rest.iter().filter(is_awaited));
+        let mut found = page.messages.into_iter().peekable();
+        for &place in read {
+            let stored = found.next_if(|stored| stored.place == place);
+            let Some(phase) = self.entries.get(place).map(|entry| entry.phase) else { continue };
+            // Any other entry has moved on since it was asked for.
+            if let Some(stored) =
+                stored.filter(|_| !matches!(phase, Phase::Dormant | Phase::Out { .. } | Phase::Leaving))
+            {
+                self.entries.update(place, |entry| entry.message = Some(stored.message));
+            }
+            match phase {
+                Phase::Returning { awaited: None } => self.finish_return(place),
+                Phase::Dying(cause) => self.send_away(place, cause),
+                _ => {}
+            }
+        }
+    }
+}

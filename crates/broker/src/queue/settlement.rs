@@ -1,0 +1,258 @@
+//! What becomes of a message that was delivered.
+
+use std::time::Duration;
+
+use belfry_journal::{Place, Status};
+use belfry_message::{Fingerprint, Properties, Timestamp};
+
+use super::entries::Phase;
+use super::{Cause, DeadLetter, QueueState, Synced};
+use crate::settings::Overflow;
+use crate::{ConsumerId, Lease, OnExhausted, OnExpired};
+
+/// What consumers say about a message is kept with it, so it is bounded.
+const MAX_ERROR_CHARACTERS: usize = 1024;
+const MAX_ANNOTATIONS: usize = 32;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Settlement {
+    Accept,
+    /// Back to its place as if it had never left.
+    Release,
+    /// Back to its place, marked as redelivered.
+    Return,
+    /// The consumer says that it failed. A retry delay follows.
+    Fail(Box<Failure>),
+    /// The consumer went away or never answered. It counts as a failure, with no delay.
+    Abandon(&'static str),
+    /// The ack timeout passed. Only a consumer's oldest delivery is blamed.
+    TimeOut {
+        blamed: bool,
+    },
+    /// Exhausted at once.
+    Reject(Box<Failure>),
+    /// Adds message annotations for later deliveries, and settles nothing.
+    Annotate(Box<Properties>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Failure {
+    pub error: Option<String>,
+    /// Replaces the policy's delay, this once.
+    pub delay: Option<Duration>,
+}
+
+impl QueueState {
+    /// Does nothing if the lease has been overtaken, or the queue deleted.
+    pub(crate) fn settle(&mut self, lease: Lease, settlement: Settlement, now: Timestamp) {
+        let place = lease.place;
+        let Some(consumer) = self.holder(lease) else { return };
+        match settlement {
+            Settlement::TimeOut { .. } => {
+                self.counters.ack_timeouts += 1;
+                self.entries.update(place, |entry| entry.timed_out = true);
+                self.set_stuck(consumer, true);
+            }
+            _ => self.set_stuck(consumer, false),
+        }
+        match settlement {
+            Settlement::Accept => {
+                self.counters.acknowledged += 1;
+                self.discard(place);
+            }
+            Settlement::Annotate(annotations) => self.entries.update(place, |entry| {
+                let kept = &mut entry.state.get_or_insert_default().annotations;
+                for (name, value) in *annotations {
+                    if kept.covers(&name) || kept.additions().count() < MAX_ANNOTATIONS {
+                        kept.set(&name, value);
+                    }
+                }
+            }),
+            Settlement::Release => self.put_back(lease, false),
+            Settlement::Return | Settlement::TimeOut { blamed: false } => self.return_marked(lease),
+            Settlement::Abandon(why) => self.fail(lease, Some(why.to_owned()), Some(Duration::ZERO), now),
+            Settlement::TimeOut { blamed: true } => {
+                self.fail(lease, Some("the ack timeout passed".to_owned()), Some(Duration::ZERO), now);
+            }
+            Settlement::Fail(failure) => self.fail(lease, failure.error, failure.delay, now),
+            Settlement::Reject(failure) => {
+                self.count_failure(place, failure.error);
+                self.exhaust(place, Cause::Rejected);
+            }
+        }
+    }
+
+    fn holder(&self, lease: Lease) -> Option<ConsumerId> {
+        match self.entries.get(lease.place)?.phase {
+            Phase::Out { consumer, serial } if serial == lease.serial => Some(consumer),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_out(&self, place: Place) -> bool {
+        self.entries.get(place).is_some_and(|entry| matches!(entry.phase, Phase::Out { .. }))
+    }
+
+    /// The message that a lease has timed out on, unless another consumer has it or it is gone.
+    pub(crate) fn reacquire(&mut self, lease: Lease, consumer: ConsumerId) -> Option<Lease> {
+        self.set_stuck(consumer, false);
+        match self.entries.get(lease.place)?.phase {
+            Phase::Out { consumer: holder, .. } if holder != consumer => return None,
+            Phase::Dying(_) | Phase::Leaving => return None,
+            _ => self.withdraw(lease.place),
+        }
+        self.serial += 1;
+        self.entries.set_phase(lease.place, Phase::Out { consumer, serial: self.serial });
+        Some(Lease { serial: self.serial, ..lease })
+    }
+
+    /// Sets a delivered message aside for a transaction that is being written. Says whether the
+    /// lease still held.
+    pub(crate) fn claim(&mut self, lease: Lease) -> bool {
+        let Some(consumer) = self.holder(lease) else { return false };
+        self.set_stuck(consumer, false);
+        self.entries.set_phase(lease.place, Phase::Leaving);
+        true
+    }
+
+    /// A claimed message's transaction is on disk.
+    pub(crate) fn claim_committed(&mut self, lease: Lease) {
+        if !self.deleted {
+            self.counters.acknowledged += 1;
+            self.depart(lease.place);
+        }
+    }
+
+    /// A claimed message's transaction was refused.
+    pub(crate) fn claim_refused(&mut self, lease: Lease) {
+        if !self.deleted {
+            self.return_marked(lease);
+        }
+    }
+
+    fn return_marked(&mut self, lease: Lease) {
+        self.entries.update(lease.place, |entry| {
+            let state = entry.state.get_or_insert_default();
+            state.deliveries = state.deliveries.saturating_add(1);
+        });
+        self.put_back(lease, false);
+    }
+
+    /// A dead letter's move is on disk.
+    pub(crate) fn moved(&mut self, place: Place) {
+        if !self.deleted {
+            self.depart(place);
+        }
+    }
+
+    fn count_failure(&mut self, place: Place, error: Option<String>) -> u32 {
+        self.entries.update(place, |entry| {
+            let state = entry.state.get_or_insert_default();
+            state.deliveries = state.deliveries.saturating_add(1);
+            state.failures = state.failures.saturating_add(1);
+            state.last_error = error.map(|error| error.chars().take(MAX_ERROR_CHARACTERS).collect());
+            state.failures
+        })
+    }
+
+    fn fail(&mut self, lease: Lease, error: Option<String>, delay: Option<Duration>, now: Timestamp) {
+        let place = lease.place;
+        let failures = self.count_failure(place, error);
+        if self.settings.max_attempts.is_some_and(|limit| failures >= limit) {
+            return self.exhaust(place, Cause::Exhausted);
+        }
+        let chance =
+            Fingerprint::of((lease.serial ^ now.as_millis()).to_le_bytes()).0 as f64 / u64::MAX as f64;
+        let delay = delay.unwrap_or_else(|| self.settings.retry_delay(failures, chance));
+        if delay.is_zero() {
+            return self.put_back(lease, true);
+        }
+        // `now` has lost its fraction of a millisecond, and a retry is never early.
+        let until = now.saturating_add(delay).saturating_add(Duration::from_millis(1));
+        self.park(place, Status::Retrying { until, group: self.entries[place].group });
+    }
+
+    fn exhaust(&mut self, place: Place, cause: Cause) {
+        match self.settings.on_exhausted {
+            OnExhausted::Hold => self.park(place, Status::Held { group: self.entries[place].group }),
+            OnExhausted::DeadLetter | OnExhausted::Drop => self.remove_for(place, cause),
+        }
+    }
+
+    /// A failure must be on disk before the message goes out again.
+    fn put_back(&mut self, lease: Lease, has_failed: bool) {
+        let (place, serial) = (lease.place, lease.serial);
+        let entry = &self.entries[place];
+        let must_wait = has_failed && entry.is_stored && self.durable;
+        let owner = entry.group.and_then(|group| self.consumers.group_owners.get(&group)).copied();
+        if entry.is_stored && (entry.state.is_some() || entry.has_stored_state) {
+            let state = entry.state.as_deref().cloned().unwrap_or_default();
+            self.store_state(place, Status::Ready, state);
+        }
+        if let Some(owner) = owner {
+            // What was set aside for the owner must not overtake this message.
+            self.unreserve(owner);
+        }
+        self.entries.set_phase(place, Phase::Returning { awaited: must_wait.then_some(serial) });
+        self.returning.insert(place);
+        if must_wait {
+            self.effects.awaited.push(Synced::Failure { place, serial });
+        } else {
+            self.finish_return(place);
+        }
+    }
+
+    pub(super) fn failure_synced(&mut self, place: Place, serial: u64) {
+        if self
+            .entries
+            .get(place)
+            .is_some_and(|entry| entry.phase == Phase::Returning { awaited: Some(serial) })
+        {
+            self.entries.set_phase(place, Phase::Returning { awaited: None });
+            self.finish_return(place);
+        }
+    }
+
+    pub(super) fn finish_return(&mut self, place: Place) {
+        if self.entries[place].message.is_none()
+            && self.windows.values().any(|window| window.selector.is_some())
+        {
+            return self.paging.recall(place);
+        }
+        self.returning.remove(&place);
+        self.entries.set_phase(place, Phase::Ready);
+        self.offer(place);
+    }
+
+    /// Dead-letters or drops a message that is on offer nowhere, as the settings say for `cause`.
+    /// Each message is counted once: an expired one as expired, wherever it goes.
+    pub(super) fn remove_for(&mut self, place: Place, cause: Cause) {
+        let dead_letter = match cause {
+            Cause::Expired => self.settings.on_expired == OnExpired::DeadLetter,
+            Cause::Overflow => self.settings.overflow == Overflow::DropOldest { dead_letter: true },
+            Cause::Exhausted | Cause::Rejected => self.settings.on_exhausted == OnExhausted::DeadLetter,
+        };
+        match cause {
+            Cause::Expired => self.counters.expired += 1,
+            _ if dead_letter => self.counters.dead_lettered += 1,
+            _ => self.counters.dropped += 1,
+        }
+        if dead_letter { self.send_away(place, cause) } else { self.discard(place) }
+    }
+
+    pub(super) fn send_away(&mut self, place: Place, cause: Cause) {
+        let entry = &self.entries[place];
+        let Some(message) = entry.outgoing() else {
+            self.entries.set_phase(place, Phase::Dying(cause));
+            return self.paging.recall(place);
+        };
+        self.effects.dead_letters.push(DeadLetter {
+            place: Some(place),
+            message,
+            cause,
+            failures: entry.attempt().failures,
+            last_error: entry.state.as_ref().and_then(|state| state.last_error.clone()),
+        });
+        self.entries.set_phase(place, Phase::Leaving);
+    }
+}

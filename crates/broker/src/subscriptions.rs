@@ -1,0 +1,222 @@
+//! Finding or making the queues that a consumer takes from.
+
+use belfry_journal::{QueueId, QueueKind, SubscriptionName, SubscriptionRecord};
+use belfry_message::{Address, Name, Now};
+
+use crate::clients::check_owner;
+use crate::destinations::{Topology, Watcher, topic_binding};
+use crate::{Attachment, Broker, ClientKey, ConsumerId, Pattern, QueueRef, Refusal, RefusalKind, Role};
+
+/// What a consumer takes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    /// Queues, made on first use, and a private subscription to the topics and exchanges among
+    /// them. Names may have wildcards.
+    Addresses(Vec<Address>),
+    /// A queue that must exist. Its name is taken as it is.
+    ExistingQueue(Name),
+    /// A subscription with a name: durable, shared or both. Other topics or another selector
+    /// replace one that has no consumer, and its backlog is lost.
+    Subscription { name: SubscriptionName, topics: Vec<Address>, shared: bool },
+    /// An ordinary queue, made on first use and bound to the topics.
+    BoundQueue { queue: Name, topics: Vec<Address> },
+}
+
+impl Broker {
+    /// Attaches a consumer to all of the source's queues, or to none. With `no_local`, a
+    /// subscription leaves out what this client sends.
+    pub fn subscribe(
+        &self,
+        client: ClientKey,
+        source: &Source,
+        no_local: bool,
+        attachment: &Attachment,
+        now: Now,
+    ) -> Result<Vec<QueueId>, Refusal> {
+        let topology = &mut *self.topology.lock();
+        let subscription = |name, topics: &[Address], shared| SubscriptionRecord {
+            name,
+            sources: topics.to_vec(),
+            selector: attachment.selector.as_ref().map(|selector| selector.source().to_owned()),
+            skipped_sender: no_local.then_some(client.sender),
+            shared,
+        };
+        let (mut queues, mut patterns) = (Vec::new(), Vec::new());
+        match source {
+            Source::ExistingQueue(name) => queues.push(self.own_queue(client, name)?),
+            Source::Addresses(addresses) => {
+                let (named, topics): (Vec<_>, Vec<_>) =
+                    addresses.iter().cloned().partition(|address| address.exchange_name().is_empty());
+                self.check_topics(client, &topics, attachment.role)?;
+                for address in &named {
+                    let pattern = Pattern::new(address.name().clone());
+                    if matches!(address, Address::Queue(_)) && pattern.has_wildcards() {
+                        let matching = self
+                            .queues
+                            .iter()
+                            .filter(|queue| queue.owner.is_none() && pattern.matches(queue.name()));
+                        queues.extend(matching.map(|queue| queue.clone()));
+                        patterns.push(pattern);
+                        continue;
+                    }
+                    if let Address::Queue(name) = address {
+                        self.find_or_create(topology, name, QueueKind::FirstUse, now);
+                    }
+                    queues.push(self.own_queue(client, address.name())?);
+                }
+                if !topics.is_empty() {
+                    queues.push(self.create_subscription(topology, subscription(None, &topics, false), now));
+                }
+            }
+            Source::Subscription { name, topics, shared } => {
+                self.check_topics(client, topics, attachment.role)?;
+                queues.push(self.named_subscription(
+                    topology,
+                    subscription(Some(name.clone()), topics, *shared),
+                    now,
+                )?);
+            }
+            Source::BoundQueue { queue, topics } => {
+                self.check_topics(client, topics, Role::Consumer)?;
+                self.find_or_create(topology, queue, QueueKind::FirstUse, now);
+                let queue = self.own_queue(client, queue)?;
+                for topic in topics {
+                    self.add_binding(topology, topic_binding(topic, queue.id()));
+                }
+                queues.push(queue);
+            }
+        }
+        queues.sort_by_key(|queue| queue.id());
+        queues.dedup_by_key(|queue| queue.id());
+        self.attach_all(topology, &queues, attachment, now)?;
+        if attachment.role == Role::Consumer {
+            let watcher =
+                |pattern| Watcher { pattern, consumer: attachment.consumer, inbox: attachment.inbox.clone() };
+            topology.watchers.extend(patterns.into_iter().map(watcher));
+        }
+        Ok(queues.iter().map(|queue| queue.id()).collect())
+    }
+
+    fn attach_all(
+        &self,
+        topology: &mut Topology,
+        queues: &[QueueRef],
+        attachment: &Attachment,
+        now: Now,
+    ) -> Result<(), Refusal> {
+        let refusal = queues.iter().find_map(|queue| {
+            let mut attachment = attachment.clone();
+            // A subscription holds only what its selector has let in.
+            attachment.selector.take_if(|_| queue.selector.is_some());
+            self.operate_in_place(queue, now, |state| {
+                state.attach(attachment, &self.describe("queue", queue.name()))
+            })
+            .0
+            .err()
+        });
+        let Some(refusal) = refusal else { return Ok(()) };
+        for queue in queues {
+            self.remove_queue(topology, queue, now, |state| {
+                state.detach(attachment.consumer);
+                let is_private =
+                    matches!(&queue.record.kind, QueueKind::Subscription(record) if record.name.is_none());
+                is_private || state.is_abandoned(now.wall)
+            });
+        }
+        Err(refusal)
+    }
+
+    /// A queue that exists, and that no other connection has to itself.
+    pub(crate) fn own_queue(&self, client: ClientKey, name: &str) -> Result<QueueRef, Refusal> {
+        let queue = self.queue_named(name).ok_or_else(|| self.not_found("queue", name))?;
+        check_owner(queue.owner, client, "locked queue", name)?;
+        Ok(queue)
+    }
+
+    fn check_topics(&self, client: ClientKey, topics: &[Address], role: Role) -> Result<(), Refusal> {
+        for topic in topics {
+            if topic.exchange_name().is_empty() {
+                return Err(Refusal::invalid(format_args!(
+                    "a durable or shared subscription needs a topic, and {topic} is a queue"
+                )));
+            } else if role == Role::Browser {
+                return Err(Refusal::invalid(format_args!(
+                    "only a queue can be browsed, and {topic} is a topic"
+                )));
+            }
+            let name = topic_binding(topic, QueueId(0)).exchange;
+            let exchange = self.exchange_named(&name).ok_or_else(|| self.missing_destination(topic))?;
+            check_owner(exchange.owner, client, "temporary topic", &name)?;
+        }
+        Ok(())
+    }
+
+    fn named_subscription(
+        &self,
+        topology: &mut Topology,
+        wanted: SubscriptionRecord,
+        now: Now,
+    ) -> Result<QueueRef, Refusal> {
+        if wanted.sources.is_empty() {
+            return Err(Refusal::invalid("a subscription needs a topic"));
+        }
+        if let Some(queue) = wanted.name.as_ref().and_then(|name| topology.subscriptions.get(name)).cloned() {
+            let is_same =
+                matches!(&queue.record.kind, QueueKind::Subscription(existing) if *existing == wanted);
+            if is_same && (wanted.shared || queue.lock().consumer_count() == 0) {
+                return Ok(queue);
+            }
+            self.remove_unused_subscription(topology, &queue, now)?;
+        }
+        Ok(self.create_subscription(topology, wanted, now))
+    }
+
+    fn create_subscription(&self, topology: &mut Topology, record: SubscriptionRecord, now: Now) -> QueueRef {
+        let durable = record.name.as_ref().is_some_and(|name| name.durable);
+        let label = match &record.name {
+            Some(name) => {
+                format!("subscription:{}:{}", name.client_id.as_deref().unwrap_or_default(), name.name).into()
+            }
+            None => self.generated_name("subscription:"),
+        };
+        self.create_queue(topology, label, QueueKind::Subscription(record), durable, None, now)
+    }
+
+    fn remove_unused_subscription(
+        &self,
+        topology: &mut Topology,
+        queue: &QueueRef,
+        now: Now,
+    ) -> Result<(), Refusal> {
+        let removed = self.remove_queue(topology, queue, now, |state| state.consumer_count() == 0);
+        let in_use =
+            || Refusal::new(RefusalKind::InUse, format_args!("'{}' is in use by a consumer", queue.name()));
+        removed.map(drop).ok_or_else(in_use)
+    }
+
+    pub fn subscription(&self, name: &SubscriptionName) -> Option<SubscriptionRecord> {
+        match &self.topology.lock().subscriptions.get(name)?.record.kind {
+            QueueKind::Subscription(record) => Some(record.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn delete_subscription(&self, name: &SubscriptionName, now: Now) -> Result<(), Refusal> {
+        let topology = &mut *self.topology.lock();
+        let queue = topology.subscriptions.get(name).cloned();
+        self.remove_unused_subscription(
+            topology,
+            &queue.ok_or_else(|| self.not_found("subscription", &name.name))?,
+            now,
+        )
+    }
+
+    /// Attaches a consumer to a queue that its wildcard has come to match. Says whether it could.
+    pub fn attach(&self, queue: QueueId, attachment: &Attachment, now: Now) -> bool {
+        self.with_queue(queue, now, |state| state.attach(attachment.clone(), "").is_ok()).unwrap_or(false)
+    }
+
+    pub fn stop_watching(&self, consumer: ConsumerId) {
+        self.topology.lock().watchers.retain(|watcher| watcher.consumer != consumer);
+    }
+}

@@ -1,0 +1,329 @@
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use belfry_broker::now;
+use belfry_message::Now;
+use belfry_session::{Departure, Event};
+use bytes::BytesMut;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::{sleep, timeout};
+use tokio_util::io::{poll_read_buf, poll_write_buf};
+
+use crate::output::Unwritten;
+use crate::{Closed, Ending, Hosts, Output, Protocol};
+
+/// The read buffer starts small, so that idle connections cost little, and grows with use.
+const SMALLEST_READ: usize = 2 * 1024;
+const LARGEST_READ: usize = 256 * 1024;
+
+/// Input that cannot be acted on yet is read up to here, which lets a hang-up be noticed.
+const MAX_HELD_INPUT: usize = 64 * 1024;
+
+/// A client that sends requests and reads no replies is not read from beyond this.
+const MAX_REPLY_BYTES: usize = 4 << 20;
+
+/// A consumer may be busy, or stopped in a debugger, for a long while. Its ack timeout deals with
+/// that; this only frees a socket whose other end will never read again.
+const WRITE_LIMIT: Duration = Duration::from_secs(30 * 60);
+
+/// For each step of closing: answers that are due, the last write, and the client's own close.
+const CLOSING_STEP: Duration = Duration::from_secs(2);
+
+/// Runs one connection to its end. `input` is what has been read from the stream already.
+pub async fn serve<P: Protocol>(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: SocketAddr,
+    input: BytesMut,
+    protocol: P,
+    hosts: &Hosts,
+) {
+    let counted = hosts.count_connection(P::NAME);
+    tracing::debug!(protocol = %P::NAME, %peer, "connection opened");
+    let opened = now().uptime;
+    let mut connection = Connection {
+        stream,
+        protocol,
+        input,
+        out: Output::default(),
+        read_size: SMALLEST_READ,
+        needs_bytes: false,
+        was_listening: false,
+        has_events_to_write: false,
+        needs_flush: false,
+        has_hung_up: false,
+        opened,
+        last_read: opened,
+        last_write: opened,
+        stalled_since: None,
+    };
+    let ending = connection.run(hosts).await;
+    connection.end(&ending).await;
+    let reason = ending.to_string();
+    match ending {
+        Ending::Closed(Closed::InOrder(_)) | Ending::HungUp | Ending::Shutdown => {
+            tracing::info!(protocol = %P::NAME, %peer, ?reason, "connection closed");
+        }
+        _ => tracing::warn!(protocol = %P::NAME, %peer, ?reason, "connection closed"),
+    }
+    drop(counted);
+    timeout(CLOSING_STEP, connection.close_socket(matches!(ending, Ending::Shutdown))).await.ok();
+}
+
+struct Connection<S, P> {
+    stream: S,
+    protocol: P,
+    input: BytesMut,
+    out: Output,
+    read_size: usize,
+    /// The input holds no whole frame.
+    needs_bytes: bool,
+    was_listening: bool,
+    /// No more events are taken until these are written. So deliveries wait in their queue, where
+    /// another consumer can have them.
+    has_events_to_write: bool,
+    needs_flush: bool,
+    has_hung_up: bool,
+    opened: Duration,
+    last_read: Duration,
+    last_write: Duration,
+    stalled_since: Option<Duration>,
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
+    async fn run(&mut self, hosts: &Hosts) -> Ending {
+        let (mut stopped, mut timer) = (pin!(hosts.stop.cancelled()), pin!(sleep(Duration::ZERO)));
+        let mut timer_due = None;
+        loop {
+            let now = now();
+            let deadline = match self.round(now).and_then(|()| self.keep_time(now.uptime)) {
+                Ok(deadline) => deadline,
+                Err(ending) => return ending,
+            };
+            // A timer that rings too soon costs less than moving it in every round.
+            if let Some(deadline) = deadline.filter(|deadline| timer_due.is_none_or(|due| *deadline < due)) {
+                timer.set(sleep(deadline.saturating_sub(now.uptime)));
+                timer_due = Some(deadline);
+            }
+            let woken = poll_fn(|context| {
+                if self.poll_progress(context)? {
+                    return Poll::Ready(Ok(()));
+                }
+                if timer_due.is_some() && timer.as_mut().poll(context).is_ready() {
+                    timer_due = None;
+                    return Poll::Ready(Ok(()));
+                }
+                stopped.as_mut().poll(context).map(Ok)
+            });
+            if let Err(error) = woken.await {
+                return Ending::Failed(error);
+            }
+            if hosts.stop.is_cancelled() {
+                return Ending::Shutdown;
+            }
+            // A session that is always ready would otherwise keep its worker thread.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Acts on all the frames and events that it can.
+    fn round(&mut self, now: Now) -> Result<(), Ending> {
+        if let Some(session) = self.protocol.session() {
+            session.advance(now);
+            if let Some(reason) = session.eviction() {
+                return Err(Ending::Evicted(reason.clone()));
+            }
+        }
+        if self.is_written() {
+            self.report_written();
+        }
+        self.receive(now)?;
+        let takes_events = !self.has_events_to_write && !self.has_hung_up;
+        let mut has_handled = false;
+        while takes_events
+            && (!has_handled || !self.out.is_full())
+            && let Some(event) = self.protocol.session().and_then(|session| session.next_event())
+        {
+            self.protocol.handle(event, &mut self.out)?;
+            has_handled = true;
+        }
+        if has_handled && !self.needs_bytes {
+            self.receive(now)?;
+        }
+        self.protocol.end_round(&mut self.out)?;
+        self.has_events_to_write |= has_handled && self.out.waiting() > 0;
+        let is_stuck =
+            self.protocol.is_waiting() || self.protocol.session().is_some_and(|session| session.is_blocked());
+        self.flush_session();
+        if self.has_hung_up && (self.needs_bytes || is_stuck || self.out.len() >= MAX_REPLY_BYTES) {
+            return Err(Ending::HungUp);
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, now: Now) -> Result<(), Closed> {
+        self.needs_bytes = false;
+        while self.wants_frames() {
+            if !self.protocol.receive(&mut self.input, &mut self.out, now)? {
+                self.needs_bytes = !self.protocol.is_waiting();
+                break;
+            }
+        }
+        self.flush_session();
+        Ok(())
+    }
+
+    fn wants_frames(&mut self) -> bool {
+        // A large body that is shared takes no memory of its own, so only the buffer counts.
+        self.out.len() < MAX_REPLY_BYTES
+            && self.protocol.session().is_none_or(|session| session.wants_input())
+    }
+
+    fn flush_session(&mut self) {
+        if let Some(session) = self.protocol.session() {
+            session.flush();
+        }
+    }
+
+    fn is_written(&self) -> bool {
+        self.out.waiting() == 0 && !self.needs_flush
+    }
+
+    fn report_written(&mut self) {
+        self.has_events_to_write = false;
+        self.protocol.written();
+        if let Some(session) = self.protocol.session() {
+            session.written();
+        }
+    }
+
+    /// Sends a heart-beat or gives up, as is due, and gives the next deadline.
+    fn keep_time(&mut self, now: Duration) -> Result<Option<Duration>, Ending> {
+        let heartbeats = self.protocol.heartbeats();
+        // Silence counts only while Belfry is listening.
+        if !self.needs_bytes || !std::mem::replace(&mut self.was_listening, true) {
+            (self.last_read, self.was_listening) = (now, self.needs_bytes);
+        }
+        if self.is_written() && heartbeats.send_after.is_some_and(|after| self.last_write + after <= now) {
+            self.protocol.put_heartbeat(&mut self.out);
+        }
+        let mut next = self.protocol.session().and_then(|session| session.next_timeout());
+        let mut watch = |since: Duration, limit: Option<Duration>| {
+            let deadline = limit.map(|limit| since.saturating_add(limit));
+            next = next.into_iter().chain(deadline).min();
+            limit.filter(|_| deadline.is_some_and(|deadline| deadline <= now))
+        };
+        let handshake_limit = self.protocol.handshake_limit();
+        if let Some(limit) = watch(self.opened, self.protocol.session().is_none().then_some(handshake_limit))
+        {
+            return Err(Ending::NoHandshake(limit));
+        }
+        if let Some(limit) = watch(self.last_read, heartbeats.give_up_after) {
+            return Err(Ending::Silent(limit));
+        }
+        if self.is_written() {
+            watch(self.last_write, heartbeats.send_after);
+            self.stalled_since = None;
+        } else if let Some(limit) = watch(*self.stalled_since.get_or_insert(now), Some(WRITE_LIMIT)) {
+            return Err(Ending::NotReading(limit));
+        }
+        Ok(next)
+    }
+
+    /// Writes and reads what it can, and says whether another round has anything to do.
+    fn poll_progress(&mut self, context: &mut Context<'_>) -> io::Result<bool> {
+        let mut has_progressed = false;
+        if !self.is_written() {
+            let waiting = self.out.waiting();
+            has_progressed = self.poll_write(context)?.is_ready() || self.out.waiting() < waiting;
+            if has_progressed {
+                (self.last_write, self.stalled_since) = (now().uptime, None);
+            }
+        }
+        if !self.has_hung_up && (self.needs_bytes || self.input.len() < MAX_HELD_INPUT) {
+            if self.input.capacity() - self.input.len() < SMALLEST_READ {
+                self.input.reserve(self.read_size);
+            }
+            let room = self.input.capacity() - self.input.len();
+            if let Poll::Ready(count) = poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input)? {
+                if count == room {
+                    self.read_size = (self.read_size * 2).min(LARGEST_READ);
+                }
+                (self.has_hung_up, self.last_read, has_progressed) = (count == 0, now().uptime, true);
+            }
+        }
+        let takes_events = !self.has_events_to_write && !self.has_hung_up;
+        let is_ready =
+            self.protocol.session().is_some_and(|session| session.poll(context, takes_events).is_ready());
+        let can_go_on = !self.needs_bytes && !self.protocol.is_waiting() && self.wants_frames();
+        Ok(has_progressed || is_ready || can_go_on)
+    }
+
+    /// Ready once everything is written.
+    fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while self.out.waiting() > 0 {
+            self.needs_flush = true;
+            let written = poll_write_buf(Pin::new(&mut self.stream), context, &mut Unwritten(&mut self.out));
+            if std::task::ready!(written)? == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+        }
+        std::task::ready!(Pin::new(&mut self.stream).poll_flush(context))?;
+        self.needs_flush = false;
+        Poll::Ready(Ok(()))
+    }
+
+    /// Closes the session, and puts the answers that are still due and the farewell in `out`.
+    async fn end(&mut self, ending: &Ending) {
+        let is_shutdown = matches!(ending, Ending::Shutdown);
+        // What is written in time counts as delivered, and does not come again after the restart.
+        if is_shutdown
+            && matches!(timeout(CLOSING_STEP, poll_fn(|context| self.poll_write(context))).await, Ok(Ok(())))
+        {
+            self.report_written();
+        }
+        if let Some(session) = self.protocol.session() {
+            session.advance(now());
+            session.close(if is_shutdown { Departure::Shutdown } else { Departure::Lost });
+        }
+        timeout(CLOSING_STEP, poll_fn(|context| self.poll_answers(context))).await.ok();
+        self.protocol.farewell(ending, &mut self.out);
+    }
+
+    fn poll_answers(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        while let Some(session) = self.protocol.session() {
+            match session.next_event() {
+                Some(event @ Event::Outcome { .. }) => drop(self.protocol.handle(event, &mut self.out)),
+                Some(_) => {}
+                None => {
+                    // Asked first, so that an answer which comes in between is not missed.
+                    let is_idle = session.is_idle();
+                    match session.poll(context, true) {
+                        Poll::Pending if is_idle => break,
+                        Poll::Pending if !session.is_idle() => return Poll::Pending,
+                        _ => {}
+                    }
+                }
+            }
+        }
+        self.protocol.end_round(&mut self.out).ok();
+        Poll::Ready(())
+    }
+
+    /// Closing a socket with unread input would reset it, and the client might miss the farewell.
+    async fn close_socket(&mut self, is_hurried: bool) -> io::Result<()> {
+        poll_fn(|context| self.poll_write(context)).await?;
+        self.stream.shutdown().await?;
+        let drain = async {
+            self.input = BytesMut::with_capacity(MAX_HELD_INPUT);
+            while self.stream.read_buf(&mut self.input).await? > 0 {
+                self.input.clear();
+            }
+            Ok(())
+        };
+        timeout(if is_hurried { CLOSING_STEP / 10 } else { CLOSING_STEP }, drain).await?
+    }
+}

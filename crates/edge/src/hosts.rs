@@ -1,0 +1,67 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use belfry_session::Broker;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+/// What every connection is given.
+pub struct Hosts {
+    root: Arc<Broker>,
+    others: Vec<Arc<Broker>>,
+    pub limits: Limits,
+    /// Cancelled to close every connection in order.
+    pub stop: CancellationToken,
+    connections: Mutex<BTreeMap<&'static str, usize>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_message_size: usize,
+    /// All of one message's headers together.
+    pub max_header_size: usize,
+    pub max_headers: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_message_size: 64 << 20, max_header_size: 64 << 10, max_headers: 1000 }
+    }
+}
+
+impl Hosts {
+    pub fn new(root: Arc<Broker>, others: Vec<Arc<Broker>>, limits: Limits, stop: CancellationToken) -> Self {
+        Self { root, others, limits, stop, connections: Mutex::default() }
+    }
+
+    /// The virtual host `/`.
+    pub fn root(&self) -> &Arc<Broker> {
+        &self.root
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Broker>> {
+        [&self.root].into_iter().chain(&self.others)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Broker>> {
+        self.all().find(|broker| &*broker.config().name == name)
+    }
+
+    /// Open connections with this [`crate::Protocol::NAME`].
+    pub fn connections(&self, protocol: &str) -> usize {
+        self.connections.lock().get(protocol).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn count_connection(&self, protocol: &'static str) -> Counted<'_> {
+        *self.connections.lock().entry(protocol).or_default() += 1;
+        Counted(self, protocol)
+    }
+}
+
+pub(crate) struct Counted<'a>(&'a Hosts, &'static str);
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.connections.lock().entry(self.1).and_modify(|count| *count -= 1);
+    }
+}

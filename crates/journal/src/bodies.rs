@@ -1,0 +1,73 @@
+//! Large bodies: stored once with a count of their holders, and held once when read back.
+
+use std::sync::{Arc, Weak};
+
+use belfry_message::{Message, MessageId};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::error::Result;
+use crate::{Batch, JournalError, Store, Table, keys};
+
+impl Batch {
+    pub(crate) fn hold_body(&mut self, message: &Message) -> Result<()> {
+        let count_key = keys::body_count(message.body_id);
+        let holders: u64 = self.get(Table::Bodies, &count_key)?.unwrap_or(0);
+        if holders == 0 {
+            let body = &message.content.body;
+            self.put_readable(Table::Bodies, &keys::body(message.body_id), |bytes| {
+                bytes.extend_from_slice(body)
+            });
+        }
+        self.put_record(Table::Bodies, &count_key, &(holders + 1));
+        Ok(())
+    }
+
+    pub(crate) fn release_body(&mut self, id: MessageId) -> Result<()> {
+        let count_key = keys::body_count(id);
+        match self.get::<u64>(Table::Bodies, &count_key)? {
+            None => return Err(missing_body(id)),
+            Some(1) => {
+                self.delete_readable(Table::Bodies, &count_key);
+                self.delete_readable(Table::Bodies, &keys::body(id));
+            }
+            Some(holders) => self.put_record(Table::Bodies, &count_key, &(holders - 1)),
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn missing_body(id: MessageId) -> JournalError {
+    JournalError::Damaged(format!("the body of message {id} is missing"))
+}
+
+/// The large bodies that were read and are still in use somewhere.
+#[derive(Default)]
+pub(crate) struct LoadedBodies(Mutex<FxHashMap<MessageId, Weak<Bytes>>>);
+
+struct SharedBody(Arc<Bytes>);
+
+impl AsRef<[u8]> for SharedBody {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl LoadedBodies {
+    pub(crate) fn load(&self, store: &dyn Store, id: MessageId) -> Result<Option<Bytes>> {
+        let mut loaded = self.0.lock();
+        let body = match loaded.get(&id).and_then(Weak::upgrade) {
+            Some(body) => body,
+            None => {
+                let Some(body) = store.get(Table::Bodies, &keys::body(id))?.map(Arc::new) else {
+                    return Ok(None);
+                };
+                loaded.retain(|_, body| body.strong_count() > 0);
+                loaded.insert(id, Arc::downgrade(&body));
+                body
+            }
+        };
+        Ok(Some(Bytes::from_owner(SharedBody(body))))
+    }
+}

@@ -1,0 +1,23 @@
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum JournalError {
+    #[error("the data folder {0} is in use by another process")]
+    Locked(PathBuf),
+    #[error("the data folder {folder} cannot be written: {cause}")]
+    Unwritable { folder: PathBuf, cause: std::io::Error },
+    #[error("the data has format {found}, and this Belfry reads up to format {known}: use a newer Belfry")]
+    NewerFormat { found: u32, known: u32 },
+    #[error("the stored data is damaged: {0}")]
+    Damaged(String),
+    #[error("the store failed: {0}")]
+    Store(String),
+}
+
+impl From<postcard::Error> for JournalError {
+    fn from(error: postcard::Error) -> Self {
+        Self::Damaged(format!("a record cannot be read ({error})"))
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, JournalError>;

@@ -1,0 +1,274 @@
+//! Scheduled jobs and duplicate ids: the records that a batch reads before it writes.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use belfry_message::{Address, Fingerprint, Message, MessageId, Name, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::keys::{self, Key, catalog};
+use crate::message_record::{decode_message, encode_message};
+use crate::records::encode;
+use crate::{Batch, Extent, JournalError, PageLimit, Reader, Table};
+
+/// The part of a job that changes. Its message is written once, apart from it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobRecord {
+    pub id: Name,
+    pub message: MessageId,
+    pub shared_body: Option<MessageId>,
+    /// An id drawn when the record was last written, to tell it from what a sweep cancelled.
+    pub revision: MessageId,
+    pub due: Timestamp,
+    pub paused: bool,
+    /// Occurrences due before this passed during a pause.
+    pub resumed_at: Timestamp,
+    pub destinations: Vec<Address>,
+    pub time_to_live_millis: Option<u64>,
+    /// Its copies gain annotations and keep their properties as they are.
+    pub annotates: bool,
+    /// The schedule and its progress, in the scheduler's own encoding.
+    pub plan: Vec<u8>,
+}
+
+impl JobRecord {
+    pub fn key(&self) -> DueKey {
+        DueKey { paused: self.paused, due: self.due, message: self.message }
+    }
+}
+
+/// A job's place in the due-time index: running jobs first, and those due together as they were sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DueKey {
+    pub paused: bool,
+    pub due: Timestamp,
+    pub message: MessageId,
+}
+
+impl DueKey {
+    /// The keys of the running or the paused jobs due from `from` to `to`, both included.
+    pub fn between(paused: bool, from: Timestamp, to: Timestamp) -> Range<Self> {
+        let last = MessageId { run: u64::MAX, sequence: u64::MAX };
+        Self { paused, due: from, message: MessageId::default() }..Self {
+            paused,
+            due: to.max(from),
+            message: last,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredJob {
+    pub record: JobRecord,
+    pub message: Arc<Message>,
+}
+
+pub struct JobPage<T> {
+    pub jobs: Vec<T>,
+    /// Where to go on, if the range holds more.
+    pub next: Option<DueKey>,
+}
+
+/// The cancellation of every job in a window. It is one small write however many jobs there are;
+/// they are deleted afterwards, a page at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sweep {
+    /// Jobs written after this id was drawn are spared.
+    pub id: MessageId,
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+impl Sweep {
+    pub fn covers(&self, job: &JobRecord) -> bool {
+        job.revision < self.id && (self.from..=self.to).contains(&job.due)
+    }
+}
+
+/// A duplicate id that a destination has seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SeenId {
+    pub until: Timestamp,
+    pub body: Fingerprint,
+    /// The job that the first send made, if any.
+    pub job: Option<Name>,
+}
+
+impl Batch {
+    pub fn job_count(&self) -> u64 {
+        self.totals.jobs
+    }
+
+    pub fn set_job_count(&mut self, queue: Name, count: u64) {
+        self.changed_job_counts.insert(queue, count);
+    }
+
+    pub fn job(&self, id: &str) -> Result<Option<JobRecord>> {
+        self.get(Table::Jobs, id.as_bytes())
+    }
+
+    pub fn job_message(&self, job: &JobRecord) -> Result<Message> {
+        let bytes = self.get_bytes(Table::JobMessages, &keys::job_message(job.message))?;
+        let bytes = bytes.ok_or_else(|| broken_job(&job.id))?;
+        decode_message(&bytes, |id| self.get_bytes(Table::Bodies, &keys::body(id)))?
+            .ok_or_else(|| broken_job(&job.id))
+    }
+
+    /// The job's id must be free.
+    pub fn add_job(&mut self, job: &JobRecord, message: &Message) -> Result<()> {
+        if Extent::of(message).shared_body.is_some() {
+            self.hold_body(message)?;
+        }
+        self.put_readable(Table::JobMessages, &keys::job_message(job.message), |bytes| {
+            encode_message(message, bytes)
+        });
+        self.index_job(job);
+        self.totals.jobs += 1;
+        Ok(())
+    }
+
+    pub fn update_job(&mut self, old: DueKey, job: &JobRecord) {
+        self.writes.delete(Table::DueTimes, &keys::due(old));
+        self.index_job(job);
+    }
+
+    fn index_job(&mut self, job: &JobRecord) {
+        self.put_record(Table::Jobs, job.id.as_bytes(), job);
+        self.writes.put(Table::DueTimes, &keys::due(job.key()), |bytes| encode(&job.id, bytes));
+        self.totals.due_floor = self.totals.due_floor.min(job.due);
+    }
+
+    pub fn delete_job(&mut self, job: &JobRecord) -> Result<()> {
+        self.delete_readable(Table::Jobs, job.id.as_bytes());
+        self.writes.delete(Table::DueTimes, &keys::due(job.key()));
+        self.writes.delete(Table::JobMessages, &keys::job_message(job.message));
+        self.totals.jobs -= 1;
+        job.shared_body.map_or(Ok(()), |body| self.release_body(body))
+    }
+
+    /// Notes that no running job is due before `floor`, so that start-up seeks past deleted keys.
+    pub fn set_due_floor(&mut self, floor: Timestamp) {
+        self.totals.due_floor = floor;
+    }
+
+    /// Up to `limit` jobs in the range. It misses those that this batch has added or moved.
+    pub fn written_jobs(&self, range: Range<DueKey>, limit: usize) -> Result<JobPage<JobRecord>> {
+        let mut page = JobPage { jobs: Vec::new(), next: None };
+        let mut room = limit;
+        self.store.scan(
+            Table::DueTimes,
+            &keys::due(range.start)..&keys::due(range.end),
+            &mut |key, id| {
+                let key = keys::parse_due(key)?;
+                if room == 0 {
+                    page.next = Some(key);
+                    return Ok(ControlFlow::Break(()));
+                }
+                room -= 1;
+                page.jobs.extend(self.job(postcard::from_bytes(id)?)?.filter(|job| job.key() == key));
+                Ok(ControlFlow::Continue(()))
+            },
+        )?;
+        Ok(page)
+    }
+
+    pub fn put_sweep(&mut self, sweep: &Sweep) {
+        self.writes.put(Table::Catalog, &sweep_key(sweep), |bytes| encode(sweep, bytes));
+    }
+
+    pub fn delete_sweep(&mut self, sweep: &Sweep) {
+        self.writes.delete(Table::Catalog, &sweep_key(sweep));
+    }
+
+    pub fn seen_id(&self, id: &[u8]) -> Result<Option<SeenId>> {
+        self.get(Table::SeenIds, &keys::seen_id(id))
+    }
+
+    pub fn put_seen_id(&mut self, id: &[u8], seen: &SeenId) {
+        self.put_record(Table::SeenIds, &keys::seen_id(id), seen);
+        self.writes.put(Table::SeenIds, &keys::seen_expiry(seen.until).and_bytes(id), |_| {});
+        let first = &mut self.totals.first_seen_expiry;
+        *first = Some(first.map_or(seen.until, |first| first.min(seen.until)));
+    }
+
+    pub fn first_seen_expiry(&self) -> Option<Timestamp> {
+        self.totals.first_seen_expiry
+    }
+
+    /// Deletes up to `limit` duplicate ids whose time has passed. Not atomic with what came before.
+    pub fn forget_seen_ids(&mut self, now: Timestamp, limit: usize) -> Result<()> {
+        let Some(first) = self.totals.first_seen_expiry else { return Ok(()) };
+        self.write_through(false)?;
+        let (start, mut expired, mut next) = (keys::seen_expiry(first), Vec::new(), None);
+        self.store.scan(Table::SeenIds, &start..&[keys::SEEN_EXPIRY + 1], &mut |key, _| {
+            let [until] = keys::tail(key.get(..start.len()).unwrap_or_default())?.map(Timestamp::from_millis);
+            if until > now || expired.len() == limit {
+                next = Some(until);
+                return Ok(ControlFlow::Break(()));
+            }
+            expired.push((until, key.to_vec()));
+            Ok(ControlFlow::Continue(()))
+        })?;
+        for (until, key) in expired {
+            let id = &key[start.len()..];
+            // The id may have been used again since.
+            if self.seen_id(id)?.is_some_and(|seen| seen.until == until) {
+                self.delete_readable(Table::SeenIds, &keys::seen_id(id));
+            }
+            self.writes.delete(Table::SeenIds, &key);
+        }
+        self.totals.first_seen_expiry = next;
+        Ok(())
+    }
+}
+
+impl Reader {
+    /// The first jobs in the range, with their messages.
+    pub fn jobs(&self, range: Range<DueKey>, mut limit: PageLimit) -> Result<JobPage<StoredJob>> {
+        let mut page = JobPage { jobs: Vec::new(), next: None };
+        self.store.scan(
+            Table::DueTimes,
+            &keys::due(range.start)..&keys::due(range.end),
+            &mut |key, id| {
+                let key = keys::parse_due(key)?;
+                if limit.is_reached() {
+                    page.next = Some(key);
+                    return Ok(ControlFlow::Break(()));
+                }
+                let id: &str = postcard::from_bytes(id)?;
+                match self.job_at(key, id)? {
+                    Some(job) => {
+                        limit.count(&job.message);
+                        page.jobs.push(job);
+                    }
+                    // Unless the writer has moved it in the meantime, the index points at nothing.
+                    None if self.store.get(Table::DueTimes, &keys::due(key))?.is_some() => {
+                        page.jobs.push(self.job_at(key, id)?.ok_or_else(|| broken_job(id))?);
+                    }
+                    None => {}
+                }
+                Ok(ControlFlow::Continue(()))
+            },
+        )?;
+        Ok(page)
+    }
+
+    fn job_at(&self, key: DueKey, id: &str) -> Result<Option<StoredJob>> {
+        let Some(bytes) = self.store.get(Table::Jobs, id.as_bytes())? else { return Ok(None) };
+        let record: JobRecord = postcard::from_bytes(&bytes)?;
+        let Some(bytes) = self.store.get(Table::JobMessages, &keys::job_message(key.message))? else {
+            return Ok(None);
+        };
+        let message = self.decode(&bytes)?.filter(|_| record.key() == key);
+        Ok(message.map(|message| StoredJob { record, message }))
+    }
+}
+
+fn sweep_key(sweep: &Sweep) -> Key {
+    Key::tagged(catalog::SWEEP).and_id(sweep.id)
+}
+
+fn broken_job(id: &str) -> JournalError {
+    JournalError::Damaged(format!("a part of job {id:?} is missing"))
+}

@@ -1,0 +1,130 @@
+//! The layout of every key. Numbers are big-endian, so that keys sort as they do.
+
+use std::ops::{Deref, Range};
+
+use belfry_message::{Fingerprint, MessageId, Timestamp};
+
+use crate::error::Result;
+use crate::{DueKey, JournalError, Place, QueueId, RetryKey};
+
+/// First bytes in the catalog.
+pub(crate) mod catalog {
+    pub(crate) const FORMAT: u8 = b'F';
+    pub(crate) const RUN: u8 = b'R';
+    pub(crate) const TOTALS: u8 = b'T';
+    pub(crate) const BINDING: u8 = b'b';
+    pub(crate) const EXCHANGE: u8 = b'e';
+    pub(crate) const JOB_COUNT: u8 = b'j';
+    pub(crate) const QUEUE: u8 = b'q';
+    pub(crate) const SWEEP: u8 = b's';
+    pub(crate) const TALLY: u8 = b't';
+}
+
+/// First bytes in the table of states. Each is followed by a queue's id.
+pub(crate) mod states {
+    pub(crate) const GROUP_INDEX: u8 = b'g';
+    pub(crate) const BODY_HOLDER: u8 = b'h';
+    pub(crate) const RETRY_INDEX: u8 = b'r';
+    pub(crate) const STATE: u8 = b's';
+}
+
+const BODY: u8 = b'b';
+const BODY_COUNT: u8 = b'c';
+const SEEN_ID: u8 = b'i';
+pub(crate) const SEEN_EXPIRY: u8 = b'x';
+
+/// A key of a tag and numbers, built without allocating.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Key {
+    bytes: [u8; 25],
+    len: usize,
+}
+
+impl Key {
+    pub(crate) fn tagged(tag: u8) -> Self {
+        let mut key = Self { len: 1, ..Self::default() };
+        key.bytes[0] = tag;
+        key
+    }
+
+    pub(crate) fn and(mut self, number: u64) -> Self {
+        self.bytes[self.len..][..8].copy_from_slice(&number.to_be_bytes());
+        self.len += 8;
+        self
+    }
+
+    pub(crate) fn and_id(self, id: MessageId) -> Self {
+        self.and(id.run).and(id.sequence)
+    }
+
+    pub(crate) fn and_bytes(self, bytes: &[u8]) -> Vec<u8> {
+        [&self, bytes].concat()
+    }
+}
+
+impl Deref for Key {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+}
+
+/// The last `N` numbers of a key.
+pub(crate) fn tail<const N: usize>(key: &[u8]) -> Result<[u64; N]> {
+    let start =
+        key.len().checked_sub(8 * N).ok_or_else(|| JournalError::Damaged("a key is cut short".into()))?;
+    let (numbers, _) = key[start..].as_chunks();
+    Ok(std::array::from_fn(|index| u64::from_be_bytes(numbers[index])))
+}
+
+pub(crate) fn message(queue: QueueId, place: Place) -> Key {
+    Key::default().and(queue.0).and(place.0)
+}
+
+/// A message's key under one of the tags in [`states`].
+pub(crate) fn beside(tag: u8, queue: QueueId, place: Place) -> Key {
+    Key::tagged(tag).and(queue.0).and(place.0)
+}
+
+/// All of a queue's keys under one of the tags in [`states`].
+pub(crate) fn whole_queue(tag: u8, queue: QueueId) -> Range<Key> {
+    Key::tagged(tag).and(queue.0)..Key::tagged(tag).and(queue.0 + 1)
+}
+
+pub(crate) fn retry(queue: QueueId, retry: RetryKey) -> Key {
+    Key::tagged(states::RETRY_INDEX).and(queue.0).and(retry.due.as_millis()).and(retry.place.0)
+}
+
+pub(crate) fn group_member(queue: QueueId, group: Fingerprint, position: u64) -> Key {
+    Key::tagged(states::GROUP_INDEX).and(queue.0).and(group.0).and(position)
+}
+
+pub(crate) fn body(id: MessageId) -> Key {
+    Key::tagged(BODY).and_id(id)
+}
+
+pub(crate) fn body_count(id: MessageId) -> Key {
+    Key::tagged(BODY_COUNT).and_id(id)
+}
+
+pub(crate) fn job_message(id: MessageId) -> Key {
+    Key::default().and_id(id)
+}
+
+pub(crate) fn due(key: DueKey) -> Key {
+    Key::tagged(key.paused.into()).and(key.due.as_millis()).and_id(key.message)
+}
+
+pub(crate) fn parse_due(key: &[u8]) -> Result<DueKey> {
+    let [due, run, sequence] = tail(key)?;
+    Ok(DueKey { paused: key[0] != 0, due: Timestamp::from_millis(due), message: MessageId { run, sequence } })
+}
+
+pub(crate) fn seen_id(id: &[u8]) -> Vec<u8> {
+    Key::tagged(SEEN_ID).and_bytes(id)
+}
+
+pub(crate) fn seen_expiry(until: Timestamp) -> Key {
+    Key::tagged(SEEN_EXPIRY).and(until.as_millis())
+}

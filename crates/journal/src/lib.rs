@@ -1,0 +1,38 @@
+//! Atomic batches of typed changes, group commit, paged reads, recovery and the format version.
+//!
+//! Everything reaches the disk by one road: [`Journal::submit`] queues a piece of [`Work`], and
+//! the [`Writer`] prepares all that is waiting, in order, into one [`Batch`].
+
+mod batch;
+mod bodies;
+mod error;
+mod jobs;
+mod keys;
+mod mailbox;
+mod memory;
+mod message_record;
+mod pipeline;
+mod place;
+mod reader;
+mod records;
+mod recovery;
+mod rocks;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use batch::{Batch, Change};
+pub use error::JournalError;
+pub use jobs::{DueKey, JobPage, JobRecord, SeenId, StoredJob, Sweep};
+pub use memory::MemoryStore;
+pub use message_record::Extent;
+pub use pipeline::{Journal, PendingRead, ReadResult, Work, Writer};
+pub use place::{Lane, Place, QueueId};
+pub use reader::{Page, PageLimit, Reader, RetryKey, StoredMessage};
+pub use records::{
+    BindingRecord, BindingTarget, DeliveryState, ExchangeKind, ExchangeRecord, LaneRecord, QueueKind,
+    QueueRecord, Status, SubscriptionName, SubscriptionRecord, Tally,
+};
+pub use recovery::{Gate, Recovered, RecoveredQueue, recover};
+pub use rocks::RocksStore;
+pub use store::{Store, Table, Write, Writes};

@@ -1,0 +1,92 @@
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::error::Result;
+use crate::store::Visitor;
+use crate::{Store, Table, Write, Writes};
+
+type Key = (Table, Vec<u8>);
+
+/// A store for simulations. Unlike a killed process, it can lose what was not synced.
+#[derive(Default)]
+pub struct MemoryStore {
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    rows: BTreeMap<Key, Bytes>,
+    /// For each unsynced write, the values that it replaced.
+    undo: VecDeque<Vec<(Key, Option<Bytes>)>>,
+}
+
+impl MemoryStore {
+    pub fn unsynced_writes(&self) -> usize {
+        self.state.lock().undo.len()
+    }
+
+    /// Loses the last `count` unsynced writes, as a power cut may.
+    pub fn lose_writes(&self, count: usize) {
+        let state = &mut *self.state.lock();
+        for (key, value) in state.undo.drain(..).rev().take(count).flat_map(|write| write.into_iter().rev()) {
+            match value {
+                Some(value) => state.rows.insert(key, value),
+                None => state.rows.remove(&key),
+            };
+        }
+    }
+
+    pub fn row_count(&self, table: Table) -> usize {
+        self.state.lock().rows.keys().filter(|(of, _)| *of == table).count()
+    }
+}
+
+impl Store for MemoryStore {
+    fn write(&self, writes: &Writes, sync: bool) -> Result<()> {
+        let State { rows, undo } = &mut *self.state.lock();
+        let mut replaced = Vec::new();
+        for (table, write) in writes.iter() {
+            let at = |key: &[u8]| (table, key.to_vec());
+            match write {
+                Write::Put { key, value } => {
+                    replaced.push((at(key), rows.insert(at(key), value.to_vec().into())))
+                }
+                Write::Delete { key } => replaced.push((at(key), rows.remove(&at(key)))),
+                Write::DeleteRange { from, to } => {
+                    let keys: Vec<_> = rows.range(at(from)..at(to)).map(|(key, _)| key.clone()).collect();
+                    replaced.extend(keys.into_iter().map(|key| (key.clone(), rows.remove(&key))));
+                }
+            }
+        }
+        undo.push_back(replaced);
+        if sync {
+            undo.clear();
+        }
+        Ok(())
+    }
+
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>> {
+        Ok(self.state.lock().rows.get(&(table, key.to_vec())).cloned())
+    }
+
+    fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<()> {
+        let range = (table, range.start.to_vec())..(table, range.end.to_vec());
+        // A copy, because `visit` may read the store.
+        let rows: Vec<_> = self
+            .state
+            .lock()
+            .rows
+            .range(range)
+            .map(|((_, key), value)| (key.clone(), value.clone()))
+            .collect();
+        for (key, value) in rows {
+            if visit(&key, &value)?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

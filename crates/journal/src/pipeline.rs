@@ -1,0 +1,140 @@
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use belfry_message::Now;
+
+use crate::error::Result;
+use crate::mailbox::Mailbox;
+use crate::{Batch, Reader};
+
+/// A group stops growing here, so that its first members are not kept waiting.
+const GROUP_BYTES: usize = 4 << 20;
+
+/// Something to be written atomically. `C` is whatever the journal's user needs to finish it.
+///
+/// Pieces of work are prepared one at a time and in the order of submission, so each may read,
+/// decide and write without meeting another.
+pub trait Work<C>: Send {
+    fn prepare(&mut self, context: &C, batch: &mut Batch, now: Now) -> Result<()>;
+
+    /// Called in the same order once the batch is written. If the write fails, it never is.
+    fn written(self: Box<Self>, context: &C, now: Now);
+}
+
+/// A read that can start, since everything submitted before it is written.
+pub type PendingRead<C> = Box<dyn FnOnce(&Reader) -> Result<ReadResult<C>> + Send>;
+
+/// Hands what was read to whoever asked.
+pub type ReadResult<C> = Box<dyn FnOnce(&C, Now) + Send>;
+
+enum Request<C> {
+    Write(Box<dyn Work<C>>),
+    Read(PendingRead<C>),
+}
+
+/// The way in. It never blocks; those who submit bound what they have waiting.
+pub struct Journal<C> {
+    requests: Arc<Mailbox<Request<C>>>,
+    reads: Arc<Mailbox<PendingRead<C>>>,
+    reader: Reader,
+}
+
+/// Turns requests into group commits: [`Self::prepare`], [`Self::write`], [`Self::finish`], and again.
+/// After an error it must not be used, and neither must anything that its work has touched.
+pub struct Writer<C> {
+    requests: Arc<Mailbox<Request<C>>>,
+    reads: Arc<Mailbox<PendingRead<C>>>,
+    batch: Batch,
+    taken: VecDeque<Request<C>>,
+    group: Vec<Request<C>>,
+}
+
+impl<C> Journal<C> {
+    pub fn new(batch: Batch) -> (Self, Writer<C>) {
+        let (requests, reads) = (Arc::new(Mailbox::new()), Arc::new(Mailbox::new()));
+        let journal = Self {
+            requests: requests.clone(),
+            reads: reads.clone(),
+            reader: Reader::new(batch.store.clone()),
+        };
+        (journal, Writer { requests, reads, batch, taken: VecDeque::new(), group: Vec::new() })
+    }
+
+    pub fn submit(&self, work: impl Work<C> + 'static) {
+        self.requests.push(Request::Write(Box::new(work)));
+    }
+
+    /// Runs `read` off the writer's thread, after all that was submitted before it is written.
+    pub fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
+        then: impl FnOnce(&C, T, Now) + Send + 'static,
+    ) {
+        self.requests.push(Request::Read(Box::new(|reader| {
+            let found = read(reader)?;
+            Ok(Box::new(|context, now| then(context, found, now)))
+        })));
+    }
+
+    /// Blocks until a read can start. Gives `false` once the writer is gone.
+    pub fn wait_for_read(&self) -> bool {
+        self.reads.wait()
+    }
+
+    pub fn run_next_read(&self) -> Result<Option<ReadResult<C>>> {
+        self.reads.pop().map(|read| read(&self.reader)).transpose()
+    }
+
+    /// Lets the writer end once it has nothing more to do.
+    pub fn close(&self) {
+        self.requests.close();
+    }
+}
+
+impl<C> Writer<C> {
+    /// Blocks until there is work. Gives `false` once the journal is closed and all is done.
+    pub fn wait(&self) -> bool {
+        !self.taken.is_empty() || self.requests.wait()
+    }
+
+    /// Gathers what is waiting into the next group. Says whether there was anything.
+    pub fn prepare(&mut self, context: &C, now: impl FnOnce() -> Now) -> Result<bool> {
+        self.requests.move_all_into(&mut self.taken);
+        // Read only now, so that no delay counts from before its message was submitted.
+        let now = now();
+        while self.batch.writes.byte_count() < GROUP_BYTES
+            && let Some(mut request) = self.taken.pop_front()
+        {
+            if let Request::Write(work) = &mut request {
+                work.prepare(context, &mut self.batch, now)?;
+            }
+            self.group.push(request);
+        }
+        Ok(!self.group.is_empty())
+    }
+
+    /// Says whether it took a sync.
+    pub fn write(&mut self) -> Result<bool> {
+        self.batch.commit()
+    }
+
+    pub fn finish(&mut self, context: &C, now: Now) {
+        for request in self.group.drain(..) {
+            match request {
+                Request::Write(work) => work.written(context, now),
+                Request::Read(read) => self.reads.push(read),
+            }
+        }
+    }
+
+    /// Syncs what no one has asked to be synced, before an orderly stop.
+    pub fn sync(&mut self) -> Result<()> {
+        self.batch.write_through(true).map(drop)
+    }
+}
+
+impl<C> Drop for Writer<C> {
+    fn drop(&mut self) {
+        self.reads.close();
+    }
+}

@@ -1,0 +1,41 @@
+use serde::{Deserialize, Serialize};
+
+/// Never reused, so a new queue cannot meet the remains of an old one with its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct QueueId(pub u64);
+
+/// The messages of one priority in one queue. Lanes sort in the order in which they are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Lane(u8);
+
+impl Lane {
+    pub const fn for_priority(priority: u8) -> Self {
+        Self(u8::MAX - priority)
+    }
+
+    pub const fn at(self, position: u64) -> Place {
+        Place((self.0 as u64) << Place::POSITION_BITS | position)
+    }
+}
+
+/// A message's lane and position. Places sort in order of delivery, and positions, which all
+/// lanes of a queue draw from one counter, in order of arrival.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Place(pub(crate) u64);
+
+impl Place {
+    pub const FIRST: Self = Self(0);
+    const POSITION_BITS: u32 = 56;
+
+    pub const fn lane(self) -> Lane {
+        Lane((self.0 >> Self::POSITION_BITS) as u8)
+    }
+
+    pub const fn position(self) -> u64 {
+        self.0 & ((1 << Self::POSITION_BITS) - 1)
+    }
+
+    pub const fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}

@@ -1,0 +1,181 @@
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use belfry_message::{Fingerprint, Message, Timestamp};
+
+use crate::bodies::LoadedBodies;
+use crate::error::Result;
+use crate::keys::{self, Key, states};
+use crate::message_record::decode_message;
+use crate::{DeliveryState, JournalError, Place, QueueId, Status, Store, Table};
+
+/// Reads pages of a queue. It runs beside the writer, so it may or may not see a change that was
+/// submitted after the read; whoever asked keeps track of those.
+pub struct Reader {
+    pub(crate) store: Arc<dyn Store>,
+    bodies: LoadedBodies,
+}
+
+#[derive(Debug)]
+pub struct StoredMessage {
+    pub place: Place,
+    pub message: Arc<Message>,
+    pub state: Option<DeliveryState>,
+}
+
+impl StoredMessage {
+    pub fn status(&self) -> Status {
+        self.state.as_ref().map_or(Status::Ready, |state| state.status)
+    }
+}
+
+#[derive(Debug)]
+pub struct Page<Next> {
+    pub messages: Vec<StoredMessage>,
+    /// Where to go on, if there is more.
+    pub next: Option<Next>,
+}
+
+/// A page ends with the message that reaches either limit, so it is never empty for want of room.
+#[derive(Clone, Copy, Debug)]
+pub struct PageLimit {
+    pub messages: usize,
+    pub bytes: usize,
+}
+
+impl PageLimit {
+    pub(crate) fn is_reached(self) -> bool {
+        self.messages == 0 || self.bytes == 0
+    }
+
+    pub(crate) fn count(&mut self, message: &Message) {
+        self.messages -= 1;
+        self.bytes = self.bytes.saturating_sub(message.footprint());
+    }
+}
+
+/// A message's place in its queue's index of retries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RetryKey {
+    pub due: Timestamp,
+    pub place: Place,
+}
+
+impl Reader {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, bodies: LoadedBodies::default() }
+    }
+
+    /// The first messages in the range, parked ones included.
+    pub fn range(&self, queue: QueueId, range: Range<Place>, mut limit: PageLimit) -> Result<Page<Place>> {
+        let mut page = Page { messages: Vec::new(), next: None };
+        let bounds = keys::message(queue, range.start)..keys::message(queue, range.end);
+        self.store.scan(Table::Messages, &bounds.start..&bounds.end, &mut |key, value| {
+            let [place] = keys::tail(key)?.map(Place);
+            if limit.is_reached() {
+                page.next = Some(place);
+                return Ok(ControlFlow::Break(()));
+            }
+            if let Some(message) = self.decode_at(key, value)? {
+                limit.count(&message);
+                page.messages.push(StoredMessage { place, message, state: None });
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let (Some(first), Some(last)) = (page.messages.first(), page.messages.last()) else {
+            return Ok(page);
+        };
+        let [start, end] =
+            [first.place, last.place.next()].map(|place| keys::beside(states::STATE, queue, place));
+        self.store.scan(Table::States, &start..&end, &mut |key, value| {
+            let [place] = keys::tail(key)?.map(Place);
+            if let Ok(index) = page.messages.binary_search_by_key(&place, |stored| stored.place) {
+                page.messages[index].state = Some(postcard::from_bytes(value)?);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(page)
+    }
+
+    /// Those of the first `places` that are still stored.
+    pub fn places(&self, queue: QueueId, places: &[Place], mut limit: PageLimit) -> Result<Page<Place>> {
+        let mut messages = Vec::new();
+        for &place in places {
+            if limit.is_reached() {
+                return Ok(Page { messages, next: Some(place) });
+            }
+            messages.extend(self.message(queue, place)?.inspect(|stored| limit.count(&stored.message)));
+        }
+        Ok(Page { messages, next: None })
+    }
+
+    /// Retrying messages that are due by `now`.
+    pub fn due_retries(
+        &self,
+        queue: QueueId,
+        from: RetryKey,
+        now: Timestamp,
+        limit: PageLimit,
+    ) -> Result<Page<RetryKey>> {
+        let range = keys::retry(queue, from)..keys::whole_queue(states::RETRY_INDEX, queue).end;
+        self.indexed(queue, range, limit, |key, place| {
+            let [due, _] = keys::tail(key)?.map(Timestamp::from_millis);
+            Ok((RetryKey { due, place }, due <= now))
+        })
+    }
+
+    /// A group's parked messages from a position on, in order of arrival.
+    pub fn group(
+        &self,
+        queue: QueueId,
+        group: Fingerprint,
+        from: u64,
+        limit: PageLimit,
+    ) -> Result<Page<u64>> {
+        let range = keys::group_member(queue, group, from)..keys::group_member(queue, group, u64::MAX);
+        self.indexed(queue, range, limit, |_, place| Ok((place.position(), true)))
+    }
+
+    /// Follows an index for as long as `examine` says that an entry is wanted.
+    fn indexed<Next>(
+        &self,
+        queue: QueueId,
+        range: Range<Key>,
+        mut limit: PageLimit,
+        examine: impl Fn(&[u8], Place) -> Result<(Next, bool)>,
+    ) -> Result<Page<Next>> {
+        let mut page = Page { messages: Vec::new(), next: None };
+        self.store.scan(Table::States, &range.start..&range.end, &mut |key, value| {
+            let (place, _follows): (Place, bool) = postcard::from_bytes(value)?;
+            let (cursor, wanted) = examine(key, place)?;
+            if !wanted || limit.is_reached() {
+                page.next = Some(cursor);
+                return Ok(ControlFlow::Break(()));
+            }
+            page.messages.extend(self.message(queue, place)?.inspect(|stored| limit.count(&stored.message)));
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(page)
+    }
+
+    fn message(&self, queue: QueueId, place: Place) -> Result<Option<StoredMessage>> {
+        let key = keys::message(queue, place);
+        let Some(value) = self.store.get(Table::Messages, &key)? else { return Ok(None) };
+        let state = self.store.get(Table::States, &keys::beside(states::STATE, queue, place))?;
+        let state = state.map(|bytes| postcard::from_bytes(&bytes)).transpose()?;
+        Ok(self.decode_at(&key, &value)?.map(|message| StoredMessage { place, message, state }))
+    }
+
+    /// Gives `None` for a message that was deleted while it was being read.
+    fn decode_at(&self, key: &[u8], value: &[u8]) -> Result<Option<Arc<Message>>> {
+        let message = self.decode(value)?;
+        if message.is_none() && self.store.get(Table::Messages, key)?.is_some() {
+            return Err(JournalError::Damaged("a message's body is missing".into()));
+        }
+        Ok(message)
+    }
+
+    pub(crate) fn decode(&self, value: &[u8]) -> Result<Option<Arc<Message>>> {
+        Ok(decode_message(value, |id| self.bodies.load(&*self.store, id))?.map(Arc::new))
+    }
+}

@@ -1,0 +1,158 @@
+//! What is stored about queues and routing. Fields and variants are stored by position, so any
+//! change to them is a new format.
+
+use belfry_message::{Address, Edits, Fingerprint, Name, Properties, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{Lane, QueueId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueueRecord {
+    pub id: QueueId,
+    pub name: Name,
+    pub kind: QueueKind,
+}
+
+/// How a queue came to be, which decides its defaults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum QueueKind {
+    FirstUse,
+    DeadLetters,
+    /// Declared over AMQP 0-9-1.
+    Declared {
+        auto_delete: bool,
+        arguments: Properties,
+    },
+    Subscription(SubscriptionRecord),
+    Temporary,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SubscriptionRecord {
+    /// A private, non-durable subscription has none.
+    pub name: Option<SubscriptionName>,
+    pub sources: Vec<Address>,
+    pub selector: Option<String>,
+    /// Messages from this sender are left out.
+    pub skipped_sender: Option<Fingerprint>,
+    pub shared: bool,
+}
+
+/// What a subscription is found by.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SubscriptionName {
+    /// Without one, the name is global.
+    pub client_id: Option<Name>,
+    pub name: Name,
+    pub durable: bool,
+}
+
+/// A queue's counters and heads, changed in the same batch as its messages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub next_position: u64,
+    pub messages: u64,
+    pub body_bytes: u64,
+    pub retrying: u64,
+    pub held: u64,
+    pub blocked: u64,
+    pub lanes: Vec<LaneRecord>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaneRecord {
+    pub lane: Lane,
+    /// No ready message lies below this position, so no read walks the deleted keys there.
+    pub floor: u64,
+    /// Messages below this position may have gone out.
+    pub mark: u64,
+}
+
+/// What has happened to a message. One that succeeds at once never has this record.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeliveryState {
+    pub status: Status,
+    /// Earlier deliveries that a consumer may have seen.
+    pub deliveries: u32,
+    pub failures: u32,
+    pub last_error: Option<String>,
+    /// What consumers have added to its AMQP 1.0 message annotations.
+    pub annotations: Edits,
+}
+
+/// A message that is not ready is *parked*: it keeps its place, and reads pass over it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    #[default]
+    Ready,
+    Retrying {
+        until: Timestamp,
+        group: Option<Fingerprint>,
+    },
+    Held {
+        group: Option<Fingerprint>,
+    },
+    /// Behind a parked message of its group.
+    Blocked {
+        group: Fingerprint,
+    },
+}
+
+impl Status {
+    pub fn group(self) -> Option<Fingerprint> {
+        match self {
+            Self::Ready => None,
+            Self::Retrying { group, .. } | Self::Held { group } => group,
+            Self::Blocked { group } => Some(group),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExchangeRecord {
+    pub name: Name,
+    pub kind: ExchangeKind,
+    /// It holds a message with an `x-delay` header until that has passed.
+    pub delayed: bool,
+    pub durable: bool,
+    pub auto_delete: bool,
+    pub internal: bool,
+    pub alternate: Option<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExchangeKind {
+    Direct,
+    Fanout,
+    Topic,
+    Headers,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BindingRecord {
+    pub exchange: Name,
+    pub target: BindingTarget,
+    pub key: Name,
+    pub arguments: Properties,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum BindingTarget {
+    Queue(QueueId),
+    Exchange(Name),
+}
+
+/// Counters for the whole store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    pub(crate) next_queue_id: u64,
+    pub(crate) jobs: u64,
+    /// No running job is due before this.
+    pub(crate) due_floor: Timestamp,
+    /// No duplicate id is forgotten before this.
+    pub(crate) first_seen_expiry: Option<Timestamp>,
+}
+
+pub(crate) fn encode(record: &impl Serialize, bytes: &mut Vec<u8>) {
+    postcard::to_io(record, bytes).expect("records hold nothing that postcard cannot write");
+}

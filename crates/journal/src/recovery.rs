@@ -1,0 +1,140 @@
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use belfry_message::{Fingerprint, Name, Timestamp};
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+
+use crate::error::Result;
+use crate::keys::{self, catalog, states};
+use crate::records::Totals;
+use crate::{
+    Batch, BindingRecord, Change, ExchangeRecord, JournalError, Place, QueueId, QueueRecord, Store, Sweep,
+    Table, Tally,
+};
+
+/// The version of everything in `keys`, `records`, `jobs` and `message_record`.
+pub(crate) const FORMAT: u32 = 1;
+
+/// All that start-up reads: definitions, counters and heads, but no message.
+pub struct Recovered {
+    /// Larger than that of any earlier opening, whatever the clock has done.
+    pub run: u64,
+    pub next_queue_id: u64,
+    pub queues: Vec<RecoveredQueue>,
+    pub exchanges: Vec<ExchangeRecord>,
+    pub bindings: Vec<BindingRecord>,
+    pub sweeps: Vec<Sweep>,
+    pub jobs: u64,
+    /// For each queue that jobs are addressed to, how many.
+    pub jobs_by_queue: Vec<(Name, u64)>,
+    pub due_floor: Timestamp,
+    pub first_seen_expiry: Option<Timestamp>,
+}
+
+pub struct RecoveredQueue {
+    pub record: QueueRecord,
+    pub tally: Tally,
+    pub gates: Vec<(Fingerprint, Gate)>,
+}
+
+/// The first parked message of a group. Later ones of that group wait behind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gate {
+    pub position: u64,
+    /// The group has no other parked message.
+    pub alone: bool,
+    /// What the group waited for is gone, and its blocked messages are to be made ready.
+    pub opening: bool,
+}
+
+/// Reads a store, or sets up an empty one. The batch is for [`crate::Journal::new`].
+pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batch)> {
+    let found = single(&*store, catalog::FORMAT)?.unwrap_or(FORMAT);
+    if found > FORMAT {
+        return Err(JournalError::NewerFormat { found, known: FORMAT });
+    }
+    let run = now.as_millis().max(single::<u64>(&*store, catalog::RUN)?.unwrap_or(0) + 1);
+    let totals: Totals = single(&*store, catalog::TOTALS)?.unwrap_or_default();
+    let tallies = all(&*store, catalog::TALLY, |key, value| {
+        let [queue] = keys::tail(key)?.map(QueueId);
+        Ok((queue, postcard::from_bytes::<Tally>(value)?))
+    })?;
+    let mut unclaimed: FxHashMap<_, _> = tallies.into_iter().collect();
+    let mut batch = Batch::new(store.clone(), unclaimed.clone(), totals);
+
+    let mut queues = Vec::new();
+    for record in values::<QueueRecord>(&*store, catalog::QUEUE)? {
+        let tally = unclaimed.remove(&record.id).ok_or_else(|| {
+            JournalError::Damaged(format!("the counters of queue {:?} are missing", record.name))
+        })?;
+        let has_parked = tally.retrying + tally.held + tally.blocked > 0;
+        let gates = if has_parked { gates(&*store, record.id)? } else { Vec::new() };
+        queues.push(RecoveredQueue { record, tally, gates });
+    }
+    // A queue that is not durable has no record, only what it spilled.
+    unclaimed.into_keys().try_for_each(|queue| batch.apply(Change::DeleteQueue(queue)))?;
+    batch.put_record(Table::Catalog, &[catalog::FORMAT], &FORMAT);
+    batch.put_record(Table::Catalog, &[catalog::RUN], &run);
+    batch.write_through(true)?;
+
+    let recovered = Recovered {
+        run,
+        next_queue_id: totals.next_queue_id,
+        queues,
+        exchanges: values(&*store, catalog::EXCHANGE)?,
+        bindings: all(&*store, catalog::BINDING, |key, _| Ok(postcard::from_bytes(&key[1..])?))?,
+        sweeps: values(&*store, catalog::SWEEP)?,
+        jobs: totals.jobs,
+        jobs_by_queue: values(&*store, catalog::JOB_COUNT)?,
+        due_floor: totals.due_floor,
+        first_seen_expiry: totals.first_seen_expiry,
+    };
+    Ok((recovered, batch))
+}
+
+/// Reads on through a small group and seeks past a large one.
+fn gates(store: &dyn Store, queue: QueueId) -> Result<Vec<(Fingerprint, Gate)>> {
+    const MEMBERS_WORTH_A_SEEK: usize = 64;
+    let range = keys::whole_queue(states::GROUP_INDEX, queue);
+    let (mut gates, mut from) = (Vec::<(Fingerprint, Gate)>::new(), Some(range.start));
+    while let Some(start) = from.take() {
+        let mut members = 0;
+        store.scan(Table::States, &start..&range.end, &mut |key, value| {
+            let [group, position] = keys::tail(key)?;
+            let group = Fingerprint(group);
+            match gates.last_mut() {
+                Some((last, gate)) if *last == group => gate.alone = false,
+                _ => {
+                    let (_, opening): (Place, bool) = postcard::from_bytes(value)?;
+                    gates.push((group, Gate { position, alone: true, opening }));
+                    members = 0;
+                }
+            }
+            members += 1;
+            if members < MEMBERS_WORTH_A_SEEK {
+                return Ok(ControlFlow::Continue(()));
+            }
+            from = Some(keys::group_member(queue, group, u64::MAX));
+            Ok(ControlFlow::Break(()))
+        })?;
+    }
+    Ok(gates)
+}
+
+fn single<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Option<T>> {
+    Ok(store.get(Table::Catalog, &[tag])?.map(|bytes| postcard::from_bytes(&bytes)).transpose()?)
+}
+
+fn values<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Vec<T>> {
+    all(store, tag, |_, value| Ok(postcard::from_bytes(value)?))
+}
+
+fn all<T>(store: &dyn Store, tag: u8, read: impl Fn(&[u8], &[u8]) -> Result<T>) -> Result<Vec<T>> {
+    let mut found = Vec::new();
+    store.scan(Table::Catalog, &[tag]..&[tag + 1], &mut |key, value| {
+        found.push(read(key, value)?);
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(found)
+}

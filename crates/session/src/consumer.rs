@@ -1,0 +1,64 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use belfry_broker::{Attachment, Lease, QueueId};
+
+/// One consumer and what it owes. Deliveries are keyed by their number, so oldest first.
+pub(crate) struct Consumer {
+    pub(crate) attachment: Attachment,
+    pub(crate) queues: Vec<QueueId>,
+    /// It has a wildcard, and outlives its queues.
+    pub(crate) watches: bool,
+    pub(crate) auto_accept: bool,
+    /// It gets nothing more, and stays until it owes nothing.
+    pub(crate) is_cancelled: bool,
+    pub(crate) unsettled: BTreeMap<u64, Unsettled>,
+    /// Deliveries that timed out, and may still be acknowledged.
+    pub(crate) lapsed: BTreeMap<u64, Option<Lease>>,
+    pub(crate) in_transactions: usize,
+    /// The number of the session's latest delivery when this consumer last settled one.
+    pub(crate) settled_at: u64,
+    /// The same, for when it last took the blame for a timeout.
+    pub(crate) blamed_at: u64,
+    /// Deliveries handed to the protocol, and the count at which its credit runs out.
+    pub(crate) taken: u64,
+    pub(crate) credit_until: Option<u64>,
+    /// Queues that have yet to answer a drain, or to end a browse.
+    pub(crate) draining: Vec<QueueId>,
+    pub(crate) browsing: Vec<QueueId>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Unsettled {
+    /// A browser's copy has none.
+    pub(crate) lease: Option<Lease>,
+    /// Its delivery, or the settlement of the one before it if that was later.
+    pub(crate) since: Duration,
+    pub(crate) timeout: Option<Duration>,
+}
+
+impl Consumer {
+    /// Takes the deliveries that have timed out, and gives the next deadline.
+    pub(crate) fn take_overdue(&mut self, now: Duration) -> (Vec<(u64, Unsettled)>, Option<Duration>) {
+        let (mut since, mut overdue, mut next) = (Duration::ZERO, Vec::new(), None::<Duration>);
+        for (number, delivery) in &mut self.unsettled {
+            // Progress on any earlier delivery counts for all that follow.
+            since = since.max(delivery.since);
+            delivery.since = since;
+            match delivery.timeout.map(|timeout| since.saturating_add(timeout)) {
+                Some(deadline) if deadline <= now => overdue.push((*number, *delivery)),
+                Some(deadline) => next = Some(next.map_or(deadline, |next| next.min(deadline))),
+                None => {}
+            }
+        }
+        for (number, delivery) in &overdue {
+            self.unsettled.remove(number);
+            self.lapsed.insert(*number, delivery.lease);
+        }
+        (overdue, next)
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.is_cancelled && self.unsettled.is_empty() && self.lapsed.is_empty() && self.in_transactions == 0
+    }
+}

@@ -1,0 +1,218 @@
+//! Starting, steering and ending consumers.
+
+use std::collections::BTreeMap;
+
+use belfry_broker::{
+    Allowance, Attachment, ConsumerId, Exclusivity, Notice, Pattern, PoolId, Refusal, RefusalKind, Role,
+    Settlement, Source, Ticket,
+};
+use belfry_message::Address;
+use belfry_selector::Selector;
+
+use crate::consumer::Consumer;
+use crate::{Event, Session};
+
+#[derive(Clone, Debug, Default)]
+pub struct Subscribe {
+    pub selector: Option<String>,
+    pub role: Role,
+    pub exclusivity: Exclusivity,
+    /// Higher is served first.
+    pub priority: i32,
+    /// A subscription leaves out what this client sends.
+    pub no_local: bool,
+    /// A delivery is done at [`Session::written`]. No prefetch limit and no ack timeout apply.
+    pub auto_accept: bool,
+    /// The most that may be unsettled.
+    pub prefetch: Option<u32>,
+    pub pool: Option<PoolId>,
+    /// It gets only what [`Session::set_credit`] allows, and at first nothing.
+    pub uses_credit: bool,
+    /// Confirms the subscription, before its first delivery.
+    pub ticket: Option<Ticket>,
+}
+
+/// How a consumer goes, which decides what its unsettled deliveries count as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// All are marked as redelivered, and the oldest has failed.
+    Lost,
+    /// All are marked, and the oldest has failed if nothing was settled since its delivery.
+    Left,
+    /// None was seen, as with an orderly AMQP 1.0 detach.
+    Detached,
+    /// The broker stops: all are marked, and none has failed.
+    Shutdown,
+}
+
+impl Session {
+    /// After an error the ticket gets no answer.
+    pub fn subscribe(&mut self, source: &Source, terms: Subscribe) -> Result<ConsumerId, Refusal> {
+        let selector = Selector::parse(terms.selector.as_deref().unwrap_or_default());
+        let attachment = Attachment {
+            selector: selector.map_err(|error| Refusal::new(RefusalKind::Invalid, error))?,
+            consumer: self.broker.new_consumer(),
+            inbox: self.inbox.clone(),
+            role: terms.role,
+            exclusivity: terms.exclusivity,
+            priority: terms.priority,
+        };
+        // What this client has released or sent is there for its new consumer.
+        self.flush();
+        let (id, credit_until) = (attachment.consumer, terms.uses_credit.then_some(0));
+        let allowance = Allowance {
+            open: terms.ticket.is_none(),
+            credit_until,
+            prefetch: terms.prefetch.filter(|_| !terms.auto_accept),
+            pool: terms.pool.filter(|_| !terms.auto_accept),
+            ..Allowance::default()
+        };
+        self.inbox.add_consumer(id, allowance);
+        let queues = (self.broker.subscribe(self.client, source, terms.no_local, &attachment, self.now))
+            .inspect_err(|_| self.inbox.remove_consumer(id))?;
+        let is_pattern = |address: &Address| matches!(address, Address::Queue(name) if Pattern::new(name.clone()).has_wildcards());
+        let browses = terms.role == Role::Browser;
+        let consumer = Consumer {
+            attachment,
+            watches: matches!(source, Source::Addresses(addresses) if addresses.iter().any(is_pattern)),
+            browsing: if browses { queues.clone() } else { Vec::new() },
+            queues,
+            auto_accept: terms.auto_accept,
+            is_cancelled: false,
+            unsettled: BTreeMap::new(),
+            lapsed: BTreeMap::new(),
+            in_transactions: 0,
+            settled_at: 0,
+            blamed_at: 0,
+            taken: 0,
+            credit_until,
+            draining: Vec::new(),
+        };
+        self.consumers.insert(id, consumer);
+        self.has_unsynced = true;
+        match terms.ticket {
+            Some(ticket) => {
+                self.starting.push((ticket, id));
+                self.confirm(ticket);
+            }
+            None => self.end_browse_if_done(id),
+        }
+        Ok(id)
+    }
+
+    /// Lets the consumer have this many more deliveries, counted from those already taken as events.
+    pub fn set_credit(&mut self, id: ConsumerId, credit: u32) {
+        let Some(consumer) = self.consumers.get_mut(&id) else { return };
+        let until = Some(consumer.taken + u64::from(credit));
+        consumer.credit_until = until;
+        self.inbox.adjust(id, 0, |allowance| allowance.credit_until = until);
+        self.has_more_room = true;
+    }
+
+    /// Asks for [`Event::Drained`] after all that the consumer can get now, even if that has to
+    /// be read from disk first. Its credit is then zero. A get is a credit of one and a drain.
+    pub fn drain(&mut self, id: ConsumerId) {
+        self.flush();
+        let Some(consumer) = self.consumers.get_mut(&id) else {
+            return self.events.push_back(Event::Drained(id));
+        };
+        if consumer.draining.is_empty() {
+            let answers = |queue: &&_| self.broker.drain(**queue, id, self.now);
+            consumer.draining = consumer.queues.iter().filter(answers).copied().collect();
+            if consumer.draining.is_empty() {
+                self.end_drain(id);
+            }
+        }
+    }
+
+    pub fn set_prefetch(&mut self, id: ConsumerId, prefetch: Option<u32>) {
+        let prefetch =
+            prefetch.filter(|_| self.consumers.get(&id).is_some_and(|consumer| !consumer.auto_accept));
+        self.inbox.adjust(id, 0, |allowance| allowance.prefetch = prefetch);
+        self.has_more_room = true;
+    }
+
+    pub fn set_pool_prefetch(&mut self, pool: PoolId, prefetch: Option<u32>) {
+        self.inbox.set_pool_prefetch(pool, prefetch);
+        self.has_more_room = true;
+    }
+
+    /// No event for this consumer comes after this call. What it holds can still be settled, or
+    /// given back by [`Self::close_consumers`].
+    pub fn cancel(&mut self, id: ConsumerId) {
+        self.stop_deliveries(id);
+        self.detach(id);
+        self.forget_if_finished(id);
+    }
+
+    /// Ends consumers and gives back what they hold. The getters among them count as one consumer.
+    /// A subscription that is not durable ends with its last consumer.
+    pub fn close_consumers(&mut self, ids: &[ConsumerId], departure: Departure) {
+        let is_getter = |consumer: &&Consumer| consumer.attachment.role == Role::Getter;
+        let getters = || ids.iter().filter_map(|id| self.consumers.get(id)).filter(is_getter);
+        let oldest_got = getters().filter_map(|consumer| consumer.unsettled.keys().next().copied()).min();
+        let getters_settled_at = getters().map(|consumer| consumer.settled_at).max().unwrap_or(0);
+        // All stop first, so that none is handed what another gives back.
+        ids.iter().for_each(|id| self.stop_deliveries(*id));
+        for id in ids {
+            let Some(consumer) = self.consumers.get(id) else { continue };
+            let (oldest, settled_at) = match is_getter(&consumer) {
+                true => (oldest_got, getters_settled_at),
+                false => (consumer.unsettled.keys().next().copied(), consumer.settled_at),
+            };
+            for (&number, delivery) in &consumer.unsettled {
+                let is_oldest = Some(number) == oldest;
+                let settlement = match departure {
+                    Departure::Detached => Settlement::Release,
+                    Departure::Lost if is_oldest => Settlement::Abandon("the connection was lost"),
+                    Departure::Left if is_oldest && settled_at < number => {
+                        Settlement::Abandon("the consumer left without an answer")
+                    }
+                    _ => Settlement::Return,
+                };
+                self.settlements.extend(delivery.lease.map(|lease| (lease, settlement)));
+            }
+        }
+        for id in ids {
+            self.detach(*id);
+            self.consumers.remove(id);
+            self.inbox.remove_consumer(*id);
+        }
+        (self.has_more_room, self.has_unsynced) = (true, true);
+    }
+
+    /// Closes the consumer's allowance, and releases the deliveries that it has not been shown.
+    fn stop_deliveries(&mut self, id: ConsumerId) {
+        self.inbox.adjust(id, 0, |allowance| allowance.open = false);
+        self.starting.retain(|(_, starting)| *starting != id);
+        self.events.retain(|event| event.consumer() != Some(id));
+        self.inbox.take(&mut self.notices);
+        for notice in std::mem::take(&mut self.notices) {
+            match notice {
+                Notice::Delivery { consumer, offer } if consumer == id => self.release_unseen(id, &offer),
+                notice => self.notices.push_back(notice),
+            }
+        }
+        self.has_more_room = true;
+    }
+
+    fn detach(&mut self, id: ConsumerId) {
+        let Some(consumer) = self.consumers.get_mut(&id) else { return };
+        consumer.is_cancelled = true;
+        consumer.draining.clear();
+        consumer.browsing.clear();
+        if std::mem::take(&mut consumer.watches) {
+            self.broker.stop_watching(id);
+        }
+        let queues = std::mem::take(&mut consumer.queues);
+        self.submit_outbox();
+        self.submit_settlements(Some((id, queues)));
+    }
+
+    pub(crate) fn forget_if_finished(&mut self, id: ConsumerId) {
+        if self.consumers.get(&id).is_some_and(Consumer::is_finished) {
+            self.consumers.remove(&id);
+            self.inbox.remove_consumer(id);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What the broker has to tell a client.
+
+use std::sync::Arc;
+
+use belfry_broker::{
+    ConsumerId, Notice, Offer, QueueId, Receipt, Refusal, RefusalKind, Role, Settlement, Ticket,
+};
+use belfry_dialect::Attempt;
+use belfry_message::Message;
+
+use crate::Session;
+use crate::consumer::Unsettled;
+
+#[derive(Debug)]
+pub enum Event {
+    Delivery(Delivery),
+    /// A ticket's answer, or the refusal of a send or commit that had none.
+    Outcome {
+        ticket: Option<Ticket>,
+        result: Result<Receipt, Refusal>,
+    },
+    Drained(ConsumerId),
+    /// A browser has seen everything.
+    Browsed(ConsumerId),
+    /// The consumer's queue was deleted, and it is cancelled. Settling what it holds is no error.
+    ConsumerEnded {
+        consumer: ConsumerId,
+        reason: Refusal,
+    },
+    /// See [`Session::has_room`].
+    Room,
+}
+
+#[derive(Debug)]
+pub struct Delivery {
+    pub id: DeliveryId,
+    pub message: Arc<Message>,
+    pub attempt: Attempt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DeliveryId {
+    pub consumer: ConsumerId,
+    /// Grows with each delivery of the session.
+    pub number: u64,
+}
+
+impl Event {
+    pub(crate) fn consumer(&self) -> Option<ConsumerId> {
+        match *self {
+            Self::Delivery(Delivery { id: DeliveryId { consumer, .. }, .. })
+            | Self::Drained(consumer)
+            | Self::Browsed(consumer)
+            | Self::ConsumerEnded { consumer, .. } => Some(consumer),
+            Self::Outcome { .. } | Self::Room => None,
+        }
+    }
+}
+
+impl Session {
+    /// A delivery counts as made, and its ack timeout starts, when it is taken from here.
+    pub fn next_event(&mut self) -> Option<Event> {
+        loop {
+            if let Some(event) = self.events.pop_front() {
+                return Some(event);
+            }
+            if self.notices.is_empty() {
+                self.inbox.take(&mut self.notices);
+            }
+            let notice = self.notices.pop_front()?;
+            // Taking notices makes room for more deliveries.
+            self.has_more_room = true;
+            if let Some(event) = self.act_on(notice) {
+                return Some(event);
+            }
+        }
+    }
+
+    fn act_on(&mut self, notice: Notice) -> Option<Event> {
+        match notice {
+            Notice::Delivery { consumer, offer } => {
+                return self.take_delivery(consumer, offer).map(Event::Delivery);
+            }
+            Notice::Outcome { ticket, result } => {
+                self.unanswered -= usize::from(ticket.is_some());
+                if let Some(index) = self.starting.iter().position(|(starting, _)| Some(*starting) == ticket)
+                {
+                    let (_, id) = self.starting.remove(index);
+                    self.inbox.adjust(id, 0, |allowance| allowance.open = true);
+                    self.end_browse_if_done(id);
+                }
+                return Some(Event::Outcome { ticket, result });
+            }
+            Notice::Room => {
+                self.retry_blocked();
+                return Some(Event::Room);
+            }
+            Notice::Drained { consumer, queue } => self.queue_drained(consumer, queue),
+            Notice::Browsed { consumer, queue } => self.queue_browsed(consumer, queue),
+            Notice::QueueAppeared { consumer, queue } => {
+                let consumer = self.consumers.get_mut(&consumer).filter(|consumer| consumer.watches)?;
+                if self.broker.attach(queue, &consumer.attachment, self.now) {
+                    consumer.queues.push(queue);
+                }
+            }
+            Notice::QueueDeleted { consumer: id, queue } => {
+                self.queue_drained(id, queue);
+                self.queue_browsed(id, queue);
+                let consumer = self.consumers.get_mut(&id).filter(|consumer| !consumer.is_cancelled)?;
+                consumer.queues.retain(|other| *other != queue);
+                if consumer.queues.is_empty() && !consumer.watches {
+                    consumer.is_cancelled = true;
+                    let reason = Refusal::new(RefusalKind::NotFound, "the queue was deleted");
+                    self.events.push_back(Event::ConsumerEnded { consumer: id, reason });
+                    self.forget_if_finished(id);
+                }
+            }
+        }
+        None
+    }
+
+    fn take_delivery(&mut self, id: ConsumerId, offer: Offer) -> Option<Delivery> {
+        let number = self.next_number();
+        // Credit can shrink while a delivery is on its way.
+        let consumer = self.consumers.get_mut(&id);
+        let Some(consumer) =
+            consumer.filter(|consumer| consumer.credit_until.is_none_or(|until| consumer.taken < until))
+        else {
+            self.release_unseen(id, &offer);
+            return None;
+        };
+        consumer.taken += 1;
+        let timeout = offer.ack_timeout.filter(|_| !consumer.auto_accept && offer.lease.is_some());
+        consumer.unsettled.insert(number, Unsettled { lease: offer.lease, since: self.now.uptime, timeout });
+        let id = DeliveryId { consumer: id, number };
+        if consumer.auto_accept {
+            self.unwritten.push(id);
+        }
+        if let Some(timeout) = timeout {
+            self.wake_at(self.now.uptime.saturating_add(timeout));
+        }
+        Some(Delivery { id, message: offer.message, attempt: offer.attempt })
+    }
+
+    pub(crate) fn release_unseen(&mut self, id: ConsumerId, offer: &Offer) {
+        self.inbox.adjust(id, -1, |allowance| allowance.sent -= 1);
+        self.settlements.extend(offer.lease.map(|lease| (lease, Settlement::Release)));
+    }
+
+    fn queue_drained(&mut self, id: ConsumerId, queue: QueueId) {
+        if self.consumers.get_mut(&id).is_some_and(|consumer| was_last(&mut consumer.draining, queue)) {
+            self.end_drain(id);
+        }
+    }
+
+    pub(crate) fn end_drain(&mut self, id: ConsumerId) {
+        if self.consumers.get(&id).is_some_and(|consumer| consumer.credit_until.is_some()) {
+            self.set_credit(id, 0);
+        }
+        self.events.push_back(Event::Drained(id));
+    }
+
+    fn queue_browsed(&mut self, id: ConsumerId, queue: QueueId) {
+        if self.consumers.get_mut(&id).is_some_and(|consumer| was_last(&mut consumer.browsing, queue)) {
+            self.end_browse_if_done(id);
+        }
+    }
+
+    /// The end of a browse never comes before the confirmation of its start.
+    pub(crate) fn end_browse_if_done(&mut self, id: ConsumerId) {
+        let has_seen_all = self.consumers.get(&id).is_some_and(|consumer| {
+            consumer.attachment.role == Role::Browser && consumer.browsing.is_empty()
+        });
+        if has_seen_all && !self.starting.iter().any(|(_, starting)| *starting == id) {
+            self.events.push_back(Event::Browsed(id));
+        }
+    }
+}
+
+/// Strikes a queue from those that are waited for, and says whether that leaves none.
+fn was_last(awaited: &mut Vec<QueueId>, queue: QueueId) -> bool {
+    let index = awaited.iter().position(|other| *other == queue);
+    index.map(|index| awaited.swap_remove(index)).is_some() && awaited.is_empty()
+}

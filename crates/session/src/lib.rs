@@ -1,0 +1,32 @@
+//! One client's consumers, acknowledgements, transactions and timeouts: the only way in to a broker.
+//!
+//! A [`Session`] does no I/O and reads no clock. Its owner repeats these steps:
+//!
+//! 1. [`Session::advance`] with the time.
+//! 2. Requests, for as long as [`Session::wants_input`]. Sends and acks are only collected.
+//! 3. [`Session::next_event`] until it gives nothing or the socket has enough to write.
+//! 4. [`Session::flush`], which hands what was collected to the broker in one go.
+//! 5. Waits for the client, [`Session::poll`] or [`Session::next_timeout`].
+
+mod consumer;
+mod consuming;
+mod events;
+mod sending;
+mod session;
+mod settling;
+#[cfg(test)]
+mod tests;
+mod topology;
+mod transactions;
+
+pub use belfry_broker::{
+    Binding, Bound, Broker, ConsumerId, ExchangeKind, ExchangeRecord, Exclusivity, Failure, PoolId,
+    QueueDeclaration, QueueSummary, Receipt, Refusal, RefusalKind, Removal, Role, Source, SubscriptionName,
+    SubscriptionRecord, Ticket,
+};
+pub use consuming::{Departure, Subscribe};
+pub use events::{Delivery, DeliveryId, Event};
+pub use sending::SendOptions;
+pub use session::{Client, Session};
+pub use settling::{Outcome, Reach};
+pub use transactions::TransactionId;

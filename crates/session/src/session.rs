@@ -1,0 +1,198 @@
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use belfry_broker::{Broker, ClientKey, ConsumerId, Inbox, Lease, Load, Notice, Refusal, Settlement, Ticket};
+use belfry_message::{Name, Now};
+
+use crate::consumer::Consumer;
+use crate::sending::Outbox;
+use crate::transactions::Transaction;
+use crate::{DeliveryId, Departure, Event, TransactionId};
+
+/// A client that has this much on its way to the disk is not read from until some has arrived.
+const MAX_LOAD_BYTES: usize = 4 << 20;
+
+/// Nor is one that leaves this many answers unread.
+const MAX_UNREAD_NOTICES: usize = 1 << 18;
+
+/// One connection's dealings with one broker. Dropping it counts as losing the connection.
+pub struct Session {
+    pub(crate) broker: Arc<Broker>,
+    pub(crate) inbox: Arc<Inbox>,
+    pub(crate) client: ClientKey,
+    client_id: Option<Name>,
+    pub(crate) now: Now,
+    pub(crate) consumers: BTreeMap<ConsumerId, Consumer>,
+    /// Consumers that get nothing until their subscription is confirmed.
+    pub(crate) starting: Vec<(Ticket, ConsumerId)>,
+    pub(crate) transactions: BTreeMap<TransactionId, Transaction>,
+    pub(crate) transaction_bytes: usize,
+    pub(crate) outbox: Outbox,
+    pub(crate) settlements: Vec<(Lease, Settlement)>,
+    /// Deliveries that are done once they are written.
+    pub(crate) unwritten: Vec<DeliveryId>,
+    pub(crate) notices: VecDeque<Notice>,
+    pub(crate) events: VecDeque<Event>,
+    /// Numbers deliveries and transactions.
+    pub(crate) last_number: u64,
+    /// No timeout comes sooner than this.
+    next_timeout: Option<Duration>,
+    /// A consumer may have gained room since the last flush.
+    pub(crate) has_more_room: bool,
+    /// Something has been written for this client without a sync.
+    pub(crate) has_unsynced: bool,
+    pub(crate) unanswered: usize,
+    load: Load,
+    unread_notices: usize,
+    eviction: Option<Refusal>,
+    is_closed: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Client {
+    /// JMS's client id: it scopes subscriptions' names, and says which messages are its own.
+    pub id: Option<Name>,
+    /// No other connection may have this id at the same time.
+    pub alone: bool,
+}
+
+impl Session {
+    pub fn open(broker: Arc<Broker>, client: Client, now: Now) -> Result<Self, Refusal> {
+        Ok(Self {
+            client: broker.connect(client.id.as_ref(), client.alone)?,
+            client_id: client.id,
+            broker,
+            inbox: Arc::default(),
+            now,
+            consumers: BTreeMap::new(),
+            starting: Vec::new(),
+            transactions: BTreeMap::new(),
+            transaction_bytes: 0,
+            outbox: Outbox::default(),
+            settlements: Vec::new(),
+            unwritten: Vec::new(),
+            notices: VecDeque::new(),
+            events: VecDeque::new(),
+            last_number: 0,
+            next_timeout: None,
+            has_more_room: false,
+            has_unsynced: false,
+            unanswered: 0,
+            load: Load::default(),
+            unread_notices: 0,
+            eviction: None,
+            is_closed: false,
+        })
+    }
+
+    pub fn now(&self) -> Now {
+        self.now
+    }
+
+    pub fn client_id(&self) -> Option<&Name> {
+        self.client_id.as_ref()
+    }
+
+    pub fn virtual_host(&self) -> &Name {
+        &self.broker.config().name
+    }
+
+    /// Sets the time for the calls that follow, and acts on the timeouts that have passed.
+    pub fn advance(&mut self, now: Now) {
+        self.now = now;
+        self.refresh(None);
+        if self.next_timeout.take_if(|deadline| *deadline <= now.uptime).is_some() {
+            self.time_out_transactions();
+            self.time_out_deliveries();
+        }
+    }
+
+    /// The uptime at which [`Self::advance`] is next needed.
+    pub fn next_timeout(&self) -> Option<Duration> {
+        self.next_timeout
+    }
+
+    pub(crate) fn wake_at(&mut self, deadline: Duration) {
+        self.next_timeout = Some(self.next_timeout.map_or(deadline, |next| next.min(deadline)));
+    }
+
+    /// Ready when it is worth going through the steps again: there are events, if the caller
+    /// `can_take_events`, or the session wants input again, or it is evicted.
+    pub fn poll(&mut self, context: &mut Context<'_>, can_take_events: bool) -> Poll<()> {
+        let (wanted_input, was_evicted) = (self.wants_input(), self.eviction.is_some());
+        self.refresh(Some(context));
+        let has_events = self.unread_notices > 0 || !self.notices.is_empty() || !self.events.is_empty();
+        let has_changed = self.wants_input() != wanted_input || self.eviction.is_some() != was_evicted;
+        if has_changed || (has_events && can_take_events) { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    pub(crate) fn refresh(&mut self, context: Option<&mut Context<'_>>) {
+        let condition = self.inbox.condition(context.map(|context| context.waker()));
+        (self.load, self.unread_notices, self.eviction) =
+            (condition.load, condition.notices, condition.eviction);
+    }
+
+    /// While this is false, the client must not be read from. That is how a publisher is slowed.
+    pub fn wants_input(&self) -> bool {
+        !self.is_blocked()
+            && self.load.bytes + self.outbox.bytes() < MAX_LOAD_BYTES
+            && self.unread_notices < MAX_UNREAD_NOTICES
+    }
+
+    /// Whether a send waits for room in a full queue.
+    pub fn is_blocked(&self) -> bool {
+        self.outbox.is_blocked()
+    }
+
+    /// Whether all that was sent has reached its queues and every ticket has had its answer. If
+    /// not, a request that must see this client's own sends waits for a [`Self::confirm`].
+    pub fn is_idle(&self) -> bool {
+        self.unanswered == 0 && self.outbox.is_empty() && self.inbox.condition(None).load.commits == 0
+    }
+
+    /// Why the broker wants this connection closed, if it does.
+    pub fn eviction(&self) -> Option<&Refusal> {
+        self.eviction.as_ref()
+    }
+
+    /// Hands collected sends and acks to the broker. Sends go first, so that a crash cannot keep
+    /// an ack and lose the reply that was sent before it.
+    pub fn flush(&mut self) {
+        self.submit_outbox();
+        self.submit_settlements(None);
+        if std::mem::take(&mut self.has_more_room) {
+            for (consumer, queue) in self.inbox.take_fed() {
+                self.broker.feed(queue, consumer, self.now);
+            }
+        }
+    }
+
+    /// Rolls back, gives back what is unsettled, and removes what the client owned. Answers to
+    /// what was already sent still come as events.
+    pub fn close(&mut self, departure: Departure) {
+        if std::mem::replace(&mut self.is_closed, true) {
+            return;
+        }
+        self.abandon_blocked();
+        for transaction in self.transactions.keys().copied().collect::<Vec<_>>() {
+            self.rollback(transaction).ok();
+        }
+        let consumers: Vec<_> = self.consumers.keys().copied().collect();
+        self.close_consumers(&consumers, departure);
+        self.flush();
+        self.broker.disconnect(self.client, self.client_id.as_ref(), self.now);
+    }
+
+    pub(crate) fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.close(Departure::Lost);
+    }
+}

@@ -1,0 +1,175 @@
+//! Acknowledgements, failures and ack timeouts.
+
+use belfry_broker::{ConsumerId, Failure, Lease, QueueId, Refusal, RefusalKind, Settlement};
+use belfry_message::Properties;
+
+use crate::consumer::Unsettled;
+use crate::{DeliveryId, Session, TransactionId};
+
+/// What a consumer says about a delivery.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Accept,
+    /// It was never looked at: it goes back unmarked, and no attempt is counted.
+    Release,
+    /// A failed attempt: it comes again after its retry delay, or is exhausted.
+    Fail(Failure),
+    /// Exhausted at once.
+    Reject(Failure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    One,
+    /// Also every earlier delivery to the same consumer.
+    AndEarlier,
+}
+
+impl From<Outcome> for Settlement {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Accept => Self::Accept,
+            Outcome::Release => Self::Release,
+            Outcome::Fail(failure) => Self::Fail(Box::new(failure)),
+            Outcome::Reject(failure) => Self::Reject(Box::new(failure)),
+        }
+    }
+}
+
+impl Session {
+    /// Settling a delivery twice is an error; settling one after its timeout is not. In a
+    /// transaction, the outcome applies at the commit, and the prefetch place is free at once.
+    pub fn settle(
+        &mut self,
+        id: DeliveryId,
+        reach: Reach,
+        outcome: Outcome,
+        transaction: Option<TransactionId>,
+    ) -> Result<(), Refusal> {
+        if let Some(transaction) = transaction {
+            self.transaction(transaction)?;
+        }
+        let consumer = self.consumers.get(&id.consumer);
+        let Some(consumer) = consumer.filter(|consumer| {
+            consumer.unsettled.contains_key(&id.number) || consumer.lapsed.contains_key(&id.number)
+        }) else {
+            return Err(Refusal::new(
+                RefusalKind::UnknownDelivery,
+                "the delivery is unknown, or has been settled already",
+            ));
+        };
+        let mut earlier = Vec::new();
+        if reach == Reach::AndEarlier {
+            earlier.extend(consumer.unsettled.range(..id.number).map(|(number, _)| *number));
+            earlier.extend(consumer.lapsed.range(..id.number).map(|(number, _)| *number));
+        }
+        for number in earlier {
+            self.settle_one(DeliveryId { number, ..id }, outcome.clone(), transaction, false);
+        }
+        self.settle_one(id, outcome, transaction, true);
+        self.forget_if_finished(id.consumer);
+        Ok(())
+    }
+
+    fn settle_one(
+        &mut self,
+        id: DeliveryId,
+        outcome: Outcome,
+        transaction: Option<TransactionId>,
+        is_named: bool,
+    ) {
+        let Some(consumer) = self.consumers.get_mut(&id.consumer) else { return };
+        consumer.settled_at = self.last_number;
+        if let Some((_, next)) = consumer.unsettled.range_mut(id.number + 1..).next() {
+            next.since = self.now.uptime;
+        }
+        let (in_time, lapsed) =
+            (consumer.unsettled.remove(&id.number), consumer.lapsed.remove(&id.number).flatten());
+        self.inbox.adjust(id.consumer, -i32::from(in_time.is_some()), |allowance| allowance.stuck = false);
+        (self.has_more_room, self.has_unsynced) = (true, true);
+
+        let mut delivery =
+            in_time.unwrap_or(Unsettled { lease: None, since: self.now.uptime, timeout: None });
+        let mut is_overtaken = false;
+        if let Some(lease) = lapsed.filter(|_| outcome == Outcome::Accept) {
+            // Its timeout must have reached the queue first.
+            self.submit_outbox();
+            self.submit_settlements(None);
+            delivery.lease = self.broker.reacquire(lease, id.consumer, self.now);
+            // A cumulative ack may pass an old delivery of a message that was dealt with long ago.
+            is_overtaken = delivery.lease.is_none() && (is_named || self.broker.is_with_consumer(lease));
+        }
+        match transaction {
+            Some(transaction) => self.settle_in(transaction, id, delivery, outcome, is_overtaken),
+            None => self.settlements.extend(delivery.lease.map(|lease| (lease, outcome.into()))),
+        }
+    }
+
+    /// Adds AMQP 1.0 message annotations for the message's later deliveries. Settle it afterwards.
+    pub fn annotate(&mut self, id: DeliveryId, annotations: Properties) {
+        let lease =
+            self.consumers.get(&id.consumer).and_then(|consumer| consumer.unsettled.get(&id.number)?.lease);
+        self.settlements.extend(lease.map(|lease| (lease, Settlement::Annotate(Box::new(annotations)))));
+    }
+
+    /// Whether the delivery can be settled now, or can be again after a rollback.
+    pub fn is_outstanding(&self, id: DeliveryId) -> bool {
+        self.consumers.get(&id.consumer).is_some_and(|consumer| {
+            consumer.unsettled.contains_key(&id.number)
+                || consumer.lapsed.contains_key(&id.number)
+                || self.transactions.values().any(|transaction| transaction.holds(id))
+        })
+    }
+
+    /// Every delivery taken so far has been written to the socket.
+    pub fn written(&mut self) {
+        let mut unwritten = std::mem::take(&mut self.unwritten);
+        for id in unwritten.drain(..) {
+            self.settle_one(id, Outcome::Accept, None, true);
+            self.forget_if_finished(id.consumer);
+        }
+        self.unwritten = unwritten;
+    }
+
+    pub(crate) fn time_out_deliveries(&mut self) {
+        let mut next_deadline = None;
+        for (id, consumer) in &mut self.consumers {
+            let (overdue, next) = consumer.take_overdue(self.now.uptime);
+            next_deadline = next_deadline.into_iter().chain(next).min();
+            for (number, delivery) in overdue {
+                // What a consumer already had when it got stuck was merely prefetched.
+                let blamed = number > consumer.blamed_at;
+                if blamed {
+                    consumer.blamed_at = self.last_number;
+                }
+                self.inbox.adjust(*id, -1, |allowance| allowance.stuck = true);
+                self.settlements.extend(delivery.lease.map(|lease| (lease, Settlement::TimeOut { blamed })));
+                self.has_more_room = true;
+            }
+        }
+        next_deadline.into_iter().for_each(|deadline| self.wake_at(deadline));
+    }
+
+    /// Returns deliveries marked as redelivered. With `blame`, the first has failed.
+    pub(crate) fn give_back(&mut self, leases: impl Iterator<Item = Lease>, mut blame: Option<&'static str>) {
+        self.settlements.extend(
+            leases.map(|lease| (lease, blame.take().map_or(Settlement::Return, Settlement::Abandon))),
+        );
+    }
+
+    /// Goes to each queue once. A consumer that is `leaving` its queues does so in the same step.
+    pub(crate) fn submit_settlements(&mut self, leaving: Option<(ConsumerId, Vec<QueueId>)>) {
+        let (consumer, mut queues) =
+            leaving.map_or((None, Vec::new()), |(consumer, queues)| (Some(consumer), queues));
+        self.settlements.sort_by_key(|(lease, _)| lease.queue);
+        let mut settlements = self.settlements.drain(..).peekable();
+        while let Some(queue) = settlements.peek().map(|(lease, _)| lease.queue) {
+            let mut of_queue = std::iter::from_fn(|| settlements.next_if(|(lease, _)| lease.queue == queue));
+            self.broker.settle(queue, &mut of_queue, consumer, self.now);
+            // A deleted queue takes none of them.
+            of_queue.for_each(drop);
+            queues.retain(|other| *other != queue);
+        }
+        queues.into_iter().for_each(|queue| self.broker.settle(queue, [], consumer, self.now));
+    }
+}

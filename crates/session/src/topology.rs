@@ -1,0 +1,78 @@
+//! Making and removing destinations. Each call takes effect at once, and [`Session::confirm`]
+//! says when it is on disk. Counts leave out sends that are on their way: see [`Session::is_idle`].
+
+use belfry_broker::{
+    Binding, Broker, ClientKey, ExchangeRecord, QueueDeclaration, QueueSummary, Refusal, Removal,
+    SubscriptionName, SubscriptionRecord,
+};
+use belfry_message::{Address, Now};
+
+use crate::Session;
+
+impl Session {
+    /// It ends with the session.
+    pub fn create_temporary_queue(&mut self) -> Address {
+        self.broker.create_temporary_queue(self.client, self.now)
+    }
+
+    /// It ends with the session.
+    pub fn create_temporary_topic(&mut self) -> Address {
+        self.broker.create_temporary_topic(self.client)
+    }
+
+    pub fn delete_temporary(&mut self, address: &Address) {
+        self.change(|broker, client, now| broker.delete_owned(client, address, now));
+    }
+
+    pub fn subscription(&self, name: &SubscriptionName) -> Option<SubscriptionRecord> {
+        self.broker.subscription(name)
+    }
+
+    /// Refused while it has a consumer.
+    pub fn delete_subscription(&mut self, name: &SubscriptionName) -> Result<(), Refusal> {
+        self.change(|broker, _, now| broker.delete_subscription(name, now))
+    }
+
+    pub fn declare_queue(&mut self, declaration: QueueDeclaration) -> Result<QueueSummary, Refusal> {
+        self.change(|broker, client, now| broker.declare_queue(client, declaration, now))
+    }
+
+    pub fn inspect_queue(&mut self, name: &str) -> Result<QueueSummary, Refusal> {
+        self.flush();
+        self.broker.inspect_queue(self.client, name, self.now)
+    }
+
+    pub fn purge_queue(&mut self, name: &str) -> Result<u64, Refusal> {
+        self.change(|broker, client, now| broker.purge_queue(client, name, now))
+    }
+
+    pub fn delete_queue(&mut self, name: &str, removal: Removal) -> Result<u64, Refusal> {
+        self.change(|broker, client, now| broker.delete_queue(client, name, removal, now))
+    }
+
+    pub fn declare_exchange(&mut self, exchange: ExchangeRecord) -> Result<(), Refusal> {
+        self.change(|broker, _, _| broker.declare_exchange(exchange))
+    }
+
+    pub fn inspect_exchange(&self, name: &str) -> Result<ExchangeRecord, Refusal> {
+        self.broker.inspect_exchange(name)
+    }
+
+    pub fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<(), Refusal> {
+        self.change(|broker, _, _| broker.delete_exchange(name, if_unused))
+    }
+
+    pub fn bind(&mut self, binding: Binding) -> Result<(), Refusal> {
+        self.change(|broker, client, _| broker.bind(client, binding))
+    }
+
+    pub fn unbind(&mut self, binding: Binding) -> Result<(), Refusal> {
+        self.change(|broker, client, _| broker.unbind(client, binding))
+    }
+
+    fn change<T>(&mut self, change: impl FnOnce(&Broker, ClientKey, Now) -> T) -> T {
+        self.flush();
+        self.has_unsynced = true;
+        change(&self.broker, self.client, self.now)
+    }
+}

@@ -1,0 +1,208 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use belfry_broker::{Outgoing, Refusal, RefusalKind, Ticket, Unit};
+use belfry_message::{Address, Message};
+
+use crate::consumer::Unsettled;
+use crate::{DeliveryId, Outcome, Session};
+
+/// Unique within a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TransactionId(pub u64);
+
+/// Work that the broker knows nothing of until the commit.
+#[derive(Default)]
+pub(crate) struct Transaction {
+    /// Each with whether it is mandatory.
+    sends: Vec<(Outgoing, bool)>,
+    bytes: usize,
+    settled: BTreeMap<DeliveryId, (Unsettled, Outcome)>,
+    deadline: Option<Duration>,
+    /// Why it cannot commit.
+    doom: Option<Refusal>,
+}
+
+impl Transaction {
+    pub(crate) fn holds(&self, id: DeliveryId) -> bool {
+        self.settled.contains_key(&id)
+    }
+}
+
+fn unknown() -> Refusal {
+    Refusal::new(RefusalKind::UnknownTransaction, "the transaction is unknown, or has ended")
+}
+
+impl Session {
+    pub fn begin(&mut self) -> TransactionId {
+        let id = TransactionId(self.next_number());
+        self.transactions.insert(id, Transaction::default());
+        id
+    }
+
+    pub(crate) fn transaction(&mut self, id: TransactionId) -> Result<&mut Transaction, Refusal> {
+        self.transactions.get_mut(&id).ok_or_else(unknown)
+    }
+
+    /// Makes the commit fail, because a part of the transaction was refused.
+    pub fn doom(&mut self, id: TransactionId, cause: &Refusal) {
+        let Some(transaction) = self.transactions.get_mut(&id) else { return };
+        let text = format_args!("the transaction was rolled back: {cause}");
+        let kind =
+            if cause.kind == RefusalKind::TransactionTimedOut { cause.kind } else { RefusalKind::RolledBack };
+        transaction.doom.get_or_insert(Refusal::new(kind, text));
+        transaction.sends.clear();
+        self.transaction_bytes -= std::mem::take(&mut transaction.bytes);
+    }
+
+    pub(crate) fn send_in(
+        &mut self,
+        id: TransactionId,
+        destinations: &[Address],
+        outgoing: Result<Outgoing, Refusal>,
+        mandatory: bool,
+    ) -> Result<(), Refusal> {
+        if let Some(doom) = &self.transaction(id)?.doom {
+            return Err(doom.clone());
+        }
+        let limit = self.broker.config().max_transaction_size;
+        let outgoing =
+            outgoing.and_then(|outgoing| match self.transaction_bytes + outgoing.footprint() <= limit {
+                true => Ok(outgoing),
+                false => Err(Refusal::new(
+                    RefusalKind::TooLarge,
+                    format_args!(
+                        "a connection's open transactions may hold {limit} bytes (max_transaction_size)"
+                    ),
+                )),
+            });
+        let outgoing = outgoing.inspect_err(|refusal| self.doom(id, refusal))?;
+        self.transaction_bytes += outgoing.footprint();
+        let transaction = self.transaction(id)?;
+        transaction.bytes += outgoing.footprint();
+        transaction.sends.push((outgoing, mandatory));
+        self.limit_time(id, self.broker.transaction_timeout_for(destinations));
+        Ok(())
+    }
+
+    pub(crate) fn settle_in(
+        &mut self,
+        id: TransactionId,
+        delivery: DeliveryId,
+        unsettled: Unsettled,
+        outcome: Outcome,
+        is_overtaken: bool,
+    ) {
+        if is_overtaken {
+            let text = "an ack came after its timeout, and the message has gone to another consumer";
+            self.doom(id, &Refusal::new(RefusalKind::RolledBack, text));
+        }
+        let Ok(transaction) = self.transaction(id) else { return };
+        transaction.settled.insert(delivery, (unsettled, outcome));
+        self.consumers.entry(delivery.consumer).and_modify(|consumer| consumer.in_transactions += 1);
+        self.limit_time(
+            id,
+            unsettled.lease.and_then(|lease| self.broker.transaction_timeout_of(lease.queue)),
+        );
+    }
+
+    fn limit_time(&mut self, id: TransactionId, timeout: Option<Duration>) {
+        let Some(deadline) = timeout.map(|timeout| self.now.uptime.saturating_add(timeout)) else { return };
+        self.transactions.entry(id).and_modify(|transaction| {
+            transaction.deadline =
+                Some(transaction.deadline.map_or(deadline, |earlier| earlier.min(deadline)));
+        });
+        self.wake_at(deadline);
+    }
+
+    /// The ticket is answered once the commit is on disk. After an error here it gets no answer.
+    /// If the commit fails, here or in that answer, the transaction is over and its deliveries are
+    /// back in their queues. The result is the mandatory messages that reached no queue.
+    pub fn commit(&mut self, id: TransactionId, ticket: Option<Ticket>) -> Result<Vec<Message>, Refusal> {
+        let transaction = self.end_transaction(id)?;
+        let settled = self.release_consumers(transaction.settled);
+        if let Some(doom) = transaction.doom {
+            self.give_back(settled.iter().filter_map(|(delivery, _)| delivery.lease), None);
+            return Err(doom);
+        }
+        let mut accepts = Vec::new();
+        for (delivery, outcome) in settled {
+            match outcome {
+                Outcome::Accept => accepts.extend(delivery.lease),
+                outcome => self.settlements.extend(delivery.lease.map(|lease| (lease, outcome.into()))),
+            }
+        }
+        if !self.settlements.is_empty() {
+            self.flush();
+        }
+        let mut unit = Unit::transaction(ticket, accepts);
+        let mut unrouted = Vec::new();
+        for (outgoing, mandatory) in transaction.sends {
+            unrouted.extend(unit.add(&self.broker, outgoing, self.now).filter(|_| mandatory));
+        }
+        let unit =
+            if ticket.is_some() && std::mem::take(&mut self.has_unsynced) { unit.synced() } else { unit };
+        self.enqueue(unit, ticket, false);
+        Ok(unrouted)
+    }
+
+    /// Drops the sends. The deliveries that it had settled are unsettled again with the same
+    /// consumers, and are the result; a protocol whose client has forgotten them fails them next.
+    pub fn rollback(&mut self, id: TransactionId) -> Result<Vec<DeliveryId>, Refusal> {
+        let mut restored = Vec::new();
+        for (id, (delivery, _)) in self.end_transaction(id)?.settled {
+            let Some(consumer) = self.consumers.get_mut(&id.consumer) else {
+                self.give_back(delivery.lease.into_iter(), None);
+                continue;
+            };
+            consumer.in_transactions -= 1;
+            consumer.unsettled.insert(id.number, Unsettled { since: self.now.uptime, ..delivery });
+            self.inbox.adjust(id.consumer, 1, |_| {});
+            delivery
+                .timeout
+                .into_iter()
+                .for_each(|timeout| self.wake_at(self.now.uptime.saturating_add(timeout)));
+            restored.push(id);
+        }
+        Ok(restored)
+    }
+
+    fn end_transaction(&mut self, id: TransactionId) -> Result<Transaction, Refusal> {
+        let transaction = self.transactions.remove(&id).ok_or_else(unknown)?;
+        self.transaction_bytes -= transaction.bytes;
+        Ok(transaction)
+    }
+
+    /// The consumers will not see these deliveries again.
+    fn release_consumers(
+        &mut self,
+        settled: BTreeMap<DeliveryId, (Unsettled, Outcome)>,
+    ) -> Vec<(Unsettled, Outcome)> {
+        for id in settled.keys() {
+            self.consumers.entry(id.consumer).and_modify(|consumer| consumer.in_transactions -= 1);
+            self.forget_if_finished(id.consumer);
+        }
+        settled.into_values().collect()
+    }
+
+    pub(crate) fn time_out_transactions(&mut self) {
+        let deadlines =
+            self.transactions.iter().filter_map(|(id, transaction)| Some((*id, transaction.deadline?)));
+        for (id, deadline) in deadlines.collect::<Vec<_>>() {
+            if deadline > self.now.uptime {
+                self.wake_at(deadline);
+                continue;
+            }
+            let text = "it held work for longer than transaction_timeout";
+            self.doom(id, &Refusal::new(RefusalKind::TransactionTimedOut, text));
+            let Ok(transaction) = self.transaction(id) else { continue };
+            transaction.deadline = None;
+            let settled = std::mem::take(&mut transaction.settled);
+            let settled = self.release_consumers(settled);
+            self.give_back(
+                settled.iter().filter_map(|(delivery, _)| delivery.lease),
+                Some("the transaction timed out"),
+            );
+        }
+    }
+}
