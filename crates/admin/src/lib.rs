@@ -1,0 +1,86 @@
+//! What operators reach over HTTP: `/healthz`, `/readyz` and `/metrics`.
+
+mod instruments;
+mod series;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use belfry_edge::Hosts;
+use parking_lot::RwLock;
+use prometheus::{TEXT_FORMAT, TextEncoder};
+use tokio::sync::Mutex;
+
+pub use crate::instruments::{HostInstruments, Instruments};
+use crate::series::Snapshot;
+
+/// Outlives the brokers that it reports on, which are replaced after a failed write.
+#[derive(Default)]
+pub struct Admin {
+    instruments: Instruments,
+    /// The virtual hosts, while they serve.
+    hosts: RwLock<Option<Arc<Hosts>>>,
+    /// A scrape visits every queue, so only one runs at a time.
+    scraping: Arc<Mutex<()>>,
+}
+
+impl Admin {
+    pub fn instruments(&self) -> &Instruments {
+        &self.instruments
+    }
+
+    pub fn set_ready(&self, hosts: Arc<Hosts>) {
+        *self.hosts.write() = Some(hosts);
+    }
+
+    /// Once this returns, nothing here keeps a broker's store open.
+    pub fn set_unready(&self) {
+        *self.hosts.write() = None;
+    }
+
+    pub fn router(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(readiness))
+            .route("/metrics", get(metrics))
+            .with_state(self.clone())
+    }
+
+    fn scrape(&self) -> prometheus::Result<String> {
+        let snapshot = self.hosts.read().as_deref().map(Snapshot::of);
+        let mut text = TextEncoder.encode_to_string(&self.instruments.gather())?;
+        for family in snapshot.unwrap_or_default().families(belfry_broker::now().wall) {
+            TextEncoder.encode_utf8(&[family], &mut text)?;
+        }
+        Ok(text)
+    }
+}
+
+async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {
+    if admin.hosts.read().is_some() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "not ready: starting, stopping, or recovering from a storage failure\n",
+        )
+    }
+}
+
+async fn metrics(State(admin): State<Arc<Admin>>) -> Response {
+    let turn = admin.scraping.clone().lock_owned().await;
+    let scrape = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        admin.scrape()
+    });
+    match scrape.await {
+        Ok(Ok(text)) => ([(CONTENT_TYPE, format!("{TEXT_FORMAT}; charset=utf-8"))], text).into_response(),
+        Ok(Err(error)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}

@@ -1,0 +1,203 @@
+//! The metrics that are read from the brokers at each scrape. They cost a message nothing, and a
+//! queue's series go when it does.
+
+use belfry_broker::{QueueStats, Stats};
+use belfry_edge::Hosts;
+use belfry_message::{Name, Timestamp};
+use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
+
+/// A metric whose name ends in `_total` is a counter, and any other a gauge.
+struct Series<T> {
+    name: &'static str,
+    help: &'static str,
+    value: fn(&T) -> u64,
+}
+
+const PER_HOST: [Series<Stats>; 4] = [
+    Series {
+        name: "belfry_scheduled_jobs",
+        help: "Jobs that are pending or paused.",
+        value: |host| host.scheduled_jobs,
+    },
+    Series {
+        name: "belfry_messages_unrouted_total",
+        help: "Messages that reached no queue.",
+        value: |host| host.unrouted,
+    },
+    Series {
+        name: "belfry_messages_duplicate_total",
+        help: "Sends that repeated a duplicate id, and were not stored again.",
+        value: |host| host.duplicates,
+    },
+    Series {
+        name: "belfry_schedules_ignored_total",
+        help: "Sends whose schedule was ignored because they carried scheduledJobId.",
+        value: |host| host.ignored_schedules,
+    },
+];
+
+const PER_QUEUE: [Series<QueueStats>; 10] = [
+    Series {
+        name: "belfry_queue_consumers",
+        help: "Consumers of the queue.",
+        value: |queue| queue.consumers as u64,
+    },
+    Series {
+        name: "belfry_queue_bytes",
+        help: "Size of the bodies in the queue.",
+        value: |queue| queue.body_bytes,
+    },
+    Series {
+        name: "belfry_messages_enqueued_total",
+        help: "Messages that entered the queue.",
+        value: |queue| queue.counters.enqueued,
+    },
+    Series {
+        name: "belfry_messages_delivered_total",
+        help: "Deliveries to consumers, redeliveries included.",
+        value: |queue| queue.counters.delivered,
+    },
+    Series {
+        name: "belfry_messages_redelivered_total",
+        help: "Deliveries that were marked as redelivered.",
+        value: |queue| queue.counters.redelivered,
+    },
+    Series {
+        name: "belfry_messages_acknowledged_total",
+        help: "Messages that left by being acknowledged.",
+        value: |queue| queue.counters.acknowledged,
+    },
+    Series {
+        name: "belfry_messages_expired_total",
+        help: "Messages that left by expiring.",
+        value: |queue| queue.counters.expired,
+    },
+    Series {
+        name: "belfry_messages_dead_lettered_total",
+        help: "Messages that left as dead letters.",
+        value: |queue| queue.counters.dead_lettered,
+    },
+    Series {
+        name: "belfry_messages_dropped_total",
+        help: "Messages that a policy or a purge deleted.",
+        value: |queue| queue.counters.dropped,
+    },
+    Series {
+        name: "belfry_ack_timeouts_total",
+        help: "Deliveries that were not settled in time.",
+        value: |queue| queue.counters.ack_timeouts,
+    },
+];
+
+/// The labels under which connections are counted.
+const PROTOCOLS: [&str; 3] = ["stomp", "amqp10", "amqp091"];
+
+/// The default is a server that is not serving.
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    hosts: Vec<(Name, Stats)>,
+    connections: [usize; PROTOCOLS.len()],
+}
+
+impl Snapshot {
+    pub(crate) fn of(hosts: &Hosts) -> Self {
+        Self {
+            hosts: hosts.all().map(|broker| (broker.config().name.clone(), broker.stats())).collect(),
+            connections: PROTOCOLS.map(|protocol| hosts.connections(protocol)),
+        }
+    }
+
+    /// Most are built only when they are asked for, so that many queues need little memory.
+    pub(crate) fn families(&self, now: Timestamp) -> impl Iterator<Item = MetricFamily> {
+        let hosts = &self.hosts;
+        let is_ready = [(Vec::new(), f64::from(u8::from(!hosts.is_empty())))];
+        let connections = PROTOCOLS
+            .iter()
+            .zip(self.connections)
+            .map(|(protocol, count)| (vec![label("protocol", protocol)], count as f64));
+        let queues = move || {
+            hosts.iter().flat_map(|(host, stats)| {
+                stats
+                    .queues
+                    .iter()
+                    .map(|queue| (vec![label("vhost", host), label("queue", &queue.name)], queue))
+            })
+        };
+        let per_host = PER_HOST.into_iter().map(move |Series { name, help, value }| {
+            family(
+                name,
+                help,
+                hosts.iter().map(|(host, stats)| (vec![label("vhost", host)], value(stats) as f64)),
+            )
+        });
+        let per_queue = PER_QUEUE.into_iter().map(move |Series { name, help, value }| {
+            family(name, help, queues().map(|(labels, queue)| (labels, value(queue) as f64)))
+        });
+        let depths = queues().flat_map(|(labels, queue)| {
+            [
+                ("scheduled", queue.scheduled),
+                ("ready", queue.ready),
+                ("in-flight", queue.in_flight),
+                ("retrying", queue.retrying),
+                ("held", queue.held),
+            ]
+            .map(|(state, count)| ([&labels[..], &[label("state", state)]].concat(), count as f64))
+        });
+        let ages =
+            queues().map(|(labels, queue)| (labels, now.since(queue.oldest.unwrap_or(now)).as_secs_f64()));
+        [
+            family("belfry_ready", "1 while the broker serves clients, as /readyz says.", is_ready),
+            family("belfry_connections", "Open client connections.", connections),
+            family("belfry_queue_messages", "Messages in the queue, or scheduled for it, by state.", depths),
+            family(
+                "belfry_queue_oldest_message_age_seconds",
+                "Age of the oldest message ready or in flight.",
+                ages,
+            ),
+        ]
+        .into_iter()
+        .chain(per_host)
+        .chain(per_queue)
+        .flatten()
+    }
+}
+
+/// The text format has no family without samples.
+fn family(
+    name: &str,
+    help: &str,
+    samples: impl IntoIterator<Item = (Vec<LabelPair>, f64)>,
+) -> Option<MetricFamily> {
+    let kind = if name.ends_with("_total") { MetricType::COUNTER } else { MetricType::GAUGE };
+    let metrics: Vec<Metric> =
+        samples.into_iter().map(|(labels, value)| sample(kind, labels, value)).collect();
+    (!metrics.is_empty()).then(|| {
+        let mut family = MetricFamily::default();
+        family.set_name(name.to_owned());
+        family.set_help(help.to_owned());
+        family.set_field_type(kind);
+        family.set_metric(metrics);
+        family
+    })
+}
+
+fn sample(kind: MetricType, labels: Vec<LabelPair>, value: f64) -> Metric {
+    let mut metric = Metric::from_label(labels);
+    if kind == MetricType::COUNTER {
+        let mut counter = Counter::default();
+        counter.set_value(value);
+        metric.set_counter(counter);
+    } else {
+        let mut gauge = Gauge::default();
+        gauge.set_value(value);
+        metric.set_gauge(gauge);
+    }
+    metric
+}
+
+fn label(name: &str, value: &str) -> LabelPair {
+    let mut pair = LabelPair::default();
+    pair.set_name(name.to_owned());
+    pair.set_value(value.to_owned());
+    pair
+}

@@ -1,0 +1,133 @@
+use std::error::Error;
+use std::io::{self, Write};
+use std::iter;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use belfry_message::Timestamp;
+use belfry_scheduler::{Cron, Zone};
+use belfry_server::{Config, ConfigError, ListenAddress, Server};
+use clap::{Args, Parser};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::Targets;
+
+use crate::logging;
+
+type Outcome = Result<(), Box<dyn Error>>;
+
+/// A durable message broker with a scheduler, for STOMP, AMQP 1.0 and AMQP 0-9-1
+#[derive(Parser)]
+#[command(name = "belfry", version)]
+pub(crate) enum Command {
+    /// Run the broker until SIGTERM or SIGINT
+    Serve {
+        #[command(flatten)]
+        sources: Sources,
+        /// What to log: a level, or a list such as warn,belfry_stomp=debug
+        #[arg(long, env = "BELFRY_LOG", default_value = "info", value_name = "FILTER", value_parser = logging::parse_filter)]
+        log: Targets,
+    },
+    /// Check the configuration and say what `serve` would use
+    CheckConfig {
+        /// The same as --config
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// Say a cron expression in words and list its next firings
+    Cron {
+        /// Five fields (Unix), or six or seven (Quartz), in quotes
+        expression: String,
+        /// An IANA zone such as Europe/Berlin [default: the machine's]
+        #[arg(long, value_name = "ZONE")]
+        timezone: Option<Zone>,
+        /// How many firings to list
+        #[arg(long, default_value_t = 5, value_name = "N")]
+        count: usize,
+    },
+}
+
+/// Flags beat variables, which beat the file.
+#[derive(Args)]
+pub(crate) struct Sources {
+    /// The TOML configuration [default: none]
+    #[arg(long, env = "BELFRY_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where messages and jobs are stored [default: data]
+    #[arg(long, env = "BELFRY_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// STOMP's HOST:PORT, or off [default: 127.0.0.1:61613]
+    #[arg(long, env = "BELFRY_STOMP", value_name = "ADDR")]
+    stomp: Option<ListenAddress>,
+    /// AMQP's HOST:PORT, or off [default: 127.0.0.1:5672]
+    #[arg(long, env = "BELFRY_AMQP", value_name = "ADDR")]
+    amqp: Option<ListenAddress>,
+    /// HTTP's HOST:PORT, or off [default: 127.0.0.1:8161]
+    #[arg(long, env = "BELFRY_HTTP", value_name = "ADDR")]
+    http: Option<ListenAddress>,
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Outcome {
+        match self {
+            Self::Serve { sources, log } => {
+                let config = sources.load()?;
+                logging::start(log);
+                serve(config)
+            }
+            Self::CheckConfig { file, sources } => {
+                let config = Sources { config: file.or(sources.config), ..sources }.load()?;
+                print([format!("The configuration is valid.\n{}", config.summary())])
+            }
+            Self::Cron { expression, timezone, count } => {
+                explain(&Cron::parse(&expression, timezone.unwrap_or_else(Zone::local))?, count)
+            }
+        }
+    }
+}
+
+impl Sources {
+    fn load(self) -> Result<Config, ConfigError> {
+        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        config.data_dir = self.data_dir.unwrap_or(config.data_dir);
+        config.listen.stomp = self.stomp.unwrap_or(config.listen.stomp);
+        config.listen.amqp = self.amqp.unwrap_or(config.listen.amqp);
+        config.listen.http = self.http.unwrap_or(config.listen.http);
+        Ok(config)
+    }
+}
+
+#[tokio::main]
+async fn serve(config: Config) -> Outcome {
+    // Every connection is a file, and the usual soft limit is 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "the limit on open files could not be raised");
+    }
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stop = async {
+        let signal = tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+        };
+        tracing::info!(%signal, "stopping");
+    };
+    Ok(Server::bind(config).await?.run(stop).await?)
+}
+
+fn explain(cron: &Cron, count: usize) -> Outcome {
+    let first = cron.next_after(Timestamp::from(SystemTime::now()));
+    let first = first.ok_or("the expression can never fire: no date to come matches it")?;
+    let ticks = iter::successors(Some(first), |&tick| cron.next_after(tick)).take(count);
+    let heading = [cron.describe(), format!("Next firings in {}:", cron.zone())];
+    print(heading.into_iter().chain(ticks.map(|tick| format!("  {}", cron.zone().format(tick)))))
+}
+
+/// Unlike `println!`, this does not panic when the reader, such as `head`, has had enough.
+fn print(lines: impl IntoIterator<Item = String>) -> Outcome {
+    let mut output = io::stdout().lock();
+    match lines.into_iter().try_for_each(|line| writeln!(output, "{line}")) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

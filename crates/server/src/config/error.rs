@@ -1,0 +1,59 @@
+use std::path::Path;
+use std::{fmt, io};
+
+/// A configuration that cannot be used: where the fault is, and what would be right.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {reason}")]
+pub struct ConfigError {
+    place: String,
+    reason: String,
+}
+
+impl ConfigError {
+    pub(super) fn unreadable(file: &Path, cause: &io::Error) -> Self {
+        let reason = match cause.kind() {
+            io::ErrorKind::InvalidData => {
+                "the file is not UTF-8, which TOML requires; save it as UTF-8".to_owned()
+            }
+            _ => format!("the file cannot be read: {cause}"),
+        };
+        Self { place: file.display().to_string(), reason }
+    }
+
+    pub(super) fn invalid(file: &Path, text: &str, fault: &toml::de::Error) -> Self {
+        let before = fault.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = before.split('\n').count();
+        let key = KeyBefore(before.rsplit('\n').next().unwrap_or_default());
+        Self { place: format!("{}:{line}{key}", file.display()), reason: in_toml_terms(fault.message()) }
+    }
+}
+
+/// The start of a line, shown as the key that it sets if it gets as far as the `=`.
+struct KeyBefore<'a>(&'a str);
+
+impl fmt::Display for KeyBefore<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.split_once('=') {
+            Some((key, _)) => write!(formatter, ": {}", key.trim_start_matches('\u{feff}').trim()),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Serde speaks of Rust's types.
+fn in_toml_terms(message: &str) -> String {
+    [
+        ("unknown field", "unknown key"),
+        ("missing field", "missing key"),
+        ("unknown variant", "unknown choice"),
+        ("expected u32", "expected a whole number from 0 up, without quotes"),
+        ("expected u64", "expected a whole number from 0 up, without quotes"),
+        ("expected a boolean", "expected true or false, without quotes"),
+        ("expected a sequence", "expected a list in [brackets]"),
+        ("type: map", "type: table"),
+        ("type: sequence", "type: list"),
+        ("\n", ", "),
+    ]
+    .iter()
+    .fold(message.to_owned(), |message, (serde, toml)| message.replace(serde, toml))
+}

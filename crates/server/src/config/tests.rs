@@ -1,0 +1,99 @@
+use super::*;
+
+fn parse(text: &str) -> Result<Config, String> {
+    Config::parse(text, Path::new("b.toml")).map_err(|error| error.to_string())
+}
+
+#[track_caller]
+fn refused(text: &str, start: &str, advice: &str) {
+    let error = parse(text).unwrap_err();
+    assert!(error.starts_with(start) && error.contains(advice) && !error.contains('\n'), "{error}");
+}
+
+const SHIPPED: &str = include_str!("../../../../config/belfry.toml");
+
+#[test]
+fn the_shipped_file_and_an_empty_one_are_the_defaults() {
+    assert_eq!(parse(""), Ok(Config::default()));
+    assert_eq!(parse(SHIPPED), Ok(Config::default()));
+}
+
+#[test]
+fn the_shipped_files_examples_are_valid() {
+    let is_example = |line: &&str| line.starts_with("[[") || line.split(' ').nth(1) == Some("=");
+    let lines = SHIPPED.lines().map(|line| line.strip_prefix("# ").filter(is_example).unwrap_or(line));
+    let config = parse(&lines.collect::<Vec<_>>().join("\n")).unwrap();
+    assert_eq!(
+        (config.policies.len(), config.scheduler.timezone.to_string()),
+        (1, "Europe/Berlin".to_owned())
+    );
+}
+
+#[test]
+fn a_file_from_windows_reads_the_same() {
+    let text = "data_dir = \"d\"\n[limits]\nmax_headers = 5\n";
+    assert_eq!(parse(&format!("\u{feff}{}", text.replace('\n', "\r\n"))), Ok(parse(text).unwrap()));
+    refused("\u{feff}\r\n[limits]\r\nmax_headers = 0\r\n", "b.toml:3: max_headers: ", "above 0");
+}
+
+#[test]
+fn a_file_that_is_not_utf8_is_refused_as_such() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, b"# caf\xe9\n").unwrap();
+    assert!(Config::read(file.path()).unwrap_err().to_string().ends_with("save it as UTF-8"));
+}
+
+#[test]
+fn a_fault_has_its_line_its_key_and_what_would_be_right() {
+    refused("\n[limit]", "b.toml:2: unknown key `limit`", "`limits`");
+    refused("[listen]\nstomp = 61613", "b.toml:2: stomp: ", "\"127.0.0.1:61613\"");
+    refused("listen = \"127.0.0.1:61613\"", "b.toml:1: listen: ", "[listen]");
+    refused("[limits]\nqueue_memory = \"64\"", "b.toml:2: queue_memory: ", "\"64MiB\"");
+    refused("[limits]\nmax_message_size = \"4GiB\"", "b.toml:2: max_message_size: ", "at most");
+    refused("[scheduler]\nmax_burst = \"5\"", "b.toml:2: max_burst: ", "without quotes");
+    refused("[scheduler]\ntimezone = \"Berlin\"", "b.toml:2: timezone: ", "Europe/Berlin");
+    refused("data_dir = \"~/belfry\"", "b.toml:1: data_dir: ", "in full");
+    refused("data_dir = \"\"", "b.toml:1: data_dir: ", "/var/lib/belfry");
+    refused("data_dir = data", "b.toml:1: data_dir: ", "quoted");
+    refused("virtual_hosts = \"a\"", "b.toml:1: virtual_hosts: ", "[brackets]");
+    refused("virtual_hosts = [\n\"a\",\n\"\"]", "b.toml:3: ", "1 to 80 bytes");
+    refused("[policy]\nmatch = \">\"", "b.toml:1: ", "[[policy]]");
+    refused("[[policy]]\nmatch = \">\"\n[[policy]]\nsequential = true", "b.toml:3: ", "missing key `match`");
+    refused("[[policy]]\nmatch = \">\"\nmax_length = -1", "b.toml:3: max_length: ", "a whole number from 0");
+    refused("[[policy]]\nmatch = \">\"\nsequential = \"yes\"", "b.toml:3: sequential: ", "true or false");
+    refused("[[policy]]\nmatch = \">\"\non_full = \"drop\"", "b.toml:3: on_full: ", "`drop-oldest`");
+}
+
+#[test]
+fn an_address_has_a_host_and_a_port() {
+    for text in ["0.0.0.0:0", "[::1]:61613", "localhost:61613", "mq-1.example.com:1"] {
+        assert_eq!(text.parse(), Ok(ListenAddress::At(text.to_owned())));
+    }
+    assert_eq!("off".parse(), Ok(ListenAddress::Off));
+    for text in
+        ["", "61613", ":61613", "localhost", "localhost:99999", "1.2.3:1", "::1:1", "tcp://localhost:1"]
+    {
+        assert!(text.parse::<ListenAddress>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn an_origin_is_spelled_as_a_browser_would() {
+    let origin = |text: &str| {
+        parse(&format!("http.allowed_origins = [{text:?}]"))
+            .map(|config| config.http.allowed_origins[0].0.clone())
+    };
+    assert_eq!(origin("HTTPS://App.Example.com:443/").as_deref(), Ok("https://app.example.com"));
+    assert_eq!(origin("http://localhost:3000").as_deref(), Ok("http://localhost:3000"));
+    for text in ["example.com", "localhost:3000", "https://example.com/app", "https://*.example.com", ""] {
+        assert!(origin(text).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn each_virtual_host_has_a_folder_of_its_own_inside_the_data_folder() {
+    let config = parse(r#"virtual_hosts = ["staging", "..", "/", "/a/b", "%2F", "staging"]"#).unwrap();
+    let folders: Vec<PathBuf> = config.virtual_hosts().iter().map(HostName::folder).collect();
+    let expected = ["%2F", "%252F", "%2E%2E", "%2Fa%2Fb", "staging"];
+    assert_eq!(folders, expected.map(|name| Path::new("vhosts").join(name)));
+}

@@ -1,0 +1,106 @@
+//! Hands each new connection to its protocol.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use belfry_edge::{Ending, Hosts};
+use bytes::BytesMut;
+use parking_lot::RwLock;
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::listener::Listener;
+use crate::{Config, Port};
+
+const AMQP_HEADER_LIMIT: Duration = Duration::from_secs(30);
+
+/// The way from the listeners to the virtual hosts, which is shut while the stores are.
+#[derive(Default)]
+pub(crate) struct Protocols {
+    hosts: RwLock<Option<Arc<Hosts>>>,
+    connections: TaskTracker,
+}
+
+/// One connection's hold on the virtual hosts. The stores close only once all are dropped.
+struct Entry {
+    hosts: Arc<Hosts>,
+    _tracked: TaskTrackerToken,
+}
+
+impl Protocols {
+    pub(crate) fn open(&self, hosts: Arc<Hosts>) {
+        self.connections.reopen();
+        *self.hosts.write() = Some(hosts);
+    }
+
+    /// Closes every connection in order. Each step of that has a deadline, so no client can hold it up.
+    pub(crate) async fn close(&self) {
+        if let Some(hosts) = self.hosts.write().take() {
+            hosts.stop.cancel();
+        }
+        self.connections.close();
+        self.connections.wait().await;
+    }
+
+    fn enter(&self) -> Option<Entry> {
+        let hosts = self.hosts.read();
+        Some(Entry { hosts: hosts.clone()?, _tracked: self.connections.token() })
+    }
+
+    pub(crate) async fn accept_from(self: Arc<Self>, listener: Listener) {
+        loop {
+            let (stream, peer) = listener.next_connection().await;
+            match (self.enter(), listener.port) {
+                (Some(entry), Port::Amqp) => drop(tokio::spawn(serve_amqp(stream, peer, entry))),
+                (Some(entry), _) => drop(tokio::spawn(serve_stomp(stream, peer, entry))),
+                (None, port) => log_closed(port, peer, "the broker is recovering from a storage failure"),
+            }
+        }
+    }
+
+    /// What the protocols serve on the HTTP port.
+    pub(crate) fn router(self: &Arc<Self>, _config: &Config) -> Router {
+        Router::new()
+    }
+}
+
+async fn serve_stomp(_stream: TcpStream, peer: SocketAddr, _entry: Entry) {
+    log_closed(Port::Stomp, peer, "STOMP is not served");
+}
+
+async fn serve_amqp(mut stream: TcpStream, peer: SocketAddr, entry: Entry) {
+    let hosts = &entry.hosts;
+    let header = match read_amqp_header(&mut stream, hosts).await {
+        Ok(header) => header,
+        Err(ending) => return log_closed(Port::Amqp, peer, &ending.to_string()),
+    };
+    let _input = BytesMut::from(&header[..]);
+    // Each version answers a header that it does not take with its own.
+    match header {
+        [b'A', b'M', b'Q', b'P', 0, 0, 9, _] | [b'A', b'M', b'Q', b'P', 1, 1, _, _] => {
+            log_closed(Port::Amqp, peer, "AMQP 0-9-1 is not served");
+        }
+        _ => log_closed(Port::Amqp, peer, "AMQP 1.0 is not served"),
+    }
+}
+
+/// Both versions of AMQP begin with eight bytes that name the version.
+async fn read_amqp_header(stream: &mut TcpStream, hosts: &Hosts) -> Result<[u8; 8], Ending> {
+    let mut header = [0; 8];
+    match hosts.stop.run_until_cancelled(timeout(AMQP_HEADER_LIMIT, stream.read_exact(&mut header))).await {
+        Some(Ok(Ok(_))) => Ok(header),
+        Some(Ok(Err(error))) if error.kind() == std::io::ErrorKind::UnexpectedEof => Err(Ending::HungUp),
+        Some(Ok(Err(error))) => Err(Ending::Failed(error)),
+        Some(Err(_)) => Err(Ending::NoHandshake(AMQP_HEADER_LIMIT)),
+        None => Err(Ending::Shutdown),
+    }
+}
+
+fn log_closed(protocol: Port, peer: SocketAddr, reason: &str) {
+    tracing::info!(%protocol, %peer, ?reason, "connection closed");
+}
