@@ -122,11 +122,7 @@ impl Broker {
             ));
         }
         if let Some(read) = read.filter(|_| !self.is_stopping()) {
-            let (id, queue) = (queue.id(), queue.clone());
-            self.journal.read(
-                move |reader| read.run(id, reader),
-                move |broker, found, now| broker.operate(&queue, now, |state| state.read_done(found)),
-            );
+            self.start_read(queue.clone(), read);
         }
         // An alarm that rings too soon costs less than moving it for every message.
         let mut alarm = queue.alarm.lock();
@@ -134,6 +130,15 @@ impl Broker {
             self.timers.reset(Alarm::Queue(queue.id()), std::mem::replace(&mut *alarm, wake_at), wake_at);
         }
         (result, state.is_abandoned(now.wall))
+    }
+
+    /// Not generic: closures inside `operate_in_place` that call it again would instantiate it without end.
+    fn start_read(&self, queue: QueueRef, read: super::paging::Read) {
+        let id = queue.id();
+        self.journal.read(
+            move |reader| read.run(id, reader),
+            move |broker, found, now| broker.operate(&queue, now, |state| state.read_done(found)),
+        );
     }
 
     pub(crate) fn wake_queue(&self, queue: &QueueRef, rung_for: Timestamp, now: Now) {
