@@ -118,8 +118,9 @@ class Broker:
         assert self._process, "the broker is not running"
         self._process.send_signal(how)
         status = self._process.wait(DEADLINE)
-        self._process = None
         self._hold_ports()
+        Clock.clean_up_after(self._process.pid)
+        self._process = None
         return status
 
     def _hold_ports(self) -> None:
@@ -143,6 +144,7 @@ class Broker:
         if self._process:
             self._process.kill()
             self._process.wait()
+            Clock.clean_up_after(self._process.pid)
         assert "panicked" not in self.log, f"the broker panicked:\n{self.log[-4000:]}"
         assert status is None, f"the broker ended by itself with status {status}:\n{self.log[-4000:]}"
 

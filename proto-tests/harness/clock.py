@@ -48,3 +48,9 @@ class Clock:
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
             "NO_FAKE_STAT": "1",
         }
+
+    @staticmethod
+    def clean_up_after(pid: int) -> None:
+        """A killed process leaves libfaketime's shared memory behind, which would stop the next with its id."""
+        for name in (f"faketime_shm_{pid}", f"sem.faketime_sem_{pid}"):
+            Path("/dev/shm", name).unlink(missing_ok=True)
