@@ -103,6 +103,8 @@ async fn serve(config: Config) -> Outcome {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "the limit on open files could not be raised");
     }
+    // Unless it is handled, reaching a limit on file size ends the process instead of failing the write.
+    let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let stop = async {

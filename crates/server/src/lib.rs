@@ -5,6 +5,8 @@ mod listener;
 mod protocols;
 mod server;
 mod stores;
+#[cfg(test)]
+mod tests;
 
 pub use config::{Config, ConfigError, Listen, ListenAddress};
 pub use listener::Port;

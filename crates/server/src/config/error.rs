@@ -24,7 +24,25 @@ impl ConfigError {
         let before = fault.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = before.split('\n').count();
         let key = KeyBefore(before.rsplit('\n').next().unwrap_or_default());
-        Self { place: format!("{}:{line}{key}", file.display()), reason: in_toml_terms(fault.message()) }
+        let hint = text.split('\n').nth(line - 1).and_then(unseen_cause).unwrap_or_default();
+        Self {
+            place: format!("{}:{line}{key}", file.display()),
+            reason: in_toml_terms(fault.message()) + hint,
+        }
+    }
+}
+
+/// What a word processor or a web page leaves in a line that looks right.
+fn unseen_cause(line: &str) -> Option<&'static str> {
+    let code = line.split('#').next().unwrap_or_default();
+    if line.trim_end_matches('\r').contains('\r') {
+        Some("; save the file with LF or CRLF line ends")
+    } else if code.contains(|symbol: char| symbol.is_whitespace() && !symbol.is_ascii()) {
+        Some("; the line has a no-break or other special space, which must be a plain one")
+    } else if code.contains(['“', '”', '„', '‘', '’']) {
+        Some("; the line has typographic quotes, which must be plain ones")
+    } else {
+        None
     }
 }
 

@@ -65,6 +65,13 @@ fn a_fault_has_its_line_its_key_and_what_would_be_right() {
 }
 
 #[test]
+fn a_cause_that_cannot_be_seen_is_named() {
+    refused("\ndata_dir =\u{a0}\"d\"", "b.toml:2: data_dir: ", "no-break");
+    refused("data_dir = “d”", "b.toml:1: data_dir: ", "typographic quotes");
+    refused("# Belfry\rdata_dir = \"d\"\r", "b.toml:1: ", "LF or CRLF");
+}
+
+#[test]
 fn an_address_has_a_host_and_a_port() {
     for text in ["0.0.0.0:0", "[::1]:61613", "localhost:61613", "mq-1.example.com:1"] {
         assert_eq!(text.parse(), Ok(ListenAddress::At(text.to_owned())));
