@@ -12,8 +12,8 @@ mod tests;
 mod wire;
 
 pub use frame::{
-    FRAME_MIN_BYTES, Frame, FrameDecoder, FrameKind, HEARTBEAT, PROTOCOL_HEADER, is_protocol_header,
-    put_body, put_content_header,
+    FRAME_END, FRAME_MIN_BYTES, Frame, FrameDecoder, FrameKind, HEARTBEAT, PROTOCOL_HEADER, body_frames,
+    is_protocol_header, put_content_header,
 };
 pub use method::{Method, MethodId};
 pub use properties::{BasicProperties, ContentHeader};

@@ -20,7 +20,7 @@ use belfry_message::{Address, Content, Timestamp, Value};
 use bytes::Bytes;
 
 pub use intake::{Intake, Refusal};
-pub use output::{Output, routing_key};
+pub use output::{Rendered, routing_key};
 
 use crate::{Body, ReplyTo, View};
 

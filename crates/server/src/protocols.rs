@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use belfry_amqp091::Amqp091;
 use belfry_edge::{Ending, Hosts};
 use bytes::BytesMut;
 use parking_lot::RwLock;
@@ -79,11 +80,11 @@ async fn serve_amqp(mut stream: TcpStream, peer: SocketAddr, entry: Entry) {
         Ok(header) => header,
         Err(ending) => return log_closed(Port::Amqp, peer, &ending.to_string()),
     };
-    let _input = BytesMut::from(&header[..]);
+    let input = BytesMut::from(&header[..]);
     // Each version answers a header that it does not take with its own.
     match header {
         [b'A', b'M', b'Q', b'P', 0, 0, 9, _] | [b'A', b'M', b'Q', b'P', 1, 1, _, _] => {
-            log_closed(Port::Amqp, peer, "AMQP 0-9-1 is not served");
+            belfry_edge::serve(stream, peer, input, Amqp091::new(hosts.clone()), hosts).await;
         }
         _ => log_closed(Port::Amqp, peer, "AMQP 1.0 is not served"),
     }

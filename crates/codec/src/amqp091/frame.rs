@@ -15,7 +15,7 @@ pub const HEARTBEAT: [u8; 8] = [FrameKind::Heartbeat as u8, 0, 0, 0, 0, 0, 0, FR
 /// The frame size that every peer must accept.
 pub const FRAME_MIN_BYTES: usize = 4096;
 
-const FRAME_END: u8 = 0xCE;
+pub const FRAME_END: u8 = 0xCE;
 const PREFIX_BYTES: usize = 7;
 
 /// Whether a connection that begins with these bytes speaks 0-9-1. Clients of 0-9 are served too.
@@ -103,9 +103,17 @@ pub fn put_content_header(out: &mut BytesMut, channel: u16, body_size: usize, pr
     });
 }
 
-/// Writes as many frames as `frame_max` demands, and none for an empty body.
-pub fn put_body(out: &mut BytesMut, channel: u16, body: &[u8], frame_max: usize) {
-    for part in body.chunks(frame_max.max(FRAME_MIN_BYTES) - PREFIX_BYTES - 1) {
-        put_frame(out, FrameKind::Body, channel, |out| out.extend_from_slice(part));
-    }
+/// Cuts a body into as many frames as `frame_max` demands, and none if it is empty. Each is a prefix
+/// and a part that is not copied, for the caller to write and to follow with [`FRAME_END`].
+pub fn body_frames(
+    body: &Bytes,
+    channel: u16,
+    frame_max: usize,
+) -> impl Iterator<Item = ([u8; PREFIX_BYTES], Bytes)> {
+    body.chunks(frame_max.max(FRAME_MIN_BYTES) - PREFIX_BYTES - 1).map(move |part| {
+        let mut prefix = [FrameKind::Body as u8; PREFIX_BYTES];
+        prefix[1..3].copy_from_slice(&channel.to_be_bytes());
+        prefix[3..].copy_from_slice(&(part.len() as u32).to_be_bytes());
+        (prefix, body.slice_ref(part))
+    })
 }

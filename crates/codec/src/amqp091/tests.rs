@@ -11,6 +11,12 @@ fn written(write: impl FnOnce(&mut BytesMut)) -> BytesMut {
     out
 }
 
+fn put_body(out: &mut BytesMut, channel: u16, body: &[u8], frame_max: usize) {
+    for (prefix, part) in body_frames(&Bytes::copy_from_slice(body), channel, frame_max) {
+        out.extend_from_slice(&[&prefix[..], &part, &[FRAME_END]].concat());
+    }
+}
+
 fn decode<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<Frame>, Error> {
     let (mut decoder, mut input, mut frames) =
         (FrameDecoder::new(FRAME_MIN_BYTES), BytesMut::new(), Vec::new());

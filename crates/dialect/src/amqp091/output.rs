@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use belfry_codec::amqp091::{BasicProperties, SHORT_STRING_BYTES, put_entry};
 use belfry_message::{Address, Dialect, Envelope, Message, Timestamp, Value};
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 
 use super::{DIRECT_REPLY_TO, GROUP_ID, GROUP_SEQUENCE, stored};
 use crate::{Attempt, Body, ReplyTo, View};
@@ -11,13 +11,13 @@ const DELIVERY_COUNT: &str = "x-delivery-count";
 
 /// A message as a 0-9-1 consumer gets it.
 #[derive(Debug)]
-pub struct Output<'a> {
+pub struct Rendered<'a> {
     /// The flags and the property list of the content header.
     pub properties: Cow<'a, [u8]>,
-    pub body: Cow<'a, [u8]>,
+    pub body: Bytes,
 }
 
-impl<'a> Output<'a> {
+impl<'a> Rendered<'a> {
     pub fn of(message: &'a Message, attempt: Attempt) -> Self {
         let content = &message.content;
         let failures = (attempt.redelivered || attempt.failures > 0).then_some(attempt.failures);
@@ -29,7 +29,7 @@ impl<'a> Output<'a> {
         } else {
             Cow::Owned(overlaid(message, failures))
         };
-        Self { properties, body: Cow::Borrowed(&content.body) }
+        Self { properties, body: content.body.clone() }
     }
 }
 
@@ -72,7 +72,7 @@ fn overlaid(message: &Message, failures: Option<u32>) -> Vec<u8> {
     encoded(&properties)
 }
 
-fn converted(message: &Message, failures: Option<u32>) -> Output<'static> {
+fn converted(message: &Message, failures: Option<u32>) -> Rendered<'static> {
     let envelope = &message.envelope;
     let view = View::of(message);
 
@@ -95,9 +95,9 @@ fn converted(message: &Message, failures: Option<u32>) -> Output<'static> {
     put_failures(&mut headers, failures);
 
     let (implied_type, body) = match view.body {
-        Body::Empty => (None, Vec::new()),
-        Body::Text(text) => (Some("text/plain"), text.into()),
-        Body::Binary(bytes) => (None, bytes.into()),
+        Body::Empty => (None, Bytes::new()),
+        Body::Text(text) => (Some("text/plain"), text),
+        Body::Binary(bytes) => (None, bytes),
         Body::Structured(value) => (Some("application/json"), crate::json::to_json(&value).into()),
     };
 
@@ -142,7 +142,7 @@ fn converted(message: &Message, failures: Option<u32>) -> Output<'static> {
         app_id: bytes(&app_id),
         cluster_id: None,
     };
-    Output { properties: encoded(&properties).into(), body: body.into() }
+    Rendered { properties: encoded(&properties).into(), body }
 }
 
 /// A responder publishes to the default exchange with this key.

@@ -82,7 +82,7 @@ fn untouched_content_goes_out_byte_for_byte() {
     };
     let head = head(properties, &[]);
     let message = message(&head);
-    let output = Output::of(&message, Attempt::default());
+    let output = Rendered::of(&message, Attempt::default());
     assert_eq!((&*output.properties, &*output.body), (&head[..], &b"body"[..]));
 }
 
@@ -115,7 +115,7 @@ fn the_overlay_edits_headers_and_leaves_the_rest() {
     message.overlay.properties.hide("hidden");
     message.overlay.properties.set("added", "yes");
     message.overlay.renamed = true;
-    let output = Output::of(&message, Attempt { redelivered: true, deliveries: 3, failures: 2 });
+    let output = Rendered::of(&message, Attempt { redelivered: true, deliveries: 3, failures: 2 });
     let expected = [("kept", Value::I32(1)), ("added", "yes".into()), ("x-delivery-count", Value::I64(2))];
     assert_eq!(headers(&output.properties), named(expected));
     let properties = BasicProperties::parse(&output.properties).unwrap();
@@ -128,10 +128,10 @@ fn retiming_replaces_or_removes_the_expiration() {
     let mut message = message(&head(given, &[]));
     message.overlay.retimed = true;
     let expected = BasicProperties { expiration: None, ..given };
-    assert_eq!(Output::of(&message, Attempt::default()).properties, &head(expected, &[])[..]);
+    assert_eq!(Rendered::of(&message, Attempt::default()).properties, &head(expected, &[])[..]);
     message.envelope.expires_at = Some(Timestamp::from_millis(53_000));
     let expected = BasicProperties { expiration: Some(b"3000"), timestamp: Some(50), ..given };
-    assert_eq!(Output::of(&message, Attempt::default()).properties, &head(expected, &[])[..]);
+    assert_eq!(Rendered::of(&message, Attempt::default()).properties, &head(expected, &[])[..]);
 }
 
 #[test]

@@ -1,0 +1,138 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use belfry_codec::amqp091::{
+    Frame, FrameDecoder, FrameKind, HEARTBEAT, Method, PROTOCOL_HEADER, is_protocol_header,
+};
+use belfry_edge::{Closed, Ending, Heartbeats, Hosts, Output, Protocol};
+use belfry_message::Now;
+use belfry_session::{Event, Session};
+use bytes::{Buf, BytesMut};
+use tokio_util::codec::Decoder;
+
+use crate::client::Client;
+use crate::fault::{Code, Fault};
+use crate::handshake::Handshake;
+use crate::open::{Flow, Open};
+
+/// How many heartbeat intervals a client may be silent for.
+const MISSED_HEARTBEATS: u32 = 3;
+
+/// One AMQP 0-9-1 connection, from its protocol header on, for [`belfry_edge::serve`].
+pub struct Amqp091 {
+    hosts: Arc<Hosts>,
+    has_greeted: bool,
+    handshake: Handshake,
+    open: Option<Open>,
+    /// Why Belfry closes the connection, for the farewell.
+    fault: Option<Fault>,
+}
+
+impl Amqp091 {
+    pub fn new(hosts: Arc<Hosts>) -> Self {
+        Self { hosts, has_greeted: false, handshake: Handshake::new(), open: None, fault: None }
+    }
+
+    fn greet(&mut self, input: &mut BytesMut, out: &mut Output) -> Result<bool, Closed> {
+        let Some(header) = input.get(..PROTOCOL_HEADER.len()) else { return Ok(false) };
+        if !is_protocol_header(header) {
+            out.extend_from_slice(&PROTOCOL_HEADER);
+            return Err(Closed::Fault(format!("\"{}\" is not AMQP 0-9-1's header", header.escape_ascii())));
+        }
+        input.advance(PROTOCOL_HEADER.len());
+        Handshake::greet(out);
+        self.has_greeted = true;
+        Ok(true)
+    }
+
+    fn next_frame(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<Flow, Fault> {
+        let mut decoder = FrameDecoder::new(self.handshake.terms.frame_max);
+        match &mut self.open {
+            Some(open) => open.receive(|| Ok(decoder.decode(input)?), out),
+            None => decoder.decode(input)?.map_or(Ok(Flow::Wait), |frame| self.shake_hands(&frame, out, now)),
+        }
+    }
+
+    fn shake_hands(&mut self, frame: &Frame, out: &mut Output, now: Now) -> Result<Flow, Fault> {
+        let method = match (frame.kind, frame.channel) {
+            (FrameKind::Heartbeat, 0) => return Ok(Flow::Continue),
+            (FrameKind::Method, 0) => Method::parse(&frame.payload)?,
+            _ => return Err(Code::ChannelError.because("a channel is used before the connection is open")),
+        };
+        if let Method::ConnectionClose { .. } = method {
+            return Ok(Flow::Close);
+        }
+        let id = method.id();
+        if let Some(session) =
+            self.handshake.step(method, &self.hosts, out, now).map_err(|fault| fault.during(id))?
+        {
+            self.open =
+                Some(Open::new(Client::new(session, self.handshake.terms.clone(), self.hosts.limits)));
+        }
+        Ok(Flow::Continue)
+    }
+}
+
+impl Protocol for Amqp091 {
+    const NAME: &'static str = "amqp091";
+
+    fn session(&mut self) -> Option<&mut Session> {
+        self.open.as_mut().map(Open::session)
+    }
+
+    fn receive(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Closed> {
+        if !self.has_greeted {
+            return self.greet(input, out);
+        }
+        match self.next_frame(input, out, now) {
+            Ok(Flow::Continue) => Ok(true),
+            Ok(Flow::Wait) => Ok(false),
+            Ok(Flow::Close) => Err(Closed::InOrder("the client closed the connection".to_owned())),
+            Err(fault) => Err(Closed::Fault(self.fault.insert(fault).to_string())),
+        }
+    }
+
+    fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
+        if let Some(open) = &mut self.open {
+            open.handle(event, out);
+        }
+        Ok(())
+    }
+
+    fn end_round(&mut self, out: &mut Output) -> Result<(), Closed> {
+        if let Some(open) = &mut self.open {
+            open.end_round(out);
+        }
+        Ok(())
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.open.as_ref().is_some_and(Open::is_waiting)
+    }
+
+    fn heartbeats(&self) -> Heartbeats {
+        let interval = Duration::from_secs(self.handshake.terms.heartbeat_seconds.into());
+        let interval = Some(interval).filter(|interval| !interval.is_zero());
+        Heartbeats {
+            send_after: interval.map(|interval| interval / 2),
+            give_up_after: interval.map(|interval| interval * MISSED_HEARTBEATS),
+        }
+    }
+
+    fn put_heartbeat(&mut self, out: &mut Output) {
+        out.extend_from_slice(&HEARTBEAT);
+    }
+
+    fn farewell(&mut self, ending: &Ending, out: &mut Output) {
+        match (ending, &self.fault) {
+            (_, Some(fault))
+                if fault.code == Code::AccessRefused && !self.handshake.terms.hears_of_failed_login => {}
+            (_, Some(fault)) => fault.put_close(out, 0),
+            (Ending::Closed(Closed::InOrder(_)), _) => Method::ConnectionCloseOk.put(out, 0),
+            (Ending::Shutdown | Ending::Evicted(_), _) if self.has_greeted => {
+                Code::ConnectionForced.because(ending).put_close(out, 0);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! An open connection: which channel a frame or an event is for, and when it is a frame's turn.
+
+use belfry_codec::amqp091::{Frame, FrameKind, Method, MethodId};
+use belfry_edge::Output;
+use belfry_session::{ConsumerId, Departure, Event, Refusal, RefusalKind, Session, Ticket};
+use rustc_hash::FxHashMap;
+
+use crate::answers::Answer;
+use crate::channel::Channel;
+use crate::client::Client;
+use crate::fault::{Code, Fault};
+use crate::publishing::PUBLISH;
+
+pub(crate) struct Open {
+    client: Client,
+    channels: FxHashMap<u16, Channel>,
+    /// A request that had to wait for the answers before it.
+    held: Option<Frame>,
+    awaits_turn: bool,
+    has_told_of_blocking: bool,
+    /// Publishes that a full queue refused, and that no confirm could tell the client of.
+    silently_refused: u64,
+}
+
+pub(crate) enum Flow {
+    Continue,
+    /// For bytes, or for an event.
+    Wait,
+    Close,
+}
+
+impl Open {
+    pub(crate) fn new(client: Client) -> Self {
+        let channels = FxHashMap::default();
+        Self {
+            client,
+            channels,
+            held: None,
+            awaits_turn: false,
+            has_told_of_blocking: false,
+            silently_refused: 0,
+        }
+    }
+
+    pub(crate) fn session(&mut self) -> &mut Session {
+        &mut self.client.session
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.awaits_turn || self.client.get.is_some()
+    }
+
+    pub(crate) fn receive(
+        &mut self,
+        decode: impl FnOnce() -> Result<Option<Frame>, Fault>,
+        out: &mut Output,
+    ) -> Result<Flow, Fault> {
+        if self.is_waiting() {
+            return Ok(Flow::Wait);
+        }
+        let has_waited = self.held.is_some();
+        let Some(frame) = self.held.take().map_or_else(decode, |frame| Ok(Some(frame)))? else {
+            return Ok(Flow::Wait);
+        };
+        let result = match frame.kind {
+            FrameKind::Method => {
+                let method = Method::parse(&frame.payload)?;
+                if !is_pipelined(&method) {
+                    // A get must also have heard of any queue that was deleted under its getter.
+                    let may_go = has_waited
+                        || (self.client.session.is_idle() && !matches!(method, Method::BasicGet { .. }));
+                    if !may_go {
+                        self.client.session.answer_in_turn(self.client.answers.owe(0, Answer::Turn));
+                        (self.held, self.awaits_turn) = (Some(frame), true);
+                        return Ok(Flow::Wait);
+                    }
+                    self.client.answers.put_confirms(out);
+                }
+                let id = method.id();
+                self.method(frame.channel, method, out).map_err(|fault| fault.during(id))
+            }
+            FrameKind::Heartbeat if frame.channel == 0 => Ok(Flow::Continue),
+            FrameKind::Heartbeat => Err(Code::FrameError.because("a heartbeat belongs on channel 0")),
+            FrameKind::Header | FrameKind::Body => {
+                let channel = self.channels.get_mut(&frame.channel).ok_or_else(|| not_open(frame.channel))?;
+                let result = channel.content(&mut self.client, frame.kind, frame.payload, out);
+                result.map(|()| Flow::Continue).map_err(|fault| fault.during(PUBLISH))
+            }
+        };
+        match result {
+            Err(fault) if fault.spares_connection() => {
+                self.fail_channel(frame.channel, &fault);
+                // What the channel published before the fault is still confirmed.
+                let close = Answer::reply(MethodId::default(), |out| fault.put_close(out, frame.channel));
+                self.client.session.answer_in_turn(self.client.answers.owe(frame.channel, close));
+                Ok(Flow::Continue)
+            }
+            result => result,
+        }
+    }
+
+    fn method(&mut self, number: u16, method: Method<'_>, out: &mut Output) -> Result<Flow, Fault> {
+        let client = &mut self.client;
+        match (self.channels.get_mut(&number), method) {
+            (None, Method::ConnectionClose { .. }) if number == 0 => {
+                self.channels.values_mut().for_each(|channel| channel.end(client));
+                client.session.close(Departure::Left);
+                client.session.confirm(client.answers.owe(0, Answer::Nothing));
+                return Ok(Flow::Close);
+            }
+            (None, Method::ConnectionUpdateSecret { .. }) if number == 0 => {
+                Method::ConnectionUpdateSecretOk.put(out, 0)
+            }
+            // Only a client that can be blocked itself would send these, and it asks for no reply.
+            (None, Method::ConnectionBlocked { .. } | Method::ConnectionUnblocked) if number == 0 => {}
+            (None, method) if number == 0 => return Err(Fault::unexpected(&method)),
+            (None, Method::ChannelOpen) if number > client.terms.channel_max => {
+                let limit = client.terms.channel_max;
+                return Err(
+                    Code::NotAllowed.because(format_args!("channel {number} is beyond channel_max, {limit}"))
+                );
+            }
+            (None, Method::ChannelOpen) => {
+                self.channels.insert(number, Channel::new(number));
+                Method::ChannelOpenOk.put(out, number);
+            }
+            (Some(channel), close @ Method::ChannelClose { .. }) => {
+                channel.end(client);
+                channel.reply_once_stored(client, close.id(), &Method::ChannelCloseOk);
+                self.channels.remove(&number);
+            }
+            (Some(channel), Method::ChannelCloseOk) if channel.has_failed() => {
+                drop(self.channels.remove(&number))
+            }
+            // When closes cross, the client's own has freed the channel already.
+            (_, Method::ChannelCloseOk) => {}
+            (Some(channel), method) => channel.method(client, method, out)?,
+            (None, _) => return Err(not_open(number)),
+        }
+        Ok(Flow::Continue)
+    }
+
+    fn fail_channel(&mut self, number: u16, fault: &Fault) {
+        let vhost = self.client.session.virtual_host();
+        tracing::info!(?vhost, channel = number, reason = ?fault.to_string(), "channel closed");
+        if let Some(channel) = self.channels.get_mut(&number) {
+            channel.fail(&mut self.client);
+        }
+    }
+
+    pub(crate) fn handle(&mut self, event: Event, out: &mut Output) {
+        let client = &mut self.client;
+        match event {
+            Event::Delivery(delivery) => {
+                if let Some(channel) = channel_of_consumer(&mut self.channels, client, delivery.id.consumer) {
+                    channel.deliver(client, &delivery, out);
+                }
+            }
+            Event::ConsumerEnded { consumer, .. } => {
+                if let Some(channel) = channel_of_consumer(&mut self.channels, client, consumer) {
+                    channel.consumer_ended(client, consumer, out);
+                }
+            }
+            Event::Drained(_) => client.end_get(out),
+            Event::Outcome { ticket: Some(ticket), result } => self.answer(ticket, result.err(), out),
+            Event::Outcome { ticket: None, result } => {
+                result.err().iter().for_each(|refusal| self.note_silent(refusal))
+            }
+            Event::Browsed(_) | Event::Room => {}
+        }
+    }
+
+    fn answer(&mut self, ticket: Ticket, refusal: Option<Refusal>, out: &mut Output) {
+        let answers = &mut self.client.answers;
+        let (channel, answer) = answers.take(ticket);
+        if let (Answer::Published(Some(number)), None) = (&answer, &refusal) {
+            return answers.confirm(out, channel, *number);
+        }
+        answers.put_confirms(out);
+        let fault = match (answer, refusal) {
+            (Answer::Turn, _) => return self.awaits_turn = false,
+            (Answer::Nothing, _) | (Answer::Published(_), None) => return,
+            (Answer::Reply(_, frame), None) => return out.extend_from_slice(&frame),
+            (Answer::Published(number), Some(refusal)) if refusal.kind == RefusalKind::Full => {
+                return match number {
+                    Some(tag) => Method::BasicNack { tag, multiple: false, requeue: false }.put(out, channel),
+                    None => self.note_silent(&refusal),
+                };
+            }
+            (Answer::Published(_), Some(refusal)) => Fault::from(refusal).during(PUBLISH),
+            (Answer::Reply(request, _), Some(refusal)) => Fault::from(refusal).during(request),
+        };
+        answers.forget(channel);
+        self.fail_channel(channel, &fault);
+        fault.put_close(out, channel);
+    }
+
+    fn note_silent(&mut self, refusal: &Refusal) {
+        self.silently_refused += 1;
+        // A publisher that cannot hear the refusals will not stop, and must not fill the log.
+        if self.silently_refused.is_power_of_two() {
+            let (reason, count) = (refusal.to_string(), self.silently_refused);
+            tracing::warn!(?reason, count, "publish refused on a channel without confirms");
+        }
+    }
+
+    pub(crate) fn end_round(&mut self, out: &mut Output) {
+        self.client.answers.put_confirms(out);
+        let is_blocked = self.client.session.is_blocked() && self.client.terms.hears_of_blocking;
+        match (std::mem::replace(&mut self.has_told_of_blocking, is_blocked), is_blocked) {
+            (false, true) => Method::ConnectionBlocked { reason: "a queue is full" }.put(out, 0),
+            (true, false) => Method::ConnectionUnblocked.put(out, 0),
+            _ => {}
+        }
+    }
+}
+
+/// Whether a method is acted on without waiting for the answers to earlier ones.
+fn is_pipelined(method: &Method<'_>) -> bool {
+    matches!(
+        method,
+        Method::BasicPublish { .. }
+            | Method::BasicAck { .. }
+            | Method::BasicNack { .. }
+            | Method::BasicReject { .. }
+            | Method::TxCommit
+    )
+}
+
+fn channel_of_consumer<'a>(
+    channels: &'a mut FxHashMap<u16, Channel>,
+    client: &Client,
+    id: ConsumerId,
+) -> Option<&'a mut Channel> {
+    channels.get_mut(&client.consumers.get(&id)?.channel)
+}
+
+fn not_open(number: u16) -> Fault {
+    Code::ChannelError.because(format_args!("channel {number} is not open: expected 'channel.open'"))
+}

@@ -1,0 +1,177 @@
+//! The methods for exchanges, queues and bindings.
+
+use belfry_codec::amqp091::Method;
+use belfry_dialect::amqp091::{DIRECT_REPLY_TO, prefixed_address};
+use belfry_edge::Output;
+use belfry_message::{Name, Properties, Value};
+use belfry_session::{Binding, Bound, ExchangeKind, ExchangeRecord, QueueDeclaration, QueueSummary, Removal};
+
+use crate::channel::Channel;
+use crate::client::Client;
+use crate::consuming::count;
+use crate::fault::{Code, Fault};
+use crate::names::{field, plain_queue};
+
+const DELAYED: &str = "x-delayed-message";
+
+impl Channel {
+    /// A change is on disk before its reply.
+    pub(crate) fn change_topology(
+        &mut self,
+        client: &mut Client,
+        method: Method<'_>,
+        out: &mut Output,
+    ) -> Result<(), Fault> {
+        let (request, session) = (method.id(), &mut client.session);
+        let summary;
+        let (reply, no_wait, is_change) = match method {
+            Method::ExchangeDeclare { exchange, passive: true, no_wait, .. } => {
+                session.inspect_exchange(exchange)?;
+                (Method::ExchangeDeclareOk, no_wait, false)
+            }
+            Method::ExchangeDeclare {
+                exchange,
+                kind,
+                durable,
+                auto_delete,
+                internal,
+                no_wait,
+                arguments,
+                ..
+            } => {
+                let (name, delayed, alternate) = (exchange.into(), kind == DELAYED, alternate(&arguments)?);
+                let kind = exchange_kind(kind, &arguments)?;
+                session.declare_exchange(ExchangeRecord {
+                    name,
+                    kind,
+                    delayed,
+                    durable,
+                    auto_delete,
+                    internal,
+                    alternate,
+                })?;
+                (Method::ExchangeDeclareOk, no_wait, true)
+            }
+            Method::ExchangeDelete { exchange, if_unused, no_wait } => {
+                session.delete_exchange(exchange, if_unused)?;
+                (Method::ExchangeDeleteOk, no_wait, true)
+            }
+            Method::ExchangeBind { destination, source, key, no_wait, arguments } => {
+                session.bind(exchange_binding(destination, source, key, arguments))?;
+                (Method::ExchangeBindOk, no_wait, true)
+            }
+            Method::ExchangeUnbind { destination, source, key, no_wait, arguments } => {
+                session.unbind(exchange_binding(destination, source, key, arguments))?;
+                (Method::ExchangeUnbindOk, no_wait, true)
+            }
+            Method::QueueDeclare { queue, no_wait, .. } if queue.starts_with(DIRECT_REPLY_TO) => {
+                let is_live = |address| session.check_destination(&address).is_ok();
+                if queue != DIRECT_REPLY_TO && !prefixed_address(queue).is_some_and(is_live) {
+                    let vhost = session.virtual_host();
+                    return Err(Code::NotFound.because(format_args!("no queue '{queue}' in vhost '{vhost}'")));
+                }
+                (Method::QueueDeclareOk { queue, messages: 0, consumers: 1 }, no_wait, false)
+            }
+            Method::QueueDeclare { queue, passive, durable, exclusive, auto_delete, no_wait, arguments } => {
+                summary = if passive {
+                    session.inspect_queue(&self.queue_named(queue)?)?
+                } else {
+                    let name = (!queue.is_empty()).then(|| plain_queue(queue));
+                    session.declare_queue(QueueDeclaration {
+                        name,
+                        durable,
+                        exclusive,
+                        auto_delete,
+                        arguments,
+                    })?
+                };
+                let QueueSummary { name, waiting, consumers } = &summary;
+                self.last_queue = Some(name.clone());
+                // Clients match the reply by the name as they spelled it.
+                let queue = if queue.is_empty() { name } else { queue };
+                (
+                    Method::QueueDeclareOk {
+                        queue,
+                        messages: count(*waiting),
+                        consumers: count(*consumers as u64),
+                    },
+                    no_wait,
+                    !passive,
+                )
+            }
+            Method::QueueBind { queue, exchange, key, no_wait, arguments } => {
+                session.bind(self.queue_binding(queue, exchange, key, arguments)?)?;
+                (Method::QueueBindOk, no_wait, true)
+            }
+            Method::QueueUnbind { queue, exchange, key, arguments } => {
+                session.unbind(self.queue_binding(queue, exchange, key, arguments)?)?;
+                (Method::QueueUnbindOk, false, true)
+            }
+            Method::QueuePurge { queue, no_wait } => {
+                let messages = count(session.purge_queue(&self.queue_named(queue)?)?);
+                (Method::QueuePurgeOk { messages }, no_wait, true)
+            }
+            Method::QueueDelete { queue, if_unused, if_empty, no_wait } => {
+                let messages =
+                    count(session.delete_queue(&self.queue_named(queue)?, Removal { if_unused, if_empty })?);
+                (Method::QueueDeleteOk { messages }, no_wait, true)
+            }
+            method => return Err(Fault::unexpected(&method)),
+        };
+        if is_change && !no_wait {
+            self.reply_once_stored(client, request, &reply);
+        } else {
+            self.reply(out, no_wait, &reply);
+        }
+        Ok(())
+    }
+
+    /// With neither a queue nor a key, both are the last queue's name.
+    fn queue_binding(
+        &self,
+        queue: &str,
+        exchange: &str,
+        key: &str,
+        arguments: Properties,
+    ) -> Result<Binding, Fault> {
+        let name = self.queue_named(queue)?;
+        let key = if queue.is_empty() && key.is_empty() { name.clone() } else { key.into() };
+        Ok(Binding { exchange: exchange.into(), target: Bound::Queue(name), key, arguments })
+    }
+}
+
+fn exchange_binding(destination: &str, source: &str, key: &str, arguments: Properties) -> Binding {
+    Binding {
+        exchange: source.into(),
+        target: Bound::Exchange(destination.into()),
+        key: key.into(),
+        arguments,
+    }
+}
+
+/// A delayed exchange routes as the type that its argument names.
+fn exchange_kind(name: &str, arguments: &Properties) -> Result<ExchangeKind, Fault> {
+    let routing = if name == DELAYED {
+        field(arguments, "x-delayed-type").and_then(Value::as_text)
+    } else {
+        Some(name)
+    };
+    match routing {
+        Some("direct") => Ok(ExchangeKind::Direct),
+        Some("fanout") => Ok(ExchangeKind::Fanout),
+        Some("topic") => Ok(ExchangeKind::Topic),
+        Some("headers") => Ok(ExchangeKind::Headers),
+        _ if name == DELAYED => Err(Fault::precondition(
+            "invalid arg 'x-delayed-type': expected direct, fanout, topic or headers",
+        )),
+        _ => Err(Fault::precondition(format_args!("unknown exchange type '{name}'"))),
+    }
+}
+
+fn alternate(arguments: &Properties) -> Result<Option<Name>, Fault> {
+    let invalid = |value| {
+        Fault::precondition(format_args!("invalid arg 'alternate-exchange': expected text, not '{value}'"))
+    };
+    let given = field(arguments, "alternate-exchange");
+    given.map(|value| value.as_text().map(Name::from).ok_or_else(|| invalid(value))).transpose()
+}
