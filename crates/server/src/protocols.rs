@@ -33,6 +33,12 @@ struct Entry {
     _tracked: TaskTrackerToken,
 }
 
+impl AsRef<Hosts> for Entry {
+    fn as_ref(&self) -> &Hosts {
+        &self.hosts
+    }
+}
+
 impl Protocols {
     pub(crate) fn open(&self, hosts: Arc<Hosts>) {
         self.connections.reopen();
@@ -65,13 +71,17 @@ impl Protocols {
     }
 
     /// What the protocols serve on the HTTP port.
-    pub(crate) fn router(self: &Arc<Self>, _config: &Config) -> Router {
-        Router::new()
+    pub(crate) fn router(self: &Arc<Self>, config: &Config) -> Router {
+        let (protocols, origins) = (self.clone(), config.http.allowed_origins.iter());
+        belfry_stomp::websocket_routes(
+            move || protocols.enter(),
+            origins.map(|origin| origin.0.clone()).collect(),
+        )
     }
 }
 
-async fn serve_stomp(_stream: TcpStream, peer: SocketAddr, _entry: Entry) {
-    log_closed(Port::Stomp, peer, "STOMP is not served");
+async fn serve_stomp(stream: TcpStream, peer: SocketAddr, entry: Entry) {
+    belfry_stomp::serve(stream, peer, &entry.hosts).await;
 }
 
 async fn serve_amqp(mut stream: TcpStream, peer: SocketAddr, entry: Entry) {

@@ -112,12 +112,8 @@ impl FrameDecoder {
         self.version = version;
     }
 
-    pub fn set_limits(&mut self, limits: Limits) {
-        self.limits = limits;
-    }
-
     /// The `receipt` header of the frame that is half received, if it has arrived.
-    pub fn pending_receipt(&self, buffer: &[u8]) -> Option<String> {
+    fn pending_receipt(&self, buffer: &[u8]) -> Option<String> {
         if let State::Body { lines, .. } = &self.state {
             return Headers::stored(lines).get("receipt").map(Into::into);
         }

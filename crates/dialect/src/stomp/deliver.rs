@@ -15,11 +15,6 @@ pub trait Recipient {
 
     /// The recipient's private spelling of a temporary destination that it owns.
     fn own_name(&self, address: &Address) -> Option<&str>;
-
-    /// The `destination` header, where the recipient expects it in some other spelling than usual.
-    fn destination(&self, address: &Address) -> Option<&str> {
-        self.own_name(address)
-    }
 }
 
 /// Writes the headers that describe a message, and ends the head. The caller has begun the frame
@@ -60,7 +55,7 @@ fn write_envelope(
     recipient: &impl Recipient,
 ) {
     let envelope = &message.envelope;
-    match (recipient.destination(&envelope.destination), &envelope.destination) {
+    match (recipient.own_name(&envelope.destination), &envelope.destination) {
         (Some(name), _) => head.field("destination", &[name]),
         (None, Address::Queue(name)) => head.field("destination", &["/queue/", name]),
         (None, Address::Topic(name)) => head.field("destination", &["/topic/", name]),

@@ -5,9 +5,9 @@ use belfry_message::{Message, Value};
 use bytes::Bytes;
 use memchr::memchr;
 use rustc_hash::FxHashSet;
-use serde_json::json;
 
 use super::deliver::{Recipient, write_property};
+use crate::json::to_json;
 use crate::view::jms_id;
 use crate::{Body, ReplyTo, View};
 
@@ -82,20 +82,6 @@ fn write_body_type(head: &mut HeadWriter<'_>, body: Body) -> Bytes {
             head.number("content-length", bytes.len() as u64);
             bytes
         }
-        Body::Structured(value) => to_json(&value).to_string().into(),
-    }
-}
-
-fn to_json(value: &Value) -> serde_json::Value {
-    match value {
-        Value::Null => json!(null),
-        Value::Bool(flag) => json!(flag),
-        Value::F32(number) => json!(number),
-        Value::F64(number) => json!(number),
-        Value::U64(number) => json!(number),
-        Value::Timestamp(millis) => json!(millis),
-        Value::List(items) => items.iter().map(to_json).collect(),
-        Value::Map(entries) => entries.iter().map(|(name, value)| (name.as_str(), to_json(value))).collect(),
-        _ => value.as_integer().map_or_else(|| json!(value.to_string()), |number| json!(number as i64)),
+        Body::Structured(value) => to_json(&value).into(),
     }
 }

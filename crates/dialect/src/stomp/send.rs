@@ -31,7 +31,6 @@ pub struct Sending<'a> {
     pub destination: Option<Header<'a>>,
     /// Artemis's `ANYCAST` or `MULTICAST`.
     pub destination_type: Option<Header<'a>>,
-    pub receipt: Option<Header<'a>>,
     pub transaction: Option<Header<'a>>,
     pub reply_to: Option<Header<'a>>,
     fields: Fields<'a>,
@@ -77,7 +76,6 @@ impl Intake {
         let mut send = Sending {
             destination: None,
             destination_type: None,
-            receipt: None,
             transaction: None,
             reply_to: None,
             fields: Fields::default(),
@@ -88,7 +86,6 @@ impl Intake {
             let field = match header.escaped_name() {
                 b"destination" => &mut send.destination,
                 b"destination-type" => &mut send.destination_type,
-                b"receipt" => &mut send.receipt,
                 b"transaction" => &mut send.transaction,
                 b"reply-to" | b"JMSReplyTo" => &mut send.reply_to,
                 b"persistent" | b"JMSDeliveryMode" => &mut send.fields.persistent,

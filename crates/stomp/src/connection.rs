@@ -1,0 +1,143 @@
+//! A connection from its first byte to its last: framing, the handshake and the farewell.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use belfry_codec::stomp::{Command, Frame, FrameDecoder, HeadWriter, Limits, Version};
+use belfry_edge::{Closed, Ending, Heartbeats, Hosts, Output, Protocol};
+use belfry_message::Now;
+use belfry_session::{Client, Event, Session};
+use bytes::BytesMut;
+use tokio_util::codec::Decoder;
+
+use crate::conversation::Conversation;
+use crate::handshake::{Handshake, HeartBeats};
+use crate::refusal::{Refusal, check_length};
+use crate::replies::write_error;
+
+const SERVER: &str = concat!("Belfry/", env!("CARGO_PKG_VERSION"));
+
+static SESSIONS: AtomicU64 = AtomicU64::new(1);
+
+pub(crate) struct Connection<'a> {
+    hosts: &'a Hosts,
+    decoder: FrameDecoder,
+    version: Version,
+    heart_beats: HeartBeats,
+    conversation: Option<Conversation>,
+    /// The `receipt` of the frame that ended the connection.
+    fatal_receipt: Option<String>,
+}
+
+impl<'a> Connection<'a> {
+    pub(crate) fn new(hosts: &'a Hosts) -> Self {
+        let limits = Limits {
+            header_bytes: hosts.limits.max_header_size,
+            headers: hosts.limits.max_headers,
+            body_bytes: hosts.limits.max_message_size,
+        };
+        Self {
+            hosts,
+            decoder: FrameDecoder::new(limits),
+            version: Version::V1_0,
+            heart_beats: HeartBeats::default(),
+            conversation: None,
+            fatal_receipt: None,
+        }
+    }
+
+    fn connect(&mut self, frame: &Frame, out: &mut Output, now: Now) -> Result<(), Refusal> {
+        if !matches!(frame.command, Command::Connect | Command::Stomp) {
+            return Err(Refusal::NotConnected(frame.command));
+        }
+        let Handshake { version, heart_beats, host, client_id } = Handshake::read(frame)?;
+        // Most clients put the server's address there.
+        let broker = host.and_then(|host| self.hosts.get(&host)).unwrap_or(self.hosts.root());
+        let id = client_id.map(|id| check_length("client-id", id)).transpose()?;
+        let session = Session::open(broker.clone(), Client { id: id.map(Into::into), alone: true }, now)?;
+        (self.version, self.heart_beats) = (version, heart_beats);
+        self.decoder.set_version(version);
+        self.conversation = Some(Conversation::new(session, version));
+
+        let mut head = HeadWriter::new(out, Command::Connected, version);
+        head.field("version", &[version.as_str()]).field("server", &[SERVER]);
+        head.field("heart-beat", &[&heart_beats.answer()]);
+        head.field(
+            "session",
+            &[&format!("{}-{}", now.wall.as_millis(), SESSIONS.fetch_add(1, Ordering::Relaxed))],
+        );
+        head.end_frame();
+        if let Some(receipt) = frame.header("receipt") {
+            HeadWriter::new(out, Command::Receipt, version).field("receipt-id", &[&receipt]).end_frame();
+        }
+        Ok(())
+    }
+}
+
+impl Protocol for Connection<'_> {
+    const NAME: &'static str = "stomp";
+
+    fn session(&mut self) -> Option<&mut Session> {
+        self.conversation.as_mut().map(|conversation| &mut conversation.session)
+    }
+
+    fn receive(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Closed> {
+        if self.is_waiting() {
+            return Ok(false);
+        }
+        let decoded = self.decoder.decode(input).map_err(|error| {
+            self.fatal_receipt = error.receipt;
+            Closed::Fault(error.fault.to_string())
+        });
+        let Some(frame) = decoded? else { return Ok(false) };
+        match &mut self.conversation {
+            Some(conversation) => conversation.receive(&frame),
+            None => self.connect(&frame, out, now).map_err(|refusal| {
+                self.fatal_receipt = frame.header("receipt").map(Into::into);
+                Closed::Fault(refusal.to_string())
+            })?,
+        }
+        Ok(true)
+    }
+
+    fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
+        self.conversation.as_mut().map_or(Ok(()), |conversation| conversation.handle(event, out))
+    }
+
+    fn end_round(&mut self, _out: &mut Output) -> Result<(), Closed> {
+        self.conversation.iter_mut().for_each(Conversation::leave_if_written);
+        Ok(())
+    }
+
+    fn written(&mut self) {
+        self.conversation.iter_mut().for_each(|conversation| conversation.has_unwritten = false);
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.conversation.as_ref().is_some_and(Conversation::is_waiting)
+    }
+
+    fn heartbeats(&self) -> Heartbeats {
+        Heartbeats {
+            send_after: self.heart_beats.beat_after(),
+            give_up_after: self.heart_beats.give_up_after(),
+        }
+    }
+
+    fn put_heartbeat(&mut self, out: &mut Output) {
+        out.extend_from_slice(b"\n");
+    }
+
+    fn farewell(&mut self, ending: &Ending, out: &mut Output) {
+        if matches!(ending, Ending::Closed(Closed::InOrder(_)) | Ending::HungUp | Ending::Failed(_)) {
+            return;
+        }
+        write_error(&ending.to_string(), self.version, out, |head| {
+            if let Some(receipt) = &self.fatal_receipt {
+                head.field("receipt-id", &[receipt]);
+            }
+            if self.conversation.is_none() {
+                head.field("version", &[&Version::ALL.map(Version::as_str).join(",")]);
+            }
+        });
+    }
+}

@@ -1,0 +1,31 @@
+//! STOMP's frames to session calls and back, over TCP and WebSocket.
+//!
+//! A frame that is well formed but cannot be carried out gets an ERROR, and the connection lives.
+//! One that cannot be read gets an ERROR and ends it.
+
+mod acknowledging;
+mod connection;
+mod conversation;
+mod destination;
+mod handshake;
+mod message_ids;
+mod refusal;
+mod replies;
+mod subscribing;
+mod temporaries;
+mod terms;
+mod websocket;
+
+use std::net::SocketAddr;
+
+use belfry_edge::Hosts;
+use bytes::BytesMut;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::connection::Connection;
+pub use crate::websocket::websocket_routes;
+
+/// Runs one connection to its end.
+pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, hosts: &Hosts) {
+    belfry_edge::serve(stream, peer, BytesMut::new(), Connection::new(hosts), hosts).await;
+}

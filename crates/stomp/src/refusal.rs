@@ -1,0 +1,63 @@
+use belfry_codec::stomp::Command;
+use belfry_dialect::stomp::BadHeader;
+use belfry_message::{AddressError, MAX_NAME_BYTES};
+use belfry_session::RefusalKind;
+
+/// Why a frame was not carried out. The text is the ERROR's `message`.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("no version is shared: this broker speaks STOMP 1.0, 1.1 and 1.2")]
+    NoSharedVersion,
+    #[error("heart-beat must be two numbers of milliseconds, such as 10000,10000")]
+    BadHeartBeat,
+    #[error("the first frame must be CONNECT or STOMP, not {0}")]
+    NotConnected(Command),
+    #[error("the connection is already open")]
+    AlreadyConnected,
+    #[error("{0} is not a command that a client sends")]
+    ServersCommand(Command),
+    #[error("{0} needs the header {1}")]
+    MissingHeader(Command, &'static str),
+    #[error("{0} is longer than the limit of {MAX_NAME_BYTES} bytes")]
+    TooLong(&'static str),
+    #[error("a composite destination has more parts than the limit of {0}")]
+    TooManyParts(usize),
+    #[error("the connection has reached the limit of {0} {1}")]
+    TooMany(usize, &'static str),
+    #[error("there is already a subscription with the id '{0}'")]
+    SubscriptionExists(String),
+    #[error("there is no subscription '{0}'")]
+    UnknownSubscription(String),
+    #[error("a durable subscription needs a client-id on CONNECT, unless it has shared:true")]
+    NoClientId,
+    #[error("shared:true needs subscription-name or durable-subscription-name")]
+    NoSharedName,
+    #[error("the transaction '{0}' has already begun")]
+    TransactionExists(String),
+    #[error("there is no open transaction '{0}'")]
+    UnknownTransaction(String),
+    #[error("no delivery '{0}' waits for an ack on this connection")]
+    UnknownDelivery(String),
+    #[error("the delivery '{0}' went back to its queue when its subscription ended")]
+    Unsubscribed(String),
+    #[error(transparent)]
+    Header(#[from] BadHeader),
+    #[error(transparent)]
+    Address(#[from] AddressError),
+    #[error(transparent)]
+    Broker(#[from] belfry_session::Refusal),
+}
+
+impl Refusal {
+    pub(crate) fn for_session(&self) -> belfry_session::Refusal {
+        match self {
+            Self::Broker(refusal) => refusal.clone(),
+            _ => belfry_session::Refusal::new(RefusalKind::Invalid, self),
+        }
+    }
+}
+
+/// Passes a name that the connection will keep, or that an error may repeat.
+pub(crate) fn check_length<T: AsRef<str>>(header: &'static str, value: T) -> Result<T, Refusal> {
+    if value.as_ref().len() > MAX_NAME_BYTES { Err(Refusal::TooLong(header)) } else { Ok(value) }
+}

@@ -1,0 +1,75 @@
+//! RECEIPT and ERROR frames, in the order of the frames that they answer.
+
+use std::collections::VecDeque;
+
+use belfry_codec::stomp::{Command, FRAME_END, HeadWriter, Header, Headers, Version};
+use belfry_session::{Receipt, Refusal, Ticket};
+use bytes::{Buf, BytesMut};
+
+/// A client that has asked for this much in receipts is not read from until it has taken some.
+const MAX_PENDING_BYTES: usize = 2 << 20;
+
+/// What is owed for each ticket that is out. The session answers tickets in order.
+#[derive(Default)]
+pub(crate) struct Replies {
+    /// The `receipt-id` lines, end to end.
+    lines: BytesMut,
+    /// The length of each ticket's line. It is zero if the frame asked for no receipt.
+    lengths: VecDeque<usize>,
+    issued: u64,
+}
+
+impl Replies {
+    /// What [`Self::issue`] will give next.
+    pub(crate) fn next_ticket(&self) -> Ticket {
+        Ticket(self.issued)
+    }
+
+    pub(crate) fn issue(&mut self, receipt: Option<Header<'_>>) -> Ticket {
+        let (ticket, before) = (self.next_ticket(), self.lines.len());
+        if let Some(receipt) = receipt {
+            self.lines.extend_from_slice(b"receipt-id:");
+            self.lines.extend_from_slice(receipt.escaped_value());
+            self.lines.extend_from_slice(b"\n");
+        }
+        self.lengths.push_back(self.lines.len() - before);
+        self.issued += 1;
+        ticket
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.lines.len() >= MAX_PENDING_BYTES
+    }
+
+    /// Writes the answer to the oldest ticket.
+    pub(crate) fn answer(&mut self, result: Result<Receipt, Refusal>, version: Version, out: &mut BytesMut) {
+        let length = self.lengths.pop_front().expect("every ticket is issued here");
+        let line = Headers::stored(&self.lines[..length]);
+        match result {
+            Ok(_) if length == 0 => {}
+            Ok(receipt) => {
+                let mut head = HeadWriter::new(out, Command::Receipt, version);
+                if let Some(job) = &receipt.job {
+                    head.field("scheduledJobId", &[job]);
+                }
+                head.lines(line).end_frame();
+            }
+            Err(refusal) => write_error(&refusal.to_string(), version, out, |head| _ = head.lines(line)),
+        }
+        self.lines.advance(length);
+    }
+}
+
+/// The message is the body too, because some clients show only that.
+pub(crate) fn write_error(
+    message: &str,
+    version: Version,
+    out: &mut BytesMut,
+    more: impl FnOnce(&mut HeadWriter<'_>),
+) {
+    let mut head = HeadWriter::new(out, Command::Error, version);
+    more(head.field("message", &[message]));
+    head.field("content-type", &["text/plain"]).number("content-length", message.len() as u64).end_head();
+    out.extend_from_slice(message.as_bytes());
+    out.extend_from_slice(FRAME_END);
+}

@@ -1,0 +1,75 @@
+//! STOMP over WebSocket.
+
+mod stream;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{ConnectInfo, WebSocketUpgrade};
+use axum::http::header::{HOST, ORIGIN};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use belfry_edge::Hosts;
+
+use self::stream::Stream;
+
+/// The most preferred first. The version is still agreed by CONNECT.
+const SUBPROTOCOLS: [&str; 3] = ["v12.stomp", "v11.stomp", "v10.stomp"];
+
+/// Browsers come in their thousands and say little, so each gets less than the library's default.
+const READ_BUFFER_BYTES: usize = 8 * 1024;
+
+/// Room in a message for a frame's command and ends of lines.
+const FRAMING_BYTES: usize = 1024;
+
+/// Serves `/ws`. The router must be run with `ConnectInfo<SocketAddr>`.
+///
+/// A connection keeps what `enter` gives until it ends, and is turned away if that is nothing.
+/// `allowed_origins` are spelled as a browser would.
+pub fn websocket_routes<E: AsRef<Hosts> + Send + 'static>(
+    enter: impl Fn() -> Option<E> + Clone + Send + Sync + 'static,
+    allowed_origins: Arc<[String]>,
+) -> Router {
+    let handler = move |ConnectInfo(peer): ConnectInfo<SocketAddr>,
+                        headers: HeaderMap,
+                        request: WebSocketUpgrade| async move {
+        if !is_allowed(&headers, &allowed_origins) {
+            let origin = headers.get(ORIGIN);
+            tracing::warn!(%peer, ?origin, "WebSocket refused: its origin is not in allowed_origins");
+            return (StatusCode::FORBIDDEN, "this origin is not in the broker's allowed_origins\n")
+                .into_response();
+        }
+        match enter() {
+            Some(entry) => upgrade(request, peer, entry),
+            None => (StatusCode::SERVICE_UNAVAILABLE, "the broker is not ready\n").into_response(),
+        }
+    };
+    Router::new().route("/ws", get(handler))
+}
+
+fn upgrade(
+    request: WebSocketUpgrade,
+    peer: SocketAddr,
+    entry: impl AsRef<Hosts> + Send + 'static,
+) -> Response {
+    let limits = entry.as_ref().limits;
+    let largest =
+        limits.max_message_size.saturating_add(limits.max_header_size).saturating_add(FRAMING_BYTES);
+    let request = request.protocols(SUBPROTOCOLS).read_buffer_size(READ_BUFFER_BYTES);
+    request.max_message_size(largest).max_frame_size(largest).on_upgrade(move |socket| async move {
+        crate::serve(Stream::new(socket), peer, entry.as_ref()).await;
+    })
+}
+
+/// A browser lets any page open a WebSocket to any host, and only says whose page it is. Other
+/// clients name no origin.
+fn is_allowed(headers: &HeaderMap, allowed_origins: &[String]) -> bool {
+    let Some(origin) = headers.get(ORIGIN).map(|origin| origin.as_bytes()) else { return true };
+    let authority = origin.strip_prefix(b"http://").or_else(|| origin.strip_prefix(b"https://"));
+    let is_own = authority
+        .zip(headers.get(HOST))
+        .is_some_and(|(given, own)| given.eq_ignore_ascii_case(own.as_bytes()));
+    is_own || allowed_origins.iter().any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin))
+}
