@@ -54,6 +54,12 @@ pub struct Lease {
     pub(crate) serial: u64,
 }
 
+impl Lease {
+    pub fn is_for_same_message(&self, other: &Self) -> bool {
+        (self.queue, self.place) == (other.queue, other.place)
+    }
+}
+
 pub enum Notice {
     Delivery {
         consumer: ConsumerId,

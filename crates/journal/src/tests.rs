@@ -1,1 +1,171 @@
+//! The store on a real disk, and the format.
 
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use belfry_message::{
+    Address, Content, Dialect, Envelope, Fingerprint, Message, MessageId, Overlay, Timestamp, Value,
+};
+
+use crate::keys::catalog;
+use crate::message_record::{decode_message, encode_message};
+use crate::records::encode;
+use crate::*;
+
+const QUEUE: QueueId = QueueId(7);
+const LANE: Lane = Lane::for_priority(4);
+const EVERYTHING: PageLimit = PageLimit { messages: usize::MAX, bytes: usize::MAX };
+
+fn message(sequence: u64) -> Message {
+    let id = MessageId { run: 1, sequence };
+    let mut overlay = Overlay::default();
+    overlay.properties.set("k", Value::I64(-1));
+    overlay.annotations.hide("a");
+    let envelope = Envelope {
+        destination: Address::Topic("t".into()),
+        persistent: true,
+        priority: Some(9),
+        enqueued_at: Timestamp::from_millis(5),
+        expires_at: Some(Timestamp::from_millis(6)),
+        group: Some(Fingerprint(7)),
+        sender: None,
+    };
+    Message {
+        id,
+        body_id: id,
+        envelope,
+        content: Content::new(Dialect::Amqp10, b"h", "body".into()),
+        overlay,
+    }
+}
+
+fn open(folder: &Path, now: u64) -> Result<(Recovered, Batch), JournalError> {
+    recover(Arc::new(RocksStore::open(folder)?), Timestamp::from_millis(now))
+}
+
+/// A queue with three messages, each confirmed on its own.
+fn filled_folder() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let (_, mut batch) = open(folder.path(), 1000).unwrap();
+    let record = QueueRecord { id: QUEUE, name: "q".into(), kind: QueueKind::FirstUse };
+    batch.apply(Change::PutQueue(Box::new(record))).unwrap();
+    for position in 0..3 {
+        batch.put_message(QUEUE, LANE.at(position), &message(position)).unwrap();
+        batch.require_sync();
+        assert!(batch.commit().unwrap());
+    }
+    folder
+}
+
+fn log_file(folder: &Path) -> PathBuf {
+    let files = fs::read_dir(folder.join("journal")).unwrap().map(|entry| entry.unwrap().path());
+    files.filter(|path| path.extension().is_some_and(|extension| extension == "log")).max().unwrap()
+}
+
+#[test]
+fn what_was_written_is_found_again_and_the_run_grows_though_the_clock_went_back() {
+    let folder = filled_folder();
+    let (recovered, batch) = open(folder.path(), 10).unwrap();
+    assert_eq!((recovered.run, recovered.next_queue_id), (1001, 8));
+    let tally = &recovered.queues[0].tally;
+    assert_eq!((tally.messages, tally.body_bytes, tally.next_position), (3, 12, 3));
+    let page = Reader::new(batch.store.clone()).range(QUEUE, LANE.at(1)..LANE.at(3), EVERYTHING).unwrap();
+    let found: Vec<_> = page.messages.iter().map(|stored| Message::clone(&stored.message)).collect();
+    assert_eq!(found, [message(1), message(2)]);
+}
+
+#[test]
+fn a_damaged_log_is_refused_and_never_gives_a_shorter_queue() {
+    type Damage = fn(&Path);
+    let damages: [(&str, Damage); 4] = [
+        ("shortened", |log| {
+            let bytes = fs::read(log).unwrap();
+            fs::write(log, &bytes[..bytes.len() - 20]).unwrap();
+        }),
+        ("flipped", |log| {
+            let mut bytes = fs::read(log).unwrap();
+            let middle = bytes.len() / 2;
+            bytes[middle] ^= 1;
+            fs::write(log, bytes).unwrap();
+        }),
+        ("missing", |log| fs::remove_file(log).unwrap()),
+        ("all missing", |log| fs::remove_dir_all(log.parent().unwrap()).unwrap()),
+    ];
+    for (name, damage) in damages {
+        let folder = filled_folder();
+        damage(&log_file(folder.path()));
+        assert!(matches!(open(folder.path(), 2000), Err(JournalError::Damaged(_))), "{name}");
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let folder = filled_folder();
+    let (_, mut batch) = open(folder.path(), 2000).unwrap();
+    batch.put_record(Table::Catalog, &[catalog::FORMAT], &2_u32);
+    batch.commit().unwrap();
+    drop(batch);
+    assert!(matches!(open(folder.path(), 3000), Err(JournalError::NewerFormat { found: 2, known: 1 })));
+}
+
+#[test]
+fn a_folder_in_use_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let _first = RocksStore::open(folder.path()).unwrap();
+    assert!(matches!(RocksStore::open(folder.path()), Err(JournalError::Locked(_))));
+}
+
+/// If this fails, stored data can no longer be read: raise the format and migrate it.
+#[test]
+fn the_records_of_format_one_keep_their_bytes() {
+    let stored_message = b"\x01\x02\x00\x01\x01t\x01\x01\x09\x05\x01\x06\x01\x07\x00\
+        \x01\x01\x01k\x01\x05\x01\x01\x01a\x00\x00\x00\x01\x01\x00hbody";
+    let mut bytes = Vec::new();
+    encode_message(&message(2), &mut bytes);
+    assert_eq!(bytes, stored_message);
+    assert_eq!(decode_message(stored_message, |_| Ok(None)).unwrap(), Some(message(2)));
+
+    let (time, id) = (Timestamp::from_millis, |sequence| MessageId { run: 1, sequence });
+    let subscription = SubscriptionRecord {
+        name: Some(SubscriptionName { client_id: None, name: "s".into(), durable: true }),
+        sources: vec![Address::exchange("x".into(), "k".into())],
+        selector: Some("a".into()),
+        skipped_sender: None,
+        shared: true,
+    };
+    let lanes = vec![LaneRecord { lane: LANE, floor: 7, mark: 8 }];
+    let records = (
+        QueueRecord { id: QUEUE, name: "q".into(), kind: QueueKind::Subscription(subscription) },
+        Tally { next_position: 1, messages: 2, body_bytes: 3, retrying: 4, held: 5, blocked: 6, lanes },
+        DeliveryState {
+            status: Status::Retrying { until: time(9), group: None },
+            deliveries: 2,
+            failures: 1,
+            last_error: Some("e".into()),
+            annotations: Default::default(),
+        },
+        JobRecord {
+            id: "j".into(),
+            message: id(2),
+            shared_body: None,
+            revision: id(3),
+            due: time(4),
+            paused: true,
+            resumed_at: time(5),
+            destinations: vec![Address::Queue("q".into())],
+            time_to_live_millis: Some(6),
+            annotates: false,
+            plan: vec![7],
+        },
+    );
+    bytes.clear();
+    encode(&records, &mut bytes);
+    let expected: [&[u8]; 4] = [
+        b"\x07\x01q\x03\x01\x00\x01s\x01\x01\x04\x01x\x01k\x00\x01\x01a\x00\x01",
+        b"\x01\x02\x03\x04\x05\x06\x01\xfb\x07\x08",
+        b"\x01\x09\x00\x02\x01\x01\x01e\x00",
+        b"\x01j\x01\x02\x00\x01\x03\x04\x01\x05\x01\x00\x01q\x01\x06\x00\x01\x07",
+    ];
+    assert_eq!(bytes, expected.concat());
+}

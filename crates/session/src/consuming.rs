@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use belfry_broker::{
-    Allowance, Attachment, ConsumerId, Exclusivity, Notice, Pattern, PoolId, Refusal, RefusalKind, Role,
-    Settlement, Source, Ticket,
+    Allowance, Attachment, ConsumerId, Exclusivity, Notice, Offer, Pattern, PoolId, Refusal, RefusalKind,
+    Role, Settlement, Source, Ticket,
 };
 use belfry_message::Address;
 use belfry_selector::Selector;
@@ -186,10 +186,16 @@ impl Session {
         self.inbox.adjust(id, 0, |allowance| allowance.open = false);
         self.starting.retain(|(_, starting)| *starting != id);
         self.events.retain(|event| event.consumer() != Some(id));
+        self.take_back_unseen(id, |_| true);
+    }
+
+    pub(crate) fn take_back_unseen(&mut self, id: ConsumerId, which: impl Fn(&Offer) -> bool) {
         self.inbox.take(&mut self.notices);
         for notice in std::mem::take(&mut self.notices) {
             match notice {
-                Notice::Delivery { consumer, offer } if consumer == id => self.release_unseen(id, &offer),
+                Notice::Delivery { consumer, offer } if consumer == id && which(&offer) => {
+                    self.release_unseen(id, &offer)
+                }
                 notice => self.notices.push_back(notice),
             }
         }

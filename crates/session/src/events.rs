@@ -143,7 +143,7 @@ impl Session {
     }
 
     pub(crate) fn release_unseen(&mut self, id: ConsumerId, offer: &Offer) {
-        self.inbox.adjust(id, -1, |allowance| allowance.sent -= 1);
+        self.free(id, 1).unseen += 1;
         self.settlements.extend(offer.lease.map(|lease| (lease, Settlement::Release)));
     }
 

@@ -8,6 +8,7 @@ use belfry_message::{Name, Now};
 
 use crate::consumer::Consumer;
 use crate::sending::Outbox;
+use crate::settling::Freed;
 use crate::transactions::Transaction;
 use crate::{DeliveryId, Departure, Event, TransactionId};
 
@@ -31,6 +32,7 @@ pub struct Session {
     pub(crate) transaction_bytes: usize,
     pub(crate) outbox: Outbox,
     pub(crate) settlements: Vec<(Lease, Settlement)>,
+    pub(crate) freed: Vec<Freed>,
     /// Deliveries that are done once they are written.
     pub(crate) unwritten: Vec<DeliveryId>,
     pub(crate) notices: VecDeque<Notice>,
@@ -72,6 +74,7 @@ impl Session {
             transaction_bytes: 0,
             outbox: Outbox::default(),
             settlements: Vec::new(),
+            freed: Vec::new(),
             unwritten: Vec::new(),
             notices: VecDeque::new(),
             events: VecDeque::new(),
@@ -162,6 +165,13 @@ impl Session {
     pub fn flush(&mut self) {
         self.submit_outbox();
         self.submit_settlements(None);
+        self.has_more_room |= !self.freed.is_empty();
+        for freed in self.freed.drain(..) {
+            self.inbox.adjust(freed.consumer, -freed.places, |allowance| {
+                allowance.sent -= freed.unseen;
+                allowance.stuck &= !freed.has_settled;
+            });
+        }
         if std::mem::take(&mut self.has_more_room) {
             for (consumer, queue) in self.inbox.take_fed() {
                 self.broker.feed(queue, consumer, self.now);

@@ -25,6 +25,16 @@ pub enum Reach {
     AndEarlier,
 }
 
+/// Room that a consumer has gained. It counts only once the queues know why: otherwise the next
+/// message could overtake one that is on its way back.
+pub(crate) struct Freed {
+    pub(crate) consumer: ConsumerId,
+    pub(crate) places: i32,
+    /// Deliveries that it was never shown, whose credit is unspent.
+    pub(crate) unseen: u64,
+    pub(crate) has_settled: bool,
+}
+
 impl From<Outcome> for Settlement {
     fn from(outcome: Outcome) -> Self {
         match outcome {
@@ -85,8 +95,8 @@ impl Session {
         }
         let (in_time, lapsed) =
             (consumer.unsettled.remove(&id.number), consumer.lapsed.remove(&id.number).flatten());
-        self.inbox.adjust(id.consumer, -i32::from(in_time.is_some()), |allowance| allowance.stuck = false);
-        (self.has_more_room, self.has_unsynced) = (true, true);
+        self.free(id.consumer, in_time.is_some().into()).has_settled = true;
+        self.has_unsynced = true;
 
         let mut delivery =
             in_time.unwrap_or(Unsettled { lease: None, since: self.now.uptime, timeout: None });
@@ -96,6 +106,9 @@ impl Session {
             self.submit_outbox();
             self.submit_settlements(None);
             delivery.lease = self.broker.reacquire(lease, id.consumer, self.now);
+            self.take_back_unseen(id.consumer, |offer| {
+                offer.lease.is_some_and(|again| again.is_for_same_message(&lease))
+            });
             // A cumulative ack may pass an old delivery of a message that was dealt with long ago.
             is_overtaken = delivery.lease.is_none() && (is_named || self.broker.is_with_consumer(lease));
         }
@@ -131,7 +144,17 @@ impl Session {
         self.unwritten = unwritten;
     }
 
+    pub(crate) fn free(&mut self, consumer: ConsumerId, places: i32) -> &mut Freed {
+        let freed = self.freed.pop_if(|last| last.consumer == consumer);
+        let mut freed = freed.unwrap_or(Freed { consumer, places: 0, unseen: 0, has_settled: false });
+        freed.places += places;
+        self.freed.push(freed);
+        self.freed.last_mut().expect("it was just pushed")
+    }
+
     pub(crate) fn time_out_deliveries(&mut self) {
+        // An earlier settlement must not undo what follows.
+        self.flush();
         let mut next_deadline = None;
         for (id, consumer) in &mut self.consumers {
             let (overdue, next) = consumer.take_overdue(self.now.uptime);
@@ -142,9 +165,9 @@ impl Session {
                 if blamed {
                     consumer.blamed_at = self.last_number;
                 }
-                self.inbox.adjust(*id, -1, |allowance| allowance.stuck = true);
+                self.inbox.adjust(*id, 0, |allowance| allowance.stuck = true);
+                self.freed.push(Freed { consumer: *id, places: 1, unseen: 0, has_settled: false });
                 self.settlements.extend(delivery.lease.map(|lease| (lease, Settlement::TimeOut { blamed })));
-                self.has_more_room = true;
             }
         }
         next_deadline.into_iter().for_each(|deadline| self.wake_at(deadline));

@@ -150,9 +150,16 @@ impl QueueState {
             return None;
         }
         let allowance = self.memory.allowance(!self.consumers.is_empty());
-        self.dispatch(now, allowance);
-        self.expire_head(now);
-        self.enforce_limits();
+        loop {
+            self.dispatch(now, allowance);
+            let waiting = self.waiting();
+            self.expire_head(now);
+            self.enforce_limits();
+            // What was removed may have been what a consumer was stalled on.
+            if self.waiting() == waiting {
+                break;
+            }
+        }
         self.trim(allowance);
         self.plan_read(now, allowance);
         self.answer_waiting_consumers(now);

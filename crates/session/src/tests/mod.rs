@@ -1,0 +1,6 @@
+//! The whole core on a simulated clock and disk.
+
+mod ledger;
+mod simulation;
+mod stories;
+mod world;

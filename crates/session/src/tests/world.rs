@@ -1,0 +1,120 @@
+//! A broker whose writer, readers and clock move only when told to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use belfry_broker::{Broker, Config, Policy, QueueStats};
+use belfry_journal::{MemoryStore, ReadResult, Writer};
+use belfry_message::{Address, Content, Dialect, Directives, Draft, Expiry, Fingerprint, Now, Timestamp};
+
+use crate::{Client, Session};
+
+/// 2027-01-04 00:00:30 UTC, a Monday.
+pub(super) const START: Timestamp = Timestamp::from_millis(1_799_020_830_000);
+
+pub(super) struct World {
+    pub(super) store: Arc<MemoryStore>,
+    pub(super) broker: Arc<Broker>,
+    pub(super) now: Now,
+    writer: Writer<Broker>,
+    stage: Stage,
+    /// Read, and not yet handed over.
+    pages: Vec<ReadResult<Broker>>,
+    pub(super) reads: usize,
+}
+
+enum Stage {
+    Idle,
+    Prepared,
+    Written,
+}
+
+impl World {
+    pub(super) fn new(policies: &str, queue_memory: usize) -> Self {
+        let mut file: std::collections::HashMap<String, Vec<Policy>> = toml::from_str(policies).unwrap();
+        let mut config =
+            Config { policies: file.remove("policy").unwrap_or_default(), queue_memory, ..Config::default() };
+        config.scheduler.timezone = "UTC".parse().unwrap();
+        Self::open(Arc::default(), config, Now { wall: START, uptime: Duration::ZERO })
+    }
+
+    fn open(store: Arc<MemoryStore>, config: Config, now: Now) -> Self {
+        let (broker, writer) = Broker::recover(store.clone(), config, Arc::new(()), now).unwrap();
+        Self { store, broker, now, writer, stage: Stage::Idle, pages: Vec::new(), reads: 0 }
+    }
+
+    /// Starts again from the disk, less its last unsynced writes. Old sessions talk to a dead broker.
+    pub(super) fn crash(&mut self, lost_writes: usize) {
+        self.store.lose_writes(lost_writes);
+        *self = Self::open(self.store.clone(), self.broker.config().clone(), self.now);
+    }
+
+    pub(super) fn session(&self) -> Session {
+        Session::open(self.broker.clone(), Client::default(), self.now).unwrap()
+    }
+
+    pub(super) fn pass(&mut self, time: Duration) {
+        self.now = Now { wall: self.now.wall.saturating_add(time), uptime: self.now.uptime + time };
+    }
+
+    /// One third of a group commit. Says whether there was anything to do.
+    pub(super) fn step_writer(&mut self) -> bool {
+        self.stage = match self.stage {
+            Stage::Idle if !self.writer.prepare(&self.broker, || self.now).unwrap() => return false,
+            Stage::Idle => Stage::Prepared,
+            Stage::Prepared => self.writer.write().map(|_| Stage::Written).unwrap(),
+            Stage::Written => {
+                self.writer.finish(&self.broker, self.now);
+                Stage::Idle
+            }
+        };
+        true
+    }
+
+    pub(super) fn read_page(&mut self) -> bool {
+        let page = self.broker.journal().run_next_read().unwrap();
+        self.reads += usize::from(page.is_some());
+        page.map(|page| self.pages.push(page)).is_some()
+    }
+
+    pub(super) fn hand_over_page(&mut self, which: usize) -> bool {
+        let page = (!self.pages.is_empty()).then(|| self.pages.remove(which % self.pages.len()));
+        page.map(|page| page(&self.broker, self.now)).is_some()
+    }
+
+    /// Runs until the broker has nothing more to do at this time. Says whether it did anything.
+    pub(super) fn run(&mut self) -> bool {
+        for steps in 0..1_000_000 {
+            self.broker.ring_alarms(self.now);
+            if !(self.step_writer() | self.read_page() | self.hand_over_page(0)) {
+                return steps > 0;
+            }
+        }
+        panic!("the broker never comes to rest");
+    }
+
+    pub(super) fn stats(&self, queue: &str) -> QueueStats {
+        self.broker.stats().queues.into_iter().find(|stats| &*stats.name == queue).unwrap_or_default()
+    }
+}
+
+pub(super) fn queue(name: &str) -> Address {
+    Address::Queue(name.into())
+}
+
+/// A persistent message with the headers that a STOMP client would give it.
+pub(super) fn draft(body: impl Into<Vec<u8>>, headers: &[(&str, String)]) -> Draft {
+    let header = |wanted: &str| headers.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
+    let head: String =
+        headers.iter().map(|(name, value)| format!("{name}:{}\n", value.replace(':', "\\c"))).collect();
+    let directives = headers.iter().filter(|(name, _)| Directives::includes(name.as_bytes()));
+    Draft {
+        persistent: header("persistent").is_none_or(|value| value == "true"),
+        priority: header("priority").map(|value| value.parse().unwrap()),
+        expiry: header("expiration")
+            .map_or(Expiry::Never, |millis| Expiry::After(Duration::from_millis(millis.parse().unwrap()))),
+        group: header("JMSXGroupID").map(Fingerprint::of),
+        directives: directives.map(|(name, value)| ((*name).to_owned(), value.as_str().into())).collect(),
+        content: Content::new(Dialect::Stomp, head.as_bytes(), body.into().into()),
+    }
+}
