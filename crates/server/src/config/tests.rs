@@ -92,7 +92,8 @@ fn an_origin_is_spelled_as_a_browser_would() {
     };
     assert_eq!(origin("HTTPS://App.Example.com:443/").as_deref(), Ok("https://app.example.com"));
     assert_eq!(origin("http://localhost:3000").as_deref(), Ok("http://localhost:3000"));
-    for text in ["example.com", "localhost:3000", "https://example.com/app", "https://*.example.com", ""] {
+    for text in ["example.com", "localhost:3000", "https://example.com/app", "https://*.example.com", "*", ""]
+    {
         assert!(origin(text).is_err(), "{text}");
     }
 }

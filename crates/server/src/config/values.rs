@@ -50,7 +50,7 @@ impl<'de> Deserialize<'de> for HostName {
     }
 }
 
-/// A site, spelled as a browser spells it in the `Origin` header, or `*` for any.
+/// A site, spelled as a browser spells it in the `Origin` header.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Origin(pub(crate) String);
 
@@ -59,8 +59,9 @@ impl<'de> Deserialize<'de> for Origin {
         const EXPECTED: &str =
             r#"a scheme and a host, such as "https://app.example.com" or "http://localhost:3000""#;
         text::parse(deserializer, EXPECTED, |text| {
-            let origin = if text == "*" { Some(text.to_owned()) } else { as_browsers_write(text) };
-            origin.map(Self).ok_or_else(|| format!("{text:?} is not an origin, expected {EXPECTED}"))
+            as_browsers_write(text)
+                .map(Self)
+                .ok_or_else(|| format!("{text:?} is not an origin, expected {EXPECTED}"))
         })
     }
 }

@@ -1,0 +1,63 @@
+"""A broker that runs out of disk or of file descriptors, which limits on its own process bring about."""
+
+import contextlib
+import resource
+import socket
+import time
+
+from harness import texts, wait_until
+
+
+@contextlib.contextmanager
+def limited(broker, kind, limit):
+    before = resource.prlimit(broker.pid, kind)
+    resource.prlimit(broker.pid, kind, (limit, before[1]))
+    try:
+        yield
+    finally:
+        resource.prlimit(broker.pid, kind, before)
+
+
+def test_a_failed_write_is_not_confirmed_and_service_resumes_by_itself(broker, client):
+    client.send("/queue/a", "confirmed")
+    bystander = broker.stomp()
+    with limited(broker, resource.RLIMIT_FSIZE, 0):
+        client.post("SEND", {"destination": "/queue/a", "receipt": "failed"})
+        for connection in (client, bystander):
+            assert [frame.command for frame in connection.read_until_closed()] == ["ERROR"]
+        assert [broker.http(path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
+        assert broker.metric("belfry_ready") == 0
+        assert broker.metric("belfry_journal_failures_total", vhost="/") == 1
+        assert broker.socket().read_until_closed() == []
+    wait_until(lambda: broker.http("/readyz")[0] == 200, "the broker to be ready again")
+    broker.stomp().send("/queue/a", "afterwards")
+    broker.restart(kill=True)
+    assert texts(broker.stomp().browse("/queue/a")) == ["confirmed", "afterwards"]
+
+
+def test_a_write_that_fails_half_way_is_logged_and_loses_nothing_confirmed(broker, client):
+    client.send("/queue/a", "confirmed")
+    with limited(broker, resource.RLIMIT_FSIZE, 1_000_000):
+        client.write(client.encode("SEND", {"destination": "/queue/a", "receipt": "failed"}, "x" * 2_000_000))
+        assert [frame.command for frame in client.read_until_closed()] == ["ERROR"]
+        broker.wait_for_log(r"(?s)ERROR.*File too large.* ready ")
+    assert texts(broker.stomp().browse("/queue/a")) == ["confirmed"]
+
+
+def test_without_file_descriptors_it_serves_those_it_has_and_does_not_spin(broker, client):
+    started = time.monotonic()
+    with limited(broker, resource.RLIMIT_NOFILE, 3), socket.create_connection(("127.0.0.1", broker.stomp_port)):
+        broker.wait_for_log("(?s)cannot accept.*cannot accept")
+        client.send("/queue/a", "x")
+    assert broker.log.count("cannot accept") <= 2 * (time.monotonic() - started) + 1
+    assert texts(broker.stomp().browse("/queue/a")) == ["x"]
+
+
+def test_the_limit_on_open_files_is_raised(start_broker):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (512, hard))
+    try:
+        broker = start_broker()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    assert resource.prlimit(broker.pid, resource.RLIMIT_NOFILE) == (hard, hard)
