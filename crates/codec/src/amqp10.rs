@@ -22,8 +22,8 @@ mod write;
 pub use descriptor::Descriptor;
 pub use error::DecodeError;
 pub use frame::{
-    Frame, FrameDecoder, FrameError, HEADER_AMQP, HEADER_SASL, MIN_MAX_FRAME_SIZE, write_frame,
-    write_heartbeat, write_sasl, write_transfer,
+    Frame, FrameDecoder, FrameError, HEADER_AMQP, HEADER_SASL, MIN_MAX_FRAME_SIZE, begin_transfer,
+    write_frame, write_heartbeat, write_sasl, write_transfer,
 };
 pub use item::{Datum, Item, Items, MAX_DEPTH};
 pub use owned::{Encoded, Fields, ShortBinary, Symbol, Unused};
@@ -39,4 +39,6 @@ pub use state::{
     TransactionControl, TransactionalState,
 };
 pub use terminus::{Coordinator, Durability, Source, Target, TargetKind};
-pub use write::{Binary, Compound, Described, Encode, Millis, write_binary_prefix, write_string_prefix};
+pub use write::{
+    Binary, Compound, Described, EmptyList, Encode, Millis, write_binary_prefix, write_string_prefix,
+};

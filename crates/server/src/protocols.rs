@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use belfry_amqp10::Amqp10;
 use belfry_amqp091::Amqp091;
 use belfry_edge::{Ending, Hosts};
 use bytes::BytesMut;
@@ -96,7 +97,7 @@ async fn serve_amqp(mut stream: TcpStream, peer: SocketAddr, entry: Entry) {
         [b'A', b'M', b'Q', b'P', 0, 0, 9, _] | [b'A', b'M', b'Q', b'P', 1, 1, _, _] => {
             belfry_edge::serve(stream, peer, input, Amqp091::new(hosts.clone()), hosts).await;
         }
-        _ => log_closed(Port::Amqp, peer, "AMQP 1.0 is not served"),
+        _ => belfry_edge::serve(stream, peer, input, Amqp10::new(hosts), hosts).await,
     }
 }
 

@@ -105,12 +105,12 @@ impl Decoder for FrameDecoder {
 #[inline]
 pub fn write_frame(channel: u16, performative: &impl Encode, out: &mut BytesMut) {
     let start = begin_frame(TYPE_AMQP, channel, performative, out);
-    finish_frame(start, out);
+    finish_frame(start, 0, out);
 }
 
 pub fn write_sasl(body: &impl Encode, out: &mut BytesMut) {
     let start = begin_frame(TYPE_SASL, 0, body, out);
-    finish_frame(start, out);
+    finish_frame(start, 0, out);
 }
 
 pub fn write_heartbeat(out: &mut BytesMut) {
@@ -126,16 +126,30 @@ pub fn write_transfer(
     max_frame_size: u32,
     out: &mut BytesMut,
 ) {
+    let size = begin_transfer(channel, transfer, payload.remaining(), max_frame_size, out);
+    out.put(payload.take(size));
+}
+
+/// Like [`write_transfer`], but leaves the payload to the caller, and says how much of it must follow.
+#[inline]
+pub fn begin_transfer(
+    channel: u16,
+    transfer: &mut Transfer,
+    payload_size: usize,
+    max_frame_size: u32,
+    out: &mut BytesMut,
+) -> usize {
     let room = |start: usize, out: &BytesMut| (max_frame_size as usize).saturating_sub(out.len() - start);
     transfer.more = false;
     let start = begin_frame(TYPE_AMQP, channel, transfer, out);
-    if payload.remaining() > room(start, out) {
+    if payload_size > room(start, out) {
         out.truncate(start);
         transfer.more = true;
         begin_frame(TYPE_AMQP, channel, transfer, out);
     }
-    out.put(payload.take(room(start, out)));
-    finish_frame(start, out);
+    let size = payload_size.min(room(start, out));
+    finish_frame(start, size, out);
+    size
 }
 
 #[inline]
@@ -148,7 +162,8 @@ fn begin_frame(kind: u8, channel: u16, body: &impl Encode, out: &mut BytesMut) -
 }
 
 #[inline]
-fn finish_frame(start: usize, out: &mut BytesMut) {
-    let size = u32::try_from(out.len() - start).expect("a frame is cut to a size that fits 32 bits");
+fn finish_frame(start: usize, to_follow: usize, out: &mut BytesMut) {
+    let size =
+        u32::try_from(out.len() - start + to_follow).expect("a frame is cut to a size that fits 32 bits");
     out[start..start + 4].copy_from_slice(&size.to_be_bytes());
 }

@@ -60,6 +60,11 @@ impl Fields {
         self
     }
 
+    /// The bytes in all keys and values.
+    pub fn size(&self) -> usize {
+        self.0.iter().map(|(key, value)| key.0.len() + value.0.len()).sum()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, Item<'_>)> {
         self.0.iter().map(|(key, value)| (key.0.as_str(), value.item()))
     }

@@ -148,6 +148,16 @@ impl<T: Encode> Encode for Described<T> {
     }
 }
 
+/// The value of a described type that has no fields.
+#[derive(Clone, Copy, Debug)]
+pub struct EmptyList;
+
+impl Encode for EmptyList {
+    fn encode(&self, out: &mut BytesMut) {
+        Compound::list(out).finish();
+    }
+}
+
 /// `null`.
 impl Encode for () {
     fn encode(&self, out: &mut BytesMut) {

@@ -1,0 +1,194 @@
+//! Messages to the client: credit, drain and the window.
+
+use belfry_codec::amqp10::{Flow, Transfer, begin_transfer};
+use belfry_dialect::amqp10::write_message;
+use belfry_edge::Output;
+use belfry_session::{ConsumerId, Delivery, DeliveryId, Outcome, Reach, Session};
+use bytes::{Buf, Bytes};
+
+use crate::channel::{Channel, Unsettled, low_half, remaining};
+use crate::connection::Connection;
+use crate::fault::{Breach, Condition};
+use crate::link::{Consumer, Drain, LinkEnd, LinkId};
+
+/// Small frames are copied, so a large message in them is written a part at a time.
+const MAX_COPIED_BYTES: usize = 1024 * 1024;
+
+/// A delivery whose frames have not all been written.
+pub(crate) struct Outgoing {
+    progress: Progress,
+    head: Bytes,
+}
+
+struct Progress {
+    link: LinkId,
+    delivery: DeliveryId,
+    presettled: bool,
+    has_begun: bool,
+    body: Bytes,
+}
+
+impl Connection {
+    pub(crate) fn read_credit(&mut self, link: LinkId, flow: &Flow) -> Result<(), Breach> {
+        if flow.properties.iter().any(|(key, value)| key == "txn-id" && !value.is_null()) {
+            return Err(Condition::NotImplemented
+                .because("messages cannot be acquired in a transaction")
+                .ends_link(link));
+        }
+        let Some(channel) = self.channels.get_mut(&link.channel) else { return Ok(()) };
+        let is_stalled = channel.stalled.is_some();
+        if let (Some(consumer), Some(credit)) = (channel.consumer(link.handle), flow.link_credit) {
+            consumer.credit = remaining(credit, flow.delivery_count, consumer.delivery_count);
+            consumer.wants_drain = flow.drain;
+            consumer.pass_on_credit(is_stalled, &mut self.session);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn drained(&mut self, id: ConsumerId, out: &mut Output) {
+        let Some(&link) = self.consumers.get(&id) else { return };
+        let Some(channel) = self.channels.get_mut(&link.channel) else { return };
+        let is_stalled = channel.stalled.is_some();
+        let Some(consumer) = channel.consumer(link.handle) else { return };
+        if std::mem::replace(&mut consumer.drain, Drain::NotAsked) == Drain::Outdated {
+            return consumer.pass_on_credit(is_stalled, &mut self.session);
+        }
+        consumer.delivery_count = consumer.delivery_count.wrapping_add(std::mem::take(&mut consumer.credit));
+        self.put_flow(link.channel, Some(link.handle), out);
+        if let Some(consumer) = self.channel(link.channel).consumer(link.handle) {
+            consumer.wants_drain = false;
+        }
+    }
+
+    pub(crate) fn deliver(&mut self, delivery: &Delivery, out: &mut Output) -> Result<(), Breach> {
+        let link = self.consumers[&delivery.id.consumer];
+        let channel = self.channels.get_mut(&link.channel).expect("a consumer ends with its channel");
+        assert!(channel.stalled.is_none(), "a stalled channel's consumers have no credit");
+        let consumer = channel.consumer(link.handle).expect("a consumer ends with its link");
+
+        self.scratch.clear();
+        let body =
+            write_message(&delivery.message, delivery.attempt, self.session.now().wall, &mut self.scratch);
+        let size = (self.scratch.len() + body.len()) as u64;
+        if let Some(limit) = consumer.max_message_size.filter(|&limit| size > limit) {
+            let text =
+                format_args!("the next message has {size} bytes, and the link's max-message-size is {limit}");
+            return Err(Condition::MessageSizeExceeded.because(text).ends_link(link));
+        }
+        let mut progress =
+            Progress { link, delivery: delivery.id, presettled: consumer.presettled, has_begun: false, body };
+        let mut head = &self.scratch[..];
+        if progress.write(&mut head, channel, self.peer.max_frame_size, out) {
+            self.unwritten.extend(progress.presettled.then_some(delivery.id));
+        } else {
+            channel.stalled = Some(Box::new(Outgoing { progress, head: Bytes::copy_from_slice(head) }));
+            self.lacking_socket.extend((channel.room > 0).then_some(link.channel));
+            pass_on_all_credit(channel, &mut self.session);
+        }
+        // A body of another protocol may have been converted into it.
+        if self.scratch.capacity() > MAX_COPIED_BYTES {
+            self.scratch = Default::default();
+        }
+        Ok(())
+    }
+
+    /// Goes on with a channel's stalled delivery, or drops it if its link has gone.
+    pub(crate) fn resume(&mut self, number: u16, out: &mut Output) {
+        let Some(channel) = self.channels.get_mut(&number) else { return };
+        let Some(mut outgoing) = channel.stalled.take() else { return };
+        let Outgoing { progress, head } = &mut *outgoing;
+        if self.consumers.contains_key(&progress.delivery.consumer) {
+            if !progress.write(head, channel, self.peer.max_frame_size, out) {
+                if channel.room > 0 && !self.lacking_socket.contains(&number) {
+                    self.lacking_socket.push(number);
+                }
+                channel.stalled = Some(outgoing);
+                return;
+            }
+            self.unwritten.extend(progress.presettled.then_some(progress.delivery));
+        }
+        pass_on_all_credit(channel, &mut self.session);
+    }
+
+    pub(crate) fn accept_presettled(&mut self) {
+        for delivery in self.unwritten.drain(..) {
+            // Only a consumer that has been closed meanwhile can refuse this.
+            self.session.settle(delivery, Reach::One, Outcome::Accept, None).ok();
+        }
+    }
+}
+
+impl Progress {
+    /// Writes frames for as long as there is room, and gives whether the last is among them.
+    fn write(
+        &mut self,
+        head: &mut impl Buf,
+        channel: &mut Channel,
+        max_frame_size: u32,
+        out: &mut Output,
+    ) -> bool {
+        while channel.room > 0 && (!self.has_begun || out.len() < MAX_COPIED_BYTES) {
+            let mut transfer = Transfer { handle: self.link.handle, ..Transfer::default() };
+            if !std::mem::replace(&mut self.has_begun, true) {
+                let id = self.begin(channel);
+                (transfer.delivery_id, transfer.delivery_tag) = (Some(id), Some(id.to_be_bytes().into()));
+                (transfer.message_format, transfer.settled) = (Some(0), Some(self.presettled));
+            }
+            let size = begin_transfer(
+                self.link.channel,
+                &mut transfer,
+                head.remaining() + self.body.len(),
+                max_frame_size,
+                out,
+            );
+            channel.count_outgoing_frame();
+            let of_head = size.min(head.remaining());
+            out.extend_from_slice(&head.chunk()[..of_head]);
+            head.advance(of_head);
+            if !transfer.more {
+                out.put_body(&self.body);
+                return true;
+            }
+            out.put_body(&self.body.split_to(size - of_head));
+        }
+        false
+    }
+
+    /// Ids and credit are spent only now, so that a delivery which never begins leaves no gap.
+    fn begin(&self, channel: &mut Channel) -> u32 {
+        let number = channel.next_delivery;
+        channel.next_delivery += 1;
+        if let Some(consumer) = channel.consumer(self.link.handle) {
+            consumer.delivery_count = consumer.delivery_count.wrapping_add(1);
+            consumer.credit = consumer.credit.saturating_sub(1);
+        }
+        if !self.presettled {
+            channel.unsettled.insert(
+                number,
+                Unsettled { delivery: self.delivery, handle: self.link.handle, transaction: None },
+            );
+        }
+        low_half(number)
+    }
+}
+
+impl Consumer {
+    /// While its channel is stalled a consumer takes nothing, so that messages wait in their queue.
+    fn pass_on_credit(&mut self, is_stalled: bool, session: &mut Session) {
+        session.set_credit(self.id, if is_stalled { 0 } else { self.credit });
+        if self.drain != Drain::NotAsked {
+            self.drain = Drain::Outdated;
+        } else if self.wants_drain && !is_stalled {
+            self.drain = Drain::Asked;
+            session.drain(self.id);
+        }
+    }
+}
+
+fn pass_on_all_credit(channel: &mut Channel, session: &mut Session) {
+    for link in channel.links.values_mut() {
+        if let LinkEnd::Consumer(consumer) = &mut link.end {
+            consumer.pass_on_credit(channel.stalled.is_some(), session);
+        }
+    }
+}

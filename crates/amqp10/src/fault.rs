@@ -1,0 +1,153 @@
+//! What went wrong, in AMQP's terms, and how much it ends.
+
+use std::fmt::Display;
+
+use belfry_codec::amqp10::{DecodeError, Fields, FrameError};
+use belfry_dialect::amqp10::{MessageError, SpellingError};
+use belfry_message::AddressError;
+use belfry_session::{Refusal, RefusalKind};
+
+use crate::link::LinkId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Condition {
+    Decode,
+    Forced,
+    FrameSizeTooSmall,
+    Framing,
+    HandleInUse,
+    IllegalState,
+    InvalidField,
+    MessageSizeExceeded,
+    NotAllowed,
+    NotFound,
+    NotImplemented,
+    PreconditionFailed,
+    ResourceDeleted,
+    ResourceLimitExceeded,
+    ResourceLocked,
+    TransactionRollback,
+    TransactionTimeout,
+    TransferLimitExceeded,
+    UnattachedHandle,
+    UnknownTransaction,
+}
+
+impl Condition {
+    pub(crate) fn symbol(self) -> &'static str {
+        match self {
+            Self::Decode => "amqp:decode-error",
+            Self::Forced => "amqp:connection:forced",
+            Self::FrameSizeTooSmall => "amqp:frame-size-too-small",
+            Self::Framing => "amqp:connection:framing-error",
+            Self::HandleInUse => "amqp:session:handle-in-use",
+            Self::IllegalState => "amqp:illegal-state",
+            Self::InvalidField => "amqp:invalid-field",
+            Self::MessageSizeExceeded => "amqp:link:message-size-exceeded",
+            Self::NotAllowed => "amqp:not-allowed",
+            Self::NotFound => "amqp:not-found",
+            Self::NotImplemented => "amqp:not-implemented",
+            Self::PreconditionFailed => "amqp:precondition-failed",
+            Self::ResourceDeleted => "amqp:resource-deleted",
+            Self::ResourceLimitExceeded => "amqp:resource-limit-exceeded",
+            Self::ResourceLocked => "amqp:resource-locked",
+            Self::TransactionRollback => "amqp:transaction:rollback",
+            Self::TransactionTimeout => "amqp:transaction:timeout",
+            Self::TransferLimitExceeded => "amqp:link:transfer-limit-exceeded",
+            Self::UnattachedHandle => "amqp:session:unattached-handle",
+            Self::UnknownTransaction => "amqp:transaction:unknown-id",
+        }
+    }
+
+    pub(crate) fn because(self, description: impl Display) -> Fault {
+        Fault { condition: self, description: description.to_string(), info: Fields::default() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub condition: Condition,
+    pub description: String,
+    pub info: Fields,
+}
+
+/// A fault, and what it ends.
+#[derive(Debug)]
+pub(crate) enum Breach {
+    Link(LinkId, Fault),
+    Channel(u16, Fault),
+    Connection(Fault),
+}
+
+impl Fault {
+    pub(crate) fn ends_link(self, link: LinkId) -> Breach {
+        Breach::Link(link, self)
+    }
+
+    pub(crate) fn ends_channel(self, channel: u16) -> Breach {
+        Breach::Channel(channel, self)
+    }
+
+    pub(crate) fn ends_connection(self) -> Breach {
+        Breach::Connection(self)
+    }
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        let condition = match refusal.kind {
+            RefusalKind::Invalid => Condition::InvalidField,
+            RefusalKind::NotFound => Condition::NotFound,
+            RefusalKind::Locked | RefusalKind::InUse => Condition::ResourceLocked,
+            RefusalKind::Reserved => Condition::NotAllowed,
+            RefusalKind::Conflict => Condition::PreconditionFailed,
+            RefusalKind::Full | RefusalKind::TooLarge => Condition::ResourceLimitExceeded,
+            RefusalKind::UnknownDelivery => Condition::IllegalState,
+            RefusalKind::UnknownTransaction => Condition::UnknownTransaction,
+            RefusalKind::TransactionTimedOut => Condition::TransactionTimeout,
+            RefusalKind::RolledBack => Condition::TransactionRollback,
+        };
+        condition.because(refusal)
+    }
+}
+
+impl From<FrameError> for Fault {
+    fn from(error: FrameError) -> Self {
+        match error {
+            FrameError::Decode(error) => {
+                Condition::Decode.because(format_args!("a frame cannot be decoded: {error}"))
+            }
+            _ => Condition::Framing.because(error),
+        }
+    }
+}
+
+impl From<DecodeError> for Fault {
+    fn from(error: DecodeError) -> Self {
+        MessageError::from(error).into()
+    }
+}
+
+impl From<MessageError> for Fault {
+    fn from(error: MessageError) -> Self {
+        match error {
+            MessageError::Decode(_) | MessageError::Misplaced(_) => Condition::Decode,
+            MessageError::HeadTooLarge(_) | MessageError::TooManyEntries(_) => {
+                Condition::ResourceLimitExceeded
+            }
+        }
+        .because(error)
+    }
+}
+
+impl From<SpellingError> for Fault {
+    fn from(error: SpellingError) -> Self {
+        Condition::InvalidField.because(error)
+    }
+}
+
+impl From<AddressError> for Fault {
+    fn from(error: AddressError) -> Self {
+        Condition::InvalidField.because(error)
+    }
+}

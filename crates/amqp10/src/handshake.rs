@@ -1,0 +1,172 @@
+//! Protocol headers, SASL and `open`.
+
+use belfry_codec::amqp10::{
+    Decode, Fields, Frame, HEADER_AMQP, HEADER_SASL, MIN_MAX_FRAME_SIZE, Open, Performative, Sasl,
+    SaslChallenge, SaslCode, SaslMechanisms, SaslOutcome, Symbol, write_frame, write_sasl,
+};
+use belfry_dialect::amqp10::{QUEUE_PREFIX, TOPIC_PREFIX};
+use belfry_edge::{Hosts, Output};
+use belfry_message::{Address, MAX_NAME_BYTES, Now};
+use belfry_session::{Client, Session};
+
+use crate::connection::{Connection, MAX_CHANNEL, Peer};
+use crate::fault::{Condition, Fault};
+
+/// The largest frame that Belfry takes.
+pub(crate) const MAX_FRAME_SIZE: u32 = 128 * 1024;
+
+/// The largest that it writes, whatever the client takes.
+const MAX_WRITTEN_FRAME_SIZE: u32 = 1024 * 1024;
+
+/// As the standard advises, this is half of the silence that Belfry puts up with.
+pub(crate) const IDLE_TIME_OUT_MILLIS: u32 = 30_000;
+
+const SOLE_CONNECTION: &str = "sole-connection-for-container";
+
+/// What Belfry waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Handshake {
+    FirstHeader,
+    SaslInit,
+    SaslResponse,
+    HeaderAfterSasl,
+    Open,
+}
+
+impl Handshake {
+    /// Gives the client's `open` once it has come.
+    pub(crate) fn step(&mut self, frame: Frame, out: &mut Output) -> Result<Option<Box<Open>>, Fault> {
+        *self = match (*self, frame) {
+            (Self::FirstHeader, Frame::Header(HEADER_SASL)) => {
+                out.extend_from_slice(&HEADER_SASL);
+                write_sasl(&SaslMechanisms { mechanisms: vec!["PLAIN".into(), "ANONYMOUS".into()] }, out);
+                Self::SaslInit
+            }
+            (Self::FirstHeader | Self::HeaderAfterSasl, Frame::Header(HEADER_AMQP)) => {
+                out.extend_from_slice(&HEADER_AMQP);
+                Self::Open
+            }
+            (Self::FirstHeader | Self::HeaderAfterSasl, _) => {
+                return Err(
+                    Condition::Framing.because("the client's protocol header is not that of AMQP 1.0")
+                );
+            }
+            (waiting, Frame::Heartbeat) => waiting,
+            (Self::SaslInit, Frame::Sasl(Sasl::Init(init))) => {
+                match (init.mechanism.0.as_str(), init.initial_response) {
+                    ("ANONYMOUS", _) => log_in(out),
+                    ("PLAIN", Some(response)) if !response.is_empty() => {
+                        check_plain(&response).map(|()| log_in(out))?
+                    }
+                    ("PLAIN", _) => {
+                        write_sasl(&SaslChallenge::default(), out);
+                        Self::SaslResponse
+                    }
+                    _ => {
+                        return Err(Condition::NotImplemented
+                            .because("the SASL mechanism is neither PLAIN nor ANONYMOUS"));
+                    }
+                }
+            }
+            (Self::SaslResponse, Frame::Sasl(Sasl::Response(answer))) => {
+                check_plain(&answer.response).map(|()| log_in(out))?
+            }
+            (Self::Open, Frame::Amqp { performative: Performative::Open(open), .. }) => {
+                return Ok(Some(open));
+            }
+            (Self::Open, _) => return Err(Condition::IllegalState.because("the first frame must be an open")),
+            _ => return Err(Condition::IllegalState.because("the SASL exchange is out of order")),
+        };
+        Ok(None)
+    }
+
+    /// Says no in the way that this stage allows. Gives whether a `close` can follow.
+    pub(crate) fn refuse(self, is_clients_fault: bool, out: &mut Output) -> bool {
+        match self {
+            Self::FirstHeader => out.extend_from_slice(&HEADER_SASL),
+            Self::HeaderAfterSasl => out.extend_from_slice(&HEADER_AMQP),
+            Self::SaslInit | Self::SaslResponse => {
+                let code = if is_clients_fault { SaslCode::BadCredentials } else { SaslCode::TemporaryError };
+                write_sasl(&SaslOutcome { code, additional_data: None }, out);
+            }
+            Self::Open => {
+                // Without this property, JMS would report a connection and fail later.
+                let properties = Fields::default().with("amqp:connection-establishment-failed", &true);
+                write_frame(0, &Open { container_id: "belfry".into(), properties, ..Open::default() }, out);
+            }
+        }
+        self == Self::Open
+    }
+}
+
+/// There are no users, so any login will do that is well formed.
+fn check_plain(response: &[u8]) -> Result<(), Fault> {
+    match response.split(|byte| *byte == 0).count() {
+        3 => Ok(()),
+        _ => Err(Condition::InvalidField.because("the SASL PLAIN response does not have three parts")),
+    }
+}
+
+fn log_in(out: &mut Output) -> Handshake {
+    write_sasl(&SaslOutcome { code: SaslCode::Ok, additional_data: None }, out);
+    Handshake::HeaderAfterSasl
+}
+
+pub(crate) fn open(open: &Open, hosts: &Hosts, now: Now, out: &mut Output) -> Result<Connection, Fault> {
+    let max_frame_size = open.max_frame_size.unwrap_or(u32::MAX).min(MAX_WRITTEN_FRAME_SIZE);
+    if max_frame_size < MIN_MAX_FRAME_SIZE {
+        return Err(Condition::InvalidField
+            .because(format_args!("max-frame-size must be at least {MIN_MAX_FRAME_SIZE}")));
+    }
+    // Most clients put the host of their URL here, so only an explicit name must be known.
+    let hostname = open.hostname.as_deref().unwrap_or_default();
+    let broker = match hostname.strip_prefix("vhost:") {
+        Some(name) => hosts
+            .get(name)
+            .ok_or_else(|| Condition::NotFound.because(format_args!("there is no virtual host '{name}'")))?,
+        None => hosts.get(hostname).unwrap_or(hosts.root()),
+    };
+    let id = (!open.container_id.is_empty())
+        .then(|| Address::check_name(&open.container_id))
+        .transpose()
+        .map_err(|_| {
+            bad_container_id(format_args!(
+                "a container id has at most {MAX_NAME_BYTES} bytes, and no control characters"
+            ))
+        })?;
+    let alone = open.desired_capabilities.iter().any(|capability| *capability == SOLE_CONNECTION);
+    let session = Session::open(broker.clone(), Client { id, alone }, now).map_err(bad_container_id)?;
+
+    let reply = Open {
+        container_id: "belfry".into(),
+        max_frame_size: Some(MAX_FRAME_SIZE),
+        channel_max: Some(MAX_CHANNEL),
+        idle_time_out: Some(IDLE_TIME_OUT_MILLIS),
+        offered_capabilities: ["ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS", SOLE_CONNECTION]
+            .map(Symbol::from)
+            .into(),
+        properties: Fields::default()
+            .with("product", "Belfry")
+            .with("version", env!("CARGO_PKG_VERSION"))
+            .with("queue-prefix", QUEUE_PREFIX)
+            .with("topic-prefix", TOPIC_PREFIX),
+        ..Open::default()
+    };
+    write_frame(0, &reply, out);
+    let peer = Peer {
+        max_frame_size,
+        max_channel: open.channel_max.unwrap_or(u16::MAX).min(MAX_CHANNEL),
+        idle_time_out: open.idle_time_out.filter(|&millis| millis > 0),
+        is_qpid_jms: open
+            .properties
+            .iter()
+            .any(|(key, value)| key == "product" && Decode::decode(value) == Ok("QpidJMS")),
+    };
+    Ok(Connection::new(session, peer, hosts.limits))
+}
+
+/// The information makes JMS throw `InvalidClientIDException`.
+fn bad_container_id(why: impl std::fmt::Display) -> Fault {
+    let info = Fields::default().with("invalid-field", &Symbol("container-id"));
+    Fault { info, ..Condition::InvalidField.because(why) }
+}

@@ -1,0 +1,159 @@
+//! A connection's life from its first byte to its last, as the driver sees it.
+
+use std::time::Duration;
+
+use belfry_codec::amqp10::{Close, Frame, FrameDecoder, MIN_MAX_FRAME_SIZE, write_heartbeat};
+use belfry_edge::{Closed, Ending, Heartbeats, Hosts, Output, Protocol};
+use belfry_message::Now;
+use belfry_session::{Event, Session};
+use bytes::BytesMut;
+use tokio_util::codec::Decoder;
+
+use crate::connection::Connection;
+use crate::fault::{Condition, Fault};
+use crate::handshake::{self, Handshake, IDLE_TIME_OUT_MILLIS, MAX_FRAME_SIZE};
+use crate::wire::Wire;
+
+const LOGIN_LIMIT: Duration = Duration::from_secs(30);
+
+/// JMS logs in at once but holds `open` back until the connection is first used, as in a pool.
+const OPEN_LIMIT: Duration = Duration::from_secs(60 * 60);
+
+const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
+
+/// One AMQP 1.0 connection, to be run by [`belfry_edge::serve`] from the protocol header on.
+pub struct Amqp10<'a> {
+    hosts: &'a Hosts,
+    stage: Stage,
+    /// Why Belfry ends the connection.
+    fault: Option<Fault>,
+}
+
+enum Stage {
+    Handshake(Handshake),
+    Open(Box<Connection>),
+}
+
+impl<'a> Amqp10<'a> {
+    pub fn new(hosts: &'a Hosts) -> Self {
+        Self { hosts, stage: Stage::Handshake(Handshake::FirstHeader), fault: None }
+    }
+
+    fn connection(&mut self) -> Option<&mut Connection> {
+        match &mut self.stage {
+            Stage::Open(connection) => Some(connection),
+            Stage::Handshake(_) => None,
+        }
+    }
+
+    fn next_frame(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Fault> {
+        if let Some(connection) = self.connection() {
+            if connection.is_waiting() {
+                return Ok(false);
+            } else if let Some((channel, performative)) = connection.take_held() {
+                return connection.receive(channel, performative, Default::default(), out).map(|()| true);
+            }
+        }
+        let Some(frame) = FrameDecoder::new(MAX_FRAME_SIZE).decode(input)? else { return Ok(false) };
+        match (&mut self.stage, frame) {
+            (Stage::Open(connection), Frame::Amqp { channel, performative, payload }) => {
+                connection.receive(channel, performative, payload, out)?;
+            }
+            (Stage::Open(_), Frame::Heartbeat) => {}
+            (Stage::Open(_), Frame::Header(_) | Frame::Sasl(_)) => {
+                return Err(Condition::Framing.because("a protocol header or SASL frame came after open"));
+            }
+            (Stage::Handshake(handshake), frame) => {
+                if let Some(open) = handshake.step(frame, out)? {
+                    self.stage = Stage::Open(Box::new(handshake::open(&open, self.hosts, now, out)?));
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn fail(&mut self, fault: Fault) -> Closed {
+        let reason = format!("{}: {}", fault.condition.symbol(), fault.description);
+        self.fault.get_or_insert(fault);
+        Closed::Fault(reason)
+    }
+}
+
+impl Protocol for Amqp10<'_> {
+    const NAME: &'static str = "amqp10";
+
+    fn session(&mut self) -> Option<&mut Session> {
+        self.connection().map(|connection| &mut connection.session)
+    }
+
+    fn receive(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Closed> {
+        self.next_frame(input, out, now).map_err(|fault| self.fail(fault))
+    }
+
+    fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
+        let Some(connection) = self.connection() else { return Ok(()) };
+        match connection.handle(event, out) {
+            Ok(()) => connection.take_closed().map_or(Ok(()), |reason| Err(Closed::InOrder(reason))),
+            Err(fault) => Err(self.fail(fault)),
+        }
+    }
+
+    fn end_round(&mut self, out: &mut Output) -> Result<(), Closed> {
+        if let Some(connection) = self.connection() {
+            connection.end_round(out);
+        }
+        Ok(())
+    }
+
+    fn written(&mut self) {
+        if let Some(connection) = self.connection() {
+            connection.accept_presettled();
+        }
+    }
+
+    fn is_waiting(&self) -> bool {
+        matches!(&self.stage, Stage::Open(connection) if connection.is_waiting())
+    }
+
+    fn heartbeats(&self) -> Heartbeats {
+        let Stage::Open(connection) = &self.stage else { return Heartbeats::default() };
+        let duration = |millis: u32| Duration::from_millis(millis.into());
+        Heartbeats {
+            send_after: connection
+                .peer
+                .idle_time_out
+                .map(|millis| (duration(millis) / 2).max(SHORTEST_HEARTBEAT)),
+            give_up_after: Some(duration(IDLE_TIME_OUT_MILLIS) * 2),
+        }
+    }
+
+    fn put_heartbeat(&mut self, out: &mut Output) {
+        write_heartbeat(out);
+    }
+
+    fn handshake_limit(&self) -> Duration {
+        match self.stage {
+            Stage::Handshake(Handshake::HeaderAfterSasl | Handshake::Open) => OPEN_LIMIT,
+            _ => LOGIN_LIMIT,
+        }
+    }
+
+    fn farewell(&mut self, ending: &Ending, out: &mut Output) {
+        let fault = match ending {
+            Ending::HungUp | Ending::Failed(_) | Ending::NotReading(_) => return,
+            Ending::Closed(_) => self.fault.take(),
+            Ending::Shutdown => Some(Condition::Forced.because(ending)),
+            Ending::NoHandshake(_) | Ending::Silent(_) | Ending::Evicted(_) => {
+                Some(Condition::ResourceLimitExceeded.because(ending))
+            }
+        };
+        let wire = match &mut self.stage {
+            Stage::Open(connection) => &mut connection.wire,
+            Stage::Handshake(handshake) => match handshake.refuse(matches!(ending, Ending::Closed(_)), out) {
+                true => &mut Wire::new(MIN_MAX_FRAME_SIZE),
+                false => return,
+            },
+        };
+        wire.put(0, &Close { error: fault.and_then(|fault| wire.error(fault)) }, out);
+    }
+}

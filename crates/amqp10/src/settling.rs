@@ -1,0 +1,159 @@
+//! The client's outcomes for what it was sent.
+
+use std::time::Duration;
+
+use belfry_codec::amqp10::{self as amqp, DeliveryState, Disposition, Modified, Rejected, Role};
+use belfry_dialect::amqp10::properties_of;
+use belfry_edge::Output;
+use belfry_message::{Properties, Value};
+use belfry_session::{Failure, Outcome, Reach};
+
+use crate::channel::low_half;
+use crate::connection::Connection;
+use crate::fault::{Breach, Condition, Fault};
+use crate::link::{LinkEnd, LinkId};
+use crate::wire::{settlement, shortened};
+
+const RETRY_DELAY: &str = "BELFRY_RETRY_DELAY";
+
+/// One disposition can cover very many messages, and each gets a copy of these.
+const MAX_ANNOTATION_BYTES: usize = 4096;
+const MAX_ANNOTATION_VALUES: usize = 64;
+const MAX_ERROR_BYTES: usize = 1024;
+
+/// An outcome in the broker's terms.
+pub(crate) struct Verdict {
+    pub outcome: Outcome,
+    annotations: Properties,
+}
+
+pub(crate) fn verdict(outcome: &amqp::Outcome) -> Result<Verdict, Fault> {
+    let plain = |outcome| Ok(Verdict { outcome, annotations: Properties::new() });
+    match outcome {
+        amqp::Outcome::Accepted(_) => plain(Outcome::Accept),
+        amqp::Outcome::Released(_) => plain(Outcome::Release),
+        amqp::Outcome::Rejected(Rejected { error }) => {
+            let error = error.as_ref().map(|error| match &error.description {
+                Some(description) => format!("{}: {description}", error.condition.0),
+                None => error.condition.0.clone(),
+            });
+            plain(Outcome::Reject(Failure {
+                error: error.map(|text| shortened(text, MAX_ERROR_BYTES)),
+                delay: None,
+            }))
+        }
+        amqp::Outcome::Modified(modified) => modified_verdict(modified),
+    }
+}
+
+fn modified_verdict(modified: &Modified) -> Result<Verdict, Fault> {
+    let fields = &modified.message_annotations;
+    let annotations =
+        properties_of(fields, MAX_ANNOTATION_VALUES).filter(|_| fields.size() <= MAX_ANNOTATION_BYTES);
+    let mut annotations = annotations.ok_or_else(|| {
+        let text = format_args!(
+            "an outcome's annotations may hold {MAX_ANNOTATION_VALUES} values in {MAX_ANNOTATION_BYTES} bytes"
+        );
+        Condition::ResourceLimitExceeded.because(text)
+    })?;
+    let delay = annotations.extract_if(.., |(name, _)| name == RETRY_DELAY).last();
+    let failure = Failure { error: None, delay: delay.map(|(_, value)| retry_delay(&value)).transpose()? };
+    let outcome = match modified {
+        Modified { undeliverable_here: true, .. } => Outcome::Reject(failure),
+        Modified { delivery_failed: true, .. } => Outcome::Fail(failure),
+        _ => Outcome::Release,
+    };
+    Ok(Verdict { outcome, annotations })
+}
+
+fn retry_delay(value: &Value) -> Result<Duration, Fault> {
+    let millis = value
+        .as_integer()
+        .or_else(|| value.as_text()?.parse().ok())
+        .and_then(|millis| millis.try_into().ok());
+    millis.map(Duration::from_millis).ok_or_else(|| {
+        Condition::InvalidField
+            .because(format_args!("{RETRY_DELAY} must be a whole number of milliseconds, not '{value}'"))
+    })
+}
+
+/// The outcome in a state, without the text and annotations that an answer need not repeat.
+fn bare(outcome: &amqp::Outcome) -> amqp::Outcome {
+    match *outcome {
+        amqp::Outcome::Rejected(_) => amqp::Outcome::Rejected(Rejected::default()),
+        amqp::Outcome::Modified(Modified { delivery_failed, undeliverable_here, .. }) => {
+            amqp::Outcome::Modified(Modified { delivery_failed, undeliverable_here, ..Modified::default() })
+        }
+        _ => outcome.clone(),
+    }
+}
+
+impl Connection {
+    /// Ids that are settled already, or whose link has gone, are passed over.
+    pub(crate) fn disposition(
+        &mut self,
+        number: u16,
+        disposition: Disposition,
+        out: &mut Output,
+    ) -> Result<(), Breach> {
+        let Disposition { role, first, last, settled, state, .. } = disposition;
+        let (txn_id, outcome) = match state {
+            Some(DeliveryState::Accepted(outcome)) => (None, Some(amqp::Outcome::Accepted(outcome))),
+            Some(DeliveryState::Rejected(outcome)) => (None, Some(amqp::Outcome::Rejected(outcome))),
+            Some(DeliveryState::Released(outcome)) => (None, Some(amqp::Outcome::Released(outcome))),
+            Some(DeliveryState::Modified(outcome)) => (None, Some(amqp::Outcome::Modified(outcome))),
+            Some(DeliveryState::Transactional(state)) => (Some(state.txn_id), state.outcome),
+            Some(DeliveryState::Received(_) | DeliveryState::Declared(_)) | None => (None, None),
+        };
+        // Belfry settles the client's own deliveries as it answers them, and keeps nothing of them.
+        if role == Role::Sender || (outcome.is_none() && !settled) {
+            return Ok(());
+        }
+        let transaction = txn_id.map(|txn_id| self.known_transaction(&txn_id)).transpose();
+        let terms =
+            transaction.and_then(|transaction| Ok((transaction, outcome.as_ref().map(verdict).transpose()?)));
+
+        let Some(channel) = self.channels.get_mut(&number) else { return Ok(()) };
+        let (mut next, end) = channel.numbers(first, last.unwrap_or(first)).into_inner();
+        let mut to_confirm = None;
+        while next <= end
+            && let Some((&found, unsettled)) = channel.unsettled.range_mut(next..=end).next()
+        {
+            next = found + 1;
+            let (delivery, handle) = (unsettled.delivery, unsettled.handle);
+            // It has its outcome, and all that can still change is what a rollback does to it.
+            if unsettled.transaction.is_some() {
+                if settled {
+                    channel.unsettled.remove(&found);
+                }
+                continue;
+            }
+            let (transaction, verdict) = terms
+                .as_ref()
+                .map_err(|fault| fault.clone().ends_link(LinkId { channel: number, handle }))?;
+            let outcome = match (verdict, channel.links.get(&handle).map(|link| &link.end)) {
+                (Some(verdict), _) => verdict.outcome.clone(),
+                (None, Some(LinkEnd::Consumer(consumer))) => consumer.default_outcome.clone(),
+                (None, _) => Outcome::Release,
+            };
+            if let Some(verdict) = verdict.as_ref().filter(|verdict| !verdict.annotations.is_empty()) {
+                self.session.annotate(delivery, verdict.annotations.clone());
+            }
+            // The only refusal is for one that a timed-out transaction has given back already.
+            self.session.settle(delivery, Reach::One, outcome, *transaction).ok();
+            if let Some(open) = transaction.filter(|_| !settled).and_then(|id| self.transactions.get_mut(&id))
+            {
+                unsettled.transaction = *transaction;
+                open.unsettled.push((number, found));
+            } else {
+                channel.unsettled.remove(&found);
+                to_confirm = Some((to_confirm.map_or(found, |(first, _)| first), found));
+            }
+        }
+        if let Some((first, last)) = to_confirm.filter(|_| !settled) {
+            let state = outcome.as_ref().map(|outcome| bare(outcome).into());
+            self.wire.put(number, &settlement(Role::Sender, low_half(first), low_half(last), state), out);
+        }
+        Ok(())
+    }
+}
