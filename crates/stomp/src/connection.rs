@@ -84,6 +84,7 @@ impl Protocol for Connection<'_> {
         if self.is_waiting() {
             return Ok(false);
         }
+        self.conversation.iter_mut().for_each(Conversation::resume);
         let decoded = self.decoder.decode(input).map_err(|error| {
             self.fatal_receipt = error.receipt;
             Closed::Fault(error.fault.to_string())
@@ -128,7 +129,8 @@ impl Protocol for Connection<'_> {
     }
 
     fn farewell(&mut self, ending: &Ending, out: &mut Output) {
-        if matches!(ending, Ending::Closed(Closed::InOrder(_)) | Ending::HungUp | Ending::Failed(_)) {
+        // A WebSocket that has failed on too long a message can still be told so.
+        if matches!(ending, Ending::Closed(Closed::InOrder(_)) | Ending::HungUp) {
             return;
         }
         write_error(&ending.to_string(), self.version, out, |head| {

@@ -4,14 +4,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use belfry_codec::stomp::{Command, Frame, Header, Version};
-use belfry_dialect::stomp::Intake;
 use belfry_edge::{Closed, Output};
-use belfry_session::{Departure, Event, SendOptions, Session, Ticket, TransactionId};
+use belfry_session::{Departure, Event, Session, Ticket, TransactionId};
 
-use crate::destination::{self, PrivateName, Routing};
 use crate::message_ids::MessageIds;
 use crate::refusal::{Refusal, check_length};
 use crate::replies::{Replies, write_error};
+use crate::sending::Sender;
 use crate::subscribing::Subscriptions;
 use crate::temporaries::Temporaries;
 
@@ -25,8 +24,8 @@ pub(crate) struct Conversation {
     pub message_ids: MessageIds,
     /// A delivery that is done once it is written has not been written yet.
     pub has_unwritten: bool,
+    pub sender: Sender,
     transactions: HashMap<String, TransactionId>,
-    intake: Intake,
     replies: Replies,
     state: State,
 }
@@ -35,6 +34,7 @@ enum State {
     Open,
     /// A browser must see what its client has just sent, so its SUBSCRIBE waits for this ticket.
     CatchingUp(Ticket, Frame),
+    CaughtUp(Frame),
     /// A DISCONNECT waits for deliveries to be written, or they would be returned as well.
     Leaving(Frame),
     /// The session is closed, and this ticket is the last.
@@ -51,14 +51,24 @@ impl Conversation {
             message_ids: MessageIds::default(),
             has_unwritten: false,
             transactions: HashMap::new(),
-            intake: Intake::default(),
+            sender: Sender::default(),
             replies: Replies::default(),
             state: State::Open,
         }
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
-        !matches!(self.state, State::Open) || self.replies.is_full()
+        !matches!(self.state, State::Open | State::CaughtUp(_)) || self.replies.is_full()
+    }
+
+    /// Carries out a frame that had to wait. That is not done at the event which ends its wait,
+    /// because answers still come after the session has closed.
+    pub(crate) fn resume(&mut self) {
+        if let State::CaughtUp(frame) = &self.state {
+            let frame = frame.clone();
+            self.state = State::Open;
+            self.answer(&frame);
+        }
     }
 
     pub(crate) fn receive(&mut self, frame: &Frame) {
@@ -126,30 +136,6 @@ impl Conversation {
         Ok(())
     }
 
-    fn send(&mut self, frame: &Frame, ticket: Option<Ticket>) -> Result<(), Refusal> {
-        let mut intake = std::mem::take(&mut self.intake);
-        let sending = intake.read(frame.headers());
-        let transaction = self.transaction(sending.transaction)?;
-        let prepare = || {
-            let destination =
-                sending.destination.ok_or(Refusal::MissingHeader(Command::Send, "destination"))?;
-            let routing = sending.destination_type.map(Routing::parse).transpose()?;
-            let destinations = self.addresses(destination::parse(&destination.value(), routing)?)?;
-            let reply_to = sending.reply_to.map(|header| PrivateName::parse(&header.value())).transpose()?;
-            let reply_to = reply_to.flatten().map(|name| self.reply_address(&name)).transpose()?;
-            Ok::<_, Refusal>((destinations, sending.into_draft(frame.body.clone(), reply_to.as_ref())?))
-        };
-        let prepared = prepare();
-        self.intake = intake;
-        let (destinations, draft) = prepared.inspect_err(|refusal| self.doom(transaction, refusal))?;
-        self.session.send(
-            &destinations,
-            draft,
-            SendOptions { ticket, transaction, ..SendOptions::default() },
-        )?;
-        Ok(())
-    }
-
     fn begin(&mut self, frame: &Frame) -> Result<(), Refusal> {
         let name = required_name(frame, "transaction")?.into_owned();
         if self.transactions.contains_key(&name) {
@@ -186,7 +172,7 @@ impl Conversation {
         match event {
             Event::Delivery(delivery) => self.deliver(&delivery, out),
             Event::Outcome { ticket: Some(ticket), result } => {
-                self.replies.answer(result, self.version, out);
+                self.replies.answer(ticket, result, self.version, out);
                 return self.go_on_after(ticket);
             }
             Event::Outcome { ticket: None, result: Err(refusal) } => {
@@ -205,9 +191,7 @@ impl Conversation {
                 Err(Closed::InOrder("the client disconnected".into()))
             }
             State::CatchingUp(ticket, frame) if *ticket == answered => {
-                let frame = frame.clone();
-                self.state = State::Open;
-                self.answer(&frame);
+                self.state = State::CaughtUp(frame.clone());
                 Ok(())
             }
             _ => Ok(()),

@@ -11,6 +11,7 @@ mod handshake;
 mod message_ids;
 mod refusal;
 mod replies;
+mod sending;
 mod subscribing;
 mod temporaries;
 mod terms;

@@ -42,7 +42,14 @@ impl Replies {
     }
 
     /// Writes the answer to the oldest ticket.
-    pub(crate) fn answer(&mut self, result: Result<Receipt, Refusal>, version: Version, out: &mut BytesMut) {
+    pub(crate) fn answer(
+        &mut self,
+        ticket: Ticket,
+        result: Result<Receipt, Refusal>,
+        version: Version,
+        out: &mut BytesMut,
+    ) {
+        debug_assert_eq!(ticket.0, self.issued - self.lengths.len() as u64, "tickets are answered in order");
         let length = self.lengths.pop_front().expect("every ticket is issued here");
         let line = Headers::stored(&self.lines[..length]);
         match result {

@@ -16,6 +16,9 @@ use crate::terms::{AckMode, Kept, Terms};
 
 const MAX_SUBSCRIPTIONS: usize = 1 << 14;
 
+/// For the headers of all of them together, since selectors and composites can be long.
+const MAX_SUBSCRIBED_BYTES: usize = 16 << 20;
+
 /// How many ended subscriptions are remembered, for acks that were on their way.
 const REMEMBERED_ENDS: usize = 64;
 
@@ -40,7 +43,9 @@ impl Subscription {
 #[derive(Default)]
 pub(crate) struct Subscriptions {
     by_consumer: BTreeMap<ConsumerId, Subscription>,
-    by_key: HashMap<Name, ConsumerId>,
+    /// Those that the client asked for, each with the size of its headers.
+    by_key: HashMap<Name, (ConsumerId, usize)>,
+    bytes: usize,
     ended: VecDeque<(ConsumerId, Name)>,
 }
 
@@ -51,7 +56,7 @@ impl Subscriptions {
     }
 
     pub(crate) fn consumer(&self, id: &str) -> Option<ConsumerId> {
-        self.by_key.get(id).copied()
+        self.by_key.get(id).map(|(consumer, _)| *consumer)
     }
 
     pub(crate) fn ack_mode(&self, consumer: ConsumerId) -> Option<AckMode> {
@@ -77,7 +82,7 @@ impl Subscriptions {
     fn remove(&mut self, consumer: ConsumerId) -> Option<Subscription> {
         let subscription = self.by_consumer.remove(&consumer)?;
         if self.consumer(subscription.key()) == Some(consumer) {
-            self.by_key.remove(subscription.key());
+            self.bytes -= self.by_key.remove(subscription.key()).map_or(0, |(_, bytes)| bytes);
         }
         if subscription.ack != AckMode::Auto {
             self.ended.truncate(REMEMBERED_ENDS - 1);
@@ -89,7 +94,7 @@ impl Subscriptions {
 
 impl Conversation {
     pub(crate) fn subscribe(&mut self, frame: &Frame, ticket: Option<Ticket>) -> Result<(), Refusal> {
-        let terms = Terms(frame);
+        let (terms, bytes) = (Terms(frame), frame.headers().as_bytes().len());
         let missing = |header| Refusal::MissingHeader(Command::Subscribe, header);
         let destination = frame.header("destination").ok_or(missing("destination"))?;
         let mut subscription = Subscription {
@@ -104,6 +109,8 @@ impl Conversation {
             return Err(Refusal::SubscriptionExists(subscription.key().to_string()));
         } else if self.subscriptions.by_key.len() == MAX_SUBSCRIPTIONS {
             return Err(Refusal::TooMany(MAX_SUBSCRIPTIONS, "subscriptions"));
+        } else if self.subscriptions.bytes + bytes > MAX_SUBSCRIBED_BYTES {
+            return Err(Refusal::TooMany(MAX_SUBSCRIBED_BYTES, "bytes in the headers of its subscriptions"));
         }
         let routing = terms.find(&["subscription-type"]).map(Routing::parse).transpose()?;
         let parts = destination::parse(&subscription.destination, routing)?;
@@ -112,7 +119,8 @@ impl Conversation {
         let source = terms.source(addresses, self.session.client_id())?;
         let consumer = self.session.subscribe(&source, Subscribe { ticket, ..terms.consumer(&source)? })?;
         subscription.kept = Kept::of(&source);
-        self.subscriptions.by_key.insert(subscription.key().clone(), consumer);
+        self.subscriptions.by_key.insert(subscription.key().clone(), (consumer, bytes));
+        self.subscriptions.bytes += bytes;
         self.subscriptions.by_consumer.insert(consumer, subscription);
         Ok(())
     }
@@ -159,9 +167,9 @@ impl Conversation {
     }
 
     pub(crate) fn end_all_subscriptions(&mut self) {
-        // In one call, so that none is handed what another gives back.
         let automatic = self.subscriptions.such_that(|subscription| subscription.ack == AckMode::Auto);
         automatic.into_iter().for_each(|consumer| self.session.cancel(consumer));
+        // In one call, so that none is handed what another gives back.
         let others = self.subscriptions.such_that(|subscription| subscription.ack != AckMode::Auto);
         self.session.close_consumers(&others, Departure::Left);
     }

@@ -86,7 +86,11 @@ impl Frames {
     /// The next whole frame or heart-beat.
     fn pop(&mut self) -> Option<Bytes> {
         let length = if *self.bytes.first()? == b'\n' { 1 } else { self.frame_length()? };
-        (length <= self.bytes.len()).then(|| self.bytes.split_to(length).freeze())
+        if length == self.bytes.len() {
+            // The buffer goes with the last frame, so that one large message does not set its size for good.
+            return Some(std::mem::take(&mut self.bytes).freeze());
+        }
+        (length < self.bytes.len()).then(|| self.bytes.split_to(length).freeze())
     }
 
     fn frame_length(&self) -> Option<usize> {
