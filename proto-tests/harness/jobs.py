@@ -13,11 +13,12 @@ def manage(client: StompClient, action: str, job: str | None = None, **headers: 
     client.send(MANAGEMENT, "", {"AMQ_SCHEDULER_ACTION": action, "scheduledJobId": job, **headers})
 
 
-def browse_jobs(broker: Broker, **window: object) -> list[Frame]:
+def browse_jobs(broker: Broker, count: int, **window: object) -> list[Frame]:
+    """BROWSE has no end marker, so the caller says how many replies to wait for. Any that follow are added."""
     replies = f"/queue/jobs.{uuid.uuid4().hex}"
     client = broker.consumer(replies)
     client.send(MANAGEMENT, headers={"AMQ_SCHEDULER_ACTION": "BROWSE", "reply-to": replies, **window})
-    jobs = client.drain(replies)
+    jobs = client.take(count) + client.drain(replies)
     client.disconnect()
     return jobs
 
@@ -65,7 +66,7 @@ class Timeline:
     def down_until(self, when: int | str, *, kill: bool = False, config: str | None = None) -> None:
         """The broker is away while the clock moves."""
         self.client.disconnect()
-        self.broker.wait_for_metric("belfry_queue_messages", 0, queue="timeline")
+        self.broker.wait_for_metric("belfry_queue_messages", 0, queue="timeline", state="in-flight")
         # An acknowledgement is sure to be on disk only once a later write is.
         self.broker.stomp().send("/queue/sync")
         (self.broker.kill if kill else self.broker.stop)()

@@ -1,0 +1,125 @@
+"""Configuration, and the reasons why a broker does not start."""
+
+import os
+import re
+import socket
+import subprocess
+
+import pytest
+
+from harness import BINARY, DEADLINE, ROOT, run_belfry, texts, wait_until
+from harness.broker import environment
+
+ANY_PORTS = ["--stomp", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+
+
+def the_one_error(result):
+    """A failed start prints one line beyond its ordinary log."""
+    status, output = result
+    assert status == 1, output
+    [line] = [line for line in output.splitlines() if " INFO " not in line]
+    return line
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "config").glob("*.toml")), ids=lambda file: file.name)
+def test_the_shipped_configurations_are_valid(file):
+    status, output = run_belfry("check-config", "--config", file)
+    assert status == 0, output
+
+
+@pytest.mark.parametrize("command", [["check-config"], ["serve", *ANY_PORTS]], ids=["check-config", "serve"])
+@pytest.mark.parametrize(
+    ("text", "line", "advice"),
+    [
+        ('[[policy]]\nmatch = ">"\nack_timeuot = "1s"', 3, "ack_timeout"),
+        ('[[policy]]\nmatch = ">"\nack_timeout = "soon"', 3, r'"\d+(ms|s|m)"'),
+        ('[[policy]]\nmatch = ">"\nack_timeout = 30', 3, r'"\d+(ms|s|m)"'),
+        ('[[policy]]\nmatch = ">"\n\non_exhausted = "keep"', 4, "dead-letter"),
+        ('[[policy]]\nmatch = ">"\nretry_jitter = 1.5', 3, "0 to 1"),
+        ("[[policy]]\nsequential = true", 1, "match"),
+        ('[limits]\nmax_message_size = "big"', 2, "MiB"),
+        ('[scheduler]\ntimezone = "Mars/Olympus"', 2, r"[A-Z]\w+/(?!Olympus)[A-Z]\w+"),
+        ('[listen]\nstomp = "127.0.0.1:99999"', 2, "port"),
+        ("\n[limit]\n", 2, "limits"),
+        ('data_dir = "unclosed', 1, '"'),
+    ],
+    ids=["key", "duration", "no unit", "choice", "range", "missing", "size", "zone", "address", "table", "syntax"],
+)
+def test_a_fault_is_reported_with_its_file_its_line_and_advice(tmp_path, command, text, line, advice):
+    (tmp_path / "broken.toml").write_text(text)
+    status, output = run_belfry(*command, "--config", "broken.toml", cwd=tmp_path)
+    assert status != 0
+    assert re.search(rf"broken\.toml(:|, line | line ){line}\b", output), output
+    assert re.search(advice, output), output
+    assert not (tmp_path / "data").exists()
+
+
+def test_a_named_file_that_is_missing_is_an_error(tmp_path):
+    status, output = run_belfry("check-config", "--config", tmp_path / "absent.toml")
+    assert status != 0
+    assert "absent.toml" in output
+
+
+def test_a_file_saved_on_windows_works(start_broker):
+    broker = start_broker('\ufeff[[policy]]\r\nmatch = ">"\r\ndead_letter_queue = "dead"\r\n')
+    client = broker.consumer("/queue/a", ack="client")
+    client.send("/queue/a", "x")
+    client.nack(client.receive(), requeue=False)
+    assert broker.consumer("/queue/dead").receive().text == "x"
+
+
+@pytest.mark.parametrize(
+    ("sources", "winner"),
+    [([], "data"), (["file"], "file"), (["file", "variable"], "variable"), (["file", "variable", "flag"], "flag")],
+)
+def test_flags_beat_variables_which_beat_the_file(tmp_path, sources, winner):
+    command = [BINARY, "serve", *ANY_PORTS]
+    if "file" in sources:
+        (tmp_path / "belfry.toml").write_text('data_dir = "file"')
+        command += ["--config", "belfry.toml"]
+    if "flag" in sources:
+        command += ["--data-dir", "flag"]
+    variables = environment({"BELFRY_DATA_DIR": "variable"} if "variable" in sources else {})
+    with subprocess.Popen(command, cwd=tmp_path, env=variables) as process:
+        try:
+            folders = wait_until(lambda: [path.name for path in tmp_path.iterdir() if path.is_dir()], "a data folder")
+        finally:
+            process.kill()
+    assert folders == [winner]
+
+
+@pytest.mark.parametrize("protocol", ["stomp", "amqp", "http"])
+def test_a_port_in_use_gets_one_clear_line(tmp_path, protocol):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        flags = list(ANY_PORTS)
+        flags[flags.index(f"--{protocol}") + 1] = address
+        line = the_one_error(run_belfry("serve", "--data-dir", tmp_path, *flags))
+    assert address in line
+    assert "in use" in line
+
+
+def test_a_data_folder_in_use_gets_one_clear_line_and_its_owner_carries_on(broker, client):
+    client.send("/queue/a", "before")
+    line = the_one_error(run_belfry("serve", "--data-dir", broker.data_dir, *ANY_PORTS))
+    assert str(broker.data_dir) in line
+    assert re.search("locked|in use|another", line)
+    client.send("/queue/a", "after")
+    broker.restart(kill=True)
+    assert texts(broker.stomp().browse("/queue/a")) == ["before", "after"]
+
+
+def test_a_data_folder_that_is_a_file_gets_one_clear_line(tmp_path):
+    (tmp_path / "file").touch()
+    assert str(tmp_path / "file") in the_one_error(run_belfry("serve", "--data-dir", tmp_path / "file", *ANY_PORTS))
+
+
+def test_an_unwritable_data_folder_gets_one_clear_line(tmp_path):
+    tmp_path.chmod(0o555)
+    # Root ignores permissions unless it gives up the capability to.
+    prefix = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+    command = [*prefix, BINARY, "serve", "--data-dir", tmp_path, *ANY_PORTS]
+    done = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=DEADLINE)
+    line = the_one_error((done.returncode, done.stdout + done.stderr))
+    assert str(tmp_path) in line
+    assert "permission denied" in line.lower()

@@ -1,0 +1,153 @@
+import time
+
+import pytest
+
+from harness import now_ms, policy, refused, texts
+
+
+def sit_on_a_delivery(broker):
+    """Returns a consumer and its one unacknowledged delivery."""
+    stuck = broker.consumer("/queue/a", ack="client-individual", prefetch=1)
+    stuck.send("/queue/a", "x")
+    return stuck, stuck.receive()
+
+
+def wait_out_a_timeout(broker):
+    """Returns once a delivery made after this call has timed out."""
+    witness = broker.consumer("/queue/witness", ack="client")
+    witness.send("/queue/witness")
+    witness.take(2)
+
+
+def test_with_3_attempts_an_unacknowledged_message_arrives_exactly_3_times(start_broker):
+    broker = start_broker(policy(ack_timeout="1s", max_delivery_attempts=3))
+    consumer = broker.stomp_py()
+    consumer.subscribe("/queue/a", ack="client-individual")
+    sent_at = now_ms()
+    consumer.send("/queue/a", "x")
+    dead = broker.consumer("/queue/DLQ.a").receive()
+    assert dead.received_at - sent_at >= 3000
+    assert dead["BELFRY_ATTEMPTS"] == "3"
+    consumer.send("/queue/a", "marker")
+    arrivals = [consumer.receive() for _ in range(4)]
+    assert [(m.body, m.headers.get("redelivered"), m.headers["JMSXDeliveryCount"]) for m in arrivals] == [
+        ("x", None, "1"),
+        ("x", "true", "2"),
+        ("x", "true", "3"),
+        ("marker", None, "1"),
+    ]
+    assert broker.metric("belfry_ack_timeouts_total", queue="a") >= 3
+
+
+def test_a_timed_out_message_goes_to_another_consumer_without_a_retry_delay(start_broker):
+    broker = start_broker(policy(ack_timeout="1s", retry_delays=["1h"], max_delivery_attempts=0))
+    stuck, _ = sit_on_a_delivery(broker)
+    assert broker.consumer("/queue/a").receive().redelivered
+    stuck.send("/queue/b", "the connection is still open")
+
+
+def test_only_the_oldest_of_a_stuck_prefetch_spends_an_attempt(start_broker):
+    broker = start_broker(policy(ack_timeout="2s", max_delivery_attempts=1))
+    client = broker.stomp()
+    client.send_many("/queue/a", "abcd")
+    broker.consumer("/queue/a", ack="client-individual").take(4)
+    rescuer = broker.consumer("/queue/a")
+    assert [(m.text, m.redelivered) for m in rescuer.take(3)] == [("b", True), ("c", True), ("d", True)]
+    letters = broker.consumer("/queue/DLQ.a")
+    assert texts([letters.receive(), *letters.drain("/queue/DLQ.a")]) == ["a"]
+
+
+def test_a_slow_consumer_that_keeps_acknowledging_never_times_out(start_broker):
+    broker = start_broker(policy(ack_timeout="3s"))
+    broker.stomp().send_many("/queue/a", map(str, range(20)))
+    last_progress = time.monotonic()
+    consumer = broker.consumer("/queue/a", ack="client-individual")
+    for message in consumer.take(20):
+        time.sleep(0.2)
+        acking_at = time.monotonic()
+        consumer.ack(message)
+        if time.monotonic() - last_progress >= 3:
+            pytest.skip("the machine stalled for longer than the timeout")
+        last_progress = acking_at
+    assert consumer.drain("/queue/a") == []
+    assert not broker.metric("belfry_ack_timeouts_total", queue="a")
+
+
+def test_after_a_timeout_a_consumer_gets_one_at_a_time_until_it_settles_one(start_broker):
+    broker = start_broker(policy(ack_timeout="1s", max_delivery_attempts=0))
+    broker.stomp().send_many("/queue/a", "abc")
+    consumer = broker.consumer("/queue/a", ack="client-individual")
+    assert texts(consumer.take(3)) == ["a", "b", "c"]
+    probes = consumer.take(2)
+    assert texts(probes) == ["a", "a"]
+    consumer.ack(probes[-1])
+    while (message := consumer.receive()).text == "a":
+        pass
+    assert texts([message, consumer.receive()]) == ["b", "c"]
+
+
+def test_a_late_ack_completes_a_message_that_nobody_else_has(start_broker):
+    broker = start_broker(policy(ack_timeout="500ms", max_delivery_attempts=0))
+    stuck, delivery = sit_on_a_delivery(broker)
+    stuck.receive()
+    stuck.ack(delivery)
+    broker.wait_for_metric("belfry_messages_acknowledged_total", 1, queue="a")
+    assert broker.metric("belfry_queue_messages", queue="a") == 0
+
+
+@pytest.fixture
+def taken_over(start_broker):
+    """A delivery timed out, and another consumer has acknowledged the message in an open transaction."""
+    broker = start_broker(policy(ack_timeout="2s", max_delivery_attempts=0))
+    stuck, delivery = sit_on_a_delivery(broker)
+    other = broker.consumer("/queue/a", ack="client-individual")
+    transaction = other.begin()
+    other.ack(other.receive(), transaction=transaction)
+    return broker, stuck, delivery, other, transaction
+
+
+def test_a_late_ack_leaves_a_message_with_the_consumer_that_has_it(taken_over):
+    broker, stuck, delivery, other, transaction = taken_over
+    stuck.ack(delivery)
+    assert broker.metric("belfry_queue_messages", queue="a") == 1
+    other.commit(transaction)
+    broker.wait_for_metric("belfry_queue_messages", 0, queue="a")
+
+
+def test_a_transaction_with_such_a_late_ack_fails_to_commit(taken_over):
+    _, stuck, delivery, _, _ = taken_over
+    transaction = stuck.begin()
+    stuck.send("/queue/result", "twice", transaction=transaction)
+    stuck.ack(delivery, transaction=transaction)
+    with refused("another|timed out|timeout"):
+        stuck.commit(transaction)
+    assert stuck.browse("/queue/result") == []
+
+
+def test_an_ack_in_a_transaction_stops_the_timer(start_broker):
+    broker = start_broker(policy(ack_timeout="2s") + policy("witness", ack_timeout="3s"))
+    started = time.monotonic()
+    consumer, delivery = sit_on_a_delivery(broker)
+    transaction = consumer.begin()
+    consumer.ack(delivery, transaction=transaction)
+    if time.monotonic() - started >= 2:
+        pytest.skip("the machine stalled for longer than the timeout")
+    wait_out_a_timeout(broker)
+    consumer.commit(transaction)
+    assert consumer.drain("/queue/a") == []
+    assert not broker.metric("belfry_ack_timeouts_total", queue="a")
+
+
+def test_a_timeout_of_0s_is_none(start_broker):
+    broker = start_broker(policy(ack_timeout="300ms") + policy("a", ack_timeout="0s"))
+    consumer, delivery = sit_on_a_delivery(broker)
+    wait_out_a_timeout(broker)
+    consumer.ack(delivery)
+    assert consumer.drain("/queue/a") == []
+
+
+def test_a_step_of_the_wall_clock_times_nothing_out(timeline):
+    consumer, delivery = sit_on_a_delivery(timeline.broker)
+    timeline.at(24 * 3_600_000, 0)
+    consumer.ack(delivery)
+    assert consumer.drain("/queue/a") == []
