@@ -13,8 +13,10 @@ def manage(client: StompClient, action: str, job: str | None = None, **headers: 
     client.send(MANAGEMENT, "", {"AMQ_SCHEDULER_ACTION": action, "scheduledJobId": job, **headers})
 
 
-def browse_jobs(broker: Broker, count: int, **window: object) -> list[Frame]:
-    """BROWSE has no end marker, so the caller says how many replies to wait for. Any that follow are added."""
+def browse_jobs(broker: Broker, count: int | None = None, **window: object) -> list[Frame]:
+    """BROWSE has no end marker, so this waits for `count` replies, by default one for each job that exists."""
+    if count is None:
+        count = int(broker.metric("belfry_scheduled_jobs") or 0)
     replies = f"/queue/jobs.{uuid.uuid4().hex}"
     client = broker.consumer(replies)
     client.send(MANAGEMENT, headers={"AMQ_SCHEDULER_ACTION": "BROWSE", "reply-to": replies, **window})

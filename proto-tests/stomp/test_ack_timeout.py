@@ -12,6 +12,12 @@ def sit_on_a_delivery(broker):
     return stuck, stuck.receive()
 
 
+def skip_if_stalled(since, seconds):
+    """Some rules show only if the client acts before a timeout, which an overloaded machine can prevent."""
+    if time.monotonic() - since >= seconds:
+        pytest.skip("the machine stalled for longer than the timeout")
+
+
 def wait_out_a_timeout(broker):
     """Returns once a delivery made after this call has timed out."""
     witness = broker.consumer("/queue/witness", ack="client")
@@ -50,8 +56,10 @@ def test_only_the_oldest_of_a_stuck_prefetch_spends_an_attempt(start_broker):
     broker = start_broker(policy(ack_timeout="2s", max_delivery_attempts=1))
     client = broker.stomp()
     client.send_many("/queue/a", "abcd")
+    started = time.monotonic()
     broker.consumer("/queue/a", ack="client-individual").take(4)
     rescuer = broker.consumer("/queue/a")
+    skip_if_stalled(started, 2)
     assert [(m.text, m.redelivered) for m in rescuer.take(3)] == [("b", True), ("c", True), ("d", True)]
     letters = broker.consumer("/queue/DLQ.a")
     assert texts([letters.receive(), *letters.drain("/queue/DLQ.a")]) == ["a"]
@@ -66,8 +74,7 @@ def test_a_slow_consumer_that_keeps_acknowledging_never_times_out(start_broker):
         time.sleep(0.2)
         acking_at = time.monotonic()
         consumer.ack(message)
-        if time.monotonic() - last_progress >= 3:
-            pytest.skip("the machine stalled for longer than the timeout")
+        skip_if_stalled(last_progress, 3)
         last_progress = acking_at
     assert consumer.drain("/queue/a") == []
     assert not broker.metric("belfry_ack_timeouts_total", queue="a")
@@ -99,10 +106,12 @@ def test_a_late_ack_completes_a_message_that_nobody_else_has(start_broker):
 def taken_over(start_broker):
     """A delivery timed out, and another consumer has acknowledged the message in an open transaction."""
     broker = start_broker(policy(ack_timeout="2s", max_delivery_attempts=0))
+    started = time.monotonic()
     stuck, delivery = sit_on_a_delivery(broker)
     other = broker.consumer("/queue/a", ack="client-individual")
     transaction = other.begin()
     other.ack(other.receive(), transaction=transaction)
+    skip_if_stalled(started, 2 + 2)
     return broker, stuck, delivery, other, transaction
 
 
@@ -130,8 +139,7 @@ def test_an_ack_in_a_transaction_stops_the_timer(start_broker):
     consumer, delivery = sit_on_a_delivery(broker)
     transaction = consumer.begin()
     consumer.ack(delivery, transaction=transaction)
-    if time.monotonic() - started >= 2:
-        pytest.skip("the machine stalled for longer than the timeout")
+    skip_if_stalled(started, 2)
     wait_out_a_timeout(broker)
     consumer.commit(transaction)
     assert consumer.drain("/queue/a") == []

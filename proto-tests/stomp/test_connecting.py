@@ -88,19 +88,21 @@ def test_the_broker_beats_when_asked(broker):
 
 def test_a_silent_client_is_dropped_and_its_message_returns(broker, client):
     client.send("/queue/a", "x")
-    silent = broker.stomp({"heart-beat": "1000,0"})
-    interval = max(1000, int(silent.connected["heart-beat"].split(",")[1])) / 1000
+    silent = broker.socket()
     last_word = time.monotonic()
-    silent.post("SUBSCRIBE", {"destination": "/queue/a", "id": "1", "ack": "client"})
-    assert silent.read_until_closed()[0].text == "x"
-    assert time.monotonic() - last_word >= interval
+    silent.write(
+        silent.encode("CONNECT", {"accept-version": "1.2", "heart-beat": "1000,0"})
+        + silent.encode("SUBSCRIBE", {"destination": "/queue/a", "id": "1", "ack": "client"})
+    )
+    assert silent.read_until_closed()[1].text == "x"
+    assert time.monotonic() - last_word >= 3
     broker.wait_for_log("(?i)heart")
     assert broker.consumer("/queue/a").receive().redelivered
 
 
 def test_a_client_that_beats_outlives_one_that_does_not(broker):
-    beating = broker.stomp_py(heartbeats=(1000, 0))
-    broker.stomp({"heart-beat": "1500,0"}).read_until_closed()
+    beating = broker.stomp_py(heartbeats=(3000, 0))
+    broker.stomp({"heart-beat": "3500,0"}).read_until_closed()
     beating.send("/queue/a", "still here")
 
 

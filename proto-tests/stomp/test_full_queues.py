@@ -10,9 +10,6 @@ def test_a_full_queue_can_refuse(start_broker, limit):
     client = broker.stomp()
     client.send_many("/queue/a", [body] * 2)
     with refused("full"):
-        client.send_many("/queue/a", [body])
-        # The byte limit may be passed by the one message that crosses it.
-        assert "max_bytes" in limit
         client.send("/queue/a", body)
     broker.restart(kill=True)
     client = broker.stomp()

@@ -121,6 +121,7 @@ def test_a_copy_sent_on_with_a_delay_goes_at_once_and_that_is_logged(timeline):
     assert texts(timeline.at(0, 1)) == ["ActiveMQ's spelling"]
     assert texts(timeline.fires_at(HOUR)) == ["Artemis's"]
     timeline.broker.wait_for_log("scheduledJobId")
+    assert timeline.broker.metric("belfry_schedules_ignored_total") == 1
 
 
 def test_a_job_is_routed_when_it_fires(timeline):
