@@ -119,12 +119,13 @@ fn burst(
     report: &mut Report,
 ) -> Result<()> {
     let Kind::DueAt(due_millis) = jobs.kind else { unreachable!("a burst has one due time") };
+    let started = Instant::now();
     let stored = traffic.store(jobs)?;
     let spare = Duration::from_millis(due_millis).checked_sub(Duration::from_micros(epoch_micros()) + RUN_UP);
     let spare = spare.with_context(|| {
         format!(
-            "storing the jobs took {:.1?}, so --lead must be over a second longer than that",
-            stored.elapsed
+            "connecting and storing took {:.1?}, and --lead must be over a second longer",
+            started.elapsed()
         )
     })?;
     ensure!(Instant::now() + spare < beside.deadline, "--lead is longer than --timeout");
