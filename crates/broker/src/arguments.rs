@@ -79,6 +79,25 @@ impl Arguments {
         Self { quorum, ..Self::default() }
     }
 
+    /// The argument, if any, that overrides a policy's key.
+    pub(crate) fn overriding(&self, key: &str) -> Option<&'static str> {
+        let (name, is_given) = match key {
+            "ack_timeout" => ("x-consumer-timeout", self.consumer_timeout.is_some()),
+            "max_delivery_attempts" => ("x-delivery-limit", self.delivery_limit.is_some()),
+            "on_exhausted" | "on_expired" | "dead_letter_queue" => {
+                ("x-dead-letter-exchange", self.dead_letter_exchange.is_some())
+            }
+            "max_length" => ("x-max-length", self.max_length.is_some()),
+            "max_bytes" => ("x-max-length-bytes", self.max_length_bytes.is_some()),
+            "on_full" => ("x-overflow", self.overflow.is_some()),
+            "remove_when_unused" => ("x-expires", self.expires.is_some()),
+            "time_to_live" => ("x-message-ttl", self.message_ttl.is_some()),
+            "max_priority" => ("x-max-priority", self.max_priority.is_some()),
+            _ => return None,
+        };
+        is_given.then_some(name)
+    }
+
     /// The first argument that makes a second declaration differ from the first.
     pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
         first_difference([

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use belfry_journal::{Batch, JournalError, Place};
+use belfry_journal::{Batch, Change, DeliveryState, JournalError, Place, Status};
 use belfry_message::{Message, Now};
 use smallvec::SmallVec;
 
 use crate::destinations::record_queue;
-use crate::{Broker, QueueRef};
+use crate::{Broker, MessageKey, QueueRef};
 
 /// A message that has been routed to a queue.
 pub(crate) struct Placement {
@@ -17,13 +17,15 @@ pub(crate) struct Placement {
     pub(crate) must_store: bool,
     /// The queue has set room aside for it.
     pub(crate) promised: bool,
+    /// What it brings along from another queue.
+    pub(crate) state: Option<Box<DeliveryState>>,
 }
 
 pub(crate) type Placements = SmallVec<[Placement; 1]>;
 
 impl Placement {
     pub(crate) fn new(queue: QueueRef, message: Arc<Message>) -> Self {
-        Self { queue, must_store: message.envelope.persistent, message, promised: false }
+        Self { queue, must_store: message.envelope.persistent, message, promised: false, state: None }
     }
 }
 
@@ -51,10 +53,22 @@ impl Arrivals {
         record_queue(&placement.queue, batch)?;
         if is_stored {
             batch.put_message(placement.queue.id(), place, &placement.message)?;
+            if let Some(state) = placement.state.as_deref().cloned() {
+                batch.apply(Change::SetState {
+                    queue: placement.queue.id(),
+                    place,
+                    from: Status::Ready,
+                    to: Box::new(state),
+                })?;
+            }
             batch.require_sync();
         }
         self.0.push((placement, place, is_stored));
         Ok(())
+    }
+
+    pub(crate) fn last_key(&self) -> Option<MessageKey> {
+        self.0.last().map(|(placement, place, _)| MessageKey::new(*place, placement.message.id))
     }
 
     /// Takes each queue's lock once.
@@ -66,10 +80,7 @@ impl Arrivals {
                 while let Some((placement, place, is_stored)) =
                     arrivals.next_if(|(next, ..)| next.queue.id() == queue.id())
                 {
-                    if placement.promised {
-                        state.end_promise(&placement.message);
-                    }
-                    state.arrive(place, placement.message, is_stored, now.wall);
+                    state.arrive(place, placement, is_stored, now.wall);
                 }
             });
         }
@@ -91,11 +102,8 @@ impl Broker {
                         left.push(placement);
                         continue;
                     }
-                    if placement.promised {
-                        state.end_promise(&placement.message);
-                    }
                     let place = state.reserve(&placement.message);
-                    state.arrive(place, placement.message, false, now.wall);
+                    state.arrive(place, placement, false, now.wall);
                 }
             });
         }

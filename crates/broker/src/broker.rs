@@ -10,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::budget::Budget;
 use crate::destinations::Topology;
-use crate::duplicates::ForgetSeenIds;
+use crate::duplicates::DeleteExpired;
 use crate::jobs::Jobs;
 use crate::policy::Matching;
 use crate::routing::Exchange;
@@ -91,7 +91,7 @@ impl Broker {
             config,
         };
         broker.restore_destinations(recovered.exchanges, recovered.queues, recovered.bindings, now);
-        broker.watch_seen_ids(recovered.first_seen_expiry);
+        broker.watch_expiries(recovered.first_expiry);
         broker.resume_jobs(now);
         Ok((Arc::new(broker), writer))
     }
@@ -113,7 +113,7 @@ impl Broker {
         while let Some((at, alarm)) = self.timers.pop_due(now.wall) {
             match alarm {
                 Alarm::Jobs => self.wake_jobs(at, now),
-                Alarm::SeenIds => self.journal.submit(ForgetSeenIds),
+                Alarm::Expiries => self.journal.submit(DeleteExpired),
                 Alarm::Queue(id) => {
                     self.queue_by_id(id).iter().for_each(|queue| self.wake_queue(queue, at, now))
                 }

@@ -134,7 +134,7 @@ impl Unit {
                 Some(Err(refusal)) => return Ok(Err(refusal)),
                 Some(Ok(Some(seen))) => {
                     send.is_repeat = true;
-                    self.receipt = Receipt { job: seen.job, duplicate: true };
+                    self.receipt = Receipt { job: seen.job, duplicate: true, key: None };
                     continue;
                 }
                 _ => {}
@@ -145,7 +145,7 @@ impl Unit {
                 Action::Manage(request) => jobs.manage(request, batch)?.map(|()| None),
             };
             match job {
-                Ok(job) => self.receipt = Receipt { job, duplicate: false },
+                Ok(job) => self.receipt = Receipt { job, ..Receipt::default() },
                 Err(refusal) => return Ok(Err(refusal)),
             }
             if let Some(check) = &send.duplicate {
@@ -229,7 +229,7 @@ struct Claims {
 impl Work<Broker> for Commit {
     fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
         let mut claims = self.claims.iter_mut().peekable();
-        let first_seen_expiry = batch.first_seen_expiry();
+        let first_expiry = batch.first_expiry();
         for (index, unit) in self.units.iter_mut().enumerate() {
             let mut holds = true;
             if !unit.is_plain() {
@@ -246,9 +246,11 @@ impl Work<Broker> for Commit {
                     broker.duplicates.fetch_add(1, Ordering::Relaxed);
                 }
                 let Action::Publish(placements) = send.action else { continue };
+                let has_one_queue = placements.len() == 1;
                 for mut placement in placements {
                     if holds && !send.is_repeat {
                         self.arrivals.add(broker, placement, batch, now)?;
+                        unit.receipt.key = self.arrivals.last_key().filter(|_| has_one_queue);
                     } else {
                         broker.cancel_promise(&mut placement, now);
                     }
@@ -257,8 +259,11 @@ impl Work<Broker> for Commit {
             while let Some(claims) = claims.next_if(|claims| claims.unit == index) {
                 claims.committed = holds;
                 let state = claims.queue.lock();
-                for change in
-                    claims.leases.iter().filter(|_| holds).filter_map(|lease| state.deletion(lease.place))
+                for change in claims
+                    .leases
+                    .iter()
+                    .filter(|_| holds)
+                    .flat_map(|lease| state.acknowledgement(lease.place, None, now.wall))
                 {
                     batch.apply(change)?;
                     batch.require_sync();
@@ -268,8 +273,8 @@ impl Work<Broker> for Commit {
                 batch.require_sync();
             }
         }
-        if batch.first_seen_expiry() != first_seen_expiry {
-            broker.watch_seen_ids(batch.first_seen_expiry());
+        if batch.first_expiry() != first_expiry {
+            broker.watch_expiries(batch.first_expiry());
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use belfry_dialect::View;
-use belfry_journal::{Batch, JournalError, Place, QueueKind, Work};
+use belfry_journal::{Batch, HistoryEvent, JournalError, Origin, Place, QueueKind, Work};
 use belfry_message::{Address, Message, Name, Now, Properties, Timestamp, Value};
 
 use crate::arrivals::{Arrivals, Placement, Placements};
@@ -13,6 +13,12 @@ use crate::settings::DeadLetterTarget;
 use crate::{Broker, QueueRef};
 
 const DEATHS: &str = "x-death";
+const REASON: &str = "BELFRY_DEAD_REASON";
+const ATTEMPTS: &str = "BELFRY_ATTEMPTS";
+const LAST_ERROR: &str = "BELFRY_LAST_ERROR";
+
+/// What a dead letter gains, and loses again when it is sent back.
+pub(crate) const EXPLANATION: [&str; 4] = [ORIGINAL_DESTINATION, REASON, ATTEMPTS, LAST_ERROR];
 
 /// Each letter leaves its queue and enters the next in one batch.
 pub(crate) struct DeadLetters {
@@ -76,7 +82,19 @@ impl DeadLetters {
 impl Work<Broker> for DeadLetters {
     fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
         for letter in std::mem::take(&mut self.letters) {
-            for placement in self.route(broker, &letter, now) {
+            let placements = self.route(broker, &letter, now);
+            let (source, envelope) = (&self.source, &letter.message.envelope);
+            let mut state = letter.state.carried_over(envelope.enqueued_at);
+            let detail = format!("{} in {}", reason(letter.cause), source.name());
+            state.note(now.wall, HistoryEvent::DeadLettered, None, Some(detail));
+            state.origin = Some(Origin {
+                queue: source.id(),
+                name: source.name().clone(),
+                is_named: !matches!(source.record.kind, QueueKind::Subscription(_)),
+                destination: envelope.destination.clone(),
+            });
+            for mut placement in placements {
+                placement.state = Some(Box::new(state.clone()));
                 self.arrivals.add(broker, placement, batch, now)?;
             }
             self.moved.extend(letter.place);
@@ -94,20 +112,23 @@ impl Work<Broker> for DeadLetters {
     }
 }
 
-fn explain(message: &mut Message, letter: &DeadLetter, original: &Address) {
-    let reason = match letter.cause {
+fn reason(cause: Cause) -> &'static str {
+    match cause {
         Cause::Exhausted => "exhausted",
         Cause::Rejected => "rejected",
         Cause::Expired => "expired",
         Cause::Overflow => "overflow",
-    };
+    }
+}
+
+fn explain(message: &mut Message, letter: &DeadLetter, original: &Address) {
     let properties = &mut message.overlay.properties;
     properties.set(ORIGINAL_DESTINATION, original.to_string());
-    properties.set("BELFRY_DEAD_REASON", reason);
-    properties.set("BELFRY_ATTEMPTS", Value::I64(letter.failures.into()));
-    match &letter.last_error {
-        Some(error) => properties.set("BELFRY_LAST_ERROR", error.as_str()),
-        None => properties.hide("BELFRY_LAST_ERROR"),
+    properties.set(REASON, reason(letter.cause));
+    properties.set(ATTEMPTS, Value::I64(letter.state.failures.into()));
+    match &letter.state.last_error {
+        Some(error) => properties.set(LAST_ERROR, error.as_str()),
+        None => properties.hide(LAST_ERROR),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{Broker, Policy, Refusal, RefusalKind};
 const HEADERS: [&str; 2] = ["BELFRY_DEDUP_ID", "_AMQ_DUPL_ID"];
 const MAX_ID_BYTES: usize = 512;
 
-/// Ids are deleted at most this often, and this many in one batch.
+/// Ids and logged messages are deleted at most this often, and this many in one batch.
 const FORGET_EVERY: Duration = Duration::from_secs(1);
 const FORGET_AT_ONCE: usize = 1024;
 
@@ -78,17 +78,21 @@ impl DuplicateCheck {
 }
 
 impl Broker {
-    pub(crate) fn watch_seen_ids(&self, first_expiry: Option<Timestamp>) {
-        self.timers.reset(Alarm::SeenIds, None, first_expiry.map(|first| first.saturating_add(FORGET_EVERY)));
+    pub(crate) fn watch_expiries(&self, first_expiry: Option<Timestamp>) {
+        self.timers.reset(
+            Alarm::Expiries,
+            None,
+            first_expiry.map(|first| first.saturating_add(FORGET_EVERY)),
+        );
     }
 }
 
-pub(crate) struct ForgetSeenIds;
+pub(crate) struct DeleteExpired;
 
-impl Work<Broker> for ForgetSeenIds {
+impl Work<Broker> for DeleteExpired {
     fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
-        batch.forget_seen_ids(now.wall, FORGET_AT_ONCE)?;
-        broker.watch_seen_ids(batch.first_seen_expiry());
+        batch.delete_expired(now.wall, FORGET_AT_ONCE)?;
+        broker.watch_expiries(batch.first_expiry());
         Ok(())
     }
 

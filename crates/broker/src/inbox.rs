@@ -9,7 +9,7 @@ use belfry_message::{Message, Name};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::Refusal;
+use crate::{MessageKey, Refusal};
 
 /// Deliveries stop when this much waits for a connection to write it.
 const MAX_WAITING_BYTES: usize = 512 * 1024;
@@ -31,6 +31,8 @@ struct State {
     load: Load,
     eviction: Option<Refusal>,
     waker: Option<Waker>,
+    /// Who the client is, for operators.
+    label: Option<Name>,
 }
 
 /// Unique within a broker.
@@ -84,6 +86,8 @@ pub enum Notice {
         consumer: ConsumerId,
         queue: QueueId,
     },
+    /// An operator has closed the consumer.
+    Dismissed(ConsumerId),
     /// A queue that was full may have room.
     Room,
     Outcome {
@@ -107,6 +111,8 @@ pub struct Receipt {
     pub job: Option<Name>,
     /// The send repeated an earlier one, and was not stored again.
     pub duplicate: bool,
+    /// Where it was stored, if that is in one queue.
+    pub key: Option<MessageKey>,
 }
 
 /// How much one consumer takes.
@@ -229,6 +235,18 @@ impl Inbox {
         state.wake();
     }
 
+    pub(crate) fn label(&self) -> Option<Name> {
+        self.0.lock().label.clone()
+    }
+
+    pub(crate) fn allowance(&self, consumer: ConsumerId) -> Allowance {
+        self.0.lock().allowances.get(&consumer).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn blocked(&self, consumer: ConsumerId) -> Option<Blocked> {
+        self.0.lock().blocked(consumer)
+    }
+
     pub(crate) fn evict(&self, reason: Refusal) {
         let state = &mut *self.0.lock();
         state.eviction.get_or_insert(reason);
@@ -245,6 +263,10 @@ impl Inbox {
             state.waker = Some(waker.clone());
         }
         Condition { load: state.load, notices: state.notices.len(), eviction: state.eviction.clone() }
+    }
+
+    pub fn set_label(&self, label: Name) {
+        self.0.lock().label = Some(label);
     }
 
     pub fn take(&self, notices: &mut VecDeque<Notice>) {

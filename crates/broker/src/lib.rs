@@ -21,6 +21,7 @@ mod duplicates;
 mod filter;
 mod inbox;
 mod jobs;
+mod operator;
 mod outgoing;
 mod pattern;
 mod policy;
@@ -36,7 +37,8 @@ mod units;
 
 pub use admission::{Admission, Patience};
 pub use belfry_journal::{
-    ExchangeKind, ExchangeRecord, JournalError, QueueId, SubscriptionName, SubscriptionRecord,
+    ExchangeKind, ExchangeRecord, FiringRecord, HistoryEntry, HistoryEvent, JournalError, QueueId,
+    SubscriptionName, SubscriptionRecord,
 };
 pub use broker::{Broker, Config};
 pub use clients::ClientKey;
@@ -44,6 +46,11 @@ pub use commit::Unit;
 pub use declarations::{Binding, Bound, QueueDeclaration, QueueSummary, Removal};
 pub use inbox::{
     Allowance, Condition, ConsumerId, Inbox, Lease, Load, Notice, Offer, PoolId, Receipt, Ticket,
+};
+pub use operator::{
+    Action, BindingDetails, ConsumerDetails, Cursor, Edit, Inspected, JobCursor, JobDetails, JobList,
+    JobQuery, MessageKey, MessageState, QueueDetails, Reply, Setting, SubscriptionDetails, Visit, Visited,
+    Which,
 };
 pub use outgoing::Outgoing;
 pub use pattern::Pattern;

@@ -11,6 +11,10 @@ impl Pattern {
         Self(text.into())
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn has_wildcards(&self) -> bool {
         self.0.split('.').any(|word| word == "*") || self.0.rsplit('.').next() == Some(">")
     }

@@ -28,6 +28,7 @@ pub struct Policy {
     pub on_expired: Option<OnExpired>,
     pub sequential: Option<bool>,
     pub duplicate_window: Option<Span>,
+    pub message_log: Option<Span>,
     pub max_length: Option<u64>,
     pub max_bytes: Option<Size>,
     pub on_full: Option<OnFull>,

@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     pub(crate) time_to_live: Option<Duration>,
     /// Stores messages that are not marked persistent too.
     pub(crate) stores_all: bool,
+    /// How long acknowledged messages are kept.
+    pub(crate) message_log: Option<Duration>,
     pub(crate) max_length: Option<u64>,
     pub(crate) max_bytes: Option<u64>,
     pub(crate) overflow: Overflow,
@@ -128,6 +130,7 @@ impl Settings {
             honours_expiry: !is_dead_letters || removing.get(Some).is_some(),
             time_to_live: None,
             stores_all: false,
+            message_log: unless_zero(all.get(|policy| policy.message_log), None),
             max_length: removing.get(|policy| policy.max_length).filter(|limit| *limit > 0),
             max_bytes: removing.get(|policy| policy.max_bytes).map(|size| size.0).filter(|limit| *limit > 0),
             overflow: match removing.get(|policy| policy.on_full).unwrap_or(OnFull::Block) {

@@ -22,6 +22,10 @@ pub struct Stats {
 #[derive(Clone, Debug, Default)]
 pub struct QueueStats {
     pub name: Name,
+    /// `queue`, `dead-letters`, `declared`, `subscription` or `temporary`.
+    pub kind: &'static str,
+    pub paused: bool,
+    pub holds_dead_letters: bool,
     pub ready: u64,
     pub in_flight: u64,
     pub retrying: u64,
@@ -56,8 +60,7 @@ impl Broker {
             _ => queue.owner.is_none(),
         });
         let lasting: Vec<_> = lasting.map(|queue| queue.clone()).collect();
-        let mut queues: Vec<_> =
-            lasting.iter().map(|queue| queue.lock().stats(queue.name().clone())).collect();
+        let mut queues: Vec<_> = lasting.iter().map(|queue| queue.stats()).collect();
         queues.sort_by(|left, right| left.name.cmp(&right.name));
         let jobs = self.jobs.lock();
         queues.iter_mut().for_each(|queue| queue.scheduled = jobs.count_for(&queue.name));

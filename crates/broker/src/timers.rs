@@ -24,7 +24,7 @@ struct State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Alarm {
     Jobs,
-    SeenIds,
+    Expiries,
     Queue(QueueId),
 }
 

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::io::{poll_read_buf, poll_write_buf};
 
 use crate::output::Unwritten;
-use crate::{Closed, Ending, Hosts, Output, Protocol};
+use crate::{Closed, Ending, Hosts, OpenConnection, Output, Protocol};
 
 /// The read buffer starts small, so that idle connections cost little, and grows with use.
 const SMALLEST_READ: usize = 2 * 1024;
@@ -41,13 +41,14 @@ pub async fn serve<P: Protocol>(
     protocol: P,
     hosts: &Hosts,
 ) {
-    let counted = hosts.count_connection(P::NAME);
+    let registered = hosts.register(P::NAME, peer);
     tracing::debug!(protocol = %P::NAME, %peer, "connection opened");
     let opened = now().uptime;
     let mut connection = Connection {
         stream,
         protocol,
         input,
+        peer_to_name: Some(peer),
         out: Output::default(),
         read_size: SMALLEST_READ,
         needs_bytes: false,
@@ -60,7 +61,7 @@ pub async fn serve<P: Protocol>(
         last_write: opened,
         stalled_since: None,
     };
-    let ending = connection.run(hosts).await;
+    let ending = connection.run(&registered.connection).await;
     connection.end(&ending).await;
     let reason = ending.to_string();
     match ending {
@@ -69,13 +70,15 @@ pub async fn serve<P: Protocol>(
         }
         _ => tracing::warn!(protocol = %P::NAME, %peer, ?reason, "connection closed"),
     }
-    drop(counted);
+    drop(registered);
     timeout(CLOSING_STEP, connection.close_socket(matches!(ending, Ending::Shutdown))).await.ok();
 }
 
 struct Connection<S, P> {
     stream: S,
     protocol: P,
+    /// Until there is a session to tell.
+    peer_to_name: Option<SocketAddr>,
     input: BytesMut,
     out: Output,
     read_size: usize,
@@ -94,8 +97,8 @@ struct Connection<S, P> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
-    async fn run(&mut self, hosts: &Hosts) -> Ending {
-        let (mut stopped, mut timer) = (pin!(hosts.stop.cancelled()), pin!(sleep(Duration::ZERO)));
+    async fn run(&mut self, listed: &OpenConnection) -> Ending {
+        let (mut stopped, mut timer) = (pin!(listed.stop.cancelled()), pin!(sleep(Duration::ZERO)));
         let mut timer_due = None;
         loop {
             let now = now();
@@ -103,6 +106,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 Ok(deadline) => deadline,
                 Err(ending) => return ending,
             };
+            if let Some(session) = self.protocol.session() {
+                listed.note_login(session);
+            }
             // A timer that rings too soon costs less than moving it in every round.
             if let Some(deadline) = deadline.filter(|deadline| timer_due.is_none_or(|due| *deadline < due)) {
                 timer.set(sleep(deadline.saturating_sub(now.uptime)));
@@ -121,8 +127,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
             if let Err(error) = woken.await {
                 return Ending::Failed(error);
             }
-            if hosts.stop.is_cancelled() {
-                return Ending::Shutdown;
+            if listed.stop.is_cancelled() {
+                return listed.ending();
             }
             // A session that is always ready would otherwise keep its worker thread.
             tokio::task::coop::consume_budget().await;
@@ -167,6 +173,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
     fn receive(&mut self, now: Now) -> Result<(), Closed> {
         self.needs_bytes = false;
         while self.wants_frames() {
+            if let Some(session) = self.protocol.session()
+                && let Some(peer) = self.peer_to_name.take()
+            {
+                session.set_label(format!("{} {peer}", P::NAME).into());
+            }
             if !self.protocol.receive(&mut self.input, &mut self.out, now)? {
                 self.needs_bytes = !self.protocol.is_waiting();
                 break;

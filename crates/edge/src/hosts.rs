@@ -1,9 +1,10 @@
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use belfry_session::Broker;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+
+use crate::connections::Registry;
 
 /// What every connection is given.
 pub struct Hosts {
@@ -12,7 +13,7 @@ pub struct Hosts {
     pub limits: Limits,
     /// Cancelled to close every connection in order.
     pub stop: CancellationToken,
-    connections: Mutex<BTreeMap<&'static str, usize>>,
+    pub(crate) registry: Mutex<Registry>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +32,7 @@ impl Default for Limits {
 
 impl Hosts {
     pub fn new(root: Arc<Broker>, others: Vec<Arc<Broker>>, limits: Limits, stop: CancellationToken) -> Self {
-        Self { root, others, limits, stop, connections: Mutex::default() }
+        Self { root, others, limits, stop, registry: Mutex::default() }
     }
 
     /// The virtual host `/`.
@@ -45,23 +46,5 @@ impl Hosts {
 
     pub fn get(&self, name: &str) -> Option<&Arc<Broker>> {
         self.all().find(|broker| &*broker.config().name == name)
-    }
-
-    /// Open connections with this [`crate::Protocol::NAME`].
-    pub fn connections(&self, protocol: &str) -> usize {
-        self.connections.lock().get(protocol).copied().unwrap_or(0)
-    }
-
-    pub(crate) fn count_connection(&self, protocol: &'static str) -> Counted<'_> {
-        *self.connections.lock().entry(protocol).or_default() += 1;
-        Counted(self, protocol)
-    }
-}
-
-pub(crate) struct Counted<'a>(&'a Hosts, &'static str);
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.connections.lock().entry(self.1).and_modify(|count| *count -= 1);
     }
 }

@@ -1,11 +1,13 @@
 //! What the three protocols share at the socket: one loop that reads, writes and keeps time for
 //! an I/O-free [`Protocol`], and the virtual hosts that a client can enter.
 
+mod connections;
 mod driver;
 mod hosts;
 mod output;
 mod protocol;
 
+pub use connections::{Login, OpenConnection};
 pub use driver::serve;
 pub use hosts::{Hosts, Limits};
 pub use output::Output;

@@ -80,6 +80,8 @@ pub enum Ending {
     Silent(Duration),
     NotReading(Duration),
     Evicted(Refusal),
+    /// An operator closed it, for this reason.
+    Dismissed(String),
     Shutdown,
 }
 
@@ -95,6 +97,7 @@ impl fmt::Display for Ending {
             Self::Silent(limit) => write!(formatter, "the client sent no heart-beat for {limit:?}"),
             Self::NotReading(limit) => write!(formatter, "the client read nothing for {limit:?}"),
             Self::Evicted(reason) => reason.fmt(formatter),
+            Self::Dismissed(reason) => formatter.write_str(reason),
             Self::Shutdown => formatter.write_str("the broker is stopping"),
         }
     }

@@ -13,8 +13,8 @@ use crate::keys::{self, Key, catalog, states};
 use crate::message_record::encode_message;
 use crate::records::{Totals, encode};
 use crate::{
-    BindingRecord, DeliveryState, ExchangeRecord, Extent, Lane, LaneRecord, Place, QueueId, QueueRecord,
-    RetryKey, Status, Store, Table, Tally, Write, Writes,
+    BindingRecord, DeliveryState, ExchangeRecord, Extent, Lane, LaneRecord, LogEntry, Place, QueueId,
+    QueueRecord, RetryKey, Status, Store, Table, Tally, Write, Writes,
 };
 
 /// The changes of one group commit. Its reads see what it has changed so far.
@@ -53,7 +53,7 @@ pub enum Change {
         queue: QueueId,
         place: Place,
         from: Status,
-        to: DeliveryState,
+        to: Box<DeliveryState>,
     },
     SetFloor {
         queue: QueueId,
@@ -71,6 +71,11 @@ pub enum Change {
         ranges: Vec<Range<Place>>,
         messages: u64,
         body_bytes: u64,
+    },
+    Log(Box<LogEntry>),
+    SetPaused {
+        queue: QueueId,
+        paused: bool,
     },
     PutQueue(Box<QueueRecord>),
     DeleteQueue(QueueId),
@@ -118,6 +123,8 @@ impl Batch {
                 tally.body_bytes -= body_bytes;
                 (tally.retrying, tally.held, tally.blocked) = (0, 0, 0);
             }
+            Change::Log(entry) => self.log(&entry)?,
+            Change::SetPaused { queue, paused } => self.tally(queue).paused = paused,
             Change::PutQueue(record) => {
                 self.tally(record.id);
                 let key = Key::tagged(catalog::QUEUE).and(record.id.0);
@@ -139,7 +146,7 @@ impl Batch {
         self.writes
             .put(Table::Messages, &keys::message(queue, place), |bytes| encode_message(message, bytes));
         if let Some(body) = extent.shared_body {
-            self.hold_body(message)?;
+            self.hold_body(body, &message.content.body)?;
             let key = keys::beside(states::BODY_HOLDER, queue, place);
             self.writes.put(Table::States, &key, |bytes| encode(&body, bytes));
         }
@@ -195,7 +202,7 @@ impl Batch {
         let Some(tally) = self.tallies.get(&queue) else { return Ok(()) };
         // Range deletions slow every read down, so an empty queue leaves none.
         if tally.messages > 0 {
-            self.delete_ranges(queue, &[Place::FIRST..Place(u64::MAX)])?;
+            self.delete_ranges(queue, &[Place::FIRST..Place::LAST])?;
         }
         self.tallies.remove(&queue);
         self.changed_tallies.remove(&queue);
@@ -231,7 +238,7 @@ impl Batch {
         Ok(())
     }
 
-    fn tally(&mut self, queue: QueueId) -> &mut Tally {
+    pub(crate) fn tally(&mut self, queue: QueueId) -> &mut Tally {
         self.changed_tallies.insert(queue);
         self.totals.next_queue_id = self.totals.next_queue_id.max(queue.0 + 1);
         self.tallies.entry(queue).or_default()

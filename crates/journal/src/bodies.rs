@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use belfry_message::{Message, MessageId};
+use belfry_message::MessageId;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -11,14 +11,12 @@ use crate::error::Result;
 use crate::{Batch, JournalError, Store, Table, keys};
 
 impl Batch {
-    pub(crate) fn hold_body(&mut self, message: &Message) -> Result<()> {
-        let count_key = keys::body_count(message.body_id);
+    /// `body` is written only for its first holder.
+    pub(crate) fn hold_body(&mut self, id: MessageId, body: &[u8]) -> Result<()> {
+        let count_key = keys::body_count(id);
         let holders: u64 = self.get(Table::Bodies, &count_key)?.unwrap_or(0);
         if holders == 0 {
-            let body = &message.content.body;
-            self.put_readable(Table::Bodies, &keys::body(message.body_id), |bytes| {
-                bytes.extend_from_slice(body)
-            });
+            self.put_readable(Table::Bodies, &keys::body(id), |bytes| bytes.extend_from_slice(body));
         }
         self.put_record(Table::Bodies, &count_key, &(holders + 1));
         Ok(())

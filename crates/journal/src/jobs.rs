@@ -1,16 +1,16 @@
-//! Scheduled jobs and duplicate ids: the records that a batch reads before it writes.
+//! Scheduled jobs, their due-time index and their cancellation in bulk.
 
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use belfry_message::{Address, Fingerprint, Message, MessageId, Name, Timestamp};
+use belfry_message::{Address, Message, MessageId, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::keys::{self, Key, catalog};
 use crate::message_record::{decode_message, encode_message};
 use crate::records::encode;
-use crate::{Batch, Extent, JournalError, PageLimit, Reader, Table};
+use crate::{Batch, JournalError, PageLimit, Reader, Table};
 
 /// The part of a job that changes. Its message is written once, apart from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,16 @@ pub struct JobRecord {
     pub annotates: bool,
     /// The schedule and its progress, in the scheduler's own encoding.
     pub plan: Vec<u8>,
+    /// Its last few firings, oldest first.
+    pub recent: Vec<FiringRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FiringRecord {
+    pub at: Timestamp,
+    pub due: Timestamp,
+    /// The first few that it reached.
+    pub queues: Vec<Name>,
 }
 
 impl JobRecord {
@@ -86,15 +96,6 @@ impl Sweep {
     }
 }
 
-/// A duplicate id that a destination has seen.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SeenId {
-    pub until: Timestamp,
-    pub body: Fingerprint,
-    /// The job that the first send made, if any.
-    pub job: Option<Name>,
-}
-
 impl Batch {
     pub fn job_count(&self) -> u64 {
         self.totals.jobs
@@ -117,8 +118,8 @@ impl Batch {
 
     /// The job's id must be free.
     pub fn add_job(&mut self, job: &JobRecord, message: &Message) -> Result<()> {
-        if Extent::of(message).shared_body.is_some() {
-            self.hold_body(message)?;
+        if let Some(body) = job.shared_body {
+            self.hold_body(body, &message.content.body)?;
         }
         self.put_readable(Table::JobMessages, &keys::job_message(job.message), |bytes| {
             encode_message(message, bytes)
@@ -180,47 +181,6 @@ impl Batch {
     pub fn delete_sweep(&mut self, sweep: &Sweep) {
         self.writes.delete(Table::Catalog, &sweep_key(sweep));
     }
-
-    pub fn seen_id(&self, id: &[u8]) -> Result<Option<SeenId>> {
-        self.get(Table::SeenIds, &keys::seen_id(id))
-    }
-
-    pub fn put_seen_id(&mut self, id: &[u8], seen: &SeenId) {
-        self.put_record(Table::SeenIds, &keys::seen_id(id), seen);
-        self.writes.put(Table::SeenIds, &keys::seen_expiry(seen.until).and_bytes(id), |_| {});
-        let first = &mut self.totals.first_seen_expiry;
-        *first = Some(first.map_or(seen.until, |first| first.min(seen.until)));
-    }
-
-    pub fn first_seen_expiry(&self) -> Option<Timestamp> {
-        self.totals.first_seen_expiry
-    }
-
-    /// Deletes up to `limit` duplicate ids whose time has passed. Not atomic with what came before.
-    pub fn forget_seen_ids(&mut self, now: Timestamp, limit: usize) -> Result<()> {
-        let Some(first) = self.totals.first_seen_expiry else { return Ok(()) };
-        self.write_through(false)?;
-        let (start, mut expired, mut next) = (keys::seen_expiry(first), Vec::new(), None);
-        self.store.scan(Table::SeenIds, &start..&[keys::SEEN_EXPIRY + 1], &mut |key, _| {
-            let [until] = keys::tail(key.get(..start.len()).unwrap_or_default())?.map(Timestamp::from_millis);
-            if until > now || expired.len() == limit {
-                next = Some(until);
-                return Ok(ControlFlow::Break(()));
-            }
-            expired.push((until, key.to_vec()));
-            Ok(ControlFlow::Continue(()))
-        })?;
-        for (until, key) in expired {
-            let id = &key[start.len()..];
-            // The id may have been used again since.
-            if self.seen_id(id)?.is_some_and(|seen| seen.until == until) {
-                self.delete_readable(Table::SeenIds, &keys::seen_id(id));
-            }
-            self.writes.delete(Table::SeenIds, &key);
-        }
-        self.totals.first_seen_expiry = next;
-        Ok(())
-    }
 }
 
 impl Reader {
@@ -254,14 +214,17 @@ impl Reader {
         Ok(page)
     }
 
-    fn job_at(&self, key: DueKey, id: &str) -> Result<Option<StoredJob>> {
+    pub fn job(&self, id: &str) -> Result<Option<StoredJob>> {
         let Some(bytes) = self.store.get(Table::Jobs, id.as_bytes())? else { return Ok(None) };
         let record: JobRecord = postcard::from_bytes(&bytes)?;
-        let Some(bytes) = self.store.get(Table::JobMessages, &keys::job_message(key.message))? else {
+        let Some(bytes) = self.store.get(Table::JobMessages, &keys::job_message(record.message))? else {
             return Ok(None);
         };
-        let message = self.decode(&bytes)?.filter(|_| record.key() == key);
-        Ok(message.map(|message| StoredJob { record, message }))
+        Ok(self.decode(&bytes)?.map(|message| StoredJob { record, message }))
+    }
+
+    fn job_at(&self, key: DueKey, id: &str) -> Result<Option<StoredJob>> {
+        Ok(self.job(id)?.filter(|job| job.record.key() == key))
     }
 }
 

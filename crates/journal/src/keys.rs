@@ -31,7 +31,7 @@ pub(crate) mod states {
 const BODY: u8 = b'b';
 const BODY_COUNT: u8 = b'c';
 const SEEN_ID: u8 = b'i';
-pub(crate) const SEEN_EXPIRY: u8 = b'x';
+pub(crate) const EXPIRY: u8 = b'x';
 
 /// A key of a tag and numbers, built without allocating.
 #[derive(Clone, Copy, Default)]
@@ -125,6 +125,6 @@ pub(crate) fn seen_id(id: &[u8]) -> Vec<u8> {
     Key::tagged(SEEN_ID).and_bytes(id)
 }
 
-pub(crate) fn seen_expiry(until: Timestamp) -> Key {
-    Key::tagged(SEEN_EXPIRY).and(until.as_millis())
+pub(crate) fn expiry(until: Timestamp) -> Key {
+    Key::tagged(EXPIRY).and(until.as_millis())
 }

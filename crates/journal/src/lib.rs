@@ -6,6 +6,7 @@
 mod batch;
 mod bodies;
 mod error;
+mod expiring;
 mod jobs;
 mod keys;
 mod mailbox;
@@ -23,15 +24,16 @@ mod tests;
 
 pub use batch::{Batch, Change};
 pub use error::JournalError;
-pub use jobs::{DueKey, JobPage, JobRecord, SeenId, StoredJob, Sweep};
+pub use expiring::{LogEntry, SeenId};
+pub use jobs::{DueKey, FiringRecord, JobPage, JobRecord, StoredJob, Sweep};
 pub use memory::MemoryStore;
 pub use message_record::Extent;
 pub use pipeline::{Journal, PendingRead, ReadResult, Work, Writer};
 pub use place::{Lane, Place, QueueId};
 pub use reader::{Page, PageLimit, Reader, RetryKey, StoredMessage};
 pub use records::{
-    BindingRecord, BindingTarget, DeliveryState, ExchangeKind, ExchangeRecord, LaneRecord, QueueKind,
-    QueueRecord, Status, SubscriptionName, SubscriptionRecord, Tally,
+    BindingRecord, BindingTarget, DeliveryState, ExchangeKind, ExchangeRecord, HistoryEntry, HistoryEvent,
+    LaneRecord, Origin, QueueKind, QueueRecord, Status, SubscriptionName, SubscriptionRecord, Tally,
 };
 pub use recovery::{Gate, Recovered, RecoveredQueue, recover};
 pub use rocks::RocksStore;

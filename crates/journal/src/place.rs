@@ -4,6 +4,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct QueueId(pub u64);
 
+impl QueueId {
+    /// The queue's log of acknowledged messages, which is read like a queue.
+    pub const fn log(self) -> Self {
+        Self(self.0 | 1 << 62)
+    }
+}
+
 /// The messages of one priority in one queue. Lanes sort in the order in which they are served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Lane(u8);
@@ -11,6 +18,10 @@ pub struct Lane(u8);
 impl Lane {
     pub const fn for_priority(priority: u8) -> Self {
         Self(u8::MAX - priority)
+    }
+
+    pub const fn priority(self) -> u8 {
+        u8::MAX - self.0
     }
 
     pub const fn at(self, position: u64) -> Place {
@@ -25,6 +36,8 @@ pub struct Place(pub(crate) u64);
 
 impl Place {
     pub const FIRST: Self = Self(0);
+    pub const LAST: Self = Self(u64::MAX);
+    pub const MAX_POSITION: u64 = (1 << Self::POSITION_BITS) - 1;
     const POSITION_BITS: u32 = 56;
 
     pub const fn lane(self) -> Lane {
@@ -32,7 +45,7 @@ impl Place {
     }
 
     pub const fn position(self) -> u64 {
-        self.0 & ((1 << Self::POSITION_BITS) - 1)
+        self.0 & Self::MAX_POSITION
     }
 
     pub const fn next(self) -> Self {

@@ -97,6 +97,32 @@ impl Reader {
         Ok(page)
     }
 
+    /// The first messages in the range whose status is `wanted`. It reads only the states, so
+    /// it finds a few parked messages in a deep queue at once.
+    pub fn with_status(
+        &self,
+        queue: QueueId,
+        range: Range<Place>,
+        wanted: impl Fn(Status) -> bool,
+        mut limit: PageLimit,
+    ) -> Result<Page<Place>> {
+        let (mut page, mut examined) = (Page { messages: Vec::new(), next: None }, 0..16 * limit.messages);
+        let [start, end] = [range.start, range.end].map(|place| keys::beside(states::STATE, queue, place));
+        self.store.scan(Table::States, &start..&end, &mut |key, value| {
+            let [place] = keys::tail(key)?.map(Place);
+            if limit.is_reached() || examined.next().is_none() {
+                page.next = Some(place);
+                return Ok(ControlFlow::Break(()));
+            }
+            if wanted(postcard::from_bytes::<DeliveryState>(value)?.status) {
+                page.messages
+                    .extend(self.message(queue, place)?.inspect(|stored| limit.count(&stored.message)));
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(page)
+    }
+
     /// Those of the first `places` that are still stored.
     pub fn places(&self, queue: QueueId, places: &[Place], mut limit: PageLimit) -> Result<Page<Place>> {
         let mut messages = Vec::new();

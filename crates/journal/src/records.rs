@@ -57,6 +57,7 @@ pub struct Tally {
     pub held: u64,
     pub blocked: u64,
     pub lanes: Vec<LaneRecord>,
+    pub paused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +79,65 @@ pub struct DeliveryState {
     pub last_error: Option<String>,
     /// What consumers have added to its AMQP 1.0 message annotations.
     pub annotations: Edits,
+    /// Set while it is a dead letter.
+    pub origin: Option<Origin>,
+    /// The latest events, oldest first.
+    pub history: Vec<HistoryEntry>,
+}
+
+/// Where a dead letter goes back to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub queue: QueueId,
+    pub name: Name,
+    /// If that queue is gone, another of its name will do.
+    pub is_named: bool,
+    pub destination: Address,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HistoryEntry {
+    pub at: Timestamp,
+    pub event: HistoryEvent,
+    /// The consumer's connection, or the operator.
+    pub by: Option<Name>,
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HistoryEvent {
+    /// Noted only when the message leaves its first queue, whose time it would otherwise lose.
+    Enqueued,
+    Failed,
+    DeadLettered,
+    Held,
+    Retried,
+    Edited,
+    Moved,
+    Acknowledged,
+}
+
+impl DeliveryState {
+    const MAX_HISTORY: usize = 32;
+
+    /// Keeps the first entry and the latest.
+    pub fn note(&mut self, at: Timestamp, event: HistoryEvent, by: Option<Name>, detail: Option<String>) {
+        if self.history.len() >= Self::MAX_HISTORY {
+            self.history.remove(1);
+        }
+        self.history.push(HistoryEntry { at, event, by, detail });
+    }
+
+    /// What a message that came in at `enqueued_at` takes along to another queue: its history.
+    pub fn carried_over(mut self, enqueued_at: Timestamp) -> Self {
+        if self.history.first().is_none_or(|first| first.event != HistoryEvent::Enqueued) {
+            self.history.insert(
+                0,
+                HistoryEntry { at: enqueued_at, event: HistoryEvent::Enqueued, by: None, detail: None },
+            );
+        }
+        Self { history: self.history, last_error: self.last_error, ..Self::default() }
+    }
 }
 
 /// A message that is not ready is *parked*: it keeps its place, and reads pass over it.
@@ -149,8 +209,8 @@ pub(crate) struct Totals {
     pub(crate) jobs: u64,
     /// No running job is due before this.
     pub(crate) due_floor: Timestamp,
-    /// No duplicate id is forgotten before this.
-    pub(crate) first_seen_expiry: Option<Timestamp>,
+    /// No duplicate id or logged message is deleted before this.
+    pub(crate) first_expiry: Option<Timestamp>,
 }
 
 pub(crate) fn encode(record: &impl Serialize, bytes: &mut Vec<u8>) {

@@ -29,7 +29,7 @@ pub struct Recovered {
     /// For each queue that jobs are addressed to, how many.
     pub jobs_by_queue: Vec<(Name, u64)>,
     pub due_floor: Timestamp,
-    pub first_seen_expiry: Option<Timestamp>,
+    pub first_expiry: Option<Timestamp>,
 }
 
 pub struct RecoveredQueue {
@@ -88,7 +88,7 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
         jobs: totals.jobs,
         jobs_by_queue: values(&*store, catalog::JOB_COUNT)?,
         due_floor: totals.due_floor,
-        first_seen_expiry: totals.first_seen_expiry,
+        first_expiry: totals.first_expiry,
     };
     Ok((recovered, batch))
 }

@@ -142,7 +142,7 @@ fn family_name(table: Table) -> &'static str {
         Table::Jobs => "jobs",
         Table::DueTimes => "due-times",
         Table::JobMessages => "job-messages",
-        Table::SeenIds => "seen-ids",
+        Table::Expiring => "expiring",
     }
 }
 
@@ -188,7 +188,7 @@ fn table_options(table: Table, cache: &Cache) -> Options {
             options.set_min_blob_size(1024);
             options.set_enable_blob_gc(true);
         }
-        Table::Jobs | Table::SeenIds => {
+        Table::Jobs | Table::Expiring => {
             blocks.set_bloom_filter(10.0, false);
             blocks.set_partition_filters(true);
             options.set_memtable_whole_key_filtering(true);

@@ -32,7 +32,8 @@ pub enum Table {
     Jobs,
     DueTimes,
     JobMessages,
-    SeenIds,
+    /// Duplicate ids, and the times at which they and logged messages go.
+    Expiring,
 }
 
 impl Table {
@@ -44,7 +45,7 @@ impl Table {
         Self::Jobs,
         Self::DueTimes,
         Self::JobMessages,
-        Self::SeenIds,
+        Self::Expiring,
     ];
 }
 

@@ -137,13 +137,34 @@ fn the_records_of_format_one_keep_their_bytes() {
     let lanes = vec![LaneRecord { lane: LANE, floor: 7, mark: 8 }];
     let records = (
         QueueRecord { id: QUEUE, name: "q".into(), kind: QueueKind::Subscription(subscription) },
-        Tally { next_position: 1, messages: 2, body_bytes: 3, retrying: 4, held: 5, blocked: 6, lanes },
+        Tally {
+            next_position: 1,
+            messages: 2,
+            body_bytes: 3,
+            retrying: 4,
+            held: 5,
+            blocked: 6,
+            lanes,
+            paused: true,
+        },
         DeliveryState {
             status: Status::Retrying { until: time(9), group: None },
             deliveries: 2,
             failures: 1,
             last_error: Some("e".into()),
             annotations: Default::default(),
+            origin: Some(Origin {
+                queue: QUEUE,
+                name: "q".into(),
+                is_named: true,
+                destination: Address::Topic("t".into()),
+            }),
+            history: vec![HistoryEntry {
+                at: time(3),
+                event: HistoryEvent::Held,
+                by: Some("o".into()),
+                detail: None,
+            }],
         },
         JobRecord {
             id: "j".into(),
@@ -157,15 +178,16 @@ fn the_records_of_format_one_keep_their_bytes() {
             time_to_live_millis: Some(6),
             annotates: false,
             plan: vec![7],
+            recent: vec![FiringRecord { at: time(9), due: time(8), queues: vec!["q".into()] }],
         },
     );
     bytes.clear();
     encode(&records, &mut bytes);
     let expected: [&[u8]; 4] = [
         b"\x07\x01q\x03\x01\x00\x01s\x01\x01\x04\x01x\x01k\x00\x01\x01a\x00\x01",
-        b"\x01\x02\x03\x04\x05\x06\x01\xfb\x07\x08",
-        b"\x01\x09\x00\x02\x01\x01\x01e\x00",
-        b"\x01j\x01\x02\x00\x01\x03\x04\x01\x05\x01\x00\x01q\x01\x06\x00\x01\x07",
+        b"\x01\x02\x03\x04\x05\x06\x01\xfb\x07\x08\x01",
+        b"\x01\x09\x00\x02\x01\x01\x01e\x00\x01\x07\x01q\x01\x01\x01t\x01\x03\x03\x01\x01o\x00",
+        b"\x01j\x01\x02\x00\x01\x03\x04\x01\x05\x01\x00\x01q\x01\x06\x00\x01\x07\x01\x09\x08\x01\x01q",
     ];
     assert_eq!(bytes, expected.concat());
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use belfry_broker::{Attachment, Lease, QueueId};
+use belfry_broker::{Attachment, Lease, Offer, QueueId};
 
 /// One consumer and what it owes. Deliveries are keyed by their number, so oldest first.
 pub(crate) struct Consumer {
@@ -23,6 +23,8 @@ pub(crate) struct Consumer {
     /// Deliveries handed to the protocol, and the count at which its credit runs out.
     pub(crate) taken: u64,
     pub(crate) credit_until: Option<u64>,
+    /// A browser's copies that came after its credit had shrunk. No queue would offer them again.
+    pub(crate) parked: Vec<Offer>,
     /// Queues that have yet to answer a drain, or to end a browse.
     pub(crate) draining: Vec<QueueId>,
     pub(crate) browsing: Vec<QueueId>,

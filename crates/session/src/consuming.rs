@@ -85,6 +85,7 @@ impl Session {
             settled_at: 0,
             blamed_at: 0,
             taken: 0,
+            parked: Vec::new(),
             credit_until,
             draining: Vec::new(),
         };
@@ -105,6 +106,9 @@ impl Session {
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
         let until = Some(consumer.taken + u64::from(credit));
         consumer.credit_until = until;
+        for offer in consumer.parked.drain(..).rev() {
+            self.notices.push_front(Notice::Delivery { consumer: id, offer });
+        }
         self.inbox.adjust(id, 0, |allowance| allowance.credit_until = until);
         self.has_more_room = true;
     }
@@ -143,6 +147,17 @@ impl Session {
         self.stop_deliveries(id);
         self.detach(id);
         self.forget_if_finished(id);
+    }
+
+    /// Cancels a consumer and takes back what it holds. The client may not know yet, so its
+    /// acks are treated as late ones.
+    pub(crate) fn dismiss(&mut self, id: ConsumerId) {
+        let Some(consumer) = self.consumers.get_mut(&id) else { return };
+        let held = std::mem::take(&mut consumer.unsettled);
+        consumer.lapsed.extend(held.keys().map(|number| (*number, None)));
+        self.free(id, held.len().try_into().unwrap_or(i32::MAX));
+        self.give_back(held.into_values().filter_map(|delivery| delivery.lease), None);
+        self.cancel(id);
     }
 
     /// Ends consumers and gives back what they hold. The getters among them count as one consumer.

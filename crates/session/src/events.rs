@@ -22,7 +22,7 @@ pub enum Event {
     Drained(ConsumerId),
     /// A browser has seen everything.
     Browsed(ConsumerId),
-    /// The consumer's queue was deleted, and it is cancelled. Settling what it holds is no error.
+    /// The consumer is cancelled, by an operator or with its queue. Settling what it holds is no error.
     ConsumerEnded {
         consumer: ConsumerId,
         reason: Refusal,
@@ -97,6 +97,12 @@ impl Session {
             }
             Notice::Drained { consumer, queue } => self.queue_drained(consumer, queue),
             Notice::Browsed { consumer, queue } => self.queue_browsed(consumer, queue),
+            Notice::Dismissed(id) => {
+                self.consumers.get(&id).filter(|consumer| !consumer.is_cancelled)?;
+                self.dismiss(id);
+                let reason = Refusal::new(RefusalKind::NotFound, "an operator closed the consumer");
+                return Some(Event::ConsumerEnded { consumer: id, reason });
+            }
             Notice::QueueAppeared { consumer, queue } => {
                 let consumer = self.consumers.get_mut(&consumer).filter(|consumer| consumer.watches)?;
                 if self.broker.attach(queue, &consumer.attachment, self.now) {
@@ -122,12 +128,19 @@ impl Session {
     fn take_delivery(&mut self, id: ConsumerId, offer: Offer) -> Option<Delivery> {
         let number = self.next_number();
         // Credit can shrink while a delivery is on its way.
-        let consumer = self.consumers.get_mut(&id);
-        let Some(consumer) =
-            consumer.filter(|consumer| consumer.credit_until.is_none_or(|until| consumer.taken < until))
-        else {
-            self.release_unseen(id, &offer);
-            return None;
+        let consumer = match self.consumers.get_mut(&id) {
+            Some(consumer) if consumer.credit_until.is_none_or(|until| consumer.taken < until) => consumer,
+            Some(browser) if offer.lease.is_none() => {
+                browser.parked.push(offer);
+                return None;
+            }
+            _ => {
+                // Those behind it go back with it, or new credit would let them overtake it.
+                self.release_unseen(id, &offer);
+                self.take_back_unseen(id, |_| true);
+                self.flush();
+                return None;
+            }
         };
         consumer.taken += 1;
         let timeout = offer.ack_timeout.filter(|_| !consumer.auto_accept && offer.lease.is_some());

@@ -90,6 +90,11 @@ impl Session {
         })
     }
 
+    /// Says who the client is, for message histories and lists of consumers.
+    pub fn set_label(&self, label: Name) {
+        self.inbox.set_label(label);
+    }
+
     pub fn now(&self) -> Now {
         self.now
     }

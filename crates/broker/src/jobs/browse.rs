@@ -34,8 +34,7 @@ impl Browse {
         broker.journal.read(
             move |reader| reader.jobs(range, PAGE),
             move |broker, JobPage { mut jobs, next }, _| {
-                let sweeps = broker.jobs.lock().sweeps.clone();
-                jobs.retain(|job| !sweeps.iter().any(|sweep| sweep.covers(&job.record)));
+                jobs.retain(|job| !broker.jobs.lock().has_swept(&job.record));
                 self.ranges.extend(next.map(|next| next..end));
                 broker.journal.submit(Replies { browse: self, jobs, arrivals: Arrivals::default() });
             },

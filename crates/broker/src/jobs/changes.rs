@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use belfry_journal::{Batch, DueKey, Extent, JobRecord, JournalError, StoredJob, Sweep};
-use belfry_message::{Message, Name, Now, Timestamp};
+use belfry_message::{Name, Now, Timestamp};
 use belfry_scheduler::Plan;
 
 use super::browse::Browse;
-use super::firing::{copies_of, plan_of};
+use super::firing::{copies_of, plan_of, remember_firing};
 use super::request::JobAction;
 use super::sweep::{SWEEP_PAGE, SweepStep};
 use super::{NewJob, Request};
@@ -30,7 +30,7 @@ enum Edit {
     Added(StoredJob),
     Moved { from: DueKey, job: StoredJob },
     Removed(JobRecord),
-    Fired(Box<Message>),
+    Fired(Placements),
     Swept(Sweep),
     Browsed(Browse),
 }
@@ -49,7 +49,7 @@ impl<'a> JobChanges<'a> {
             None => (format!("{GENERATED_PREFIX}{}:{:012}", message.run, message.sequence).into(), None),
         };
         let mut plan = new.schedule.start(self.now.wall);
-        let (mut paused, mut resumed_at) = (false, Timestamp::EPOCH);
+        let (mut paused, mut resumed_at, mut recent) = (false, Timestamp::EPOCH, Vec::new());
         if let Some(old) = replaced {
             if old.destinations != new.destinations {
                 let text = format!("BELFRY_JOB_ID '{id}' is in use for another destination");
@@ -59,6 +59,7 @@ impl<'a> JobChanges<'a> {
             if plan.as_ref().is_some_and(|plan| plan.is_same_cron(&old_plan)) {
                 (plan, paused, resumed_at) = (Some(old_plan), old.paused, old.resumed_at);
             }
+            recent.clone_from(&old.recent);
             self.remove(old, batch)?;
         } else if new.schedule.job_id().is_some_and(|id| id.starts_with(GENERATED_PREFIX)) {
             let text = format!(
@@ -81,6 +82,7 @@ impl<'a> JobChanges<'a> {
                     .map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)),
                 annotates: new.annotates,
                 plan: plan.encode(),
+                recent,
             };
             batch.add_job(&record, &new.message)?;
             self.edits.push(Edit::Added(StoredJob { record, message: new.message.clone() }));
@@ -135,7 +137,10 @@ impl<'a> JobChanges<'a> {
             JobAction::Fire => {
                 let occurrence = plan.fire_extra(now);
                 let copies = copies_of(self.broker, &record, &message, &plan, occurrence, now);
-                self.edits.extend(copies.into_iter().map(|copy| Edit::Fired(Box::new(copy))));
+                let mut placements = Placements::new();
+                copies.into_iter().for_each(|copy| drop(self.broker.route(copy, &mut placements, self.now)));
+                remember_firing(&mut record, occurrence.due, now, &placements);
+                self.edits.push(Edit::Fired(placements));
                 if !plan.is_recurring() {
                     return self.remove(old, batch);
                 }
@@ -150,7 +155,7 @@ impl<'a> JobChanges<'a> {
     /// A job that a sweep has cancelled but not reached yet is deleted here, and not found.
     fn find(&mut self, id: &str, batch: &mut Batch) -> Result<Option<JobRecord>, JournalError> {
         let Some(job) = batch.job(id)? else { return Ok(None) };
-        let is_swept = self.broker.jobs.lock().sweeps.iter().any(|sweep| sweep.covers(&job))
+        let is_swept = self.broker.jobs.lock().has_swept(&job)
             || self.edits.iter().any(|edit| matches!(edit, Edit::Swept(sweep) if sweep.covers(&job)));
         if is_swept { self.remove(job, batch).map(|()| None) } else { Ok(Some(job)) }
     }
@@ -194,7 +199,7 @@ impl<'a> JobChanges<'a> {
                     jobs.recount(&job, -1, batch);
                     jobs.window.remove(job.key());
                 }
-                Edit::Fired(copy) => drop(broker.route(*copy, &mut placements, self.now)),
+                Edit::Fired(copies) => placements.extend(copies),
                 Edit::Swept(sweep) => {
                     jobs.sweeps.push(sweep);
                     broker.journal.submit(SweepStep::first(sweep));

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use belfry_journal::{Batch, JobRecord, JournalError, Work};
+use belfry_journal::{Batch, FiringRecord, JobRecord, JournalError, Work};
 use belfry_message::{Message, Now, Timestamp, Value};
 use belfry_scheduler::{Occurrence, Plan};
 use smallvec::SmallVec;
@@ -30,7 +30,7 @@ impl Work<Broker> for FireDue {
             && rounds.next().is_some()
             && let Some(mut job) = jobs.window.pop_due(now.wall)
         {
-            let mut is_finished = jobs.sweeps.iter().any(|sweep| sweep.covers(&job.record));
+            let mut is_finished = jobs.has_swept(&job.record);
             let mut plan = plan_of(&job.record)?;
             if !is_finished {
                 let firing = plan.fire(now.wall, jobs.started_at.max(job.record.resumed_at));
@@ -39,6 +39,9 @@ impl Work<Broker> for FireDue {
                     let mut placements = Placements::new();
                     for copy in copies_of(broker, &job.record, &job.message, &plan, occurrence, now.wall) {
                         broker.route(copy, &mut placements, now);
+                    }
+                    if !is_finished {
+                        remember_firing(&mut job.record, occurrence.due, now.wall, &placements);
                     }
                     bytes += placements.len() * job.message.footprint();
                     placements
@@ -72,7 +75,14 @@ impl Work<Broker> for FireDue {
     }
 }
 
-pub(super) fn plan_of(job: &JobRecord) -> Result<Plan, JournalError> {
+pub(super) fn remember_firing(job: &mut JobRecord, due: Timestamp, at: Timestamp, placements: &Placements) {
+    const KEPT: usize = 5;
+    let queues = placements.iter().take(KEPT).map(|placement| placement.queue.name().clone()).collect();
+    job.recent.drain(..job.recent.len().saturating_sub(KEPT - 1));
+    job.recent.push(FiringRecord { at, due, queues });
+}
+
+pub(crate) fn plan_of(job: &JobRecord) -> Result<Plan, JournalError> {
     Plan::decode(&job.plan).map_err(|error| JournalError::Damaged(format!("job {:?}: {error}", job.id)))
 }
 

@@ -18,6 +18,7 @@ use belfry_message::{Address, Name, Now, Timestamp};
 
 pub(crate) use self::changes::JobChanges;
 use self::firing::FireDue;
+pub(crate) use self::firing::plan_of;
 pub(crate) use self::new_job::NewJob;
 pub(crate) use self::request::Request;
 use self::sweep::SweepStep;
@@ -53,6 +54,11 @@ impl Jobs {
 
     pub(crate) fn count_for(&self, queue: &str) -> u64 {
         self.counts_by_queue.get(queue).copied().unwrap_or(0)
+    }
+
+    /// Whether a `REMOVEALL` has cancelled the job, and not yet deleted it.
+    pub(crate) fn has_swept(&self, job: &JobRecord) -> bool {
+        self.sweeps.iter().any(|sweep| sweep.covers(job))
     }
 
     /// Follows a job's coming (`1`) or going (`-1`) in the counts.

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use belfry_journal::{Change, DeliveryState, Extent, Place, Status, StoredMessage};
-use belfry_message::{Fingerprint, Message, Timestamp};
+use belfry_journal::{Change, DeliveryState, Extent, HistoryEvent, LogEntry, Place, Status, StoredMessage};
+use belfry_message::{Fingerprint, Message, Name, Timestamp};
 
 use super::QueueState;
 use super::entries::{Entry, Phase};
+use super::paging::Departure;
+use crate::arrivals::Placement;
 use crate::filter::Subject;
 
 /// A sequential queue is one group.
@@ -32,15 +34,19 @@ impl QueueState {
             && self.main().first_unread().is_none()
     }
 
-    pub(crate) fn arrive(&mut self, place: Place, message: Arc<Message>, is_stored: bool, now: Timestamp) {
+    pub(crate) fn arrive(&mut self, place: Place, placement: Placement, is_stored: bool, now: Timestamp) {
+        if placement.promised {
+            self.end_promise(&placement.message);
+        }
         assert_eq!(place.position(), self.arrived, "messages arrive in the order of their places");
         self.arrived += 1;
         if self.deleted {
             return;
         }
         self.lanes.entry(place.lane()).or_default();
-        let mut entry = self.entry_for(message, now);
-        entry.is_stored = is_stored;
+        let mut entry = self.entry_for(placement.message, now);
+        (entry.is_stored, entry.has_stored_state) = (is_stored, is_stored && placement.state.is_some());
+        entry.state = placement.state;
         self.messages += 1;
         self.body_bytes += entry.extent.body_bytes;
         self.counters.enqueued += 1;
@@ -61,6 +67,7 @@ impl QueueState {
             let state = entry.state.get_or_insert_default();
             state.deliveries = state.deliveries.max(1);
         }
+        self.holds_dead_letters |= entry.is_dead_letter();
         self.entries.insert(stored.place, entry);
     }
 
@@ -91,6 +98,7 @@ impl QueueState {
     /// Shows a ready entry to the windows. If none keeps it, it is left to the disk.
     pub(super) fn offer(&mut self, place: Place) {
         let entry = &self.entries[place];
+        self.holds_dead_letters |= entry.is_dead_letter();
         let subject = entry.message.as_deref().map(|message| Subject::new(message, entry.attempt()));
         for window in self.windows.values_mut().filter(|window| !window.browses) {
             window.consider(place, subject.as_ref());
@@ -103,6 +111,7 @@ impl QueueState {
             return;
         }
         self.drop_content(place);
+        self.note_left_to_disk(place.lane(), self.entries[place].enqueued_at);
         if self.entries[place].timed_out {
             self.entries.set_phase(place, Phase::Dormant);
         } else {
@@ -120,10 +129,10 @@ impl QueueState {
         }
     }
 
-    /// Takes an entry out of memory, whether or not the message stays on disk.
-    pub(super) fn forget(&mut self, place: Place) -> Entry {
-        self.paging.note_departure(place);
-        self.entries.remove(place)
+    /// Takes an entry out of memory. Its message stays on disk.
+    pub(super) fn forget(&mut self, place: Place) {
+        self.paging.note_departure(place, Departure::ToDisk);
+        self.entries.remove(place);
     }
 
     /// Lets go of a message's content, which is then read back if it is needed.
@@ -149,7 +158,7 @@ impl QueueState {
 
     pub(super) fn store_state(&mut self, place: Place, from: Status, to: DeliveryState) {
         self.entries.update(place, |entry| entry.has_stored_state = true);
-        self.effects.changes.push(Change::SetState { queue: self.id, place, from, to });
+        self.effects.changes.push(Change::SetState { queue: self.id, place, from, to: Box::new(to) });
     }
 
     /// The change that deletes a message from disk, if it is there.
@@ -162,6 +171,25 @@ impl QueueState {
         entry.is_stored.then_some(Change::DeleteMessage { queue: self.id, place, extent, has_state })
     }
 
+    /// The changes that take an acknowledged message off the disk, and into the log if there is one.
+    pub(crate) fn acknowledgement(
+        &self,
+        place: Place,
+        by: Option<Name>,
+        now: Timestamp,
+    ) -> impl Iterator<Item = Change> + use<> {
+        self.log_entry(place, by, now).into_iter().chain(self.deletion(place))
+    }
+
+    pub(super) fn log_entry(&self, place: Place, by: Option<Name>, now: Timestamp) -> Option<Change> {
+        let until = now.saturating_add(self.settings.message_log.filter(|_| self.durable)?);
+        let entry = self.entries.get(place)?;
+        let mut state = entry.state.as_deref().cloned().unwrap_or_default();
+        state.note(now, HistoryEvent::Acknowledged, by, None);
+        let (message, extent) = (entry.message.clone(), entry.extent);
+        Some(Change::Log(Box::new(LogEntry { queue: self.id, place, message, extent, state, until })))
+    }
+
     /// Removes a message for good.
     pub(super) fn discard(&mut self, place: Place) {
         let entry = self.depart(place);
@@ -170,7 +198,8 @@ impl QueueState {
 
     /// Removes a message whose deletion from disk is seen to.
     pub(super) fn depart(&mut self, place: Place) -> Entry {
-        let entry = self.forget(place);
+        let entry = self.entries.remove(place);
+        self.paging.note_departure(place, Departure::ForGood);
         self.messages -= 1;
         self.body_bytes -= entry.extent.body_bytes;
         self.paging.passed_since_floor += u32::from(entry.is_stored);

@@ -72,7 +72,7 @@ pub(super) struct Consumers {
 pub(super) struct Consumer {
     pub(super) inbox: Arc<Inbox>,
     pub(super) window: WindowId,
-    role: Role,
+    pub(super) role: Role,
     priority: i32,
     stuck: bool,
     pub(super) blocked: Option<Blocked>,

@@ -110,6 +110,9 @@ impl QueueState {
     }
 
     fn check(&mut self, place: Place, now: Timestamp) -> Check {
+        if self.paused {
+            return Check::Wait(Stall::Order);
+        }
         if self.returning.first().is_some_and(|returning| *returning < place) {
             return Check::Wait(Stall::Disk);
         }

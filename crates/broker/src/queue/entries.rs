@@ -84,6 +84,10 @@ impl Entry {
         Some(message)
     }
 
+    pub(super) fn is_dead_letter(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| state.origin.is_some())
+    }
+
     pub(super) fn is_expired(&self, now: Timestamp) -> bool {
         self.expires_at.is_some_and(|last| now > last)
     }

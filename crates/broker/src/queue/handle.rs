@@ -13,7 +13,7 @@ use crate::budget::Share;
 use crate::dead_letter::DeadLetters;
 use crate::settings::Settings;
 use crate::timers::Alarm;
-use crate::{Broker, ClientKey};
+use crate::{Broker, ClientKey, QueueStats};
 
 pub(crate) type QueueRef = Arc<Queue>;
 
@@ -77,6 +77,17 @@ impl Queue {
         record
     }
 
+    pub(crate) fn stats(&self) -> QueueStats {
+        let kind = match self.record.kind {
+            _ if self.takes_dead_letters.load(Ordering::Relaxed) => "dead-letters",
+            QueueKind::FirstUse | QueueKind::DeadLetters => "queue",
+            QueueKind::Declared { .. } => "declared",
+            QueueKind::Subscription(_) => "subscription",
+            QueueKind::Temporary => "temporary",
+        };
+        self.lock().stats(self.name().clone(), kind)
+    }
+
     /// For looking, and for changes that have no effects. All else goes through [`Broker::operate`].
     pub(crate) fn lock(&self) -> MutexGuard<'_, QueueState> {
         self.state.lock()
@@ -110,7 +121,7 @@ impl Broker {
         let result = command(&mut state);
         let wake_at = state.advance(now.wall);
 
-        let Effects { changes, awaited, dead_letters, read } = std::mem::take(&mut state.effects);
+        let Effects { changes, awaited, dead_letters, read, answers } = std::mem::take(&mut state.effects);
         if !changes.is_empty() {
             self.journal.submit(QueueChanges { queue: queue.clone(), changes, awaited });
         }
@@ -121,6 +132,7 @@ impl Broker {
                 state.settings.dead_letters.clone(),
             ));
         }
+        answers.into_iter().for_each(|answer| self.journal.submit(answer.from(queue.clone())));
         if let Some(read) = read.filter(|_| !self.is_stopping()) {
             self.start_read(queue.clone(), read);
         }
@@ -137,7 +149,7 @@ impl Broker {
         let id = queue.id();
         self.journal.read(
             move |reader| read.run(id, reader),
-            move |broker, found, now| broker.operate(&queue, now, |state| state.read_done(found)),
+            move |broker, found, now| broker.operate(&queue, now, |state| state.read_done(found, now.wall)),
         );
     }
 
@@ -153,11 +165,16 @@ struct QueueChanges {
 }
 
 impl Work<Broker> for QueueChanges {
-    fn prepare(&mut self, _: &Broker, batch: &mut Batch, _: Now) -> Result<(), JournalError> {
+    fn prepare(&mut self, broker: &Broker, batch: &mut Batch, _: Now) -> Result<(), JournalError> {
         if !self.awaited.is_empty() {
             batch.require_sync();
         }
-        self.changes.drain(..).try_for_each(|change| batch.apply(change))
+        let first_expiry = batch.first_expiry();
+        self.changes.drain(..).try_for_each(|change| batch.apply(change))?;
+        if batch.first_expiry() != first_expiry {
+            broker.watch_expiries(batch.first_expiry());
+        }
+        Ok(())
     }
 
     fn written(self: Box<Self>, broker: &Broker, now: Now) {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use belfry_journal::{Change, Place};
+use belfry_journal::{Change, DeliveryState, Place};
 use belfry_message::Message;
 
+use super::marks::Oldest;
 use super::parking::Parking;
 use super::{Cause, DeadLetter, QueueState};
 use crate::settings::Overflow;
@@ -73,7 +74,7 @@ impl QueueState {
     /// Dead-letters a message that there was no room for.
     pub(crate) fn turn_away(&mut self, message: Arc<Message>) {
         let letter =
-            DeadLetter { place: None, message, cause: Cause::Overflow, failures: 0, last_error: None };
+            DeadLetter { place: None, message, cause: Cause::Overflow, state: DeliveryState::default() };
         self.effects.dead_letters.push(letter);
     }
 
@@ -153,6 +154,7 @@ impl QueueState {
         self.messages -= messages;
         self.body_bytes -= body_bytes;
         self.windows.values_mut().for_each(|window| window.clear());
+        self.lanes.values_mut().for_each(|lane| lane.oldest_on_disk = Oldest::None);
         self.parking = Parking::default();
         self.paging.void_read();
         self.counters.dropped += purged;

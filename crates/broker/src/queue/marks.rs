@@ -1,7 +1,8 @@
 //! Two positions that each lane keeps on disk: the mark, up to which messages may have gone out,
 //! and the floor, below which none is ready.
 
-use belfry_journal::{Change, Lane, LaneRecord, Place};
+use belfry_journal::{Change, Lane, LaneRecord, Place, Tally};
+use belfry_message::Timestamp;
 
 use super::{QueueState, Synced};
 
@@ -21,12 +22,31 @@ pub(super) struct LaneState {
     exact_mark: u64,
     /// The mark found at start-up.
     recovered_mark: u64,
+    pub(super) oldest_on_disk: Oldest,
+}
+
+/// When the oldest ready message of a lane that is only on disk came in.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Oldest {
+    #[default]
+    None,
+    NotBefore(Timestamp),
+    /// The lane has not been read since start-up.
+    Unknown,
 }
 
 impl LaneState {
-    pub(super) fn recovered(record: &LaneRecord, next_position: u64) -> Self {
+    pub(super) fn recovered(record: &LaneRecord, tally: &Tally) -> Self {
+        let next_position = tally.next_position;
+        let is_unread = tally.messages > 0 && record.floor < next_position;
         let exact_mark = record.mark.min(next_position);
-        Self { synced_mark: record.mark, asked_mark: record.mark, exact_mark, recovered_mark: exact_mark }
+        Self {
+            synced_mark: record.mark,
+            asked_mark: record.mark,
+            exact_mark,
+            recovered_mark: exact_mark,
+            oldest_on_disk: if is_unread { Oldest::Unknown } else { Oldest::None },
+        }
     }
 }
 
@@ -84,6 +104,27 @@ impl QueueState {
                 self.effects.changes.push(Change::SetFloor { queue: self.id, lane, floor });
             }
         }
+    }
+
+    pub(super) fn note_left_to_disk(&mut self, lane: Lane, enqueued_at: Timestamp) {
+        let oldest = &mut self.lanes.entry(lane).or_default().oldest_on_disk;
+        *oldest = match *oldest {
+            Oldest::NotBefore(time) => Oldest::NotBefore(time.min(enqueued_at)),
+            Oldest::Unknown => Oldest::Unknown,
+            Oldest::None => Oldest::NotBefore(enqueued_at),
+        };
+    }
+
+    /// When the oldest message that is ready or out came in.
+    pub(super) fn oldest(&self) -> Option<Timestamp> {
+        let in_memory =
+            self.lanes.keys().filter_map(|lane| Some(self.entries.first_in(*lane)?.1.enqueued_at));
+        let on_disk =
+            self.main().unread().filter_map(|range| match self.lanes[&range.start.lane()].oldest_on_disk {
+                Oldest::NotBefore(time) => Some(time),
+                Oldest::None | Oldest::Unknown => None,
+            });
+        in_memory.chain(on_disk).min()
     }
 
     pub(super) fn floor(&self, lane: Lane) -> u64 {

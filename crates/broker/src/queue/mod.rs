@@ -6,6 +6,7 @@
 
 mod arrival;
 mod consumers;
+mod diagnosis;
 mod dispatch;
 mod entries;
 mod handle;
@@ -14,13 +15,14 @@ mod marks;
 mod paging;
 mod parking;
 mod settlement;
+mod visits;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use belfry_journal::{Change, Lane, Place, QueueId, RecoveredQueue};
-use belfry_message::{Message, Timestamp};
+use belfry_journal::{Change, DeliveryState, Lane, Place, QueueId, QueueKind, RecoveredQueue};
+use belfry_message::{Message, Name, Timestamp};
 
 use self::consumers::Consumers;
 pub use self::consumers::{Attachment, Exclusivity, Role};
@@ -32,8 +34,10 @@ use self::marks::LaneState;
 use self::paging::{Paging, Read};
 use self::parking::Parking;
 pub use self::settlement::{Failure, Settlement};
+pub(crate) use self::visits::PendingVisit;
 use self::window::{Window, WindowId};
 use crate::budget::Share;
+use crate::operator::Answer;
 use crate::settings::Settings;
 use crate::{QueueCounters, QueueStats};
 
@@ -60,6 +64,9 @@ pub(crate) struct QueueState {
     /// Counts deliveries, to give each lease its own number.
     serial: u64,
     idle_since: Option<Timestamp>,
+    pub(crate) paused: bool,
+    /// It is a dead-letter queue, or a dead letter has been seen in it.
+    holds_dead_letters: bool,
     pub(crate) deleted: bool,
     counters: QueueCounters,
     effects: Effects,
@@ -74,6 +81,7 @@ pub(crate) struct Effects {
     awaited: Vec<Synced>,
     dead_letters: Vec<DeadLetter>,
     read: Option<Read>,
+    answers: Vec<Answer>,
 }
 
 enum Synced {
@@ -94,8 +102,7 @@ pub(crate) struct DeadLetter {
     pub(crate) place: Option<Place>,
     pub(crate) message: Arc<Message>,
     pub(crate) cause: Cause,
-    pub(crate) failures: u32,
-    pub(crate) last_error: Option<String>,
+    pub(crate) state: DeliveryState,
 }
 
 /// Why a message leaves without being acknowledged.
@@ -122,11 +129,7 @@ impl QueueState {
             next_position: tally.next_position,
             messages: tally.messages,
             body_bytes: tally.body_bytes,
-            lanes: tally
-                .lanes
-                .iter()
-                .map(|lane| (lane.lane, LaneState::recovered(lane, tally.next_position)))
-                .collect(),
+            lanes: tally.lanes.iter().map(|lane| (lane.lane, LaneState::recovered(lane, tally))).collect(),
             entries: Entries::default(),
             windows: BTreeMap::from([(WindowId::MAIN, main)]),
             consumers: Consumers::default(),
@@ -137,6 +140,8 @@ impl QueueState {
             memory,
             serial: 0,
             idle_since: None,
+            paused: tally.paused,
+            holds_dead_letters: stored.record.kind == QueueKind::DeadLetters,
             deleted: false,
             counters: QueueCounters::default(),
             effects: Effects::default(),
@@ -204,10 +209,12 @@ impl QueueState {
         self.messages - self.entries.out_count()
     }
 
-    pub(crate) fn stats(&self, name: belfry_message::Name) -> QueueStats {
-        let first_of_lane = |lane: &Lane| self.entries.first_in(*lane).map(|(_, entry)| entry.enqueued_at);
+    pub(crate) fn stats(&self, name: Name, kind: &'static str) -> QueueStats {
         QueueStats {
             name,
+            kind,
+            paused: self.paused,
+            holds_dead_letters: self.holds_dead_letters,
             ready: self.waiting() - self.parking.retrying - self.parking.held,
             in_flight: self.entries.out_count(),
             retrying: self.parking.retrying,
@@ -215,15 +222,21 @@ impl QueueState {
             scheduled: 0,
             body_bytes: self.body_bytes,
             consumers: self.consumer_count(),
-            oldest: self.lanes.keys().filter_map(first_of_lane).min(),
+            oldest: self.oldest(),
             counters: self.counters,
         }
+    }
+
+    pub(crate) fn set_paused(&mut self, paused: bool) {
+        self.paused = paused;
+        self.effects.changes.push(Change::SetPaused { queue: self.id, paused });
     }
 
     /// Ends the queue. Its consumers are told, and settling what they hold does nothing.
     pub(crate) fn delete(&mut self) {
         self.deleted = true;
         self.dismiss_consumers();
+        self.refuse_visits();
         self.promises.notify_all();
         self.entries = Entries::default();
         self.windows = BTreeMap::from([(WindowId::MAIN, Window::new(None, false))]);

@@ -1,14 +1,15 @@
 //! Deciding what to read and what to let go. A queue has one read on its way at a time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use belfry_journal::{JournalError, Lane, Page, PageLimit, Place, QueueId, Reader, RetryKey, Status};
 use belfry_message::{Fingerprint, Timestamp};
-use rustc_hash::FxHashSet;
 
 use super::QueueState;
 use super::entries::Phase;
+use super::marks::Oldest;
+use super::visits::{PendingVisit, Shelf};
 use super::window::WindowId;
 use crate::filter::Subject;
 
@@ -22,6 +23,8 @@ pub(super) struct Paging {
     recalls: BTreeSet<Place>,
     /// The lane with the oldest message, if that is to be dropped and is not in memory.
     pub(super) lane_to_shed: Option<Lane>,
+    /// The first is being read for, if any is.
+    pub(super) visits: VecDeque<PendingVisit>,
     /// Counts reads, so that each kind and each window has its turn.
     turn: usize,
     /// Stored messages that have left or been parked since the floors were written.
@@ -30,14 +33,21 @@ pub(super) struct Paging {
 
 struct ActiveRead {
     kind: ReadKind,
-    /// Entries that left memory while a window's page was read, which may still show them.
-    departed: FxHashSet<Place>,
+    /// Entries that left memory while a range was read, which may still show them.
+    departed: BTreeMap<Place, Departure>,
     /// The queue was purged meanwhile.
     is_void: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Departure {
+    ForGood,
+    ToDisk,
+}
+
 #[derive(Clone)]
 enum ReadKind {
+    Visit { shelf: Shelf, range: Range<Place> },
     Window { id: WindowId, range: Range<Place> },
     Contents(Vec<Place>),
     Retries { from: RetryKey, until: Timestamp },
@@ -59,6 +69,7 @@ impl Read {
     pub(super) fn run(self, queue: QueueId, reader: &Reader) -> Result<Found, JournalError> {
         Ok(match self.kind {
             ReadKind::Window { range, .. } => Found::Places(reader.range(queue, range, self.limit)?),
+            ReadKind::Visit { shelf, range } => Found::Places(shelf.read(reader, queue, range, self.limit)?),
             ReadKind::Contents(places) => Found::Places(reader.places(queue, &places, self.limit)?),
             ReadKind::Retries { from, until } => {
                 Found::Retries(reader.due_retries(queue, from, until, self.limit)?)
@@ -81,11 +92,15 @@ impl Paging {
         }
     }
 
-    pub(super) fn note_departure(&mut self, place: Place) {
-        if self.window_reading(place).is_some()
-            && let Some(active) = &mut self.active
+    pub(super) fn note_departure(&mut self, place: Place, departure: Departure) {
+        if let Some(ActiveRead {
+            kind: ReadKind::Window { range, .. } | ReadKind::Visit { range, .. },
+            departed,
+            ..
+        }) = &mut self.active
+            && range.contains(&place)
         {
-            active.departed.insert(place);
+            departed.insert(place, departure);
         }
     }
 
@@ -130,17 +145,24 @@ impl QueueState {
             return;
         }
         let turn = self.paging.turn;
-        let kind = (turn..turn + 4).find_map(|kind| match kind % 4 {
+        let kind = (turn..turn + 5).find_map(|kind| match kind % 5 {
+            4 => self.visit_to_read().map(|(shelf, range)| ReadKind::Visit { shelf, range }),
             0 => self.contents_to_read(),
-            1 => self.window_to_read(turn / 4, allowance),
+            1 => self.window_to_read(turn / 5, allowance),
             2 => self.parking.begin_retry_read(now).map(|from| ReadKind::Retries { from, until: now }),
             _ => self.parking.begin_group_read().map(|(group, from)| ReadKind::Group { group, from }),
         });
         let Some(kind) = kind else { return };
         self.paging.turn += 1;
-        let limit = PageLimit { messages: PAGE_MESSAGES, bytes: (allowance / 2).clamp(1, PAGE_BYTES) };
+        // What a visit reads is not kept.
+        let bytes = if matches!(kind, ReadKind::Visit { .. }) {
+            PAGE_BYTES
+        } else {
+            (allowance / 2).clamp(1, PAGE_BYTES)
+        };
+        let limit = PageLimit { messages: PAGE_MESSAGES, bytes };
         self.effects.read = Some(Read { kind: kind.clone(), limit });
-        self.paging.active = Some(ActiveRead { kind, departed: FxHashSet::default(), is_void: false });
+        self.paging.active = Some(ActiveRead { kind, departed: BTreeMap::new(), is_void: false });
     }
 
     fn contents_to_read(&mut self) -> Option<ReadKind> {
@@ -153,25 +175,32 @@ impl QueueState {
     fn window_to_read(&mut self, turn: usize, allowance: usize) -> Option<ReadKind> {
         let has_room = self.entries.ready_cost() < allowance / 2;
         let to_shed = self.paging.lane_to_shed.take();
-        let to_shed = self.main().unread().find(|range| Some(range.start.lane()) == to_shed);
+        // The main window also looks into a lane out of turn, to drop from it or to learn its age.
+        let out_of_turn = self.main().unread().find(|range| {
+            let lane = range.start.lane();
+            Some(lane) == to_shed || self.lanes[&lane].oldest_on_disk == Oldest::Unknown
+        });
         let wanting = self.windows.iter().filter_map(|(id, window)| {
             let range = window.first_unread()?;
             (window.head().is_none() || (has_room && window.wants_refill())).then_some((*id, range))
         });
         let mut wanting: Vec<_> =
-            to_shed.map(|range| (WindowId::MAIN, range)).into_iter().chain(wanting).collect();
+            out_of_turn.map(|range| (WindowId::MAIN, range)).into_iter().chain(wanting).collect();
         let (id, range) = (!wanting.is_empty()).then(|| wanting.swap_remove(turn % wanting.len()))?;
         self.window_mut(id).begin_read(range.start.lane());
         Some(ReadKind::Window { id, range })
     }
 
-    pub(super) fn read_done(&mut self, found: Found) {
+    pub(super) fn read_done(&mut self, found: Found, now: Timestamp) {
         let Some(active) = self.paging.active.take().filter(|active| !active.is_void && !self.deleted) else {
             return;
         };
         match (active.kind, found) {
             (ReadKind::Window { id, range }, Found::Places(page)) => {
                 self.window_read(id, range, page, &active.departed)
+            }
+            (ReadKind::Visit { shelf, range }, Found::Places(page)) => {
+                self.visit_read(shelf, range, page, &active.departed, now)
             }
             (ReadKind::Contents(places), Found::Places(page)) => self.contents_read(&places, page),
             (_, Found::Retries(page)) => self.retries_read(page),
@@ -185,14 +214,24 @@ impl QueueState {
         id: WindowId,
         range: Range<Place>,
         page: Page<Place>,
-        departed: &FxHashSet<Place>,
+        departed: &BTreeMap<Place, Departure>,
     ) {
         let Some(window) = self.windows.get_mut(&id) else { return };
         let reached = page.next.unwrap_or(range.end);
         window.end_read(reached.position()..range.end.position());
+        if id == WindowId::MAIN {
+            let is_caught_up = window.unread().all(|unread| unread.start.lane() != range.start.lane());
+            let last = page
+                .messages
+                .last()
+                .map(|stored| stored.message.envelope.enqueued_at)
+                .filter(|_| !is_caught_up);
+            self.lanes.entry(range.start.lane()).or_default().oldest_on_disk =
+                last.map_or(Oldest::None, Oldest::NotBefore);
+        }
         for stored in page.messages {
             match self.entries.get(stored.place).map(|entry| entry.phase) {
-                None if stored.status() == Status::Ready && !departed.contains(&stored.place) => {
+                None if stored.status() == Status::Ready && !departed.contains_key(&stored.place) => {
                     self.load(stored)
                 }
                 Some(Phase::Ready | Phase::Dormant) => self.entries.update(stored.place, |entry| {
@@ -232,7 +271,8 @@ impl QueueState {
             if let Some(stored) =
                 stored.filter(|_| !matches!(phase, Phase::Dormant | Phase::Out { .. } | Phase::Leaving))
             {
-                self.entries.update(place, |entry| entry.message = Some(stored.message));
+                self.entries
+                    .update(place, |entry| entry.message = entry.message.take().or(Some(stored.message)));
             }
             match phase {
                 Phase::Returning { awaited: None } => self.finish_return(place),

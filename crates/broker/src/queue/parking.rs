@@ -49,6 +49,10 @@ impl Parking {
             || !self.to_open.is_empty()
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.retrying + self.held == 0 && self.gates.is_empty()
+    }
+
     pub(super) fn gate_before(
         &self,
         group: Option<Fingerprint>,
@@ -142,10 +146,6 @@ impl QueueState {
             self.parking.note_retry(next);
         }
         for stored in page.messages {
-            self.parking.retrying -= 1;
-            if let Some(group) = stored.status().group() {
-                self.parking.open_gate(group);
-            }
             self.wake(stored);
         }
     }
@@ -171,13 +171,24 @@ impl QueueState {
         }
     }
 
-    fn wake(&mut self, mut stored: StoredMessage) {
+    fn wake(&mut self, stored: StoredMessage) {
+        let place = stored.place;
+        self.unpark(stored);
+        self.offer(place);
+    }
+
+    /// Brings a parked message into memory as a ready one, which is on offer nowhere yet.
+    pub(super) fn unpark(&mut self, mut stored: StoredMessage) {
         let (place, from) = (stored.place, stored.status());
+        self.parking.retrying -= u64::from(matches!(from, Status::Retrying { .. }));
+        self.parking.held -= u64::from(matches!(from, Status::Held { .. }));
+        if let Some(group) = from.group() {
+            self.parking.open_gate(group);
+        }
         let state = stored.state.get_or_insert_default();
         state.status = Status::Ready;
         let state = state.clone();
         self.load(stored);
         self.store_state(place, from, state);
-        self.offer(place);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use belfry_journal::{Place, Status};
-use belfry_message::{Fingerprint, Properties, Timestamp};
+use belfry_journal::{HistoryEvent, Place, Status};
+use belfry_message::{Fingerprint, Name, Properties, Timestamp};
 
 use super::entries::Phase;
 use super::{Cause, DeadLetter, QueueState, Synced};
@@ -58,6 +58,9 @@ impl QueueState {
         match settlement {
             Settlement::Accept => {
                 self.counters.acknowledged += 1;
+                if self.settings.message_log.is_some() {
+                    self.effects.changes.extend(self.log_entry(place, self.label_of(place), now));
+                }
                 self.discard(place);
             }
             Settlement::Annotate(annotations) => self.entries.update(place, |entry| {
@@ -76,8 +79,8 @@ impl QueueState {
             }
             Settlement::Fail(failure) => self.fail(lease, failure.error, failure.delay, now),
             Settlement::Reject(failure) => {
-                self.count_failure(place, failure.error);
-                self.exhaust(place, Cause::Rejected);
+                self.count_failure(place, failure.error, now);
+                self.exhaust(place, Cause::Rejected, now);
             }
         }
     }
@@ -145,21 +148,23 @@ impl QueueState {
         }
     }
 
-    fn count_failure(&mut self, place: Place, error: Option<String>) -> u32 {
+    fn count_failure(&mut self, place: Place, error: Option<String>, now: Timestamp) -> u32 {
+        let by = self.label_of(place);
         self.entries.update(place, |entry| {
             let state = entry.state.get_or_insert_default();
             state.deliveries = state.deliveries.saturating_add(1);
             state.failures = state.failures.saturating_add(1);
             state.last_error = error.map(|error| error.chars().take(MAX_ERROR_CHARACTERS).collect());
+            state.note(now, HistoryEvent::Failed, by, state.last_error.clone());
             state.failures
         })
     }
 
     fn fail(&mut self, lease: Lease, error: Option<String>, delay: Option<Duration>, now: Timestamp) {
         let place = lease.place;
-        let failures = self.count_failure(place, error);
+        let failures = self.count_failure(place, error, now);
         if self.settings.max_attempts.is_some_and(|limit| failures >= limit) {
-            return self.exhaust(place, Cause::Exhausted);
+            return self.exhaust(place, Cause::Exhausted, now);
         }
         let chance =
             Fingerprint::of((lease.serial ^ now.as_millis()).to_le_bytes()).0 as f64 / u64::MAX as f64;
@@ -172,11 +177,26 @@ impl QueueState {
         self.park(place, Status::Retrying { until, group: self.entries[place].group });
     }
 
-    fn exhaust(&mut self, place: Place, cause: Cause) {
+    fn exhaust(&mut self, place: Place, cause: Cause, now: Timestamp) {
         match self.settings.on_exhausted {
-            OnExhausted::Hold => self.park(place, Status::Held { group: self.entries[place].group }),
+            OnExhausted::Hold => self.hold(place, None, now),
             OnExhausted::DeadLetter | OnExhausted::Drop => self.remove_for(place, cause),
         }
+    }
+
+    pub(super) fn hold(&mut self, place: Place, by: Option<Name>, now: Timestamp) {
+        self.note(place, HistoryEvent::Held, by, now);
+        self.park(place, Status::Held { group: self.entries[place].group });
+    }
+
+    pub(super) fn note(&mut self, place: Place, event: HistoryEvent, by: Option<Name>, now: Timestamp) {
+        self.entries.update(place, |entry| entry.state.get_or_insert_default().note(now, event, by, None));
+    }
+
+    /// The connection that the message is out with.
+    fn label_of(&self, place: Place) -> Option<Name> {
+        let Phase::Out { consumer, .. } = self.entries[place].phase else { return None };
+        self.consumers.by_id.get(&consumer)?.inbox.label()
     }
 
     /// A failure must be on disk before the message goes out again.
@@ -250,8 +270,7 @@ impl QueueState {
             place: Some(place),
             message,
             cause,
-            failures: entry.attempt().failures,
-            last_error: entry.state.as_ref().and_then(|state| state.last_error.clone()),
+            state: entry.state.as_deref().cloned().unwrap_or_default(),
         });
         self.entries.set_phase(place, Phase::Leaving);
     }

@@ -26,7 +26,7 @@ struct Routes {
 
 /// A binding in force.
 pub(crate) struct Route {
-    pub(super) record: BindingRecord,
+    pub(crate) record: BindingRecord,
     pub(super) leads: Leads,
     pub(super) manner: Manner,
     pub(super) headers: HeaderMatch,

@@ -1,5 +1,6 @@
 //! The whole core on a simulated clock and disk.
 
+mod credit;
 mod ledger;
 mod simulation;
 mod stories;

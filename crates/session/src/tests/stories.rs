@@ -379,7 +379,18 @@ fn a_duplicate_id_is_forgotten_after_its_window() {
     let mut stage = Stage::new("duplicate_window = '1h'", 1 << 20);
     let story = "send a,a dedup=1; crash; send a dedup=1; wait 2h; send b dedup=1; wait 2h; consume; take";
     assert_eq!(stage.tell(story), "a b");
-    assert_eq!(stage.world.store.row_count(Table::SeenIds), 0);
+    assert_eq!(stage.world.store.row_count(Table::Expiring), 0);
+}
+
+#[test]
+fn the_log_of_acknowledged_messages_gives_its_space_back() {
+    let mut stage = Stage::new("message_log = '1h'", 0);
+    stage.tell("send a padding=70000; send b persistent=false; consume; ack a; begin; ack b; commit; crash; wait 59m");
+    assert_eq!(stage.world.store.row_count(Table::Messages), 2);
+    stage.tell("wait 2m");
+    for table in [Table::Messages, Table::States, Table::Bodies, Table::Expiring] {
+        assert_eq!(stage.world.store.row_count(table), 0, "{table:?}");
+    }
 }
 
 #[test]

@@ -1,0 +1,129 @@
+//! What is kept for a time and then deleted: duplicate ids, and the log of acknowledged messages.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use belfry_message::{Fingerprint, Message, MessageId, Name, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::keys::{self, states};
+use crate::message_record::encode_message;
+use crate::records::encode;
+use crate::{Batch, DeliveryState, Extent, JournalError, Place, QueueId, Table, Write};
+
+/// A duplicate id that a destination has seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SeenId {
+    pub until: Timestamp,
+    pub body: Fingerprint,
+    /// The job that the first send made, if any.
+    pub job: Option<Name>,
+}
+
+/// An acknowledged message, on its way into its queue's log.
+#[derive(Debug)]
+pub struct LogEntry {
+    pub queue: QueueId,
+    pub place: Place,
+    /// Without it, the stored message is copied.
+    pub message: Option<Arc<Message>>,
+    pub extent: Extent,
+    pub state: DeliveryState,
+    pub until: Timestamp,
+}
+
+/// What an entry of the index of expiries deletes.
+#[derive(Serialize, Deserialize)]
+enum Expiring<'a> {
+    SeenId(&'a [u8]),
+    Logged { log: QueueId, place: Place, shared_body: Option<MessageId> },
+}
+
+impl Batch {
+    pub fn seen_id(&self, id: &[u8]) -> Result<Option<SeenId>> {
+        self.get(Table::Expiring, &keys::seen_id(id))
+    }
+
+    pub fn put_seen_id(&mut self, id: &[u8], seen: &SeenId) {
+        self.put_record(Table::Expiring, &keys::seen_id(id), seen);
+        self.expire_at(seen.until, &Expiring::SeenId(id));
+    }
+
+    /// It must come before the message's deletion.
+    pub(crate) fn log(&mut self, entry: &LogEntry) -> Result<()> {
+        let LogEntry { queue, place, extent, .. } = *entry;
+        let (log, mut bytes) = (queue.log(), Vec::new());
+        match &entry.message {
+            Some(message) => encode_message(message, &mut bytes),
+            None => bytes = self.stored_message(queue, place)?,
+        }
+        self.writes.put(Table::Messages, &keys::message(log, place), |value| value.extend_from_slice(&bytes));
+        self.writes.put(Table::States, &keys::beside(states::STATE, log, place), |value| {
+            encode(&entry.state, value)
+        });
+        if let Some(body) = extent.shared_body {
+            self.hold_body(body, entry.message.as_ref().map_or(&[], |message| &message.content.body))?;
+        }
+        self.expire_at(entry.until, &Expiring::Logged { log, place, shared_body: extent.shared_body });
+        // The message may never have been stored, and its position must not come round again.
+        let tally = self.tally(queue);
+        tally.next_position = tally.next_position.max(place.position() + 1);
+        Ok(())
+    }
+
+    fn stored_message(&self, queue: QueueId, place: Place) -> Result<Vec<u8>> {
+        let wanted = keys::message(queue, place);
+        let unwritten = || {
+            self.writes.iter().find_map(|write| match write {
+                (Table::Messages, Write::Put { key, value }) if key == &*wanted => Some(value.to_vec()),
+                _ => None,
+            })
+        };
+        let stored = self.store.get(Table::Messages, &wanted)?.map(Vec::from).or_else(unwritten);
+        stored.ok_or_else(|| JournalError::Damaged("an acknowledged message is missing".into()))
+    }
+
+    fn expire_at(&mut self, until: Timestamp, what: &Expiring<'_>) {
+        let mut key = keys::expiry(until).to_vec();
+        encode(what, &mut key);
+        self.writes.put(Table::Expiring, &key, |_| {});
+        let first = &mut self.totals.first_expiry;
+        *first = Some(first.map_or(until, |first| first.min(until)));
+    }
+
+    pub fn first_expiry(&self) -> Option<Timestamp> {
+        self.totals.first_expiry
+    }
+
+    /// Deletes up to `limit` things whose time has passed. Not atomic with what came before.
+    pub fn delete_expired(&mut self, now: Timestamp, limit: usize) -> Result<()> {
+        let Some(first) = self.totals.first_expiry else { return Ok(()) };
+        self.write_through(false)?;
+        let (start, mut expired, mut next) = (keys::expiry(first), Vec::new(), None);
+        self.store.scan(Table::Expiring, &start..&[keys::EXPIRY + 1], &mut |key, _| {
+            let [until] = keys::tail(key.get(..start.len()).unwrap_or_default())?.map(Timestamp::from_millis);
+            if until > now || expired.len() == limit {
+                next = Some(until);
+                return Ok(ControlFlow::Break(()));
+            }
+            expired.push((until, key.to_vec()));
+            Ok(ControlFlow::Continue(()))
+        })?;
+        for (until, key) in expired {
+            self.writes.delete(Table::Expiring, &key);
+            match postcard::from_bytes(&key[start.len()..])? {
+                // The id may have been used again since.
+                Expiring::SeenId(id) if self.seen_id(id)?.is_none_or(|seen| seen.until != until) => {}
+                Expiring::SeenId(id) => self.delete_readable(Table::Expiring, &keys::seen_id(id)),
+                Expiring::Logged { log, place, shared_body } => {
+                    self.writes.delete(Table::Messages, &keys::message(log, place));
+                    self.writes.delete(Table::States, &keys::beside(states::STATE, log, place));
+                    shared_body.into_iter().try_for_each(|body| self.release_body(body))?;
+                }
+            }
+        }
+        self.totals.first_expiry = next;
+        Ok(())
+    }
+}
