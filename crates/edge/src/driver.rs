@@ -299,6 +299,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
         if let Some(session) = self.protocol.session() {
             session.advance(now());
             session.close(if is_shutdown { Departure::Shutdown } else { Departure::Lost });
+            // The protocol may have closed the session itself, and then asked for a last answer.
+            session.flush();
         }
         timeout(CLOSING_STEP, poll_fn(|context| self.poll_answers(context))).await.ok();
         self.protocol.farewell(ending, &mut self.out);
