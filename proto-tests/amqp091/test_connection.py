@@ -202,6 +202,14 @@ def test_closes_that_cross_are_both_answered(raw, name):
     raw.call(spec.Channel.Open(), spec.Channel.OpenOk)
 
 
+def test_a_close_is_answered_without_waiting_for_a_timeout(socket_to, port):
+    """Belfry gives up on the answers that it owes after 2 s, so that would take 40 s here."""
+    started = time.monotonic()
+    for _ in range(20):
+        socket_to(port).open().call(spec.Connection.Close(200, "", 0, 0), spec.Connection.CloseOk, 0)
+    assert time.monotonic() - started < 39
+
+
 def test_a_reply_text_is_cut_to_fit(raw):
     raw.write(method(spec.Queue.Declare(queue="q" * 255, passive=True)))
     assert len(raw.expect_channel_close(404).reply_text) == 255

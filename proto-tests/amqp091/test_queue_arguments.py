@@ -169,19 +169,21 @@ def test_priority_counts_only_up_to_the_queue_s_maximum(channel, given, order):
     assert [str(each.properties.priority) for each in got] == order
 
 
-def test_a_quorum_queue_has_two_priorities(channel):
+@pytest.mark.usefixtures("belfry")
+def test_a_quorum_queue_has_no_priorities_and_no_limit_unasked(channel):
     queue = channel.queue(queue_type="quorum")
-    for priority in (1, 4, 5, 9):
+    for priority in (1, 9):
         channel.publish(queue, str(priority), priority=priority)
-    assert texts(channel.drain(queue)) == ["5", "9", "1", "4"]
+    for _ in range(30):
+        channel.basic_reject(channel.get(queue).tag)
+    assert texts(channel.drain(queue)) == ["1", "9"]
 
 
-@pytest.mark.parametrize(("given", "deliveries"), [({"delivery_limit": 2}, 3), ({}, 21)], ids=str)
-def test_a_quorum_queue_limits_deliveries(channel, dying, dead, given, deliveries):
-    queue = dying(queue_type="quorum", **given)
+def test_a_quorum_queue_limits_deliveries(channel, dying, dead):
+    queue = dying(queue_type="quorum", delivery_limit=2)
     consumer = channel.consumer(queue)
     channel.publish(queue, "poison")
-    for earlier in range(deliveries):
+    for earlier in range(3):
         got = consumer.receive()
         assert got.headers.get("x-delivery-count", 0) == earlier
         channel.basic_nack(got.tag)

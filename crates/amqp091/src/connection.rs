@@ -129,7 +129,7 @@ impl Protocol for Amqp091 {
                 if fault.code == Code::AccessRefused && !self.handshake.terms.hears_of_failed_login => {}
             (_, Some(fault)) => fault.put_close(out, 0),
             (Ending::Closed(Closed::InOrder(_)), _) => Method::ConnectionCloseOk.put(out, 0),
-            (Ending::Shutdown | Ending::Evicted(_), _) if self.has_greeted => {
+            (Ending::Shutdown | Ending::Evicted(_) | Ending::Dismissed(_), _) if self.has_greeted => {
                 Code::ConnectionForced.because(ending).put_close(out, 0);
             }
             _ => {}

@@ -13,6 +13,9 @@ use crate::client::Client;
 use crate::fault::{Code, Fault};
 use crate::names::field;
 
+/// For one connection, getters included.
+const MAX_CONSUMERS: usize = 65_536;
+
 /// One of the session's consumers.
 pub(crate) struct Consumer {
     pub(crate) channel: u16,
@@ -107,7 +110,8 @@ impl Channel {
             return Err(Fault::precondition("reply consumer already set"));
         } else {
             let queue = client.session.create_temporary_queue();
-            let id = self.subscribe(client, queue.name().clone(), key, terms)?;
+            let id = self.subscribe(client, queue.name().clone(), key, terms);
+            let id = id.inspect_err(|_| client.session.delete_temporary(&queue))?;
             self.consumers.replies = Some((id, queue));
         }
         Ok(tag)
@@ -127,6 +131,9 @@ impl Channel {
         key: Key,
         terms: Subscribe,
     ) -> Result<ConsumerId, Fault> {
+        if client.consumers.len() == MAX_CONSUMERS {
+            return Err(Fault::precondition(format_args!("a connection may have {MAX_CONSUMERS} consumers")));
+        }
         let no_ack = terms.auto_accept;
         let id = client.session.subscribe(&Source::ExistingQueue(queue), terms)?;
         self.consumers.by_key.insert(key.clone(), id);

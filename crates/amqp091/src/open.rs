@@ -104,8 +104,9 @@ impl Open {
         match (self.channels.get_mut(&number), method) {
             (None, Method::ConnectionClose { .. }) if number == 0 => {
                 self.channels.values_mut().for_each(|channel| channel.end(client));
-                client.session.close(Departure::Left);
+                // The close-ok then means that the client's acks are on disk.
                 client.session.confirm(client.answers.owe(0, Answer::Nothing));
+                client.session.close(Departure::Left);
                 return Ok(Flow::Close);
             }
             (None, Method::ConnectionUpdateSecret { .. }) if number == 0 => {

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use belfry_broker::{Attachment, Lease, Offer, QueueId};
+use belfry_broker::{Attachment, Lease, Offer, QueueId, Role};
 
 /// One consumer and what it owes. Deliveries are keyed by their number, so oldest first.
 pub(crate) struct Consumer {
@@ -58,6 +58,11 @@ impl Consumer {
             self.lapsed.insert(*number, delivery.lease);
         }
         (overdue, next)
+    }
+
+    /// A getter takes nothing unasked, so it owes only what it holds.
+    pub(crate) fn may_owe_acks(&self) -> bool {
+        !self.auto_accept && (self.attachment.role != Role::Getter || !self.unsettled.is_empty())
     }
 
     pub(crate) fn is_finished(&self) -> bool {

@@ -3,6 +3,7 @@ use std::collections::VecDeque;
 use belfry_broker::{Admission, Patience, Refusal, RefusalKind, Ticket, Unit};
 use belfry_message::{Address, Draft, Message};
 
+use crate::consumer::Consumer;
 use crate::{Session, TransactionId};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -109,7 +110,7 @@ impl Session {
     fn admit(&mut self, mut unit: Unit, has_credit: bool) -> bool {
         let patience = || match has_credit {
             true => Patience::Overshoot,
-            false if self.consumers.values().any(|consumer| !consumer.auto_accept) => Patience::Refuse,
+            false if self.consumers.values().any(Consumer::may_owe_acks) => Patience::Refuse,
             false => Patience::Wait,
         };
         match self.broker.admit(&mut unit, &self.inbox, patience, self.now) {
