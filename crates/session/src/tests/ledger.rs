@@ -117,7 +117,11 @@ impl Ledger {
             (copy.is_dead_letter, copy.seen, copy.failures) = (true, false, 0);
         }
         // A move that was not synced is of a message that a crash may do anything with.
-        let is_durable = sent.persistent || sent.run == self.run;
+        // An operator may send a dead letter back, and gives a fresh count.
+        let is_durable = (sent.persistent || sent.run == self.run) && queue != "tended";
+        if queue == "tended" && attempt.deliveries == 0 {
+            copy.seen = false;
+        }
         assert!(
             is_dead_letter == copy.is_dead_letter || !is_durable,
             "{key:?} is in its queue and a dead letter too"

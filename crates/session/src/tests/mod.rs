@@ -2,6 +2,7 @@
 
 mod credit;
 mod ledger;
+mod operator;
 mod simulation;
 mod stories;
 mod world;

@@ -10,6 +10,7 @@ use belfry_message::Timestamp;
 use fastrand::Rng;
 
 use super::ledger::{Job, Key, Ledger, Sent, label_of};
+use super::operator::Operator;
 use super::world::{World, draft, queue};
 use crate::{
     ConsumerId, DeliveryId, Departure, Event, Failure, Outcome, Reach, Role, SendOptions, Session, Source,
@@ -29,11 +30,14 @@ const POLICIES: &str = r#"
     match = "sequential"
     sequential = true
     [[policy]]
+    match = "tended"
+    message_log = "30s"
+    [[policy]]
     match = "short"
     max_length = 5
     on_full = "drop-oldest"
 "#;
-const QUEUES: [&str; 5] = ["mixed", "ordered", "sequential", "grouped", "short"];
+const QUEUES: [&str; 6] = ["mixed", "ordered", "sequential", "grouped", "short", "tended"];
 const ACK_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_STEP_BACK: u64 = 5000;
 const STEPS: usize = 1500;
@@ -65,6 +69,7 @@ struct Simulation {
     world: World,
     clients: Vec<Client>,
     ledger: Ledger,
+    operator: Operator,
     last_number: u64,
     latest_time: Timestamp,
     /// What each queue held when this run began.
@@ -131,6 +136,7 @@ impl Simulation {
             world,
             clients,
             ledger: Ledger::default(),
+            operator: Operator::default(),
             last_number: 0,
             recovered: BTreeMap::new(),
         }
@@ -161,7 +167,8 @@ impl Simulation {
             26..30 => drop(self.world.hand_over_page(self.rng.usize(..))),
             30..33 => self.world.broker.ring_alarms(self.world.now),
             33..48 => drop(self.listen(client)),
-            48..54 => self.clients[client].session.flush(),
+            48..51 => self.clients[client].session.flush(),
+            51..54 => self.operator.act(&self.world, &mut self.rng),
             54..68 => self.send(client, false),
             68..86 => self.settle(client),
             86..89 => self.subscribe(client),
@@ -245,17 +252,20 @@ impl Simulation {
         let mut sent = Sent {
             queues: vec![to],
             persistent,
-            may_expire: to == "short",
+            may_expire: matches!(to, "short" | "tended"),
             run: self.ledger.run,
             ..Sent::default()
         };
         let mut headers = vec![("persistent", persistent.to_string()), ("color", rng.u8(..3).to_string())];
         match to {
-            "grouped" => sent.line = rng.u8(..3),
+            "grouped" | "tended" => sent.line = rng.u8(..3),
             "mixed" | "ordered" | "short" => sent.line = rng.choice([4, 4, 0, 9]).unwrap(),
             _ => {}
         }
-        headers.push((if to == "grouped" { "JMSXGroupID" } else { "priority" }, sent.line.to_string()));
+        headers.push((
+            if matches!(to, "grouped" | "tended") { "JMSXGroupID" } else { "priority" },
+            sent.line.to_string(),
+        ));
         match if to == "mixed" && !is_witness { rng.u32(..8) } else { u32::MAX } {
             0 => headers.push(("expiration", rng.u32(..5000).to_string())),
             1 => sent.queues.push("copies"),
@@ -320,8 +330,9 @@ impl Simulation {
 
     fn subscribe(&mut self, index: usize) {
         let rng = &mut self.rng;
-        let name =
-            rng.choice(["mixed", "mixed", "ordered", "sequential", "grouped", "short", "DLQ.>"]).unwrap();
+        let name = rng
+            .choice(["mixed", "mixed", "ordered", "sequential", "grouped", "short", "tended", "DLQ.>"])
+            .unwrap();
         let mut terms =
             Subscribe { prefetch: rng.choice([Some(1), Some(4), None]).unwrap(), ..Subscribe::default() };
         match name {
@@ -494,6 +505,7 @@ impl Simulation {
             Role::Consumer,
         );
         for _ in 0..40 {
+            Operator::let_everything_go(&self.world);
             while self.world.run() | self.listen(0) {
                 for held in std::mem::take(&mut self.clients[0].held) {
                     self.clients[0].session.settle(held.id, Reach::One, Outcome::Accept, None).unwrap();
