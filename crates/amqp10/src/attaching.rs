@@ -161,6 +161,10 @@ impl Connection {
     }
 
     pub(crate) fn detach(&mut self, id: LinkId, detach: &Detach, out: &mut Output) -> Result<(), Breach> {
+        // fe2o3-amqp detaches a refused link twice.
+        if !self.channel(id.channel).links.contains_key(&id.handle) {
+            return Ok(());
+        }
         let (is_answer, durable) = match self.link_end(id)? {
             LinkEnd::Closing => (true, None),
             // A client that fails does not mean to give up its backlog.

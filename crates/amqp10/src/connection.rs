@@ -2,18 +2,18 @@
 
 use std::collections::VecDeque;
 
-use belfry_codec::amqp10::{Begin, Close, Detach, End, Flow, Performative};
+use belfry_codec::amqp10::{Begin, Close, Detach, End, Flow, Performative, Role};
 use belfry_edge::{Limits, Output};
 use belfry_session::{ConsumerId, DeliveryId, Departure, Event, Refusal, Session, Ticket, TransactionId};
 use bytes::{Bytes, BytesMut};
 use rustc_hash::FxHashMap;
 
 use crate::channel::Channel;
-use crate::fault::{Breach, Condition, Fault};
+use crate::fault::{Breach, Condition, Fault, shortened};
 use crate::link::{LinkEnd, LinkId};
 use crate::producing::Receipt;
 use crate::transactions::{Control, Transaction};
-use crate::wire::{Wire, shortened};
+use crate::wire::Wire;
 
 pub(crate) const MAX_CHANNEL: u16 = 2047;
 
@@ -58,12 +58,11 @@ pub(crate) enum Answer {
     Confirmed,
 }
 
-/// Why no frames are read until every ticket is answered. That keeps replies in order, and keeps
-/// a handle or channel from being used again while an outcome for it is still to come.
+/// Why no frames are read until every ticket is answered.
 pub(crate) enum Hold {
-    /// A detach or end of the client's, which has not been acted on.
+    /// A frame that has not been acted on, because it [`must_follow_sends`].
     Frame(u16, Performative),
-    /// Belfry's answer to one that changed a durable subscription.
+    /// Belfry's answer to an attach or detach that changed a durable subscription.
     Reply(LinkId, Performative),
     /// The client has closed the connection, for this reason.
     Close(String),
@@ -157,8 +156,8 @@ impl Connection {
                 return illegal(&format!("channel {number} has a session already"));
             }
             (_, None) => return illegal(&format!("channel {number} has no session")),
-            (last @ (Performative::Detach(_) | Performative::End(_)), _) if !self.answers.is_empty() => {
-                self.hold = Some(Hold::Frame(number, last));
+            (later, _) if !self.answers.is_empty() && must_follow_sends(&later) => {
+                self.hold = Some(Hold::Frame(number, later));
             }
             (Performative::End(end), _) => {
                 self.end_channel(number, departure(end.error.is_some()), None, out);
@@ -317,6 +316,7 @@ impl Connection {
         self.roll_back_where(|_| true);
         self.session.close(departure(close.error.is_some()));
         self.low_on_credit.clear();
+        self.lacking_socket.clear();
         let reason = match close.error.map(|error| (error.condition.0, error.description.unwrap_or_default()))
         {
             Some((condition, text)) => {
@@ -325,6 +325,17 @@ impl Connection {
             None => "the client closed it".to_owned(),
         };
         self.hold_until_confirmed(Hold::Close(reason));
+    }
+}
+
+/// A handle or channel must not be used again while an outcome for it is still to come, and a new
+/// browser or a drain must see what the client itself has sent.
+fn must_follow_sends(performative: &Performative) -> bool {
+    match performative {
+        Performative::Detach(_) | Performative::End(_) => true,
+        Performative::Attach(attach) => attach.role == Role::Receiver,
+        Performative::Flow(flow) => flow.drain,
+        _ => false,
     }
 }
 

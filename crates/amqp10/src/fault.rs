@@ -9,6 +9,9 @@ use belfry_session::{Refusal, RefusalKind};
 
 use crate::link::LinkId;
 
+/// A description may quote the client, and is logged.
+const LONGEST_DESCRIPTION: usize = 2048;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Condition {
     Decode,
@@ -60,7 +63,11 @@ impl Condition {
     }
 
     pub(crate) fn because(self, description: impl Display) -> Fault {
-        Fault { condition: self, description: description.to_string(), info: Fields::default() }
+        Fault {
+            condition: self,
+            description: shortened(description.to_string(), LONGEST_DESCRIPTION),
+            info: Fields::default(),
+        }
     }
 }
 
@@ -150,4 +157,12 @@ impl From<AddressError> for Fault {
     fn from(error: AddressError) -> Self {
         Condition::InvalidField.because(error)
     }
+}
+
+pub(crate) fn shortened(text: String, most_bytes: usize) -> String {
+    if text.len() <= most_bytes {
+        return text;
+    }
+    let end = (0..=most_bytes).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+    text[..end].to_owned()
 }

@@ -142,7 +142,7 @@ impl Protocol for Amqp10<'_> {
         let fault = match ending {
             Ending::HungUp | Ending::Failed(_) | Ending::NotReading(_) => return,
             Ending::Closed(_) => self.fault.take(),
-            Ending::Shutdown => Some(Condition::Forced.because(ending)),
+            Ending::Shutdown | Ending::Dismissed(_) => Some(Condition::Forced.because(ending)),
             Ending::NoHandshake(_) | Ending::Silent(_) | Ending::Evicted(_) => {
                 Some(Condition::ResourceLimitExceeded.because(ending))
             }

@@ -10,9 +10,9 @@ use belfry_session::{Failure, Outcome, Reach};
 
 use crate::channel::low_half;
 use crate::connection::Connection;
-use crate::fault::{Breach, Condition, Fault};
+use crate::fault::{Breach, Condition, Fault, shortened};
 use crate::link::{LinkEnd, LinkId};
-use crate::wire::{settlement, shortened};
+use crate::wire::settlement;
 
 const RETRY_DELAY: &str = "BELFRY_RETRY_DELAY";
 
@@ -77,7 +77,7 @@ fn retry_delay(value: &Value) -> Result<Duration, Fault> {
     })
 }
 
-/// The outcome in a state, without the text and annotations that an answer need not repeat.
+/// The outcome without the text and annotations that an answer need not repeat.
 fn bare(outcome: &amqp::Outcome) -> amqp::Outcome {
     match *outcome {
         amqp::Outcome::Rejected(_) => amqp::Outcome::Rejected(Rejected::default()),

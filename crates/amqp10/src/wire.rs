@@ -3,11 +3,10 @@
 use belfry_codec::amqp10::{DeliveryState, Disposition, Encode, Error, Role, write_frame};
 use belfry_edge::Output;
 
-use crate::fault::{Breach, Condition, Fault};
+use crate::fault::{Breach, Condition, Fault, shortened};
 
 /// What a frame needs beside an error's description.
 const ERROR_FRAME_OVERHEAD: usize = 256;
-const LONGEST_DESCRIPTION: usize = 2048;
 
 pub(crate) struct Wire {
     pub max_frame_size: u32,
@@ -82,7 +81,7 @@ impl Wire {
 
     /// The description is cut to what a frame can hold.
     pub(crate) fn error(&self, fault: Fault) -> Option<Box<Error>> {
-        let room = (self.max_frame_size as usize - ERROR_FRAME_OVERHEAD).min(LONGEST_DESCRIPTION);
+        let room = self.max_frame_size as usize - ERROR_FRAME_OVERHEAD;
         let description = Some(shortened(fault.description, room));
         Some(Box::new(Error { condition: fault.condition.symbol().into(), description, info: fault.info }))
     }
@@ -90,11 +89,4 @@ impl Wire {
 
 pub(crate) fn settlement(role: Role, first: u32, last: u32, state: Option<DeliveryState>) -> Disposition {
     Disposition { role, first, last: (last != first).then_some(last), settled: true, state, batchable: false }
-}
-
-pub(crate) fn shortened(text: String, most_bytes: usize) -> String {
-    match (0..=most_bytes).rfind(|&end| text.len() > most_bytes && text.is_char_boundary(end)) {
-        Some(end) => text[..end].to_owned(),
-        None => text,
-    }
 }

@@ -64,7 +64,11 @@ impl Client {
     async fn types(&mut self) -> Result<()> {
         let body = Value::List(vec![Value::Char('é'), Value::Ushort(1), Value::Null]);
         let properties = ApplicationProperties::builder().insert("short", -1_i16).insert("real", 1.5).build();
-        self.send("types", Message { application_properties: Some(properties.clone()), ..plain(body.clone()) }).await?;
+        self.send(
+            "types",
+            Message { application_properties: Some(properties.clone()), ..plain(body.clone()) },
+        )
+        .await?;
         let received = self.take("types").await?;
         assert_eq!((received.body, received.application_properties), (body, Some(properties)));
         Ok(())
@@ -100,7 +104,8 @@ impl Client {
         let first: Delivery<Value> = receiver.recv().await?;
         receiver.release(&first).await?;
         let second: Delivery<Value> = receiver.recv().await?;
-        let failed = Modified { delivery_failed: Some(true), undeliverable_here: None, message_annotations: None };
+        let failed =
+            Modified { delivery_failed: Some(true), undeliverable_here: None, message_annotations: None };
         receiver.modify(&second, failed).await?;
         let third: Delivery<Value> = receiver.recv().await?;
         assert_eq!(third.message().header.as_ref().map(|header| header.delivery_count), Some(1));
@@ -112,9 +117,11 @@ impl Client {
     async fn selector(&mut self) -> Result<()> {
         for size in 0..3 {
             let properties = ApplicationProperties::builder().insert("size", size).build();
-            self.send("selector", Message { application_properties: Some(properties), ..plain(size) }).await?;
+            self.send("selector", Message { application_properties: Some(properties), ..plain(size) })
+                .await?;
         }
-        let filter = Described { descriptor: Descriptor::Code(0x0000_468c_0000_0004), value: Value::from("size > 1") };
+        let filter =
+            Described { descriptor: Descriptor::Code(0x0000_468c_0000_0004), value: Value::from("size > 1") };
         let source = Source::builder().address("selector").add_to_filter("mine", filter).build();
         assert_eq!(self.take(source).await?.body, Value::Int(2));
         Ok(())
@@ -131,7 +138,8 @@ impl Client {
 
     async fn reply(&mut self) -> Result<()> {
         let mut receiver = self.receiver(Source::builder().dynamic(true).build()).await?;
-        let address = receiver.source().as_ref().and_then(|source| source.address.clone()).context("no address")?;
+        let address =
+            receiver.source().as_ref().and_then(|source| source.address.clone()).context("no address")?;
         let properties = Properties::builder().to(address).build();
         self.send(Target::default(), Message { properties: Some(properties), ..plain("pong") }).await?;
         assert_eq!(take(&mut receiver).await?.body, Value::from("pong"));
@@ -172,14 +180,15 @@ impl Client {
 async fn main() -> Result<()> {
     let port = std::env::args().nth(1).context("give the broker's port")?;
     let mut connection = Connection::open("fe2o3", format!("amqp://127.0.0.1:{port}").as_str()).await?;
-    let mut client = Client { session: Session::begin(&mut connection).await?, links: 0 };
+    // Each case has its own session, because the client mishandles the next link after a refused one.
     macro_rules! run {
         ($($case:ident),*) => {$(
+            let mut client = Client { session: Session::begin(&mut connection).await?, links: 0 };
             client.$case().await.context(stringify!($case))?;
+            client.session.end().await?;
             println!(stringify!($case));
         )*};
     }
     run!(types, large, many, outcomes, selector, delay, reply, refusal, transactions);
-    client.session.end().await?;
     Ok(connection.close().await?)
 }
