@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import jakarta.jms.Connection;
 import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.MessageConsumer;
@@ -124,7 +125,9 @@ class AcknowledgeTest extends JmsTest {
 
     @Test
     void anUnacknowledgedMessageTimesOutToAnotherConsumer() throws JMSException {
-        MessageConsumer stuck = session(Session.CLIENT_ACKNOWLEDGE).createConsumer(impatient);
+        // Without prefetch it cannot be given the message again, however late the other consumer comes.
+        Connection pulling = connect(URL + "?jms.prefetchPolicy.all=0", null);
+        MessageConsumer stuck = pulling.createSession(Session.CLIENT_ACKNOWLEDGE).createConsumer(impatient);
         long before = System.nanoTime();
         send(impatient, "a");
         Message first = receive(stuck);
