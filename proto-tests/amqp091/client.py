@@ -125,8 +125,8 @@ class Channel:
         try:
             channel.queue_bind(queue, "amq.direct", "probe")
         except ChannelClosedByBroker as closed:
-            assert closed.reply_code == 404, closed
-            return False
+            assert closed.reply_code in (404, 405), closed
+            return closed.reply_code == 405
         channel.close()
         return True
 

@@ -214,8 +214,9 @@ def test_an_exclusive_queue_lives_as_long_as_its_connection(channel, connect):
     first.close()
     channel.publish(queue, "from anyone")
     assert owner.channel().get(queue).text == "from anyone"
+    assert channel.exists(queue)
     owner.close()
-    assert not channel.exists(queue)
+    wait_until(lambda: not channel.exists(queue), "the queue to go")
 
 
 def test_an_auto_delete_queue_goes_with_its_last_consumer(channel):

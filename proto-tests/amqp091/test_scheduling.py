@@ -1,11 +1,12 @@
 """The delayed exchange, and schedule headers on any exchange."""
 
 import decimal
+import re
 
 import pytest
 from pika.exceptions import UnroutableError
 
-from harness import now_ms
+from harness import ROOT, now_ms
 
 from .client import closes_channel, texts
 
@@ -125,3 +126,9 @@ def test_a_job_is_replaced_by_its_id(channel, queue):
 def test_a_duplicate_is_confirmed_but_not_stored(channel, queue):
     channel.publish(queue, "a", "a", mandatory=True, headers={"BELFRY_DEDUP_ID": "once"})
     assert [(got.text, got.headers) for got in channel.drain(queue)] == [("a", {})]
+
+
+def test_the_manual_s_example_runs(belfry, capsys):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/amqp091.md").read_text(), re.DOTALL)[1]
+    exec(example.replace("5672", str(belfry.amqp_port)), {})
+    assert capsys.readouterr().out == "call back\n"
