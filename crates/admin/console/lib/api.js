@@ -1,0 +1,106 @@
+// Calls to the HTTP API, in the virtual host that the address names.
+
+import { parameter, queryString } from "./route.js";
+
+/** @import { Query } from "./route.js" */
+/** @typedef {{ query?: Query, body?: BodyInit, type?: string | null, signal?: AbortSignal }} Options */
+
+const READ_TIMEOUT_MS = 30_000;
+/** No more of a body than this is fetched to be shown or edited. */
+const BODY_BYTES = 1024 * 1024;
+
+export class ApiError extends Error {
+  /**
+   * @param {number} status Zero if there was no answer.
+   * @param {string} cause
+   */
+  constructor(status, cause) {
+    super(cause);
+    this.status = status;
+  }
+}
+
+/**
+ * @param {string[]} path
+ * @param {Query} [query]
+ */
+export function address(path, query) {
+  // A browser resolves these in a path even when escaped, and would address something else.
+  const dots = path.find((part) => ["", ".", ".."].includes(part));
+  if (dots !== undefined) throw new ApiError(400, `a browser cannot address the name "${dots}"`);
+  return `api/${path.map(encodeURIComponent).join("/")}${queryString({ ...query, vhost: parameter("vhost") })}`;
+}
+
+/**
+ * @param {string} method
+ * @param {string[]} path
+ * @param {Options} [options]
+ */
+export async function call(method, path, { query, body, type, signal } = {}) {
+  const headers = type ? { "Content-Type": type } : undefined;
+  const response = await fetch(address(path, query), { method, body, headers, signal, cache: "no-store" }).catch(() => {
+    throw new ApiError(0, "the broker does not answer");
+  });
+  if (response.ok) return response;
+  const failure = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, failure.error ?? `the answer was ${response.status} ${response.statusText}`);
+}
+
+/**
+ * @template T
+ * @param {string[]} path
+ * @param {Query} [query]
+ * @returns {Promise<T>}
+ */
+export async function get(path, query) {
+  const response = await call("GET", path, { query, signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
+  return JSON.parse(await response.text(), keepLongIntegers);
+}
+
+/**
+ * A 64-bit property must be shown, and saved again, with all its digits.
+ * @param {string} _name
+ * @param {unknown} value
+ * @param {{ source: string }} [context]
+ */
+function keepLongIntegers(_name, value, context) {
+  const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return isRounded && context && JSON.rawJSON ? JSON.rawJSON(context.source) : value;
+}
+
+/**
+ * @param {string[]} path
+ * @returns {Promise<import("../views/body.js").Body>}
+ */
+export async function getBody(path) {
+  const reader = (await call("GET", [...path, "body"])).body?.getReader();
+  const chunks = [];
+  let length = 0;
+  while (reader && length <= BODY_BYTES) {
+    const { value } = await reader.read();
+    if (!value) break;
+    chunks.push(value);
+    length += value.length;
+  }
+  await reader?.cancel();
+  return {
+    bytes: new Uint8Array(await new Blob(chunks).slice(0, BODY_BYTES).arrayBuffer()),
+    isCut: length > BODY_BYTES,
+  };
+}
+
+/**
+ * Retries many messages, and resolves to their number.
+ * @param {string} queue
+ * @param {{ state?: string }} request
+ */
+export async function redrive(queue, request) {
+  const response = await call("POST", ["queues", queue, "redrive"], {
+    body: JSON.stringify(request),
+    type: "application/json",
+  });
+  /** @type {import("./model.js").Progress} */
+  const last = JSON.parse((await response.text()).trim().split("\n").at(-1) ?? "");
+  if (!last.done || last.error) throw new Error(`stopped after ${last.count}: ${last.error ?? "the broker went away"}`);
+  return last.count;
+}

@@ -1,0 +1,87 @@
+// Keeps the open page up to date.
+
+import { get } from "./api.js";
+import { setParameters, virtualHost } from "./route.js";
+import { Samples } from "./samples.js";
+
+/** @import { Content } from "./dom.js" */
+/** @import { Overview } from "./model.js" */
+
+/**
+ * @typedef {object} Page
+ * @property {string} title
+ * @property {(isAsked: boolean) => Promise<() => Content>} load Fetches, and gives the view of what it got.
+ *   Costly reads may be skipped unless the operator asked or changed something.
+ * @property {Content} [missing] What to show when its subject does not exist.
+ */
+
+const REFRESH_MS = 2000;
+
+export const live = {
+  /** @type {Page | null} */
+  page: null,
+  /** @type {(() => Content) | null} */
+  view: null,
+  /** Why the last refresh failed. @type {unknown} */
+  error: null,
+  /** @type {Overview | null} */
+  overview: null,
+  samples: new Samples(),
+  isPaused: false,
+  draw: () => {},
+};
+
+let host = virtualHost();
+let turn = 0;
+let timer = 0;
+let clockOffset = 0;
+
+/** The broker's clock, which ages and countdowns are measured on. */
+export const now = () => Date.now() + clockOffset;
+
+export const redraw = () => live.draw();
+
+export const reload = () => refresh(true);
+
+/** @param {import("./route.js").Query} changes */
+export function filter(changes) {
+  setParameters(changes);
+  redraw();
+  return reload();
+}
+
+/** @param {Page} page */
+export function show(page) {
+  if (host !== virtualHost()) Object.assign(live, { overview: null, samples: new Samples() });
+  host = virtualHost();
+  Object.assign(live, { page, view: null, error: null });
+  redraw();
+  return reload();
+}
+
+/**
+ * The next refresh is timed from the end of this one, so a slow broker is not asked twice at once.
+ * @param {boolean} isAsked
+ */
+async function refresh(isAsked) {
+  clearTimeout(timer);
+  const mine = ++turn;
+  if (isAsked || !(live.isPaused || document.hidden)) {
+    const [overview, view] = await Promise.allSettled([readOverview(mine), live.page?.load(isAsked)]);
+    if (mine !== turn) return;
+    if (view.status === "fulfilled") live.view = view.value ?? null;
+    live.error = [view, overview].find((result) => result.status === "rejected")?.reason;
+    redraw();
+  }
+  timer = setTimeout(() => refresh(false), REFRESH_MS);
+}
+
+/** @param {number} mine */
+async function readOverview(mine) {
+  /** @type {Overview} */
+  const overview = await get(["overview"]);
+  if (mine !== turn) return;
+  clockOffset = overview.now - Date.now();
+  live.overview = overview;
+  live.samples.add(overview);
+}

@@ -1,0 +1,91 @@
+import { address, get, getBody } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, moment, relative, span } from "../lib/format.js";
+import { now, redraw } from "../lib/live.js";
+import { link, parameter } from "../lib/route.js";
+import { BodyViewer } from "../views/body.js";
+import { destinations, jobActions, rhythm } from "../views/jobs.js";
+import { fieldsPanel } from "../views/messages.js";
+import { queueName } from "../views/queues.js";
+import { table } from "../views/table.js";
+import { badge, empty, heading, panel } from "../views/widgets.js";
+
+/** @import { JobDetails } from "../lib/model.js" */
+
+/** @returns {import("../lib/live.js").Page} */
+export function jobPage() {
+  const id = parameter("id");
+  /** @type {{ version: string, viewer: BodyViewer } | undefined} */
+  let body;
+  return {
+    title: `Job ${id}`,
+    missing: empty(
+      "No such job",
+      "It has fired for the last time, or was cancelled.",
+      h("a.button", { href: link("jobs") }, "All jobs"),
+    ),
+    async load() {
+      /** @type {JobDetails} */
+      const job = await get(["jobs", id]);
+      const version = `${job.message.message_id} ${job.message.enqueued_at}`;
+      if (body?.version !== version) body = { version, viewer: new BodyViewer(await getBody(["jobs", id])) };
+      const { viewer } = body;
+      return () => view(job, viewer);
+    },
+  };
+}
+
+/**
+ * @param {JobDetails} job
+ * @param {BodyViewer} viewer
+ */
+function view(job, viewer) {
+  const title = [job.id, job.paused ? badge("amber", "Paused") : badge("violet", "Scheduled")];
+  const note = [rhythm(job), " · to ", ...destinations(job)];
+  const message = [
+    viewer.view(address(["jobs", job.id, "body"]), redraw),
+    fieldsPanel("Schedule", job.schedule),
+    fieldsPanel("Properties", job.message.properties),
+  ];
+  return [
+    heading(
+      { title, note, crumbs: [["Jobs", link("jobs")]] },
+      jobActions(job, () => location.replace(link("jobs"))),
+    ),
+    h("div.columns.top", null, h("div.stack", null, upcoming(job), recent(job)), h("div.stack", null, message)),
+  ];
+}
+
+/** @param {JobDetails} job */
+function upcoming({ upcoming, paused }) {
+  const rows = table([...upcoming.entries()], ([index]) => index, [
+    { title: "Time", cell: ([, time]) => h("time", null, moment(time)) },
+    { title: "Due", style: "number muted", cell: ([, time]) => relative(time, now()) },
+  ]);
+  return panel("Next firings", paused && h("span.muted", null, "Only once it is resumed"), rows);
+}
+
+/** @param {JobDetails} job */
+function recent({ recent }) {
+  const rows = table([...recent.entries()].reverse(), ([index]) => index, [
+    { title: "Time", cell: ([, { at }]) => h("time", null, moment(at)) },
+    {
+      title: "Reached",
+      style: "fill",
+      cell: ([, { queues }]) =>
+        queues.length ? queues.flatMap((name, at) => [at > 0 && ", ", queueName(name)]) : "No queue",
+    },
+    {
+      title: "Late by",
+      style: "number",
+      cell: ([, { late_ms }]) => (late_ms < 10_000 ? `${count(late_ms)} ms` : span(late_ms)),
+    },
+  ]);
+  return panel(
+    "Last firings",
+    null,
+    recent.length
+      ? rows
+      : empty("None yet", "Each firing shows here, with how late it was and which queues it reached."),
+  );
+}

@@ -1,0 +1,124 @@
+import { address, get, getBody } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { moment, plural, relative } from "../lib/format.js";
+import { now, redraw, reload } from "../lib/live.js";
+import { link, parameter, queueLink } from "../lib/route.js";
+import { BodyViewer } from "../views/body.js";
+import { edit, hold, messagePath, remove, retry } from "../views/mending.js";
+import { fieldsPanel, headersPanel, inWords, stateBadge } from "../views/messages.js";
+import { button, empty, heading, notice, panel } from "../views/widgets.js";
+
+/** @import { MessageDetails } from "../lib/model.js" */
+
+/** @type {Record<string, import("../views/widgets.js").Tone>} */
+const EVENT_TONES = {
+  scheduled: "violet",
+  failed: "amber",
+  "dead-lettered": "red",
+  held: "red",
+  edited: "blue",
+  retried: "blue",
+  acknowledged: "green",
+};
+
+/** @returns {import("../lib/live.js").Page} */
+export function messagePage() {
+  const queue = parameter("queue");
+  const id = parameter("id");
+  /** @type {{ version: string, viewer: BodyViewer } | undefined} */
+  let body;
+  return {
+    title: `Message ${id} in ${queue}`,
+    missing: empty(
+      "This message has left the queue",
+      "It was acknowledged, moved or deleted, or it expired.",
+      h("a.button", { href: queueLink(queue) }, "Back to the queue"),
+    ),
+    async load() {
+      /** @type {MessageDetails} */
+      const message = await get(messagePath(queue, id));
+      const version = JSON.stringify([message.size, message.history.findLast(({ event }) => event === "edited")]);
+      if (body?.version !== version) body = { version, viewer: new BodyViewer(await getBody(messagePath(queue, id))) };
+      const { viewer } = body;
+      return () => view(queue, message, viewer);
+    },
+  };
+}
+
+/**
+ * @param {string} queue
+ * @param {MessageDetails} message
+ * @param {BodyViewer} viewer
+ */
+function view(queue, message, viewer) {
+  /** @type {[string, string][]} */
+  const crumbs = [
+    ["Queues", link("queues")],
+    [queue, queueLink(queue)],
+  ];
+  const content = [
+    viewer.view(address([...messagePath(queue, message.id), "body"]), redraw),
+    fieldsPanel("Properties", message.properties),
+    Object.keys(message.annotations).length > 0 && fieldsPanel("Annotations", message.annotations),
+  ];
+  return [
+    heading({ title: [`Message ${message.id}`, stateBadge(message)], crumbs }, actions(queue, message)),
+    failure(message),
+    h(
+      "div.columns.wide-left",
+      null,
+      h("div.stack", null, content),
+      h("div.stack", null, history(message), headersPanel(message)),
+    ),
+  ];
+}
+
+/**
+ * @param {string} queue
+ * @param {MessageDetails} message
+ */
+function actions(queue, message) {
+  const { state, editable, dead_letter_of } = message;
+  if (state === "in-flight") return h("span.muted", null, "A consumer has it, so it cannot be changed.");
+  const leave = () => location.replace(queueLink(queue));
+  const canRetry = state !== "ready" || dead_letter_of !== null;
+  const afterRetry = state === "done" ? reload : leave;
+  return [
+    editable && button("Edit", () => edit(queue, message).then(reload)),
+    !editable &&
+      state !== "done" &&
+      button("Hold", () => hold(queue, message).then(reload), {
+        title: "Keep it from consumers, so that it can be edited",
+      }),
+    canRetry &&
+      button(state === "done" ? "Resend" : "Retry", async () => (await retry(queue, message)) && afterRetry(), {
+        class: "primary",
+      }),
+    button("Delete", async () => (await remove(queue, message)) && leave(), { class: "danger" }),
+  ];
+}
+
+/** @param {MessageDetails} message */
+function failure({ state, attempts, last_error, dead_letter_of, due_at }) {
+  const after = attempts ? ` after ${plural(attempts, "failed attempt")}` : "";
+  if (state === "retrying" && due_at) return notice("amber", `Next attempt ${relative(due_at, now())}`, last_error);
+  if (state === "held") return notice("red", `Held${after}`, last_error ?? "No consumer gets it until it is retried.");
+  if (state !== "done" && dead_letter_of)
+    return notice("red", `Dead-lettered from ${dead_letter_of}${after}`, last_error);
+  return null;
+}
+
+/** @param {MessageDetails} message */
+function history({ history }) {
+  const entries = history.map(({ at, event, by, detail }) =>
+    h(
+      "li",
+      { class: EVENT_TONES[event] ?? "grey" },
+      h("time", null, moment(at)),
+      h("strong", null, inWords(event)),
+      detail && h("p", null, detail),
+      by && h("p.muted", null, by),
+    ),
+  );
+  return panel("History", null, h("ol.history", null, entries));
+}

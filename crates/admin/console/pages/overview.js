@@ -1,0 +1,63 @@
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { plural } from "../lib/format.js";
+import { live } from "../lib/live.js";
+import { link } from "../lib/route.js";
+import { QUEUE_COLUMNS } from "../views/queues.js";
+import { table } from "../views/table.js";
+import { traffic } from "../views/traffic.js";
+import { amount, empty, figures, heading, notice, panel } from "../views/widgets.js";
+
+/** @import { List, Overview, Queue } from "../lib/model.js" */
+
+/** @returns {import("../lib/live.js").Page} */
+export function overviewPage() {
+  return {
+    title: "Overview",
+    async load() {
+      /** @type {List<Queue>} */
+      const deepest = await get(["queues"], { sort: "total", descending: true, limit: 8 });
+      return () => live.overview && view(live.overview, deepest.items);
+    },
+  };
+}
+
+/**
+ * @param {Overview} overview
+ * @param {Queue[]} deepest
+ */
+function view(overview, deepest) {
+  const firstSend = h("a.button", { href: link("send") }, "Send a message");
+  return [
+    heading({ title: "Overview" }),
+    overview.queues_needing_attention > 0 && attention(overview),
+    figures([
+      ["Queues", amount(overview.queues)],
+      ["Ready", amount(overview.messages.ready)],
+      ["In flight", amount(overview.messages.in_flight)],
+      ["Held", amount(overview.messages.held, "red")],
+      ["Dead letters", amount(overview.dead_letters, "red")],
+      ["Jobs", amount(overview.jobs)],
+      ["Consumers", amount(overview.consumers)],
+      ["Connections", amount(overview.connections)],
+    ]),
+    traffic(live.samples),
+    panel(
+      "Deepest queues",
+      deepest.length > 0 && h("a", { href: link("queues") }, "All queues"),
+      deepest.length
+        ? table(deepest, ({ name }) => name, QUEUE_COLUMNS)
+        : empty("No queues yet", "A queue is made when a client first sends to it or subscribes to it.", firstSend),
+    ),
+  ];
+}
+
+/** @param {Overview} overview */
+function attention({ messages, dead_letters, queues_needing_attention }) {
+  const parts = [
+    messages.held && plural(messages.held, "held message"),
+    dead_letters && plural(dead_letters, "dead letter"),
+  ];
+  const text = `${parts.filter(Boolean).join(" and ")} in ${plural(queues_needing_attention, "queue")}.`;
+  return notice("red", "Waiting for an operator", text, h("a.button", { href: link("failures") }, "Review"));
+}

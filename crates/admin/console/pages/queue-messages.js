@@ -1,0 +1,111 @@
+// The list of messages on a queue's page.
+
+import { ApiError, get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { size } from "../lib/format.js";
+import { filter, now, reload } from "../lib/live.js";
+import { parameter } from "../lib/route.js";
+import { causeOf } from "../views/dialogs.js";
+import { inWords, messageName, preview, stateBadge } from "../views/messages.js";
+import { Pager, table } from "../views/table.js";
+import { amount, empty, searchBox, tabs, when } from "../views/widgets.js";
+
+/** @import { Content } from "../lib/dom.js" */
+/** @import { List, Message, Queue } from "../lib/model.js" */
+
+const PAGE_SIZE = 25;
+const STATES = ["", "ready", "in-flight", "retrying", "held", "scheduled", "done"];
+
+/**
+ * @param {string} name
+ * @returns {(queue: Queue, isAsked: boolean) => Promise<() => Content>}
+ */
+export function messageList(name) {
+  const pager = new Pager(reload);
+  /** @type {{ version: string, list: List<Message> | ApiError } | undefined} */
+  let last;
+
+  /** @param {import("../lib/route.js").Query} changes */
+  function change(changes) {
+    pager.reset();
+    filter(changes);
+  }
+
+  /** @param {List<Message> | ApiError} list */
+  function view(list) {
+    const choices = STATES.map((state) => /** @type {[string, string]} */ ([state, inWords(state || "all")]));
+    const options = { placeholder: "Selector, such as region = 'EU'", onEnter: true };
+    const tools = [
+      tabs("State", choices, parameter("state"), (state) => change({ state })),
+      searchBox("Selector", parameter("selector"), (selector) => change({ selector }), options),
+    ];
+    const content =
+      list instanceof ApiError
+        ? h("p.problem.padded", { role: "alert" }, causeOf(list))
+        : [list.items.length ? rows(name, list.items) : nothing(list), pager.view(list.next)];
+    return h("section.panel", { "aria-label": "Messages" }, h("header", null, tools), content);
+  }
+
+  return async (queue, isAsked) => {
+    const query = {
+      state: parameter("state"),
+      selector: parameter("selector"),
+      cursor: pager.cursor,
+      limit: PAGE_SIZE,
+    };
+    // A search may read much of a deep queue, so it is not repeated unasked. A plain page is read
+    // again when the queue has changed.
+    const version = JSON.stringify([query, query.selector || [queue.messages, queue.counters]]);
+    if (isAsked || last?.version !== version) {
+      /** @type {List<Message> | ApiError} */
+      const list = await get(["queues", name, "messages"], query).catch((error) => {
+        if (error instanceof ApiError && error.status === 400) return error;
+        throw error;
+      });
+      last = { version, list };
+    }
+    const { list } = last;
+    return () => view(list);
+  };
+}
+
+/**
+ * @param {string} queue
+ * @param {Message[]} messages
+ */
+function rows(queue, messages) {
+  return table(messages, ({ id }) => id, [
+    { title: "Message", style: "capped", cell: (message) => messageName(queue, message) },
+    {
+      title: "State",
+      cell: (message) => [
+        stateBadge(message),
+        message.due_at && h("span.muted", null, " ", when(message.due_at, now())),
+      ],
+    },
+    { title: "Body", style: "fill", cell: preview },
+    {
+      title: "Failures",
+      style: "number",
+      cell: ({ attempts, last_error }) => h("span", { title: last_error }, amount(attempts, "amber")),
+    },
+    { title: "Size", style: "number", cell: (message) => size(message.size) },
+    { title: "Enqueued", style: "number", cell: ({ enqueued_at }) => when(enqueued_at, now()) },
+  ]);
+}
+
+/** @param {List<Message>} list */
+function nothing({ next }) {
+  const state = parameter("state");
+  if (next) return empty("None so far", "The queue is read a part at a time. Choose Next to search further.");
+  if (parameter("selector"))
+    return empty("No message matches", "Property names are case-sensitive, and text goes in single quotes.");
+  if (state === "done")
+    return empty(
+      "The message log is empty",
+      "Acknowledged messages are kept here for as long as the queue's message_log setting says.",
+    );
+  return state
+    ? empty(`No message is ${state.replace("-", " ")}`, "Choose All to see the rest.")
+    : empty("The queue is empty", "Messages show here while they wait, and until they are acknowledged.");
+}

@@ -1,0 +1,141 @@
+import { call, get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { capitalized, count, plural, size } from "../lib/format.js";
+import { filter, reload } from "../lib/live.js";
+import { link, messageLink, parameter } from "../lib/route.js";
+import { Samples } from "../lib/samples.js";
+import { consumerTable } from "../views/consumers.js";
+import { askToDestroy, attempt } from "../views/dialogs.js";
+import { retryAll } from "../views/mending.js";
+import { age, queueStatus } from "../views/queues.js";
+import { table } from "../views/table.js";
+import { traffic } from "../views/traffic.js";
+import { amount, button, empty, figures, heading, notice, panel, tabs } from "../views/widgets.js";
+import { messageList } from "./queue-messages.js";
+
+/** @import { Content } from "../lib/dom.js" */
+/** @import { QueueDetails } from "../lib/model.js" */
+
+/** @returns {import("../lib/live.js").Page} */
+export function queuePage() {
+  const name = parameter("name");
+  const samples = new Samples();
+  const loadMessages = messageList(name);
+  return {
+    title: name,
+    missing: empty(
+      "No such queue",
+      `${name} has been deleted, or was never made.`,
+      h("a.button", { href: link("queues") }, "All queues"),
+    ),
+    async load(isAsked) {
+      /** @type {QueueDetails} */
+      const queue = await get(["queues", name]);
+      samples.add(queue);
+      const messages = parameter("tab") ? null : await loadMessages(queue, isAsked);
+      return () => view(queue, samples, messages?.());
+    },
+  };
+}
+
+/**
+ * @param {QueueDetails} queue
+ * @param {Samples} samples
+ * @param {Content} messages
+ */
+function view(queue, samples, messages) {
+  const { name, paused, kind, messages: depths } = queue;
+  const tab = parameter("tab");
+  const toggle = () =>
+    attempt(`${paused ? "Resumed" : "Paused"} ${name}.`, call("POST", ["queues", name, paused ? "resume" : "pause"]));
+  /** @type {[string, string][]} */
+  const sections = [
+    ["", "Messages"],
+    ["consumers", "Consumers"],
+    ["settings", "Settings"],
+  ];
+  return [
+    heading(
+      { title: [name, queueStatus(queue)], crumbs: [["Queues", link("queues")]] },
+      (kind === "dead-letters" ? depths.total : depths.held) > 0 &&
+        button("Retry all", () => retryAll(queue).then(reload)),
+      kind === "queue" && h("a.button", { href: link("send", { to: name }) }, "Send"),
+      button(paused ? "Resume" : "Pause", () => toggle().then(reload)),
+      button("Purge", () => purge(queue).then(reload), { class: "danger" }),
+      button("Delete", () => remove(queue), { class: "danger" }),
+    ),
+    stall(queue),
+    figures([
+      ["Ready", amount(depths.ready)],
+      ["In flight", amount(depths.in_flight)],
+      ["Retrying", amount(depths.retrying, "amber")],
+      ["Held", amount(depths.held, "red")],
+      ["Scheduled", amount(depths.scheduled)],
+      ["Consumers", amount(queue.consumers)],
+      ["Oldest", age(queue)],
+      ["Size", h("span", { class: !queue.bytes && "faint" }, size(queue.bytes))],
+    ]),
+    traffic(samples, true),
+    tabs("Section", sections, tab, (chosen) => filter({ tab: chosen })),
+    h(
+      "div",
+      { key: `tab ${tab}` },
+      tab === "consumers" ? consumers(queue) : tab === "settings" ? settings(queue) : messages,
+    ),
+  ];
+}
+
+/** @param {QueueDetails} queue */
+function stall({ name, kind, why_stalled, blocked_by, paused }) {
+  // Nobody is expected to consume dead letters.
+  if (!why_stalled || (kind === "dead-letters" && !paused)) return null;
+  const open = blocked_by && h("a.button", { href: messageLink(name, { id: blocked_by }) }, "Open the message");
+  return notice(blocked_by ? "red" : "amber", "Nothing is moving", capitalized(why_stalled), open);
+}
+
+/** @param {QueueDetails} queue */
+function consumers({ consumer_list, consumers }) {
+  const note =
+    consumer_list.length < consumers &&
+    h("span.muted", null, `The first ${consumer_list.length} of ${count(consumers)}`);
+  return panel(
+    "Consumers",
+    note,
+    consumers ? consumerTable(consumer_list) : empty("No consumers", "Messages wait here until a client subscribes."),
+  );
+}
+
+/** @param {QueueDetails} queue */
+function settings({ settings }) {
+  const rows = table(settings, ({ key }) => key, [
+    { title: "Setting", cell: ({ key }) => h("code", null, key) },
+    { title: "Value", cell: ({ value }) => h("code", null, value) },
+    {
+      title: "From",
+      style: "wrap",
+      cell: ({ source }) => h("span", { class: source === "default" ? "muted" : "toned blue" }, source),
+    },
+  ]);
+  return panel("Effective settings", null, rows);
+}
+
+/** @param {QueueDetails} queue */
+function purge({ name, messages }) {
+  const waiting = plural(messages.total - messages.in_flight, "message");
+  return askToDestroy(
+    `Purge ${name}?`,
+    `This deletes ${waiting} for good. Messages in flight stay.`,
+    "Purge queue",
+    async () => {
+      const { removed } = await (await call("POST", ["queues", name, "purge"])).json();
+      return `Purged ${plural(removed, "message")} from ${name}.`;
+    },
+  );
+}
+
+/** @param {QueueDetails} queue */
+async function remove({ name, messages, consumers }) {
+  const consequence = `This deletes the queue and ${plural(messages.total, "message")} for good${consumers ? `, and ends ${plural(consumers, "consumer")}` : ""}.`;
+  const run = () => call("DELETE", ["queues", name]).then(() => `Deleted ${name}.`);
+  if (await askToDestroy(`Delete ${name}?`, consequence, "Delete queue", run)) location.replace(link("queues"));
+}

@@ -1,0 +1,47 @@
+import { call } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { reload } from "../lib/live.js";
+import { askToDestroy } from "./dialogs.js";
+import { queueName } from "./queues.js";
+import { table } from "./table.js";
+import { amount, button } from "./widgets.js";
+
+/** @import { Consumer } from "../lib/model.js" */
+
+/** @type {import("./table.js").Column<Consumer>[]} */
+const COLUMNS = [
+  { title: "Client", cell: ({ client }) => h("code", null, client) },
+  {
+    title: "Selector",
+    style: "half",
+    cell: ({ selector }) => (selector ? h("code", { title: selector }, selector) : h("span.faint", null, "–")),
+  },
+  { title: "In flight", style: "number", cell: ({ in_flight }) => amount(in_flight) },
+  {
+    title: "Prefetch",
+    style: "number",
+    cell: ({ prefetch }) => (prefetch === null ? h("span.muted", null, "No limit") : count(prefetch)),
+  },
+  { title: "", style: "number", cell: (consumer) => button("Close", () => close(consumer)) },
+];
+
+/**
+ * @param {Consumer[]} consumers
+ * @param {{ withQueue?: boolean }} [options]
+ */
+export function consumerTable(consumers, { withQueue } = {}) {
+  /** @type {typeof COLUMNS} */
+  const first = withQueue ? [{ title: "Queue", style: "half", cell: ({ queue }) => queueName(queue) }] : [];
+  return table(consumers, ({ id }) => id, [...first, ...COLUMNS]);
+}
+
+/** @param {Consumer} consumer */
+async function close({ id, queue, client }) {
+  const consequence = `${client} stops getting messages from ${queue}. Those that it has not settled go back to the queue.`;
+  await askToDestroy("Close this consumer?", consequence, "Close consumer", async () => {
+    await call("DELETE", ["consumers", id]);
+    return "Closed the consumer.";
+  });
+  await reload();
+}

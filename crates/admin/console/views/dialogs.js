@@ -1,0 +1,115 @@
+// Questions in front of the page, and short reports in its corner.
+
+import { h, patch } from "../lib/dom.js";
+import { capitalized } from "../lib/format.js";
+import { button, notice } from "./widgets.js";
+
+/** @import { Content } from "../lib/dom.js" */
+
+const TOAST_MS = 5000;
+
+export const toasts = document.createElement("div");
+toasts.className = "toasts";
+toasts.role = "status";
+
+/** @param {unknown} error */
+export const causeOf = (error) => capitalized(error instanceof Error ? error.message : String(error));
+
+/**
+ * A failure stays until it is dismissed.
+ * @param {string} text
+ * @param {unknown} [error]
+ */
+export function toast(text, error) {
+  const holder = toasts.appendChild(document.createElement("div"));
+  const dismiss = () => holder.remove();
+  patch(holder, error ? notice("red", text, causeOf(error), button("Dismiss", dismiss)) : notice("green", text));
+  if (!error) setTimeout(dismiss, TOAST_MS);
+}
+
+/**
+ * @typedef {object} Choice
+ * @property {string} label
+ * @property {(form: FormData) => Promise<string>} run Resolves to the report of what was done.
+ * @property {boolean} [destroys]
+ */
+
+/**
+ * Shows a form until one of its choices succeeds or it is cancelled. A failure is shown in the
+ * form, which keeps what was typed. The last choice is the main one.
+ * @param {{ title: string, content: Content | ((redraw: () => void) => Content), choices: Choice[], wide?: boolean }} question
+ * @returns {Promise<boolean>} Whether something was done.
+ */
+export function ask({ title, content, choices, wide }) {
+  const dialog = document.body.appendChild(document.createElement("dialog"));
+  dialog.classList.toggle("wide", Boolean(wide));
+  dialog.ariaLabel = title;
+  let isBusy = false;
+
+  /** @param {Event} event */
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (isBusy) return;
+    const choice = choices[Number(/** @type {SubmitEvent} */ (event).submitter?.dataset.choice ?? choices.length - 1)];
+    isBusy = true;
+    draw("");
+    try {
+      toast(await choice.run(new FormData(/** @type {HTMLFormElement} */ (event.target))));
+      dialog.close("done");
+    } catch (error) {
+      isBusy = false;
+      if (dialog.open) draw(causeOf(error));
+      else toast(`${choice.label} failed.`, error);
+    }
+  }
+
+  /** @param {string} problem */
+  function draw(problem) {
+    const cancel = button(choices.length ? "Go back" : "Close", () => dialog.close());
+    const buttons = choices.map(({ label, destroys }, index) => {
+      const style = `${index === choices.length - 1 ? "primary" : ""} ${destroys ? "danger" : ""}`;
+      return h("button", { class: style, "data-choice": index, "aria-disabled": isBusy }, label);
+    });
+    const report = h("p.problem", { role: "alert" }, problem);
+    const body = typeof content === "function" ? content(() => draw("")) : content;
+    patch(
+      dialog,
+      h("form.stack", { onsubmit }, h("h2", null, title), body, report, h("footer.row", null, cancel, buttons)),
+    );
+  }
+
+  draw("");
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "done");
+    });
+  });
+}
+
+/**
+ * Asks before something that cannot be undone. The focus starts on the way back.
+ * @param {string} title
+ * @param {string} consequence
+ * @param {string} label
+ * @param {() => Promise<string>} run
+ */
+export const askToDestroy = (title, consequence, label, run) =>
+  ask({ title, content: h("p.muted", null, consequence), choices: [{ label, run, destroys: true }] });
+
+/**
+ * Does something that needs no question, and reports how it went.
+ * @param {string} report
+ * @param {Promise<unknown>} work
+ */
+export async function attempt(report, work) {
+  try {
+    await work;
+    toast(report);
+    return true;
+  } catch (error) {
+    toast("That did not work.", error);
+    return false;
+  }
+}

@@ -1,0 +1,20 @@
+import { h } from "../lib/dom.js";
+
+const PATHS = {
+  overview: "M1.5 8.5h3l2-5.5 3 10 2-4.5h3",
+  queues: "M2 4h12M2 8h12M2 12h7",
+  warning: "M8 2.2 14.3 13.3H1.7zM8 6.5v3.2M8 11.4v.1",
+  jobs: "M8 1.8a6.2 6.2 0 1 0 0 12.4A6.2 6.2 0 0 0 8 1.8zM8 4.5V8l2.4 1.5",
+  connections: "M2 5h11M10.5 2.5 13 5l-2.5 2.5M14 11H3M5.5 8.5 3 11l2.5 2.5",
+  send: "M14 2 1.8 6.8l5 2.4 2.4 5zM14 2 6.8 9.2",
+  theme: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 2v12M8 5l4-1.3M8 8l5.6-1.8M8 11l5.8-1.9",
+  keys: "M1.5 4h13v8.5h-13zM5 10h6M4.5 7h.1M8 7h.1M11.5 7h.1",
+  done: "M3 8.5 6.5 12 13 4.5",
+  info: "M8 1.8a6.2 6.2 0 1 0 0 12.4A6.2 6.2 0 0 0 8 1.8zM8 7.5V11M8 5.1v.1",
+};
+
+/** @typedef {keyof typeof PATHS} IconName */
+
+/** @param {IconName} name */
+export const icon = (name) =>
+  h("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true }, h("path", { d: PATHS[name] }));

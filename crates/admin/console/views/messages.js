@@ -1,0 +1,91 @@
+// How messages are shown, wherever they appear.
+
+import { h } from "../lib/dom.js";
+import { capitalized, moment, size } from "../lib/format.js";
+import { messageLink } from "../lib/route.js";
+import { badge, empty, facts, panel } from "./widgets.js";
+
+/** @import { Content } from "../lib/dom.js" */
+/** @import { Message, State } from "../lib/model.js" */
+
+/** @type {Record<State, import("./widgets.js").Tone>} */
+const TONES = {
+  scheduled: "violet",
+  ready: "blue",
+  "in-flight": "green",
+  retrying: "amber",
+  held: "red",
+  done: "grey",
+};
+
+/** @type {Record<string, string>} */
+const PROTOCOLS = { stomp: "STOMP", amqp10: "AMQP 1.0", amqp091: "AMQP 0-9-1" };
+
+/** @param {string} protocol */
+export const protocolName = (protocol) => PROTOCOLS[protocol] ?? protocol;
+
+/**
+ * `in-flight` as "In flight".
+ * @param {string} name
+ */
+export const inWords = (name) => capitalized(name.replace(/[-_]/g, " "));
+
+/** @param {Message} message */
+export function stateBadge({ state, dead_letter_of }) {
+  return dead_letter_of && state === "ready" ? badge("red", "Dead letter") : badge(TONES[state], inWords(state));
+}
+
+/**
+ * @param {string} queue
+ * @param {Message} message
+ */
+export const messageName = (queue, message) =>
+  h("a.mono", { href: messageLink(queue, message), "aria-label": `Message ${message.id}` }, message.id);
+
+/** @param {Message} message */
+export function preview({ preview, body_kind, size: bytes }) {
+  if (preview) return h("code", null, preview);
+  return h("span.muted", null, bytes ? `${inWords(body_kind)}, ${size(bytes)}` : "No body");
+}
+
+/**
+ * Strings as they are, and anything else as JSON.
+ * @param {Record<string, unknown>} fields
+ * @param {(name: string) => string} [label]
+ * @returns {[string, Content][]}
+ */
+function pairs(fields, label = (name) => name) {
+  return Object.entries(fields).map(([name, value]) => [
+    label(name),
+    h("code", null, typeof value === "string" ? value : JSON.stringify(value)),
+  ]);
+}
+
+/**
+ * @param {string} title
+ * @param {Record<string, unknown>} fields
+ */
+export function fieldsPanel(title, fields) {
+  const rows = pairs(fields);
+  return panel(title, null, rows.length ? facts(rows) : empty(`No ${title.toLowerCase()}`, "The sender set none."));
+}
+
+/** @param {Message} message */
+export function headersPanel(message) {
+  const { timestamp, ...headers } = message.headers;
+  return panel(
+    "Headers",
+    null,
+    facts([
+      ["Message id", h("code", null, message.message_id)],
+      ["Sent to", h("code", null, message.destination)],
+      ["Content type", message.content_type && h("code", null, message.content_type)],
+      ...pairs(headers, inWords),
+      ["Size", size(message.size)],
+      ["Priority", message.priority],
+      ["Persistent", message.persistent ? "Yes" : "No"],
+      ["Sender's time", typeof timestamp === "number" ? moment(timestamp) : null],
+      ["Expires", message.expires_at && moment(message.expires_at)],
+    ]),
+  );
+}

@@ -1,0 +1,133 @@
+import { get } from "../lib/api.js";
+import { h, valueOf } from "../lib/dom.js";
+import { DAY, HOUR, MINUTE, SECOND, capitalized, relative } from "../lib/format.js";
+import { live, now } from "../lib/live.js";
+import { causeOf } from "./dialogs.js";
+import { facts, field, tabs } from "./widgets.js";
+
+/** @import { Attribute, Content } from "../lib/dom.js" */
+/** @typedef {"now" | "delay" | "time" | "cron"} Kind */
+
+/** @type {[Kind, string][]} */
+const KINDS = [
+  ["now", "Now"],
+  ["delay", "After a delay"],
+  ["time", "At a time"],
+  ["cron", "Cron"],
+];
+/** @type {Record<string, number>} */
+const UNITS = { seconds: SECOND, minutes: MINUTE, hours: HOUR, days: DAY };
+const TYPING_MS = 200;
+
+/** The part of a form that says when a message is sent. */
+export class ScheduleFields {
+  /** @type {Kind} */
+  #kind = "now";
+  #kinds = KINDS;
+  #typed = { delay: "10", unit: "minutes", time: "", cron: "", zone: "" };
+  /** @type {Content} */
+  #preview = null;
+  #timer = 0;
+  #redraw;
+
+  /**
+   * @param {() => void} redraw
+   * @param {Record<string, string>} [schedule] The headers of a job that exists, for which "now" is no choice.
+   */
+  constructor(redraw, schedule) {
+    this.#redraw = redraw;
+    if (!schedule) return;
+    this.#kinds = KINDS.slice(1);
+    this.#kind = schedule.AMQ_SCHEDULED_CRON ? "cron" : "delay";
+    Object.assign(this.#typed, { cron: schedule.AMQ_SCHEDULED_CRON ?? "", zone: schedule.BELFRY_TIMEZONE ?? "" });
+    this.#previewSoon();
+  }
+
+  get isScheduled() {
+    return this.#kind !== "now";
+  }
+
+  /** @returns {import("../lib/route.js").Query} */
+  headers() {
+    const { delay, unit, time, cron, zone } = this.#typed;
+    if (this.#kind === "delay") return { AMQ_SCHEDULED_DELAY: Math.round(Number(delay) * UNITS[unit]) };
+    if (this.#kind === "time") return { AMQ_SCHEDULED_TIME: new Date(time).getTime() };
+    return this.#kind === "cron" ? { AMQ_SCHEDULED_CRON: cron, BELFRY_TIMEZONE: zone.trim() || undefined } : {};
+  }
+
+  view() {
+    const picker = tabs("When", this.#kinds, this.#kind, (kind) => {
+      this.#kind = kind;
+      this.#redraw();
+    });
+    return h("div.stack", null, picker, this.#fields());
+  }
+
+  #fields() {
+    if (this.#kind === "now") return h("p.muted", null, "The message is delivered as soon as it is stored.");
+    if (this.#kind === "time") {
+      const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+      return field(
+        "Time",
+        h("input", this.#bind("time", { type: "datetime-local", step: 1, required: true })),
+        `In your zone, ${zone}.`,
+      );
+    }
+    if (this.#kind === "delay") {
+      const delay = field(
+        "Delay",
+        h("input", this.#bind("delay", { type: "number", min: 0, step: "any", required: true })),
+      );
+      const units = Object.keys(UNITS).map((unit) => h("option", { value: unit }, unit));
+      return h("div.fields", null, delay, field("Unit", h("select", this.#bind("unit"), units)));
+    }
+    const cron = field(
+      "Expression",
+      h("input.mono", this.#bind("cron", { placeholder: "0 9 * * MON-FRI", required: true })),
+    );
+    const zone = field("Time zone", h("input", this.#bind("zone", { placeholder: live.overview?.timezone })));
+    const preview =
+      this.#preview ?? h("p.muted", null, "Five fields are Unix cron. Six or seven are Quartz, with seconds first.");
+    return [h("div.fields", null, cron, zone), h("div", { role: "status", "aria-label": "Cron preview" }, preview)];
+  }
+
+  /**
+   * @param {"delay" | "unit" | "time" | "cron" | "zone"} name
+   * @param {Record<string, Attribute>} [attributes]
+   */
+  #bind(name, attributes) {
+    /** @param {Event} event */
+    const oninput = (event) => {
+      this.#typed[name] = valueOf(event);
+      if (this.#kind === "cron") this.#previewSoon();
+    };
+    return { ...attributes, name, value: this.#typed[name], oninput };
+  }
+
+  #previewSoon() {
+    clearTimeout(this.#timer);
+    const timer = setTimeout(async () => {
+      const { cron, zone } = this.#typed;
+      const preview = cron.trim() ? await previewOf(cron, zone.trim()) : null;
+      if (timer !== this.#timer) return;
+      this.#preview = preview;
+      this.#redraw();
+    }, TYPING_MS);
+    this.#timer = timer;
+  }
+}
+
+/**
+ * @param {string} expression
+ * @param {string} timezone
+ */
+async function previewOf(expression, timezone) {
+  try {
+    /** @type {import("../lib/model.js").CronPreview} */
+    const { description, upcoming, upcoming_local } = await get(["cron"], { expression, timezone });
+    const times = facts(upcoming.map((time, index) => [upcoming_local[index], relative(time, now())]));
+    return h("div.preview", null, h("h3", null, capitalized(description)), times);
+  } catch (error) {
+    return h("p.problem", null, causeOf(error));
+  }
+}

@@ -1,0 +1,86 @@
+import { h, valueOf } from "../lib/dom.js";
+import { capitalized, compact } from "../lib/format.js";
+import { live, redraw, reload } from "../lib/live.js";
+import { link, route, virtualHost } from "../lib/route.js";
+import { icon } from "./icons.js";
+import { showShortcuts } from "./keyboard.js";
+import { SECTIONS } from "./sections.js";
+import { badge, button, field } from "./widgets.js";
+
+const THEMES = ["system", "light", "dark"];
+const THEME_KEY = "belfry-theme";
+const root = document.documentElement;
+
+export function restoreTheme() {
+  root.dataset.theme = localStorage.getItem(THEME_KEY) ?? THEMES[0];
+}
+
+function nextTheme() {
+  localStorage.setItem(THEME_KEY, THEMES[(THEMES.indexOf(root.dataset.theme ?? "") + 1) % THEMES.length]);
+  restoreTheme();
+  redraw();
+}
+
+function togglePause() {
+  live.isPaused = !live.isPaused;
+  reload();
+}
+
+/**
+ * @param {string[]} hosts
+ * @param {boolean} isOffline
+ */
+export function sidebar(hosts, isOffline) {
+  const { path } = route();
+  const current = SECTIONS.find((section) => section.path === path || section.within?.includes(path));
+  const failed = live.overview ? live.overview.messages.held + live.overview.dead_letters : 0;
+  const links = SECTIONS.map((section) =>
+    h(
+      "a",
+      { href: link(section.path), "aria-current": section === current ? "page" : null },
+      icon(section.icon),
+      section.label,
+      section.path === "failures" && failed > 0 && badge("red", compact(failed)),
+    ),
+  );
+  /** @param {Event} event */
+  const onchange = (event) => location.assign(link(current?.path ?? "", { vhost: valueOf(event) }));
+  const picker = h(
+    "select",
+    { name: "vhost", value: virtualHost(), onchange },
+    hosts.map((value) => h("option", { value }, value)),
+  );
+  const [tone, status] = isOffline
+    ? ["red", "Offline"]
+    : live.isPaused
+      ? ["amber", "Refresh paused"]
+      : ["green", "Live"];
+  const footer = [
+    button(status, togglePause, {
+      class: `quiet liveness ${tone}`,
+      title: live.isPaused ? "Resume refreshing" : "Pause refreshing",
+    }),
+    button([icon("theme"), `${capitalized(root.dataset.theme ?? "")} theme`], nextTheme, { class: "quiet" }),
+    button([icon("keys"), "Shortcuts"], showShortcuts, { class: "quiet" }),
+  ];
+  const version = live.overview && h("small", null, live.overview.version);
+  const brand = h(
+    "a.brand",
+    { href: link("") },
+    h("img", { src: "console/bell.svg", alt: "", width: 22, height: 22 }),
+    "Belfry",
+    version,
+  );
+  return h(
+    "aside.sidebar",
+    null,
+    h(
+      "div",
+      null,
+      brand,
+      hosts.length > 1 && field("Virtual host", picker),
+      h("nav", { "aria-label": "Sections" }, links),
+      h("footer", null, footer),
+    ),
+  );
+}
