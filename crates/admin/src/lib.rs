@@ -1,6 +1,9 @@
-//! What operators reach over HTTP: `/healthz`, `/readyz` and `/metrics`.
+//! What operators reach over HTTP: the API, the console, `/healthz`, `/readyz` and `/metrics`.
 
+mod api;
+mod console;
 mod instruments;
+pub mod model;
 mod series;
 
 use std::sync::Arc;
@@ -16,8 +19,12 @@ use parking_lot::RwLock;
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use tokio::sync::Mutex;
 
+use crate::api::Leases;
+pub use crate::api::Site;
 pub use crate::instruments::{HostInstruments, Instruments};
 use crate::series::Snapshot;
+
+const NOT_READY: &str = "not ready: starting, stopping, or recovering from a storage failure";
 
 /// Outlives the brokers that it reports on, which are replaced after a failed write.
 #[derive(Default)]
@@ -27,6 +34,7 @@ pub struct Admin {
     hosts: RwLock<Option<Arc<Hosts>>>,
     /// A scrape visits every queue, so only one runs at a time.
     scraping: Arc<Mutex<()>>,
+    leases: Leases,
 }
 
 impl Admin {
@@ -38,16 +46,19 @@ impl Admin {
         *self.hosts.write() = Some(hosts);
     }
 
-    /// Once this returns, nothing here keeps a broker's store open.
+    /// Requests that are under way end, and let go of the stores, when `Hosts::stop` is cancelled.
     pub fn set_unready(&self) {
         *self.hosts.write() = None;
     }
 
-    pub fn router(self: &Arc<Self>) -> Router {
+    /// It must be run with `ConnectInfo<SocketAddr>`.
+    pub fn router(self: &Arc<Self>, site: Site) -> Router {
         Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", get(readiness))
             .route("/metrics", get(metrics))
+            .merge(console::router())
+            .merge(api::router(self, site))
             .with_state(self.clone())
     }
 
@@ -61,14 +72,11 @@ impl Admin {
     }
 }
 
-async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, &'static str) {
+async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, String) {
     if admin.hosts.read().is_some() {
-        (StatusCode::OK, "ready\n")
+        (StatusCode::OK, "ready\n".to_owned())
     } else {
-        (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "not ready: starting, stopping, or recovering from a storage failure\n",
-        )
+        (StatusCode::SERVICE_UNAVAILABLE, format!("{NOT_READY}\n"))
     }
 }
 

@@ -13,6 +13,7 @@
 //! So equal text or bytes make an equal `body` in every dialect.
 
 mod address;
+mod edit;
 mod foreign;
 mod intake;
 mod output;
@@ -23,6 +24,7 @@ mod value;
 mod view;
 
 pub use address::{NodeKind, QUEUE_PREFIX, SpellingError, TOPIC_PREFIX, parse_address, spell_address};
+pub(crate) use edit::replace_body;
 pub use intake::{HeadLimits, Incoming, MessageError, transaction_control};
 pub use output::write_message;
 pub use value::properties_of;

@@ -5,7 +5,8 @@
 
 pub mod amqp091;
 pub mod amqp10;
-mod json;
+pub mod edit;
+pub mod json;
 pub mod stomp;
 mod view;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::serve::ListenerExt;
-use belfry_admin::Admin;
+use belfry_admin::{Admin, Site};
 use belfry_broker::JournalError;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep};
@@ -93,7 +93,9 @@ impl Server {
         let ended = CancellationToken::new();
         let _end_on_return = ended.clone().drop_guard();
         for listener in http {
-            let router = supervisor.admin.router().merge(supervisor.protocols.router(&supervisor.config));
+            let origins = supervisor.config.http.allowed_origins.iter().map(|origin| origin.0.clone());
+            let site = Site { address: listener.address, allowed_origins: origins.collect() };
+            let router = supervisor.admin.router(site).merge(supervisor.protocols.router(&supervisor.config));
             // `tap_io` is what makes axum pass on a custom listener's peer addresses.
             let serving = axum::serve(
                 listener.tap_io(|_| ()),

@@ -14,6 +14,7 @@
 //! - `timestamp` is there if the sender gave one, and is then the last line.
 
 mod deliver;
+mod edit;
 mod foreign;
 mod read;
 mod send;
@@ -21,6 +22,7 @@ mod send;
 mod tests;
 
 pub use deliver::{Recipient, write_message};
+pub(crate) use edit::{is_header, replace_body};
 pub(crate) use read::view;
 pub use send::{BadHeader, Intake, Sending, parse_flag, parse_number};
 

@@ -1,0 +1,106 @@
+//! The HTTP API. Each handler describes itself, and the OpenAPI document is gathered from those.
+
+mod bodies;
+mod bulk;
+mod call;
+mod clients;
+mod error;
+mod jobs;
+mod messages;
+mod paging;
+mod present;
+mod queues;
+mod receiving;
+mod sending;
+mod site;
+mod topology;
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, Uri};
+use axum::middleware::{Next, from_fn_with_state, map_response};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+use axum::{Json, Router};
+use utoipa::openapi::{self, ContentBuilder, Ref, ResponseBuilder};
+use utoipa::{IntoParams, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+
+use self::error::ApiError;
+pub(crate) use self::receiving::Leases;
+pub use self::site::Site;
+use crate::{Admin, model};
+
+type Routes = OpenApiRouter<Arc<Admin>>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Belfry",
+        description = "Send, inspect and mend messages. A time is milliseconds since the Unix epoch."
+    ),
+    components(schemas(model::Failure))
+)]
+struct Document;
+
+pub(crate) fn router(admin: &Arc<Admin>, site: Site) -> Router<Arc<Admin>> {
+    let parts = [
+        ("queues", queues::routes()),
+        ("messages", sending::routes()),
+        ("messages", receiving::routes()),
+        ("messages", messages::routes()),
+        ("messages", bulk::routes()),
+        ("jobs", jobs::routes()),
+        ("topology", topology::routes()),
+        ("clients", clients::routes()),
+    ];
+    let mut routes = Routes::with_openapi(Document::openapi());
+    for (tag, mut part) in parts {
+        complete(part.get_openapi_mut(), tag);
+        routes = routes.merge(part);
+    }
+    let (router, document) = routes.split_for_parts();
+    let document = Arc::new(document);
+    router
+        .route("/api/openapi.json", get(async move || Json(document)))
+        .route("/api", any(unknown_path))
+        .route("/api/", any(unknown_path))
+        .route("/api/{*rest}", any(unknown_path))
+        .route_layer(from_fn_with_state(admin.clone(), while_serving))
+        .route_layer(map_response(error::as_json))
+        .route_layer(from_fn_with_state(Arc::new(site), site::guard))
+}
+
+/// Adds what all operations have in common.
+fn complete(document: &mut openapi::OpenApi, tag: &str) {
+    let failure = ContentBuilder::new().schema(Some(Ref::from_schema_name("Failure"))).build();
+    let failure =
+        ResponseBuilder::new().description("The request failed").content("application/json", failure);
+    let failure = failure.build();
+    for path in document.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.put, &mut path.post, &mut path.delete].into_iter().flatten()
+        {
+            operation.tags = Some(vec![tag.to_owned()]);
+            let common = call::HostQuery::into_params(|| None);
+            operation.parameters.get_or_insert_default().extend(common.into_iter().map(Into::into));
+            operation.responses.responses.insert("default".to_owned(), failure.clone().into());
+        }
+    }
+}
+
+async fn unknown_path(uri: Uri) -> ApiError {
+    let text = format!("there is no {}: /api/openapi.json lists the routes", uri.path());
+    ApiError::new(StatusCode::NOT_FOUND, text)
+}
+
+/// Ends a request when the brokers stop, because its hold on one would keep the store open.
+async fn while_serving(State(admin): State<Arc<Admin>>, mut request: Request, next: Next) -> Response {
+    let Some(hosts) = admin.hosts.read().clone() else {
+        return ApiError::new(StatusCode::SERVICE_UNAVAILABLE, crate::NOT_READY).into_response();
+    };
+    let stop = hosts.stop.clone();
+    request.extensions_mut().insert(hosts);
+    stop.run_until_cancelled(next.run(request)).await.unwrap_or_else(|| ApiError::stopped().into_response())
+}

@@ -1,0 +1,92 @@
+//! The bodies of requests, and those of messages as answers.
+
+use axum::body::{Body, Bytes};
+use axum::http::header::{ACCEPT_RANGES, CONTENT_DISPOSITION, CONTENT_RANGE, CONTENT_TYPE, RANGE};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use belfry_dialect::View;
+use belfry_message::Message;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::de::DeserializeOwned;
+
+use super::call::Caller;
+use super::error::{Answer, ApiError};
+use super::present;
+
+/// The schema of a body that may be anything.
+#[derive(utoipa::ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code, reason = "it only describes")]
+pub(super) struct AnyBytes(Vec<u8>);
+
+impl Caller {
+    pub(super) async fn read_message(&self, body: Body) -> Answer<Bytes> {
+        read(body, self.hosts.limits.max_message_size, "max_message_size").await
+    }
+
+    /// The `Content-Type` is not looked at, because `curl -d` sends another.
+    pub(super) async fn read_json<T: DeserializeOwned>(&self, body: Body) -> Answer<T> {
+        let bytes = read(body, self.hosts.limits.max_header_size, "max_header_size").await?;
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        serde_json::from_slice(bytes).map_err(|error| {
+            ApiError::invalid(format_args!("the body is not the JSON that is expected: {error}"))
+        })
+    }
+
+    pub(super) fn check_header_count(&self, count: usize) -> Answer<()> {
+        let limit = self.hosts.limits.max_headers;
+        if count > limit {
+            return Err(ApiError::too_large(format_args!(
+                "there are more properties than max_headers, {limit}"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// A `Content-Length` beyond the limit is refused before any of the body is read.
+async fn read(body: Body, limit: usize, key: &str) -> Answer<Bytes> {
+    let too_large = || ApiError::too_large(format_args!("the body is larger than {key}, {limit} bytes"));
+    if axum::body::HttpBody::size_hint(&body).lower() > limit as u64 {
+        return Err(too_large());
+    }
+    match Limited::new(body, limit).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
+        Err(error) => Err(ApiError::invalid(format_args!("the body could not be read: {error}"))),
+    }
+}
+
+/// As an attachment, so that a browser saves it whatever its type.
+pub(super) fn serve(message: &Message, request: &HeaderMap) -> Answer<Response> {
+    let view = View::of(message);
+    let given = view.content_type.as_deref().and_then(|name| HeaderValue::from_str(name).ok());
+    let content_type = match (&view.body, given) {
+        (belfry_dialect::Body::Structured(_), _) => HeaderValue::from_static("application/json"),
+        (_, Some(given)) => given,
+        (belfry_dialect::Body::Text(_), None) => HeaderValue::from_static("text/plain; charset=utf-8"),
+        _ => HeaderValue::from_static("application/octet-stream"),
+    };
+    let headers = [
+        (CONTENT_TYPE, content_type),
+        (CONTENT_DISPOSITION, HeaderValue::from_static("attachment")),
+        (ACCEPT_RANGES, HeaderValue::from_static("bytes")),
+    ];
+    let bytes = present::body_bytes(&view.body);
+    let size = bytes.len();
+    // HTTP lets a server ignore a range, which is done for any but a single one.
+    let asked =
+        request.get(RANGE).and_then(|range| http_range_header::parse_range_header(range.to_str().ok()?).ok());
+    let Some(asked) = asked.filter(|asked| asked.ranges.len() == 1 && size > 0) else {
+        return Ok((headers, bytes).into_response());
+    };
+    let range = asked.validate(size as u64).ok().and_then(|mut ranges| ranges.pop());
+    let Some((first, last)) = range.map(|range| range.into_inner()).filter(|(first, last)| first <= last)
+    else {
+        let cause = format!("the range is outside the body, which has {size} bytes");
+        return Err(ApiError::new(StatusCode::RANGE_NOT_SATISFIABLE, cause));
+    };
+    let part = bytes.slice(first as usize..=last as usize);
+    let range = [(CONTENT_RANGE, format!("bytes {first}-{last}/{size}"))];
+    Ok((StatusCode::PARTIAL_CONTENT, headers, range, part).into_response())
+}

@@ -1,0 +1,139 @@
+//! What every handler is given, and how it waits for the broker.
+
+use std::fmt::Debug;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, FromRequestParts};
+use axum::http::request::Parts;
+use belfry_broker::{Broker, Receipt, Reply, now};
+use belfry_edge::Hosts;
+use belfry_message::Name;
+use belfry_session::{Client, Event, Session};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::oneshot;
+use utoipa::IntoParams;
+
+use super::error::{Answer, ApiError};
+
+/// One request to one virtual host, with its other query parameters.
+pub(super) struct Call<Query = NoQuery>(pub(super) Caller, pub(super) Query);
+
+#[derive(Clone)]
+pub(super) struct Caller {
+    pub(super) hosts: Arc<Hosts>,
+    pub(super) broker: Arc<Broker>,
+    /// For histories and the log.
+    pub(super) who: Name,
+}
+
+/// An ignored parameter could do harm: `purge?dry_run=true` must not purge.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NoQuery {}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct HostQuery {
+    /// The virtual host. The default is `/`.
+    vhost: Option<String>,
+}
+
+impl<S: Sync, Query: DeserializeOwned> FromRequestParts<S> for Call<Query> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+        let hosts = parts.extensions.remove::<Arc<Hosts>>().ok_or_else(ApiError::stopped)?;
+        let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>().ok_or_else(ApiError::stopped)?.0;
+        let query = parts.uri.query().unwrap_or_default();
+        let name = parse::<HostQuery>(query)?.vhost.unwrap_or_else(|| "/".to_owned());
+        let broker = hosts.get(&name).cloned();
+        let broker = broker.ok_or_else(|| ApiError::not_found(format_args!("no virtual host '{name}'")))?;
+        let others: Vec<_> = query.split('&').filter(|pair| !pair.starts_with("vhost=")).collect();
+        Ok(Self(Caller { hosts, broker, who: format!("http {peer}").into() }, parse(&others.join("&"))?))
+    }
+}
+
+fn parse<Query: DeserializeOwned>(query: &str) -> Answer<Query> {
+    let bad = |cause: &dyn std::fmt::Display| ApiError::invalid(format_args!("in the query: {cause}"));
+    percent_encoding::percent_decode_str(query).decode_utf8().map_err(|error| bad(&error))?;
+    let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+    serde_path_to_error::deserialize(pairs).map_err(|error| bad(&error))
+}
+
+impl Caller {
+    pub(super) fn vhost(&self) -> &Name {
+        &self.broker.config().name
+    }
+
+    pub(super) fn log(&self, what: &str, target: impl Debug) {
+        log(&self.who, self.vhost(), what, target);
+    }
+
+    /// Like [`ask`], and logs a success even if the caller has gone by then.
+    pub(super) async fn change<T: Send + 'static>(
+        &self,
+        what: &'static str,
+        target: impl Fn(&T) -> String + Send + 'static,
+        start: impl FnOnce(Reply<T>),
+    ) -> Answer<T> {
+        let (who, vhost) = (self.who.clone(), self.vhost().clone());
+        ask(|reply| {
+            start(Box::new(move |result| {
+                if let Ok(value) = &result {
+                    log(&who, &vhost, what, target(value));
+                }
+                reply(result);
+            }));
+        })
+        .await
+    }
+
+    /// For what visits every queue, which would hold up the connections on a worker thread.
+    pub(super) async fn survey<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Broker) -> T + Send + 'static,
+    ) -> Answer<T> {
+        let broker = self.broker.clone();
+        tokio::task::spawn_blocking(move || look(&broker)).await.map_err(|_| ApiError::stopped())
+    }
+
+    pub(super) fn session(&self) -> Answer<Session> {
+        let session = Session::open(self.broker.clone(), Client::default(), now())?;
+        session.set_label(self.who.clone());
+        Ok(session)
+    }
+}
+
+fn log(who: &str, vhost: &str, what: &str, target: impl Debug) {
+    tracing::info!(?who, ?vhost, ?target, "{what}");
+}
+
+pub(super) async fn ask<T: Send + 'static>(start: impl FnOnce(Reply<T>)) -> Answer<T> {
+    let (sender, receiver) = oneshot::channel();
+    start(Box::new(|result| drop(sender.send(result))));
+    Ok(receiver.await.map_err(|_| ApiError::stopped())??)
+}
+
+pub(super) async fn next_event(session: &mut Session) -> Event {
+    loop {
+        session.advance(now());
+        let event = session.next_event();
+        session.flush();
+        match event {
+            Some(event) => return event,
+            None => poll_fn(|context| session.poll(context, true)).await,
+        }
+    }
+}
+
+/// The answer to the session's one ticket.
+pub(super) async fn outcome(session: &mut Session) -> Answer<Receipt> {
+    loop {
+        if let Event::Outcome { result, .. } = next_event(session).await {
+            return Ok(result?);
+        }
+    }
+}

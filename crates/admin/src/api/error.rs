@@ -1,0 +1,78 @@
+use std::fmt::Display;
+
+use axum::Json;
+use axum::body::to_bytes;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use belfry_broker::{Refusal, RefusalKind};
+
+use crate::model::Failure;
+
+pub(super) type Answer<T> = Result<T, ApiError>;
+
+#[derive(Debug)]
+pub(super) struct ApiError {
+    pub(super) status: StatusCode,
+    pub(super) cause: String,
+}
+
+impl ApiError {
+    pub(super) fn new(status: StatusCode, cause: impl Display) -> Self {
+        Self { status, cause: cause.to_string() }
+    }
+
+    pub(super) fn invalid(cause: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, cause)
+    }
+
+    pub(super) fn not_found(cause: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, cause)
+    }
+
+    pub(super) fn too_large(cause: impl Display) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, cause)
+    }
+
+    pub(super) fn stopped() -> Self {
+        let cause =
+            "the broker stopped before it could answer, so the request may or may not have taken effect";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, cause)
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        let status = match refusal.kind {
+            RefusalKind::Invalid | RefusalKind::Reserved => StatusCode::BAD_REQUEST,
+            RefusalKind::NotFound => StatusCode::NOT_FOUND,
+            RefusalKind::Full => StatusCode::TOO_MANY_REQUESTS,
+            RefusalKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            _ => StatusCode::CONFLICT,
+        };
+        Self::new(status, refusal)
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let may_pass = matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+        let retry = may_pass.then_some([(RETRY_AFTER, HeaderValue::from(1))]);
+        (self.status, retry, Json(Failure { error: self.cause })).into_response()
+    }
+}
+
+/// Gives the errors that axum makes itself the same form as ours.
+pub(super) async fn as_json(response: Response) -> Response {
+    let is_json = response.headers().get(CONTENT_TYPE).is_some_and(|name| name == "application/json");
+    if !response.status().is_client_error() || is_json {
+        return response;
+    }
+    let (mut parts, body) = response.into_parts();
+    parts.headers.remove(CONTENT_TYPE);
+    parts.headers.remove(CONTENT_LENGTH);
+    let text = to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let error =
+        if text.is_empty() { parts.status.to_string() } else { String::from_utf8_lossy(&text).into() };
+    (parts, Json(Failure { error })).into_response()
+}

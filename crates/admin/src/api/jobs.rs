@@ -1,0 +1,209 @@
+//! Scheduled jobs. They are changed as any client would, through the scheduler's own destination.
+
+use std::collections::BTreeMap;
+use std::iter;
+
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::extract::Path;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::Response;
+use belfry_broker::{JobCursor, JobList, Ticket, now};
+use belfry_message::{Address, Timestamp};
+use belfry_scheduler::{Cron, is_schedule_header};
+use belfry_session::SendOptions;
+use utoipa_axum::routes;
+
+use super::bodies::{self, AnyBytes};
+use super::call::{Call, Caller, ask, outcome};
+use super::error::{Answer, ApiError};
+use super::paging::{self, Paged};
+use super::sending::{Parameters, draft, lines_of};
+use super::{Routes, present};
+use crate::model::{CronPreview, CronQuery, Fields, Firing, Job, JobDetails, JobQuery, Page};
+
+pub(super) const SCHEDULER: &str = "ActiveMQ.Scheduler.Management";
+
+const MAX_PREVIEW: usize = 100;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_jobs))
+        .routes(routes!(show_job, cancel_job))
+        .routes(routes!(job_body))
+        .routes(routes!(reschedule_job))
+        .routes(routes!(pause_job))
+        .routes(routes!(resume_job))
+        .routes(routes!(fire_job))
+        .routes(routes!(preview_cron))
+}
+
+/// List jobs, soonest first and then the paused ones
+#[utoipa::path(get, path = "/api/jobs", params(JobQuery),
+    responses((status = 200, description = "One page", body = Page<Job>)))]
+async fn list_jobs(Call(caller, query): Call<JobQuery>) -> Paged<Job> {
+    if query.from.zip(query.to).is_some_and(|(from, to)| from > to) {
+        return Err(ApiError::invalid("from is after to"));
+    }
+    page(&caller, &query, |job| Some(summary(job))).await
+}
+
+pub(super) async fn page<T>(
+    caller: &Caller,
+    query: &JobQuery,
+    present: impl Fn(&belfry_broker::JobDetails) -> Option<T>,
+) -> Paged<T> {
+    let present = &present;
+    let read = |cursor: Option<JobCursor>, limit| async move {
+        let (from, to) = (query.from.map(Timestamp::from_millis), query.to.map(Timestamp::from_millis));
+        let query = belfry_broker::JobQuery {
+            queue: query.queue.as_deref().map(Into::into),
+            from,
+            to,
+            cursor,
+            limit,
+        };
+        let JobList { jobs, next } = ask(|reply| caller.broker.list_jobs(query, reply)).await?;
+        Ok((jobs.iter().filter_map(present).collect(), next))
+    };
+    paging::of_store(query.cursor.as_deref(), query.limit, read).await
+}
+
+pub(super) async fn find(caller: &Caller, id: &str) -> Answer<belfry_broker::JobDetails> {
+    ask(|reply| caller.broker.job(id, reply)).await
+}
+
+fn summary(job: &belfry_broker::JobDetails) -> Job {
+    let schedule: BTreeMap<_, _> =
+        job.headers.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
+    let cron = schedule.get("AMQ_SCHEDULED_CRON").zip(schedule.get("BELFRY_TIMEZONE"));
+    let cron = cron.and_then(|(expression, zone)| Cron::parse(expression, zone.parse().ok()?).ok());
+    Job {
+        id: job.id.to_string(),
+        destinations: job.destinations.iter().map(Address::to_string).collect(),
+        due_at: job.due.as_millis(),
+        paused: job.paused,
+        description: cron.map(|cron| cron.describe()),
+        schedule,
+        message: present::scheduled(job),
+    }
+}
+
+/// Show a job with its next and its last firings
+#[utoipa::path(get, path = "/api/jobs/{id}", params(("id" = String, Path)),
+    responses((status = 200, description = "The job", body = JobDetails)))]
+async fn show_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<Json<JobDetails>> {
+    let job = find(&caller, &id).await?;
+    let recent = job.recent.iter().map(|firing| Firing {
+        at: firing.at.as_millis(),
+        due_at: firing.due.as_millis(),
+        late_ms: firing.at.as_millis().saturating_sub(firing.due.as_millis()),
+        queues: firing.queues.iter().map(ToString::to_string).collect(),
+    });
+    let upcoming = job.upcoming.iter().map(|time| time.as_millis()).collect();
+    Ok(Json(JobDetails { job: summary(&job), upcoming, recent: recent.collect() }))
+}
+
+/// Get the body that a job sends
+#[utoipa::path(get, path = "/api/jobs/{id}/body", params(("id" = String, Path)),
+    responses((status = 200, description = "The body, with its content type", body = AnyBytes, content_type = "*/*")))]
+async fn job_body(Call(caller, _): Call, Path(id): Path<String>, headers: HeaderMap) -> Answer<Response> {
+    bodies::serve(&find(&caller, &id).await?.message, &headers)
+}
+
+/// Cancel a job
+#[utoipa::path(delete, path = "/api/jobs/{id}", params(("id" = String, Path)),
+    responses((status = 204, description = "Done")))]
+async fn cancel_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
+    cancel(&caller, &id).await
+}
+
+pub(super) async fn cancel(caller: &Caller, id: &str) -> Answer<StatusCode> {
+    manage(caller, id, "REMOVE", Vec::new(), "job cancelled").await
+}
+
+/// Give a job a new schedule
+///
+/// The object holds schedule headers, as in `{"AMQ_SCHEDULED_DELAY": 5000}`.
+#[utoipa::path(post, path = "/api/jobs/{id}/reschedule", params(("id" = String, Path)), request_body = Object,
+    responses((status = 204, description = "Done")))]
+async fn reschedule_job(Call(caller, _): Call, Path(id): Path<String>, body: Body) -> Answer<StatusCode> {
+    let given: Fields = caller.read_json(body).await?;
+    if let Some(name) = given.keys().find(|name| !is_schedule_header(name) || *name == "BELFRY_JOB_ID") {
+        return Err(ApiError::invalid(format_args!(
+            "{name:?} is no part of a schedule, as AMQ_SCHEDULED_DELAY is"
+        )));
+    }
+    let text = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let schedule = given.into_iter().map(|(name, value)| (name, text(value))).collect();
+    manage(&caller, &id, "RESCHEDULE", schedule, "job rescheduled").await
+}
+
+/// Keep a job from firing
+#[utoipa::path(post, path = "/api/jobs/{id}/pause", params(("id" = String, Path)),
+    responses((status = 204, description = "Done")))]
+async fn pause_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
+    manage(&caller, &id, "PAUSE", Vec::new(), "job paused").await
+}
+
+/// Let a paused job fire again
+#[utoipa::path(post, path = "/api/jobs/{id}/resume", params(("id" = String, Path)),
+    responses((status = 204, description = "Done")))]
+async fn resume_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
+    manage(&caller, &id, "RESUME", Vec::new(), "job resumed").await
+}
+
+/// Send one copy now
+///
+/// This ends a job with one copy, and leaves a recurring job's schedule as it is.
+#[utoipa::path(post, path = "/api/jobs/{id}/fire", params(("id" = String, Path)),
+    responses((status = 204, description = "Done")))]
+async fn fire_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
+    manage(&caller, &id, "FIRE", Vec::new(), "job fired").await
+}
+
+async fn manage(
+    caller: &Caller,
+    id: &str,
+    action: &str,
+    mut parameters: Parameters,
+    what: &str,
+) -> Answer<StatusCode> {
+    // The scheduler confirms the removal of a job that it does not know.
+    find(caller, id).await?;
+    parameters.push(("AMQ_SCHEDULER_ACTION".to_owned(), action.to_owned()));
+    parameters.push(("scheduledJobId".to_owned(), id.to_owned()));
+    let request = draft(&lines_of(caller, &parameters)?, Bytes::new())?;
+    let mut session = caller.session()?;
+    let options = SendOptions { ticket: Some(Ticket(0)), ..SendOptions::default() };
+    session.send(&[Address::Topic(SCHEDULER.into())], request, options)?;
+    // From here on it happens, whether or not the caller waits.
+    caller.log(what, id);
+    outcome(&mut session).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+/// Say a cron expression in words, and list its next firings
+#[utoipa::path(get, path = "/api/cron", params(CronQuery),
+    responses((status = 200, description = "What it means", body = CronPreview)))]
+async fn preview_cron(Call(caller, query): Call<CronQuery>) -> Answer<Json<CronPreview>> {
+    let count = query.count.unwrap_or(5);
+    if !(1..=MAX_PREVIEW).contains(&count) {
+        return Err(ApiError::invalid(format_args!("count must be from 1 to {MAX_PREVIEW}, not {count}")));
+    }
+    let zone = match query.timezone {
+        Some(name) => name.parse().map_err(ApiError::invalid)?,
+        None => caller.broker.config().scheduler.timezone.clone(),
+    };
+    let cron = Cron::parse(&query.expression, zone).map_err(ApiError::invalid)?;
+    let ticks = iter::successors(cron.next_after(now().wall), |&tick| cron.next_after(tick));
+    let ticks: Vec<_> = ticks.take(count).collect();
+    if ticks.is_empty() {
+        return Err(ApiError::invalid("the expression can never fire: no date to come matches it"));
+    }
+    Ok(Json(CronPreview {
+        description: cron.describe(),
+        timezone: cron.zone().to_string(),
+        upcoming: ticks.iter().map(|tick| tick.as_millis()).collect(),
+        upcoming_local: ticks.iter().map(|tick| cron.zone().format(*tick)).collect(),
+    }))
+}

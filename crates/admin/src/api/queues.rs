@@ -1,0 +1,249 @@
+//! Queues, and the virtual hosts that they are in.
+
+use std::cmp::Reverse;
+
+use axum::Json;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use belfry_broker::{Action, Broker, MessageState, QueueStats, Which, now};
+use belfry_message::Timestamp;
+use utoipa_axum::routes;
+
+use super::call::{Call, Caller, ask};
+use super::error::Answer;
+use super::paging::{self, Paged};
+use super::{Routes, clients};
+use crate::model::{
+    Counters, Depths, ListQuery, Overview, Page, Queue, QueueDetails, QueueKind, QueueQuery, QueueSort,
+    Removed, Setting, VirtualHost,
+};
+
+const CONSUMERS_SHOWN: usize = 100;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(overview))
+        .routes(routes!(list_virtual_hosts))
+        .routes(routes!(list_queues))
+        .routes(routes!(show_queue, create_queue, delete_queue))
+        .routes(routes!(pause_queue))
+        .routes(routes!(resume_queue))
+        .routes(routes!(purge_queue))
+}
+
+/// Sum up a virtual host
+#[utoipa::path(get, path = "/api/overview", responses((status = 200, description = "Totals", body = Overview)))]
+async fn overview(Call(caller, _): Call) -> Answer<Json<Overview>> {
+    let (stats, consumers) = caller.survey(|broker| (broker.stats(), broker.consumers().len())).await?;
+    let sum = |value: fn(&QueueStats) -> u64| stats.queues.iter().map(value).sum();
+    Ok(Json(Overview {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        vhost: caller.vhost().to_string(),
+        now: now().wall.as_millis(),
+        timezone: caller.broker.config().scheduler.timezone.to_string(),
+        queues: stats.queues.len() as u64,
+        queues_needing_attention: sum(|queue| needs_attention(queue).into()),
+        dead_letters: sum(|queue| if queue.holds_dead_letters { total(queue) } else { 0 }),
+        connections: clients::connections(&caller).count() as u64,
+        consumers: consumers as u64,
+        jobs: stats.scheduled_jobs,
+        messages: depths(sum),
+        counters: counters(sum),
+        unrouted: stats.unrouted,
+        duplicates: stats.duplicates,
+    }))
+}
+
+/// List the virtual hosts
+#[utoipa::path(get, path = "/api/vhosts", params(ListQuery),
+    responses((status = 200, description = "One page", body = Page<VirtualHost>)))]
+async fn list_virtual_hosts(Call(caller, query): Call<ListQuery>) -> Paged<VirtualHost> {
+    let hosts = caller.hosts.all().map(|broker| VirtualHost { name: broker.config().name.to_string() });
+    paging::of_list(hosts.collect(), &query, |host| host.name.clone())
+}
+
+/// List the named queues and the durable subscriptions
+#[utoipa::path(get, path = "/api/queues", params(QueueQuery),
+    responses((status = 200, description = "One page", body = Page<Queue>)))]
+async fn list_queues(Call(caller, query): Call<QueueQuery>) -> Paged<Queue> {
+    let QueueQuery { search, attention, sort, descending, cursor, limit } = query;
+    let list = move |broker: &Broker| {
+        let mut queues = broker.stats().queues;
+        queues.retain(|queue| attention != Some(true) || needs_attention(queue));
+        // They come in order of name, which equal ranks keep.
+        match (sort.unwrap_or_default(), descending.unwrap_or_default()) {
+            (QueueSort::Name, true) => queues.reverse(),
+            (sort, true) => queues.sort_by_key(|queue| Reverse(rank(queue, sort))),
+            (sort, false) => queues.sort_by_key(|queue| rank(queue, sort)),
+        }
+        let query = ListQuery { search, cursor, limit };
+        paging::of_list(queues.iter().map(present).collect(), &query, |queue| queue.name.clone())
+    };
+    caller.survey(list).await?
+}
+
+fn rank(queue: &QueueStats, sort: QueueSort) -> u64 {
+    match sort {
+        QueueSort::Name => 0,
+        QueueSort::Total => total(queue),
+        QueueSort::Ready => queue.ready,
+        QueueSort::InFlight => queue.in_flight,
+        QueueSort::Retrying => queue.retrying,
+        QueueSort::Held => queue.held,
+        QueueSort::Scheduled => queue.scheduled,
+        QueueSort::Bytes => queue.body_bytes,
+        QueueSort::Consumers => queue.consumers as u64,
+        QueueSort::Age => u64::MAX - queue.oldest.unwrap_or(Timestamp::MAX).as_millis(),
+        QueueSort::Enqueued => queue.counters.enqueued,
+        QueueSort::Acknowledged => queue.counters.acknowledged,
+    }
+}
+
+/// Show a queue, its settings, and why nothing moves
+#[utoipa::path(get, path = "/api/queues/{name}", params(("name" = String, Path)),
+    responses((status = 200, description = "The queue", body = QueueDetails)))]
+async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<Json<QueueDetails>> {
+    let details = caller.broker.queue_details(&name)?;
+    let blocked_by = if details.is_blocked_by_held { first_held(&caller, &name).await? } else { None };
+    let why_stalled = details.why_stalled.map(|why| match &blocked_by {
+        Some(id) if !details.stats.paused => format!("blocked by held message {id}"),
+        _ => why,
+    });
+    let settings = details.settings.into_iter().map(|setting| Setting {
+        key: setting.key.to_owned(),
+        value: setting.value,
+        source: setting.source,
+    });
+    Ok(Json(QueueDetails {
+        queue: present(&details.stats),
+        now: now().wall.as_millis(),
+        why_stalled,
+        blocked_by,
+        settings: settings.collect(),
+        consumer_list: details.consumers.iter().take(CONSUMERS_SHOWN).map(clients::consumer).collect(),
+    }))
+}
+
+async fn first_held(caller: &Caller, queue: &str) -> Answer<Option<String>> {
+    let mut from = None;
+    loop {
+        let which = Which::Page { state: Some(MessageState::Held), selector: None, from, limit: 1 };
+        let visited = caller.visit(queue, which, Action::Look).await?;
+        from = visited.next;
+        if from.is_none() || !visited.messages.is_empty() {
+            return Ok(visited.messages.first().map(|found| found.key.to_string()));
+        }
+    }
+}
+
+/// Create a queue
+///
+/// Its settings come from the policies that match its name.
+#[utoipa::path(put, path = "/api/queues/{name}", params(("name" = String, Path)),
+    responses(
+        (status = 201, description = "It is new", body = QueueDetails),
+        (status = 200, description = "It was there already", body = QueueDetails),
+    ))]
+async fn create_queue(call: Call, Path(name): Path<String>) -> Answer<(StatusCode, Json<QueueDetails>)> {
+    let Call(caller, _) = &call;
+    let is_new = ask(|reply| caller.broker.create_named_queue(&name, now(), reply)).await?;
+    if is_new {
+        caller.log("queue created", &name);
+    }
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, show_queue(call, Path(name)).await?))
+}
+
+/// Delete a queue with its messages
+#[utoipa::path(delete, path = "/api/queues/{name}", params(("name" = String, Path)),
+    responses((status = 200, description = "Done", body = Removed)))]
+async fn delete_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<Json<Removed>> {
+    let start = |reply| caller.broker.delete_any_queue(&name, now(), reply);
+    Ok(Json(Removed { removed: caller.change("queue deleted", with_count(&name), start).await? }))
+}
+
+/// Delete every message that is not in flight
+#[utoipa::path(post, path = "/api/queues/{name}/purge", params(("name" = String, Path)),
+    responses((status = 200, description = "Done", body = Removed)))]
+async fn purge_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<Json<Removed>> {
+    let start = |reply| caller.broker.purge_any_queue(&name, now(), reply);
+    Ok(Json(Removed { removed: caller.change("queue purged", with_count(&name), start).await? }))
+}
+
+fn with_count(name: &str) -> impl Fn(&u64) -> String + use<> {
+    let name = name.to_owned();
+    move |count| format!("{name} with {count} messages")
+}
+
+/// Stop a queue's deliveries
+///
+/// It still takes messages, and stays paused after a restart.
+#[utoipa::path(post, path = "/api/queues/{name}/pause", params(("name" = String, Path)),
+    responses((status = 204, description = "Done")))]
+async fn pause_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<StatusCode> {
+    set_paused(&caller, &name, true).await
+}
+
+/// Let a paused queue deliver again
+#[utoipa::path(post, path = "/api/queues/{name}/resume", params(("name" = String, Path)),
+    responses((status = 204, description = "Done")))]
+async fn resume_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<StatusCode> {
+    set_paused(&caller, &name, false).await
+}
+
+async fn set_paused(caller: &Caller, name: &str, paused: bool) -> Answer<StatusCode> {
+    let (what, target) = (if paused { "queue paused" } else { "queue resumed" }, name.to_owned());
+    let start = |reply| caller.broker.set_paused(name, paused, now(), reply);
+    caller.change(what, move |()| target.clone(), start).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+fn present(queue: &QueueStats) -> Queue {
+    Queue {
+        name: queue.name.to_string(),
+        kind: match queue.kind {
+            "subscription" => QueueKind::Subscription,
+            "temporary" => QueueKind::Temporary,
+            "dead-letters" => QueueKind::DeadLetters,
+            _ if queue.holds_dead_letters => QueueKind::DeadLetters,
+            _ => QueueKind::Queue,
+        },
+        paused: queue.paused,
+        messages: depths(|value| value(queue)),
+        bytes: queue.body_bytes,
+        consumers: queue.consumers as u64,
+        oldest_at: queue.oldest.map(Timestamp::as_millis),
+        counters: counters(|value| value(queue)),
+    }
+}
+
+pub(super) fn total(queue: &QueueStats) -> u64 {
+    queue.ready + queue.in_flight + queue.retrying + queue.held
+}
+
+fn needs_attention(queue: &QueueStats) -> bool {
+    queue.held > 0 || (queue.holds_dead_letters && total(queue) > 0)
+}
+
+/// `measure` takes a figure from one queue, or sums it over many.
+fn depths(measure: impl Fn(fn(&QueueStats) -> u64) -> u64) -> Depths {
+    Depths {
+        total: measure(total),
+        ready: measure(|queue| queue.ready),
+        in_flight: measure(|queue| queue.in_flight),
+        retrying: measure(|queue| queue.retrying),
+        held: measure(|queue| queue.held),
+        scheduled: measure(|queue| queue.scheduled),
+    }
+}
+
+fn counters(measure: impl Fn(fn(&QueueStats) -> u64) -> u64) -> Counters {
+    Counters {
+        enqueued: measure(|queue| queue.counters.enqueued),
+        delivered: measure(|queue| queue.counters.delivered),
+        redelivered: measure(|queue| queue.counters.redelivered),
+        acknowledged: measure(|queue| queue.counters.acknowledged),
+        expired: measure(|queue| queue.counters.expired),
+        dead_lettered: measure(|queue| queue.counters.dead_lettered),
+        dropped: measure(|queue| queue.counters.dropped),
+        ack_timeouts: measure(|queue| queue.counters.ack_timeouts),
+    }
+}

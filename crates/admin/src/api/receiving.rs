@@ -1,0 +1,156 @@
+//! Taking a message in two steps, so that it leaves its queue only once the caller has it safe.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use belfry_broker::{Role, Source, Ticket, now};
+use belfry_dialect::View;
+use belfry_session::{Delivery, Departure, Event, Outcome, Reach, Session, Subscribe};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use utoipa_axum::routes;
+
+use super::call::{Call, next_event, outcome};
+use super::error::{Answer, ApiError};
+use super::{Routes, present};
+use crate::Admin;
+use crate::model::{self, ReceiveQuery, Received};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const DEFAULT_LEASE: Duration = Duration::from_secs(30);
+const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
+const MAX_LEASES: usize = 1000;
+
+/// The messages that callers have taken and not yet settled.
+#[derive(Default)]
+pub(crate) struct Leases(Mutex<HashMap<String, Lease>>);
+
+struct Lease {
+    session: Session,
+    delivery: belfry_session::DeliveryId,
+    /// Dropping it ends the task that waits for the lease to run out.
+    _watched: oneshot::Sender<()>,
+}
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(receive)).routes(routes!(acknowledge)).routes(routes!(release))
+}
+
+/// Take the next message
+///
+/// It is in flight until its lease is acknowledged or released. A lease that runs out counts as a
+/// failed attempt.
+#[utoipa::path(post, path = "/api/queues/{name}/receive", params(("name" = String, Path), ReceiveQuery),
+    responses((status = 200, description = "A message", body = Received), (status = 204, description = "None came")))]
+async fn receive(
+    State(admin): State<Arc<Admin>>,
+    Call(caller, query): Call<ReceiveQuery>,
+    Path(name): Path<String>,
+) -> Answer<Response> {
+    let wait = duration("wait", query.wait, Duration::ZERO, LONGEST_WAIT)?;
+    let term = duration("lease", query.lease, DEFAULT_LEASE, LONGEST_LEASE)?;
+    if admin.leases.0.lock().len() >= MAX_LEASES {
+        let cause = format!("{MAX_LEASES} leases are open: acknowledge or release some");
+        return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));
+    }
+    let mut session = caller.session()?;
+    let terms =
+        Subscribe { selector: query.selector, role: Role::Getter, uses_credit: true, ..Subscribe::default() };
+    let consumer = session.subscribe(&Source::ExistingQueue(name.into()), terms)?;
+    session.set_credit(consumer, 1);
+    let delivery = match timeout(wait, next_delivery(&mut session)).await {
+        Ok(delivery) => delivery?,
+        Err(_) => {
+            // A message that is still being read from disk counts, however short the wait.
+            session.drain(consumer);
+            next_delivery(&mut session).await?
+        }
+    };
+    let Some(Delivery { id, message, attempt }) = delivery else {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    };
+
+    let lease = format!("{:032x}", fastrand::u128(..));
+    let (_watched, settled) = oneshot::channel();
+    admin.leases.0.lock().insert(lease.clone(), Lease { session, delivery: id, _watched });
+    let (watched, stop) = (lease.clone(), caller.hosts.stop.clone());
+    tokio::spawn(async move {
+        let has_stopped = stop.run_until_cancelled(timeout(term, settled)).await.is_none();
+        if let Ok(mut lease) = admin.leases.take(&watched) {
+            lease.session.close(if has_stopped { Departure::Shutdown } else { Departure::Left });
+        }
+    });
+
+    let view = View::of(&message);
+    let bytes = present::body_bytes(&view.body);
+    let body = str::from_utf8(&bytes).ok().map(str::to_owned);
+    let shown = present::message(lease.clone(), model::State::InFlight, &message, &view);
+    let received = Received {
+        message: model::Message { attempts: attempt.failures, ..shown },
+        lease,
+        body_base64: body.is_none().then(|| BASE64_STANDARD.encode(&bytes)),
+        body,
+    };
+    Ok(Json(received).into_response())
+}
+
+fn duration(name: &str, millis: Option<u64>, default: Duration, longest: Duration) -> Answer<Duration> {
+    Some(millis.map_or(default, Duration::from_millis)).filter(|duration| *duration <= longest).ok_or_else(
+        || ApiError::invalid(format_args!("{name} may be at most {} milliseconds", longest.as_millis())),
+    )
+}
+
+async fn next_delivery(session: &mut Session) -> Answer<Option<Delivery>> {
+    loop {
+        match next_event(session).await {
+            Event::Delivery(delivery) => return Ok(Some(delivery)),
+            Event::Drained(_) => return Ok(None),
+            Event::ConsumerEnded { reason, .. } => return Err(reason.into()),
+            _ => {}
+        }
+    }
+}
+
+/// Acknowledge a message that was taken
+#[utoipa::path(post, path = "/api/leases/{lease}/ack", params(("lease" = String, Path)),
+    responses((status = 204, description = "It has left its queue")))]
+async fn acknowledge(
+    State(admin): State<Arc<Admin>>,
+    _: Call,
+    Path(lease): Path<String>,
+) -> Answer<StatusCode> {
+    admin.leases.take(&lease)?.settle(Outcome::Accept).await
+}
+
+/// Give back a message that was taken
+#[utoipa::path(post, path = "/api/leases/{lease}/release", params(("lease" = String, Path)),
+    responses((status = 204, description = "It is back in its place, and no attempt is counted")))]
+async fn release(State(admin): State<Arc<Admin>>, _: Call, Path(lease): Path<String>) -> Answer<StatusCode> {
+    admin.leases.take(&lease)?.settle(Outcome::Release).await
+}
+
+impl Leases {
+    fn take(&self, id: &str) -> Answer<Lease> {
+        let lease = self.0.lock().remove(id);
+        let mut lease = lease.ok_or_else(|| {
+            ApiError::not_found(format_args!("no lease '{id}': it has run out, or has been settled"))
+        })?;
+        lease.session.advance(now());
+        Ok(lease)
+    }
+}
+
+impl Lease {
+    async fn settle(mut self, settlement: Outcome) -> Answer<StatusCode> {
+        self.session.settle(self.delivery, Reach::One, settlement, None)?;
+        self.session.confirm(Ticket(0));
+        outcome(&mut self.session).await.map(|_| StatusCode::NO_CONTENT)
+    }
+}

@@ -1,0 +1,172 @@
+//! Sending. A message from HTTP is stored as STOMP's are, and its parameters mean what those headers do.
+
+use std::collections::HashSet;
+
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::extract::Path;
+use axum::http::{HeaderMap, StatusCode};
+use belfry_broker::Ticket;
+use belfry_codec::stomp::{Headers, write_stored_header};
+use belfry_dialect::stomp::Intake;
+use belfry_message::{Address, Draft};
+use belfry_session::SendOptions;
+use bytes::BytesMut;
+use utoipa_axum::routes;
+
+use super::Routes;
+use super::bodies::AnyBytes;
+use super::call::{Call, Caller, outcome};
+use super::error::{Answer, ApiError};
+use super::jobs::SCHEDULER;
+use crate::model::Sent;
+
+/// Each request header that is kept, and the name that it gets.
+const KEPT: [(&str, &str); 3] = [
+    ("Content-Type", "content-type"),
+    ("Content-Encoding", "content-encoding"),
+    ("Idempotency-Key", "BELFRY_DEDUP_ID"),
+];
+
+/// STOMP gives these to a frame or a delivery, so they would be lost on the way.
+const NOT_PROPERTIES: [&str; 11] = [
+    "ack",
+    "content-length",
+    "destination",
+    "destination-type",
+    "message-id",
+    "receipt",
+    "redelivered",
+    "subscription",
+    "transaction",
+    "JMSXDeliveryCount",
+    "JMSXUserID",
+];
+
+pub(super) type Parameters = Vec<(String, String)>;
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(send_to_queue)).routes(routes!(send_to_topic))
+}
+
+/// Send a message to a queue
+///
+/// The request's body is the message. Every query parameter but `vhost` becomes a property, or
+/// means what the STOMP header of its name does, such as `priority` or `AMQ_SCHEDULED_DELAY`.
+#[utoipa::path(post, path = "/api/queues/{name}/messages",
+    params(("name" = String, Path), ("Idempotency-Key" = Option<String>, Header)),
+    request_body(content = AnyBytes, content_type = "*/*"),
+    responses(
+        (status = 201, description = "It is on disk", body = Sent),
+        (status = 200, description = "It repeats an earlier request", body = Sent),
+    ))]
+async fn send_to_queue(
+    Call(caller, parameters): Call<Parameters>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Answer<(StatusCode, Json<Sent>)> {
+    let queue = Address::Queue(Address::check_name(&name).map_err(ApiError::invalid)?);
+    send(&caller, queue, parameters, &headers, body).await
+}
+
+/// Send a message to a topic
+///
+/// The request is the same as for a queue.
+#[utoipa::path(post, path = "/api/topics/{name}/messages",
+    params(("name" = String, Path), ("Idempotency-Key" = Option<String>, Header)),
+    request_body(content = AnyBytes, content_type = "*/*"),
+    responses(
+        (status = 201, description = "It is on disk for every durable subscriber", body = Sent),
+        (status = 200, description = "It repeats an earlier request", body = Sent),
+    ))]
+async fn send_to_topic(
+    Call(caller, parameters): Call<Parameters>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Answer<(StatusCode, Json<Sent>)> {
+    let topic = Address::Topic(Address::check_name(&name).map_err(ApiError::invalid)?);
+    send(&caller, topic, parameters, &headers, body).await
+}
+
+async fn send(
+    caller: &Caller,
+    to: Address,
+    mut parameters: Parameters,
+    headers: &HeaderMap,
+    body: Body,
+) -> Answer<(StatusCode, Json<Sent>)> {
+    if to.name().to_ascii_lowercase().starts_with(&SCHEDULER.to_ascii_lowercase()) {
+        return Err(ApiError::invalid("over HTTP, jobs are managed at /api/jobs"));
+    }
+    for (header, name) in KEPT {
+        let Some(value) = headers.get(header) else { continue };
+        let value = str::from_utf8(value.as_bytes());
+        let value = value.map_err(|error| ApiError::invalid(format_args!("{header}: {error}")))?;
+        parameters.push((name.to_owned(), value.to_owned()));
+    }
+    let mut lines = lines_of(caller, &parameters)?;
+    let body = caller.read_message(body).await?;
+    let content_type = parameters.iter().find(|(name, _)| name == "content-type");
+    let is_text = content_type.is_none_or(|(_, name)| is_textual(name)) && str::from_utf8(&body).is_ok();
+    // The sender's own amq-msg-type comes first, and so wins.
+    write_stored_header("amq-msg-type", if is_text { "text" } else { "bytes" }, &mut lines);
+
+    let mut session = caller.session()?;
+    let options = SendOptions { ticket: Some(Ticket(0)), mandatory: true, ..SendOptions::default() };
+    let unrouted = session.send(std::slice::from_ref(&to), draft(&lines, body)?, options)?;
+    // Requests that waited for room would pile up with their bodies.
+    if session.is_blocked() {
+        let cause = format!("{to} is full, and the message was not stored");
+        return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));
+    }
+    let receipt = outcome(&mut session).await?;
+    let job_id = receipt.job.as_deref().map(str::to_owned);
+    let key = receipt.key.filter(|_| matches!(to, Address::Queue(_)));
+    let sent = Sent {
+        id: job_id.clone().or(key.map(|key| key.to_string())),
+        job_id,
+        duplicate: receipt.duplicate,
+        routed: unrouted.is_none(),
+    };
+    Ok((if sent.duplicate { StatusCode::OK } else { StatusCode::CREATED }, Json(sent)))
+}
+
+pub(super) fn lines_of(caller: &Caller, parameters: &Parameters) -> Answer<BytesMut> {
+    caller.check_header_count(parameters.len())?;
+    let (mut lines, mut seen) = (BytesMut::new(), HashSet::new());
+    for (name, value) in parameters {
+        if name.is_empty() || NOT_PROPERTIES.contains(&name.as_str()) {
+            return Err(ApiError::invalid(format_args!("{name:?} cannot be the name of a property")));
+        } else if !seen.insert(name) {
+            return Err(ApiError::invalid(format_args!("{name:?} is given twice")));
+        } else if name.contains('\0') || value.contains('\0') {
+            return Err(ApiError::invalid(format_args!(
+                "{name:?} contains a NUL, which no header can carry"
+            )));
+        }
+        write_stored_header(name, value, &mut lines);
+    }
+    let limit = caller.hosts.limits.max_header_size;
+    if lines.len() > limit {
+        return Err(ApiError::too_large(format_args!(
+            "the properties are larger than max_header_size, {limit} bytes"
+        )));
+    }
+    Ok(lines)
+}
+
+pub(super) fn draft(lines: &[u8], body: Bytes) -> Answer<Draft> {
+    Intake::default().read(Headers::stored(lines)).into_draft(body, None).map_err(ApiError::invalid)
+}
+
+/// These make a JMS `TextMessage`. The last is what `curl -d` calls anything.
+fn is_textual(content_type: &str) -> bool {
+    let essence = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    essence.starts_with("text/")
+        || matches!(
+            essence.rsplit(['/', '+']).next(),
+            Some("json" | "xml" | "yaml" | "x-www-form-urlencoded")
+        )
+}

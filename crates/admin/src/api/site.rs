@@ -1,0 +1,89 @@
+//! Keeps other sites' pages from using the API through an operator's browser.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use super::error::ApiError;
+
+/// How the HTTP port is reached.
+pub struct Site {
+    pub address: SocketAddr,
+    /// Their host names may lead to a port on loopback, as a proxy's does.
+    pub allowed_origins: Vec<String>,
+}
+
+pub(super) async fn guard(
+    State(site): State<Arc<Site>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let headers = request.headers();
+    let response = match site.check_host(headers).and_then(|()| check_origin(headers)) {
+        Ok(()) => next.run(request).await,
+        Err(cause) => {
+            tracing::warn!(%peer, origin = ?headers.get(ORIGIN), host = ?headers.get(HOST), cause, "request refused");
+            ApiError::new(StatusCode::FORBIDDEN, cause).into_response()
+        }
+    };
+    // Any answer may hold what a sender wrote.
+    let inert = [
+        (CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'; frame-ancestors 'none'"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    (inert, [("cross-origin-resource-policy", "same-origin")], response).into_response()
+}
+
+impl Site {
+    /// A site can point its own name at 127.0.0.1, and its pages then count as this origin.
+    fn check_host(&self, headers: &HeaderMap) -> Result<(), &'static str> {
+        let Some(host) = text(headers, HOST.as_str()) else { return Ok(()) };
+        let is_local = host.parse::<Authority>().is_ok_and(|authority| {
+            let name = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
+            name.parse::<IpAddr>().is_ok() || name == "localhost" || name.ends_with(".localhost")
+        });
+        let is_allowed = self.allowed_origins.iter().any(|origin| is_at(origin, host));
+        if is_local || is_allowed || !self.address.ip().to_canonical().is_loopback() {
+            return Ok(());
+        }
+        Err(
+            "on loopback, the Host header must be localhost, an IP address, or the host of one of http.allowed_origins",
+        )
+    }
+}
+
+/// Only browsers send these headers, and a page cannot change them.
+fn check_origin(headers: &HeaderMap) -> Result<(), &'static str> {
+    let is_own = match (text(headers, "sec-fetch-site"), text(headers, ORIGIN.as_str())) {
+        // Unlike Origin, this stays true behind a proxy that rewrites Host.
+        (Some("same-origin"), _) | (Some("none") | None, None) => true,
+        (Some("none") | None, Some(origin)) => {
+            text(headers, HOST.as_str()).is_some_and(|host| is_at(origin, host))
+        }
+        (Some(_), _) => false,
+    };
+    if !is_own {
+        return Err("a page on another site may not use this API");
+    }
+    match text(headers, "sec-fetch-dest") {
+        None | Some("empty" | "document") => Ok(()),
+        Some(_) => Err("an answer of this API may not be loaded as part of a page"),
+    }
+}
+
+fn is_at(origin: &str, host: &str) -> bool {
+    origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host))
+}
+
+/// A header that is not ASCII is empty, and so matches nothing.
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}

@@ -1,0 +1,82 @@
+//! How messages find their queues.
+
+use belfry_broker::{Bound, Broker, ExchangeKind, SubscriptionDetails};
+use belfry_message::Address;
+use utoipa_axum::routes;
+
+use super::call::Call;
+use super::paging::{self, Paged};
+use super::{Routes, present, queues};
+use crate::model::{Binding, Exchange, ListQuery, Page, Subscription};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_subscriptions))
+        .routes(routes!(list_exchanges))
+        .routes(routes!(list_bindings))
+}
+
+/// List the subscriptions to topics
+#[utoipa::path(get, path = "/api/subscriptions", params(ListQuery),
+    responses((status = 200, description = "One page", body = Page<Subscription>)))]
+async fn list_subscriptions(Call(caller, query): Call<ListQuery>) -> Paged<Subscription> {
+    let present = |SubscriptionDetails { record, stats }| Subscription {
+        queue: stats.name.to_string(),
+        name: record.name.as_ref().map(|name| name.name.to_string()),
+        client_id: record.name.as_ref().and_then(|name| name.client_id.as_deref()).map(str::to_owned),
+        durable: record.name.is_some_and(|name| name.durable),
+        shared: record.shared,
+        sources: record.sources.iter().map(Address::to_string).collect(),
+        selector: record.selector,
+        messages: queues::total(&stats),
+        consumers: stats.consumers as u64,
+    };
+    let all = caller.survey(Broker::subscriptions).await?.into_iter().map(present);
+    paging::of_list(all.collect(), &query, |Subscription { queue, sources, .. }| {
+        format!("{queue}\n{}", sources.join("\n"))
+    })
+}
+
+/// List the exchanges
+#[utoipa::path(get, path = "/api/exchanges", params(ListQuery),
+    responses((status = 200, description = "One page", body = Page<Exchange>)))]
+async fn list_exchanges(Call(caller, query): Call<ListQuery>) -> Paged<Exchange> {
+    let all = caller.survey(Broker::exchanges).await?.into_iter().map(|record| Exchange {
+        name: record.name.to_string(),
+        kind: match record.kind {
+            ExchangeKind::Direct => "direct",
+            ExchangeKind::Fanout => "fanout",
+            ExchangeKind::Topic => "topic",
+            ExchangeKind::Headers => "headers",
+        }
+        .to_owned(),
+        delayed: record.delayed,
+        durable: record.durable,
+        auto_delete: record.auto_delete,
+        internal: record.internal,
+        alternate: record.alternate.as_deref().map(str::to_owned),
+    });
+    paging::of_list(all.collect(), &query, |exchange| exchange.name.clone())
+}
+
+/// List the bindings, those of subscriptions included
+#[utoipa::path(get, path = "/api/bindings", params(ListQuery),
+    responses((status = 200, description = "One page", body = Page<Binding>)))]
+async fn list_bindings(Call(caller, query): Call<ListQuery>) -> Paged<Binding> {
+    let all = caller.survey(Broker::bindings).await?.into_iter().map(|binding| {
+        let (kind, target) = match binding.target {
+            Bound::Queue(name) => ("queue", name),
+            Bound::Exchange(name) => ("exchange", name),
+        };
+        Binding {
+            exchange: binding.exchange.to_string(),
+            key: binding.key.to_string(),
+            target: target.to_string(),
+            target_kind: kind.to_owned(),
+            arguments: present::fields(&binding.arguments),
+        }
+    });
+    paging::of_list(all.collect(), &query, |Binding { exchange, key, target, .. }| {
+        format!("{exchange}\n{key}\n{target}")
+    })
+}

@@ -1,0 +1,46 @@
+//! What the HTTP API takes and gives. A time is milliseconds since the Unix epoch.
+
+mod clients;
+mod jobs;
+mod messages;
+mod queues;
+mod topology;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+pub use self::clients::*;
+pub use self::jobs::*;
+pub use self::messages::*;
+pub use self::queues::*;
+pub use self::topology::*;
+
+/// The body of every answer with a status from 400 up.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Failure {
+    /// The cause, in words.
+    pub error: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+    /// short, or empty, and still have a next.
+    pub next: Option<String>,
+    /// How many match on all pages. Lists of messages and jobs do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct ListQuery {
+    /// Only those whose names contain this text, in any case.
+    pub search: Option<String>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// From 1 to 1,000. The default is 100.
+    pub limit: Option<usize>,
+}

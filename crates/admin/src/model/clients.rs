@@ -1,0 +1,35 @@
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Connection {
+    pub id: String,
+    /// `stomp`, `amqp10` or `amqp091`.
+    pub protocol: String,
+    pub peer: String,
+    pub client_id: Option<String>,
+    pub connected_at: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Consumer {
+    pub id: String,
+    pub queue: String,
+    /// Its connection's protocol and address.
+    pub client: String,
+    pub selector: Option<String>,
+    /// Deliveries that it has not settled.
+    pub in_flight: u64,
+    /// Null is no limit.
+    pub prefetch: Option<u64>,
+    /// Why it takes no more now, if it does not.
+    pub why_idle: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct CloseQuery {
+    /// For the log, and for the client.
+    pub reason: Option<String>,
+}

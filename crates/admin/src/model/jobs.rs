@@ -1,0 +1,77 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::Message;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: String,
+    /// Such as `/queue/reports`.
+    pub destinations: Vec<String>,
+    /// The next firing.
+    pub due_at: u64,
+    pub paused: bool,
+    /// The schedule headers, such as `AMQ_SCHEDULED_CRON`.
+    pub schedule: BTreeMap<String, String>,
+    /// The cron expression in words, if there is one.
+    pub description: Option<String>,
+    /// What each firing sends.
+    pub message: Message,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobDetails {
+    #[serde(flatten)]
+    pub job: Job,
+    /// The next few firings.
+    pub upcoming: Vec<u64>,
+    /// The last few firings, oldest first.
+    pub recent: Vec<Firing>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Firing {
+    pub at: u64,
+    pub due_at: u64,
+    pub late_ms: u64,
+    /// The queues that it reached.
+    pub queues: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct JobQuery {
+    /// Only jobs addressed to this queue.
+    pub queue: Option<String>,
+    /// Only jobs that are next due at this time or later.
+    pub from: Option<u64>,
+    /// Only jobs that are next due at this time or earlier.
+    pub to: Option<u64>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// From 1 to 1,000. The default is 100.
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct CronQuery {
+    pub expression: String,
+    /// An IANA zone. The default is the broker's.
+    pub timezone: Option<String>,
+    /// How many firings, from 1 to 100. The default is 5.
+    pub count: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CronPreview {
+    pub description: String,
+    pub timezone: String,
+    pub upcoming: Vec<u64>,
+    /// The same firings as a clock in that zone shows them.
+    pub upcoming_local: Vec<String>,
+}

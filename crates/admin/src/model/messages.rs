@@ -1,0 +1,185 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+pub type Fields = BTreeMap<String, serde_json::Value>;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Message {
+    /// Names the message within its queue. For a scheduled one, it is the job's id.
+    pub id: String,
+    pub state: State,
+    /// Failed attempts.
+    pub attempts: u32,
+    /// The id that consumers see.
+    pub message_id: String,
+    /// Where it was sent, such as `/topic/prices`.
+    pub destination: String,
+    pub enqueued_at: u64,
+    /// When a retrying or scheduled message is due.
+    pub due_at: Option<u64>,
+    pub expires_at: Option<u64>,
+    pub last_error: Option<String>,
+    /// For a dead letter, the queue that a retry returns it to.
+    pub dead_letter_of: Option<String>,
+    /// Whether its body and properties can be changed now.
+    pub editable: bool,
+    pub persistent: bool,
+    pub priority: u8,
+    pub content_type: Option<String>,
+    pub body_kind: BodyKind,
+    /// Of the body, in bytes.
+    pub size: u64,
+    /// The first 200 bytes of a body that reads as text.
+    pub preview: Option<String>,
+    /// Those that the sender set of `correlation_id`, `reply_to`, `content_encoding`, `type`,
+    /// `group_id`, `group_sequence`, `user_id`, `app_id` and `timestamp`.
+    #[schema(value_type = Object)]
+    pub headers: Fields,
+    #[schema(value_type = Object)]
+    pub properties: Fields,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Scheduled,
+    Ready,
+    InFlight,
+    Retrying,
+    Held,
+    Done,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum BodyKind {
+    Empty,
+    Text,
+    Binary,
+    /// An AMQP 1.0 map, list or other value. It is read and edited as JSON.
+    Structured,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct MessageDetails {
+    #[serde(flatten)]
+    pub message: Message,
+    /// The encoding that it came in: `stomp` (HTTP too), `amqp10` or `amqp091`.
+    pub protocol: String,
+    #[schema(value_type = Object)]
+    pub annotations: Fields,
+    /// Oldest first.
+    pub history: Vec<HistoryEntry>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct HistoryEntry {
+    pub at: u64,
+    pub event: HistoryEvent,
+    /// The consumer or the operator.
+    pub by: Option<String>,
+    /// The error, or what was changed.
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum HistoryEvent {
+    Scheduled,
+    Enqueued,
+    Failed,
+    DeadLettered,
+    Held,
+    Retried,
+    Edited,
+    Moved,
+    Acknowledged,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct MessageQuery {
+    /// The default is all that are in the queue, which leaves out `scheduled` and `done`.
+    #[param(inline)]
+    pub state: Option<State>,
+    /// A JMS selector, such as `region = 'EU' AND JMSPriority > 4`.
+    pub selector: Option<String>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// From 1 to 1,000. The default is 100.
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Sent {
+    /// The message's id in its queue, or the job's id. Null for a duplicate, and for a topic.
+    pub id: Option<String>,
+    /// Set if the message was scheduled.
+    pub job_id: Option<String>,
+    /// An earlier request had this `Idempotency-Key`, so nothing was stored.
+    pub duplicate: bool,
+    /// False if it reached no queue, as on a topic without subscribers.
+    pub routed: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MoveRequest {
+    /// The name of the queue to move to.
+    pub to: String,
+}
+
+/// Messages in flight are left alone, and so are those that arrive after the work has begun.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BulkRequest {
+    pub selector: Option<String>,
+    pub state: Option<State>,
+    /// For a move: the name of the queue to move to.
+    pub to: Option<String>,
+    /// Only count.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// At most this many messages per second.
+    pub rate: Option<f64>,
+    /// Stop after this many.
+    pub limit: Option<u64>,
+}
+
+/// One line of the answer to bulk work. The last has `done` or `error`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    /// Messages dealt with so far, or in a dry run, those that would be.
+    pub count: u64,
+    pub done: bool,
+    pub dry_run: bool,
+    /// Why the work stopped early.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct ReceiveQuery {
+    /// How many milliseconds to wait for a message, up to 60,000. The default is 0.
+    pub wait: Option<u64>,
+    /// How many milliseconds the caller has to settle it, up to an hour. The default is 30,000.
+    pub lease: Option<u64>,
+    pub selector: Option<String>,
+}
+
+/// A message in flight, whose `id` is its lease. It has one of `body` and `body_base64`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Received {
+    #[serde(flatten)]
+    pub message: Message,
+    /// Settles it under `/api/leases`.
+    pub lease: String,
+    pub body: Option<String>,
+    /// A body that is not UTF-8.
+    pub body_base64: Option<String>,
+}

@@ -1,0 +1,148 @@
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::Consumer;
+
+/// One virtual host at one moment.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Overview {
+    pub version: String,
+    pub vhost: String,
+    /// The broker's clock.
+    pub now: u64,
+    /// The zone of a cron expression that names none.
+    pub timezone: String,
+    pub queues: u64,
+    /// Queues with held messages or dead letters.
+    pub queues_needing_attention: u64,
+    /// Messages in dead-letter queues.
+    pub dead_letters: u64,
+    pub connections: u64,
+    pub consumers: u64,
+    pub jobs: u64,
+    /// Sums over the queues.
+    pub messages: Depths,
+    /// Sums over the queues. They fall when a queue is deleted or the broker restarts.
+    pub counters: Counters,
+    pub unrouted: u64,
+    pub duplicates: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct VirtualHost {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Queue {
+    pub name: String,
+    pub kind: QueueKind,
+    pub paused: bool,
+    pub messages: Depths,
+    /// The size of the bodies.
+    pub bytes: u64,
+    pub consumers: u64,
+    /// When the oldest message that is ready or in flight came in.
+    pub oldest_at: Option<u64>,
+    pub counters: Counters,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum QueueKind {
+    Queue,
+    DeadLetters,
+    Subscription,
+    Temporary,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Depths {
+    /// Ready, in flight, retrying and held together.
+    pub total: u64,
+    pub ready: u64,
+    pub in_flight: u64,
+    pub retrying: u64,
+    pub held: u64,
+    /// Jobs addressed to the queue.
+    pub scheduled: u64,
+}
+
+/// Counted since the broker started.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Counters {
+    pub enqueued: u64,
+    pub delivered: u64,
+    pub redelivered: u64,
+    pub acknowledged: u64,
+    pub expired: u64,
+    pub dead_lettered: u64,
+    pub dropped: u64,
+    pub ack_timeouts: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct QueueDetails {
+    #[serde(flatten)]
+    pub queue: Queue,
+    /// The broker's clock.
+    pub now: u64,
+    /// Why nothing moves, in words. Null while messages flow, or none wait.
+    pub why_stalled: Option<String>,
+    /// The id of the message that blocks a sequential queue.
+    pub blocked_by: Option<String>,
+    pub settings: Vec<Setting>,
+    /// The first 100 consumers.
+    pub consumer_list: Vec<Consumer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Setting {
+    /// As in a `[[policy]]`.
+    pub key: String,
+    pub value: String,
+    /// Where the value came from: a default, a policy or a queue argument.
+    pub source: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct QueueQuery {
+    /// Only queues whose names contain this text, in any case.
+    pub search: Option<String>,
+    /// Only queues with held messages, and dead-letter queues that are not empty.
+    pub attention: Option<bool>,
+    #[param(inline)]
+    pub sort: Option<QueueSort>,
+    pub descending: Option<bool>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// From 1 to 1,000. The default is 100.
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum QueueSort {
+    #[default]
+    Name,
+    Total,
+    Ready,
+    InFlight,
+    Retrying,
+    Held,
+    Scheduled,
+    Bytes,
+    Consumers,
+    /// Of the oldest message.
+    Age,
+    Enqueued,
+    Acknowledged,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Removed {
+    /// How many messages went.
+    pub removed: u64,
+}

@@ -1,0 +1,42 @@
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Fields;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Subscription {
+    /// The queue that holds its messages, for use under `/api/queues`.
+    pub queue: String,
+    pub name: Option<String>,
+    pub client_id: Option<String>,
+    pub durable: bool,
+    pub shared: bool,
+    /// Such as `/topic/prices.>`.
+    pub sources: Vec<String>,
+    pub selector: Option<String>,
+    pub messages: u64,
+    pub consumers: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Exchange {
+    pub name: String,
+    /// `direct`, `fanout`, `topic` or `headers`.
+    pub kind: String,
+    pub delayed: bool,
+    pub durable: bool,
+    pub auto_delete: bool,
+    pub internal: bool,
+    pub alternate: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Binding {
+    pub exchange: String,
+    pub key: String,
+    pub target: String,
+    /// `queue` or `exchange`.
+    pub target_kind: String,
+    #[schema(value_type = Object)]
+    pub arguments: Fields,
+}

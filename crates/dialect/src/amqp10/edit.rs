@@ -1,0 +1,45 @@
+//! Changing stored content.
+
+use belfry_codec::amqp10::{Encode, Section, write_binary_prefix, write_string_prefix};
+use belfry_message::{Content, Dialect, Message, Value};
+use bytes::BytesMut;
+
+use super::JMS_MESSAGE_TYPE;
+use super::stored::Head;
+use super::value::Typed;
+use crate::{Body, View};
+
+/// The body stays in the kind of section that it came in. A footer, which vouches for the old
+/// body, goes with that.
+pub(crate) fn replace_body(message: &mut Message, body: Body) {
+    if View::of(message).body == Body::Empty {
+        // JMS would not look for a body in a message that is annotated as having none.
+        message.overlay.annotations.hide(JMS_MESSAGE_TYPE);
+    }
+    let old = &message.content;
+    let prefix = Head::of(&old.head).body_prefix;
+    let (section, was_string) =
+        Section::peek(if prefix.is_empty() { &old.body } else { prefix }).unwrap_or((Section::Value, true));
+    let mut head = BytesMut::from(&old.head[..old.head.len() - prefix.len()]);
+    let body = match body {
+        Body::Text(text) if section != Section::Data => {
+            Section::Value.begin(&mut head);
+            write_string_prefix(text.len(), &mut head);
+            text
+        }
+        Body::Text(bytes) | Body::Binary(bytes) => {
+            if section == Section::Value && !was_string { section } else { Section::Data }.begin(&mut head);
+            write_binary_prefix(bytes.len(), &mut head);
+            bytes
+        }
+        Body::Structured(value) => {
+            let mut encoded = BytesMut::new();
+            let is_sequence = section == Section::Sequence && matches!(value, Value::List(_));
+            if is_sequence { section } else { Section::Value }.begin(&mut encoded);
+            Typed(&value).encode(&mut encoded);
+            encoded.freeze()
+        }
+        Body::Empty => Default::default(),
+    };
+    message.content = Content::new(Dialect::Amqp10, &head, body);
+}

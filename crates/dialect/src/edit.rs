@@ -1,0 +1,75 @@
+//! An operator's changes to a message. It stays in its dialect, and its body keeps its kind.
+
+use belfry_message::{Dialect, Message};
+use bytes::Bytes;
+use serde_json::{Map, Value as Json};
+
+use crate::json::{from_json, json};
+use crate::{Body, View, amqp10, stomp};
+
+/// Values take many times the memory of their JSON.
+const MAX_STRUCTURED_BYTES: usize = 1 << 20;
+
+/// The most that AMQP 0-9-1 can carry.
+const MAX_NAME_BYTES: usize = 255;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum EditError {
+    #[error("the message's body is text, so the new body must be UTF-8: {0}")]
+    NotText(#[from] std::str::Utf8Error),
+    #[error("the message's body is an AMQP value, so the new body must be JSON: {0}")]
+    NotJson(#[from] serde_json::Error),
+    #[error("the message's body is an AMQP value, whose JSON may have at most {MAX_STRUCTURED_BYTES} bytes")]
+    TooLarge,
+    #[error("a property's name must have 1 to {MAX_NAME_BYTES} bytes")]
+    NameLength,
+    #[error("{0:?} is one of a message's own headers, and cannot be a property")]
+    Reserved(String),
+}
+
+/// A structured body is given as JSON, and what stands in it unchanged keeps its type.
+pub fn with_body(message: &Message, body: Bytes) -> Result<Message, EditError> {
+    let new = match View::of(message).body {
+        Body::Text(_) => str::from_utf8(&body).map(drop).map(|()| Body::Text(body.clone()))?,
+        Body::Empty if str::from_utf8(&body).is_ok() => Body::Text(body.clone()),
+        Body::Empty | Body::Binary(_) => Body::Binary(body.clone()),
+        Body::Structured(_) if body.len() > MAX_STRUCTURED_BYTES => return Err(EditError::TooLarge),
+        Body::Structured(old) => Body::Structured(from_json(&serde_json::from_slice(&body)?, Some(&old))),
+    };
+    let mut edited = message.clone();
+    match message.content.dialect {
+        Dialect::Stomp => stomp::replace_body(&mut edited.content, body, matches!(new, Body::Text(_))),
+        Dialect::Amqp10 => amqp10::replace_body(&mut edited, new),
+        Dialect::Amqp091 => edited.content.body = body,
+    }
+    Ok(edited)
+}
+
+/// `properties` is the whole new set. A value keeps its old type where it can.
+pub fn with_properties(message: &Message, properties: &Map<String, Json>) -> Result<Message, EditError> {
+    let view = View::of(message);
+    let mut edited = message.clone();
+    let edits = &mut edited.overlay.properties;
+    for (name, _) in view.properties.iter().filter(|(name, _)| !properties.contains_key(name)) {
+        edits.hide(name);
+    }
+    for (name, value) in properties {
+        let old = view.property(name);
+        if old.is_none_or(|old| json(old) != *value) {
+            check_name(name)?;
+            edits.set(name, from_json(value, old));
+        }
+    }
+    Ok(edited)
+}
+
+fn check_name(name: &str) -> Result<(), EditError> {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES {
+        Err(EditError::NameLength)
+    } else if stomp::is_header(name) {
+        Err(EditError::Reserved(name.to_owned()))
+    } else {
+        Ok(())
+    }
+}

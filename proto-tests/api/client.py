@@ -1,0 +1,102 @@
+import http.client
+import json
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from urllib.parse import quote, urlencode
+
+from harness import DEADLINE, wait_until
+
+
+@dataclass
+class Answer:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+def at(queue, message=None):
+    """The path of a queue, or of a message in it."""
+    path = f"/queues/{quote(queue, safe='')}"
+    return f"{path}/messages/{quote(message['id'], safe='')}" if message else path
+
+
+class Api:
+    """Paths leave out `/api`, and keywords are the query. A dict as a body is sent as JSON."""
+
+    def __init__(self, broker):
+        self.broker = broker
+
+    @contextmanager
+    def open(self, method, path, body=None, headers=None, **query):
+        body = json.dumps(body) if isinstance(body, dict) else body
+        target = f"/api{path}?{urlencode(query)}" if query else f"/api{path}"
+        with closing(http.client.HTTPConnection("127.0.0.1", self.broker.http_port, timeout=DEADLINE)) as connection:
+            connection.request(method, target, body.encode() if isinstance(body, str) else body, headers or {})
+            with connection.getresponse() as response:
+                yield response
+
+    def request(self, *request, **query):
+        with self.open(*request, **query) as response:
+            return Answer(response.status, response.headers, response.read())
+
+    def expect(self, status, *request, **query):
+        answer = self.request(*request, **query)
+        assert answer.status == status, answer.body
+        return answer
+
+    def error(self, status, *request, **query):
+        answer = self.expect(status, *request, **query)
+        assert answer.headers["Content-Type"] == "application/json"
+        return answer.json["error"]
+
+    def get(self, path, **query):
+        return self.expect(200, "GET", path, **query).json
+
+    def do(self, method, path, body=None, **query):
+        self.expect(204, method, path, body, **query)
+
+    def items(self, path, **query):
+        """All pages."""
+        page = self.get(path, **query)
+        items = page["items"]
+        while page["next"] is not None:
+            page = self.get(path, **query, cursor=page["next"])
+            items += page["items"]
+        return items
+
+    def send(self, queue, body="", headers=None, **query):
+        return self.expect(201, "POST", f"{at(queue)}/messages", body, headers, **query).json
+
+    def messages(self, queue, **query):
+        return self.items(f"{at(queue)}/messages", **query)
+
+    def previews(self, queue, **query):
+        return [message["preview"] for message in self.messages(queue, **query)]
+
+    def only(self, queue, **query):
+        """Waits for the queue to have one such message."""
+
+        def found():
+            return self.request("GET", at(queue)).status == 200 and self.messages(queue, **query)
+
+        [message] = wait_until(found, f"a message in {queue} with {query}")
+        return message
+
+    def wait_for_none(self, queue, **query):
+        wait_until(lambda: not self.messages(queue, **query), f"no message in {queue} with {query}")
+
+    def body(self, queue, message):
+        return self.expect(200, "GET", f"{at(queue, message)}/body").body
+
+    def events(self, queue, message):
+        return [entry["event"] for entry in self.get(at(queue, message))["history"]]
+
+    def bulk(self, queue, verb, **request):
+        """Returns the final count."""
+        *_, last = map(json.loads, self.expect(200, "POST", f"{at(queue)}/{verb}", request).body.splitlines())
+        assert last["done"], last
+        return last["count"]

@@ -1,0 +1,99 @@
+"""What holds for the API as a whole."""
+
+import json
+import re
+
+import pytest
+
+from harness import ROOT
+
+from .client import at
+
+
+def operations(api):
+    paths = api.get("/openapi.json")["paths"]
+    return [(method.upper(), path, operation) for path in paths for method, operation in paths[path].items()]
+
+
+def test_the_openapi_document_is_whole(api):
+    document = api.get("/openapi.json")
+    used = set(re.findall(r'"#/components/schemas/([^"]*)"', json.dumps(document)))
+    assert {"Failure", "QueueDetails"} <= used <= set(document["components"]["schemas"])
+    found = operations(api)
+    assert len({operation["operationId"] for *_, operation in found}) == len(found)
+    for _, path, operation in found:
+        in_path = [parameter["name"] for parameter in operation["parameters"] if parameter["in"] == "path"]
+        assert in_path == re.findall(r"{(\w+)}", path)
+        assert operation["summary"]
+
+
+def test_the_manual_names_only_routes_that_exist(api):
+    routes = {(method, re.sub(r"{\w+}", "X", path)) for method, path, _ in operations(api)}
+    named = re.findall(r"`(GET|PUT|POST|DELETE) (/api/[\w/]+)[`?]", (ROOT / "docs/operating.md").read_text())
+    assert named
+    assert {(method, re.sub("[A-Z]+", "X", path)) for method, path in named} <= routes
+
+
+def test_no_route_serves_another_site(api, broker):
+    api.send("x", "kept")
+    for method, path, _ in operations(api):
+        for headers in [
+            {"Origin": "https://elsewhere.example"},
+            {"Origin": "null"},
+            {"Origin": "http://127.0.0.1:1"},
+            {"Sec-Fetch-Site": "cross-site"},
+            {"Sec-Fetch-Site": "same-site"},
+            {"Host": "rebound.example", "Origin": "http://rebound.example", "Sec-Fetch-Site": "same-origin"},
+            {"Host": f"localhost.rebound.example:{broker.http_port}"},
+        ]:
+            api.error(403, method, re.sub(r"{\w+}", "x", path.removeprefix("/api")), None, headers)
+    assert api.previews("x") == ["kept"]
+
+
+@pytest.mark.parametrize("config", ['[http]\nallowed_origins = ["https://proxy.example"]'])
+def test_the_brokers_own_pages_and_a_listed_proxy_are_served(api, broker):
+    for headers in [
+        {"Origin": f"http://127.0.0.1:{broker.http_port}"},
+        {"Host": "localhost:9000", "Origin": "http://localhost:9000", "Sec-Fetch-Site": "same-origin"},
+        {"Host": "[::1]:8161", "Sec-Fetch-Site": "none"},
+        {"Host": "proxy.example", "Origin": "https://proxy.example"},
+    ]:
+        api.send("q", "x", headers)
+    api.error(403, "GET", "/queues", None, {"Origin": "https://proxy.example"})
+
+
+def test_a_body_keeps_its_type_and_is_never_rendered(api, client):
+    path = at("q", api.send("q", "<script>alert(1)</script>", {"Content-Type": "text/html"})) + "/body"
+    headers = api.expect(200, "GET", path).headers
+    assert (headers["Content-Type"], headers["Content-Disposition"]) == ("text/html", "attachment")
+    assert (headers["X-Content-Type-Options"], headers["Content-Security-Policy"][:8]) == ("nosniff", "sandbox;")
+    api.error(403, "GET", path, None, {"Sec-Fetch-Site": "same-origin", "Sec-Fetch-Dest": "script"})
+    client.send("/queue/odd", b"x", {"content-type": "text/html\r\nSet-Cookie: a=b"})
+    headers = api.expect(200, "GET", f"{at('odd', api.only('odd'))}/body").headers
+    assert (headers["Content-Type"], headers["Set-Cookie"]) == ("application/octet-stream", None)
+
+
+def test_part_of_a_body(api):
+    path = at("q", api.send("q", "0123456789")) + "/body"
+    for asked, body, given in [("2-4", b"234", "2-4"), ("0-999", b"0123456789", "0-9"), ("-2", b"89", "8-9")]:
+        answer = api.expect(206, "GET", path, None, {"Range": f"bytes={asked}"})
+        assert (answer.body, answer.headers["Content-Range"]) == (body, f"bytes {given}/10")
+    api.error(416, "GET", path, None, {"Range": "bytes=10-"})
+
+
+def test_every_error_is_json_with_its_cause(api):
+    api.send("q")
+    for status, method, path, cause in [
+        (404, "GET", "/nothing", "openapi.json"),
+        (405, "PATCH", "/queues/q", "Method"),
+        (404, "GET", "/queues/none/messages", "none"),
+        (400, "GET", "/queues/q/messages?state=lost", "in-flight"),
+        (400, "GET", "/queues/q/messages?selector=a+%3D", "selector"),
+        (400, "GET", "/queues/q/messages?limit=many", "limit"),
+        (400, "GET", "/queues/q/messages?limit=1001", "1000"),
+        (400, "GET", "/queues/q/messages?cursor=x", "next"),
+        (400, "GET", "/queues?cursor=x", "next"),
+        (400, "GET", "/jobs?cursor=x", "next"),
+        (400, "GET", "/queues?serach=x", "search"),
+    ]:
+        assert cause in api.error(status, method, path), path
