@@ -93,6 +93,10 @@ def test_bodies_are_laid_out_without_being_altered(console, client):
 
 def test_only_the_start_of_a_large_body_is_shown(console, client):
     # The cut falls inside a character.
-    client.send("/queue/large", "€\n€ " * 100_000 + "€" * 500_000)
+    body = "€\n€ " * 100_000 + "€" * 500_000
+    client.send("/queue/large", body)
     expect(open_only_message(console, "large")).to_contain_text("€€€")
     console.expect_text("These are the first 1.0 MiB")
+    with console.page.expect_download() as download:
+        console.follow("Download")
+    assert download.value.path().read_bytes() == body.encode()

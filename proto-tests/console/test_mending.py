@@ -3,6 +3,7 @@
 import json
 import re
 
+import pika
 import pytest
 from playwright.sync_api import expect
 
@@ -61,7 +62,12 @@ def test_a_blocked_sequential_queue_is_mended_and_moves_on_in_order(start_broker
 
     console.press("Edit")
     body = console.dialog.get_by_label("Body")
-    body.fill(body.input_value().replace('"seven"', "7"))
+    console.press("Indent", console.dialog)
+    indented = '{\n  "order": 2,\n  "quantity": "seven"\n}'
+    expect(body).to_have_value(indented)
+    body.fill(indented.replace('"seven"', "seven"))
+    expect(console.dialog).to_contain_text("no longer JSON")
+    body.fill(indented.replace('"seven"', "7"))
     console.confirm("Save")
     expect(console.region("Body")).to_contain_text('"quantity": 7')
     expect(console.region("History")).to_contain_text("Edited")
@@ -115,6 +121,22 @@ def test_an_edit_keeps_line_endings_and_a_byte_order_mark(holding, open_console)
     body.fill(body.input_value().replace("x", "2"))
     console.confirm("Save and retry")
     assert consumer.receive().body == "\ufeffid;qty\r\n1;2\r\n".encode()
+
+
+def test_a_64_bit_property_keeps_its_digits_through_an_edit(holding, open_console):
+    with pika.BlockingConnection(pika.ConnectionParameters("127.0.0.1", holding.amqp_port)) as connection:
+        channel = connection.channel()
+        channel.queue_declare("a", durable=True)
+        channel.basic_publish("", "a", "x", pika.BasicProperties(headers={"id": 2**62 + 1, "region": "UE"}))
+    consumer = holding.consumer("/queue/a", ack="client-individual")
+    consumer.nack(consumer.receive())
+    console = open_console(holding).open("failures")
+    console.press("Edit")
+    properties = console.dialog.get_by_label("Properties")
+    properties.fill(properties.input_value().replace("UE", "EU"))
+    console.confirm("Save and retry")
+    message = consumer.receive()
+    assert (message["id"], message["region"]) == (str(2**62 + 1), "EU")
 
 
 def test_a_binary_body_is_replaced_by_a_file(holding, open_console):

@@ -30,9 +30,9 @@ def test_the_overview_follows_the_broker_and_says_when_it_is_gone(console, broke
     expect(console.figure("Ready")).to_have_text("30")
     expect(console.region("Depth")).to_contain_text("Ready30")
     broker.stop()
-    console.expect_text("The broker is out of reach")
+    console.expect_text("The broker does not answer")
     broker.start()
-    expect(console.main).not_to_contain_text("out of reach")
+    expect(console.main).not_to_contain_text("does not answer")
 
 
 def test_queues_are_paged_sorted_and_filtered(console, client):
@@ -161,6 +161,18 @@ def test_a_cron_job_is_previewed_scheduled_and_managed(start_broker, clock, open
     console.press("Cancel")
     console.confirm("Cancel the job")
     console.expect_text("No jobs")
+
+
+def test_a_rescheduled_job_keeps_its_period(start_broker, clock, open_console):
+    broker = start_broker(clock=clock)
+    schedule = {"BELFRY_JOB_ID": "beat", "AMQ_SCHEDULED_PERIOD": 3_600_000, "AMQ_SCHEDULED_REPEAT": -1}
+    broker.stomp().send("/queue/a", "x", schedule)
+    console = open_console(broker).open("job", id="beat")
+    console.press("Reschedule")
+    console.press("At a time", console.dialog)
+    console.dialog.get_by_label("Time").fill("2030-02-01T08:30")
+    console.confirm("Reschedule")
+    expect(console.region("Next firings").locator("time")).to_contain_text(["08:30:00", "09:30:00", "10:30:00"])
 
 
 def test_a_connection_is_closed(console, broker):

@@ -54,8 +54,8 @@ function draw() {
   const status = error instanceof ApiError ? error.status : null;
   const isOffline = status === 0 || status === 503;
   const isMissing = status === 404 && Boolean(page?.missing && live.overview);
-  const title = isOffline ? "The broker is out of reach" : "This page cannot be loaded";
-  const advice = `${causeOf(error)}. ${view ? "What you see is out of date." : ""}`;
+  const title = isOffline ? "Offline" : "This page cannot be loaded";
+  const advice = `${causeOf(error)}. ${view ? "What you see is out of date, and the console keeps trying." : ""}`;
   const trouble = Boolean(error) && !isMissing && notice("red", title, advice, button("Try again", reload));
   const content = isMissing
     ? h("section.panel", null, page?.missing)

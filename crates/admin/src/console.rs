@@ -47,6 +47,7 @@ const FILES: &[(&str, &str)] = embed![
     "views/charts.js",
     "views/consumers.js",
     "views/dialogs.js",
+    "views/editor.js",
     "views/icons.js",
     "views/jobs.js",
     "views/keyboard.js",

@@ -93,14 +93,27 @@ export async function getBody(path) {
  * Retries many messages, and resolves to their number.
  * @param {string} queue
  * @param {{ state?: string }} request
+ * @param {(count: number) => void} onProgress
+ * @param {AbortSignal} signal Stops the work where it is.
  */
-export async function redrive(queue, request) {
+export async function redrive(queue, request, onProgress, signal) {
   const response = await call("POST", ["queues", queue, "redrive"], {
     body: JSON.stringify(request),
     type: "application/json",
+    signal,
   });
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   /** @type {import("./model.js").Progress} */
-  const last = JSON.parse((await response.text()).trim().split("\n").at(-1) ?? "");
-  if (!last.done || last.error) throw new Error(`stopped after ${last.count}: ${last.error ?? "the broker went away"}`);
-  return last.count;
+  let last = { count: 0, done: false };
+  let unread = "";
+  while (reader) {
+    const { value } = await reader.read().catch(() => ({ value: undefined }));
+    if (value === undefined) break;
+    const lines = (unread + value).split("\n");
+    unread = lines.pop() ?? "";
+    last = lines.length ? JSON.parse(lines[lines.length - 1]) : last;
+    onProgress(last.count);
+  }
+  if (last.done && !last.error) return last.count;
+  throw new Error(`stopped after ${last.count} or more: ${last.error ?? "the work was interrupted"}`);
 }

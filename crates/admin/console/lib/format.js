@@ -11,6 +11,9 @@ const shortDay = new Intl.DateTimeFormat(undefined, {
   year: "numeric",
 });
 
+/** The browser's zone, in which all times are shown. */
+export const ZONE = timeOfDay.resolvedOptions().timeZone;
+
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;

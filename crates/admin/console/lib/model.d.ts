@@ -136,6 +136,7 @@ export interface Consumer {
   selector: string | null;
   in_flight: number;
   prefetch: number | null;
+  why_idle: string | null;
 }
 
 declare global {

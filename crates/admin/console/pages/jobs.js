@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { DAY, HOUR, MINUTE, SECOND, clock, count, day, moment, plural } from "../lib/format.js";
+import { DAY, HOUR, MINUTE, SECOND, ZONE, clock, count, day, moment, plural } from "../lib/format.js";
 import { filter, now, reload } from "../lib/live.js";
 import { link, parameter } from "../lib/route.js";
 import { barChart } from "../views/charts.js";
@@ -63,7 +63,7 @@ export function jobsPage() {
           );
       return () => [
         heading(
-          { title: "Jobs" },
+          { title: "Jobs", note: `Times are in your zone, ${ZONE}.` },
           searchBox("Queue", parameter("queue"), search, { placeholder: "Only this queue (full name)", onEnter: true }),
         ),
         items.length > 0 && timeline(chart),

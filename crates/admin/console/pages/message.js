@@ -4,7 +4,8 @@ import { moment, plural, relative } from "../lib/format.js";
 import { now, redraw, reload } from "../lib/live.js";
 import { link, parameter, queueLink } from "../lib/route.js";
 import { BodyViewer } from "../views/body.js";
-import { edit, hold, messagePath, remove, retry } from "../views/mending.js";
+import { edit } from "../views/editor.js";
+import { hold, messagePath, remove, retry } from "../views/mending.js";
 import { fieldsPanel, headersPanel, inWords, stateBadge } from "../views/messages.js";
 import { button, empty, heading, notice, panel } from "../views/widgets.js";
 

@@ -113,7 +113,7 @@ function settings({ settings }) {
     {
       title: "From",
       style: "wrap",
-      cell: ({ source }) => h("span", { class: source === "default" ? "muted" : "toned blue" }, source),
+      cell: ({ source }) => h("span", { class: source === "default" && "muted" }, source),
     },
   ]);
   return panel("Effective settings", null, rows);

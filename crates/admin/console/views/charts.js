@@ -22,11 +22,11 @@ function ceiling(highest) {
 }
 
 /**
- * @param {{ label: string, top: number, ticks: string[], low: boolean }} axes
+ * @param {{ label: string, top: number, ticks: string[], low: boolean, caption?: string | false }} axes
  * @param {View[]} marks
  * @param {Record<string, (event: Event) => void>} [listeners]
  */
-function plot({ label, top, ticks, low }, marks, listeners) {
+function plot({ label, top, ticks, low, caption }, marks, listeners) {
   const levels = [0, 0.5, 1];
   const rules = h("path.rule", { d: levels.map((level) => `M0 ${level * SIDE}H${SIDE}`).join("") });
   return h(
@@ -43,6 +43,7 @@ function plot({ label, top, ticks, low }, marks, listeners) {
       rules,
       marks,
     ),
+    caption && h("p.caption", null, caption),
     h(
       "div.x",
       { "aria-hidden": true },
@@ -86,6 +87,7 @@ export function lineChart({ title, times, series, redraw, low = false }) {
     return h("span", { class: tone }, label, h("b", null, value === undefined ? "–" : compact(value)));
   });
   const legend = h("div.legend", null, pointed >= 0 && h("time", null, clock(times[pointed])), entries);
+  const caption = end - (times[0] ?? end) < MINUTE / 3 && "The chart fills while you watch.";
   const steps = width === 5 * MINUTE ? 5 : 4;
   const ticks = Array.from({ length: steps + 1 }, (_, step) => {
     const ago = width * (1 - step / steps);
@@ -94,7 +96,7 @@ export function lineChart({ title, times, series, redraw, low = false }) {
   return panel(
     title,
     legend,
-    plot({ label: title, top, ticks, low }, marks, { onpointermove: point, onpointerleave: point }),
+    plot({ label: title, top, ticks, low, caption }, marks, { onpointermove: point, onpointerleave: point }),
   );
 }
 

@@ -1,11 +1,11 @@
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count } from "../lib/format.js";
+import { capitalized, count } from "../lib/format.js";
 import { reload } from "../lib/live.js";
 import { askToDestroy } from "./dialogs.js";
 import { queueName } from "./queues.js";
 import { table } from "./table.js";
-import { amount, button } from "./widgets.js";
+import { amount, badge, button } from "./widgets.js";
 
 /** @import { Consumer } from "../lib/model.js" */
 
@@ -16,6 +16,10 @@ const COLUMNS = [
     title: "Selector",
     style: "half",
     cell: ({ selector }) => (selector ? h("code", { title: selector }, selector) : h("span.faint", null, "–")),
+  },
+  {
+    title: "Status",
+    cell: ({ why_idle }) => (why_idle ? badge("amber", capitalized(why_idle)) : badge("green", "Ready")),
   },
   { title: "In flight", style: "number", cell: ({ in_flight }) => amount(in_flight) },
   {

@@ -21,7 +21,8 @@ export function destinations(job) {
 
 /** @param {Job} job */
 export function rhythm({ description, schedule }) {
-  if (description) return capitalized(description);
+  const zone = schedule.BELFRY_TIMEZONE ? ` (${schedule.BELFRY_TIMEZONE})` : "";
+  if (description) return capitalized(description).replace(/\.$/, "") + zone;
   const repeat = Number(schedule.AMQ_SCHEDULED_REPEAT ?? 0);
   if (!repeat) return "Once";
   const period = Number(schedule.AMQ_SCHEDULED_PERIOD ?? 0);
@@ -73,15 +74,34 @@ function fire({ id, destinations }) {
 function reschedule({ id, schedule }) {
   let draw = () => {};
   const fields = new ScheduleFields(() => draw(), schedule);
-  const run = () =>
-    call("POST", ["jobs", id, "reschedule"], { body: JSON.stringify(fields.headers()), type: "application/json" }).then(
-      () => "Rescheduled the job.",
-    );
+
+  /** The headers that the form has no field for. They mean something else with cron than without. */
+  function kept() {
+    const isCron = "AMQ_SCHEDULED_CRON" in fields.headers();
+    const isSameKind = isCron === "AMQ_SCHEDULED_CRON" in schedule;
+    const names = ["BELFRY_UNTIL", "BELFRY_MISSED"];
+    if (isSameKind) names.push("AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_REPEAT");
+    if (isSameKind && isCron) names.push("AMQ_SCHEDULED_DELAY");
+    return Object.entries(schedule).filter(([name]) => names.includes(name));
+  }
+
+  async function run() {
+    const body = JSON.stringify({ ...Object.fromEntries(kept()), ...fields.headers() });
+    await call("POST", ["jobs", id, "reschedule"], { body, type: "application/json" });
+    return "Rescheduled the job.";
+  }
+
   return ask({
     title: `Reschedule job ${id}`,
     content: (redraw) => {
       draw = redraw;
-      return [h("p.muted", null, "The new schedule replaces the old one."), fields.view()];
+      const keeps = kept()
+        .map(([name, value]) => `${name} = ${value}`)
+        .join(", ");
+      return [
+        h("p.muted", null, `The job starts afresh on the new schedule.${keeps && ` It keeps ${keeps}.`}`),
+        fields.view(),
+      ];
     },
     choices: [{ label: "Reschedule", run }],
   });

@@ -1,11 +1,10 @@
 // What an operator does to messages. Each action resolves to whether it was done.
 
-import { call, get, getBody, redrive } from "../lib/api.js";
+import { call, redrive } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { plural, size } from "../lib/format.js";
-import { asText, jsonProblem } from "../lib/layout.js";
-import { ask, askToDestroy, attempt, toast } from "./dialogs.js";
-import { field, notice } from "./widgets.js";
+import { plural } from "../lib/format.js";
+
+import { ask, askToDestroy, attempt } from "./dialogs.js";
 
 /** @import { Message } from "../lib/model.js" */
 
@@ -16,7 +15,7 @@ import { field, notice } from "./widgets.js";
 export const messagePath = (queue, id) => ["queues", queue, "messages", id];
 
 /** @param {Message} message */
-const retried = ({ id, state, dead_letter_of }) =>
+export const retried = ({ id, state, dead_letter_of }) =>
   state === "done"
     ? `Sent a new copy of message ${id}.`
     : `Retried message ${id}${dead_letter_of ? ` in ${dead_letter_of}` : ""}.`;
@@ -52,80 +51,6 @@ export function remove(queue, { id }) {
 }
 
 /**
- * @param {string} queue
- * @param {Message} listed
- */
-export async function edit(queue, listed) {
-  const path = messagePath(queue, listed.id);
-  const loaded = await Promise.all([/** @type {Promise<Message>} */ (get(path)), getBody(path)]).catch((error) => {
-    toast("The message cannot be edited.", error);
-  });
-  if (!loaded) return false;
-  const [message, body] = loaded;
-  const text = body.isCut ? null : asText(body.bytes, false);
-  const properties = JSON.stringify(message.properties, null, 2);
-
-  /** @param {FormData} form */
-  async function save(form) {
-    const newProperties = String(form.get("properties"));
-    const problem = jsonProblem(newProperties);
-    if (problem) throw new Error(`The properties are not JSON: ${problem}`);
-    const newBody = changedBody(text, form.get("body"));
-    if (newProperties !== properties)
-      await call("PUT", [...path, "properties"], { body: newProperties, type: "application/json" });
-    if (newBody) await call("PUT", [...path, "body"], { body: newBody });
-    return newBody || newProperties !== properties ? `Saved message ${message.id}.` : "Nothing was changed.";
-  }
-
-  /** @param {FormData} form */
-  async function saveAndRetry(form) {
-    await save(form);
-    await call("POST", [...path, "retry"]);
-    return retried(message);
-  }
-
-  const bodyField =
-    text === null
-      ? field(
-          "Body",
-          h("input", { name: "body", type: "file" }),
-          `These ${size(message.size)} cannot be edited as text. Choose a file to replace them.`,
-        )
-      : field("Body", h("textarea.mono", { name: "body", rows: 12, value: text }));
-  return ask({
-    title: `Edit message ${message.id}`,
-    wide: true,
-    content: [
-      message.last_error && notice("red", "Last error", message.last_error),
-      bodyField,
-      field(
-        "Properties",
-        h("textarea.mono", { name: "properties", rows: 6, value: properties }),
-        "A JSON object. The edit is recorded in the message's history.",
-      ),
-    ],
-    choices: [
-      { label: "Save", run: save },
-      { label: "Save and retry", run: saveAndRetry },
-    ],
-  });
-}
-
-/**
- * A text box turns every line ending into LF, which is no edit. A body that used CRLF keeps it.
- * @param {string | null} before
- * @param {FormDataEntryValue | null} entry
- * @returns {Blob | null}
- */
-function changedBody(before, entry) {
-  if (entry instanceof File) return entry.name ? entry.slice() : null;
-  const typed = (entry ?? "").replace(/\r\n?/g, "\n");
-  if (before === null || typed === before.replace(/\r\n?/g, "\n")) return null;
-  const usesCrlf = before.includes("\r\n") && !/(?<!\r)\n/.test(before);
-  return new Blob([usesCrlf ? typed.replaceAll("\n", "\r\n") : typed]);
-}
-
-/**
  * @param {import("../lib/model.js").Queue} queue
  */
 export function retryAll({ name, kind, messages }) {
@@ -134,10 +59,24 @@ export function retryAll({ name, kind, messages }) {
   const consequence = areDead
     ? "Each goes back to the queue that it came from."
     : "Each is delivered again, with a fresh count of attempts.";
-  const run = async () => `Retried ${plural(await redrive(name, areDead ? {} : { state: "held" }), "message")}.`;
+  const stop = new AbortController();
+  let progress = "";
+  let draw = () => {};
+
+  /** @param {number} done */
+  function onProgress(done) {
+    progress = `${plural(done, "message")} so far. Going back stops the work.`;
+    draw();
+  }
+
+  const run = async () =>
+    `Retried ${plural(await redrive(name, areDead ? {} : { state: "held" }, onProgress, stop.signal), "message")}.`;
   return ask({
     title: `Retry ${what} in ${name}?`,
-    content: h("p.muted", null, consequence),
+    content: (redraw) => {
+      draw = redraw;
+      return h("p.muted", { role: "status" }, progress || consequence);
+    },
     choices: [{ label: "Retry all", run }],
-  });
+  }).finally(() => stop.abort());
 }

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { capitalized, moment, size } from "../lib/format.js";
 import { messageLink } from "../lib/route.js";
-import { badge, empty, facts, panel } from "./widgets.js";
+import { badge, facts, panel } from "./widgets.js";
 
 /** @import { Content } from "../lib/dom.js" */
 /** @import { Message, State } from "../lib/model.js" */
@@ -67,7 +67,7 @@ function pairs(fields, label = (name) => name) {
  */
 export function fieldsPanel(title, fields) {
   const rows = pairs(fields);
-  return panel(title, null, rows.length ? facts(rows) : empty(`No ${title.toLowerCase()}`, "The sender set none."));
+  return panel(title, null, rows.length ? facts(rows) : h("p.padded.muted", null, "The sender set none."));
 }
 
 /** @param {Message} message */

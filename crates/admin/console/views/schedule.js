@@ -1,6 +1,6 @@
 import { get } from "../lib/api.js";
 import { h, valueOf } from "../lib/dom.js";
-import { DAY, HOUR, MINUTE, SECOND, capitalized, relative } from "../lib/format.js";
+import { DAY, HOUR, MINUTE, SECOND, ZONE, capitalized, relative } from "../lib/format.js";
 import { live, now } from "../lib/live.js";
 import { causeOf } from "./dialogs.js";
 import { facts, field, tabs } from "./widgets.js";
@@ -66,11 +66,10 @@ export class ScheduleFields {
   #fields() {
     if (this.#kind === "now") return h("p.muted", null, "The message is delivered as soon as it is stored.");
     if (this.#kind === "time") {
-      const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
       return field(
         "Time",
         h("input", this.#bind("time", { type: "datetime-local", step: 1, required: true })),
-        `In your zone, ${zone}.`,
+        `In your zone, ${ZONE}.`,
       );
     }
     if (this.#kind === "delay") {

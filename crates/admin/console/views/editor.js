@@ -1,0 +1,139 @@
+// The form that corrects a held message or a dead letter.
+
+import { call, get, getBody } from "../lib/api.js";
+import { h, valueOf } from "../lib/dom.js";
+import { size } from "../lib/format.js";
+import { asText, jsonProblem, layOutJson } from "../lib/layout.js";
+import { ask, toast } from "./dialogs.js";
+import { messagePath, retried } from "./mending.js";
+import { button, field, notice } from "./widgets.js";
+
+/** @import { Message } from "../lib/model.js" */
+
+/**
+ * @param {string} queue
+ * @param {Message} listed
+ */
+export async function edit(queue, listed) {
+  const path = messagePath(queue, listed.id);
+  const loaded = await Promise.all([/** @type {Promise<Message>} */ (get(path)), getBody(path)]).catch((error) => {
+    toast("The message cannot be edited.", error);
+  });
+  if (!loaded) return false;
+  const [message, { bytes, isCut }] = loaded;
+  const text = isCut ? null : asText(bytes, false);
+  const body = text === null ? fileBody(message) : textBody(text);
+  const properties = JSON.stringify(message.properties, null, 2);
+  let savedProperties = properties;
+
+  /** @param {FormData} form */
+  async function save(form) {
+    const typed = String(form.get("properties"));
+    const problem = jsonProblem(typed);
+    if (problem) throw new Error(`The properties are not JSON: ${problem}`);
+    const areChanged = typed !== savedProperties;
+    if (areChanged) await call("PUT", [...path, "properties"], { body: typed, type: "application/json" });
+    savedProperties = typed;
+    const isChanged = await body.save(form, (content) => call("PUT", [...path, "body"], { body: content }));
+    return areChanged || isChanged ? `Saved message ${message.id}.` : "Nothing was changed.";
+  }
+
+  /** @param {FormData} form */
+  async function saveAndRetry(form) {
+    await save(form);
+    await call("POST", [...path, "retry"]);
+    return retried(message);
+  }
+
+  return ask({
+    title: `Edit message ${message.id}`,
+    wide: true,
+    content: (redraw) => [
+      message.last_error && notice("red", "Last error", message.last_error),
+      body.view(redraw),
+      field(
+        "Properties",
+        h("textarea.mono", { name: "properties", rows: 6, value: properties }),
+        "A JSON object. The edit is recorded in the message's history.",
+      ),
+    ],
+    choices: [
+      { label: "Save", run: save },
+      { label: "Save and retry", run: saveAndRetry },
+    ],
+  });
+}
+
+/**
+ * @typedef {object} BodyField
+ * @property {(redraw: () => void) => import("../lib/dom.js").View} view
+ * @property {(form: FormData, put: (content: Blob) => Promise<unknown>) => Promise<boolean>} save
+ *   Resolves to whether there was a change to save.
+ */
+
+/**
+ * @param {Message} message
+ * @returns {BodyField}
+ */
+function fileBody(message) {
+  const hint = `These ${size(message.size)} cannot be edited as text. Choose a file to replace them.`;
+  return {
+    view: () => field("Body", h("input", { name: "body", type: "file" }), hint),
+    async save(form, put) {
+      const file = /** @type {File} */ (form.get("body"));
+      if (file.name) await put(file);
+      return Boolean(file.name);
+    },
+  };
+}
+
+/**
+ * A text box turns every line ending into LF, which is no edit. A body that used CRLF keeps it.
+ * @param {string} original
+ * @returns {BodyField}
+ */
+function textBody(original) {
+  const usesCrlf = original.includes("\r\n") && !/(?<!\r)\n/.test(original);
+  const wasJson = /^\s*[{[]/.test(original) && !jsonProblem(original);
+  let saved = original.replace(/\r\n?/g, "\n");
+  let typed = saved;
+  return {
+    view(redraw) {
+      /** @param {string} text */
+      function type(text) {
+        typed = text;
+        redraw();
+      }
+      const layOut = () =>
+        type(
+          layOutJson(typed)
+            ?.map(({ text }) => text)
+            .join("") ?? typed,
+        );
+      const problem = wasJson && jsonProblem(typed);
+      const box = h("textarea.mono", {
+        name: "body",
+        rows: 14,
+        value: typed,
+        oninput: (event) => type(valueOf(event)),
+      });
+      return h(
+        "div.editor",
+        null,
+        field("Body", box, problem && h("span.problem", null, `This is no longer JSON. ${problem}`)),
+        wasJson &&
+          button("Indent", layOut, {
+            "aria-disabled": Boolean(problem),
+            title: "Changes only the space between values",
+          }),
+      );
+    },
+    async save(_form, put) {
+      const text = typed;
+      if (text === saved) return false;
+      await put(new Blob([usesCrlf ? text.replaceAll("\n", "\r\n") : text]));
+      saved = text;
+      return true;
+    },
+  };
+}
