@@ -2,6 +2,7 @@ use std::error::Error;
 use std::io::{self, Write};
 use std::iter;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::SystemTime;
 
 use belfry_message::Timestamp;
@@ -11,7 +12,7 @@ use clap::{Args, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::Targets;
 
-use crate::logging;
+use crate::{client, logging};
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -45,6 +46,8 @@ pub(crate) enum Command {
         #[arg(long, default_value_t = 5, value_name = "N")]
         count: usize,
     },
+    #[command(flatten)]
+    Client(Box<client::Command>),
 }
 
 /// Flags beat variables, which beat the file.
@@ -68,8 +71,9 @@ pub(crate) struct Sources {
 }
 
 impl Command {
-    pub(crate) fn run(self) -> Outcome {
-        match self {
+    pub(crate) fn run(self) -> Result<ExitCode, Box<dyn Error>> {
+        let outcome = match self {
+            Self::Client(command) => return Ok(command.run()),
             Self::Serve { sources, log } => {
                 let config = sources.load()?;
                 logging::start(log);
@@ -82,7 +86,8 @@ impl Command {
             Self::Cron { expression, timezone, count } => {
                 explain(&Cron::parse(&expression, timezone.unwrap_or_else(Zone::local))?, count)
             }
-        }
+        };
+        outcome.map(|()| ExitCode::SUCCESS)
     }
 }
 

@@ -1,4 +1,5 @@
 mod cli;
+mod client;
 mod logging;
 
 use std::process::ExitCode;
@@ -11,7 +12,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     match cli::Command::parse().run() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             eprintln!("belfry: {error}");
             ExitCode::FAILURE

@@ -1,0 +1,156 @@
+//! The commands that operate a running broker through its HTTP API.
+
+mod api;
+mod body;
+mod bulk;
+mod confirm;
+mod connections;
+mod edit;
+mod failure;
+mod jobs;
+mod messages;
+mod names;
+mod output;
+mod queues;
+mod receive;
+mod schedule;
+mod send;
+mod table;
+mod text;
+mod time;
+mod topology;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, CommandFactory, Subcommand};
+use clap_complete::Shell;
+
+use self::api::{Api, BaseUrl};
+use self::failure::Outcome;
+use self::output::Output;
+use self::time::Zone;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Send a message, now or on a schedule
+    Send(Connected<send::Send>),
+    /// Take messages from a queue and write them to standard output
+    Receive(Connected<receive::Receive>),
+    /// List, inspect, create, pause, purge and delete queues
+    Queues(Connected<Listing<queues::Command>>),
+    /// Inspect, edit, retry, move and delete the messages in a queue
+    Messages(Connected<messages::Messages>),
+    /// List, inspect, reschedule, pause, fire and cancel scheduled jobs
+    Jobs(Connected<Listing<jobs::Command>>),
+    /// List subscriptions to topics
+    Subscriptions(Connected<Listing<topology::Subscriptions>>),
+    /// List exchanges and their bindings
+    Exchanges(Connected<Listing<topology::Exchanges>>),
+    /// List and close connections
+    Connections(Connected<Listing<connections::Connections>>),
+    /// List and close consumers
+    Consumers(Connected<Listing<connections::Consumers>>),
+    /// Print a script that completes belfry's commands in a shell
+    Completions { shell: Shell },
+}
+
+impl Command {
+    pub(crate) fn run(self) -> ExitCode {
+        let outcome = match self {
+            Self::Send(command) => command.run(),
+            Self::Receive(command) => command.run(),
+            Self::Queues(command) => command.run(),
+            Self::Messages(command) => command.run(),
+            Self::Jobs(command) => command.run(),
+            Self::Subscriptions(command) => command.run(),
+            Self::Exchanges(command) => command.run(),
+            Self::Connections(command) => command.run(),
+            Self::Consumers(command) => command.run(),
+            Self::Completions { shell } => completions(shell),
+        };
+        outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+    }
+}
+
+fn completions(shell: Shell) -> Outcome {
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut crate::cli::Command::command(), "belfry", &mut script);
+    output::write(&script)
+}
+
+/// What every command works with.
+pub(crate) struct Context {
+    api: Api,
+    output: Output,
+    zone: Zone,
+}
+
+pub(crate) trait Run {
+    fn run(self, context: &Context) -> Outcome;
+}
+
+/// A command, and the options that all of them share.
+#[derive(Args)]
+pub(crate) struct Connected<C: Args> {
+    #[command(flatten)]
+    command: C,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+struct Options {
+    /// The broker's HTTP address
+    #[arg(long, global = true, env = "BELFRY_URL", hide_env_values = true)]
+    #[arg(default_value = "http://127.0.0.1:8161")]
+    url: BaseUrl,
+    /// The virtual host
+    #[arg(long, global = true, env = "BELFRY_VHOST", default_value = "/", value_name = "NAME")]
+    vhost: String,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    json: bool,
+    /// The IANA zone in which times are read and shown [default: this machine's]
+    #[arg(long, global = true, value_name = "ZONE")]
+    timezone: Option<Zone>,
+    /// How long the broker may stay silent
+    #[arg(long, global = true, default_value = "60s", value_name = "DURATION", value_parser = time::parse_duration)]
+    timeout: Duration,
+}
+
+impl<C: Args + Run> Connected<C> {
+    fn run(self) -> Outcome {
+        let Options { url, vhost, json, timezone, timeout } = self.options;
+        self.command.run(&Context {
+            api: Api::new(url, vhost, timeout),
+            output: Output { json },
+            zone: timezone.unwrap_or_else(Zone::local),
+        })
+    }
+}
+
+/// Subcommands of which `list` is the default.
+#[derive(Args)]
+pub(crate) struct Listing<C: Subcommand> {
+    #[command(subcommand)]
+    command: Option<C>,
+}
+
+impl<C: Subcommand + Default + Run> Run for Listing<C> {
+    fn run(self, context: &Context) -> Outcome {
+        self.command.unwrap_or_default().run(context)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_flag_that_another_names_exists() {
+        crate::cli::Command::command().debug_assert();
+    }
+}

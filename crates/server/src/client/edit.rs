@@ -1,0 +1,139 @@
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::{env, mem, process};
+
+use belfry_admin::model::{Fields, Message, MessageDetails};
+use clap::Args;
+use serde_json::Value;
+
+use super::body::{self, BodySource};
+use super::failure::{Kind, Outcome};
+use super::messages::One;
+use super::{Context, Run, text};
+
+#[derive(Args)]
+#[command(after_help = "With no change given, the body opens in $VISUAL or $EDITOR.")]
+pub(super) struct Edit {
+    #[command(flatten)]
+    message: One,
+    #[command(flatten)]
+    body: BodySource,
+    /// Set a property; may be repeated
+    #[arg(short, long = "property", value_name = "NAME=VALUE", value_parser = body::parse_property)]
+    properties: Vec<(String, String)>,
+    /// Remove a property; may be repeated
+    #[arg(long, value_name = "NAME")]
+    unset: Vec<String>,
+    /// Retry the message once it is changed
+    #[arg(long)]
+    retry: bool,
+}
+
+impl Run for Edit {
+    fn run(self, context: &Context) -> Outcome {
+        let Context { api, output, .. } = context;
+        let One { queue, id } = &self.message;
+        let path = |last| ["queues", queue, "messages", id, last];
+        let message = api.get(&["queues", queue, "messages", id]).call()?.json::<MessageDetails>()?.message;
+        if !message.editable {
+            let state = text::plain(&message.state);
+            let cause = format!("only a held message or a dead letter can be edited, and {id} is {state}");
+            return Err(Kind::Refused.because(cause));
+        }
+
+        let properties = (!self.properties.is_empty() || !self.unset.is_empty())
+            .then(|| change_properties(message.properties.clone(), self.properties, &self.unset))
+            .transpose()?;
+        let store = |body: &[u8]| api.put(&path("body")).send(body).map(drop);
+        match self.body.read()? {
+            Some(body) => store(&body)?,
+            None if properties.is_some() => {}
+            None => edit_by_hand(&message, &api.get(&path("body")).call()?.bytes()?, store)?,
+        }
+        if let Some(properties) = properties {
+            api.put(&path("properties")).send_json(&properties)?;
+        }
+        if self.retry {
+            api.post(&path("retry")).call().map_err(|failure| failure.leaving("the edit is stored"))?;
+        }
+        output.done(&format!("Edited {}{id}.", if self.retry { "and retried " } else { "" }))
+    }
+}
+
+fn change_properties(
+    mut properties: Fields,
+    set: Vec<(String, String)>,
+    unset: &[String],
+) -> Outcome<Fields> {
+    for name in unset {
+        properties
+            .remove(name)
+            .ok_or_else(|| Kind::NotFound.because(format!("the message has no property {name}")))?;
+    }
+    for (name, text) in set {
+        // A number or a flag stays one, or consumers' selectors would stop matching it.
+        let value = match (properties.get(&name), text.parse::<Value>()) {
+            (Some(old), Ok(new)) if !old.is_string() && mem::discriminant(old) == mem::discriminant(&new) => {
+                new
+            }
+            _ => Value::String(text),
+        };
+        properties.insert(name, value);
+    }
+    Ok(properties)
+}
+
+fn edit_by_hand(message: &Message, original: &[u8], store: impl Fn(&[u8]) -> Outcome) -> Outcome {
+    if !io::stdin().is_terminal() {
+        let cause = "there is no terminal for an editor: give a body, - for standard input, --file, --property or --unset";
+        return Err(Kind::Usage.because(cause));
+    }
+    let content_type = message.content_type.as_deref().unwrap_or_default();
+    let suffix = [".json", ".xml"].into_iter().find(|suffix| content_type.contains(&suffix[1..]));
+    let file = tempfile::Builder::new().prefix("belfry-").suffix(suffix.unwrap_or(".txt")).tempfile();
+    let mut file = (file.and_then(|mut file| file.write_all(original).map(|()| file.into_temp_path())))
+        .map_err(|error| Kind::Other.because(format!("cannot write a file for the editor: {error}")))?;
+
+    run_editor(&file)?;
+    let mut edited = body::read_file(&file)?;
+    // Most editors add a last newline unasked.
+    if !original.ends_with(b"\n") {
+        edited.pop_if(|last| *last == b'\n');
+    }
+    if edited == original {
+        return Err(Kind::NotConfirmed.because("the body is as it was, so nothing was done"));
+    }
+    store(&edited).map_err(|failure| {
+        file.disable_cleanup(true);
+        failure.leaving(&format!("your text is kept in {}", file.display()))
+    })
+}
+
+fn run_editor(file: &Path) -> Outcome {
+    let editor =
+        ["VISUAL", "EDITOR"].into_iter().find_map(|name| env::var(name).ok().filter(|set| !set.is_empty()));
+    let editor = editor.as_deref().unwrap_or("vi");
+    // By custom the variable is a shell command, such as `code --wait`.
+    match process::Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file).status() {
+        Ok(status) if status.success() => Ok(()),
+        Ok(status) => Err(Kind::Other.because(format!("{editor} ended with {status}, so nothing was done"))),
+        Err(error) => Err(Kind::Other.because(format!("cannot run {editor}: {error}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_changed_property_keeps_its_kind_where_it_can() {
+        let before =
+            serde_json::from_value(json!({"n": 1, "flag": true, "text": "1", "was": 2, "gone": 0})).unwrap();
+        let set = [("n", "2"), ("flag", "false"), ("text", "2"), ("was", "two"), ("new", "3")];
+        let set = set.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let after = change_properties(before, set, &["gone".to_owned()]).unwrap();
+        assert_eq!(json!(after), json!({"n": 2, "flag": false, "text": "2", "was": "two", "new": "3"}));
+    }
+}

@@ -1,0 +1,51 @@
+use std::io;
+use std::process::ExitCode;
+
+use super::output;
+
+pub(crate) type Outcome<T = ()> = Result<T, Failure>;
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub(super) kind: Kind,
+    pub(super) cause: String,
+}
+
+/// The values are exit statuses, which scripts rely on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// The reader, such as `head`, has had enough.
+    OutputClosed = 0,
+    Other = 1,
+    Usage = 2,
+    NotFound = 3,
+    Refused = 4,
+    Unreachable = 5,
+    NoMessage = 6,
+    NotConfirmed = 7,
+}
+
+impl Kind {
+    pub(super) fn because(self, cause: impl Into<String>) -> Failure {
+        Failure { kind: self, cause: cause.into() }
+    }
+}
+
+impl Failure {
+    pub(super) fn of_output(error: io::Error) -> Self {
+        let kind = if error.kind() == io::ErrorKind::BrokenPipe { Kind::OutputClosed } else { Kind::Other };
+        kind.because(format!("cannot write to standard output: {error}"))
+    }
+
+    /// Adds what the failure leaves behind.
+    pub(super) fn leaving(self, consequence: &str) -> Self {
+        self.kind.because(format!("{}; {consequence}", self.cause))
+    }
+
+    pub(super) fn report(&self) -> ExitCode {
+        if self.kind != Kind::OutputClosed {
+            output::note(&self.cause);
+        }
+        ExitCode::from(self.kind as u8)
+    }
+}

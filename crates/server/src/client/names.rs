@@ -1,0 +1,22 @@
+//! Names on the command line.
+
+use belfry_message::Address;
+
+#[derive(Clone)]
+pub(super) enum Destination {
+    Queue(String),
+    Topic(String),
+}
+
+pub(super) fn parse_destination(text: &str) -> Result<Destination, String> {
+    match Address::parse(text).map_err(|error| error.to_string())? {
+        Address::Queue(name) => Ok(Destination::Queue(name.to_string())),
+        Address::Topic(name) => Ok(Destination::Topic(name.to_string())),
+        _ => Err("expected a queue's name, /queue/NAME or /topic/NAME".to_owned()),
+    }
+}
+
+/// An empty name, as from an unset shell variable, would change which route a path means.
+pub(super) fn parse_name(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
+}

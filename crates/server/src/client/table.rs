@@ -1,0 +1,115 @@
+use std::mem;
+
+use unicode_width::UnicodeWidthStr;
+
+use super::text;
+
+/// One long cell does not push the rest of every row off the screen.
+const MAX_PADDING: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(super) enum Column {
+    Left(&'static str),
+    Right(&'static str),
+}
+
+/// Aligned columns. Cells are escaped as they come in, and an empty one shows as a dash.
+pub(super) struct Table<const N: usize> {
+    columns: [Column; N],
+    widths: [usize; N],
+    rows: Vec<[String; N]>,
+}
+
+impl<const N: usize> Table<N> {
+    pub(super) fn new(columns: [Column; N]) -> Self {
+        let mut table = Self { columns, widths: [0; N], rows: Vec::new() };
+        table.push(columns.map(|(Column::Left(title) | Column::Right(title))| title.to_owned()));
+        table
+    }
+
+    pub(super) fn push(&mut self, row: [String; N]) {
+        let row = row.map(|cell| if cell.is_empty() { "-".to_owned() } else { text::line(&cell) });
+        for (width, cell) in self.widths.iter_mut().zip(&row) {
+            *width = cell.width().min(MAX_PADDING).max(*width);
+        }
+        self.rows.push(row);
+    }
+
+    pub(super) fn pending(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The rows since the last call, so that a long list need not fit in memory.
+    pub(super) fn take(&mut self, indent: &str) -> String {
+        let mut text = String::new();
+        for row in mem::take(&mut self.rows) {
+            let cells = row.into_iter().zip(self.columns).zip(self.widths).map(|((cell, column), width)| {
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                if matches!(column, Column::Left(_)) { cell + &padding } else { padding + &cell }
+            });
+            text.extend([indent, cells.collect::<Vec<_>>().join("  ").trim_end(), "\n"]);
+        }
+        text
+    }
+}
+
+impl Table<2> {
+    fn untitled() -> Self {
+        Self { columns: [Column::Left(""); 2], widths: [0; 2], rows: Vec::new() }
+    }
+}
+
+/// All about one thing: its facts, and then a section for each list that is not empty.
+pub(super) struct Report(String);
+
+impl Report {
+    pub(super) fn new<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Self {
+        let mut table = Table::untitled();
+        for (name, value) in facts {
+            if let Some(value) = value {
+                table.push([name.to_owned(), value]);
+            }
+        }
+        Self(table.take(""))
+    }
+
+    pub(super) fn fields<'a, V: serde::Serialize + 'a>(
+        self,
+        title: &str,
+        fields: impl IntoIterator<Item = (&'a String, &'a V)>,
+    ) -> Self {
+        let rows = fields.into_iter().map(|(name, value)| [name.clone(), text::plain(value)]);
+        self.section(title, Table::untitled(), rows)
+    }
+
+    pub(super) fn section<const N: usize>(
+        mut self,
+        title: &str,
+        mut table: Table<N>,
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Self {
+        let heading = table.pending();
+        rows.into_iter().for_each(|row| table.push(row));
+        if table.pending() > heading {
+            self.0.extend(["\n", title, "\n", &table.take("  ")]);
+        }
+        self
+    }
+
+    pub(super) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_around_wide_and_escaped_text() {
+        let mut table = Table::new([Column::Left("NAME"), Column::Right("N"), Column::Left("NOTE")]);
+        table.push(["日本語", "100", ""].map(str::to_owned));
+        table.push(["a\nb", "7", "x"].map(str::to_owned));
+        assert_eq!(table.take(""), "NAME      N  NOTE\n日本語  100  -\na\\nb      7  x\n");
+    }
+}

@@ -1,0 +1,121 @@
+//! Turns values into text that a terminal shows, and does not obey.
+
+use std::fmt::Write;
+
+use bytesize::ByteSize;
+use serde::Serialize;
+use serde_json::Value;
+use unicode_width::UnicodeWidthChar;
+
+/// Control characters, and those that break a line or reorder the text around them.
+fn is_unsafe(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub(super) fn line(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unsafe(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// Keeps lines and tabs. Bytes that are not UTF-8 become `\xNN`.
+pub(super) fn block(bytes: &[u8]) -> String {
+    let mut shown = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().replace("\r\n", "\n").chars() {
+            if is_unsafe(character) && !matches!(character, '\n' | '\t') {
+                shown.extend(character.escape_default());
+            } else {
+                shown.push(character);
+            }
+        }
+        shown.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    shown
+}
+
+/// One line. JSON itself asks only for the first 32 control characters to be escaped.
+pub(super) fn json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("the API's types are JSON");
+    let mut shown = String::with_capacity(json.len());
+    for character in json.chars() {
+        if is_unsafe(character) {
+            let _ = write!(shown, "\\u{:04x}", u32::from(character));
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// The start of `text`, on one line of at most `columns`.
+pub(super) fn excerpt(text: &str, columns: usize) -> String {
+    let mut text = line(&text.split_whitespace().collect::<Vec<_>>().join(" "));
+    let mut used = 0;
+    let overflow = text.char_indices().find(|(_, character)| {
+        used += character.width().unwrap_or(0).max(1);
+        used >= columns
+    });
+    if let Some((end, _)) = overflow {
+        text.replace_range(end.., "…");
+    }
+    text
+}
+
+/// A string without its quotes, and so a variant by its name in the API.
+pub(super) fn plain(value: &impl Serialize) -> String {
+    match serde_json::to_value(value).expect("the API's types are JSON") {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    ByteSize(bytes).to_string()
+}
+
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The names of the flags that are set.
+pub(super) fn flags<const N: usize>(flags: [(bool, &str); N]) -> String {
+    flags.iter().filter(|(set, _)| *set).map(|(_, name)| *name).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_character_reaches_the_terminal_as_a_command() {
+        let all: String = ('\0'..='\u{2100}').collect();
+        for shown in [
+            line(&all),
+            json(&all),
+            excerpt(&all, usize::MAX),
+            block(all.as_bytes()).replace(['\n', '\t'], ""),
+        ] {
+            assert!(!shown.contains(char::is_control) && !shown.contains('\u{202e}'));
+        }
+        assert_eq!(serde_json::from_str::<String>(&json(&all)).unwrap(), all);
+    }
+
+    #[test]
+    fn a_block_keeps_its_lines_and_shows_stray_bytes() {
+        assert_eq!(block(b"a\r\n\tb\rc\xff\x1b[2J\xc3\xa9"), "a\n\tb\\rc\\xff\\u{1b}[2Jé");
+    }
+
+    #[test]
+    fn an_excerpt_counts_columns() {
+        assert_eq!(excerpt("{\n  \"a\": 1\n}", 20), "{ \"a\": 1 }");
+        assert_eq!(excerpt("日本語日本語", 7), "日本語…");
+    }
+}

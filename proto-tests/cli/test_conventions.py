@@ -1,0 +1,142 @@
+"""What all commands share: questions, safe text, pipes, exit statuses and the broker's address."""
+
+import http.server
+import json
+import re
+import select
+import shlex
+import socket
+import subprocess
+import threading
+
+import pytest
+
+from harness import DEADLINE, ROOT
+
+from .program import NOT_CONFIRMED, NOT_FOUND, OTHER, UNREACHABLE, USAGE, Program
+
+COMMANDS = "\u202e\x1b]0;title\x07\x1b[2J\x9b31m\x7f"
+RAW = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")
+
+
+@pytest.fixture
+def unused():
+    """A port of the test's own, which refuses connections until it is made to listen."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder
+
+
+def test_nothing_is_destroyed_without_a_yes(belfry, broker):
+    message = belfry.json("send", "q", "precious")["id"]
+    broker.consumer("/queue/other")
+    for command in [
+        ["queues", "purge", "q"],
+        ["queues", "delete", "q"],
+        ["messages", "delete", "q", message],
+        ["messages", "delete", "q", "--all"],
+        ["connections", "close", belfry.json("connections")[0]["id"]],
+        ["consumers", "close", belfry.json("consumers")[0]["id"]],
+    ]:
+        assert "--yes" in belfry(*command, input=b"y\n", status=NOT_CONFIRMED).error
+        for answer in ["n\n", "\n", "\x04"]:
+            assert "nothing was changed" in belfry.terminal(*command, answer=answer, status=NOT_CONFIRMED)
+    assert (belfry.bodies("q"), len(belfry.json("consumers"))) == (["precious"], 1)
+
+    shown = belfry.terminal("queues", "purge", "q", answer="Yes\n")
+    assert shown == "Purge q, which holds 1 message? [y/N] Yes\nPurged 1 message from q.\n"
+    assert belfry.bodies("q") == []
+
+
+def test_users_text_cannot_command_the_terminal(belfry, broker):
+    queue = "q\u202e"
+    client = broker.stomp({"client-id": "app\u202e"})
+    client.send(f"/queue/{queue}", COMMANDS, {COMMANDS: COMMANDS, "content-type": f"text/{COMMANDS}"})
+    client.send(f"/queue/{queue}", COMMANDS, {"AMQ_SCHEDULED_DELAY": 3_600_000, "BELFRY_JOB_ID": "j\u202e"})
+    subscription = client.subscribe(f"/queue/{queue}", ack="client-individual")
+    client.nack(client.receive(), message=COMMANDS, BELFRY_RETRY_DELAY=3_600_000)
+    client.unsubscribe(subscription)
+    client.subscribe(f"/queue/{queue}", selector=f"a = '{COMMANDS}'")
+    client.send(f"/queue/{queue}", COMMANDS)
+    message = belfry.json("messages", "list", queue, "--state", "retrying")[0]["id"]
+
+    for command in [
+        ["queues"],
+        ["queues", "show", queue],
+        ["messages", "list", queue],
+        ["messages", "show", queue, message],
+        ["messages", "body", queue, message],
+        ["jobs"],
+        ["jobs", "show", "j\u202e"],
+        ["connections"],
+        ["consumers"],
+    ]:
+        for shown in [belfry.terminal(*command), belfry.terminal(*command, "--json")]:
+            assert "202e" in shown and not RAW.search(shown), command
+    assert not RAW.search(belfry.terminal("receive", queue))
+    assert not RAW.search(belfry.terminal("queues", "purge", queue, answer="n\n", status=NOT_CONFIRMED))
+    assert not RAW.search(belfry.terminal("jobs", "show", "absent\u202e", status=NOT_FOUND))
+    assert belfry.json("messages", "show", queue, message)["properties"][COMMANDS] == COMMANDS
+    assert belfry("messages", "body", queue, message).text == COMMANDS
+
+
+def test_a_closed_pipe_is_quiet_and_does_not_cut_work_short(belfry, closed_pipe):
+    ids = [belfry.json("send", "q", body)["id"] for body in "ab"]
+    for command in [
+        ["queues"],
+        ["queues", "--json"],
+        ["messages", "body", "q", ids[0]],
+        ["completions", "bash"],
+        ["messages", "hold", "q", *ids],
+    ]:
+        assert belfry(*command, stdout=closed_pipe).error == ""
+    assert belfry.bodies("q", "--state", "held") == ["a", "b"]
+
+
+def test_a_broker_that_is_down_or_silent_is_unreachable(unused):
+    belfry = Program(unused.getsockname()[1])
+    assert belfry.url.removeprefix("http://") in belfry("queues", status=UNREACHABLE).error
+    assert "may or may not" not in belfry("send", "q", "x", status=UNREACHABLE).error
+    unused.listen()
+    assert "may or may not" in belfry("send", "q", "x", "--timeout", "1s", status=UNREACHABLE).error
+
+
+def test_another_servers_404_is_not_a_missing_queue():
+    class Elsewhere(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(404)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Elsewhere) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        assert "does not answer as" in Program(server.server_port)("queues", "show", "q", status=OTHER).error
+
+
+def test_the_flag_beats_the_variable_and_no_proxy_is_used(belfry, unused):
+    unused.listen()
+    elsewhere = f"http://127.0.0.1:{unused.getsockname()[1]}"
+    env = dict.fromkeys(["BELFRY_URL", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"], elsewhere)
+    assert belfry.json("queues", "--url", f"{belfry.url}/", env={**env, "no_proxy": "", "NO_PROXY": ""}) == []
+    assert select.select([unused], [], [], 0)[0] == []
+    assert "no TLS" in belfry("queues", "--url", belfry.url.replace("http", "https"), status=USAGE).error
+
+
+def test_the_clients_variables_do_not_upset_the_server(start_broker):
+    assert start_broker(env={"BELFRY_URL": "not an address", "BELFRY_VHOST": "x"}).http("/readyz")[0] == 200
+
+
+def test_bash_completes_commands(belfry):
+    script = belfry("completions", "bash").text
+    script += 'COMP_WORDS=(belfry messages red); COMP_CWORD=2; _belfry belfry red messages; echo "${COMPREPLY[@]}"'
+    completed = subprocess.run(["bash"], input=script, capture_output=True, text=True, timeout=DEADLINE)
+    assert completed.stdout == "redrive\n"
+
+
+def test_the_manuals_commands_run(belfry, tmp_path):
+    (tmp_path / "order.json").write_text(json.dumps({"order": 1}))
+    belfry("queues", "create", "DLQ.orders")
+    blocks = re.findall(r"^```sh\n(.*?)^```$", (ROOT / "docs/cli.md").read_text(), re.DOTALL | re.MULTILINE)
+    commands = [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
+    assert len(commands) > 5
+    for program, *arguments in commands:
+        assert program == "belfry"
+        belfry(*arguments, cwd=tmp_path)
