@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use belfry_journal::{Batch, Change, Journal, JournalError, QueueId, Store, Work, Writer, recover};
 use belfry_message::{MessageId, Name, Now, Timestamp};
+use bytes::Bytes;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
@@ -28,6 +29,8 @@ pub struct Broker {
     /// Held to make, bind or remove anything.
     pub(crate) topology: Mutex<Topology>,
     pub(crate) jobs: Mutex<Jobs>,
+    /// Connectors' own state, as it is on disk.
+    pub(crate) memos: DashMap<Name, Bytes>,
     pub(crate) timers: Timers,
     pub(crate) budget: Arc<Budget>,
     pub(crate) observer: Arc<dyn Observer>,
@@ -79,6 +82,7 @@ impl Broker {
             exchanges: DashMap::new(),
             topology: Mutex::new(Topology::new(recovered.next_queue_id)),
             jobs: Mutex::new(Jobs::recovered(&recovered, now.wall)),
+            memos: recovered.memos.into_iter().collect(),
             timers: Timers::default(),
             budget: Budget::new(config.queue_memory),
             observer,
@@ -102,6 +106,10 @@ impl Broker {
 
     pub fn journal(&self) -> &Journal<Self> {
         &self.journal
+    }
+
+    pub fn memo(&self, key: &str) -> Option<Bytes> {
+        self.memos.get(key).map(|value| value.clone())
     }
 
     pub fn next_alarm(&self) -> Option<Timestamp> {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use belfry_journal::{Batch, JournalError, Work};
-use belfry_message::{Message, Now};
+use belfry_journal::{Batch, Change, JournalError, Work};
+use belfry_message::{Message, Name, Now};
+use bytes::Bytes;
 use smallvec::SmallVec;
 
 use crate::arrivals::{Arrivals, Placements};
@@ -20,6 +21,7 @@ pub struct Unit {
     ticket: Option<Ticket>,
     sends: SmallVec<[Send; 1]>,
     accepts: Vec<Lease>,
+    memos: Vec<(Name, Option<Bytes>)>,
     is_transaction: bool,
     needs_sync: bool,
     footprint: usize,
@@ -59,6 +61,12 @@ impl Unit {
     /// The answer then also means that all which was submitted before is on disk.
     pub fn synced(self) -> Self {
         Self { needs_sync: true, ..self }
+    }
+
+    /// Sets or removes a connector's stored state along with the rest.
+    pub fn remember(&mut self, key: Name, value: Option<Bytes>) {
+        self.needs_sync = true;
+        self.memos.push((key, value));
     }
 
     /// Routes a send, and gives back a message that reached no queue.
@@ -269,6 +277,10 @@ impl Work<Broker> for Commit {
                     batch.require_sync();
                 }
             }
+            unit.memos.retain(|_| holds);
+            for (key, value) in unit.memos.iter().cloned() {
+                batch.apply(Change::SetMemo { key, value })?;
+            }
             if unit.needs_sync {
                 batch.require_sync();
             }
@@ -286,6 +298,12 @@ impl Work<Broker> for Commit {
                     if committed { state.claim_committed(lease) } else { state.claim_refused(lease) }
                 }
             });
+        }
+        for (key, value) in self.units.iter().flat_map(|unit| unit.memos.iter().cloned()) {
+            match value {
+                Some(value) => drop(broker.memos.insert(key, value)),
+                None => drop(broker.memos.remove(&key)),
+            }
         }
         self.arrivals.arrive(broker, now);
         if self.changed_jobs {

@@ -83,6 +83,10 @@ pub enum Change {
     DeleteExchange(Name),
     PutBinding(Box<BindingRecord>),
     DeleteBinding(Box<BindingRecord>),
+    SetMemo {
+        key: Name,
+        value: Option<Bytes>,
+    },
 }
 
 impl Batch {
@@ -137,6 +141,13 @@ impl Batch {
             Change::DeleteExchange(name) => self.writes.delete(Table::Catalog, &exchange_key(&name)),
             Change::PutBinding(record) => self.writes.put(Table::Catalog, &binding_key(&record), |_| {}),
             Change::DeleteBinding(record) => self.writes.delete(Table::Catalog, &binding_key(&record)),
+            Change::SetMemo { key, value } => {
+                let stored_key = Key::tagged(catalog::MEMO).and_bytes(key.as_bytes());
+                match value {
+                    Some(value) => self.put_record(Table::Catalog, &stored_key, &(key, value)),
+                    None => self.delete_readable(Table::Catalog, &stored_key),
+                }
+            }
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ pub(crate) mod catalog {
     pub(crate) const BINDING: u8 = b'b';
     pub(crate) const EXCHANGE: u8 = b'e';
     pub(crate) const JOB_COUNT: u8 = b'j';
+    pub(crate) const MEMO: u8 = b'm';
     pub(crate) const QUEUE: u8 = b'q';
     pub(crate) const SWEEP: u8 = b's';
     pub(crate) const TALLY: u8 = b't';

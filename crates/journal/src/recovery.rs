@@ -2,6 +2,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use belfry_message::{Fingerprint, Name, Timestamp};
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 
@@ -25,6 +26,8 @@ pub struct Recovered {
     pub exchanges: Vec<ExchangeRecord>,
     pub bindings: Vec<BindingRecord>,
     pub sweeps: Vec<Sweep>,
+    /// What connectors have asked to have remembered.
+    pub memos: Vec<(Name, Bytes)>,
     pub jobs: u64,
     /// For each queue that jobs are addressed to, how many.
     pub jobs_by_queue: Vec<(Name, u64)>,
@@ -85,6 +88,7 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
         exchanges: values(&*store, catalog::EXCHANGE)?,
         bindings: all(&*store, catalog::BINDING, |key, _| Ok(postcard::from_bytes(&key[1..])?))?,
         sweeps: values(&*store, catalog::SWEEP)?,
+        memos: values(&*store, catalog::MEMO)?,
         jobs: totals.jobs,
         jobs_by_queue: values(&*store, catalog::JOB_COUNT)?,
         due_floor: totals.due_floor,

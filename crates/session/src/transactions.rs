@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use belfry_broker::{Outgoing, Refusal, RefusalKind, Ticket, Unit};
-use belfry_message::{Address, Message};
+use belfry_message::{Address, Message, Name};
+use bytes::Bytes;
 
 use crate::consumer::Unsettled;
 use crate::{DeliveryId, Outcome, Session};
@@ -17,6 +18,7 @@ pub(crate) struct Transaction {
     /// Each with whether it is mandatory.
     sends: Vec<(Outgoing, bool)>,
     bytes: usize,
+    memos: BTreeMap<Name, Option<Bytes>>,
     settled: BTreeMap<DeliveryId, (Unsettled, Outcome)>,
     deadline: Option<Duration>,
     /// Why it cannot commit.
@@ -85,6 +87,18 @@ impl Session {
         Ok(())
     }
 
+    /// Stores a connector's own state with the commit, or removes it. Keys are shared by the whole
+    /// virtual host, and every value stays in memory, so it must be small.
+    pub fn remember(&mut self, id: TransactionId, key: Name, value: Option<Bytes>) -> Result<(), Refusal> {
+        self.transaction(id)?.memos.insert(key, value);
+        Ok(())
+    }
+
+    /// What the last finished commit has [remembered](Self::remember).
+    pub fn recall(&self, key: &str) -> Option<Bytes> {
+        self.broker.memo(key)
+    }
+
     pub(crate) fn settle_in(
         &mut self,
         id: TransactionId,
@@ -136,6 +150,7 @@ impl Session {
             self.flush();
         }
         let mut unit = Unit::transaction(ticket, accepts);
+        transaction.memos.into_iter().for_each(|(key, value)| unit.remember(key, value));
         let mut unrouted = Vec::new();
         for (outgoing, mandatory) in transaction.sends {
             unrouted.extend(unit.add(&self.broker, outgoing, self.now).filter(|_| mandatory));

@@ -2,6 +2,7 @@
 
 mod credit;
 mod ledger;
+mod memos;
 mod operator;
 mod simulation;
 mod stories;
