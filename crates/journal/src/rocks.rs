@@ -46,7 +46,8 @@ impl RocksStore {
         if last_synced > 0 && !path.join("CURRENT").exists() {
             return Err(JournalError::Damaged(format!("{} is missing", path.join("CURRENT").display())));
         }
-        let cache = Cache::new_lru_cache(24 * MIB);
+        let caches =
+            Caches { lookups: Cache::new_lru_cache(48 * MIB), scans: Cache::new_lru_cache(16 * MIB) };
         let mut names: Vec<String> = Table::ALL.map(|table| family_name(table).to_owned()).into();
         if last_synced > 0 {
             // A newer format may have more families. They must open for its version to be read.
@@ -56,7 +57,7 @@ impl RocksStore {
             let table = Table::ALL.into_iter().find(|table| family_name(*table) == name);
             ColumnFamilyDescriptor::new(
                 name,
-                table.map(|table| table_options(table, &cache)).unwrap_or_default(),
+                table.map(|table| table_options(table, &caches)).unwrap_or_default(),
             )
         });
         let db = DB::open_cf_descriptors(&database_options(), &path, families)?;
@@ -165,9 +166,15 @@ fn database_options() -> Options {
     options
 }
 
-fn table_options(table: Table, cache: &Cache) -> Options {
+/// Apart, so that reading a backlog does not push out the filters of ten million ids.
+struct Caches {
+    lookups: Cache,
+    scans: Cache,
+}
+
+fn table_options(table: Table, caches: &Caches) -> Options {
     let mut blocks = BlockBasedOptions::default();
-    blocks.set_block_cache(cache);
+    blocks.set_block_cache(&caches.scans);
     // Partitioned and cached, indexes and filters take the same memory however large the backlog.
     blocks.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
     blocks.set_cache_index_and_filter_blocks(true);
@@ -189,12 +196,18 @@ fn table_options(table: Table, cache: &Cache) -> Options {
             options.set_enable_blob_gc(true);
         }
         Table::Jobs | Table::Expiring => {
+            blocks.set_block_cache(&caches.lookups);
             blocks.set_bloom_filter(10.0, false);
             blocks.set_partition_filters(true);
             options.set_memtable_whole_key_filtering(true);
             options.set_memtable_prefix_bloom_ratio(0.02);
         }
         Table::Catalog | Table::States | Table::DueTimes => {}
+    }
+    if matches!(table, Table::Jobs | Table::DueTimes | Table::Expiring) {
+        // Keys come in any order, so each merge rewrites all of the first level. Keep that small.
+        options.set_max_bytes_for_level_base(64 * MIB as u64);
+        options.set_target_file_size_base(16 * MIB as u64);
     }
     options.set_block_based_table_factory(&blocks);
     options
