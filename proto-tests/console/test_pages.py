@@ -17,6 +17,9 @@ def test_each_page_of_an_empty_broker_says_what_belongs_there(console):
         ("failures", {}, "Nothing is held or dead-lettered"),
         ("jobs", {}, "No jobs"),
         ("connections", {}, "No connections"),
+        ("routing", {}, "No subscriptions"),
+        ("connectors", {}, "No connectors"),
+        ("connector", {"name": "gone"}, "No such connector"),
         ("queue", {"name": "gone"}, "No such queue"),
         ("job", {"id": "gone"}, "No such job"),
         ("nowhere", {}, "No such page"),
@@ -87,6 +90,18 @@ def test_messages_are_paged_and_searched(console, client):
     console.expect_text("No message matches")
 
 
+def test_a_search_goes_on_by_itself_until_it_finds_a_match(console, client):
+    client.send_many("/queue/a", [(f"m{number}", {"n": number}) for number in range(5)])
+
+    def one_message_a_request(route):
+        """Answers as the broker does when its time for a search runs out."""
+        page = route.fetch(url=re.sub(r"selector=[^&]*&", "", route.request.url).replace("limit=25", "limit=1")).json()
+        route.fulfill(json={**page, "items": [item for item in page["items"] if item["preview"] == "m3"]})
+
+    console.page.route(re.compile("/messages.selector="), one_message_a_request)
+    expect(console.open("queue", name="a", selector="n = 3").region("Messages").locator("code")).to_have_text(["m3"])
+
+
 def test_a_queue_is_made_paused_purged_and_deleted(start_broker, open_console):
     broker = start_broker(policy("work.>", ack_timeout="7m"))
     console = open_console(broker).open("queues")
@@ -113,6 +128,15 @@ def test_a_queue_is_made_paused_purged_and_deleted(start_broker, open_console):
     console.press("Delete")
     console.confirm("Delete queue")
     console.expect_text("No queues yet")
+
+
+def test_a_busy_consumer_is_not_taken_for_a_stuck_one(console, broker, client):
+    client.send_many("/queue/a", ["x"] * 5)
+    consumer = broker.consumer("/queue/a", {"prefetch-count": 1}, ack="client-individual")
+    first = consumer.receive()
+    console.open("queue", name="a").expect_text("Nothing is moving No consumer has room")
+    consumer.ack(first)
+    console.expect_text("Moving at its consumers' pace")
 
 
 def test_a_message_is_sent_with_its_properties(console, broker):
@@ -173,6 +197,17 @@ def test_a_rescheduled_job_keeps_its_period(start_broker, clock, open_console):
     console.dialog.get_by_label("Time").fill("2030-02-01T08:30")
     console.confirm("Reschedule")
     expect(console.region("Next firings").locator("time")).to_contain_text(["08:30:00", "09:30:00", "10:30:00"])
+
+
+def test_routing_leads_from_a_topic_to_its_subscription(console, broker, client):
+    subscriber = broker.stomp({"client-id": "audit"})
+    subscriber.subscribe("/topic/prices", {"activemq.subscriptionName": "all"}, ack="client-individual")
+    client.send("/topic/prices", "7 euros")
+    console.open("routing")
+    expect(console.region("Bindings")).to_contain_text("prices")
+    expect(console.region("Exchanges")).to_contain_text("amq.topic")
+    console.region("Subscriptions").get_by_role("link").click()
+    expect(console.region("Messages")).to_contain_text("7 euros")
 
 
 def test_a_connection_is_closed(console, broker):

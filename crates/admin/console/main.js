@@ -5,6 +5,8 @@ import { h, patch } from "./lib/dom.js";
 import { live, reload, show } from "./lib/live.js";
 import { link, route } from "./lib/route.js";
 import { connectionsPage } from "./pages/connections.js";
+import { connectorPage } from "./pages/connector.js";
+import { connectorsPage } from "./pages/connectors.js";
 import { failuresPage } from "./pages/failures.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
@@ -12,6 +14,7 @@ import { messagePage } from "./pages/message.js";
 import { overviewPage } from "./pages/overview.js";
 import { queuePage } from "./pages/queue.js";
 import { queuesPage } from "./pages/queues.js";
+import { routingPage } from "./pages/routing.js";
 import { sendPage } from "./pages/send.js";
 import { causeOf, toasts } from "./views/dialogs.js";
 import { onShortcut } from "./views/keyboard.js";
@@ -28,7 +31,10 @@ const PAGES = new Map([
   ["failures", failuresPage],
   ["jobs", jobsPage],
   ["job", jobPage],
+  ["routing", routingPage],
   ["connections", connectionsPage],
+  ["connectors", connectorsPage],
+  ["connector", connectorPage],
   ["send", sendPage],
 ]);
 

@@ -90,14 +90,15 @@ export async function getBody(path) {
 }
 
 /**
- * Retries many messages, and resolves to their number.
+ * Works on many messages, and resolves to their number.
  * @param {string} queue
- * @param {{ state?: string }} request
+ * @param {string} route
+ * @param {object} request
  * @param {(count: number) => void} onProgress
  * @param {AbortSignal} signal Stops the work where it is.
  */
-export async function redrive(queue, request, onProgress, signal) {
-  const response = await call("POST", ["queues", queue, "redrive"], {
+export async function bulk(queue, route, request, onProgress, signal) {
+  const response = await call("POST", ["queues", queue, route], {
     body: JSON.stringify(request),
     type: "application/json",
     signal,

@@ -12,6 +12,7 @@ import { Samples } from "./samples.js";
  * @property {string} title
  * @property {(isAsked: boolean) => Promise<() => Content>} load Fetches, and gives the view of what it got.
  *   Costly reads may be skipped unless the operator asked or changed something.
+ * @property {() => boolean} [isSearching] While it is, one load follows another without a pause.
  * @property {Content} [missing] What to show when its subject does not exist.
  */
 
@@ -66,14 +67,16 @@ export function show(page) {
 async function refresh(isAsked) {
   clearTimeout(timer);
   const mine = ++turn;
+  let pause = REFRESH_MS;
   if (isAsked || !(live.isPaused || document.hidden)) {
     const [overview, view] = await Promise.allSettled([readOverview(mine), live.page?.load(isAsked)]);
     if (mine !== turn) return;
     if (view.status === "fulfilled") live.view = view.value ?? null;
     live.error = [view, overview].find((result) => result.status === "rejected")?.reason;
+    if (!live.error && live.page?.isSearching?.()) pause = 0;
     redraw();
   }
-  timer = setTimeout(() => refresh(false), REFRESH_MS);
+  timer = setTimeout(() => refresh(false), pause);
 }
 
 /** @param {number} mine */

@@ -33,6 +33,7 @@ export interface Overview {
   connections: number;
   consumers: number;
   jobs: number;
+  stopped_connectors: number;
   messages: Depths;
   counters: Counters;
 }
@@ -137,6 +138,49 @@ export interface Consumer {
   in_flight: number;
   prefetch: number | null;
   why_idle: string | null;
+}
+
+export interface Subscription {
+  queue: string;
+  durable: boolean;
+  shared: boolean;
+  sources: string[];
+  selector: string | null;
+  messages: number;
+  consumers: number;
+}
+
+export interface Exchange {
+  name: string;
+  kind: string;
+  delayed: boolean;
+  durable: boolean;
+  auto_delete: boolean;
+  internal: boolean;
+  alternate: string | null;
+}
+
+export interface Binding {
+  exchange: string;
+  key: string;
+  target: string;
+  target_kind: "queue" | "exchange";
+  arguments: Record<string, unknown>;
+}
+
+export interface Connector {
+  name: string;
+  kind: "forwarder" | "file_source" | "alert";
+  queue: string | null;
+  source: string;
+  target: string;
+  active: boolean;
+  state: "running" | "waiting" | "retrying" | "inactive" | "stopped";
+  reason: string;
+  next_run_at: number | null;
+  last_error: string | null;
+  last_error_at: number | null;
+  counters: { messages: number; failures: number; given_up: number; files: number };
 }
 
 declare global {

@@ -1,70 +1,30 @@
-import { call, get } from "../lib/api.js";
+import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { plural } from "../lib/format.js";
-import { filter, now, reload } from "../lib/live.js";
-import { parameter } from "../lib/route.js";
+import { now, reload } from "../lib/live.js";
 import { consumerTable } from "../views/consumers.js";
 import { askToDestroy } from "../views/dialogs.js";
+import { listsPage, pagedList } from "../views/lists.js";
 import { protocolName } from "../views/messages.js";
-import { Pager, table } from "../views/table.js";
-import { button, empty, heading, panel, searchBox, when } from "../views/widgets.js";
+import { table } from "../views/table.js";
+import { button, when } from "../views/widgets.js";
 
-/** @import { Connection, Consumer, List } from "../lib/model.js" */
+/** @import { Connection, Consumer } from "../lib/model.js" */
 
-const PAGE_SIZE = 20;
-
-/** @returns {import("../lib/live.js").Page} */
-export function connectionsPage() {
-  const pagers = { connections: new Pager(reload), consumers: new Pager(reload) };
-
-  /** @param {string} search */
-  function change(search) {
-    Object.values(pagers).forEach((pager) => pager.reset());
-    filter({ search });
-  }
-
-  /**
-   * @param {List<Connection>} connections
-   * @param {List<Consumer>} consumers
-   */
-  function view(connections, consumers) {
-    const search = parameter("search");
-    const unmatched = search && `None matches “${search}”.`;
-    return [
-      heading({ title: "Connections" }, searchBox("Filter", search, change)),
-      panel(
-        "Clients",
-        null,
-        connections.total
-          ? rows(connections.items)
-          : empty("No connections", unmatched || "Clients show here while they are connected over STOMP or AMQP."),
-        pagers.connections.view(connections.next, connections.total ? plural(connections.total, "connection") : ""),
-      ),
-      panel(
-        "Consumers",
-        null,
-        consumers.total
-          ? consumerTable(consumers.items, { withQueue: true })
-          : empty("No consumers", unmatched || "No client is subscribed to anything."),
-        pagers.consumers.view(consumers.next, consumers.total ? plural(consumers.total, "consumer") : ""),
-      ),
-    ];
-  }
-
-  return {
-    title: "Connections",
-    async load() {
-      /** @param {keyof pagers} kind */
-      const query = (kind) => ({ search: parameter("search"), cursor: pagers[kind].cursor, limit: PAGE_SIZE });
-      /** @type {[List<Connection>, List<Consumer>]} */
-      const [connections, consumers] = await Promise.all([
-        get(["connections"], query("connections")),
-        get(["consumers"], query("consumers")),
-      ]);
-      return () => view(connections, consumers);
-    },
-  };
-}
+export const connectionsPage = () =>
+  listsPage({ title: "Connections" }, [
+    pagedList(
+      {
+        title: "Clients",
+        noun: "connection",
+        advice: "Clients show here while they are connected over STOMP or AMQP.",
+      },
+      rows,
+    ),
+    pagedList(
+      { title: "Consumers", noun: "consumer", advice: "No client is subscribed to anything." },
+      (/** @type {Consumer[]} */ consumers) => consumerTable(consumers, { withQueue: true }),
+    ),
+  ]);
 
 /** @param {Connection[]} connections */
 function rows(connections) {

@@ -103,7 +103,11 @@ function rows(jobs) {
       style: "muted short",
       cell: ({ due_at, paused }) => (paused ? badge("amber", "Paused") : when(due_at, now())),
     },
-    { title: "Job", style: "capped", cell: ({ id }) => h("a.mono", { href: link("job", { id }), title: id }, id) },
+    {
+      title: "Job",
+      style: "capped narrow",
+      cell: ({ id }) => h("a.mono", { href: link("job", { id }), title: id }, id),
+    },
     { title: "Sends to", style: "capped", cell: destinations },
     { title: "Schedule", style: "fill", cell: (job) => h("span", { title: rhythm(job) }, rhythm(job)) },
     { title: "", cell: (job) => h("div.row", null, jobActions(job)) },

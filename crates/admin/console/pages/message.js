@@ -5,7 +5,7 @@ import { now, redraw, reload } from "../lib/live.js";
 import { link, parameter, queueLink } from "../lib/route.js";
 import { BodyViewer } from "../views/body.js";
 import { edit } from "../views/editor.js";
-import { hold, messagePath, remove, retry } from "../views/mending.js";
+import { hold, messagePath, move, remove, retry } from "../views/mending.js";
 import { fieldsPanel, headersPanel, inWords, stateBadge } from "../views/messages.js";
 import { button, empty, heading, notice, panel } from "../views/widgets.js";
 
@@ -81,21 +81,17 @@ function view(queue, message, viewer) {
 function actions(queue, message) {
   const { state, editable, dead_letter_of } = message;
   if (state === "in-flight") return h("span.muted", null, "A consumer has it, so it cannot be changed.");
-  const leave = () => location.replace(queueLink(queue));
-  const canRetry = state !== "ready" || dead_letter_of !== null;
-  const afterRetry = state === "done" ? reload : leave;
+  if (state === "done") return button("Resend", () => retry(queue, message).then(reload), { class: "primary" });
+  /** @param {typeof retry} action */
+  const thenLeave = (action) => async () => (await action(queue, message)) && location.replace(queueLink(queue));
+  const holdHint = { title: "Keep it from consumers, so that it can be edited" };
   return [
-    editable && button("Edit", () => edit(queue, message).then(reload)),
-    !editable &&
-      state !== "done" &&
-      button("Hold", () => hold(queue, message).then(reload), {
-        title: "Keep it from consumers, so that it can be edited",
-      }),
-    canRetry &&
-      button(state === "done" ? "Resend" : "Retry", async () => (await retry(queue, message)) && afterRetry(), {
-        class: "primary",
-      }),
-    button("Delete", async () => (await remove(queue, message)) && leave(), { class: "danger" }),
+    editable
+      ? button("Edit", () => edit(queue, message).then(reload))
+      : button("Hold", () => hold(queue, message).then(reload), holdHint),
+    (state !== "ready" || dead_letter_of !== null) && button("Retry", thenLeave(retry), { class: "primary" }),
+    button("Move", thenLeave(move)),
+    button("Delete", thenLeave(remove), { class: "danger" }),
   ];
 }
 

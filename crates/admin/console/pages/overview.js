@@ -3,21 +3,25 @@ import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { link } from "../lib/route.js";
+import { connectorTable, isInTrouble } from "../views/connectors.js";
 import { QUEUE_COLUMNS } from "../views/queues.js";
 import { table } from "../views/table.js";
 import { traffic } from "../views/traffic.js";
 import { amount, empty, figures, heading, notice, panel } from "../views/widgets.js";
 
-/** @import { List, Overview, Queue } from "../lib/model.js" */
+/** @import { Connector, List, Overview, Queue } from "../lib/model.js" */
 
 /** @returns {import("../lib/live.js").Page} */
 export function overviewPage() {
   return {
     title: "Overview",
     async load() {
-      /** @type {List<Queue>} */
-      const deepest = await get(["queues"], { sort: "total", descending: true, limit: 8 });
-      return () => live.overview && view(live.overview, deepest.items);
+      /** @type {[List<Queue>, List<Connector>]} */
+      const [deepest, connectors] = await Promise.all([
+        get(["queues"], { sort: "total", descending: true, limit: 8 }),
+        get(["connectors"], { limit: 1000 }),
+      ]);
+      return () => live.overview && view(live.overview, deepest.items, connectors.items.filter(isInTrouble));
     },
   };
 }
@@ -25,8 +29,9 @@ export function overviewPage() {
 /**
  * @param {Overview} overview
  * @param {Queue[]} deepest
+ * @param {Connector[]} troubled
  */
-function view(overview, deepest) {
+function view(overview, deepest, troubled) {
   const firstSend = h("a.button", { href: link("send") }, "Send a message");
   return [
     heading({ title: "Overview" }),
@@ -41,6 +46,8 @@ function view(overview, deepest) {
       ["Consumers", amount(overview.consumers)],
       ["Connections", amount(overview.connections)],
     ]),
+    troubled.length > 0 &&
+      panel("Connectors in trouble", h("a", { href: link("connectors") }, "All connectors"), connectorTable(troubled)),
     traffic(live.samples),
     panel(
       "Deepest queues",

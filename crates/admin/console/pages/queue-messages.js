@@ -5,10 +5,11 @@ import { h } from "../lib/dom.js";
 import { size } from "../lib/format.js";
 import { filter, now, reload } from "../lib/live.js";
 import { parameter } from "../lib/route.js";
+import { VERBS, askBulk } from "../views/bulk.js";
 import { causeOf } from "../views/dialogs.js";
 import { inWords, messageName, preview, stateBadge } from "../views/messages.js";
 import { Pager, table } from "../views/table.js";
-import { amount, empty, searchBox, tabs, when } from "../views/widgets.js";
+import { amount, button, empty, searchBox, tabs, when } from "../views/widgets.js";
 
 /** @import { Content } from "../lib/dom.js" */
 /** @import { List, Message, Queue } from "../lib/model.js" */
@@ -16,10 +17,7 @@ import { amount, empty, searchBox, tabs, when } from "../views/widgets.js";
 const PAGE_SIZE = 25;
 const STATES = ["", "ready", "in-flight", "retrying", "held", "scheduled", "done"];
 
-/**
- * @param {string} name
- * @returns {(queue: Queue, isAsked: boolean) => Promise<() => Content>}
- */
+/** @param {string} name */
 export function messageList(name) {
   const pager = new Pager(reload);
   /** @type {{ version: string, list: List<Message> | ApiError } | undefined} */
@@ -43,10 +41,21 @@ export function messageList(name) {
       list instanceof ApiError
         ? h("p.problem.padded", { role: "alert" }, causeOf(list))
         : [list.items.length ? rows(name, list.items) : nothing(list), pager.view(list.next)];
-    return h("section.panel", { "aria-label": "Messages" }, h("header", null, tools), content);
+    const hasAny = !(list instanceof ApiError) && Boolean(list.items.length || list.next);
+    return h("section.panel", { "aria-label": "Messages" }, h("header", null, tools), hasAny && bulkBar(name), content);
   }
 
-  return async (queue, isAsked) => {
+  /** Where a search that has found nothing so far goes on. */
+  function unsearched() {
+    const list = last?.list;
+    return list && !(list instanceof ApiError) && !list.items.length ? list.next : null;
+  }
+
+  /**
+   * @param {Queue} queue
+   * @param {boolean} isAsked
+   */
+  async function load(queue, isAsked) {
     const query = {
       state: parameter("state"),
       selector: parameter("selector"),
@@ -56,9 +65,11 @@ export function messageList(name) {
     // A search may read much of a deep queue, so it is not repeated unasked. A plain page is read
     // again when the queue has changed.
     const version = JSON.stringify([query, query.selector || [queue.messages, queue.counters]]);
-    if (isAsked || last?.version !== version) {
+    const isAfresh = isAsked || last?.version !== version;
+    if (!last || isAfresh || unsearched()) {
+      const cursor = isAfresh ? query.cursor : unsearched();
       /** @type {List<Message> | ApiError} */
-      const list = await get(["queues", name, "messages"], query).catch((error) => {
+      const list = await get(["queues", name, "messages"], { ...query, cursor }).catch((error) => {
         if (error instanceof ApiError && error.status === 400) return error;
         throw error;
       });
@@ -66,7 +77,26 @@ export function messageList(name) {
     }
     const { list } = last;
     return () => view(list);
-  };
+  }
+
+  return { load, isSearching: () => Boolean(unsearched()) };
+}
+
+/**
+ * What can be done to all that the state and the selector pick.
+ * @param {string} queue
+ */
+function bulkBar(queue) {
+  const which = { state: parameter("state") || undefined, selector: parameter("selector") || undefined };
+  if (!(which.state || which.selector) || which.state === "in-flight" || which.state === "scheduled") return null;
+  const verbs = which.state === "done" ? [VERBS.resend] : [VERBS.retry, VERBS.move, VERBS.delete];
+  const buttons = verbs.map((verb) =>
+    button(`${verb.label} matches`, () => askBulk(queue, verb, which).then(reload), {
+      class: verb === VERBS.delete && "danger",
+    }),
+  );
+  const note = h("span.muted", null, "On all pages. You see the count first.");
+  return h("header.bulk", null, note, h("div.row", null, buttons));
 }
 
 /**
@@ -97,7 +127,7 @@ function rows(queue, messages) {
 /** @param {List<Message>} list */
 function nothing({ next }) {
   const state = parameter("state");
-  if (next) return empty("None so far", "The queue is read a part at a time. Choose Next to search further.");
+  if (next) return empty("Searching…", "The queue is read from its start, and nothing has matched so far.");
   if (parameter("selector"))
     return empty("No message matches", "Property names are case-sensitive, and text goes in single quotes.");
   if (state === "done")

@@ -4,9 +4,9 @@ import { capitalized, count, plural, size } from "../lib/format.js";
 import { filter, reload } from "../lib/live.js";
 import { link, messageLink, parameter } from "../lib/route.js";
 import { Samples } from "../lib/samples.js";
+import { retryAll } from "../views/bulk.js";
 import { consumerTable } from "../views/consumers.js";
 import { askToDestroy, attempt } from "../views/dialogs.js";
-import { retryAll } from "../views/mending.js";
 import { age, queueStatus } from "../views/queues.js";
 import { table } from "../views/table.js";
 import { traffic } from "../views/traffic.js";
@@ -16,11 +16,14 @@ import { messageList } from "./queue-messages.js";
 /** @import { Content } from "../lib/dom.js" */
 /** @import { QueueDetails } from "../lib/model.js" */
 
+/** About half a minute. */
+const FLOW_SAMPLES = 15;
+
 /** @returns {import("../lib/live.js").Page} */
 export function queuePage() {
   const name = parameter("name");
   const samples = new Samples();
-  const loadMessages = messageList(name);
+  const list = messageList(name);
   return {
     title: name,
     missing: empty(
@@ -28,11 +31,12 @@ export function queuePage() {
       `${name} has been deleted, or was never made.`,
       h("a.button", { href: link("queues") }, "All queues"),
     ),
+    isSearching: () => !parameter("tab") && list.isSearching(),
     async load(isAsked) {
       /** @type {QueueDetails} */
       const queue = await get(["queues", name]);
       samples.add(queue);
-      const messages = parameter("tab") ? null : await loadMessages(queue, isAsked);
+      const messages = parameter("tab") ? null : await list.load(queue, isAsked);
       return () => view(queue, samples, messages?.());
     },
   };
@@ -64,7 +68,7 @@ function view(queue, samples, messages) {
       button("Purge", () => purge(queue).then(reload), { class: "danger" }),
       button("Delete", () => remove(queue), { class: "danger" }),
     ),
-    stall(queue),
+    stall(queue, samples),
     figures([
       ["Ready", amount(depths.ready)],
       ["In flight", amount(depths.in_flight)],
@@ -85,10 +89,17 @@ function view(queue, samples, messages) {
   ];
 }
 
-/** @param {QueueDetails} queue */
-function stall({ name, kind, why_stalled, blocked_by, paused }) {
+/**
+ * @param {QueueDetails} queue
+ * @param {Samples} samples
+ */
+function stall({ name, kind, why_stalled, blocked_by, paused, messages }, samples) {
   // Nobody is expected to consume dead letters.
   if (!why_stalled || (kind === "dead-letters" && !paused)) return null;
+  // Consumers that work through a backlog are full at almost any moment.
+  const isFlowing =
+    !paused && messages.in_flight > 0 && samples.rates("acknowledged").slice(-FLOW_SAMPLES).some(Boolean);
+  if (isFlowing) return notice("blue", "Moving at its consumers' pace", capitalized(why_stalled));
   const open = blocked_by && h("a.button", { href: messageLink(name, { id: blocked_by }) }, "Open the message");
   return notice(blocked_by ? "red" : "amber", "Nothing is moving", capitalized(why_stalled), open);
 }
@@ -116,7 +127,7 @@ function settings({ settings }) {
       cell: ({ source }) => h("span", { class: source === "default" && "muted" }, source),
     },
   ]);
-  return panel("Effective settings", null, rows);
+  return panel("Effective settings", h("span.muted", null, "A limit of 0 is no limit"), rows);
 }
 
 /** @param {QueueDetails} queue */

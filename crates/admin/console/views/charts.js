@@ -86,7 +86,6 @@ export function lineChart({ title, times, series, redraw, low = false }) {
     const value = values.at(pointed);
     return h("span", { class: tone }, label, h("b", null, value === undefined ? "–" : compact(value)));
   });
-  const legend = h("div.legend", null, pointed >= 0 && h("time", null, clock(times[pointed])), entries);
   const caption = end - (times[0] ?? end) < MINUTE / 3 && "The chart fills while you watch.";
   const steps = width === 5 * MINUTE ? 5 : 4;
   const ticks = Array.from({ length: steps + 1 }, (_, step) => {
@@ -95,8 +94,9 @@ export function lineChart({ title, times, series, redraw, low = false }) {
   });
   return panel(
     title,
-    legend,
+    pointed >= 0 && h("time.muted", null, clock(times[pointed])),
     plot({ label: title, top, ticks, low, caption }, marks, { onpointermove: point, onpointerleave: point }),
+    h("div.legend", null, entries),
   );
 }
 

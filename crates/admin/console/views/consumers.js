@@ -5,18 +5,14 @@ import { reload } from "../lib/live.js";
 import { askToDestroy } from "./dialogs.js";
 import { queueName } from "./queues.js";
 import { table } from "./table.js";
-import { amount, badge, button } from "./widgets.js";
+import { amount, badge, button, codeOrDash } from "./widgets.js";
 
 /** @import { Consumer } from "../lib/model.js" */
 
 /** @type {import("./table.js").Column<Consumer>[]} */
 const COLUMNS = [
   { title: "Client", cell: ({ client }) => h("code", null, client) },
-  {
-    title: "Selector",
-    style: "half",
-    cell: ({ selector }) => (selector ? h("code", { title: selector }, selector) : h("span.faint", null, "–")),
-  },
+  { title: "Selector", style: "half", cell: ({ selector }) => codeOrDash(selector) },
   {
     title: "Status",
     cell: ({ why_idle }) => (why_idle ? badge("amber", capitalized(why_idle)) : badge("green", "Ready")),
@@ -37,7 +33,7 @@ const COLUMNS = [
 export function consumerTable(consumers, { withQueue } = {}) {
   /** @type {typeof COLUMNS} */
   const first = withQueue ? [{ title: "Queue", style: "half", cell: ({ queue }) => queueName(queue) }] : [];
-  return table(consumers, ({ id }) => id, [...first, ...COLUMNS]);
+  return table(consumers, ({ id, queue }) => `${id} ${queue}`, [...first, ...COLUMNS]);
 }
 
 /** @param {Consumer} consumer */

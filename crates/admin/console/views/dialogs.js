@@ -65,7 +65,9 @@ export function ask({ title, content, choices, wide }) {
 
   /** @param {string} problem */
   function draw(problem) {
-    const cancel = button(choices.length ? "Go back" : "Close", () => dialog.close());
+    const cancel = button(choices.length ? "Go back" : "Close", () => dialog.close(), {
+      autofocus: choices.some(({ destroys }) => destroys),
+    });
     const buttons = choices.map(({ label, destroys }, index) => {
       const style = `${index === choices.length - 1 ? "primary" : ""} ${destroys ? "danger" : ""}`;
       return h("button", { class: style, "data-choice": index, "aria-disabled": isBusy }, label);

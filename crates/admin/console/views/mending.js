@@ -1,10 +1,9 @@
 // What an operator does to messages. Each action resolves to whether it was done.
 
-import { call, redrive } from "../lib/api.js";
+import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { plural } from "../lib/format.js";
-
 import { ask, askToDestroy, attempt } from "./dialogs.js";
+import { field } from "./widgets.js";
 
 /** @import { Message } from "../lib/model.js" */
 
@@ -50,33 +49,18 @@ export function remove(queue, { id }) {
   );
 }
 
+export const targetField = () => field("To the queue", h("input", { name: "to", required: true }));
+
 /**
- * @param {import("../lib/model.js").Queue} queue
+ * @param {string} queue
+ * @param {Message} message
  */
-export function retryAll({ name, kind, messages }) {
-  const areDead = kind === "dead-letters";
-  const what = areDead ? plural(messages.total, "dead letter") : plural(messages.held, "held message");
-  const consequence = areDead
-    ? "Each goes back to the queue that it came from."
-    : "Each is delivered again, with a fresh count of attempts.";
-  const stop = new AbortController();
-  let progress = "";
-  let draw = () => {};
-
-  /** @param {number} done */
-  function onProgress(done) {
-    progress = `${plural(done, "message")} so far. Going back stops the work.`;
-    draw();
+export function move(queue, { id }) {
+  /** @param {FormData} form */
+  async function run(form) {
+    const to = String(form.get("to")).trim();
+    await call("POST", [...messagePath(queue, id), "move"], { body: JSON.stringify({ to }), type: "application/json" });
+    return `Moved message ${id} to ${to}.`;
   }
-
-  const run = async () =>
-    `Retried ${plural(await redrive(name, areDead ? {} : { state: "held" }, onProgress, stop.signal), "message")}.`;
-  return ask({
-    title: `Retry ${what} in ${name}?`,
-    content: (redraw) => {
-      draw = redraw;
-      return h("p.muted", { role: "status" }, progress || consequence);
-    },
-    choices: [{ label: "Retry all", run }],
-  }).finally(() => stop.abort());
+  return ask({ title: `Move message ${id}`, content: targetField(), choices: [{ label: "Move message", run }] });
 }

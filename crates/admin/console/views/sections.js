@@ -7,6 +7,8 @@ export const SECTIONS = [
   { path: "queues", label: "Queues", icon: "queues", key: "q", within: ["queue", "message"] },
   { path: "failures", label: "Failures", icon: "warning", key: "f" },
   { path: "jobs", label: "Jobs", icon: "jobs", key: "j", within: ["job"] },
+  { path: "routing", label: "Routing", icon: "routing", key: "r" },
+  { path: "connectors", label: "Connectors", icon: "connectors", key: "n", within: ["connector"] },
   { path: "connections", label: "Connections", icon: "connections", key: "c" },
   { path: "send", label: "Send", icon: "send", key: "s" },
 ];

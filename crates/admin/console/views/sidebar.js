@@ -33,14 +33,18 @@ function togglePause() {
 export function sidebar(hosts, isOffline) {
   const { path } = route();
   const current = SECTIONS.find((section) => section.path === path || section.within?.includes(path));
-  const failed = live.overview ? live.overview.messages.held + live.overview.dead_letters : 0;
+  const { overview } = live;
+  /** @type {Record<string, number>} */
+  const troubles = overview
+    ? { failures: overview.messages.held + overview.dead_letters, connectors: overview.stopped_connectors }
+    : {};
   const links = SECTIONS.map((section) =>
     h(
       "a",
       { href: link(section.path), "aria-current": section === current ? "page" : null },
       icon(section.icon),
       section.label,
-      section.path === "failures" && failed > 0 && badge("red", compact(failed)),
+      troubles[section.path] > 0 && badge("red", compact(troubles[section.path])),
     ),
   );
   /** @param {Event} event */
@@ -63,7 +67,7 @@ export function sidebar(hosts, isOffline) {
     button([icon("theme"), `${capitalized(root.dataset.theme ?? "")} theme`], nextTheme, { class: "quiet" }),
     button([icon("keys"), "Shortcuts"], showShortcuts, { class: "quiet" }),
   ];
-  const version = live.overview && h("small", null, live.overview.version);
+  const version = overview && h("small", null, overview.version);
   const brand = h(
     "a.brand",
     { href: link("") },

@@ -68,6 +68,9 @@ export const badge = (tone, text) => h("span.badge", { class: tone }, text);
 export const amount = (value, tone) =>
   h("span", { class: value === 0 ? "faint" : tone && `toned ${tone}` }, count(value));
 
+/** @param {string | null} text */
+export const codeOrDash = (text) => (text ? h("code", { title: text }, text) : h("span.faint", null, "–"));
+
 /**
  * @param {import("../lib/format.js").Time} time
  * @param {number} now

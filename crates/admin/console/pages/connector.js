@@ -1,0 +1,71 @@
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { capitalized, moment, relative } from "../lib/format.js";
+import { now } from "../lib/live.js";
+import { link, parameter } from "../lib/route.js";
+import { STATE_TONES, connectorActions, connectorState } from "../views/connectors.js";
+import { inWords } from "../views/messages.js";
+import { queueName } from "../views/queues.js";
+import { amount, empty, facts, figures, heading, notice, panel, when } from "../views/widgets.js";
+
+/** @import { Connector } from "../lib/model.js" */
+
+/** @returns {import("../lib/live.js").Page} */
+export function connectorPage() {
+  const name = parameter("name");
+  return {
+    title: name,
+    missing: empty(
+      "No such connector",
+      `The configuration has no ${name} in this virtual host.`,
+      h("a.button", { href: link("connectors") }, "All connectors"),
+    ),
+    async load() {
+      /** @type {Connector} */
+      const connector = await get(["connectors", name]);
+      return () => view(connector);
+    },
+  };
+}
+
+/** @param {Connector} connector */
+function view(connector) {
+  const { name, kind, state, reason, counters } = connector;
+  /** @type {[string, import("../lib/dom.js").Content][]} */
+  const files = kind === "file_source" ? [["Files", amount(counters.files)]] : [];
+  return [
+    heading(
+      { title: [name, connectorState(connector)], crumbs: [["Connectors", link("connectors")]] },
+      connectorActions(connector),
+    ),
+    notice(STATE_TONES[state], capitalized(state), capitalized(reason)),
+    figures([
+      [kind === "alert" ? "Alerts sent" : "Messages", amount(counters.messages)],
+      ...files,
+      ["Failures", amount(counters.failures, "amber")],
+      ["Given up", amount(counters.given_up, "red")],
+    ]),
+    h("div.columns.top", null, work(connector), lastError(connector)),
+  ];
+}
+
+/** @param {Connector} connector */
+function work({ kind, queue, source, target, active, next_run_at }) {
+  const next = next_run_at && `${moment(next_run_at)} (${relative(next_run_at, now())})`;
+  const rows = facts([
+    ["From", h("code", null, source)],
+    ["To", h("code", null, target)],
+    ["Queue", queue && queueName(queue)],
+    [active ? "Next run" : "Activates itself", next],
+  ]);
+  return panel(inWords(kind), null, rows);
+}
+
+/** @param {Connector} connector */
+function lastError({ last_error, last_error_at }) {
+  return panel(
+    "Last error",
+    last_error_at && h("span.muted", null, when(last_error_at, now())),
+    last_error ? h("pre.body", null, last_error) : h("p.padded.muted", null, "None since the broker started."),
+  );
+}

@@ -1,0 +1,113 @@
+// Work on many messages. The operator is told how many before it begins, and can stop it.
+
+import { bulk } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, plural } from "../lib/format.js";
+import { ask, causeOf } from "./dialogs.js";
+import { targetField } from "./mending.js";
+import { field } from "./widgets.js";
+
+/** @typedef {{ state?: string, selector?: string }} Which */
+/** @typedef {{ route: string, label: string, past: string, consequence: string }} Verb */
+
+/** @satisfies {Record<string, Verb>} */
+export const VERBS = {
+  retry: {
+    route: "redrive",
+    label: "Retry",
+    past: "Retried",
+    consequence: "A dead letter goes back to where it came from. Any other gets a fresh count of attempts.",
+  },
+  resend: { route: "redrive", label: "Resend", past: "Resent", consequence: "A new copy of each joins the queue." },
+  move: { route: "move", label: "Move", past: "Moved", consequence: "Each goes to the end of the other queue." },
+  delete: { route: "delete", label: "Delete", past: "Deleted", consequence: "They are gone for good." },
+};
+
+/**
+ * All that a queue holds, or all its dead letters.
+ * @param {import("../lib/model.js").Queue} queue
+ */
+export function retryAll({ name, kind, messages }) {
+  const areDead = kind === "dead-letters";
+  return askBulk(name, VERBS.retry, areDead ? {} : { state: "held" }, areDead ? messages.total : messages.held);
+}
+
+/**
+ * @param {string} queue
+ * @param {Verb} verb
+ * @param {Which} which
+ * @param {number} [matches] Without it, a dry run counts them.
+ */
+export function askBulk(queue, verb, which, matches) {
+  const stop = new AbortController();
+  let progress = matches === undefined ? "Counting…" : "";
+  let draw = () => {};
+
+  /** @param {string} text */
+  function report(text) {
+    progress = text;
+    draw();
+  }
+
+  async function countMatches() {
+    /** @param {number} seen */
+    const onProgress = (seen) => report(`Counting: ${count(seen)} so far…`);
+    // A move has no target yet, and takes the same messages as a delete.
+    const { route } = verb === VERBS.move ? VERBS.delete : verb;
+    matches = await bulk(queue, route, { ...which, dry_run: true }, onProgress, stop.signal);
+    report("");
+  }
+
+  /** @param {FormData} form */
+  async function run(form) {
+    if (matches === undefined) throw new Error("The messages have not been counted yet.");
+    if (matches === 0) return "There was nothing to do.";
+    const to = form.get("to")?.toString().trim();
+    // What arrives after the count was not agreed to.
+    const request = { ...which, to, limit: matches, rate: Number(form.get("rate")) || undefined };
+    let done = 0;
+    /** @param {number} count */
+    function onProgress(count) {
+      done = count;
+      report(`${plural(done, "message")} so far. Going back stops the work.`);
+    }
+    try {
+      await bulk(queue, verb.route, request, onProgress, stop.signal);
+      return `${verb.past} ${plural(done, "message")}${to ? ` to ${to}` : ""}.`;
+    } catch (error) {
+      if (stop.signal.aborted) return `Stopped after ${plural(done, "message")} or more.`;
+      throw error;
+    } finally {
+      // A second try must stay within what was agreed to.
+      matches -= done;
+      report("");
+    }
+  }
+
+  /** @param {() => void} redraw */
+  function content(redraw) {
+    draw = redraw;
+    const rate = h("input", { name: "rate", type: "number", min: 0.001, step: "any", placeholder: "No limit" });
+    const status = progress || summary(verb, which, matches ?? 0);
+    return [
+      h("p.muted", { role: "status" }, status),
+      h("div.fields", null, verb === VERBS.move && targetField(), field("Messages per second", rate)),
+    ];
+  }
+
+  const choice = { label: `${verb.label} all`, run, destroys: verb === VERBS.delete };
+  const asking = ask({ title: `${verb.label} messages in ${queue}?`, content, choices: [choice] });
+  if (matches === undefined) countMatches().catch((error) => report(causeOf(error)));
+  return asking.finally(() => stop.abort());
+}
+
+/**
+ * @param {Verb} verb
+ * @param {Which} which
+ * @param {number} matches
+ */
+function summary({ past, consequence }, { state, selector }, matches) {
+  const subject = h("strong.plain", null, plural(matches, state ? `${state} message` : "message"));
+  const where = selector ? [" where ", h("code", null, selector)] : [];
+  return [subject, ...where, ` will be ${past.toLowerCase()}. `, matches > 0 && consequence];
+}

@@ -1,0 +1,58 @@
+// How connectors are shown, and what an operator does to them.
+
+import { call } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { capitalized } from "../lib/format.js";
+import { reload } from "../lib/live.js";
+import { link } from "../lib/route.js";
+import { attempt } from "./dialogs.js";
+import { inWords } from "./messages.js";
+import { table } from "./table.js";
+import { amount, badge, button } from "./widgets.js";
+
+/** @import { Connector } from "../lib/model.js" */
+
+/** @type {Record<Connector["state"], import("./widgets.js").Tone>} */
+export const STATE_TONES = { running: "green", waiting: "blue", retrying: "amber", inactive: "grey", stopped: "red" };
+
+/** @param {Connector} connector */
+export const connectorState = ({ state }) => badge(STATE_TONES[state], capitalized(state));
+
+/** @param {Connector} connector */
+export const isInTrouble = ({ state }) => state === "stopped" || state === "retrying";
+
+/** @param {Connector} connector */
+export function connectorActions({ name, state, active }) {
+  /**
+   * @param {string} action
+   * @param {string} report
+   */
+  const post = (action, report) => () => attempt(report, call("POST", ["connectors", name, action])).then(reload);
+  return [
+    state === "retrying" && button("Try now", post("activate", `${name} tries again.`)),
+    active
+      ? button("Deactivate", post("deactivate", `Deactivated ${name}.`))
+      : button("Activate", post("activate", `Activated ${name}.`)),
+  ];
+}
+
+/** @param {Connector[]} connectors */
+export const connectorTable = (connectors) =>
+  table(connectors, ({ name }) => name, [
+    {
+      title: "Connector",
+      style: "capped short",
+      cell: ({ name }) => h("a", { href: link("connector", { name }), title: name }, name),
+    },
+    { title: "Kind", style: "muted", cell: ({ kind }) => inWords(kind) },
+    { title: "State", cell: connectorState },
+    { title: "Reason", style: "fill", cell: ({ reason }) => h("span", { title: reason }, capitalized(reason)) },
+    { title: "Messages", style: "number", cell: ({ counters }) => amount(counters.messages) },
+    {
+      title: "Failures",
+      style: "number",
+      cell: ({ counters, last_error }) => h("span", { title: last_error }, amount(counters.failures, "amber")),
+    },
+    { title: "Given up", style: "number", cell: ({ counters }) => amount(counters.given_up, "red") },
+    { title: "", cell: (connector) => h("div.row", null, connectorActions(connector)) },
+  ]);
