@@ -4,8 +4,9 @@ import json
 import re
 
 import pytest
+import websocket
 
-from harness import ROOT
+from harness import DEADLINE, ROOT
 
 from .client import at
 
@@ -60,6 +61,17 @@ def test_the_brokers_own_pages_and_a_listed_proxy_are_served(api, broker):
     ]:
         api.send("q", "x", headers)
     api.error(403, "GET", "/queues", None, {"Origin": "https://proxy.example"})
+
+
+def test_a_site_that_points_its_name_here_gets_no_websocket(broker):
+    def connect(host):
+        address = f"ws://127.0.0.1:{broker.http_port}/ws"
+        options = {"subprotocols": ["v12.stomp"], "http_no_proxy": ["127.0.0.1"]}
+        websocket.create_connection(address, DEADLINE, host=host, origin=f"http://{host}", **options).shutdown()
+
+    connect("localhost:8161")
+    with pytest.raises(websocket.WebSocketBadStatusException, match=r"403.*Host header"):
+        connect("rebound.example:8161")
 
 
 def test_a_body_keeps_its_type_and_is_never_rendered(api, client):

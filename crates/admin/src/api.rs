@@ -4,6 +4,7 @@ mod bodies;
 mod bulk;
 mod call;
 mod clients;
+mod connectors;
 mod error;
 mod jobs;
 mod messages;
@@ -54,6 +55,7 @@ pub(crate) fn router(admin: &Arc<Admin>, site: Site) -> Router<Arc<Admin>> {
         ("jobs", jobs::routes()),
         ("topology", topology::routes()),
         ("clients", clients::routes()),
+        ("connectors", connectors::routes()),
     ];
     let mut routes = Routes::with_openapi(Document::openapi());
     for (tag, mut part) in parts {
@@ -102,5 +104,6 @@ async fn while_serving(State(admin): State<Arc<Admin>>, mut request: Request, ne
     };
     let stop = hosts.stop.clone();
     request.extensions_mut().insert(hosts);
+    request.extensions_mut().insert(admin.connectors.clone());
     stop.run_until_cancelled(next.run(request)).await.unwrap_or_else(|| ApiError::stopped().into_response())
 }

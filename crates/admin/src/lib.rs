@@ -14,6 +14,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use belfry_connectors::Connectors;
 use belfry_edge::Hosts;
 use parking_lot::RwLock;
 use prometheus::{TEXT_FORMAT, TextEncoder};
@@ -35,9 +36,14 @@ pub struct Admin {
     /// A scrape visits every queue, so only one runs at a time.
     scraping: Arc<Mutex<()>>,
     leases: Leases,
+    connectors: Arc<Connectors>,
 }
 
 impl Admin {
+    pub fn new(connectors: Arc<Connectors>) -> Self {
+        Self { connectors, ..Self::default() }
+    }
+
     pub fn instruments(&self) -> &Instruments {
         &self.instruments
     }
@@ -63,7 +69,8 @@ impl Admin {
     }
 
     fn scrape(&self) -> prometheus::Result<String> {
-        let snapshot = self.hosts.read().as_deref().map(Snapshot::of);
+        let snapshot =
+            self.hosts.read().as_deref().map(|hosts| Snapshot::of(hosts, self.connectors.statuses()));
         let mut text = TextEncoder.encode_to_string(&self.instruments.gather())?;
         for family in snapshot.unwrap_or_default().families(belfry_broker::now().wall) {
             TextEncoder.encode_utf8(&[family], &mut text)?;

@@ -1,6 +1,7 @@
 //! What the HTTP API takes and gives. A time is milliseconds since the Unix epoch.
 
 mod clients;
+mod connectors;
 mod jobs;
 mod messages;
 mod queues;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 pub use self::clients::*;
+pub use self::connectors::*;
 pub use self::jobs::*;
 pub use self::messages::*;
 pub use self::queues::*;

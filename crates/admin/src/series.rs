@@ -2,6 +2,7 @@
 //! queue's series go when it does.
 
 use belfry_broker::{QueueStats, Stats};
+use belfry_connectors::{Counters, State, Status};
 use belfry_edge::Hosts;
 use belfry_message::{Name, Timestamp};
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
@@ -89,6 +90,29 @@ const PER_QUEUE: [Series<QueueStats>; 10] = [
     },
 ];
 
+const PER_CONNECTOR: [Series<Counters>; 4] = [
+    Series {
+        name: "belfry_connector_messages_total",
+        help: "Messages forwarded or loaded, or alerts sent.",
+        value: |counters| counters.messages,
+    },
+    Series {
+        name: "belfry_connector_failures_total",
+        help: "Failed attempts of any kind.",
+        value: |counters| counters.failures,
+    },
+    Series {
+        name: "belfry_connector_given_up_total",
+        help: "Messages or files that the connector gave up on.",
+        value: |counters| counters.given_up,
+    },
+    Series {
+        name: "belfry_connector_files_total",
+        help: "Files loaded whole.",
+        value: |counters| counters.files,
+    },
+];
+
 /// The labels under which connections are counted.
 const PROTOCOLS: [&str; 3] = ["stomp", "amqp10", "amqp091"];
 
@@ -97,13 +121,15 @@ const PROTOCOLS: [&str; 3] = ["stomp", "amqp10", "amqp091"];
 pub(crate) struct Snapshot {
     hosts: Vec<(Name, Stats)>,
     connections: [usize; PROTOCOLS.len()],
+    connectors: Vec<Status>,
 }
 
 impl Snapshot {
-    pub(crate) fn of(hosts: &Hosts) -> Self {
+    pub(crate) fn of(hosts: &Hosts, connectors: Vec<Status>) -> Self {
         Self {
             hosts: hosts.all().map(|broker| (broker.config().name.clone(), broker.stats())).collect(),
             connections: PROTOCOLS.map(|protocol| hosts.connections(protocol)),
+            connectors,
         }
     }
 
@@ -158,7 +184,33 @@ impl Snapshot {
         .into_iter()
         .chain(per_host)
         .chain(per_queue)
+        .chain(self.connector_families())
         .flatten()
+    }
+
+    fn connector_families(&self) -> impl Iterator<Item = Option<MetricFamily>> {
+        let connectors = move || {
+            self.connectors.iter().map(|status| {
+                let Status { vhost, kind, name, .. } = status;
+                (vec![label("vhost", vhost), label("kind", kind.as_str()), label("connector", name)], status)
+            })
+        };
+        let states = connectors().flat_map(|(labels, status)| {
+            State::ALL.map(|state| {
+                let labels = [&labels[..], &[label("state", state.as_str())]].concat();
+                (labels, f64::from(u8::from(state == status.state)))
+            })
+        });
+        let counters = PER_CONNECTOR.into_iter().map(move |Series { name, help, value }| {
+            family(name, help, connectors().map(|(labels, status)| (labels, value(&status.counters) as f64)))
+        });
+        [family(
+            "belfry_connector_state",
+            "1 for the state that the connector is in, and 0 for the others.",
+            states,
+        )]
+        .into_iter()
+        .chain(counters)
     }
 }
 

@@ -5,18 +5,19 @@ mod body;
 mod bulk;
 mod confirm;
 mod connections;
+mod connectors;
 mod edit;
 mod failure;
 mod jobs;
 mod messages;
 mod names;
-mod output;
+pub(crate) mod output;
 mod queues;
 mod receive;
 mod schedule;
 mod send;
 mod table;
-mod text;
+pub(crate) mod text;
 mod time;
 mod topology;
 
@@ -51,6 +52,8 @@ pub(crate) enum Command {
     Connections(Connected<Listing<connections::Connections>>),
     /// List and close consumers
     Consumers(Connected<Listing<connections::Consumers>>),
+    /// List, inspect, activate and deactivate forwarders, file sources and alerts
+    Connectors(Connected<Listing<connectors::Command>>),
     /// Print a script that completes belfry's commands in a shell
     Completions { shell: Shell },
 }
@@ -67,6 +70,7 @@ impl Command {
             Self::Exchanges(command) => command.run(),
             Self::Connections(command) => command.run(),
             Self::Consumers(command) => command.run(),
+            Self::Connectors(command) => command.run(),
             Self::Completions { shell } => completions(shell),
         };
         outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)

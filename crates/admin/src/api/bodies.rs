@@ -11,7 +11,6 @@ use serde::de::DeserializeOwned;
 
 use super::call::Caller;
 use super::error::{Answer, ApiError};
-use super::present;
 
 /// The schema of a body that may be anything.
 #[derive(utoipa::ToSchema)]
@@ -72,7 +71,7 @@ pub(super) fn serve(message: &Message, request: &HeaderMap) -> Answer<Response> 
         (CONTENT_DISPOSITION, HeaderValue::from_static("attachment")),
         (ACCEPT_RANGES, HeaderValue::from_static("bytes")),
     ];
-    let bytes = present::body_bytes(&view.body);
+    let bytes = view.body.to_bytes();
     let size = bytes.len();
     // HTTP lets a server ignore a range, which is done for any but a single one.
     let asked =

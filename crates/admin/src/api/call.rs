@@ -8,6 +8,7 @@ use std::sync::Arc;
 use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::request::Parts;
 use belfry_broker::{Broker, Receipt, Reply, now};
+use belfry_connectors::Connectors;
 use belfry_edge::Hosts;
 use belfry_message::Name;
 use belfry_session::{Client, Event, Session};
@@ -25,6 +26,7 @@ pub(super) struct Call<Query = NoQuery>(pub(super) Caller, pub(super) Query);
 pub(super) struct Caller {
     pub(super) hosts: Arc<Hosts>,
     pub(super) broker: Arc<Broker>,
+    pub(super) connectors: Arc<Connectors>,
     /// For histories and the log.
     pub(super) who: Name,
 }
@@ -46,13 +48,15 @@ impl<S: Sync, Query: DeserializeOwned> FromRequestParts<S> for Call<Query> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
         let hosts = parts.extensions.remove::<Arc<Hosts>>().ok_or_else(ApiError::stopped)?;
+        let connectors = parts.extensions.remove::<Arc<Connectors>>().ok_or_else(ApiError::stopped)?;
         let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>().ok_or_else(ApiError::stopped)?.0;
         let query = parts.uri.query().unwrap_or_default();
         let name = parse::<HostQuery>(query)?.vhost.unwrap_or_else(|| "/".to_owned());
         let broker = hosts.get(&name).cloned();
         let broker = broker.ok_or_else(|| ApiError::not_found(format_args!("no virtual host '{name}'")))?;
         let others: Vec<_> = query.split('&').filter(|pair| !pair.starts_with("vhost=")).collect();
-        Ok(Self(Caller { hosts, broker, who: format!("http {peer}").into() }, parse(&others.join("&"))?))
+        let caller = Caller { hosts, broker, connectors, who: format!("http {peer}").into() };
+        Ok(Self(caller, parse(&others.join("&"))?))
     }
 }
 

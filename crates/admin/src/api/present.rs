@@ -1,6 +1,5 @@
 //! The broker's messages in the API's terms.
 
-use axum::body::Bytes;
 use belfry_broker::{HistoryEvent, Inspected, JobDetails, MessageState};
 use belfry_dialect::json::json;
 use belfry_dialect::{Body, ReplyTo, View};
@@ -11,7 +10,7 @@ use crate::model::{self, BodyKind, Fields, HistoryEntry, State};
 const PREVIEW_BYTES: usize = 200;
 
 pub(super) fn message(id: String, state: State, message: &Message, view: &View) -> model::Message {
-    let (envelope, bytes) = (&message.envelope, body_bytes(&view.body));
+    let (envelope, bytes) = (&message.envelope, view.body.to_bytes());
     model::Message {
         id,
         state,
@@ -130,14 +129,6 @@ fn details(
         protocol: protocol.to_owned(),
         annotations: fields(&view.annotations),
         history,
-    }
-}
-
-pub(super) fn body_bytes(body: &Body) -> Bytes {
-    match body {
-        Body::Empty => Bytes::new(),
-        Body::Text(bytes) | Body::Binary(bytes) => bytes.clone(),
-        Body::Structured(value) => json(value).to_string().into(),
     }
 }
 

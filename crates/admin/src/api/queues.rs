@@ -6,13 +6,14 @@ use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use belfry_broker::{Action, Broker, MessageState, QueueStats, Which, now};
+use belfry_connectors::State;
 use belfry_message::Timestamp;
 use utoipa_axum::routes;
 
 use super::call::{Call, Caller, ask};
 use super::error::Answer;
 use super::paging::{self, Paged};
-use super::{Routes, clients};
+use super::{Routes, clients, connectors};
 use crate::model::{
     Counters, Depths, ListQuery, Overview, Page, Queue, QueueDetails, QueueKind, QueueQuery, QueueSort,
     Removed, Setting, VirtualHost,
@@ -36,6 +37,7 @@ pub(super) fn routes() -> Routes {
 async fn overview(Call(caller, _): Call) -> Answer<Json<Overview>> {
     let (stats, consumers) = caller.survey(|broker| (broker.stats(), broker.consumers().len())).await?;
     let sum = |value: fn(&QueueStats) -> u64| stats.queues.iter().map(value).sum();
+    let stopped = connectors::statuses(&caller).filter(|status| status.state == State::Stopped);
     Ok(Json(Overview {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         vhost: caller.vhost().to_string(),
@@ -47,6 +49,7 @@ async fn overview(Call(caller, _): Call) -> Answer<Json<Overview>> {
         connections: clients::connections(&caller).count() as u64,
         consumers: consumers as u64,
         jobs: stats.scheduled_jobs,
+        stopped_connectors: stopped.count() as u64,
         messages: depths(sum),
         counters: counters(sum),
         unrouted: stats.unrouted,

@@ -89,7 +89,7 @@ async fn receive(
     });
 
     let view = View::of(&message);
-    let bytes = present::body_bytes(&view.body);
+    let bytes = view.body.to_bytes();
     let body = str::from_utf8(&bytes).ok().map(str::to_owned);
     let shown = present::message(lease.clone(), model::State::InFlight, &message, &view);
     let received = Received {

@@ -109,7 +109,7 @@ async fn send(
     let mut lines = lines_of(caller, &parameters)?;
     let body = caller.read_message(body).await?;
     let content_type = parameters.iter().find(|(name, _)| name == "content-type");
-    let is_text = content_type.is_none_or(|(_, name)| is_textual(name)) && str::from_utf8(&body).is_ok();
+    let is_text = belfry_dialect::Body::is_text(content_type.map(|(_, name)| name.as_str()), &body);
     // The sender's own amq-msg-type comes first, and so wins.
     write_stored_header("amq-msg-type", if is_text { "text" } else { "bytes" }, &mut lines);
 
@@ -159,14 +159,4 @@ pub(super) fn lines_of(caller: &Caller, parameters: &Parameters) -> Answer<Bytes
 
 pub(super) fn draft(lines: &[u8], body: Bytes) -> Answer<Draft> {
     Intake::default().read(Headers::stored(lines)).into_draft(body, None).map_err(ApiError::invalid)
-}
-
-/// These make a JMS `TextMessage`. The last is what `curl -d` calls anything.
-fn is_textual(content_type: &str) -> bool {
-    let essence = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-    essence.starts_with("text/")
-        || matches!(
-            essence.rsplit(['/', '+']).next(),
-            Some("json" | "xml" | "yaml" | "x-www-form-urlencoded")
-        )
 }

@@ -3,16 +3,18 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
-use axum::middleware::Next;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 
 use super::error::ApiError;
 
 /// How the HTTP port is reached.
+#[derive(Clone)]
 pub struct Site {
     pub address: SocketAddr,
     /// Their host names may lead to a port on loopback, as a proxy's does.
@@ -28,10 +30,7 @@ pub(super) async fn guard(
     let headers = request.headers();
     let response = match site.check_host(headers).and_then(|()| check_origin(headers)) {
         Ok(()) => next.run(request).await,
-        Err(cause) => {
-            tracing::warn!(%peer, origin = ?headers.get(ORIGIN), host = ?headers.get(HOST), cause, "request refused");
-            ApiError::new(StatusCode::FORBIDDEN, cause).into_response()
-        }
+        Err(cause) => refuse(peer, headers, cause),
     };
     // Any answer may hold what a sender wrote.
     let inert = [
@@ -42,7 +41,29 @@ pub(super) async fn guard(
     (inert, [("cross-origin-resource-policy", "same-origin")], response).into_response()
 }
 
+async fn guard_host(
+    State(site): State<Arc<Site>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match site.check_host(request.headers()) {
+        Ok(()) => next.run(request).await,
+        Err(cause) => refuse(peer, request.headers(), cause),
+    }
+}
+
+fn refuse(peer: SocketAddr, headers: &HeaderMap, cause: &str) -> Response {
+    tracing::warn!(%peer, origin = ?headers.get(ORIGIN), host = ?headers.get(HOST), cause, "request refused");
+    ApiError::new(StatusCode::FORBIDDEN, cause).into_response()
+}
+
 impl Site {
+    /// Gives other routes on the port the API's check of `Host`. They must check `Origin` themselves.
+    pub fn with_host_check(&self, routes: Router) -> Router {
+        routes.route_layer(from_fn_with_state(Arc::new(self.clone()), guard_host))
+    }
+
     /// A site can point its own name at 127.0.0.1, and its pages then count as this origin.
     fn check_host(&self, headers: &HeaderMap) -> Result<(), &'static str> {
         let Some(host) = text(headers, HOST.as_str()) else { return Ok(()) };

@@ -20,6 +20,8 @@ pub struct Overview {
     pub connections: u64,
     pub consumers: u64,
     pub jobs: u64,
+    /// Connectors that have deactivated themselves after a failure.
+    pub stopped_connectors: u64,
     /// Sums over the queues.
     pub messages: Depths,
     /// Sums over the queues. They fall when a queue is deleted or the broker restarts.

@@ -90,7 +90,7 @@ impl Limit {
 }
 
 /// A file or a pipe gets the exact bytes.
-pub(super) fn write_body(body: &[u8]) -> Outcome {
+pub(crate) fn write_body(body: &[u8]) -> Outcome {
     if io::stdout().is_terminal() {
         let shown = text::block(body);
         write_line(shown.strip_suffix('\n').unwrap_or(&shown))

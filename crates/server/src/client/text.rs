@@ -13,7 +13,7 @@ fn is_unsafe(character: char) -> bool {
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-pub(super) fn line(text: &str) -> String {
+pub(crate) fn line(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if is_unsafe(character) {
@@ -26,7 +26,7 @@ pub(super) fn line(text: &str) -> String {
 }
 
 /// Keeps lines and tabs. Bytes that are not UTF-8 become `\xNN`.
-pub(super) fn block(bytes: &[u8]) -> String {
+pub(crate) fn block(bytes: &[u8]) -> String {
     let mut shown = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().replace("\r\n", "\n").chars() {
@@ -42,7 +42,7 @@ pub(super) fn block(bytes: &[u8]) -> String {
 }
 
 /// One line. JSON itself asks only for the first 32 control characters to be escaped.
-pub(super) fn json(value: &impl Serialize) -> String {
+pub(crate) fn json(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).expect("the API's types are JSON");
     let mut shown = String::with_capacity(json.len());
     for character in json.chars() {

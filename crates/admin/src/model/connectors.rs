@@ -1,0 +1,42 @@
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// A forwarder, a file source or an alert.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Connector {
+    pub name: String,
+    /// Its table in the configuration: `forwarder`, `file_source` or `alert`.
+    pub kind: String,
+    pub vhost: String,
+    /// The queue of this broker that it takes from or fills.
+    pub queue: Option<String>,
+    /// Where it takes from, without secrets.
+    pub source: String,
+    /// Where it delivers, without secrets.
+    pub target: String,
+    /// False if it is `inactive` or `stopped`.
+    pub active: bool,
+    /// `running`; `waiting` for work or for its next run; `retrying` after a failure; `inactive` by
+    /// its configuration or an operator; or `stopped` by itself after a failure.
+    pub state: String,
+    /// Why it is in that state, in words.
+    pub reason: String,
+    /// Its next tick, look or retry, or when it will activate itself.
+    pub next_run_at: Option<u64>,
+    pub last_error: Option<String>,
+    pub last_error_at: Option<u64>,
+    pub counters: ConnectorCounters,
+}
+
+/// Counted since the broker started.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ConnectorCounters {
+    /// Messages forwarded or loaded, or alerts sent.
+    pub messages: u64,
+    /// Failed attempts of any kind.
+    pub failures: u64,
+    /// Messages or files that it has given up on.
+    pub given_up: u64,
+    /// Files loaded whole.
+    pub files: u64,
+}
