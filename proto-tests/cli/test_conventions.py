@@ -140,3 +140,23 @@ def test_the_manuals_commands_run(belfry, tmp_path):
     for program, *arguments in commands:
         assert program == "belfry"
         belfry(*arguments, cwd=tmp_path)
+
+
+def test_the_flags_of_a_list_need_no_subcommand_and_are_never_ignored(belfry):
+    belfry("send", "a", "x", "--in", "1h", "--job-id", "for-a")
+    belfry("send", "b", "x", "--in", "1h", "--job-id", "for-b")
+    belfry("send", "b", "x")
+    assert [job["id"] for job in belfry.json("jobs", "--queue", "b")] == ["for-b"]
+    assert belfry.json("queues", "--sort", "ready")[0]["name"] == "b"
+    assert "after `list`" in belfry("queues", "--attention", "purge", "b", "--yes", status=USAGE).error
+    assert belfry.bodies("b") == ["x"]
+
+
+def test_a_queue_is_named_alike_in_every_command(belfry):
+    belfry("send", "/queue/a", "now")
+    belfry("send", "/queue/a", "later", "--in", "1h")
+    assert belfry.json("queues", "show", "/queue/a")["name"] == "a"
+    assert belfry.bodies("/queue/a") == ["now"]
+    assert len(belfry.json("jobs", "--queue", "/queue/a")) == 1
+    assert belfry.json("messages", "delete", "/queue/a", "--all", "--dry-run")["count"] == 1
+    assert "subscriptions" in belfry("messages", "list", "/topic/a", status=USAGE).error

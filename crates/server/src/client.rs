@@ -9,6 +9,7 @@ mod connectors;
 mod edit;
 mod failure;
 mod jobs;
+mod listing;
 mod messages;
 mod names;
 pub(crate) mod output;
@@ -29,6 +30,7 @@ use clap_complete::Shell;
 
 use self::api::{Api, BaseUrl};
 use self::failure::Outcome;
+use self::listing::{FilteredListing, Listing};
 use self::output::Output;
 use self::time::Zone;
 
@@ -39,11 +41,11 @@ pub(crate) enum Command {
     /// Take messages from a queue and write them to standard output
     Receive(Connected<receive::Receive>),
     /// List, inspect, create, pause, purge and delete queues
-    Queues(Connected<Listing<queues::Command>>),
+    Queues(Connected<FilteredListing<queues::Command, queues::Filter>>),
     /// Inspect, edit, retry, move and delete the messages in a queue
     Messages(Connected<messages::Messages>),
     /// List, inspect, reschedule, pause, fire and cancel scheduled jobs
-    Jobs(Connected<Listing<jobs::Command>>),
+    Jobs(Connected<FilteredListing<jobs::Command, jobs::List>>),
     /// List subscriptions to topics
     Subscriptions(Connected<Listing<topology::Subscriptions>>),
     /// List exchanges and their bindings
@@ -133,19 +135,6 @@ impl<C: Args + Run> Connected<C> {
             output: Output { json },
             zone: timezone.unwrap_or_else(Zone::local),
         })
-    }
-}
-
-/// Subcommands of which `list` is the default.
-#[derive(Args)]
-pub(crate) struct Listing<C: Subcommand> {
-    #[command(subcommand)]
-    command: Option<C>,
-}
-
-impl<C: Subcommand + Default + Run> Run for Listing<C> {
-    fn run(self, context: &Context) -> Outcome {
-        self.command.unwrap_or_default().run(context)
     }
 }
 

@@ -9,7 +9,7 @@ use clap::{ArgGroup, Args};
 use super::confirm::Confirmation;
 use super::failure::{Kind, Outcome};
 use super::messages::Filter;
-use super::names::parse_name;
+use super::names::{parse_name, parse_queue};
 use super::text::counted;
 use super::{Context, output};
 
@@ -21,7 +21,7 @@ const CLEAR_LINE: &str = "\r\x1b[K";
 #[command(group = ArgGroup::new("which").args(["ids", "all", "state", "selector"]).required(true).multiple(true))]
 pub(super) struct Selection {
     /// The queue's name
-    #[arg(value_parser = parse_name)]
+    #[arg(value_parser = parse_queue)]
     pub(super) queue: String,
     /// The messages' ids, as listed
     #[arg(value_name = "ID", value_parser = parse_name)]

@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use super::confirm::Confirmation;
 use super::failure::Outcome;
 use super::messages::{self, each};
-use super::names::parse_name;
+use super::names::{parse_name, parse_queue};
 use super::output::{self, Limit};
 use super::schedule::{Schedule, WHEN};
 use super::table::Column::{Left, Right};
@@ -44,16 +44,10 @@ pub(crate) enum Command {
     },
 }
 
-impl Default for Command {
-    fn default() -> Self {
-        Self::List(List::default())
-    }
-}
-
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 pub(crate) struct List {
     /// Only jobs addressed to this queue
-    #[arg(long, value_parser = parse_name)]
+    #[arg(long, value_parser = parse_queue)]
     queue: Option<String>,
     /// Only jobs that are next due at this time or later
     #[arg(long, value_name = "TIME")]

@@ -6,7 +6,7 @@ use super::bulk::{Bulk, Selection, Work};
 use super::confirm::Confirmation;
 use super::edit::Edit;
 use super::failure::{Kind, Outcome};
-use super::names::parse_name;
+use super::names::{parse_name, parse_queue};
 use super::output::{self, Limit};
 use super::table::Column::{Left, Right};
 use super::table::{Report, Table};
@@ -26,7 +26,7 @@ enum Command {
     /// List a queue's messages, without taking them
     List {
         /// The queue's name
-        #[arg(value_parser = parse_name)]
+        #[arg(value_parser = parse_queue)]
         queue: String,
         #[command(flatten)]
         filter: Filter,
@@ -46,7 +46,7 @@ enum Command {
     /// Retry all of a queue's dead letters and held or retrying messages, or those that match
     Redrive {
         /// The queue's name
-        #[arg(value_parser = parse_name)]
+        #[arg(value_parser = parse_queue)]
         queue: String,
         #[command(flatten)]
         bulk: Bulk,
@@ -94,7 +94,7 @@ fn parse_selector(text: &str) -> Result<String, &'static str> {
 #[derive(Args)]
 pub(super) struct One {
     /// The queue's name
-    #[arg(value_parser = parse_name)]
+    #[arg(value_parser = parse_queue)]
     pub(super) queue: String,
     /// The message's id, as listed
     #[arg(value_parser = parse_name)]
@@ -104,7 +104,7 @@ pub(super) struct One {
 #[derive(Args)]
 struct Several {
     /// The queue's name
-    #[arg(value_parser = parse_name)]
+    #[arg(value_parser = parse_queue)]
     queue: String,
     /// The messages' ids, as listed
     #[arg(required = true, value_name = "ID", value_parser = parse_name)]

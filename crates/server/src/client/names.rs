@@ -16,6 +16,17 @@ pub(super) fn parse_destination(text: &str) -> Result<Destination, String> {
     }
 }
 
+/// Any other text is left as it is, because the queues of subscriptions have names of their own.
+pub(super) fn parse_queue(text: &str) -> Result<String, &'static str> {
+    match Address::parse_prefixed(text) {
+        Ok(Some(Address::Queue(name))) => Ok(name.to_string()),
+        Ok(Some(Address::Topic(_))) => {
+            Err("a topic holds no messages: `belfry subscriptions` lists its queues")
+        }
+        _ => parse_name(text),
+    }
+}
+
 /// An empty name, as from an unset shell variable, would change which route a path means.
 pub(super) fn parse_name(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }

@@ -75,7 +75,7 @@ impl Output {
     }
 }
 
-#[derive(Args, Clone, Copy, Default)]
+#[derive(Args, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Limit {
     /// List at most this many [default: 100]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]

@@ -3,7 +3,7 @@ use clap::{Args, Subcommand};
 
 use super::confirm::Confirmation;
 use super::failure::Outcome;
-use super::names::parse_name;
+use super::names::parse_queue;
 use super::output::Limit;
 use super::table::Column::{Left, Right};
 use super::table::{Report, Table};
@@ -13,7 +13,12 @@ use super::{Context, Run, connections, time};
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// List queues with their depths (the default)
-    List(List),
+    List {
+        /// Only queues whose names contain this text
+        search: Option<String>,
+        #[command(flatten)]
+        filter: Filter,
+    },
     /// Show a queue's depths, consumers and settings, and why nothing moves
     Show(Name),
     /// Create a queue, unless it exists
@@ -28,16 +33,8 @@ pub(crate) enum Command {
     Delete(Doomed),
 }
 
-impl Default for Command {
-    fn default() -> Self {
-        Self::List(List::default())
-    }
-}
-
-#[derive(Args, Default)]
-pub(crate) struct List {
-    /// Only queues whose names contain this text
-    search: Option<String>,
+#[derive(Args, Default, PartialEq)]
+pub(crate) struct Filter {
     /// Only queues with held messages or dead letters
     #[arg(long)]
     attention: bool,
@@ -50,14 +47,14 @@ pub(crate) struct List {
 #[derive(Args)]
 pub(crate) struct Name {
     /// The queue's name
-    #[arg(value_parser = parse_name)]
+    #[arg(value_parser = parse_queue)]
     queue: String,
 }
 
 #[derive(Args)]
 pub(crate) struct Doomed {
     /// The queue's name
-    #[arg(value_parser = parse_name)]
+    #[arg(value_parser = parse_queue)]
     queue: String,
     #[command(flatten)]
     confirmation: Confirmation,
@@ -68,7 +65,7 @@ impl Run for Command {
         let Context { api, output, .. } = context;
         let details = |queue: &str| api.get(&["queues", queue]).call()?.json::<QueueDetails>();
         match self {
-            Self::List(list) => list.run(context),
+            Self::List { search, filter } => filter.list(search, context),
             Self::Show(Name { queue }) => {
                 output.report(&details(&queue)?, |details| report(details, context))
             }
@@ -111,10 +108,16 @@ impl Run for Command {
     }
 }
 
-impl Run for List {
+impl Run for Filter {
     fn run(self, context: &Context) -> Outcome {
+        self.list(None, context)
+    }
+}
+
+impl Filter {
+    fn list(self, search: Option<String>, context: &Context) -> Outcome {
         let request = (context.api.get(&["queues"]))
-            .query_if("search", self.search)
+            .query_if("search", search)
             .query_if("attention", self.attention.then_some(true))
             .query_if("descending", self.sort.is_some().then_some(true))
             .query_if("sort", self.sort.map(|column| column.replace('-', "_")));

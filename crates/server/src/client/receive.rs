@@ -10,7 +10,7 @@ use belfry_admin::model::Received;
 use clap::Args;
 
 use super::failure::{Failure, Kind, Outcome};
-use super::names::{Destination, parse_destination};
+use super::names::parse_queue;
 use super::{Context, Run, output, text, time};
 
 /// One request waits no longer, so that a broker that has gone is noticed.
@@ -106,13 +106,4 @@ impl Receive {
 fn sync_output() -> io::Result<()> {
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     if output.metadata()?.is_file() { output.sync_data() } else { Ok(()) }
-}
-
-fn parse_queue(text: &str) -> Result<String, String> {
-    match parse_destination(text)? {
-        Destination::Queue(name) => Ok(name),
-        Destination::Topic(_) => {
-            Err("a topic keeps no messages: name a queue from `belfry subscriptions`".to_owned())
-        }
-    }
 }
