@@ -105,7 +105,7 @@ function rows(jobs) {
     },
     {
       title: "Job",
-      style: "capped narrow",
+      style: "capped",
       cell: ({ id }) => h("a.mono", { href: link("job", { id }), title: id }, id),
     },
     { title: "Sends to", style: "capped", cell: destinations },
