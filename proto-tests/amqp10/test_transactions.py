@@ -150,3 +150,50 @@ def test_a_transaction_that_holds_work_too_long_times_out(peer, control):
     peer.settle(receiver.receive(), within(txn_id, ACCEPTED))
     assert seen([receiver.receive()]) == [("a", 1)]
     assert control.discharge(txn_id).error.condition == "amqp:transaction:timeout"
+
+
+@pytest.mark.parametrize("config", ['[limits]\nmax_message_size = "4KiB"'])
+@pytest.mark.parametrize("trouble", ["too large", "link closed", "link left", "unfinished"])
+def test_a_message_that_does_not_arrive_whole_fails_the_commit(peer, control, trouble):
+    sender, txn_id = peer.sender("q"), control.declare()
+    sender.send(payload("a"), state=within(txn_id))
+    if trouble in ("too large", "link closed"):
+        sender.post(payload("x" * 5000), state=within(txn_id) if trouble == "too large" else None)
+        assert sender.ended().condition == "amqp:link:message-size-exceeded"
+    if trouble != "too large":
+        sender.post(payload("b")[:3], state=within(txn_id), more=True)
+    if trouble == "link left":
+        sender.detach()
+    assert "did not arrive whole" in control.discharge(txn_id).error.description
+    assert peer.receiver("q", 0).drain() == []
+
+
+def test_an_aborted_message_and_one_in_several_frames_let_the_rest_commit(peer, control):
+    sender, txn_id, data = peer.sender("q"), control.declare(), payload("a")
+    sender.post(data[:3], state=within(txn_id), more=True)
+    sender.more(b"", aborted=True)
+    sender.post(data[:3], state=within(txn_id), more=True)
+    sender.more(data[3:], state=within(txn_id))
+    assert control.discharge(txn_id).kind == "accepted"
+    assert seen(peer.receiver("q", 0).drain()) == [("a", 0)]
+
+
+def test_accepting_what_went_back_with_its_link_fails_the_commit(peer, control):
+    peer.sender("in").send_texts("a")
+    receiver, txn_id = peer.receiver("in", 0), control.declare()
+    [a] = receiver.drain()
+    receiver.detach()
+    peer.settle(a, within(txn_id, ACCEPTED))
+    peer.sender("out").send(payload("b"), state=within(txn_id))
+    assert "went back" in control.discharge(txn_id).error.description
+    assert seen(peer.receiver("in", 0).drain() + peer.receiver("out", 0).drain()) == [("a", 0)]
+
+
+@pytest.mark.parametrize("config", [policy("q", max_delivery_attempts=1)])
+def test_a_rollback_costs_an_attempt_also_after_the_consumer_has_left(peer, control):
+    peer.sender("q").send_texts("a")
+    receiver, txn_id = peer.receiver("q", 0), control.declare()
+    peer.settle(receiver.drain()[0], within(txn_id, ACCEPTED))
+    receiver.detach()
+    control.discharge(txn_id, fail=True)
+    assert seen([peer.receiver("DLQ.q").receive()])[0][0] == "a"

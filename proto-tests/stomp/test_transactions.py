@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 
 from harness import Refused, policy, refused, texts
@@ -130,3 +132,39 @@ def test_a_transaction_that_holds_work_too_long_is_rolled_back_but_an_empty_one_
     client.send("/queue/out", "unhurried", transaction=empty)
     client.commit(empty)
     assert texts(client.browse("/queue/out")) == ["unhurried"]
+
+
+@pytest.mark.parametrize(
+    ("destination", "headers", "cause"),
+    [
+        ("/queue/out", {"AMQ_SCHEDULED_DELAY": "soon"}, "AMQ_SCHEDULED_DELAY"),
+        ("/queue/full", {}, "is full"),
+        ("/queue/out", {"BELFRY_DEDUP_ID": "taken"}, "BELFRY_DEDUP_ID"),
+    ],
+)
+def test_a_commit_that_fails_costs_an_attempt_and_says_why(start_broker, destination, headers, cause):
+    config = policy("in", max_delivery_attempts=1) + policy("full", max_length=1, on_full="refuse")
+    client = start_broker(config).stomp()
+    client.send("/queue/full", "first")
+    client.send("/queue/out", "first", BELFRY_DEDUP_ID="taken")
+    client.send("/queue/in", "poison")
+    client.subscribe("/queue/in", ack="client-individual")
+    transaction = client.begin()
+    client.ack(client.receive(), transaction=transaction)
+    with contextlib.suppress(Refused):
+        client.send(destination, "second", headers, transaction=transaction)
+    with refused(cause):
+        client.commit(transaction)
+    client.subscribe("/queue/DLQ.in")
+    assert cause in client.receive()["BELFRY_LAST_ERROR"]
+
+
+@pytest.mark.parametrize("headers", [{"id": "unknown"}, {}])
+def test_a_refused_ack_fails_the_commit(client, headers):
+    transaction = client.begin()
+    client.send("/queue/out", "result", transaction=transaction)
+    with pytest.raises(Refused):
+        client.request("ACK", {**headers, "transaction": transaction})
+    with refused("rolled back"):
+        client.commit(transaction)
+    assert client.browse("/queue/out") == []

@@ -45,7 +45,8 @@ impl Transaction {
     }
 
     pub(crate) fn roll_back(self, session: &mut Session, unacked: &mut Unacked) {
-        session.rollback(self.id).expect("a transaction lasts until it is ended here");
+        // A late refusal can fail a channel after the session has closed, which rolled back already.
+        session.rollback(self.id).ok();
         unacked.by_tag.extend(self.settled);
     }
 }

@@ -37,6 +37,7 @@ impl Connection {
         if self.channel(link.channel).count_incoming_frame() {
             self.put_flow(link.channel, None, out);
         }
+        self.note_transaction(link, &transfer);
         match self.link_end(link)? {
             LinkEnd::Producer(_) => {}
             LinkEnd::Closing => return Ok(()),
@@ -46,13 +47,27 @@ impl Connection {
                     .ends_link(link));
             }
         }
-        match self.assemble(link, transfer, payload).map_err(|fault| fault.ends_link(link))? {
-            Some((arrival, payload)) => self.arrive(link, arrival, &payload, out),
-            None => Ok(()),
+        let is_aborted = transfer.aborted;
+        let assembled = self.assemble(link, transfer, payload).map_err(|fault| fault.ends_link(link))?;
+        let Some((arrival, payload)) = assembled else { return Ok(()) };
+        if let Some(transaction) = arrival.transaction.as_ref().and_then(|id| self.open_transaction(id)) {
+            transaction.unfinished_sends = transaction.unfinished_sends.saturating_sub(1);
+        }
+        if is_aborted { Ok(()) } else { self.arrive(link, arrival, &payload, out) }
+    }
+
+    /// Counts a delivery that joins a transaction, before anything can go wrong with it.
+    fn note_transaction(&mut self, link: LinkId, transfer: &Transfer) {
+        let Some(DeliveryState::Transactional(state)) = &transfer.state else { return };
+        let partial = self.channel(link.channel).producer(link.handle).and_then(|link| link.partial.as_ref());
+        if partial.is_none_or(|partial| partial.0.transaction.is_none())
+            && let Some(transaction) = self.open_transaction(&state.txn_id)
+        {
+            transaction.unfinished_sends += 1;
         }
     }
 
-    /// Gives a message once its last frame has come.
+    /// Gives a delivery once its last frame has come.
     fn assemble(
         &mut self,
         link: LinkId,
@@ -90,8 +105,11 @@ impl Connection {
         };
         self.partial_bytes -= earlier.len();
         let (size, limit) = (earlier.len() + payload.len(), self.limits.max_message_size);
+        if let Some(DeliveryState::Transactional(state)) = transfer.state {
+            arrival.transaction.get_or_insert(state.txn_id);
+        }
         if transfer.aborted {
-            return Ok(None);
+            return Ok(Some((arrival, Bytes::new())));
         } else if transfer.resume {
             return Err(Condition::NotImplemented.because("deliveries cannot be resumed"));
         } else if transfer.delivery_id.is_some_and(|id| id != arrival.id) {
@@ -103,9 +121,6 @@ impl Connection {
                 .because(format_args!("a message is larger than max_message_size, {limit} bytes")));
         }
         arrival.settled |= transfer.settled == Some(true);
-        if let Some(DeliveryState::Transactional(state)) = transfer.state {
-            arrival.transaction = Some(state.txn_id);
-        }
         if earlier.is_empty() && !transfer.more {
             return Ok(Some((arrival, payload)));
         }

@@ -6,7 +6,7 @@ use belfry_codec::amqp10::{self as amqp, DeliveryState, Disposition, Modified, R
 use belfry_dialect::amqp10::properties_of;
 use belfry_edge::Output;
 use belfry_message::{Properties, Value};
-use belfry_session::{Failure, Outcome, Reach};
+use belfry_session::{Failure, Outcome, Reach, Refusal, RefusalKind};
 
 use crate::channel::low_half;
 use crate::connection::Connection;
@@ -89,7 +89,8 @@ fn bare(outcome: &amqp::Outcome) -> amqp::Outcome {
 }
 
 impl Connection {
-    /// Ids that are settled already, or whose link has gone, are passed over.
+    /// Ids that are settled already, or whose link has gone, are passed over. A transaction that
+    /// accepts one cannot commit.
     pub(crate) fn disposition(
         &mut self,
         number: u16,
@@ -115,11 +116,11 @@ impl Connection {
 
         let Some(channel) = self.channels.get_mut(&number) else { return Ok(()) };
         let (mut next, end) = channel.numbers(first, last.unwrap_or(first)).into_inner();
-        let mut to_confirm = None;
+        let (mut to_confirm, mut missing) = (None, end - next + 1);
         while next <= end
             && let Some((&found, unsettled)) = channel.unsettled.range_mut(next..=end).next()
         {
-            next = found + 1;
+            (next, missing) = (found + 1, missing - 1);
             let (delivery, handle) = (unsettled.delivery, unsettled.handle);
             // It has its outcome, and all that can still change is what a rollback does to it.
             if unsettled.transaction.is_some() {
@@ -149,6 +150,12 @@ impl Connection {
                 channel.unsettled.remove(&found);
                 to_confirm = Some((to_confirm.map_or(found, |(first, _)| first), found));
             }
+        }
+        if let Ok((Some(transaction), Some(Verdict { outcome: Outcome::Accept, .. }))) = terms
+            && missing > 0
+        {
+            let text = "it accepts a delivery that is settled already, or went back when its link closed";
+            self.session.doom(transaction, &Refusal::new(RefusalKind::UnknownDelivery, text));
         }
         if let Some((first, last)) = to_confirm.filter(|_| !settled) {
             let state = outcome.as_ref().map(|outcome| bare(outcome).into());

@@ -3,7 +3,7 @@
 use belfry_codec::amqp10::{Declared, DeliveryState, Discharge, Role, ShortBinary, TransactionControl};
 use belfry_dialect::amqp10::transaction_control;
 use belfry_edge::Output;
-use belfry_session::{Failure, Outcome, Reach, Refusal, TransactionId};
+use belfry_session::{Failure, Outcome, Reach, Refusal, RefusalKind, TransactionId};
 use rustc_hash::FxHashSet;
 
 use crate::channel::low_half;
@@ -19,6 +19,8 @@ pub(crate) struct Transaction {
     coordinator: LinkId,
     /// The channel and number of each delivery whose outcome came unsettled.
     pub unsettled: Vec<(u16, u64)>,
+    /// The client's deliveries that have named it, and have neither arrived whole nor been aborted.
+    pub unfinished_sends: u64,
 }
 
 /// A request to the coordinator that waits for its turn to be answered.
@@ -33,6 +35,11 @@ impl Connection {
         let id = txn_id.as_bytes().try_into().ok().map(|bytes| TransactionId(u64::from_be_bytes(bytes)));
         id.filter(|id| self.transactions.contains_key(id))
             .ok_or_else(|| Condition::UnknownTransaction.because("the transaction is unknown, or has ended"))
+    }
+
+    pub(crate) fn open_transaction(&mut self, txn_id: &ShortBinary) -> Option<&mut Transaction> {
+        let id = self.known_transaction(txn_id).ok()?;
+        self.transactions.get_mut(&id)
     }
 
     pub(crate) fn control(
@@ -51,6 +58,10 @@ impl Connection {
             }
             Err(fault) => return self.refuse_control(receipt, fault, out),
         };
+        if transaction.unfinished_sends > 0 {
+            self.session
+                .doom(id, &Refusal::new(RefusalKind::Invalid, "a message in it did not arrive whole"));
+        }
         let ticket = self.next_ticket();
         if let Err(refusal) = self.session.commit(id, Some(ticket)) {
             self.session.refuse_in_turn(ticket, refusal);
@@ -71,7 +82,8 @@ impl Connection {
             }
             TransactionControl::Declare(_) => {
                 let id = self.session.begin();
-                self.transactions.insert(id, Transaction { coordinator, unsettled: Vec::new() });
+                self.transactions
+                    .insert(id, Transaction { coordinator, unsettled: Vec::new(), unfinished_sends: 0 });
                 Ok(Control::Declare(id))
             }
             TransactionControl::Discharge(Discharge { txn_id, fail }) => {

@@ -120,6 +120,13 @@ impl Broker {
         )
     }
 
+    /// The messages and body bytes that a queue takes before it blocks or refuses. No limit is `u64::MAX`.
+    pub fn room(&self, queue: &str) -> (u64, u64) {
+        self.queue_named(queue)
+            .filter(limits_senders)
+            .map_or((u64::MAX, u64::MAX), |queue| queue.lock().room())
+    }
+
     /// Whether no queue behind the address is blocking. If one is, [`crate::Notice::Room`] follows.
     pub fn has_room(&self, address: &Address, inbox: &Arc<Inbox>, now: Now) -> bool {
         self.reach(address, None, now).iter().filter(|(queue, _)| limits_senders(queue)).all(|(queue, _)| {

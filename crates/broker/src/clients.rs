@@ -8,7 +8,15 @@ use belfry_message::{Address, Fingerprint, Name, Now};
 use crate::{Broker, Refusal, RefusalKind};
 
 /// No client may make a name that begins so, and one that is gone is never made again.
-pub(crate) const TEMPORARY_PREFIX: &str = "amq.temporary-";
+const TEMPORARY_PREFIX: &str = "amq.temporary-";
+pub(crate) const SERVER_NAMED_PREFIX: &str = "amq.gen-";
+pub(crate) const SUBSCRIPTION_PREFIX: &str = "subscription:";
+
+/// Only the broker makes such a queue. Made on first use, it would wait for a consumer that has
+/// gone, or hide a subscription from operators.
+pub(crate) fn is_generated(name: &str) -> bool {
+    [TEMPORARY_PREFIX, SERVER_NAMED_PREFIX, SUBSCRIPTION_PREFIX].iter().any(|prefix| name.starts_with(prefix))
+}
 
 /// One connection, for as long as the broker runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

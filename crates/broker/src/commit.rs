@@ -200,7 +200,7 @@ impl Broker {
                 let leases = self.operate(&queue, now, |state| {
                     leases.iter().copied().filter(|lease| state.claim(*lease)).collect()
                 });
-                claims.push(Claims { unit: index, queue, leases, committed: false });
+                claims.push(Claims { unit: index, queue, leases });
             }
         }
         let load = Load { commits: 1, bytes: units.iter().map(Unit::footprint).sum() };
@@ -231,12 +231,11 @@ struct Claims {
     unit: usize,
     queue: QueueRef,
     leases: Vec<Lease>,
-    committed: bool,
 }
 
 impl Work<Broker> for Commit {
     fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
-        let mut claims = self.claims.iter_mut().peekable();
+        let mut claims = self.claims.iter().peekable();
         let first_expiry = batch.first_expiry();
         for (index, unit) in self.units.iter_mut().enumerate() {
             let mut holds = true;
@@ -265,7 +264,6 @@ impl Work<Broker> for Commit {
                 }
             }
             while let Some(claims) = claims.next_if(|claims| claims.unit == index) {
-                claims.committed = holds;
                 let state = claims.queue.lock();
                 for change in claims
                     .leases
@@ -292,10 +290,13 @@ impl Work<Broker> for Commit {
     }
 
     fn written(self: Box<Self>, broker: &Broker, now: Now) {
-        for Claims { queue, leases, committed, .. } in self.claims {
+        for Claims { unit, queue, leases } in self.claims {
             broker.operate(&queue, now, |state| {
                 for lease in leases {
-                    if committed { state.claim_committed(lease) } else { state.claim_refused(lease) }
+                    match &self.units[unit].refusal {
+                        None => state.claim_committed(lease),
+                        Some(refusal) => state.claim_refused(lease, refusal, now.wall),
+                    }
                 }
             });
         }

@@ -39,7 +39,8 @@ impl DeadLetters {
         message.envelope.enqueued_at = now.wall;
         message.overlay.retimed |= message.envelope.expires_at.take().is_some();
         let mut placements = Placements::new();
-        match &self.target {
+        let chosen = letter.queue.as_deref().map(|name| DeadLetterTarget::Queue(name.to_owned()));
+        match chosen.as_ref().unwrap_or(&self.target) {
             DeadLetterTarget::Queue(template) => {
                 // A subscription's own name would be no use to anyone.
                 let origin = match self.source.record.kind {

@@ -4,7 +4,7 @@ use belfry_journal::{BindingRecord, BindingTarget, Change, ExchangeKind, Exchang
 use belfry_message::{Address, Name, Now, Properties};
 
 use crate::arguments::Arguments;
-use crate::clients::check_owner;
+use crate::clients::{SERVER_NAMED_PREFIX, SUBSCRIPTION_PREFIX, check_owner};
 use crate::routing::HeaderMatch;
 use crate::{Broker, ClientKey, QueueRef, Refusal, RefusalKind};
 
@@ -63,8 +63,9 @@ impl Broker {
             ));
         }
         let name = match &wanted.name {
+            Some(name) if name.starts_with(SUBSCRIPTION_PREFIX) => return Err(Refusal::reserved(name)),
             Some(name) => self.check_new_name("queue", name)?,
-            None => self.generated_name("amq.gen-"),
+            None => self.generated_name(SERVER_NAMED_PREFIX),
         };
         let topology = &mut *self.topology.lock();
         let queue = match self.queue_named(&name) {

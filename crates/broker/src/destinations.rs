@@ -11,7 +11,7 @@ use belfry_journal::{
 use belfry_message::{Address, Name, Now, TOPIC_EXCHANGE};
 
 use crate::budget::Share;
-use crate::clients::{Clients, TEMPORARY_PREFIX, built_in};
+use crate::clients::{Clients, built_in, is_generated};
 use crate::queue::{Queue, QueueState};
 use crate::routing::{Manner, Route};
 use crate::settings::Settings;
@@ -85,8 +85,7 @@ impl Broker {
         now: Now,
     ) -> Option<QueueRef> {
         self.queue_named(name).or_else(|| {
-            (!name.starts_with(TEMPORARY_PREFIX))
-                .then(|| self.create_queue(topology, name.clone(), kind, true, None, now))
+            (!is_generated(name)).then(|| self.create_queue(topology, name.clone(), kind, true, None, now))
         })
     }
 

@@ -56,7 +56,7 @@ pub use outgoing::Outgoing;
 pub use pattern::Pattern;
 pub use policy::{OnExhausted, OnExpired, OnFull, Policy};
 pub(crate) use queue::QueueRef;
-pub use queue::{Attachment, Exclusivity, Failure, Role, Settlement};
+pub use queue::{Attachment, Exclusivity, Failure, Fate, Role, Ruling, Settlement};
 pub use refusal::{Refusal, RefusalKind};
 pub use runtime::{Observer, Runtime, now};
 pub use stats::{QueueCounters, QueueStats, Stats};

@@ -3,6 +3,7 @@ use std::fmt;
 use belfry_message::Address;
 
 use crate::Broker;
+use crate::clients::SUBSCRIPTION_PREFIX;
 
 /// Why a client's request was not carried out. The text is for that client.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +43,10 @@ impl Refusal {
         Self { kind, text: text.to_string().into() }
     }
 
+    pub(crate) fn reserved(name: &str) -> Self {
+        Self::new(RefusalKind::Reserved, format_args!("the name '{name}' is the broker's own"))
+    }
+
     pub(crate) fn invalid(text: impl fmt::Display) -> Self {
         Self::new(RefusalKind::Invalid, text)
     }
@@ -60,6 +65,7 @@ impl Broker {
     pub(crate) fn missing_destination(&self, address: &Address) -> Refusal {
         match address {
             Address::Exchange { exchange, .. } => self.not_found("exchange", exchange),
+            Address::Queue(name) if name.starts_with(SUBSCRIPTION_PREFIX) => Refusal::reserved(name),
             _ => Refusal::new(
                 RefusalKind::NotFound,
                 format_args!(

@@ -3,7 +3,7 @@
 use belfry_journal::{QueueId, QueueKind, SubscriptionName, SubscriptionRecord};
 use belfry_message::{Address, Name, Now};
 
-use crate::clients::check_owner;
+use crate::clients::{SUBSCRIPTION_PREFIX, check_owner};
 use crate::destinations::{Topology, Watcher, topic_binding};
 use crate::{Attachment, Broker, ClientKey, ConsumerId, Pattern, QueueRef, Refusal, RefusalKind, Role};
 
@@ -161,10 +161,16 @@ impl Broker {
             return Err(Refusal::invalid("a subscription needs a topic"));
         }
         if let Some(queue) = wanted.name.as_ref().and_then(|name| topology.subscriptions.get(name)).cloned() {
-            let is_same =
-                matches!(&queue.record.kind, QueueKind::Subscription(existing) if *existing == wanted);
-            if is_same && (wanted.shared || queue.lock().consumer_count() == 0) {
+            let QueueKind::Subscription(existing) = &queue.record.kind else {
+                unreachable!("it is listed as one")
+            };
+            let is_unused = queue.lock().consumer_count() == 0;
+            if *existing == wanted && (wanted.shared || is_unused) {
                 return Ok(queue);
+            } else if existing.shared != wanted.shared && is_unused {
+                let (name, manner) = (queue.name(), if existing.shared { "shared" } else { "unshared" });
+                let text = format_args!("'{name}' exists as {manner}: use it so, or unsubscribe it first");
+                return Err(Refusal::new(RefusalKind::Conflict, text));
             }
             self.remove_unused_subscription(topology, &queue, now)?;
         }
@@ -174,10 +180,13 @@ impl Broker {
     fn create_subscription(&self, topology: &mut Topology, record: SubscriptionRecord, now: Now) -> QueueRef {
         let durable = record.name.as_ref().is_some_and(|name| name.durable);
         let label = match &record.name {
-            Some(name) => {
-                format!("subscription:{}:{}", name.client_id.as_deref().unwrap_or_default(), name.name).into()
-            }
-            None => self.generated_name("subscription:"),
+            Some(name) => format!(
+                "{SUBSCRIPTION_PREFIX}{}:{}",
+                name.client_id.as_deref().unwrap_or_default(),
+                name.name
+            )
+            .into(),
+            None => self.generated_name(SUBSCRIPTION_PREFIX),
         };
         self.create_queue(topology, label, QueueKind::Subscription(record), durable, None, now)
     }

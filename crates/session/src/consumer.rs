@@ -10,6 +10,7 @@ pub(crate) struct Consumer {
     /// It has a wildcard, and outlives its queues.
     pub(crate) watches: bool,
     pub(crate) auto_accept: bool,
+    pub(crate) times_out: bool,
     /// It gets nothing more, and stays until it owes nothing.
     pub(crate) is_cancelled: bool,
     pub(crate) unsettled: BTreeMap<u64, Unsettled>,

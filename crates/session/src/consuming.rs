@@ -23,6 +23,8 @@ pub struct Subscribe {
     pub no_local: bool,
     /// A delivery is done at [`Session::written`]. No prefetch limit and no ack timeout apply.
     pub auto_accept: bool,
+    /// It limits the time for each delivery itself, so no ack timeout applies.
+    pub keeps_time: bool,
     /// The most that may be unsettled.
     pub prefetch: Option<u32>,
     pub pool: Option<PoolId>,
@@ -78,6 +80,7 @@ impl Session {
             browsing: if browses { queues.clone() } else { Vec::new() },
             queues,
             auto_accept: terms.auto_accept,
+            times_out: !terms.auto_accept && !terms.keeps_time,
             is_cancelled: false,
             unsettled: BTreeMap::new(),
             lapsed: BTreeMap::new(),
@@ -197,7 +200,7 @@ impl Session {
     }
 
     /// Closes the consumer's allowance, and releases the deliveries that it has not been shown.
-    fn stop_deliveries(&mut self, id: ConsumerId) {
+    pub(crate) fn stop_deliveries(&mut self, id: ConsumerId) {
         self.inbox.adjust(id, 0, |allowance| allowance.open = false);
         self.starting.retain(|(_, starting)| *starting != id);
         self.events.retain(|event| event.consumer() != Some(id));

@@ -76,6 +76,23 @@ impl Session {
         }
     }
 
+    /// For a client that has gone: only answers come, and a consumer with a delivery waiting gets no more.
+    pub fn next_answer(&mut self) -> Option<Event> {
+        loop {
+            self.events.clear();
+            if self.notices.is_empty() {
+                self.inbox.take(&mut self.notices);
+            }
+            if let Notice::Delivery { consumer, .. } = *self.notices.front()? {
+                self.stop_deliveries(consumer);
+            } else if let answer @ Some(Event::Outcome { .. }) =
+                self.notices.pop_front().and_then(|notice| self.act_on(notice))
+            {
+                return answer;
+            }
+        }
+    }
+
     fn act_on(&mut self, notice: Notice) -> Option<Event> {
         match notice {
             Notice::Delivery { consumer, offer } => {
@@ -98,8 +115,10 @@ impl Session {
             Notice::Drained { consumer, queue } => self.queue_drained(consumer, queue),
             Notice::Browsed { consumer, queue } => self.queue_browsed(consumer, queue),
             Notice::Dismissed(id) => {
-                self.consumers.get(&id).filter(|consumer| !consumer.is_cancelled)?;
+                let consumer = self.consumers.get(&id).filter(|consumer| !consumer.is_cancelled)?;
+                let was_draining = !consumer.draining.is_empty();
                 self.dismiss(id);
+                self.events.extend(was_draining.then_some(Event::Drained(id)));
                 let reason = Refusal::new(RefusalKind::NotFound, "an operator closed the consumer");
                 return Some(Event::ConsumerEnded { consumer: id, reason });
             }
@@ -143,7 +162,7 @@ impl Session {
             }
         };
         consumer.taken += 1;
-        let timeout = offer.ack_timeout.filter(|_| !consumer.auto_accept && offer.lease.is_some());
+        let timeout = offer.ack_timeout.filter(|_| consumer.times_out && offer.lease.is_some());
         consumer.unsettled.insert(number, Unsettled { lease: offer.lease, since: self.now.uptime, timeout });
         let id = DeliveryId { consumer: id, number };
         if consumer.auto_accept {

@@ -20,9 +20,9 @@ mod topology;
 mod transactions;
 
 pub use belfry_broker::{
-    Binding, Bound, Broker, ConsumerId, ExchangeKind, ExchangeRecord, Exclusivity, Failure, PoolId,
-    QueueDeclaration, QueueSummary, Receipt, Refusal, RefusalKind, Removal, Role, Source, SubscriptionName,
-    SubscriptionRecord, Ticket,
+    Binding, Bound, Broker, ConsumerId, ExchangeKind, ExchangeRecord, Exclusivity, Failure, Fate, PoolId,
+    QueueDeclaration, QueueSummary, Receipt, Refusal, RefusalKind, Removal, Role, Ruling, Source,
+    SubscriptionName, SubscriptionRecord, Ticket,
 };
 pub use consuming::{Departure, Subscribe};
 pub use events::{Delivery, DeliveryId, Event};

@@ -115,7 +115,10 @@ impl Session {
         };
         match self.broker.admit(&mut unit, &self.inbox, patience, self.now) {
             Admission::Admitted => self.push_admitted(unit),
-            Admission::Refused(refusal) => self.refuse(unit, refusal),
+            Admission::Refused(refusal) => {
+                self.fail_all(unit.accepts().iter().copied(), &refusal);
+                self.push_admitted(unit.refused(refusal));
+            }
             Admission::Wait => {
                 self.outbox.blocked.push_front((unit, has_credit));
                 return false;
@@ -129,11 +132,6 @@ impl Session {
         self.outbox.admitted.push(unit);
     }
 
-    fn refuse(&mut self, unit: Unit, refusal: Refusal) {
-        self.give_back(unit.accepts().iter().copied(), None);
-        self.push_admitted(unit.refused(refusal));
-    }
-
     pub(crate) fn retry_blocked(&mut self) {
         while let Some((unit, has_credit)) = self.outbox.blocked.pop_front()
             && self.admit(unit, has_credit)
@@ -142,7 +140,9 @@ impl Session {
 
     pub(crate) fn abandon_blocked(&mut self) {
         while let Some((unit, _)) = self.outbox.blocked.pop_front() {
-            self.refuse(unit, Refusal::new(RefusalKind::Full, "the connection ended while a queue was full"));
+            self.give_back(unit.accepts().iter().copied(), None);
+            let refusal = Refusal::new(RefusalKind::Full, "the connection ended while a queue was full");
+            self.push_admitted(unit.refused(refusal));
         }
     }
 

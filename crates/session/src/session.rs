@@ -154,10 +154,14 @@ impl Session {
         self.outbox.is_blocked()
     }
 
+    pub fn awaits_answers(&self) -> bool {
+        self.unanswered > 0
+    }
+
     /// Whether all that was sent has reached its queues and every ticket has had its answer. If
     /// not, a request that must see this client's own sends waits for a [`Self::confirm`].
     pub fn is_idle(&self) -> bool {
-        self.unanswered == 0 && self.outbox.is_empty() && self.inbox.condition(None).load.commits == 0
+        !self.awaits_answers() && self.outbox.is_empty() && self.inbox.condition(None).load.commits == 0
     }
 
     /// Why the broker wants this connection closed, if it does.
@@ -191,6 +195,9 @@ impl Session {
             return;
         }
         self.abandon_blocked();
+        if departure == Departure::Shutdown {
+            self.give_back_transactions();
+        }
         for transaction in self.transactions.keys().copied().collect::<Vec<_>>() {
             self.rollback(transaction).ok();
         }

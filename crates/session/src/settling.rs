@@ -1,6 +1,8 @@
 //! Acknowledgements, failures and ack timeouts.
 
-use belfry_broker::{ConsumerId, Failure, Lease, QueueId, Refusal, RefusalKind, Settlement};
+use std::fmt::Display;
+
+use belfry_broker::{ConsumerId, Failure, Lease, QueueId, Refusal, RefusalKind, Ruling, Settlement};
 use belfry_message::Properties;
 
 use crate::consumer::Unsettled;
@@ -16,6 +18,8 @@ pub enum Outcome {
     Fail(Failure),
     /// Exhausted at once.
     Reject(Failure),
+    /// A failed attempt of a consumer that has its own rules in place of the queue's.
+    Rule(Box<Ruling>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,13 +46,15 @@ impl From<Outcome> for Settlement {
             Outcome::Release => Self::Release,
             Outcome::Fail(failure) => Self::Fail(Box::new(failure)),
             Outcome::Reject(failure) => Self::Reject(Box::new(failure)),
+            Outcome::Rule(ruling) => Self::Rule(ruling),
         }
     }
 }
 
 impl Session {
     /// Settling a delivery twice is an error; settling one after its timeout is not. In a
-    /// transaction, the outcome applies at the commit, and the prefetch place is free at once.
+    /// transaction, the outcome applies at the commit, the prefetch place is free at once, and an
+    /// error makes the commit fail.
     pub fn settle(
         &mut self,
         id: DeliveryId,
@@ -59,15 +65,13 @@ impl Session {
         if let Some(transaction) = transaction {
             self.transaction(transaction)?;
         }
-        let consumer = self.consumers.get(&id.consumer);
-        let Some(consumer) = consumer.filter(|consumer| {
-            consumer.unsettled.contains_key(&id.number) || consumer.lapsed.contains_key(&id.number)
-        }) else {
-            return Err(Refusal::new(
-                RefusalKind::UnknownDelivery,
-                "the delivery is unknown, or has been settled already",
-            ));
-        };
+        if !self.is_unsettled(id) {
+            let text = "the delivery is unknown, or has been settled already";
+            let refusal = Refusal::new(RefusalKind::UnknownDelivery, text);
+            transaction.into_iter().for_each(|transaction| self.doom(transaction, &refusal));
+            return Err(refusal);
+        }
+        let consumer = &self.consumers[&id.consumer];
         let mut earlier = Vec::new();
         if reach == Reach::AndEarlier {
             earlier.extend(consumer.unsettled.range(..id.number).map(|(number, _)| *number));
@@ -93,15 +97,16 @@ impl Session {
         if let Some((_, next)) = consumer.unsettled.range_mut(id.number + 1..).next() {
             next.since = self.now.uptime;
         }
-        let (in_time, lapsed) =
-            (consumer.unsettled.remove(&id.number), consumer.lapsed.remove(&id.number).flatten());
+        let (in_time, lapsed) = (consumer.unsettled.remove(&id.number), consumer.lapsed.remove(&id.number));
+        let lapsed = lapsed.filter(|_| outcome == Outcome::Accept);
         self.free(id.consumer, in_time.is_some().into()).has_settled = true;
         self.has_unsynced = true;
 
         let mut delivery =
             in_time.unwrap_or(Unsettled { lease: None, since: self.now.uptime, timeout: None });
-        let mut is_overtaken = false;
-        if let Some(lease) = lapsed.filter(|_| outcome == Outcome::Accept) {
+        // What an operator has taken back has no lease left.
+        let mut is_overtaken = lapsed.is_some();
+        if let Some(lease) = lapsed.flatten() {
             // Its timeout must have reached the queue first.
             self.submit_outbox();
             self.submit_settlements(None);
@@ -125,13 +130,17 @@ impl Session {
         self.settlements.extend(lease.map(|lease| (lease, Settlement::Annotate(Box::new(annotations)))));
     }
 
+    pub fn is_unsettled(&self, id: DeliveryId) -> bool {
+        self.consumers.get(&id.consumer).is_some_and(|consumer| {
+            consumer.unsettled.contains_key(&id.number) || consumer.lapsed.contains_key(&id.number)
+        })
+    }
+
     /// Whether the delivery can be settled now, or can be again after a rollback.
     pub fn is_outstanding(&self, id: DeliveryId) -> bool {
-        self.consumers.get(&id.consumer).is_some_and(|consumer| {
-            consumer.unsettled.contains_key(&id.number)
-                || consumer.lapsed.contains_key(&id.number)
-                || self.transactions.values().any(|transaction| transaction.holds(id))
-        })
+        self.is_unsettled(id)
+            || (self.consumers.contains_key(&id.consumer)
+                && self.transactions.values().any(|transaction| transaction.holds(id)))
     }
 
     /// Every delivery taken so far has been written to the socket.
@@ -178,6 +187,11 @@ impl Session {
         self.settlements.extend(
             leases.map(|lease| (lease, blame.take().map_or(Settlement::Return, Settlement::Abandon))),
         );
+    }
+
+    /// The deliveries of a transaction that did not commit have all failed.
+    pub(crate) fn fail_all(&mut self, leases: impl Iterator<Item = Lease>, error: impl Display) {
+        self.settlements.extend(leases.map(|lease| (lease, Settlement::failed(&error))));
     }
 
     /// Goes to each queue once. A consumer that is `leaving` its queues does so in the same step.

@@ -108,7 +108,7 @@ impl Session {
         is_overtaken: bool,
     ) {
         if is_overtaken {
-            let text = "an ack came after its timeout, and the message has gone to another consumer";
+            let text = "an ack came too late, after a timeout or an operator had taken its message back";
             self.doom(id, &Refusal::new(RefusalKind::RolledBack, text));
         }
         let Ok(transaction) = self.transaction(id) else { return };
@@ -130,13 +130,13 @@ impl Session {
     }
 
     /// The ticket is answered once the commit is on disk. After an error here it gets no answer.
-    /// If the commit fails, here or in that answer, the transaction is over and its deliveries are
-    /// back in their queues. The result is the mandatory messages that reached no queue.
+    /// If the commit fails, here or in that answer, the transaction is over and its deliveries have
+    /// failed. The result is the mandatory messages that reached no queue.
     pub fn commit(&mut self, id: TransactionId, ticket: Option<Ticket>) -> Result<Vec<Message>, Refusal> {
         let transaction = self.end_transaction(id)?;
         let settled = self.release_consumers(transaction.settled);
         if let Some(doom) = transaction.doom {
-            self.give_back(settled.iter().filter_map(|(delivery, _)| delivery.lease), None);
+            self.fail_all(settled.iter().filter_map(|(delivery, _)| delivery.lease), &doom);
             return Err(doom);
         }
         let mut accepts = Vec::new();
@@ -163,11 +163,12 @@ impl Session {
 
     /// Drops the sends. The deliveries that it had settled are unsettled again with the same
     /// consumers, and are the result; a protocol whose client has forgotten them fails them next.
+    /// Those of a consumer that has left have failed.
     pub fn rollback(&mut self, id: TransactionId) -> Result<Vec<DeliveryId>, Refusal> {
         let mut restored = Vec::new();
         for (id, (delivery, _)) in self.end_transaction(id)?.settled {
             let Some(consumer) = self.consumers.get_mut(&id.consumer) else {
-                self.give_back(delivery.lease.into_iter(), None);
+                self.fail_all(delivery.lease.into_iter(), "the transaction was rolled back");
                 continue;
             };
             consumer.in_transactions -= 1;
@@ -180,6 +181,16 @@ impl Session {
             restored.push(id);
         }
         Ok(restored)
+    }
+
+    /// The broker stops, which is no failure of what the transactions hold.
+    pub(crate) fn give_back_transactions(&mut self) {
+        for transaction in std::mem::take(&mut self.transactions).into_values() {
+            self.give_back(
+                transaction.settled.into_values().filter_map(|(delivery, _)| delivery.lease),
+                None,
+            );
+        }
     }
 
     fn end_transaction(&mut self, id: TransactionId) -> Result<Transaction, Refusal> {

@@ -60,16 +60,26 @@ impl<'a> Fields<'a> {
 }
 
 impl Conversation {
-    /// Clients mix up the versions' ways of naming a delivery, so each is taken in every version.
     pub(crate) fn acknowledge(&mut self, frame: &Frame) -> Result<(), Refusal> {
         let fields = Fields::read(frame);
         let transaction = self.transaction(fields.transaction)?;
-        let outcome = if frame.command == Command::Ack { Outcome::Accept } else { fields.failure()? };
+        self.settle_named(frame.command, &fields, transaction)
+            .inspect_err(|refusal| self.doom(transaction, refusal))
+    }
+
+    /// Clients mix up the versions' ways of naming a delivery, so each is taken in every version.
+    fn settle_named(
+        &mut self,
+        command: Command,
+        fields: &Fields<'_>,
+        transaction: Option<TransactionId>,
+    ) -> Result<(), Refusal> {
+        let outcome = if command == Command::Ack { Outcome::Accept } else { fields.failure()? };
         let (name, header) = match self.version {
             Version::V1_2 => ("id", fields.id.or(fields.message_id)),
             _ => ("message-id", fields.message_id.or(fields.id)),
         };
-        let given = header.ok_or(Refusal::MissingHeader(frame.command, name))?.value();
+        let given = header.ok_or(Refusal::MissingHeader(command, name))?.value();
         let exact = parse_ack_id(&given);
         if exact.is_some_and(|id| self.settle(id, &outcome, transaction)) || given == END_OF_BROWSE {
             return Ok(());
@@ -86,9 +96,7 @@ impl Conversation {
         }
         // An ack that crosses its UNSUBSCRIBE is let pass, as in ActiveMQ: many clients hang up on
         // an ERROR. But a transaction must not commit without it.
-        let refusal = Refusal::Unsubscribed(given);
-        self.doom(transaction, &refusal);
-        transaction.map_or(Ok(()), |_| Err(refusal))
+        transaction.map_or(Ok(()), |_| Err(Refusal::Unsubscribed(given)))
     }
 
     /// Says whether the delivery was waiting for this.
@@ -98,7 +106,7 @@ impl Conversation {
             Some(AckMode::ClientIndividual) => Reach::One,
             Some(AckMode::Auto) | None => return false,
         };
-        self.session.settle(id, reach, outcome.clone(), transaction).is_ok()
+        self.session.is_unsettled(id) && self.session.settle(id, reach, outcome.clone(), transaction).is_ok()
     }
 
     /// What a `message-id` may mean, the most likely first.

@@ -3,7 +3,7 @@ use belfry_message::{Address, Name, Now, Properties};
 
 use super::answer::WhenSynced;
 use super::settings::explain;
-use crate::{Bound, Broker, ConsumerId, QueueRef, QueueStats, Refusal, RefusalKind, Reply, Role, Setting};
+use crate::{Bound, Broker, ConsumerId, QueueRef, QueueStats, Refusal, Reply, Role, Setting};
 
 #[derive(Clone, Debug)]
 pub struct QueueDetails {
@@ -75,9 +75,7 @@ impl Broker {
     pub fn create_named_queue(&self, name: &str, now: Now, reply: Reply<bool>) {
         let is_new = self.queue_named(name).is_none();
         let result = Address::check_name(name).map_err(Refusal::invalid).and_then(|name| {
-            let reserved =
-                || Refusal::new(RefusalKind::Reserved, format_args!("the name '{name}' is the broker's own"));
-            self.queue_on_first_use(&name, now).map(|_| is_new).ok_or_else(reserved)
+            self.queue_on_first_use(&name, now).map(|_| is_new).ok_or_else(|| Refusal::reserved(&name))
         });
         self.journal.submit(WhenSynced(reply, result));
     }

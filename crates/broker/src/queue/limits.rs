@@ -45,6 +45,15 @@ impl QueueState {
         Room::Enough
     }
 
+    /// The messages and body bytes that senders can still add.
+    pub(crate) fn room(&self) -> (u64, u64) {
+        let left = |limit: Option<u64>, used: u64| limit.map_or(u64::MAX, |limit| limit.saturating_sub(used));
+        (
+            left(self.settings.max_length, self.waiting() + self.promises.messages),
+            left(self.settings.max_bytes, self.waiting_bytes() + self.promises.body_bytes),
+        )
+    }
+
     fn waiting_bytes(&self) -> u64 {
         self.body_bytes - self.entries.out_body_bytes()
     }
@@ -73,8 +82,13 @@ impl QueueState {
 
     /// Dead-letters a message that there was no room for.
     pub(crate) fn turn_away(&mut self, message: Arc<Message>) {
-        let letter =
-            DeadLetter { place: None, message, cause: Cause::Overflow, state: DeliveryState::default() };
+        let letter = DeadLetter {
+            place: None,
+            message,
+            cause: Cause::Overflow,
+            state: DeliveryState::default(),
+            queue: None,
+        };
         self.effects.dead_letters.push(letter);
     }
 

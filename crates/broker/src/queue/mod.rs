@@ -33,7 +33,7 @@ pub(crate) use self::limits::Room;
 use self::marks::LaneState;
 use self::paging::{Paging, Read};
 use self::parking::Parking;
-pub use self::settlement::{Failure, Settlement};
+pub use self::settlement::{Failure, Fate, Ruling, Settlement};
 pub(crate) use self::visits::PendingVisit;
 use self::window::{Window, WindowId};
 use crate::budget::Share;
@@ -103,6 +103,8 @@ pub(crate) struct DeadLetter {
     pub(crate) message: Arc<Message>,
     pub(crate) cause: Cause,
     pub(crate) state: DeliveryState,
+    /// In place of where the settings say.
+    pub(crate) queue: Option<Name>,
 }
 
 /// Why a message leaves without being acknowledged.

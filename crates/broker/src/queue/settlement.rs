@@ -1,14 +1,16 @@
 //! What becomes of a message that was delivered.
 
+use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use belfry_journal::{HistoryEvent, Place, Status};
-use belfry_message::{Fingerprint, Name, Properties, Timestamp};
+use belfry_message::{Fingerprint, Message, Name, Properties, Timestamp};
 
 use super::entries::Phase;
 use super::{Cause, DeadLetter, QueueState, Synced};
 use crate::settings::Overflow;
-use crate::{ConsumerId, Lease, OnExhausted, OnExpired};
+use crate::{ConsumerId, Lease, OnExhausted, OnExpired, Refusal};
 
 /// What consumers say about a message is kept with it, so it is bounded.
 const MAX_ERROR_CHARACTERS: usize = 1024;
@@ -31,6 +33,7 @@ pub enum Settlement {
     },
     /// Exhausted at once.
     Reject(Box<Failure>),
+    Rule(Box<Ruling>),
     /// Adds message annotations for later deliveries, and settles nothing.
     Annotate(Box<Properties>),
 }
@@ -40,6 +43,36 @@ pub struct Failure {
     pub error: Option<String>,
     /// Replaces the policy's delay, this once.
     pub delay: Option<Duration>,
+}
+
+/// A failed attempt, and what the consumer's own rules make of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ruling {
+    pub error: String,
+    /// The message's failed attempts, with this one.
+    pub failures: u32,
+    pub fate: Fate,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    Retry(Duration),
+    Hold,
+    Drop,
+    DeadLetter {
+        /// The queue may have let go of the content.
+        message: Arc<Message>,
+        /// In place of the policy's.
+        queue: Option<Name>,
+        /// It was refused for good, as opposed to having run out of attempts.
+        is_rejected: bool,
+    },
+}
+
+impl Settlement {
+    pub fn failed(error: impl Display) -> Self {
+        Self::Fail(Box::new(Failure { error: Some(error.to_string()), delay: None }))
+    }
 }
 
 impl QueueState {
@@ -81,6 +114,26 @@ impl QueueState {
             Settlement::Reject(failure) => {
                 self.count_failure(place, failure.error, now);
                 self.exhaust(place, Cause::Rejected, now);
+            }
+            Settlement::Rule(ruling) => self.follow(lease, *ruling, now),
+        }
+    }
+
+    fn follow(&mut self, lease: Lease, Ruling { error, failures, fate }: Ruling, now: Timestamp) {
+        let place = lease.place;
+        self.count_failure(place, Some(error), now);
+        self.entries.update(place, |entry| entry.state.get_or_insert_default().failures = failures);
+        match fate {
+            Fate::Retry(delay) => self.retry_after(lease, delay, now),
+            Fate::Hold => self.hold(place, None, now),
+            Fate::Drop => {
+                self.counters.dropped += 1;
+                self.discard(place);
+            }
+            Fate::DeadLetter { message, queue, is_rejected } => {
+                self.counters.dead_lettered += 1;
+                let cause = if is_rejected { Cause::Rejected } else { Cause::Exhausted };
+                self.post_dead_letter(place, message, cause, queue);
             }
         }
     }
@@ -127,9 +180,9 @@ impl QueueState {
     }
 
     /// A claimed message's transaction was refused.
-    pub(crate) fn claim_refused(&mut self, lease: Lease) {
+    pub(crate) fn claim_refused(&mut self, lease: Lease, refusal: &Refusal, now: Timestamp) {
         if !self.deleted {
-            self.return_marked(lease);
+            self.fail(lease, Some(refusal.to_string()), None, now);
         }
     }
 
@@ -168,7 +221,11 @@ impl QueueState {
         }
         let chance =
             Fingerprint::of((lease.serial ^ now.as_millis()).to_le_bytes()).0 as f64 / u64::MAX as f64;
-        let delay = delay.unwrap_or_else(|| self.settings.retry_delay(failures, chance));
+        self.retry_after(lease, delay.unwrap_or_else(|| self.settings.retry_delay(failures, chance)), now);
+    }
+
+    fn retry_after(&mut self, lease: Lease, delay: Duration, now: Timestamp) {
+        let place = lease.place;
         if delay.is_zero() {
             return self.put_back(lease, true);
         }
@@ -261,17 +318,16 @@ impl QueueState {
     }
 
     pub(super) fn send_away(&mut self, place: Place, cause: Cause) {
-        let entry = &self.entries[place];
-        let Some(message) = entry.outgoing() else {
+        let Some(message) = self.entries[place].outgoing() else {
             self.entries.set_phase(place, Phase::Dying(cause));
             return self.paging.recall(place);
         };
-        self.effects.dead_letters.push(DeadLetter {
-            place: Some(place),
-            message,
-            cause,
-            state: entry.state.as_deref().cloned().unwrap_or_default(),
-        });
+        self.post_dead_letter(place, message, cause, None);
+    }
+
+    fn post_dead_letter(&mut self, place: Place, message: Arc<Message>, cause: Cause, queue: Option<Name>) {
+        let state = self.entries[place].state.as_deref().cloned().unwrap_or_default();
+        self.effects.dead_letters.push(DeadLetter { place: Some(place), message, cause, state, queue });
         self.entries.set_phase(place, Phase::Leaving);
     }
 }

@@ -17,7 +17,7 @@ use self::exchange::Leads;
 pub(crate) use self::exchange::{Exchange, Manner, Route};
 pub(crate) use self::headers::HeaderMatch;
 use crate::arrivals::{Placement, Placements};
-use crate::clients::TEMPORARY_PREFIX;
+use crate::clients::is_generated;
 use crate::filter::Subject;
 use crate::{Broker, QueueRef, Refusal, RefusalKind};
 
@@ -34,7 +34,7 @@ impl Broker {
     /// Whether a client may send there. Says whether it is a delayed exchange.
     pub fn check_destination(&self, address: &Address) -> Result<bool, Refusal> {
         let exists = match address {
-            Address::Queue(name) if !name.starts_with(TEMPORARY_PREFIX) => true,
+            Address::Queue(name) if !is_generated(name) => true,
             Address::Queue(name) | Address::TemporaryQueue(name) => self.queues.contains_key(name),
             Address::Topic(_) => true,
             Address::TemporaryTopic(name) => {

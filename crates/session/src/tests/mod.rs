@@ -1,6 +1,7 @@
 //! The whole core on a simulated clock and disk.
 
 mod credit;
+mod dismissal;
 mod ledger;
 mod memos;
 mod operator;
