@@ -1,6 +1,7 @@
 """Full queues, late refusals and clients that misbehave."""
 
 import random
+import socket
 import threading
 
 import pytest
@@ -213,3 +214,39 @@ def test_any_order_of_requests_ends_in_a_close(broker, socket_to):
         client.close()
     broker.wait_for_metric("belfry_connections", 0, protocol="amqp091")
     assert not broker.metric("belfry_queue_messages", state="in-flight")
+
+
+@pytest.mark.usefixtures("belfry")
+def test_what_was_sent_before_a_hang_up_counts(socket_to, port, channel, queue):
+    client = socket_to(port).open()
+    must_wait = method(spec.Queue.Declare(queue=queue, passive=True, nowait=True))
+    client.write(*(publication(queue, b"%d" % number, PERSISTENT) + must_wait for number in range(20)))
+    client.socket.shutdown(socket.SHUT_WR)
+    assert client.read() is None
+    assert texts(channel.drain(queue)) == [str(number) for number in range(20)]
+
+
+def test_a_refusal_that_comes_after_the_connection_has_ended_harms_nothing(start_broker, socket_to):
+    broker = start_broker(policy("small", max_length=1))
+    client = socket_to(broker).open(capabilities={})
+    client.declare("small")
+    client.write(publication("small", b"a"))
+    client.call(spec.Tx.Select(), spec.Tx.SelectOk)
+    client.write(publication("small", b"b"), method(spec.Tx.Commit()))
+    client.socket.shutdown(socket.SHUT_WR)
+    assert "queue was full" in client.expect(spec.Channel.Close).reply_text
+    broker.wait_for_metric("belfry_queue_messages", 1, queue="small")
+
+
+def test_an_ack_of_what_a_timeout_has_returned_fails_the_next_commit(start_broker, connect_to):
+    broker = start_broker(policy("in", transaction_timeout="100ms"))
+    channel = connect_to(broker).channel(confirms=False)
+    channel.publish(channel.queue("in"), "a")
+    channel.tx_select()
+    tag = channel.get("in").tag
+    channel.basic_ack(tag)
+    broker.wait_for_metric("belfry_queue_messages", 1, queue="in", state="ready")
+    channel.tx_rollback()
+    channel.basic_ack(tag)
+    with closes_channel(406, "rolled back"):
+        channel.tx_commit()

@@ -1,6 +1,7 @@
 """Every protocol's messages reach every protocol's consumers, and virtual hosts keep them apart."""
 
 import contextlib
+import uuid
 from dataclasses import dataclass, field
 
 import proton
@@ -314,3 +315,12 @@ def test_queues_of_one_name_in_two_virtual_hosts_never_meet(start_broker, speak,
         consumer = speak(protocol, broker, host)
         consumer.listen("celery")
         assert [consumer.receive().body for _ in PROTOCOLS] == [host.encode()] * 3
+
+
+@pytest.mark.parametrize("correlation", [uuid.UUID(int=7), proton.ulong(7), "text"])
+def test_an_echoed_correlation_id_has_its_type_again(belfry, channel, name, correlation):
+    with contextlib.closing(BlockingConnection(f"amqp://127.0.0.1:{belfry.amqp_port}", timeout=DEADLINE)) as amqp:
+        replies = amqp.create_receiver(f"{name}.replies")
+        amqp.create_sender(name).send(proton.Message("ping", correlation_id=correlation))
+        channel.publish(f"{name}.replies", "pong", correlation_id=channel.get(name).properties.correlation_id)
+        assert replies.receive().correlation_id == correlation

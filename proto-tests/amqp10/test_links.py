@@ -5,7 +5,7 @@ from proton import UNDESCRIBED, Array, Data, Described, symbol, ulong
 
 from harness import policy, texts
 
-from .raw import make, payload, seen
+from .raw import make, message, payload, seen
 
 SELECTOR = ulong(0x0000468C00000004)
 DURABLE = {"durable": 2, "expiry_policy": "never"}
@@ -195,3 +195,18 @@ def test_a_full_queue_that_blocks_withholds_credit_until_there_is_room(peer):
     assert seen(receiver.receive() for _ in range(total)) == [(str(number), 0) for number in range(total)]
     assert sender.expect("flow").link_credit > 0
     assert peer.outcome(total - 1).kind == "accepted"
+
+
+def test_a_reply_address_with_two_colons_leads_back_to_its_queue(peer, client):
+    client.send("/queue/requests", "ping", {"reply-to": "/queue/Billing::Replies"})
+    peer.sender(message(peer.receiver("requests").receive()).reply_to).send_texts("pong")
+    assert texts(client.browse("/queue/Billing::Replies")) == ["pong"]
+
+
+def test_a_durable_subscription_is_not_lost_to_a_shared_one_of_its_name(peer):
+    unshared = DURABLE | {"capabilities": symbols("topic")}
+    peer.receiver("t", 0, unshared, name="s").detach(closed=False)
+    peer.sender("topic://t").send_texts("kept")
+    shared = peer.receiver("t", 0, DURABLE | {"capabilities": symbols("topic", "shared")}, name="s|2")
+    assert "exists as unshared" in shared.ended().description
+    assert seen(peer.receiver("t", 0, unshared, name="s").drain()) == [("kept", 0)]

@@ -178,3 +178,19 @@ def test_only_a_queue_that_is_empty_and_unused_is_removed(start_broker, clock):
     assert {sample.labels["queue"] for sample in broker.samples("belfry_queue_consumers")} == {"consumed", "filled"}
     client.send("/queue/idle", "back")
     assert texts(client.browse("/queue/idle")) == ["back"]
+
+
+def test_a_send_to_a_fully_qualified_name_reaches_only_that_queue(broker, client):
+    named, other = broker.consumer("/topic/news::archive"), broker.consumer("/topic/news")
+    client.send("/topic/news::archive", "x")
+    assert named.receive().text == "x"
+    assert other.drain("/topic/news") == []
+
+
+def test_a_queue_that_the_broker_names_is_never_made_on_first_use(client):
+    with refused("does not exist"):
+        client.send("/queue/amq.gen-gone", "reply")
+    with refused("no queue"):
+        client.subscribe("/queue/amq.gen-gone")
+    with refused("the broker's own"):
+        client.send("/queue/subscription:audit:all", "x")

@@ -100,3 +100,9 @@ def test_a_message_expires_while_the_broker_is_down(start_broker, clock):
     timeline.client.send("/queue/a", "fresh", expiration=9000)
     timeline.down_until(5000, kill=True)
     assert texts(timeline.broker.consumer("/queue/a").drain("/queue/a")) == ["fresh"]
+
+
+def test_padding_does_not_pass_a_header_off_as_the_brokers(client):
+    client.send("/queue/a", "x", {" redelivered": "true", "JMSXUserID ": "root", "browser": " end", " mine": "kept"})
+    [message] = client.browse("/queue/a")
+    assert [name for name in (" redelivered", "JMSXUserID ", "browser", " mine") if name in message] == [" mine"]

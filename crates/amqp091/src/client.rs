@@ -36,7 +36,7 @@ impl Client {
         put_content_header(out, channel, body.len(), &properties);
         for (prefix, part) in body_frames(&body, channel, self.terms.frame_max) {
             out.extend_from_slice(&prefix);
-            out.put_body(&part);
+            out.put_slice_of(&body, &part);
             out.put_u8(FRAME_END);
         }
     }

@@ -34,7 +34,9 @@ pub(crate) fn kind(capabilities: &[Symbol]) -> NodeKind {
 
 pub(crate) fn node(text: &str, kind: NodeKind) -> Result<Node, Fault> {
     let plain = text.strip_prefix(QUEUE_PREFIX).or_else(|| text.strip_prefix(TOPIC_PREFIX)).unwrap_or(text);
-    let Some((topic, queue)) = plain.split_once("::").filter(|_| !plain.starts_with('/')) else {
+    let Some((topic, queue)) =
+        plain.split_once("::").filter(|_| !plain.starts_with('/') && !plain.contains("://"))
+    else {
         return Ok(Node { address: parse_address(text, kind)?, topic: None });
     };
     // In Artemis, a plain queue lives at the address of the same name.

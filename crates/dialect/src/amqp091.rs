@@ -22,6 +22,7 @@ use bytes::Bytes;
 pub use intake::{Intake, Refusal};
 pub use output::{Rendered, routing_key};
 
+use crate::view::typed_id;
 use crate::{Body, ReplyTo, View};
 
 /// The name that a client consumes from, and gives as `reply-to`, to get replies without a queue.
@@ -42,7 +43,10 @@ pub(crate) fn view(content: &Content) -> View {
     let (properties, headers) = stored(content);
     let mut view = View {
         message_id: properties.message_id.map(id),
-        correlation_id: properties.correlation_id.map(id),
+        correlation_id: properties.correlation_id.map(id).map(|id| match id {
+            Value::Text(text) => typed_id(text),
+            binary => binary,
+        }),
         reply_to: text(properties.reply_to)
             .filter(|name| !name.is_empty())
             .map(|name| prefixed_address(&name).map_or(ReplyTo::Verbatim(name), ReplyTo::Address)),

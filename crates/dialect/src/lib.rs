@@ -10,4 +10,4 @@ pub mod json;
 pub mod stomp;
 mod view;
 
-pub use view::{Attempt, Body, ReplyTo, View};
+pub use view::{Attempt, Body, ReplyTo, View, jms_id};

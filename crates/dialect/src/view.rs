@@ -42,6 +42,40 @@ pub enum Body {
     Structured(Value),
 }
 
+impl Body {
+    /// For a protocol that has only bytes. A structured body becomes JSON.
+    pub fn to_bytes(&self) -> Bytes {
+        match self {
+            Self::Empty => Bytes::new(),
+            Self::Text(bytes) | Self::Binary(bytes) => bytes.clone(),
+            Self::Structured(value) => crate::json::to_json(value).into(),
+        }
+    }
+
+    /// The content type of those bytes, if the sender names none.
+    pub fn implied_type(&self) -> Option<&'static str> {
+        match self {
+            Self::Empty | Self::Binary(_) => None,
+            Self::Text(_) => Some("text/plain"),
+            Self::Structured(_) => Some("application/json"),
+        }
+    }
+
+    /// Whether a body that came over HTTP makes a JMS `TextMessage`.
+    pub fn is_text(content_type: Option<&str>, body: &[u8]) -> bool {
+        let is_textual = |content_type: &str| {
+            let essence = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+            // The last is what `curl -d` calls anything.
+            essence.starts_with("text/")
+                || matches!(
+                    essence.rsplit(['/', '+']).next(),
+                    Some("json" | "xml" | "yaml" | "x-www-form-urlencoded")
+                )
+        };
+        content_type.is_none_or(is_textual) && str::from_utf8(body).is_ok()
+    }
+}
+
 /// What one delivery says about those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attempt {
@@ -111,7 +145,7 @@ impl View {
 }
 
 /// An id as a JMS application sees it. Only a message id must begin with `ID:`.
-pub(crate) fn jms_id(id: &Value, needs_prefix: bool) -> String {
+pub fn jms_id(id: &Value, needs_prefix: bool) -> String {
     match id {
         Value::Text(text) if needs_prefix && !text.starts_with("ID:") => format!("ID:AMQP_NO_PREFIX:{text}"),
         Value::Uuid(_) => format!("ID:AMQP_UUID:{id}"),
@@ -119,4 +153,15 @@ pub(crate) fn jms_id(id: &Value, needs_prefix: bool) -> String {
         Value::Binary(_) => format!("ID:AMQP_BINARY:{id}"),
         _ => id.to_string(),
     }
+}
+
+/// Undoes `jms_id`, so that a reply which copies an AMQP request's id gives it back in its own type.
+pub(crate) fn typed_id(text: String) -> Value {
+    let typed = text.strip_prefix("ID:AMQP_").and_then(|rest| match rest.split_once(':')? {
+        ("ULONG", digits) => digits.parse().ok().map(Value::U64),
+        ("UUID", digits) => hex::decode(digits.replace('-', "")).ok()?.try_into().ok().map(Value::Uuid),
+        ("BINARY", digits) => hex::decode(digits).ok().map(|bytes| Value::Binary(bytes.into())),
+        _ => None,
+    });
+    typed.unwrap_or(Value::Text(text))
 }

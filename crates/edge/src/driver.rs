@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use belfry_broker::now;
 use belfry_message::Now;
-use belfry_session::{Departure, Event};
+use belfry_session::{Departure, Session};
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
@@ -147,11 +147,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
             self.report_written();
         }
         self.receive(now)?;
-        let takes_events = !self.has_events_to_write && !self.has_hung_up;
-        let mut has_handled = false;
+        // What a client sent before it hung up still counts, and some of it may wait for an answer.
+        let next_event = if self.has_hung_up { Session::next_answer } else { Session::next_event };
+        let (takes_events, mut has_handled) = (self.takes_events(), false);
         while takes_events
             && (!has_handled || !self.out.is_full())
-            && let Some(event) = self.protocol.session().and_then(|session| session.next_event())
+            && let Some(event) = self.protocol.session().and_then(next_event)
         {
             self.protocol.handle(event, &mut self.out)?;
             has_handled = true;
@@ -161,8 +162,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
         }
         self.protocol.end_round(&mut self.out)?;
         self.has_events_to_write |= has_handled && self.out.waiting() > 0;
-        let is_stuck =
-            self.protocol.is_waiting() || self.protocol.session().is_some_and(|session| session.is_blocked());
+        let is_waiting = self.protocol.is_waiting();
+        let is_stuck = self.has_hung_up
+            && self.protocol.session().map_or(is_waiting, |session| {
+                session.is_blocked() || (is_waiting && !session.awaits_answers())
+            });
         self.flush_session();
         if self.has_hung_up && (self.needs_bytes || is_stuck || self.out.len() >= MAX_REPLY_BYTES) {
             return Err(Ending::HungUp);
@@ -185,6 +189,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
         }
         self.flush_session();
         Ok(())
+    }
+
+    fn takes_events(&self) -> bool {
+        !self.has_events_to_write || self.has_hung_up
     }
 
     fn wants_frames(&mut self) -> bool {
@@ -266,7 +274,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 (self.has_hung_up, self.last_read, has_progressed) = (count == 0, now().uptime, true);
             }
         }
-        let takes_events = !self.has_events_to_write && !self.has_hung_up;
+        let takes_events = self.takes_events();
         let is_ready =
             self.protocol.session().is_some_and(|session| session.poll(context, takes_events).is_ready());
         let can_go_on = !self.needs_bytes && !self.protocol.is_waiting() && self.wants_frames();
@@ -308,9 +316,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
 
     fn poll_answers(&mut self, context: &mut Context<'_>) -> Poll<()> {
         while let Some(session) = self.protocol.session() {
-            match session.next_event() {
-                Some(event @ Event::Outcome { .. }) => drop(self.protocol.handle(event, &mut self.out)),
-                Some(_) => {}
+            match session.next_answer() {
+                Some(answer) => drop(self.protocol.handle(answer, &mut self.out)),
                 None => {
                     // Asked first, so that an answer which comes in between is not missed.
                     let is_idle = session.is_idle();

@@ -16,12 +16,17 @@ pub struct Output {
 }
 
 impl Output {
-    /// Appends a body or a slice of one. A large one is not copied, however many consumers get it.
+    /// A large body is not copied, however many consumers get it.
     pub fn put_body(&mut self, body: &Bytes) {
+        self.put_slice_of(body, body);
+    }
+
+    /// Nor is it when it is cut into small frames.
+    pub fn put_slice_of(&mut self, body: &Bytes, slice: &Bytes) {
         if body.len() < SHARE_FROM_BYTES {
-            return self.tail.extend_from_slice(body);
+            return self.tail.extend_from_slice(slice);
         }
-        for part in [self.tail.split().freeze(), body.clone()] {
+        for part in [self.tail.split().freeze(), slice.clone()] {
             self.sealed_bytes += part.len();
             self.sealed.extend((!part.is_empty()).then_some(part));
         }

@@ -61,7 +61,7 @@ impl Address {
         } else if let Some(path) = after(&["/exchange/", "/exchanges/"]) {
             Self::check_name(path)?;
             let (exchange, key) = path.split_once('/').unwrap_or((path, ""));
-            Self::exchange(exchange.into(), key.into())
+            Self::exchange(exchange.replace("%2F", "/").into(), key.into())
         } else {
             return Ok(None);
         }))
@@ -118,7 +118,9 @@ impl fmt::Display for Address {
             Self::TemporaryQueue(name) => write!(formatter, "/remote-temp-queue/{name}"),
             Self::TemporaryTopic(name) => write!(formatter, "/remote-temp-topic/{name}"),
             Self::Exchange { exchange, key, .. } if exchange.is_empty() => write!(formatter, "/queue/{key}"),
-            Self::Exchange { exchange, key, .. } => write!(formatter, "/exchange/{exchange}/{key}"),
+            Self::Exchange { exchange, key, .. } => {
+                write!(formatter, "/exchange/{}/{key}", exchange.replace('/', "%2F"))
+            }
         }
     }
 }
@@ -139,6 +141,12 @@ mod tests {
         for text in ["/topic/a", "topic://a", "/exchange/amq.topic/a"] {
             assert_eq!(Address::parse(text), Ok(Address::Topic("a".into())), "{text}");
         }
+    }
+
+    #[test]
+    fn an_exchange_with_a_slash_is_read_back_as_it_is_shown() {
+        let address = Address::exchange("a/b".into(), "c/d".into());
+        assert_eq!(Address::parse(&address.to_string()), Ok(address));
     }
 
     #[test]

@@ -78,6 +78,13 @@ pub(crate) fn parse(text: &str, routing: Option<Routing>) -> Result<Vec<Part>, R
     Ok(parts)
 }
 
+/// The two names in Artemis's `topic::queue`.
+pub(crate) fn qualified_queue(address: &Address) -> Result<Option<(Name, Name)>, Refusal> {
+    let Address::Topic(name) = address else { return Ok(None) };
+    let Some((topic, queue)) = name.split_once("::") else { return Ok(None) };
+    Ok(Some((Address::check_name(topic)?, Address::check_name(queue)?)))
+}
+
 fn parse_part(text: &str, routing: Option<Routing>) -> Result<Part, Refusal> {
     if let Some(name) = PrivateName::parse(text)? {
         return Ok(Part::Private(name));

@@ -53,7 +53,14 @@ impl Conversation {
         let header = sending.destination.ok_or(Refusal::MissingHeader(Command::Send, "destination"))?;
         let routing = sending.destination_type.map(Routing::parse).transpose()?;
         if header.line() != target.line || routing != target.routing {
-            let addresses = self.addresses(destination::parse(&header.value(), routing)?)?;
+            let mut addresses = self.addresses(destination::parse(&header.value(), routing)?)?;
+            // An exchange's key is only a key, even on `amq.topic`.
+            if let [address] = &mut addresses[..]
+                && !header.value().starts_with("/exchange/")
+                && let Some((_, queue)) = destination::qualified_queue(address)?
+            {
+                *address = Address::Queue(queue);
+            }
             *target = Target { line: header.line().to_vec(), routing, addresses };
         }
         Ok(())

@@ -120,12 +120,10 @@ impl<'a> Terms<'a> {
             let name = SubscriptionName { client_id: None, name, durable: true };
             return Ok(Source::Subscription { name, topics: addresses, shared: true });
         }
-        // Artemis's fully qualified queue name.
-        if let [Address::Topic(name)] = &addresses[..]
-            && let Some((topic, queue)) = name.split_once("::")
+        if let [address] = &addresses[..]
+            && let Some((topic, queue)) = crate::destination::qualified_queue(address)?
         {
-            let topics = vec![Address::Topic(Address::check_name(topic)?)];
-            return Ok(Source::BoundQueue { queue: Address::check_name(queue)?, topics });
+            return Ok(Source::BoundQueue { queue, topics: vec![Address::Topic(topic)] });
         }
         Ok(Source::Addresses(addresses))
     }

@@ -5,7 +5,8 @@ use belfry_message::{Address, Dialect, Envelope, Message, Timestamp, Value};
 use bytes::{Bytes, BytesMut};
 
 use super::{DIRECT_REPLY_TO, GROUP_ID, GROUP_SEQUENCE, stored};
-use crate::{Attempt, Body, ReplyTo, View};
+use crate::view::jms_id;
+use crate::{Attempt, ReplyTo, View};
 
 const DELIVERY_COUNT: &str = "x-delivery-count";
 
@@ -94,12 +95,7 @@ fn converted(message: &Message, failures: Option<u32>) -> Rendered<'static> {
     }
     put_failures(&mut headers, failures);
 
-    let (implied_type, body) = match view.body {
-        Body::Empty => (None, Bytes::new()),
-        Body::Text(text) => (Some("text/plain"), text),
-        Body::Binary(bytes) => (None, bytes),
-        Body::Structured(value) => (Some("application/json"), crate::json::to_json(&value).into()),
-    };
+    let (implied_type, body) = (view.body.implied_type(), view.body.to_bytes());
 
     // A value that is too long for its property goes into a header, since half an id is a wrong id.
     let mut short = |header: &str, value: Option<String>| match value {
@@ -109,7 +105,7 @@ fn converted(message: &Message, failures: Option<u32>) -> Rendered<'static> {
         }
         fitting => fitting,
     };
-    let message_id = view.message_id.map_or_else(|| message.id.to_string(), |id| id.to_string());
+    let message_id = view.message_id.map_or_else(|| message.id.to_string(), |id| jms_id(&id, false));
     let message_id = short("x-message-id", Some(message_id));
     // A responder echoes these bytes, and a requester must find its own id in them.
     let binary_correlation_id = match &view.correlation_id {
@@ -117,7 +113,7 @@ fn converted(message: &Message, failures: Option<u32>) -> Rendered<'static> {
         _ => None,
     };
     let correlation_id = view.correlation_id.as_ref().filter(|_| binary_correlation_id.is_none());
-    let correlation_id = short("x-correlation-id", correlation_id.map(Value::to_string));
+    let correlation_id = short("x-correlation-id", correlation_id.map(|id| jms_id(id, false)));
     let reply_to = short("x-reply-to", view.reply_to.map(reply_key));
     let content_type = short("x-content-type", view.content_type.or(implied_type.map(String::from)));
     let content_encoding = short("x-content-encoding", view.content_encoding);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use belfry_message::{Address, AddressError, Name};
+use belfry_message::{Address, AddressError, Name, TOPIC_EXCHANGE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 /// JMS is told to put these before names, so its messages say what they mean to every client.
@@ -106,6 +106,10 @@ fn decode_name(segment: &str) -> Result<Name, SpellingError> {
 pub fn spell_address(address: &Address) -> String {
     let encode = |segment| Cow::from(utf8_percent_encode(segment, ESCAPED));
     match address {
+        // Without a path, this would be read as Artemis's `topic::queue`.
+        _ if address.name().contains("::") && matches!(address.exchange_name(), "" | TOPIC_EXCHANGE) => {
+            address.to_string()
+        }
         Address::Queue(name) => [QUEUE_PREFIX, name].concat(),
         Address::Topic(name) => [TOPIC_PREFIX, name].concat(),
         Address::TemporaryQueue(name) => ["temp-queue://", name].concat(),

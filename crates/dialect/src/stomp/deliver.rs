@@ -5,7 +5,7 @@ use belfry_message::{Address, DEFAULT_PRIORITY, Dialect, Message, Timestamp, Val
 use bytes::Bytes;
 use memchr::memrchr;
 
-use super::{foreign, is_reserved};
+use super::{foreign, is_brokers_word, is_reserved};
 use crate::{Attempt, View};
 
 /// What a MESSAGE says that depends on who gets it.
@@ -113,14 +113,12 @@ fn split_timestamp(lines: &[u8]) -> (&[u8], &[u8]) {
 
 /// Leaves out what STOMP cannot say, and what a client would take for the broker's word.
 pub(super) fn write_property(head: &mut HeadWriter<'_>, name: &str, value: &Value) {
-    // A 1.0 client trims names.
-    let seen_as = name.trim_ascii();
-    if seen_as.is_empty() || is_reserved(seen_as.as_bytes()) {
+    let text = value.as_text().unwrap_or_default();
+    if name.trim_ascii().is_empty() || is_brokers_word(name.as_bytes(), text.as_bytes()) {
         return;
     }
     match value {
         Value::Null => {}
-        Value::Text(text) if seen_as == "browser" && text == "end" => {}
         Value::Text(text) => {
             head.header(name, text);
         }

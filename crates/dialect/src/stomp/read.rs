@@ -3,6 +3,7 @@
 use belfry_codec::stomp::Headers;
 use belfry_message::{Address, Content, Timestamp, Value};
 
+use crate::view::typed_id;
 use crate::{Body, ReplyTo, View};
 
 pub(crate) fn view(content: &Content) -> View {
@@ -39,15 +40,4 @@ fn reply_to(text: String) -> ReplyTo {
         Ok(Some(address)) => ReplyTo::Address(address),
         _ => ReplyTo::Verbatim(text),
     }
-}
-
-/// Undoes `jms_id`, so that a reply which copies an AMQP request's id gives it back in its own type.
-fn typed_id(text: String) -> Value {
-    let typed = text.strip_prefix("ID:AMQP_").and_then(|rest| match rest.split_once(':')? {
-        ("ULONG", digits) => digits.parse().ok().map(Value::U64),
-        ("UUID", digits) => hex::decode(digits.replace('-', "")).ok()?.try_into().ok().map(Value::Uuid),
-        ("BINARY", digits) => hex::decode(digits).ok().map(|bytes| Value::Binary(bytes.into())),
-        _ => None,
-    });
-    typed.unwrap_or(Value::Text(text))
 }

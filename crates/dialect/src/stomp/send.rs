@@ -10,7 +10,7 @@ use bytes::{Bytes, BytesMut};
 use memchr::memchr;
 use rustc_hash::FxHashSet;
 
-use super::is_reserved;
+use super::is_brokers_word;
 
 /// The highest priority in JMS. ActiveMQ reads any higher one as this.
 const MAX_PRIORITY: u64 = 9;
@@ -99,10 +99,10 @@ impl Intake {
                 b"JMSXGroupSeq" => &mut send.fields.group_sequence,
                 b"content-length" => &mut send.fields.content_length,
                 b"amq-msg-type" => &mut send.fields.body_type,
-                // It would end a browse early.
-                b"browser" if header.escaped_value() == b"end" => continue,
                 name => {
-                    if !is_reserved(name) && self.names.insert(Fingerprint::of(name)) {
+                    if !is_brokers_word(name, header.escaped_value())
+                        && self.names.insert(Fingerprint::of(name))
+                    {
                         send.head.extend_from_slice(header.line());
                         if Directives::includes(name) {
                             send.directives.push(&header.name(), header.value().into_owned().into());
