@@ -95,6 +95,15 @@ class Api:
     def events(self, queue, message):
         return [entry["event"] for entry in self.get(at(queue, message))["history"]]
 
+    def connector_in(self, state, name, **query):
+        """Waits for a connector to be in this state."""
+
+        def found():
+            connector = self.get(f"/connectors/{name}", **query)
+            return connector["state"] == state and connector["reason"] != "starting" and connector
+
+        return wait_until(found, lambda: f"{name} to be {state}: {self.get(f'/connectors/{name}', **query)}")
+
     def bulk(self, queue, verb, **request):
         """Returns the final count."""
         *_, last = map(json.loads, self.expect(200, "POST", f"{at(queue)}/{verb}", request).body.splitlines())

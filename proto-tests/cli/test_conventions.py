@@ -152,6 +152,12 @@ def test_the_flags_of_a_list_need_no_subcommand_and_are_never_ignored(belfry):
     assert belfry.bodies("b") == ["x"]
 
 
+def test_an_empty_selector_takes_no_message(belfry):
+    belfry("send", "a", "x")
+    belfry("receive", "a", "--selector", "", status=USAGE)
+    assert belfry.bodies("a") == ["x"]
+
+
 def test_a_queue_is_named_alike_in_every_command(belfry):
     belfry("send", "/queue/a", "now")
     belfry("send", "/queue/a", "later", "--in", "1h")

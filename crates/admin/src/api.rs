@@ -14,6 +14,7 @@ mod queues;
 mod receiving;
 mod sending;
 mod site;
+mod stall;
 mod topology;
 
 use std::sync::Arc;

@@ -53,6 +53,7 @@ export interface QueueDetails extends Queue {
   now: number;
   why_stalled: string | null;
   blocked_by: string | null;
+  waits_for_forwarder: string | null;
   settings: { key: string; value: string; source: string }[];
   consumer_list: Consumer[];
 }

@@ -38,7 +38,7 @@ function view(connector) {
       { title: [name, connectorState(connector)], crumbs: [["Connectors", link("connectors")]] },
       connectorActions(connector),
     ),
-    notice(STATE_TONES[state], capitalized(state), capitalized(reason)),
+    notice(STATE_TONES[state], capitalized(reason)),
     figures([
       [kind === "alert" ? "Alerts sent" : "Messages", amount(counters.messages)],
       ...files,
@@ -52,10 +52,11 @@ function view(connector) {
 /** @param {Connector} connector */
 function work({ kind, queue, source, target, active, next_run_at }) {
   const next = next_run_at && `${moment(next_run_at)} (${relative(next_run_at, now())})`;
+  /** @param {string} name */
+  const place = (name) => (name === queue ? queueName(name) : h("code", null, name));
   const rows = facts([
-    ["From", h("code", null, source)],
-    ["To", h("code", null, target)],
-    ["Queue", queue && queueName(queue)],
+    ["From", place(source)],
+    ["To", place(target)],
     [active ? "Next run" : "Activates itself", next],
   ]);
   return panel(inWords(kind), null, rows);

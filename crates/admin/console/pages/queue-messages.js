@@ -20,7 +20,7 @@ const STATES = ["", "ready", "in-flight", "retrying", "held", "scheduled", "done
 /** @param {string} name */
 export function messageList(name) {
   const pager = new Pager(reload);
-  /** @type {{ version: string, list: List<Message> | ApiError } | undefined} */
+  /** @type {{ asked: string, version: string, list: List<Message> | ApiError } | undefined} */
   let last;
 
   /** @param {import("../lib/route.js").Query} changes */
@@ -64,16 +64,17 @@ export function messageList(name) {
     };
     // A search may read much of a deep queue, so it is not repeated unasked. A plain page is read
     // again when the queue has changed.
-    const version = JSON.stringify([query, query.selector || [queue.messages, queue.counters]]);
-    const isAfresh = isAsked || last?.version !== version;
-    if (!last || isAfresh || unsearched()) {
-      const cursor = isAfresh ? query.cursor : unsearched();
+    const asked = JSON.stringify(query);
+    const version = query.selector || JSON.stringify([queue.messages, queue.counters]);
+    if (isAsked || last?.asked !== asked) last = undefined;
+    if (last?.version !== version || unsearched()) {
+      const cursor = unsearched() ?? query.cursor;
       /** @type {List<Message> | ApiError} */
       const list = await get(["queues", name, "messages"], { ...query, cursor }).catch((error) => {
         if (error instanceof ApiError && error.status === 400) return error;
         throw error;
       });
-      last = { version, list };
+      last = { asked, version, list };
     }
     const { list } = last;
     return () => view(list);

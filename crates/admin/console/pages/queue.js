@@ -93,15 +93,26 @@ function view(queue, samples, messages) {
  * @param {QueueDetails} queue
  * @param {Samples} samples
  */
-function stall({ name, kind, why_stalled, blocked_by, paused, messages }, samples) {
+function stall({ name, kind, why_stalled, blocked_by, waits_for_forwarder, paused, messages, consumers }, samples) {
   // Nobody is expected to consume dead letters.
-  if (!why_stalled || (kind === "dead-letters" && !paused)) return null;
+  if (!why_stalled || (kind === "dead-letters" && !paused && !waits_for_forwarder)) return null;
+  /**
+   * @param {import("../views/widgets.js").Tone} tone
+   * @param {Content} [action]
+   */
+  const stalled = (tone, action) => notice(tone, "Nothing is moving", capitalized(why_stalled), action);
+  if (blocked_by)
+    return stalled("red", h("a.button", { href: messageLink(name, { id: blocked_by }) }, "Open the message"));
+  if (waits_for_forwarder) {
+    return stalled(
+      "amber",
+      h("a.button", { href: link("connector", { name: waits_for_forwarder }) }, "Open the forwarder"),
+    );
+  }
   // Consumers that work through a backlog are full at almost any moment.
-  const isFlowing =
-    !paused && messages.in_flight > 0 && samples.rates("acknowledged").slice(-FLOW_SAMPLES).some(Boolean);
-  if (isFlowing) return notice("blue", "Moving at its consumers' pace", capitalized(why_stalled));
-  const open = blocked_by && h("a.button", { href: messageLink(name, { id: blocked_by }) }, "Open the message");
-  return notice(blocked_by ? "red" : "amber", "Nothing is moving", capitalized(why_stalled), open);
+  const hasBacklog = !paused && consumers > 0 && messages.ready > 0;
+  const isFlowing = hasBacklog && samples.rates("acknowledged").slice(-FLOW_SAMPLES).some(Boolean);
+  return isFlowing ? notice("blue", "Moving at its consumers' pace", capitalized(why_stalled)) : stalled("amber");
 }
 
 /** @param {QueueDetails} queue */

@@ -46,7 +46,7 @@ export const connectorTable = (connectors) =>
     },
     { title: "Kind", style: "muted", cell: ({ kind }) => inWords(kind) },
     { title: "State", cell: connectorState },
-    { title: "Reason", style: "fill", cell: ({ reason }) => h("span", { title: reason }, capitalized(reason)) },
+    { title: "Reason", style: "wrap", cell: ({ reason }) => h("p.clamped", { title: reason }, capitalized(reason)) },
     { title: "Messages", style: "number", cell: ({ counters }) => amount(counters.messages) },
     {
       title: "Failures",

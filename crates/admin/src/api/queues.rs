@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use belfry_broker::{Action, Broker, MessageState, QueueStats, Which, now};
+use belfry_broker::{Broker, QueueStats, now};
 use belfry_connectors::State;
 use belfry_message::Timestamp;
 use utoipa_axum::routes;
@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 use super::call::{Call, Caller, ask};
 use super::error::Answer;
 use super::paging::{self, Paged};
-use super::{Routes, clients, connectors};
+use super::{Routes, clients, connectors, stall};
 use crate::model::{
     Counters, Depths, ListQuery, Overview, Page, Queue, QueueDetails, QueueKind, QueueQuery, QueueSort,
     Removed, Setting, VirtualHost,
@@ -107,11 +107,7 @@ fn rank(queue: &QueueStats, sort: QueueSort) -> u64 {
     responses((status = 200, description = "The queue", body = QueueDetails)))]
 async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<Json<QueueDetails>> {
     let details = caller.broker.queue_details(&name)?;
-    let blocked_by = if details.is_blocked_by_held { first_held(&caller, &name).await? } else { None };
-    let why_stalled = details.why_stalled.map(|why| match &blocked_by {
-        Some(id) if !details.stats.paused => format!("blocked by held message {id}"),
-        _ => why,
-    });
+    let stall = stall::explain(&caller, &details).await?;
     let settings = details.settings.into_iter().map(|setting| Setting {
         key: setting.key.to_owned(),
         value: setting.value,
@@ -120,23 +116,12 @@ async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<J
     Ok(Json(QueueDetails {
         queue: present(&details.stats),
         now: now().wall.as_millis(),
-        why_stalled,
-        blocked_by,
+        why_stalled: stall.why,
+        blocked_by: stall.held_message,
+        waits_for_forwarder: stall.forwarder,
         settings: settings.collect(),
         consumer_list: details.consumers.iter().take(CONSUMERS_SHOWN).map(clients::consumer).collect(),
     }))
-}
-
-async fn first_held(caller: &Caller, queue: &str) -> Answer<Option<String>> {
-    let mut from = None;
-    loop {
-        let which = Which::Page { state: Some(MessageState::Held), selector: None, from, limit: 1 };
-        let visited = caller.visit(queue, which, Action::Look).await?;
-        from = visited.next;
-        if from.is_none() || !visited.messages.is_empty() {
-            return Ok(visited.messages.first().map(|found| found.key.to_string()));
-        }
-    }
 }
 
 /// Create a queue

@@ -89,10 +89,12 @@ pub struct QueueDetails {
     pub queue: Queue,
     /// The broker's clock.
     pub now: u64,
-    /// Why nothing moves, in words. Null while messages flow, or none wait.
+    /// Why nothing moves, in words. Null while none wait, or nothing is in their way.
     pub why_stalled: Option<String>,
     /// The id of the message that blocks a sequential queue.
     pub blocked_by: Option<String>,
+    /// The name of the forwarder that `why_stalled` is about.
+    pub waits_for_forwarder: Option<String>,
     pub settings: Vec<Setting>,
     /// The first 100 consumers.
     pub consumer_list: Vec<Consumer>,

@@ -9,7 +9,7 @@ use super::table::{Report, Table};
 use super::topology::Search;
 use super::{Context, Run, text};
 
-const REASON_COLUMNS: usize = 60;
+const REASON_COLUMNS: usize = 100;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

@@ -87,7 +87,7 @@ fn state_parser() -> impl TypedValueParser<Value = State> {
 }
 
 /// To JMS an empty selector matches all, but here it is more likely an unset shell variable.
-fn parse_selector(text: &str) -> Result<String, &'static str> {
+pub(super) fn parse_selector(text: &str) -> Result<String, &'static str> {
     parse_name(text.trim())
 }
 

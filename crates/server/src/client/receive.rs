@@ -10,6 +10,7 @@ use belfry_admin::model::Received;
 use clap::Args;
 
 use super::failure::{Failure, Kind, Outcome};
+use super::messages::parse_selector;
 use super::names::parse_queue;
 use super::{Context, Run, output, text, time};
 
@@ -34,7 +35,7 @@ pub(crate) struct Receive {
     #[arg(long, default_value = "0s", value_name = "DURATION", value_parser = time::parse_duration)]
     wait: Duration,
     /// Only messages that match, such as "region = 'EU'"
-    #[arg(short, long)]
+    #[arg(short, long, value_parser = parse_selector)]
     selector: Option<String>,
     /// How long writing one message out may take before it returns to the queue
     #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = time::parse_duration)]
