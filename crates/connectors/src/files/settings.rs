@@ -1,0 +1,250 @@
+//! The table `[[file_source]]`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use belfry_broker::{Size, Span};
+use belfry_message::Name;
+use belfry_scheduler::Zone;
+use encoding_rs::Encoding;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::folder::Pattern;
+use super::well_formed::is_name;
+use crate::pace::CronExpression;
+use crate::values::{self, QueueName};
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
+const DEFAULT_STABLE_FOR: Duration = Duration::from_secs(2);
+const DEFAULT_MAX_RECORD_BYTES: usize = 8 << 20;
+
+/// For a value that every message carries.
+const MAX_PROPERTY_BYTES: usize = 256;
+
+/// Loads the files of a folder into a queue.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Keys")]
+pub struct FileSource {
+    pub(super) name: Name,
+    pub(super) vhost: Name,
+    pub(super) active: bool,
+    pub(super) directory: PathBuf,
+    pub(super) pattern: Pattern,
+    pub(super) queue: QueueName,
+    pub(super) interval: Duration,
+    pub(super) cron: Option<CronExpression>,
+    pub(super) timezone: Option<Zone>,
+    pub(super) stable_for: Duration,
+    pub(super) external_system: Option<String>,
+    pub(super) format: Format,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) max_record_size: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Format {
+    Whole { content_type: Option<String> },
+    Xml { split: String },
+    Table(TableOptions),
+    Jsonl,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct TableOptions {
+    pub(super) is_flat: bool,
+    pub(super) delimiter: Option<u8>,
+    pub(super) quote: Option<u8>,
+    pub(super) required_columns: Vec<String>,
+    pub(super) total_rows: TotalRows,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum TotalRows {
+    Refuse,
+    Skip,
+    Send,
+}
+
+impl Format {
+    pub(super) fn content_type(&self) -> &str {
+        match self {
+            Self::Whole { content_type } => content_type.as_deref().unwrap_or("application/octet-stream"),
+            Self::Xml { .. } => "application/xml",
+            Self::Table(_) | Self::Jsonl => "application/json",
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table that begins with the line [[file_source]]")]
+struct Keys {
+    #[serde(deserialize_with = "values::name")]
+    name: Name,
+    #[serde(default = "values::root_host")]
+    vhost: Name,
+    #[serde(default = "values::yes")]
+    active: bool,
+    #[serde(deserialize_with = "directory")]
+    directory: PathBuf,
+    #[serde(default)]
+    pattern: Pattern,
+    queue: QueueName,
+    interval: Option<Span>,
+    cron: Option<CronExpression>,
+    timezone: Option<Zone>,
+    stable_for: Option<Span>,
+    #[serde(default, deserialize_with = "property")]
+    external_system: Option<String>,
+    format: FormatName,
+    #[serde(default, deserialize_with = "property")]
+    content_type: Option<String>,
+    #[serde(default, deserialize_with = "element_name")]
+    split: Option<String>,
+    #[serde(default, deserialize_with = "delimiter")]
+    delimiter: Option<u8>,
+    #[serde(default, deserialize_with = "quote")]
+    quote: Option<Option<u8>>,
+    required_columns: Option<Vec<String>>,
+    total_rows: Option<TotalRows>,
+    #[serde(default, deserialize_with = "encoding")]
+    encoding: Option<&'static Encoding>,
+    max_record_size: Option<Size>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum FormatName {
+    Whole,
+    Xml,
+    Csv,
+    Flat,
+    Jsonl,
+}
+
+impl TryFrom<Keys> for FileSource {
+    type Error = String;
+
+    fn try_from(keys: Keys) -> Result<Self, String> {
+        if let Some(conflict) = keys.conflict() {
+            return Err(format!("file source {:?}: {conflict}", keys.name));
+        }
+        let format = match keys.format {
+            FormatName::Whole => Format::Whole { content_type: keys.content_type },
+            FormatName::Xml => Format::Xml { split: keys.split.unwrap_or_default() },
+            FormatName::Jsonl => Format::Jsonl,
+            FormatName::Csv | FormatName::Flat => Format::Table(TableOptions {
+                is_flat: keys.format == FormatName::Flat,
+                delimiter: keys.delimiter,
+                quote: keys.quote.unwrap_or(Some(b'"')),
+                required_columns: keys.required_columns.unwrap_or_default(),
+                total_rows: keys.total_rows.unwrap_or(TotalRows::Refuse),
+            }),
+        };
+        let max_record_size = keys.max_record_size.map(|size| usize::try_from(size.0).unwrap_or(usize::MAX));
+        Ok(Self {
+            name: keys.name,
+            vhost: keys.vhost,
+            active: keys.active,
+            directory: keys.directory,
+            pattern: keys.pattern,
+            queue: keys.queue,
+            interval: keys.interval.map_or(DEFAULT_INTERVAL, |span| span.0),
+            cron: keys.cron,
+            timezone: keys.timezone,
+            stable_for: keys.stable_for.map_or(DEFAULT_STABLE_FOR, |span| span.0),
+            external_system: keys.external_system,
+            format,
+            encoding: keys.encoding,
+            max_record_size: max_record_size
+                .or((keys.format != FormatName::Whole).then_some(DEFAULT_MAX_RECORD_BYTES)),
+        })
+    }
+}
+
+impl Keys {
+    fn conflict(&self) -> Option<&'static str> {
+        let [is_whole, is_xml] = [FormatName::Whole, FormatName::Xml].map(|format| self.format == format);
+        let is_table = matches!(self.format, FormatName::Csv | FormatName::Flat);
+        let has_table_keys = self.delimiter.is_some()
+            || self.quote.is_some()
+            || self.required_columns.is_some()
+            || self.total_rows.is_some();
+        let quote = self.quote.unwrap_or(Some(b'"'));
+        let conflicts = [
+            (self.interval.is_some() && self.cron.is_some(), "set interval or cron, not both"),
+            (self.timezone.is_some() && self.cron.is_none(), "timezone needs cron"),
+            (
+                is_xml && self.split.is_none(),
+                r#"format "xml" needs split, the name of the element that is one message"#,
+            ),
+            (!is_xml && self.split.is_some(), r#"split is only for format "xml""#),
+            (
+                !is_table && has_table_keys,
+                r#"delimiter, quote, required_columns and total_rows need "csv" or "flat""#,
+            ),
+            (!is_whole && self.content_type.is_some(), r#"content_type is only for format "whole""#),
+            (
+                is_whole && self.encoding.is_some(),
+                r#"format "whole" passes a file's bytes on, and has no encoding"#,
+            ),
+            (quote == Some(self.delimiter.unwrap_or(b',')), "delimiter and quote must differ"),
+            (self.max_record_size == Some(Size(0)), "max_record_size must be more than 0"),
+        ];
+        conflicts.into_iter().find_map(|(holds, conflict)| holds.then_some(conflict))
+    }
+}
+
+/// Text that `parse` accepts.
+pub(super) fn text<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    expected: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<T, D::Error> {
+    let text = String::deserialize(deserializer).ok();
+    text.and_then(|text| parse(&text)).ok_or_else(|| D::Error::custom(format!("expected {expected}")))
+}
+
+fn directory<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+    text(deserializer, r#"a folder in quotes and without ~, such as "/var/spool/orders""#, |path| {
+        (!path.is_empty() && !path.starts_with('~')).then(|| path.into())
+    })
+}
+
+fn property<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    text(deserializer, &format!("1 to {MAX_PROPERTY_BYTES} bytes of text in quotes"), |value| {
+        (1..=MAX_PROPERTY_BYTES).contains(&value.len()).then(|| Some(value.to_owned()))
+    })
+}
+
+fn element_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    text(deserializer, r#"an element's name in quotes, such as "ASSET""#, |name| {
+        name.splitn(2, ':').all(is_name).then(|| Some(name.to_owned()))
+    })
+}
+
+fn mark(text: &str) -> Option<u8> {
+    match *text.as_bytes() {
+        [byte] if !byte.is_ascii_alphanumeric() && !b"\0\r\n".contains(&byte) => Some(byte),
+        _ => None,
+    }
+}
+
+fn delimiter<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Error> {
+    text(deserializer, r#"one ASCII mark in double quotes, such as ";" or "\t""#, mark).map(Some)
+}
+
+fn quote<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<u8>>, D::Error> {
+    let parse = |quote: &str| if quote.is_empty() { Some(None) } else { mark(quote).map(Some) };
+    text(deserializer, r#"one ASCII mark in quotes, such as "'", or "" for none"#, parse).map(Some)
+}
+
+fn encoding<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'static Encoding>, D::Error> {
+    let expected = r#"an encoding in quotes, such as "utf-8", "windows-1252", "utf-16le" or "shift_jis""#;
+    text(deserializer, expected, |label| {
+        // Python spells it so.
+        let label = label.to_ascii_lowercase().replace("latin-1", "latin1");
+        Encoding::for_label_no_replacement(label.as_bytes()).map(Some)
+    })
+}
