@@ -12,6 +12,7 @@ use clap::{Args, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::Targets;
 
+use crate::check_file::CheckFile;
 use crate::{client, logging};
 
 type Outcome = Result<(), Box<dyn Error>>;
@@ -46,6 +47,8 @@ pub(crate) enum Command {
         #[arg(long, default_value_t = 5, value_name = "N")]
         count: usize,
     },
+    /// Print the messages that a file would give a file source, and send nothing
+    CheckFile(CheckFile),
     #[command(flatten)]
     Client(Box<client::Command>),
 }
@@ -74,6 +77,7 @@ impl Command {
     pub(crate) fn run(self) -> Result<ExitCode, Box<dyn Error>> {
         let outcome = match self {
             Self::Client(command) => return Ok(command.run()),
+            Self::CheckFile(command) => return command.run(),
             Self::Serve { sources, log } => {
                 let config = sources.load()?;
                 logging::start(log);
@@ -131,7 +135,7 @@ fn explain(cron: &Cron, count: usize) -> Outcome {
 }
 
 /// Unlike `println!`, this does not panic when the reader, such as `head`, has had enough.
-fn print(lines: impl IntoIterator<Item = String>) -> Outcome {
+pub(crate) fn print(lines: impl IntoIterator<Item = String>) -> Outcome {
     let mut output = io::stdout().lock();
     match lines.into_iter().try_for_each(|line| writeln!(output, "{line}")) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -1,3 +1,4 @@
+mod check_file;
 mod cli;
 mod client;
 mod logging;

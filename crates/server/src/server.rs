@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::serve::ListenerExt;
 use belfry_admin::{Admin, Site};
 use belfry_broker::JournalError;
+use belfry_connectors::Connectors;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -81,9 +82,10 @@ impl Server {
 
     /// Serves until `stop` completes, then closes the connections and syncs the stores.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
-        let admin = Arc::new(Admin::default());
+        let connectors = Arc::new(Connectors::new(self.config.connectors()));
+        let admin = Arc::new(Admin::new(connectors.clone()));
         let protocols = Arc::new(Protocols::default());
-        let supervisor = Supervisor { config: self.config, admin, protocols };
+        let supervisor = Supervisor { config: self.config, admin, protocols, connectors };
         let addresses: Vec<_> =
             self.listeners.iter().map(|listener| (listener.port, listener.address)).collect();
         let (http, messaging): (Vec<_>, Vec<_>) =
@@ -95,7 +97,8 @@ impl Server {
         for listener in http {
             let origins = supervisor.config.http.allowed_origins.iter().map(|origin| origin.0.clone());
             let site = Site { address: listener.address, allowed_origins: origins.collect() };
-            let router = supervisor.admin.router(site).merge(supervisor.protocols.router(&supervisor.config));
+            let websockets = site.with_host_check(supervisor.protocols.router(&supervisor.config));
+            let router = supervisor.admin.router(site).merge(websockets);
             // `tap_io` is what makes axum pass on a custom listener's peer addresses.
             let serving = axum::serve(
                 listener.tap_io(|_| ()),
@@ -116,6 +119,7 @@ struct Supervisor {
     config: Arc<Config>,
     admin: Arc<Admin>,
     protocols: Arc<Protocols>,
+    connectors: Arc<Connectors>,
 }
 
 impl Supervisor {
@@ -170,6 +174,7 @@ impl Supervisor {
     fn begin(&self, stores: &Stores) {
         let hosts = stores.hosts(&self.config);
         self.protocols.open(hosts.clone());
+        self.connectors.start(&hosts);
         self.admin.set_ready(hosts);
         tracing::info!(version = %env!("CARGO_PKG_VERSION"), data_dir = ?self.config.data_dir, "ready");
     }
@@ -177,7 +182,7 @@ impl Supervisor {
     /// Says whether everything reached the disk.
     async fn end(&self, stores: Stores) -> bool {
         self.admin.set_unready();
-        self.protocols.close().await;
+        tokio::join!(self.protocols.close(), self.connectors.stop());
         off_the_workers(|| stores.close()).await
     }
 }

@@ -1,0 +1,112 @@
+//! HTTP endpoints that the configuration names, and the client that reaches them.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, iter};
+
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, Url};
+use rustls::crypto::CryptoProvider;
+use serde::{Deserialize, Deserializer, de};
+
+use crate::Secret;
+
+/// An `http` or `https` URL. It is shown without its credentials and query, and if it came from a
+/// file or a variable, without its path too.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Endpoint {
+    url: Url,
+    shows_path: bool,
+}
+
+impl Endpoint {
+    pub(crate) fn expose(&self) -> &Url {
+        &self.url
+    }
+
+    /// It goes nowhere but here: it follows no redirect and uses no proxy. It trusts the
+    /// `authorities`, or if there are none, those of the machine.
+    pub(crate) fn client(&self, timeout: Duration, authorities: Vec<Certificate>) -> Result<Client, String> {
+        cryptography();
+        let mut builder = Client::builder()
+            .redirect(Policy::none())
+            .no_proxy()
+            .timeout(timeout)
+            // So that a host which drops packets is told from a slow answer.
+            .connect_timeout(timeout / 2)
+            .user_agent(concat!("Belfry/", env!("CARGO_PKG_VERSION")));
+        // Plain HTTP must work on a machine that has no certificates.
+        if self.url.scheme() == "http" || !authorities.is_empty() {
+            builder = builder.tls_certs_only(authorities);
+        }
+        builder.build().map_err(describe)
+    }
+}
+
+/// What all TLS uses. Asking for it also makes it the default, which the HTTP client goes by.
+#[expect(
+    deprecated,
+    reason = "the provider with post-quantum key exchange adds minutes of C to each first build"
+)]
+pub(crate) fn cryptography() -> Arc<CryptoProvider> {
+    // This fails only if it has been done before.
+    rustls::crypto::ring::default_provider().install_default().ok();
+    CryptoProvider::get_default().expect("one was just installed").clone()
+}
+
+/// What went wrong with a request, without its URL.
+pub(crate) fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let root = iter::successors(Some(&error as &dyn Error), |&error| error.source()).last().unwrap_or(&error);
+    if error.is_connect() {
+        format!("cannot connect: {root}")
+    } else if error.is_timeout() {
+        "no answer within the timeout".to_owned()
+    } else {
+        root.to_string()
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = if self.shows_path { self.url.path() } else { "" };
+        write!(formatter, "{}{path}", self.url.origin().ascii_serialization())
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl<'de> Deserialize<'de> for Endpoint {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const EXPECTED: &str = r#"expected a URL such as "https://erp.example.com/orders""#;
+        let secret = Secret::deserialize(deserializer)?;
+        match Url::parse(secret.expose()) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => {
+                Ok(Self { url, shows_path: secret.is_literal() })
+            }
+            Ok(_) => Err(de::Error::custom(format!("it must begin with http:// or https://; {EXPECTED}"))),
+            Err(cause) => Err(de::Error::custom(format!("{cause}; {EXPECTED}"))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::values::from_toml;
+
+    #[test]
+    fn credentials_are_not_shown() {
+        let endpoint: Endpoint = from_toml(r#""https://ann:pw@example.com:8443/a?key=k#f""#).unwrap();
+        assert_eq!(format!("{endpoint} {endpoint:?}"), ["https://example.com:8443/a"; 2].join(" "));
+        for bad in [r#""ftp://ann:hidden@example.com""#, r#""http://ann:hidden@""#, r#""hidden/a""#] {
+            let error = from_toml::<Endpoint>(bad).unwrap_err();
+            assert!(error.contains("expected a URL") && !error.contains("hidden"), "{error}");
+        }
+    }
+}

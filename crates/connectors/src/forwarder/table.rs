@@ -1,0 +1,243 @@
+//! A forwarder as the configuration writes it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use belfry_broker::{Size, Span};
+use belfry_message::Name;
+use belfry_scheduler::Zone;
+use belfry_selector::Selector;
+use reqwest::Method;
+use serde::Deserialize;
+
+use super::distant::{OtherBroker, SourceAddress};
+use super::headers::{self, Signer};
+use super::http::Http;
+use super::notices::Notices;
+use super::rules::{OnExhausted, Rules};
+use super::{Forwarder, Route};
+use crate::Secret;
+use crate::endpoint::Endpoint;
+use crate::pace::CronExpression;
+use crate::values::{self, QueueName};
+
+const A_SECOND: Duration = Duration::from_secs(1);
+const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const MAX_CONCURRENCY: usize = 1024;
+const MAX_RESPONSE_BYTES: u64 = 64 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table that begins with the line [[forwarder]]")]
+pub(super) struct Table {
+    #[serde(deserialize_with = "values::name")]
+    name: Name,
+    #[serde(default = "values::root_host")]
+    vhost: Name,
+    #[serde(default = "values::yes")]
+    active: bool,
+    queue: Option<QueueName>,
+    selector: Option<String>,
+    source: Option<SourceAddress>,
+    source_username: Option<Secret>,
+    source_password: Option<Secret>,
+    max_connection_attempts: Option<u32>,
+    connection_retry_interval: Option<Span>,
+    to_queue: Option<QueueName>,
+    url: Option<Endpoint>,
+    method: Option<String>,
+    headers: Option<BTreeMap<String, Secret>>,
+    timeout: Option<Span>,
+    max_response_size: Option<Size>,
+    username: Option<Secret>,
+    password: Option<Secret>,
+    bearer_token: Option<Secret>,
+    hmac_secret: Option<Secret>,
+    ca_file: Option<PathBuf>,
+    interval: Option<Span>,
+    cron: Option<CronExpression>,
+    timezone: Option<Zone>,
+    concurrency: Option<usize>,
+    retry_interval: Option<Span>,
+    retry_delays: Option<Vec<Span>>,
+    wait_out_outages: Option<bool>,
+    max_delivery_attempts: Option<u32>,
+    non_retry_status: Option<Vec<u16>>,
+    retry_on_soap_fault: Option<bool>,
+    on_exhausted: Option<OnExhausted>,
+    fail_queue: Option<QueueName>,
+    reactivate_after: Option<Span>,
+    reply_queue: Option<QueueName>,
+    fault_queue: Option<QueueName>,
+    deactivate_queue: Option<QueueName>,
+}
+
+/// The first of these keys that the table sets.
+macro_rules! first_set {
+    ($table:expr, $($key:ident),+) => {
+        None$(.or($table.$key.as_ref().map(|_| stringify!($key))))+
+    };
+}
+
+fn refuse_if(is_wrong: bool, reason: &str) -> Result<(), String> {
+    if is_wrong { Err(reason.to_owned()) } else { Ok(()) }
+}
+
+impl TryFrom<Table> for Forwarder {
+    type Error = String;
+
+    fn try_from(table: Table) -> Result<Self, String> {
+        let name = table.name.clone();
+        table.into_forwarder().map_err(|reason| format!("forwarder {name:?}: {reason}"))
+    }
+}
+
+impl Table {
+    fn into_forwarder(self) -> Result<Forwarder, String> {
+        let route = self.route()?;
+        self.refuse_idle_keys()?;
+        self.refuse_loops()?;
+        Selector::parse(self.selector.as_deref().unwrap_or_default()).map_err(|error| error.to_string())?;
+        let concurrency = self.concurrency.unwrap_or(1);
+        if !(1..=MAX_CONCURRENCY).contains(&concurrency) {
+            return Err(format!("concurrency must be from 1 to {MAX_CONCURRENCY}"));
+        }
+        let usual_interval = if self.to_queue.is_some() { Duration::ZERO } else { A_SECOND };
+        Ok(Forwarder {
+            rules: self.rules()?,
+            notices: Notices {
+                forwarder: self.name.clone(),
+                reply_queue: self.reply_queue,
+                fault_queue: self.fault_queue,
+                deactivate_queue: self.deactivate_queue,
+            },
+            name: self.name,
+            vhost: self.vhost,
+            starts_active: self.active,
+            route,
+            selector: self.selector,
+            interval: self.interval.map_or(usual_interval, |span| span.0),
+            cron: self.cron,
+            timezone: self.timezone,
+            concurrency,
+            reactivate_after: self.reactivate_after.map(|span| span.0).filter(|after| !after.is_zero()),
+        })
+    }
+
+    fn route(&self) -> Result<Route, String> {
+        Ok(match (&self.queue, &self.source, &self.url, &self.to_queue) {
+            (Some(queue), None, Some(url), None) => Route::QueueToHttp(queue.clone(), self.http(url)?),
+            (None, Some(source), Some(url), None) => {
+                Route::BrokerToHttp(self.broker(source), self.http(url)?)
+            }
+            (None, Some(source), None, Some(queue)) => {
+                Route::BrokerToQueue(self.broker(source), queue.clone())
+            }
+            _ => return Err("it needs queue and url, source and url, or source and to_queue".to_owned()),
+        })
+    }
+
+    /// A key that would do nothing is a mistake.
+    fn refuse_idle_keys(&self) -> Result<(), String> {
+        let of_source = first_set!(
+            self,
+            source_username,
+            source_password,
+            max_connection_attempts,
+            connection_retry_interval
+        );
+        let of_request = first_set!(self, method, headers, timeout, max_response_size, concurrency, ca_file)
+            .or(first_set!(self, username, password, bearer_token, hmac_secret, reply_queue, fault_queue))
+            .or(first_set!(self, retry_interval, retry_delays, wait_out_outages, max_delivery_attempts))
+            .or(first_set!(self, non_retry_status, retry_on_soap_fault, on_exhausted, fail_queue));
+        let needs = [
+            (of_source, "source", self.source.is_some()),
+            (of_request, "url", self.url.is_some()),
+            (first_set!(self, timezone), "cron", self.cron.is_some()),
+            (first_set!(self, password), "username", self.username.is_some()),
+            (first_set!(self, source_password), "source_username", self.source_username.is_some()),
+        ];
+        match needs
+            .into_iter()
+            .find_map(|(key, needed, is_there)| key.filter(|_| !is_there).zip(Some(needed)))
+        {
+            Some((key, needed)) => Err(format!("{key} applies only together with {needed}")),
+            None => Ok(()),
+        }
+    }
+
+    fn refuse_loops(&self) -> Result<(), String> {
+        let targets = [&self.reply_queue, &self.fault_queue, &self.fail_queue, &self.deactivate_queue];
+        refuse_if(
+            self.queue.is_some() && targets.contains(&&self.queue),
+            "its reply_queue, fault_queue, fail_queue and deactivate_queue must differ from its queue",
+        )
+    }
+
+    fn broker(&self, source: &SourceAddress) -> OtherBroker {
+        let mut address = source.clone();
+        if let Some(user) = &self.source_username {
+            let password = self.source_password.as_ref().map_or("", Secret::expose);
+            address.url = address.url.with_login(user.expose(), password);
+        }
+        OtherBroker {
+            address,
+            max_attempts: self.max_connection_attempts.filter(|limit| *limit > 0),
+            retry_interval: self.connection_retry_interval.map_or(A_SECOND, |span| span.0),
+        }
+    }
+
+    fn http(&self, url: &Endpoint) -> Result<Http, String> {
+        let method = self.method.as_deref().unwrap_or("POST").to_ascii_uppercase();
+        let methods = [Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::GET];
+        let method = methods.into_iter().find(|known| *known == *method);
+        let timeout = self.timeout.map_or(30 * A_SECOND, |span| span.0);
+        refuse_if(timeout.is_zero(), "timeout must be more than 0s")?;
+        let max_response_size = self.max_response_size.map_or(1 << 20, |size| size.0);
+        refuse_if(max_response_size > MAX_RESPONSE_BYTES, "max_response_size must be at most 64MiB")?;
+        let mut fixed = self.headers.clone().unwrap_or_default().into_iter().collect::<Vec<_>>();
+        fixed.extend(self.username.as_ref().map(|user| headers::basic_login(user, self.password.as_ref())));
+        fixed.extend(self.bearer_token.as_ref().map(headers::bearer_login));
+        Ok(Http {
+            url: url.clone(),
+            method: method.ok_or("method must be POST, PUT, PATCH, DELETE or GET")?,
+            headers: headers::fixed(fixed)?,
+            signer: self.hmac_secret.as_ref().map(Signer::new).transpose()?,
+            authorities: self.ca_file.as_deref().map(Http::read_authorities).transpose()?.unwrap_or_default(),
+            timeout,
+            max_response_size: max_response_size as usize,
+            needs_whole_body: self.reply_queue.is_some(),
+            looks_for_faults: self.fault_queue.is_some() || self.retry_on_soap_fault == Some(true),
+        })
+    }
+
+    fn rules(&self) -> Result<Rules, String> {
+        let delays: Vec<_> = match (self.retry_interval, &self.retry_delays) {
+            (Some(_), Some(_)) => return Err("give retry_interval or retry_delays, not both".to_owned()),
+            (None, Some(delays)) => delays.iter().map(|span| span.0).collect(),
+            (interval, None) => vec![interval.map_or(A_SECOND, |span| span.0)],
+        };
+        refuse_if(delays.is_empty(), "retry_delays needs at least one duration")?;
+        refuse_if(delays.iter().any(|delay| *delay > LONGEST_DELAY), "a retry can wait at most 365d")?;
+        let final_statuses = self.non_retry_status.clone().unwrap_or_default();
+        refuse_if(
+            final_statuses.iter().any(|status| !(300..600).contains(status)),
+            "non_retry_status takes statuses from 300 to 599; any 2xx is success",
+        )?;
+        let usual = if self.fail_queue.is_some() { OnExhausted::DeadLetter } else { OnExhausted::Deactivate };
+        let on_exhausted = self.on_exhausted.unwrap_or(usual);
+        refuse_if(
+            on_exhausted == OnExhausted::Hold && self.source.is_some(),
+            r#"a message on another broker cannot be held; use on_exhausted = "dead-letter""#,
+        )?;
+        Ok(Rules {
+            delays,
+            waits_out_outages: self.wait_out_outages.unwrap_or(false),
+            max_attempts: Some(self.max_delivery_attempts.unwrap_or(4)).filter(|limit| *limit > 0),
+            final_statuses,
+            retries_soap_faults: self.retry_on_soap_fault.unwrap_or(false),
+            on_exhausted,
+            fail_queue: self.fail_queue.clone(),
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! Clients that live inside the broker. Each is a session like any other, and knows nothing of the journal.
+//!
+//! A [`Connector`] says what to do while it is active. [`Connectors`] runs them, stores their
+//! activation, and shows their [`Status`].
+#![allow(dead_code)]
+
+mod alerts;
+mod connectors;
+mod context;
+mod endpoint;
+mod files;
+mod forwarder;
+mod import;
+mod incident;
+mod link;
+mod pace;
+mod remote;
+mod runner;
+mod secret;
+mod status;
+mod values;
+
+pub use alerts::public::*;
+pub use files::public::*;
+pub use forwarder::Forwarder;
+pub use import::public::*;
+pub use connectors::{Connector, Connectors, ControlError, Identity};
+pub use context::{Context, Stop};
+pub use remote::{AckToken, Remote, RemoteError, RemoteMessage, RemoteOptions, RemoteUrl};
+pub use secret::Secret;
+pub use status::{Counters, Kind, LastError, State, Status};

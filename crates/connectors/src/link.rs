@@ -1,0 +1,162 @@
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use belfry_broker::{Broker, now};
+use belfry_codec::stomp::{Headers, write_stored_header};
+use belfry_dialect::stomp::Intake;
+use belfry_message::{Address, Draft, Name};
+use belfry_session::{
+    Client, Departure, Event, Receipt, Refusal, RefusalKind, SendOptions, Session, Ticket, TransactionId,
+};
+use bytes::{Bytes, BytesMut};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A [`Session`] that a task can wait on. Dropping it gives back what it holds, with no attempt counted.
+///
+/// Sends and acks are handed to the broker whenever it waits.
+pub(crate) struct Link {
+    session: Session,
+    /// What came while a ticket was awaited.
+    passed_over: VecDeque<Event>,
+    last_ticket: u64,
+}
+
+impl Link {
+    pub(crate) fn open(broker: Arc<Broker>, label: Name) -> Result<Self, Refusal> {
+        let session = Session::open(broker, Client::default(), now())?;
+        session.set_label(label);
+        Ok(Self { session, passed_over: VecDeque::new(), last_ticket: 0 })
+    }
+
+    pub(crate) fn ticket(&mut self) -> Ticket {
+        self.last_ticket += 1;
+        Ticket(self.last_ticket)
+    }
+
+    /// Cancelling this loses nothing.
+    pub(crate) async fn event(&mut self) -> Event {
+        match self.passed_over.pop_front() {
+            Some(event) => event,
+            None => self.fresh_event().await,
+        }
+    }
+
+    /// An event that needs no waiting.
+    pub(crate) fn ready_event(&mut self) -> Option<Event> {
+        self.passed_over.pop_front().or_else(|| self.session.next_event())
+    }
+
+    /// The answer to one ticket. Other events are kept for [`Self::event`].
+    pub(crate) async fn outcome(&mut self, awaited: Ticket) -> Result<Receipt, Refusal> {
+        let is_answer =
+            |event: &Event| matches!(event, Event::Outcome { ticket, .. } if *ticket == Some(awaited));
+        let mut early =
+            self.passed_over.iter().position(is_answer).and_then(|at| self.passed_over.remove(at));
+        loop {
+            let event = match early.take() {
+                Some(event) => event,
+                None => self.fresh_event().await,
+            };
+            match event {
+                Event::Outcome { ticket, result } if ticket == Some(awaited) => return result,
+                event => self.passed_over.push_back(event),
+            }
+        }
+    }
+
+    /// Commits, and waits until that is on disk. That takes as long as a full queue has no room.
+    pub(crate) async fn finish(&mut self, transaction: TransactionId) -> Result<Receipt, Refusal> {
+        let ticket = self.ticket();
+        self.commit(transaction, Some(ticket))?;
+        self.outcome(ticket).await
+    }
+
+    /// Waits until all that was sent and settled is on disk.
+    pub(crate) async fn sync(&mut self) -> Result<(), Refusal> {
+        let ticket = self.ticket();
+        self.confirm(ticket);
+        self.outcome(ticket).await.map(drop)
+    }
+
+    pub(crate) fn send_in(
+        &mut self,
+        transaction: TransactionId,
+        to: &Address,
+        draft: Draft,
+    ) -> Result<(), Refusal> {
+        let options = SendOptions { transaction: Some(transaction), ..SendOptions::default() };
+        self.send(std::slice::from_ref(to), draft, options).map(drop)
+    }
+
+    /// Stores a message at once, also in a full queue whose policy is to block.
+    pub(crate) async fn send_regardless(&mut self, to: &Address, draft: Draft) -> Result<(), Refusal> {
+        let ticket = self.ticket();
+        let options = SendOptions { ticket: Some(ticket), has_credit: true, ..SendOptions::default() };
+        self.send(std::slice::from_ref(to), draft, options)?;
+        self.outcome(ticket).await.map(drop)
+    }
+
+    /// The names in `state` become a stored format.
+    pub(crate) fn remember_json(&mut self, transaction: TransactionId, key: Name, state: &impl Serialize) {
+        let json = serde_json::to_vec(state).expect("a connector's state has only text and numbers");
+        self.remember(transaction, key, Some(json.into())).expect("the transaction is open");
+    }
+
+    pub(crate) fn recall_json<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_slice(&self.recall(key)?).ok()
+    }
+
+    async fn fresh_event(&mut self) -> Event {
+        loop {
+            let now = now();
+            self.session.advance(now);
+            let event = self.session.next_event();
+            self.session.flush();
+            if let Some(event) = event {
+                return event;
+            }
+            let timeout = self.session.next_timeout();
+            let changed = poll_fn(|context| self.session.poll(context, true));
+            match timeout {
+                Some(at) => drop(tokio::time::timeout(at.saturating_sub(now.uptime), changed).await),
+                None => changed.await,
+            }
+        }
+    }
+}
+
+impl Deref for Link {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+/// The session is told the time before each use, since the task may have slept.
+impl DerefMut for Link {
+    fn deref_mut(&mut self) -> &mut Session {
+        self.session.advance(now());
+        &mut self.session
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.close(Departure::Shutdown);
+    }
+}
+
+/// A persistent message. Its headers mean what STOMP's do, and of two with one name the first counts.
+pub(crate) fn draft<'a>(
+    headers: impl IntoIterator<Item = (&'a str, &'a str)>,
+    body: Bytes,
+) -> Result<Draft, Refusal> {
+    let mut lines = BytesMut::new();
+    headers.into_iter().for_each(|(name, value)| write_stored_header(name, value, &mut lines));
+    let draft = Intake::default().read(Headers::stored(&lines)).into_draft(body, None);
+    draft.map_err(|error| Refusal::new(RefusalKind::Invalid, error))
+}

@@ -1,0 +1,79 @@
+//! When a connector next runs.
+
+use std::time::Duration;
+
+use belfry_broker::now;
+use belfry_message::Timestamp;
+use belfry_scheduler::{Cron, Zone};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Pace {
+    Interval(Duration),
+    Cron(Box<Cron>),
+}
+
+impl Pace {
+    /// When to run after starting at `now`. `None` is never.
+    pub(crate) fn first(&self, now: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Interval(_) => Some(now),
+            Self::Cron(cron) => cron.next_after(now),
+        }
+    }
+
+    /// When to run after a run that ended at `now`. Ticks during that run are not made up for.
+    pub(crate) fn next(&self, now: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Interval(interval) => Some(now.saturating_add(*interval)),
+            Self::Cron(cron) => cron.next_after(now),
+        }
+    }
+}
+
+/// The key `cron`: a valid expression that still lacks its zone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct CronExpression(String);
+
+impl CronExpression {
+    pub(crate) fn in_zone(&self, zone: &Zone) -> Pace {
+        Pace::Cron(Box::new(Cron::parse(&self.0, zone.clone()).expect("it was checked when it was read")))
+    }
+}
+
+impl<'de> Deserialize<'de> for CronExpression {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        match Cron::parse(&text, Zone::local()).map_err(D::Error::custom)?.next_after(now().wall) {
+            Some(_) => Ok(Self(text)),
+            None => Err(D::Error::custom("the expression can never fire: no date to come matches it")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::values::from_toml;
+
+    fn at(time: &str) -> Timestamp {
+        humantime::parse_rfc3339(time).unwrap().into()
+    }
+
+    #[test]
+    fn an_interval_starts_at_once_and_cron_at_its_tick_in_its_zone() {
+        let now = at("2027-01-04T07:59:00Z");
+        let interval = Pace::Interval(Duration::from_secs(30));
+        assert_eq!((interval.first(now), interval.next(now)), (Some(now), Some(at("2027-01-04T07:59:30Z"))));
+        let cron = from_toml::<CronExpression>(r#""0 9 * * *""#).unwrap();
+        let cron = cron.in_zone(&"Europe/Berlin".parse().unwrap());
+        assert_eq!(cron.first(now), Some(at("2027-01-04T08:00:00Z")));
+        assert_eq!(cron.next(at("2027-01-04T08:00:00Z")), Some(at("2027-01-05T08:00:00Z")));
+    }
+
+    #[test]
+    fn an_expression_that_cannot_fire_is_refused() {
+        assert!(from_toml::<CronExpression>(r#""0 0 30 2 *""#).unwrap_err().contains("never"));
+    }
+}
