@@ -8,6 +8,7 @@ mod connections;
 mod connectors;
 mod edit;
 mod failure;
+mod import;
 mod jobs;
 mod listing;
 mod messages;
@@ -56,6 +57,8 @@ pub(crate) enum Command {
     Consumers(Connected<Listing<connections::Consumers>>),
     /// List, inspect, activate and deactivate forwarders, file sources and alerts
     Connectors(Connected<Listing<connectors::Command>>),
+    /// Bring over the pending jobs of a running ActiveMQ, paused
+    ImportActivemq(Connected<import::Import>),
     /// Print a script that completes belfry's commands in a shell
     Completions { shell: Shell },
 }
@@ -73,6 +76,7 @@ impl Command {
             Self::Connections(command) => command.run(),
             Self::Consumers(command) => command.run(),
             Self::Connectors(command) => command.run(),
+            Self::ImportActivemq(command) => command.run(),
             Self::Completions { shell } => completions(shell),
         };
         outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)

@@ -22,7 +22,7 @@ pub(super) struct Api {
     agent: Agent,
     url: BaseUrl,
     vhost: String,
-    timeout: Duration,
+    pub(super) timeout: Duration,
 }
 
 impl Api {
