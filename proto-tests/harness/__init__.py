@@ -3,6 +3,7 @@
 from .broker import BINARY, ROOT, Broker, policy, run_belfry
 from .clock import Clock, epoch_ms, now_ms
 from .jobs import MANAGEMENT, Timeline, browse_jobs, manage
+from .security import Authority, login, password, user
 from .stomp_py import StompPy
 from .waiting import DEADLINE, wait_until
 from .wire import Closed, Frame, Refused, StompClient, refused, texts
@@ -12,6 +13,7 @@ __all__ = [
     "DEADLINE",
     "MANAGEMENT",
     "ROOT",
+    "Authority",
     "Broker",
     "Clock",
     "Closed",
@@ -22,11 +24,14 @@ __all__ = [
     "Timeline",
     "browse_jobs",
     "epoch_ms",
+    "login",
     "manage",
     "now_ms",
+    "password",
     "policy",
     "refused",
     "run_belfry",
     "texts",
+    "user",
     "wait_until",
 ]

@@ -114,6 +114,14 @@ class Broker:
             self.config_file.write_text(config)
         self.start()
 
+    def reload(self, config: str) -> str:
+        """SIGHUP. Returns the log's line about it."""
+        assert self._process, "the broker is not running"
+        seen = len(self.log)
+        self.config_file.write_text(config)
+        self._process.send_signal(signal.SIGHUP)
+        return wait_until(lambda: re.search(r"(INFO|ERROR not) reloaded.*\n", self.log[seen:]), "the reload")[0]
+
     def _end(self, how: signal.Signals) -> int:
         assert self._process, "the broker is not running"
         self._process.send_signal(how)
@@ -164,6 +172,10 @@ class Broker:
     @property
     def http_port(self) -> int:
         return self._ports["http"]
+
+    def tls_port(self, protocol: str) -> int:
+        pattern = rf"listening protocol={protocol}-tls address=\S+:(\d+)\s"
+        return int(wait_until(lambda: re.findall(pattern, self.log), f"the TLS port of {protocol}")[-1])
 
     # Clients, which are closed with the broker
 

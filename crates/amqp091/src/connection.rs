@@ -4,9 +4,9 @@ use std::time::Duration;
 use belfry_codec::amqp091::{
     Frame, FrameDecoder, FrameKind, HEARTBEAT, Method, PROTOCOL_HEADER, is_protocol_header,
 };
-use belfry_edge::{Closed, Ending, Heartbeats, Hosts, Output, Protocol};
+use belfry_edge::{Closed, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
 use belfry_message::Now;
-use belfry_session::{Event, Session};
+use belfry_session::{Access, Event, Refusal, Session};
 use bytes::{Buf, BytesMut};
 use tokio_util::codec::Decoder;
 
@@ -49,6 +49,7 @@ impl Amqp091 {
         let mut decoder = FrameDecoder::new(self.handshake.terms.frame_max);
         match &mut self.open {
             Some(open) => open.receive(|| Ok(decoder.decode(input)?), out),
+            None if self.handshake.login.is_some() => Ok(Flow::Wait),
             None => decoder.decode(input)?.map_or(Ok(Flow::Wait), |frame| self.shake_hands(&frame, out, now)),
         }
     }
@@ -92,6 +93,21 @@ impl Protocol for Amqp091 {
         }
     }
 
+    fn take_login(&mut self) -> Option<Option<Credentials>> {
+        self.handshake.login.take()
+    }
+
+    fn logged_in(&mut self, access: Result<Access, Refusal>, out: &mut Output, _: Now) -> Result<(), Closed> {
+        let access =
+            access.map_err(|refusal| Closed::Fault(self.fault.insert(refusal.into()).to_string()))?;
+        self.handshake.accept_login(access, out);
+        Ok(())
+    }
+
+    fn half_received(&self) -> usize {
+        self.open.as_ref().map_or(0, Open::half_received)
+    }
+
     fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
         if let Some(open) = &mut self.open {
             open.handle(event, out);
@@ -107,7 +123,7 @@ impl Protocol for Amqp091 {
     }
 
     fn is_waiting(&self) -> bool {
-        self.open.as_ref().is_some_and(Open::is_waiting)
+        self.handshake.login.is_some() || self.open.as_ref().is_some_and(Open::is_waiting)
     }
 
     fn heartbeats(&self) -> Heartbeats {

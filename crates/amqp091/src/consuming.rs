@@ -109,7 +109,7 @@ impl Channel {
         } else if self.consumers.replies.is_some() {
             return Err(Fault::precondition("reply consumer already set"));
         } else {
-            let queue = client.session.create_temporary_queue();
+            let queue = client.session.create_temporary_queue()?;
             let id = self.subscribe(client, queue.name().clone(), key, terms);
             let id = id.inspect_err(|_| client.session.delete_temporary(&queue))?;
             self.consumers.replies = Some((id, queue));

@@ -90,7 +90,7 @@ impl From<Refusal> for Fault {
         let code = match refusal.kind {
             RefusalKind::NotFound => Code::NotFound,
             RefusalKind::Locked => Code::ResourceLocked,
-            RefusalKind::InUse | RefusalKind::Reserved => Code::AccessRefused,
+            RefusalKind::InUse | RefusalKind::Reserved | RefusalKind::Forbidden => Code::AccessRefused,
             _ => Code::PreconditionFailed,
         };
         code.because(refusal)

@@ -1,9 +1,9 @@
 //! From the protocol header to an open virtual host.
 
 use belfry_codec::amqp091::{FRAME_MIN_BYTES, Method, Table};
-use belfry_edge::Hosts;
+use belfry_edge::{Credentials, Hosts};
 use belfry_message::{Now, Properties, Value};
-use belfry_session::Session;
+use belfry_session::{Access, Client, Session};
 use bytes::BytesMut;
 
 use crate::fault::{Code, Fault};
@@ -53,6 +53,9 @@ enum Awaited {
 
 pub(crate) struct Handshake {
     awaited: Awaited,
+    /// A login that waits to be checked.
+    pub(crate) login: Option<Option<Credentials>>,
+    access: Access,
     pub(crate) terms: Terms,
 }
 
@@ -68,7 +71,7 @@ impl Handshake {
             hears_of_cancels: false,
             resizes_consumers: false,
         };
-        Self { awaited: Awaited::StartOk, terms }
+        Self { awaited: Awaited::StartOk, login: None, access: Access::default(), terms }
     }
 
     pub(crate) fn greet(out: &mut BytesMut) {
@@ -94,17 +97,13 @@ impl Handshake {
         match (self.awaited, method) {
             (Awaited::StartOk, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
                 self.meet(&properties);
-                self.terms.user = user(mechanism, response).ok_or_else(|| {
+                let unreadable = || {
                     Code::AccessRefused
                         .because(format_args!("the login cannot be read with mechanism '{mechanism}'"))
-                })?;
-                Method::ConnectionTune {
-                    channel_max: CHANNEL_MAX,
-                    frame_max: FRAME_MAX,
-                    heartbeat: HEARTBEAT_SECONDS,
-                }
-                .put(out, 0);
-                self.awaited = Awaited::TuneOk;
+                };
+                let credentials = credentials(mechanism, response).ok_or_else(unreadable)?;
+                self.terms.user = credentials.as_ref().map_or(ANONYMOUS_USER, |given| &given.user).to_owned();
+                self.login = Some(credentials);
             }
             (Awaited::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
                 self.terms.channel_max =
@@ -120,13 +119,25 @@ impl Handshake {
                         "vhost '{virtual_host}' not found: it is not among virtual_hosts"
                     ))
                 })?;
-                let session = Session::open(broker.clone(), Default::default(), now)?;
+                let client = Client { access: std::mem::take(&mut self.access), ..Client::default() };
+                let session =
+                    hosts.open_session(broker, client, now).map_err(|why| Code::NotAllowed.because(why))?;
                 Method::ConnectionOpenOk.put(out, 0);
                 return Ok(Some(session));
             }
             (_, method) => return Err(Fault::unexpected(&method)),
         }
         Ok(None)
+    }
+
+    pub(crate) fn accept_login(&mut self, access: Access, out: &mut BytesMut) {
+        (self.access, self.awaited) = (access, Awaited::TuneOk);
+        Method::ConnectionTune {
+            channel_max: CHANNEL_MAX,
+            frame_max: FRAME_MAX,
+            heartbeat: HEARTBEAT_SECONDS,
+        }
+        .put(out, 0);
     }
 
     fn meet(&mut self, client: &Properties) {
@@ -141,16 +152,17 @@ impl Handshake {
     }
 }
 
-fn user(mechanism: &str, response: &[u8]) -> Option<String> {
+/// An anonymous login can be read, and has none.
+fn credentials(mechanism: &str, response: &[u8]) -> Option<Option<Credentials>> {
     match mechanism {
-        "PLAIN" => match response.splitn(3, |byte| *byte == 0).collect::<Vec<_>>()[..] {
-            [_, user, _password] => String::from_utf8(user.to_vec()).ok(),
-            _ => None,
-        },
+        "PLAIN" => Credentials::from_plain(response).map(Some),
         "AMQPLAIN" => {
-            Some(field(&Table::parse(response).ok()?.to_properties(), "LOGIN")?.as_text()?.to_owned())
+            let table = Table::parse(response).ok()?.to_properties();
+            let text = |name| field(&table, name).and_then(Value::as_text);
+            let password = text("PASSWORD").unwrap_or_default().into();
+            Some(Some(Credentials { user: text("LOGIN")?.to_owned(), password }))
         }
-        "ANONYMOUS" => Some(ANONYMOUS_USER.to_owned()),
+        "ANONYMOUS" => Some(None),
         _ => None,
     }
 }

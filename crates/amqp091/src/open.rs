@@ -46,6 +46,10 @@ impl Open {
         &mut self.client.session
     }
 
+    pub(crate) fn half_received(&self) -> usize {
+        self.client.half_received_bytes
+    }
+
     pub(crate) fn is_waiting(&self) -> bool {
         self.awaits_turn || self.client.get.is_some()
     }
@@ -207,10 +211,10 @@ impl Open {
 
     pub(crate) fn end_round(&mut self, out: &mut Output) {
         self.client.answers.put_confirms(out);
-        let is_blocked = self.client.session.is_blocked() && self.client.terms.hears_of_blocking;
-        match (std::mem::replace(&mut self.has_told_of_blocking, is_blocked), is_blocked) {
-            (false, true) => Method::ConnectionBlocked { reason: "a queue is full" }.put(out, 0),
-            (true, false) => Method::ConnectionUnblocked.put(out, 0),
+        let blockage = self.client.session.blockage().filter(|_| self.client.terms.hears_of_blocking);
+        match (std::mem::replace(&mut self.has_told_of_blocking, blockage.is_some()), blockage) {
+            (false, Some(reason)) => Method::ConnectionBlocked { reason }.put(out, 0),
+            (true, None) => Method::ConnectionUnblocked.put(out, 0),
             _ => {}
         }
     }

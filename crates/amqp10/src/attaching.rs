@@ -7,7 +7,7 @@ use belfry_codec::amqp10::{
 use belfry_dialect::amqp10::{NodeKind, spell_address};
 use belfry_edge::Output;
 use belfry_message::Address;
-use belfry_session::{Departure, Outcome, RefusalKind, Subscribe};
+use belfry_session::{Departure, Outcome, Refusal, RefusalKind, Subscribe};
 
 use crate::connection::{Connection, Hold, departure};
 use crate::fault::{Breach, Condition, Fault};
@@ -100,7 +100,7 @@ impl Connection {
                 Target::Coordinator { takes_rejections }
             }
             Some(TargetKind::Node(node)) if node.dynamic => {
-                let address = owned.insert(self.create_temporary(&node.capabilities));
+                let address = owned.insert(self.create_temporary(&node.capabilities)?);
                 (node.address, node.dynamic_node_properties) = (Some(spell_address(address)), lifetime());
                 Target::Node(address.clone())
             }
@@ -129,7 +129,7 @@ impl Connection {
             absent => absent.insert(source::stored(&self.session, &reply.name, desired)?),
         };
         if terminus.dynamic {
-            let address = owned.insert(self.create_temporary(&terminus.capabilities));
+            let address = owned.insert(self.create_temporary(&terminus.capabilities)?);
             (terminus.address, terminus.dynamic_node_properties) = (Some(spell_address(address)), lifetime());
         }
         let Request { source, role, selector, no_local, durable } =
@@ -153,7 +153,7 @@ impl Connection {
         })
     }
 
-    fn create_temporary(&mut self, capabilities: &[Symbol]) -> Address {
+    fn create_temporary(&mut self, capabilities: &[Symbol]) -> Result<Address, Refusal> {
         match source::kind(capabilities) {
             NodeKind::Topic | NodeKind::TemporaryTopic => self.session.create_temporary_topic(),
             NodeKind::Queue | NodeKind::TemporaryQueue => self.session.create_temporary_queue(),
@@ -182,7 +182,7 @@ impl Connection {
             // One of several consumers may simply leave, but an unsubscribe must not fail in silence.
             if let Err(refusal) = self.session.delete_subscription(&durable.name)
                 && durable.was_looked_up
-                && refusal.kind == RefusalKind::InUse
+                && matches!(refusal.kind, RefusalKind::InUse | RefusalKind::Forbidden)
             {
                 reply.error = self.wire.error(refusal.into());
             }

@@ -5,9 +5,9 @@ use belfry_codec::amqp10::{
     SaslChallenge, SaslCode, SaslMechanisms, SaslOutcome, Symbol, write_frame, write_sasl,
 };
 use belfry_dialect::amqp10::{QUEUE_PREFIX, TOPIC_PREFIX};
-use belfry_edge::{Hosts, Output};
+use belfry_edge::{Credentials, Hosts, Output};
 use belfry_message::{Address, MAX_NAME_BYTES, Now};
-use belfry_session::{Client, Session};
+use belfry_session::{Access, Client, RefusalKind};
 
 use crate::connection::{Connection, MAX_CHANNEL, Peer};
 use crate::fault::{Condition, Fault};
@@ -33,13 +33,23 @@ pub(crate) enum Handshake {
     Open,
 }
 
+pub(crate) enum Step {
+    Next,
+    Login(Option<Credentials>),
+    Open(Box<Open>),
+}
+
 impl Handshake {
-    /// Gives the client's `open` once it has come.
-    pub(crate) fn step(&mut self, frame: Frame, out: &mut Output) -> Result<Option<Box<Open>>, Fault> {
+    /// With `needs_login`, anonymous clients are not invited.
+    pub(crate) fn step(&mut self, frame: Frame, needs_login: bool, out: &mut Output) -> Result<Step, Fault> {
         *self = match (*self, frame) {
             (Self::FirstHeader, Frame::Header(HEADER_SASL)) => {
                 out.extend_from_slice(&HEADER_SASL);
-                write_sasl(&SaslMechanisms { mechanisms: vec!["PLAIN".into(), "ANONYMOUS".into()] }, out);
+                let offered = if needs_login { &["PLAIN"][..] } else { &["PLAIN", "ANONYMOUS"] };
+                write_sasl(
+                    &SaslMechanisms { mechanisms: offered.iter().map(|&name| name.into()).collect() },
+                    out,
+                );
                 Self::SaslInit
             }
             (Self::FirstHeader | Self::HeaderAfterSasl, Frame::Header(HEADER_AMQP)) => {
@@ -54,9 +64,9 @@ impl Handshake {
             (waiting, Frame::Heartbeat) => waiting,
             (Self::SaslInit, Frame::Sasl(Sasl::Init(init))) => {
                 match (init.mechanism.0.as_str(), init.initial_response) {
-                    ("ANONYMOUS", _) => log_in(out),
+                    ("ANONYMOUS", _) => return Ok(Step::Login(None)),
                     ("PLAIN", Some(response)) if !response.is_empty() => {
-                        check_plain(&response).map(|()| log_in(out))?
+                        return plain_login(&response);
                     }
                     ("PLAIN", _) => {
                         write_sasl(&SaslChallenge::default(), out);
@@ -69,15 +79,20 @@ impl Handshake {
                 }
             }
             (Self::SaslResponse, Frame::Sasl(Sasl::Response(answer))) => {
-                check_plain(&answer.response).map(|()| log_in(out))?
+                return plain_login(&answer.response);
             }
             (Self::Open, Frame::Amqp { performative: Performative::Open(open), .. }) => {
-                return Ok(Some(open));
+                return Ok(Step::Open(open));
             }
             (Self::Open, _) => return Err(Condition::IllegalState.because("the first frame must be an open")),
             _ => return Err(Condition::IllegalState.because("the SASL exchange is out of order")),
         };
-        Ok(None)
+        Ok(Step::Next)
+    }
+
+    pub(crate) fn accept_login(&mut self, out: &mut Output) {
+        write_sasl(&SaslOutcome { code: SaslCode::Ok, additional_data: None }, out);
+        *self = Self::HeaderAfterSasl;
     }
 
     /// Says no in the way that this stage allows. Gives whether a `close` can follow.
@@ -99,20 +114,18 @@ impl Handshake {
     }
 }
 
-/// There are no users, so any login will do that is well formed.
-fn check_plain(response: &[u8]) -> Result<(), Fault> {
-    match response.split(|byte| *byte == 0).count() {
-        3 => Ok(()),
-        _ => Err(Condition::InvalidField.because("the SASL PLAIN response does not have three parts")),
-    }
+fn plain_login(response: &[u8]) -> Result<Step, Fault> {
+    let malformed = || Condition::InvalidField.because("the SASL PLAIN response does not have three parts");
+    Ok(Step::Login(Some(Credentials::from_plain(response).ok_or_else(malformed)?)))
 }
 
-fn log_in(out: &mut Output) -> Handshake {
-    write_sasl(&SaslOutcome { code: SaslCode::Ok, additional_data: None }, out);
-    Handshake::HeaderAfterSasl
-}
-
-pub(crate) fn open(open: &Open, hosts: &Hosts, now: Now, out: &mut Output) -> Result<Connection, Fault> {
+pub(crate) fn open(
+    open: &Open,
+    access: Access,
+    hosts: &Hosts,
+    now: Now,
+    out: &mut Output,
+) -> Result<Connection, Fault> {
     let max_frame_size = open.max_frame_size.unwrap_or(u32::MAX).min(MAX_WRITTEN_FRAME_SIZE);
     if max_frame_size < MIN_MAX_FRAME_SIZE {
         return Err(Condition::InvalidField
@@ -135,7 +148,12 @@ pub(crate) fn open(open: &Open, hosts: &Hosts, now: Now, out: &mut Output) -> Re
             ))
         })?;
     let alone = open.desired_capabilities.iter().any(|capability| *capability == SOLE_CONNECTION);
-    let session = Session::open(broker.clone(), Client { id, alone }, now).map_err(bad_container_id)?;
+    let session = hosts.open_session(broker, Client { id, alone, access }, now).map_err(|refusal| {
+        match refusal.kind {
+            RefusalKind::InUse => bad_container_id(refusal),
+            _ => refusal.into(),
+        }
+    })?;
 
     let reply = Open {
         container_id: "belfry".into(),

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use belfry_codec::amqp10::{Close, Frame, FrameDecoder, MIN_MAX_FRAME_SIZE, write_heartbeat};
-use belfry_edge::{Closed, Ending, Heartbeats, Hosts, Output, Protocol};
+use belfry_edge::{Closed, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
 use belfry_message::Now;
-use belfry_session::{Event, Session};
+use belfry_session::{Access, Event, Refusal, Session};
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
 use crate::connection::Connection;
 use crate::fault::{Condition, Fault};
-use crate::handshake::{self, Handshake, IDLE_TIME_OUT_MILLIS, MAX_FRAME_SIZE};
+use crate::handshake::{self, Handshake, IDLE_TIME_OUT_MILLIS, MAX_FRAME_SIZE, Step};
 use crate::wire::Wire;
 
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
@@ -25,6 +25,10 @@ const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
 pub struct Amqp10<'a> {
     hosts: &'a Hosts,
     stage: Stage,
+    /// A login that waits to be checked.
+    login: Option<Option<Credentials>>,
+    /// The answer. A client that skips SASL has none.
+    access: Option<Access>,
     /// Why Belfry ends the connection.
     fault: Option<Fault>,
 }
@@ -36,7 +40,13 @@ enum Stage {
 
 impl<'a> Amqp10<'a> {
     pub fn new(hosts: &'a Hosts) -> Self {
-        Self { hosts, stage: Stage::Handshake(Handshake::FirstHeader), fault: None }
+        Self {
+            hosts,
+            stage: Stage::Handshake(Handshake::FirstHeader),
+            login: None,
+            access: None,
+            fault: None,
+        }
     }
 
     fn connection(&mut self) -> Option<&mut Connection> {
@@ -47,12 +57,12 @@ impl<'a> Amqp10<'a> {
     }
 
     fn next_frame(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Fault> {
-        if let Some(connection) = self.connection() {
-            if connection.is_waiting() {
-                return Ok(false);
-            } else if let Some((channel, performative)) = connection.take_held() {
-                return connection.receive(channel, performative, Default::default(), out).map(|()| true);
-            }
+        if self.is_waiting() {
+            return Ok(false);
+        } else if let Some(connection) = self.connection()
+            && let Some((channel, performative)) = connection.take_held()
+        {
+            return connection.receive(channel, performative, Default::default(), out).map(|()| true);
         }
         let Some(frame) = FrameDecoder::new(MAX_FRAME_SIZE).decode(input)? else { return Ok(false) };
         match (&mut self.stage, frame) {
@@ -64,8 +74,14 @@ impl<'a> Amqp10<'a> {
                 return Err(Condition::Framing.because("a protocol header or SASL frame came after open"));
             }
             (Stage::Handshake(handshake), frame) => {
-                if let Some(open) = handshake.step(frame, out)? {
-                    self.stage = Stage::Open(Box::new(handshake::open(&open, self.hosts, now, out)?));
+                match handshake.step(frame, self.hosts.logins.are_required(), out)? {
+                    Step::Next => {}
+                    Step::Login(credentials) => self.login = Some(credentials),
+                    Step::Open(open) => {
+                        let access = self.access.take().unwrap_or_default();
+                        self.stage =
+                            Stage::Open(Box::new(handshake::open(&open, access, self.hosts, now, out)?));
+                    }
                 }
             }
         }
@@ -90,6 +106,22 @@ impl Protocol for Amqp10<'_> {
         self.next_frame(input, out, now).map_err(|fault| self.fail(fault))
     }
 
+    fn take_login(&mut self) -> Option<Option<Credentials>> {
+        self.login.take()
+    }
+
+    fn logged_in(&mut self, access: Result<Access, Refusal>, out: &mut Output, _: Now) -> Result<(), Closed> {
+        self.access = Some(access.map_err(|refusal| self.fail(refusal.into()))?);
+        if let Stage::Handshake(handshake) = &mut self.stage {
+            handshake.accept_login(out);
+        }
+        Ok(())
+    }
+
+    fn half_received(&self) -> usize {
+        if let Stage::Open(connection) = &self.stage { connection.partial_bytes } else { 0 }
+    }
+
     fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
         let Some(connection) = self.connection() else { return Ok(()) };
         match connection.handle(event, out) {
@@ -112,7 +144,7 @@ impl Protocol for Amqp10<'_> {
     }
 
     fn is_waiting(&self) -> bool {
-        matches!(&self.stage, Stage::Open(connection) if connection.is_waiting())
+        self.login.is_some() || matches!(&self.stage, Stage::Open(connection) if connection.is_waiting())
     }
 
     fn heartbeats(&self) -> Heartbeats {
@@ -132,10 +164,9 @@ impl Protocol for Amqp10<'_> {
     }
 
     fn handshake_limit(&self) -> Duration {
-        match self.stage {
-            Stage::Handshake(Handshake::HeaderAfterSasl | Handshake::Open) => OPEN_LIMIT,
-            _ => LOGIN_LIMIT,
-        }
+        let skips_sasl =
+            matches!(self.stage, Stage::Handshake(Handshake::Open)) && !self.hosts.logins.are_required();
+        if self.access.is_some() || skips_sasl { OPEN_LIMIT } else { LOGIN_LIMIT }
     }
 
     fn farewell(&mut self, ending: &Ending, out: &mut Output) {

@@ -8,7 +8,7 @@ use belfry_message::{Address, Now};
 use crate::arrivals::Placement;
 use crate::queue::Room;
 use crate::settings::Overflow;
-use crate::{Broker, Inbox, QueueRef, Refusal, RefusalKind, Unit};
+use crate::{Broker, Inbox, QueueRef, Refusal, RefusalKind, Shortage, Unit};
 
 /// What a sender can do about a full queue whose policy is to block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,9 +36,22 @@ impl Broker {
         &self,
         unit: &mut Unit,
         inbox: &Arc<Inbox>,
-        patience: impl FnOnce() -> Patience,
+        patience: impl Fn() -> Patience,
         now: Now,
     ) -> Admission {
+        match self.config.resources.shortage().filter(|_| unit.stores_more()) {
+            Some(shortage @ Shortage::DiskReserve) => {
+                return Admission::Refused(Refusal::new(RefusalKind::Full, shortage.reason()));
+            }
+            // A client that owes acks may be draining a queue, and one with credit gets no more.
+            Some(Shortage::Disk) if patience() != Patience::Wait => {}
+            // Memory comes back as the disk is written, which needs nothing from any client.
+            Some(_) => {
+                self.config.resources.wait(inbox);
+                return Admission::Wait;
+            }
+            None => {}
+        }
         if !unit.placements_mut().flatten().any(|placement| limits_senders(&placement.queue)) {
             return Admission::Admitted;
         }
@@ -127,8 +140,12 @@ impl Broker {
             .map_or((u64::MAX, u64::MAX), |queue| queue.lock().room())
     }
 
-    /// Whether no queue behind the address is blocking. If one is, [`crate::Notice::Room`] follows.
+    /// Whether the broker has room, and no queue behind the address is blocking. If not, [`crate::Notice::Room`] follows.
     pub fn has_room(&self, address: &Address, inbox: &Arc<Inbox>, now: Now) -> bool {
+        if self.config.resources.shortage().is_some() {
+            self.config.resources.wait(inbox);
+            return false;
+        }
         self.reach(address, None, now).iter().filter(|(queue, _)| limits_senders(queue)).all(|(queue, _)| {
             let mut state = queue.lock();
             let is_blocking = matches!(state.room_for(1), Room::Lacking(Overflow::Block));

@@ -1,3 +1,4 @@
+use std::hash::RandomState;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -6,7 +7,7 @@ use belfry_journal::{Batch, Change, Journal, JournalError, QueueId, Store, Work,
 use belfry_message::{MessageId, Name, Now, Timestamp};
 use bytes::Bytes;
 use dashmap::DashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxBuildHasher;
 
 use crate::budget::Budget;
@@ -16,11 +17,13 @@ use crate::jobs::Jobs;
 use crate::policy::Matching;
 use crate::routing::Exchange;
 use crate::timers::{Alarm, Timers};
-use crate::{Observer, Policy, QueueRef};
+use crate::{Observer, Policy, QueueRef, Resources};
 
 /// One virtual host.
 pub struct Broker {
     pub(crate) config: Config,
+    /// Those of `config` at first, and then as they are reloaded.
+    pub(crate) policies: RwLock<Arc<[Policy]>>,
     pub(crate) journal: Journal<Broker>,
     /// The queues that clients can name. Subscriptions are found through `topology`.
     pub(crate) queues: DashMap<Name, QueueRef>,
@@ -37,6 +40,12 @@ pub struct Broker {
     pub(crate) unrouted: AtomicU64,
     pub(crate) duplicates: AtomicU64,
     pub(crate) ignored_schedules: AtomicU64,
+    /// It has `max_destinations`, so no client may make another.
+    pub(crate) is_crowded: AtomicBool,
+    /// Each route holds a clone, which counts them.
+    pub(crate) route_tally: Arc<()>,
+    /// Makes generated names impossible to guess.
+    pub(crate) name_key: RandomState,
     run: u64,
     next_number: AtomicU64,
     stopping: AtomicBool,
@@ -51,6 +60,10 @@ pub struct Config {
     /// What all queues together keep in memory.
     pub queue_memory: usize,
     pub max_transaction_size: usize,
+    /// Queues, subscriptions and exchanges together.
+    pub max_destinations: usize,
+    pub max_bindings: usize,
+    pub resources: Arc<Resources>,
 }
 
 impl Default for Config {
@@ -61,6 +74,9 @@ impl Default for Config {
             scheduler: belfry_scheduler::Settings::default(),
             queue_memory: 64 << 20,
             max_transaction_size: 256 << 20,
+            max_destinations: usize::MAX,
+            max_bindings: usize::MAX,
+            resources: Resources::new(usize::MAX),
         }
     }
 }
@@ -76,6 +92,10 @@ impl Broker {
         let (recovered, batch) = recover(store, now.wall)?;
         let (journal, writer) = Journal::new(batch);
         let broker = Self {
+            policies: RwLock::new(config.policies.as_slice().into()),
+            is_crowded: AtomicBool::new(false),
+            route_tally: Arc::default(),
+            name_key: RandomState::new(),
             journal,
             queues: DashMap::new(),
             queues_by_id: DashMap::default(),
@@ -140,9 +160,13 @@ impl Broker {
         self.stopping.load(Ordering::Relaxed)
     }
 
+    pub(crate) fn policies(&self) -> Arc<[Policy]> {
+        self.policies.read().clone()
+    }
+
     /// How long a transaction may hold work for the queue or topic of this name.
     pub(crate) fn transaction_timeout(&self, name: &str) -> Option<Duration> {
-        Matching::new(&self.config.policies, name).transaction_timeout()
+        Matching::new(&self.policies.read(), name).transaction_timeout()
     }
 
     /// A number that this run has not used for anything.

@@ -1,14 +1,15 @@
 //! Client ids, and the destinations that end with their client.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 
 use belfry_journal::{ExchangeKind, ExchangeRecord, QueueKind};
 use belfry_message::{Address, Fingerprint, Name, Now};
 
-use crate::{Broker, Refusal, RefusalKind};
+use crate::{Access, Broker, Refusal, RefusalKind};
 
 /// No client may make a name that begins so, and one that is gone is never made again.
-const TEMPORARY_PREFIX: &str = "amq.temporary-";
+pub(crate) const TEMPORARY_PREFIX: &str = "amq.temporary-";
 pub(crate) const SERVER_NAMED_PREFIX: &str = "amq.gen-";
 pub(crate) const SUBSCRIPTION_PREFIX: &str = "subscription:";
 
@@ -89,8 +90,14 @@ impl Broker {
         owned.iter().for_each(|address| self.delete_owned(client, address, now));
     }
 
-    pub fn create_temporary_queue(&self, owner: ClientKey, now: Now) -> Address {
-        let name = self.generated_name(TEMPORARY_PREFIX);
+    pub fn create_temporary_queue(
+        &self,
+        owner: ClientKey,
+        access: &Access,
+        now: Now,
+    ) -> Result<Address, Refusal> {
+        self.check_room_for_destination()?;
+        let name = self.generated_name(TEMPORARY_PREFIX, access);
         self.create_queue(
             &mut self.topology.lock(),
             name.clone(),
@@ -99,18 +106,19 @@ impl Broker {
             Some(owner),
             now,
         );
-        Address::TemporaryQueue(name)
+        Ok(Address::TemporaryQueue(name))
     }
 
     /// A temporary topic is an exchange of its own, so that no wildcard reaches it.
-    pub fn create_temporary_topic(&self, owner: ClientKey) -> Address {
-        let name = self.generated_name(TEMPORARY_PREFIX);
+    pub fn create_temporary_topic(&self, owner: ClientKey, access: &Access) -> Result<Address, Refusal> {
+        self.check_room_for_destination()?;
+        let name = self.generated_name(TEMPORARY_PREFIX, access);
         let topology = &mut self.topology.lock();
         let record =
             ExchangeRecord { durable: false, internal: true, ..built_in(&name, ExchangeKind::Fanout) };
         self.add_exchange(record, Some(owner));
         topology.clients.add_owned(owner, Address::TemporaryTopic(name.clone()));
-        Address::TemporaryTopic(name)
+        Ok(Address::TemporaryTopic(name))
     }
 
     /// Does nothing unless the destination is the client's own.
@@ -127,9 +135,10 @@ impl Broker {
         }
     }
 
-    pub(crate) fn generated_name(&self, prefix: &str) -> Name {
+    pub(crate) fn generated_name(&self, prefix: &str, access: &Access) -> Name {
         let id = self.next_id();
-        format!("{prefix}{}-{}", id.run, id.sequence).into()
+        format!("{prefix}{}{}-{}-{:016x}", access.tag(), id.run, id.sequence, self.name_key.hash_one(id))
+            .into()
     }
 }
 

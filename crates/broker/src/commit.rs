@@ -12,7 +12,9 @@ use crate::arrivals::{Arrivals, Placements};
 use crate::duplicates::DuplicateCheck;
 use crate::jobs::{JobChanges, NewJob, Request};
 use crate::outgoing::Intent;
-use crate::{Broker, Inbox, Lease, Load, Notice, Outgoing, QueueRef, Receipt, Refusal, Ticket};
+use crate::{
+    Access, Broker, Claim, Inbox, Lease, Load, Notice, Outgoing, QueueRef, Receipt, Refusal, Ticket, Use,
+};
 
 /// What happens together or not at all, and gets one answer: a send, a transaction, or nothing
 /// but the answer.
@@ -38,7 +40,7 @@ struct Send {
 enum Action {
     Publish(Placements),
     Schedule(Box<NewJob>),
-    Manage(Box<Request>),
+    Manage(Box<(Request, Access)>),
 }
 
 /// What a unit costs while it waits, apart from its messages.
@@ -104,6 +106,11 @@ impl Unit {
         self.is_transaction
     }
 
+    /// Acknowledging and cancelling must go on during a shortage: they are how it ends.
+    pub(crate) fn stores_more(&self) -> bool {
+        self.sends.iter().any(|send| !matches!(send.action, Action::Manage(_)))
+    }
+
     pub(crate) fn refuse_in_part(&mut self, refusal: Refusal) {
         self.refusal = Some(refusal);
     }
@@ -150,7 +157,7 @@ impl Unit {
             let job = match &send.action {
                 Action::Publish(_) => Ok(None),
                 Action::Schedule(job) => jobs.schedule(job, batch)?.map(Some),
-                Action::Manage(request) => jobs.manage(request, batch)?.map(|()| None),
+                Action::Manage(request) => jobs.manage(&request.0, &request.1, batch)?.map(|()| None),
             };
             match job {
                 Ok(job) => self.receipt = Receipt { job, ..Receipt::default() },
@@ -205,10 +212,13 @@ impl Broker {
         }
         let load = Load { commits: 1, bytes: units.iter().map(Unit::footprint).sum() };
         inbox.begin(load);
+        let mut memory = self.config.resources.claim(Use::Writing);
+        memory.set(load.bytes);
         let (inbox, units) = (inbox.clone(), std::mem::replace(units, Vec::with_capacity(units.len())));
         self.journal.submit(Commit {
             inbox,
             load,
+            _memory: memory,
             units,
             claims,
             arrivals: Arrivals::default(),
@@ -220,6 +230,7 @@ impl Broker {
 struct Commit {
     inbox: Arc<Inbox>,
     load: Load,
+    _memory: Claim,
     units: Vec<Unit>,
     claims: Vec<Claims>,
     arrivals: Arrivals,

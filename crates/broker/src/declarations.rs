@@ -6,7 +6,7 @@ use belfry_message::{Address, Name, Now, Properties};
 use crate::arguments::Arguments;
 use crate::clients::{SERVER_NAMED_PREFIX, SUBSCRIPTION_PREFIX, check_owner};
 use crate::routing::HeaderMatch;
-use crate::{Broker, ClientKey, QueueRef, Refusal, RefusalKind};
+use crate::{Access, Broker, ClientKey, QueueRef, Refusal, RefusalKind};
 
 const RESERVED_PREFIX: &str = "amq.";
 
@@ -49,10 +49,23 @@ pub enum Bound {
     Exchange(Name),
 }
 
+impl QueueDeclaration {
+    /// The exchange and the key that its arguments name for dead letters.
+    pub fn dead_letter_target(&self) -> Result<Option<(Name, Option<Name>)>, Refusal> {
+        let arguments = Arguments::parse(&self.arguments)?;
+        Ok(arguments.dead_letter_exchange.map(|exchange| (exchange, arguments.dead_letter_key)))
+    }
+}
+
 impl Broker {
+    pub fn has_queue(&self, name: &str) -> bool {
+        self.queues.contains_key(name)
+    }
+
     pub fn declare_queue(
         &self,
         client: ClientKey,
+        access: &Access,
         wanted: QueueDeclaration,
         now: Now,
     ) -> Result<QueueSummary, Refusal> {
@@ -65,12 +78,13 @@ impl Broker {
         let name = match &wanted.name {
             Some(name) if name.starts_with(SUBSCRIPTION_PREFIX) => return Err(Refusal::reserved(name)),
             Some(name) => self.check_new_name("queue", name)?,
-            None => self.generated_name(SERVER_NAMED_PREFIX),
+            None => self.generated_name(SERVER_NAMED_PREFIX, access),
         };
         let topology = &mut *self.topology.lock();
         let queue = match self.queue_named(&name) {
             Some(queue) => self.check_same_queue(client, &queue, &wanted, &arguments).map(|()| queue)?,
             None => {
+                self.check_room_for_destination()?;
                 let kind =
                     QueueKind::Declared { auto_delete: wanted.auto_delete, arguments: wanted.arguments };
                 let durable = wanted.durable && !wanted.exclusive;
@@ -165,6 +179,7 @@ impl Broker {
         let _topology = self.topology.lock();
         let Some(exchange) = self.exchange_named(&wanted.name) else {
             self.check_new_name("exchange", &wanted.name)?;
+            self.check_room_for_destination()?;
             if wanted.durable {
                 self.store(Change::PutExchange(Box::new(wanted.clone())));
             }
@@ -208,6 +223,9 @@ impl Broker {
         let record = self.binding_record(client, binding)?;
         if self.inspect_exchange(&record.exchange)?.kind == ExchangeKind::Headers {
             HeaderMatch::parse(&record.arguments)?;
+        }
+        if self.exchange_named(&record.exchange).is_some_and(|exchange| exchange.find(&record).is_none()) {
+            self.check_room_for_binding()?;
         }
         self.add_binding(topology, record);
         Ok(())

@@ -15,7 +15,7 @@ use crate::clients::{Clients, built_in, is_generated};
 use crate::queue::{Queue, QueueState};
 use crate::routing::{Manner, Route};
 use crate::settings::Settings;
-use crate::{Broker, ClientKey, ConsumerId, Inbox, Notice, Pattern, QueueRef};
+use crate::{Broker, ClientKey, ConsumerId, Inbox, Notice, Pattern, Policy, QueueRef};
 
 /// What is needed only to make, bind and remove things.
 #[derive(Default)]
@@ -102,11 +102,7 @@ impl Broker {
         if !needs_no_change(&queue) {
             queue.takes_dead_letters.store(true, Ordering::Relaxed);
             queue.is_recorded.store(false, Ordering::Relaxed);
-            let settings = Settings::of(&queue.current_record(), &self.config.policies);
-            queue
-                .limits_senders
-                .store(settings.has_limit() && settings.overflow.concerns_senders(), Ordering::Relaxed);
-            queue.lock().settings = settings;
+            queue.renew_settings(&mut queue.lock(), &self.policies());
         }
         Some(queue)
     }
@@ -138,10 +134,11 @@ impl Broker {
         owner: Option<ClientKey>,
         now: Now,
     ) -> QueueRef {
-        let settings = Settings::of(&stored.record, &self.config.policies);
+        let settings = Settings::of(&stored.record, &self.policies());
         let queue = Arc::new(Queue::new(stored, durable, owner, settings, Share::new(self.budget.clone())));
         let (id, name) = (queue.id(), queue.name());
         self.queues_by_id.insert(id, queue.clone());
+        self.count_destinations();
         if let QueueKind::Subscription(subscription) = &queue.record.kind {
             topology.subscriptions.extend(subscription.name.clone().map(|name| (name, queue.clone())));
             for source in &subscription.sources {
@@ -151,7 +148,7 @@ impl Broker {
             self.queues.insert(name.clone(), queue.clone());
             if let Some(owner) = owner {
                 topology.clients.add_owned(owner, Address::Queue(name.clone()));
-            } else {
+            } else if !is_generated(name) {
                 for watcher in topology.watchers.iter().filter(|watcher| watcher.pattern.matches(name)) {
                     watcher.inbox.notify(Notice::QueueAppeared { consumer: watcher.consumer, queue: id });
                 }
@@ -166,6 +163,20 @@ impl Broker {
         }
         self.operate_in_place(&queue, now, |_| {});
         queue
+    }
+
+    /// Gives every queue the settings that these policies make.
+    pub fn set_policies(&self, policies: &[Policy], now: Now) {
+        let queues: Vec<QueueRef> = {
+            let _no_queue_is_made_meanwhile = self.topology.lock();
+            if *std::mem::replace(&mut *self.policies.write(), policies.into()) == *policies {
+                return;
+            }
+            self.queues_by_id.iter().map(|queue| queue.clone()).collect()
+        };
+        queues
+            .iter()
+            .for_each(|queue| self.operate(queue, now, |state| queue.renew_settings(state, policies)));
     }
 
     pub(crate) fn remove_if_abandoned(&self, queue: &QueueRef, now: Now) {
@@ -189,6 +200,7 @@ impl Broker {
         });
         waiting?;
         self.queues_by_id.remove(&queue.id());
+        self.count_destinations();
         match &queue.record.kind {
             QueueKind::Subscription(subscription) => {
                 drop(subscription.name.as_ref().map(|name| topology.subscriptions.remove(name)))
@@ -243,7 +255,7 @@ pub(crate) fn topic_binding(source: &Address, queue: QueueId) -> BindingRecord {
 }
 
 /// The topic whose copies go to a queue named `Consumer.<name>.VirtualTopic.<topic>`.
-fn virtual_topic(queue: &str) -> Option<&str> {
+pub(crate) fn virtual_topic(queue: &str) -> Option<&str> {
     let (_, topic) = queue.strip_prefix("Consumer.")?.split_once('.')?;
     topic.starts_with("VirtualTopic.").then_some(topic)
 }

@@ -6,11 +6,13 @@
 //! Locks are taken in this order: jobs, topology, an exchange or one queue, and last an inbox, the
 //! timers or the journal's mailbox. Topology is not on a message's path.
 
+mod access;
 mod admission;
 mod arguments;
 mod arrivals;
 mod broker;
 mod budget;
+mod capacity;
 mod clients;
 mod commit;
 mod dead_letter;
@@ -27,6 +29,7 @@ mod pattern;
 mod policy;
 mod queue;
 mod refusal;
+mod resources;
 mod routing;
 mod runtime;
 mod settings;
@@ -35,6 +38,7 @@ mod subscriptions;
 mod timers;
 mod units;
 
+pub use access::{Access, Right, Rights};
 pub use admission::{Admission, Patience};
 pub use belfry_journal::{
     ExchangeKind, ExchangeRecord, FiringRecord, HistoryEntry, HistoryEvent, JournalError, QueueId,
@@ -47,6 +51,7 @@ pub use declarations::{Binding, Bound, QueueDeclaration, QueueSummary, Removal};
 pub use inbox::{
     Allowance, Condition, ConsumerId, Inbox, Lease, Load, Notice, Offer, PoolId, Receipt, Ticket,
 };
+pub use jobs::is_scheduler;
 pub use operator::{
     Action, BindingDetails, ConsumerDetails, Cursor, Edit, Inspected, JobCursor, JobDetails, JobList,
     JobQuery, MessageKey, MessageState, QueueDetails, Reply, Setting, SubscriptionDetails, Visit, Visited,
@@ -58,6 +63,7 @@ pub use policy::{OnExhausted, OnExpired, OnFull, Policy};
 pub(crate) use queue::QueueRef;
 pub use queue::{Attachment, Exclusivity, Failure, Fate, Role, Ruling, Settlement};
 pub use refusal::{Refusal, RefusalKind};
+pub use resources::{Claim, Resources, Shortage, Use};
 pub use runtime::{Observer, Runtime, now};
 pub use stats::{QueueCounters, QueueStats, Stats};
 pub use subscriptions::Source;

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::duplicates::DuplicateCheck;
 use crate::jobs::{NewJob, Request};
-use crate::{Broker, ClientKey, Refusal};
+use crate::{Access, Broker, ClientKey, Refusal, is_scheduler};
 
 /// A send that has been checked, and not yet routed.
 pub struct Outgoing {
@@ -26,7 +26,7 @@ pub(crate) enum Intent {
     /// A copy for each destination.
     Publish(SmallVec<[Message; 1]>),
     Schedule(Box<NewJob>),
-    Manage(Box<Request>),
+    Manage(Box<(Request, Access)>),
 }
 
 impl Outgoing {
@@ -41,6 +41,7 @@ impl Broker {
         destinations: &[Address],
         draft: Draft,
         client: ClientKey,
+        access: &Access,
         now: Now,
     ) -> Result<Outgoing, Refusal> {
         let [first, others @ ..] = destinations else {
@@ -68,13 +69,20 @@ impl Broker {
         let mut message = Message { id, body_id: id, envelope, content, overlay: Overlay::default() };
         let footprint = message.footprint();
 
-        if destinations.iter().any(Request::is_addressed_by) {
+        if destinations.iter().any(is_scheduler) {
             let request = Request::parse(&message, others, &directives, &self.config.scheduler, now.wall)?;
-            return Ok(Outgoing { intent: Intent::Manage(Box::new(request)), duplicate: None, footprint });
+            if let Request::Browse { reply_to, .. } = &request {
+                access.check_send(reply_to)?;
+            }
+            return Ok(Outgoing {
+                intent: Intent::Manage(Box::new((request, access.clone()))),
+                duplicate: None,
+                footprint,
+            });
         }
         let (mut duplicate, mut schedule) = (None, None);
         if !directives.is_empty() {
-            duplicate = DuplicateCheck::take(&mut message, destinations, &directives, &self.config.policies)?;
+            duplicate = DuplicateCheck::take(&mut message, destinations, &directives, &self.policies())?;
             schedule =
                 Schedule::from_directives(&directives, delayed_exchange, &self.config.scheduler, now.wall)
                     .map_err(Refusal::invalid)?;
@@ -84,16 +92,22 @@ impl Broker {
         }
         let intent = match schedule {
             Some(schedule) => {
-                for destination in destinations.iter().filter(|address| matches!(address, Address::Queue(_)))
-                {
-                    self.queue_on_first_use(destination.name(), now);
-                }
+                self.make_queues(destinations, now);
                 let job = NewJob::new(message, destinations, schedule, expiry, &directives, delayed_exchange);
                 Intent::Schedule(Box::new(job))
             }
             None => Intent::Publish(copies(message, others)),
         };
         Ok(Outgoing { intent, duplicate, footprint })
+    }
+
+    /// Makes the queues that a send will need later, so that they count against the limit now.
+    pub fn make_queues(&self, destinations: &[Address], now: Now) {
+        let is_queue = |address: &&Address| matches!(address, Address::Queue(_)) && !is_scheduler(address);
+        destinations
+            .iter()
+            .filter(is_queue)
+            .for_each(|queue| drop(self.queue_on_first_use(queue.name(), now)));
     }
 
     /// The shortest time that any of the destinations lets a transaction hold work.

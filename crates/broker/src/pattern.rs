@@ -31,6 +31,23 @@ impl Pattern {
         }
         words.next().is_none()
     }
+
+    /// Whether it matches every name that `other` can stand for, as a pattern or as a topic's binding key.
+    pub fn covers(&self, other: &str) -> bool {
+        let (mut own, mut words) = (self.0.split('.').peekable(), other.split('.'));
+        while let Some(own_word) = own.next() {
+            if own_word == ">" && own.peek().is_none() {
+                return true;
+            }
+            if !words
+                .next()
+                .is_some_and(|word| !matches!(word, "#" | ">") && (own_word == "*" || own_word == word))
+            {
+                return false;
+            }
+        }
+        words.next().is_none()
+    }
 }
 
 impl<'de> Deserialize<'de> for Pattern {
@@ -55,6 +72,22 @@ impl<'de> Deserialize<'de> for Pattern {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pattern_covers_only_what_reaches_no_further() {
+        let others = ["a", "a.b", "a.*", "a.>", "a.#", "a.*.c", "*.b", "#", "#.a", ">"];
+        for (pattern, covered) in [
+            (">", &others[..]),
+            ("a.>", &["a", "a.b", "a.*", "a.>", "a.#", "a.*.c"]),
+            ("a.*", &["a.b", "a.*"]),
+            ("*.*", &["a.b", "a.*", "*.b"]),
+            ("a.b", &["a.b"]),
+        ] {
+            let found: Vec<_> =
+                others.into_iter().filter(|other| Pattern::new(pattern).covers(other)).collect();
+            assert_eq!(found, covered, "{pattern}");
+        }
+    }
 
     #[test]
     fn wildcards_stand_for_whole_words() {

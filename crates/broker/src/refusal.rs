@@ -23,6 +23,8 @@ pub enum RefusalKind {
     Locked,
     /// It has a consumer or a connection that does not share.
     InUse,
+    /// The user lacks a right.
+    Forbidden,
     /// It is the broker's own.
     Reserved,
     /// It contradicts what exists: a declaration, a job's id, a duplicate's body.

@@ -21,6 +21,8 @@ pub fn now() -> Now {
 
 /// Hears of what counters cannot show. It is called on the broker's own threads.
 pub trait Observer: Send + Sync {
+    fn wrote(&self) {}
+
     fn synced(&self, _took: Duration) {}
 
     /// A job's copy has reached its queues.
@@ -97,6 +99,7 @@ fn write(broker: &Broker, mut writer: Writer<Broker>) -> Result<(), JournalError
             broker.observer.synced(started.elapsed());
         }
         writer.finish(broker, now());
+        broker.observer.wrote();
     }
     writer.sync()
 }

@@ -177,6 +177,10 @@ impl Settings {
         }
     }
 
+    pub(crate) fn limits_senders(&self) -> bool {
+        self.has_limit() && self.overflow.concerns_senders()
+    }
+
     pub(crate) fn has_limit(&self) -> bool {
         self.max_length.is_some() || self.max_bytes.is_some()
     }

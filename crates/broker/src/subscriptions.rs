@@ -3,9 +3,11 @@
 use belfry_journal::{QueueId, QueueKind, SubscriptionName, SubscriptionRecord};
 use belfry_message::{Address, Name, Now};
 
-use crate::clients::{SUBSCRIPTION_PREFIX, check_owner};
+use crate::clients::{SUBSCRIPTION_PREFIX, check_owner, is_generated};
 use crate::destinations::{Topology, Watcher, topic_binding};
-use crate::{Attachment, Broker, ClientKey, ConsumerId, Pattern, QueueRef, Refusal, RefusalKind, Role};
+use crate::{
+    Access, Attachment, Broker, ClientKey, ConsumerId, Pattern, QueueRef, Refusal, RefusalKind, Right, Role,
+};
 
 /// What a consumer takes from.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +30,7 @@ impl Broker {
     pub fn subscribe(
         &self,
         client: ClientKey,
+        access: &Access,
         source: &Source,
         no_local: bool,
         attachment: &Attachment,
@@ -40,6 +43,7 @@ impl Broker {
             selector: attachment.selector.as_ref().map(|selector| selector.source().to_owned()),
             skipped_sender: no_local.then_some(client.sender),
             shared,
+            owner: access.user().cloned(),
         };
         let (mut queues, mut patterns) = (Vec::new(), Vec::new());
         match source {
@@ -51,33 +55,42 @@ impl Broker {
                 for address in &named {
                     let pattern = Pattern::new(address.name().clone());
                     if matches!(address, Address::Queue(_)) && pattern.has_wildcards() {
-                        let matching = self
-                            .queues
-                            .iter()
-                            .filter(|queue| queue.owner.is_none() && pattern.matches(queue.name()));
+                        let matching = self.queues.iter().filter(|queue| {
+                            queue.owner.is_none()
+                                && !is_generated(queue.name())
+                                && pattern.matches(queue.name())
+                        });
                         queues.extend(matching.map(|queue| queue.clone()));
                         patterns.push(pattern);
                         continue;
                     }
                     if let Address::Queue(name) = address {
+                        self.check_room_for(name)?;
                         self.find_or_create(topology, name, QueueKind::FirstUse, now);
                     }
                     queues.push(self.own_queue(client, address.name())?);
                 }
                 if !topics.is_empty() {
-                    queues.push(self.create_subscription(topology, subscription(None, &topics, false), now));
+                    queues.push(self.create_subscription(
+                        topology,
+                        subscription(None, &topics, false),
+                        now,
+                    )?);
                 }
             }
             Source::Subscription { name, topics, shared } => {
                 self.check_topics(client, topics, attachment.role)?;
                 queues.push(self.named_subscription(
                     topology,
+                    access,
                     subscription(Some(name.clone()), topics, *shared),
                     now,
                 )?);
             }
             Source::BoundQueue { queue, topics } => {
                 self.check_topics(client, topics, Role::Consumer)?;
+                self.check_room_for(queue)?;
+                self.check_room_for_binding()?;
                 self.find_or_create(topology, queue, QueueKind::FirstUse, now);
                 let queue = self.own_queue(client, queue)?;
                 for topic in topics {
@@ -154,7 +167,8 @@ impl Broker {
     fn named_subscription(
         &self,
         topology: &mut Topology,
-        wanted: SubscriptionRecord,
+        access: &Access,
+        mut wanted: SubscriptionRecord,
         now: Now,
     ) -> Result<QueueRef, Refusal> {
         if wanted.sources.is_empty() {
@@ -164,8 +178,12 @@ impl Broker {
             let QueueKind::Subscription(existing) = &queue.record.kind else {
                 unreachable!("it is listed as one")
             };
+            check_user(access, existing)?;
+            // An operator may look in without taking it over.
+            wanted.owner = existing.owner.clone().or(wanted.owner);
+            let is_same = *existing == SubscriptionRecord { owner: existing.owner.clone(), ..wanted.clone() };
             let is_unused = queue.lock().consumer_count() == 0;
-            if *existing == wanted && (wanted.shared || is_unused) {
+            if is_same && (wanted.shared || is_unused) {
                 return Ok(queue);
             } else if existing.shared != wanted.shared && is_unused {
                 let (name, manner) = (queue.name(), if existing.shared { "shared" } else { "unshared" });
@@ -174,10 +192,17 @@ impl Broker {
             }
             self.remove_unused_subscription(topology, &queue, now)?;
         }
-        Ok(self.create_subscription(topology, wanted, now))
+        self.create_subscription(topology, wanted, now)
     }
 
-    fn create_subscription(&self, topology: &mut Topology, record: SubscriptionRecord, now: Now) -> QueueRef {
+    fn create_subscription(
+        &self,
+        topology: &mut Topology,
+        record: SubscriptionRecord,
+        now: Now,
+    ) -> Result<QueueRef, Refusal> {
+        self.check_room_for_destination()?;
+        self.check_room_for_binding()?;
         let durable = record.name.as_ref().is_some_and(|name| name.durable);
         let label = match &record.name {
             Some(name) => format!(
@@ -186,9 +211,9 @@ impl Broker {
                 name.name
             )
             .into(),
-            None => self.generated_name(SUBSCRIPTION_PREFIX),
+            None => self.generated_name(SUBSCRIPTION_PREFIX, &Access::default()),
         };
-        self.create_queue(topology, label, QueueKind::Subscription(record), durable, None, now)
+        Ok(self.create_queue(topology, label, QueueKind::Subscription(record), durable, None, now))
     }
 
     fn remove_unused_subscription(
@@ -210,14 +235,19 @@ impl Broker {
         }
     }
 
-    pub fn delete_subscription(&self, name: &SubscriptionName, now: Now) -> Result<(), Refusal> {
+    pub fn delete_subscription(
+        &self,
+        access: &Access,
+        name: &SubscriptionName,
+        now: Now,
+    ) -> Result<(), Refusal> {
         let topology = &mut *self.topology.lock();
         let queue = topology.subscriptions.get(name).cloned();
-        self.remove_unused_subscription(
-            topology,
-            &queue.ok_or_else(|| self.not_found("subscription", &name.name))?,
-            now,
-        )
+        let queue = queue.ok_or_else(|| self.not_found("subscription", &name.name))?;
+        if let QueueKind::Subscription(record) = &queue.record.kind {
+            check_user(access, record)?;
+        }
+        self.remove_unused_subscription(topology, &queue, now)
     }
 
     /// Attaches a consumer to a queue that its wildcard has come to match. Says whether it could.
@@ -228,4 +258,16 @@ impl Broker {
     pub fn stop_watching(&self, consumer: ConsumerId) {
         self.topology.lock().watchers.retain(|watcher| watcher.consumer != consumer);
     }
+}
+
+/// A named subscription is its maker's, and theirs who manage its topics. One that was made without
+/// a login is for anyone who may receive from them.
+fn check_user(access: &Access, subscription: &SubscriptionRecord) -> Result<(), Refusal> {
+    let rights: &[Right] = match &subscription.owner {
+        owner if owner.as_ref() == access.user() => return Ok(()),
+        Some(_) => &[Right::Manage],
+        None => &[Right::Receive, Right::Manage],
+    };
+    let checked = subscription.sources.iter().try_for_each(|topic| access.check_address(rights, topic));
+    checked.map_err(|_| access.refusal("cannot use the subscription of that name, which is another user's"))
 }

@@ -49,7 +49,7 @@ impl Endpoint {
     deprecated,
     reason = "the provider with post-quantum key exchange adds minutes of C to each first build"
 )]
-pub(crate) fn cryptography() -> Arc<CryptoProvider> {
+pub fn cryptography() -> Arc<CryptoProvider> {
     // This fails only if it has been done before.
     rustls::crypto::ring::default_provider().install_default().ok();
     CryptoProvider::get_default().expect("one was just installed").clone()

@@ -25,6 +25,7 @@ pub use files::public::*;
 pub use forwarder::Forwarder;
 pub use import::public::*;
 pub use connectors::{Connector, Connectors, ControlError, Identity};
+pub use endpoint::cryptography;
 pub use context::{Context, Stop};
 pub use remote::{AckToken, Remote, RemoteError, RemoteMessage, RemoteOptions, RemoteUrl};
 pub use secret::Secret;

@@ -1,4 +1,4 @@
-use belfry_message::{Address, DEFAULT_PRIORITY, Dialect, Message, Properties, Timestamp, Value};
+use belfry_message::{Address, Content, DEFAULT_PRIORITY, Dialect, Message, Properties, Timestamp, Value};
 use bytes::Bytes;
 
 /// A message in no protocol's terms, with the broker's overlay applied. Persistence, priority,
@@ -96,11 +96,7 @@ impl Attempt {
 
 impl View {
     pub fn of(message: &Message) -> Self {
-        let mut view = match message.content.dialect {
-            Dialect::Stomp => crate::stomp::view(&message.content),
-            Dialect::Amqp10 => crate::amqp10::view(&message.content),
-            Dialect::Amqp091 => crate::amqp091::view(&message.content),
-        };
+        let mut view = Self::of_content(&message.content);
         let overlay = &message.overlay;
         overlay.properties.apply(&mut view.properties);
         overlay.annotations.apply(&mut view.annotations);
@@ -111,6 +107,23 @@ impl View {
             view.created_at = Some(message.envelope.enqueued_at);
         }
         view
+    }
+
+    /// What a sender has said, without a look at the body.
+    pub fn of_head(content: &Content) -> Self {
+        Self::of_content(&Content {
+            dialect: content.dialect,
+            head: content.head.clone(),
+            body: Bytes::new(),
+        })
+    }
+
+    fn of_content(content: &Content) -> Self {
+        match content.dialect {
+            Dialect::Stomp => crate::stomp::view(content),
+            Dialect::Amqp10 => crate::amqp10::view(content),
+            Dialect::Amqp091 => crate::amqp091::view(content),
+        }
     }
 
     pub fn property(&self, name: &str) -> Option<&Value> {

@@ -1,6 +1,6 @@
 //! The open connections, for operators to list and close.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
@@ -11,10 +11,22 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Ending, Hosts};
 
+/// Beyond this, the oldest makes way, so that sockets which never log in keep nobody out.
+const MAX_HANDSHAKES: usize = 4096;
+
 #[derive(Default)]
 pub(crate) struct Registry {
     open: BTreeMap<u64, Arc<OpenConnection>>,
+    /// Those without a session.
+    shaking_hands: BTreeSet<u64>,
+    logged_in: usize,
     last_id: u64,
+}
+
+impl Registry {
+    pub(crate) fn logged_in(&self) -> usize {
+        self.logged_in
+    }
 }
 
 pub struct OpenConnection {
@@ -32,6 +44,7 @@ pub struct OpenConnection {
 pub struct Login {
     pub virtual_host: Name,
     pub client_id: Option<Name>,
+    pub user: Option<Name>,
 }
 
 impl OpenConnection {
@@ -44,13 +57,6 @@ impl OpenConnection {
     pub fn close(&self, reason: String) {
         self.dismissal.get_or_init(|| reason);
         self.stop.cancel();
-    }
-
-    pub(crate) fn note_login(&self, session: &Session) {
-        self.login.get_or_init(|| Login {
-            virtual_host: session.virtual_host().clone(),
-            client_id: session.client_id().cloned(),
-        });
     }
 
     pub(crate) fn ending(&self) -> Ending {
@@ -69,6 +75,18 @@ impl Hosts {
         self.registry.lock().open.values().cloned().collect()
     }
 
+    /// Also those that came in without a login, if one is needed now.
+    pub fn close_connections_of(&self, users: &[Name]) {
+        let is_affected = |login: &Login| match &login.user {
+            Some(user) => users.contains(user),
+            None => self.logins.are_required(),
+        };
+        for connection in self.open_connections().iter().filter(|open| open.login().is_some_and(is_affected))
+        {
+            connection.close("the users were reloaded, and this one has lost a right".to_owned());
+        }
+    }
+
     pub(crate) fn register(&self, protocol: &'static str, peer: SocketAddr) -> Registered<'_> {
         let (opened_at, stop) = (belfry_broker::now().wall, self.stop.child_token());
         let (login, dismissal) = (OnceLock::new(), OnceLock::new());
@@ -77,6 +95,13 @@ impl Hosts {
         let id = registry.last_id;
         let connection = Arc::new(OpenConnection { id, protocol, peer, opened_at, login, dismissal, stop });
         registry.open.insert(id, connection.clone());
+        registry.shaking_hands.insert(id);
+        if registry.shaking_hands.len() > MAX_HANDSHAKES
+            && let Some(oldest) = registry.shaking_hands.pop_first()
+        {
+            registry.open[&oldest]
+                .close(format!("more than {MAX_HANDSHAKES} clients are connecting at once"));
+        }
         Registered { registry: &self.registry, connection }
     }
 }
@@ -87,8 +112,26 @@ pub(crate) struct Registered<'a> {
     pub(crate) connection: Arc<OpenConnection>,
 }
 
+impl Registered<'_> {
+    pub(crate) fn note_login(&self, session: &Session) {
+        self.connection.login.get_or_init(|| {
+            let mut registry = self.registry.lock();
+            registry.shaking_hands.remove(&self.connection.id);
+            registry.logged_in += 1;
+            Login {
+                virtual_host: session.virtual_host().clone(),
+                client_id: session.client_id().cloned(),
+                user: session.user().cloned(),
+            }
+        });
+    }
+}
+
 impl Drop for Registered<'_> {
     fn drop(&mut self) {
-        self.registry.lock().open.remove(&self.connection.id);
+        let mut registry = self.registry.lock();
+        registry.open.remove(&self.connection.id);
+        registry.shaking_hands.remove(&self.connection.id);
+        registry.logged_in -= usize::from(self.connection.login().is_some());
     }
 }

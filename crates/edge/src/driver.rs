@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use belfry_broker::now;
 use belfry_message::Now;
-use belfry_session::{Departure, Session};
+use belfry_session::{Departure, Refusal, RefusalKind, Session};
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 use tokio_util::io::{poll_read_buf, poll_write_buf};
 
+use crate::connections::Registered;
 use crate::output::Unwritten;
-use crate::{Closed, Ending, Hosts, OpenConnection, Output, Protocol};
+use crate::unfinished::Unfinished;
+use crate::{Closed, Ending, Hosts, Output, Protocol};
 
 /// The read buffer starts small, so that idle connections cost little, and grows with use.
 const SMALLEST_READ: usize = 2 * 1024;
@@ -22,6 +24,9 @@ const LARGEST_READ: usize = 256 * 1024;
 
 /// Input that cannot be acted on yet is read up to here, which lets a hang-up be noticed.
 const MAX_HELD_INPUT: usize = 64 * 1024;
+
+/// A stranger gets no more memory than a login needs.
+const MAX_HANDSHAKE_FRAME: usize = 128 * 1024;
 
 /// A client that sends requests and reads no replies is not read from beyond this.
 const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -49,6 +54,8 @@ pub async fn serve<P: Protocol>(
         protocol,
         input,
         peer_to_name: Some(peer),
+        unfinished: Unfinished::new(hosts.resources()),
+        frame_timeout: hosts.limits.frame_timeout,
         out: Output::default(),
         read_size: SMALLEST_READ,
         needs_bytes: false,
@@ -61,7 +68,7 @@ pub async fn serve<P: Protocol>(
         last_write: opened,
         stalled_since: None,
     };
-    let ending = connection.run(&registered.connection).await;
+    let ending = connection.run(&registered, hosts).await;
     connection.end(&ending).await;
     let reason = ending.to_string();
     match ending {
@@ -80,6 +87,8 @@ struct Connection<S, P> {
     /// Until there is a session to tell.
     peer_to_name: Option<SocketAddr>,
     input: BytesMut,
+    unfinished: Unfinished,
+    frame_timeout: Duration,
     out: Output,
     read_size: usize,
     /// The input holds no whole frame.
@@ -97,7 +106,8 @@ struct Connection<S, P> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
-    async fn run(&mut self, listed: &OpenConnection) -> Ending {
+    async fn run(&mut self, registered: &Registered<'_>, hosts: &Hosts) -> Ending {
+        let listed = &registered.connection;
         let (mut stopped, mut timer) = (pin!(listed.stop.cancelled()), pin!(sleep(Duration::ZERO)));
         let mut timer_due = None;
         loop {
@@ -107,7 +117,16 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 Err(ending) => return ending,
             };
             if let Some(session) = self.protocol.session() {
-                listed.note_login(session);
+                registered.note_login(session);
+            } else if let Some(credentials) = self.protocol.take_login() {
+                let checking = Box::pin(hosts.logins.check(credentials, listed.peer.ip()));
+                let Some(access) = listed.stop.run_until_cancelled(checking).await else {
+                    return listed.ending();
+                };
+                match self.protocol.logged_in(access, &mut self.out, belfry_broker::now()) {
+                    Ok(()) => continue,
+                    Err(closed) => return closed.into(),
+                }
             }
             // A timer that rings too soon costs less than moving it in every round.
             if let Some(deadline) = deadline.filter(|deadline| timer_due.is_none_or(|due| *deadline < due)) {
@@ -171,7 +190,20 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
         if self.has_hung_up && (self.needs_bytes || is_stuck || self.out.len() >= MAX_REPLY_BYTES) {
             return Err(Ending::HungUp);
         }
-        Ok(())
+        self.count_unfinished().map_err(Ending::Evicted)
+    }
+
+    fn count_unfinished(&mut self) -> Result<(), Refusal> {
+        let frame = if self.needs_bytes { self.input.len() } else { 0 };
+        let Some(session) = self.protocol.session() else {
+            if frame > MAX_HANDSHAKE_FRAME {
+                let text = format_args!("before the login, a frame may have {MAX_HANDSHAKE_FRAME} bytes");
+                return Err(Refusal::new(RefusalKind::TooLarge, text));
+            }
+            return self.unfinished.hold(frame);
+        };
+        let blocked = session.blocked_bytes();
+        self.unfinished.hold(frame + blocked + self.protocol.half_received())
     }
 
     fn receive(&mut self, now: Now) -> Result<(), Closed> {
@@ -180,11 +212,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
             if let Some(session) = self.protocol.session()
                 && let Some(peer) = self.peer_to_name.take()
             {
-                session.set_label(format!("{} {peer}", P::NAME).into());
+                let user = session.user().map(|user| format!("{user}@")).unwrap_or_default();
+                session.set_label(format!("{} {user}{peer}", P::NAME).into());
             }
             if !self.protocol.receive(&mut self.input, &mut self.out, now)? {
                 self.needs_bytes = !self.protocol.is_waiting();
                 break;
+            } else if self.protocol.half_received() == 0 {
+                self.unfinished.stop_waiting();
             }
         }
         self.flush_session();
@@ -243,6 +278,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
         if let Some(limit) = watch(self.last_read, heartbeats.give_up_after) {
             return Err(Ending::Silent(limit));
         }
+        if !self.needs_bytes || (self.input.is_empty() && self.protocol.half_received() == 0) {
+            self.unfinished.stop_waiting();
+        } else if let Some(limit) = watch(self.unfinished.waiting_since(now), Some(self.frame_timeout)) {
+            return Err(Ending::Evicted(Unfinished::too_slow(limit)));
+        }
         if self.is_written() {
             watch(self.last_write, heartbeats.send_after);
             self.stalled_since = None;
@@ -267,7 +307,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 self.input.reserve(self.read_size);
             }
             let room = self.input.capacity() - self.input.len();
-            if let Poll::Ready(count) = poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input)? {
+            if let Poll::Ready(count) = poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input) {
+                // Most clients end TLS without its farewell. Every protocol has its own.
+                let count = count.or_else(|error| match error.kind() {
+                    io::ErrorKind::UnexpectedEof => Ok(0),
+                    _ => Err(error),
+                })?;
+                self.unfinished.note_read(count);
                 if count == room {
                     self.read_size = (self.read_size * 2).min(LARGEST_READ);
                 }

@@ -1,9 +1,13 @@
 use std::sync::Arc;
+use std::time::Duration;
 
-use belfry_session::Broker;
+use belfry_broker::Resources;
+use belfry_message::Now;
+use belfry_session::{Broker, Client, Refusal, RefusalKind, Session};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use crate::Logins;
 use crate::connections::Registry;
 
 /// What every connection is given.
@@ -11,6 +15,7 @@ pub struct Hosts {
     root: Arc<Broker>,
     others: Vec<Arc<Broker>>,
     pub limits: Limits,
+    pub logins: Arc<Logins>,
     /// Cancelled to close every connection in order.
     pub stop: CancellationToken,
     pub(crate) registry: Mutex<Registry>,
@@ -22,17 +27,33 @@ pub struct Limits {
     /// All of one message's headers together.
     pub max_header_size: usize,
     pub max_headers: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { max_message_size: 64 << 20, max_header_size: 64 << 10, max_headers: 1000 }
-    }
+    pub max_connections: usize,
+    pub frame_timeout: Duration,
 }
 
 impl Hosts {
-    pub fn new(root: Arc<Broker>, others: Vec<Arc<Broker>>, limits: Limits, stop: CancellationToken) -> Self {
-        Self { root, others, limits, stop, registry: Mutex::default() }
+    /// The first broker is that of `/`.
+    pub fn new(mut brokers: Vec<Arc<Broker>>, limits: Limits, logins: Arc<Logins>) -> Self {
+        let (root, stop) = (brokers.remove(0), CancellationToken::new());
+        Self { root, others: brokers, limits, logins, stop, registry: Mutex::default() }
+    }
+
+    /// Lets in a connection that has logged in.
+    pub fn open_session(&self, broker: &Arc<Broker>, client: Client, now: Now) -> Result<Session, Refusal> {
+        // Users may have come since its login.
+        if client.access.user().is_none() {
+            self.logins.anonymous()?;
+        }
+        let limit = self.limits.max_connections;
+        if self.registry.lock().logged_in() >= limit {
+            let text = format_args!("the broker has reached max_connections, {limit}");
+            return Err(Refusal::new(RefusalKind::TooLarge, text));
+        }
+        Session::open(broker.clone(), client, now)
+    }
+
+    pub fn resources(&self) -> &Arc<Resources> {
+        &self.root.config().resources
     }
 
     /// The virtual host `/`.

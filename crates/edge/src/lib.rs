@@ -4,11 +4,16 @@
 mod connections;
 mod driver;
 mod hosts;
+mod logins;
 mod output;
 mod protocol;
+mod throttle;
+mod unfinished;
 
 pub use connections::{Login, OpenConnection};
 pub use driver::serve;
 pub use hosts::{Hosts, Limits};
+pub use logins::{Credentials, Logins, Password, User};
 pub use output::Output;
 pub use protocol::{Closed, Ending, Heartbeats, Protocol};
+pub use unfinished::{Meter, Metered};

@@ -2,10 +2,10 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use belfry_message::Now;
-use belfry_session::{Event, Refusal, Session};
+use belfry_session::{Access, Event, Refusal, Session};
 use bytes::BytesMut;
 
-use crate::Output;
+use crate::{Credentials, Output};
 
 /// A protocol's side of one connection: frames to session calls, and events to frames.
 ///
@@ -23,6 +23,22 @@ pub trait Protocol {
     /// Takes one frame from `input` and acts on it. Gives `false` if there is no whole frame, or
     /// if the protocol waits for an event before it can go on.
     fn receive(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Closed>;
+
+    /// A login that `receive` has come to, with no credentials if the client gave none. No frame
+    /// is taken until [`Self::logged_in`] has had the answer.
+    fn take_login(&mut self) -> Option<Option<Credentials>>;
+
+    fn logged_in(
+        &mut self,
+        access: Result<Access, Refusal>,
+        out: &mut Output,
+        now: Now,
+    ) -> Result<(), Closed>;
+
+    /// The size of the messages that span frames and have not arrived whole.
+    fn half_received(&self) -> usize {
+        0
+    }
 
     fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed>;
 

@@ -82,18 +82,14 @@ pub struct JobPage<T> {
 
 /// The cancellation of every job in a window. It is one small write however many jobs there are;
 /// they are deleted afterwards, a page at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sweep {
     /// Jobs written after this id was drawn are spared.
     pub id: MessageId,
     pub from: Timestamp,
     pub to: Timestamp,
-}
-
-impl Sweep {
-    pub fn covers(&self, job: &JobRecord) -> bool {
-        job.revision < self.id && (self.from..=self.to).contains(&job.due)
-    }
+    /// Jobs for destinations outside these patterns are spared too.
+    pub only: Option<Vec<Name>>,
 }
 
 impl Batch {

@@ -36,6 +36,8 @@ pub struct SubscriptionRecord {
     /// Messages from this sender are left out.
     pub skipped_sender: Option<Fingerprint>,
     pub shared: bool,
+    /// The user who made it.
+    pub owner: Option<Name>,
 }
 
 /// What a subscription is found by.

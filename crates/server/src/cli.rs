@@ -3,17 +3,18 @@ use std::io::{self, Write};
 use std::iter;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use belfry_message::Timestamp;
 use belfry_scheduler::{Cron, Zone};
-use belfry_server::{Config, ConfigError, ListenAddress, Server};
+use belfry_server::{Config, ConfigError, ListenAddress, Live, Server};
 use clap::{Args, Parser};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::filter::Targets;
 
 use crate::check_file::CheckFile;
-use crate::{client, logging};
+use crate::{client, logging, password};
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -21,7 +22,7 @@ type Outcome = Result<(), Box<dyn Error>>;
 #[derive(Parser)]
 #[command(name = "belfry", version)]
 pub(crate) enum Command {
-    /// Run the broker until SIGTERM or SIGINT
+    /// Run the broker until SIGTERM or SIGINT. SIGHUP reloads users, certificates and policies
     Serve {
         #[command(flatten)]
         sources: Sources,
@@ -36,6 +37,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         sources: Sources,
     },
+    /// Read a password from standard input, and print its hash for a [[user]]
+    HashPassword,
     /// Say a cron expression in words and list its next firings
     Cron {
         /// Five fields (Unix), or six or seven (Quartz), in quotes
@@ -54,7 +57,7 @@ pub(crate) enum Command {
 }
 
 /// Flags beat variables, which beat the file.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct Sources {
     /// The TOML configuration [default: none]
     #[arg(long, env = "BELFRY_CONFIG", value_name = "FILE")]
@@ -71,6 +74,15 @@ pub(crate) struct Sources {
     /// HTTP's HOST:PORT, or off [default: 127.0.0.1:8161]
     #[arg(long, env = "BELFRY_HTTP", value_name = "ADDR")]
     http: Option<ListenAddress>,
+    /// The same for STOMP with TLS [default: off]
+    #[arg(long, env = "BELFRY_STOMP_TLS", value_name = "ADDR")]
+    stomp_tls: Option<ListenAddress>,
+    /// The same for AMQP with TLS [default: off]
+    #[arg(long, env = "BELFRY_AMQP_TLS", value_name = "ADDR")]
+    amqp_tls: Option<ListenAddress>,
+    /// The same for HTTPS [default: off]
+    #[arg(long, env = "BELFRY_HTTP_TLS", value_name = "ADDR")]
+    http_tls: Option<ListenAddress>,
 }
 
 impl Command {
@@ -79,14 +91,16 @@ impl Command {
             Self::Client(command) => return Ok(command.run()),
             Self::CheckFile(command) => return command.run(),
             Self::Serve { sources, log } => {
-                let config = sources.load()?;
+                let config = sources.clone().load()?;
                 logging::start(log);
-                serve(config)
+                serve(config, sources)
             }
             Self::CheckConfig { file, sources } => {
                 let config = Sources { config: file.or(sources.config), ..sources }.load()?;
+                config.addresses()?;
                 print([format!("The configuration is valid.\n{}", config.summary())])
             }
+            Self::HashPassword => print([password::hash_standard_input()?]),
             Self::Cron { expression, timezone, count } => {
                 explain(&Cron::parse(&expression, timezone.unwrap_or_else(Zone::local))?, count)
             }
@@ -102,12 +116,15 @@ impl Sources {
         config.listen.stomp = self.stomp.unwrap_or(config.listen.stomp);
         config.listen.amqp = self.amqp.unwrap_or(config.listen.amqp);
         config.listen.http = self.http.unwrap_or(config.listen.http);
+        config.listen.stomp_tls = self.stomp_tls.unwrap_or(config.listen.stomp_tls);
+        config.listen.amqp_tls = self.amqp_tls.unwrap_or(config.listen.amqp_tls);
+        config.listen.http_tls = self.http_tls.unwrap_or(config.listen.http_tls);
         Ok(config)
     }
 }
 
 #[tokio::main]
-async fn serve(config: Config) -> Outcome {
+async fn serve(config: Config, sources: Sources) -> Outcome {
     // Every connection is a file, and the usual soft limit is 1,024.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "the limit on open files could not be raised");
@@ -123,7 +140,19 @@ async fn serve(config: Config) -> Outcome {
         };
         tracing::info!(%signal, "stopping");
     };
-    Ok(Server::bind(config).await?.run(stop).await?)
+    let (hangups, server) = (signal(SignalKind::hangup())?, Server::bind(config)?);
+    tokio::spawn(reload_at_each(hangups, sources, server.settings()));
+    Ok(server.run(stop).await?)
+}
+
+async fn reload_at_each(mut signals: Signal, sources: Sources, settings: Arc<Live>) {
+    while signals.recv().await.is_some() {
+        let reload = || -> Outcome { Ok(settings.reload(sources.clone().load()?)?) };
+        match tokio::task::block_in_place(reload) {
+            Ok(()) => tracing::info!("reloaded"),
+            Err(error) => tracing::error!(reason = ?error.to_string(), "not reloaded: the old settings stay"),
+        }
+    }
 }
 
 fn explain(cron: &Cron, count: usize) -> Outcome {

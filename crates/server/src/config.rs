@@ -1,20 +1,31 @@
 mod address;
+mod connectors;
 mod error;
+mod listen;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tls;
+mod users;
 mod values;
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use belfry_broker::Policy;
+use belfry_broker::{Policy, Size, Use};
+use belfry_connectors::{AlertTable, FileSource, Forwarder, Smtp};
 use belfry_scheduler::Zone;
 use serde::Deserialize;
+use toml::Spanned;
 
 pub use self::address::ListenAddress;
 pub use self::error::ConfigError;
+pub use self::listen::Listen;
+use self::tls::Tls;
+use self::users::UserTable;
+use self::values::PublicUrl;
 pub(crate) use self::values::{HostName, Origin};
 
 const KIB: usize = 1 << 10;
@@ -27,20 +38,24 @@ pub struct Config {
     #[serde(deserialize_with = "values::folder")]
     pub data_dir: PathBuf,
     virtual_hosts: BTreeSet<HostName>,
+    public_url: Option<PublicUrl>,
+    allow_anonymous: bool,
     pub listen: Listen,
+    pub(crate) tls: Option<Tls>,
+    #[serde(rename = "user")]
+    users: Vec<Spanned<UserTable>>,
     pub(crate) limits: Limits,
     pub(crate) scheduler: Scheduler,
     pub(crate) http: Http,
     #[serde(rename = "policy", deserialize_with = "values::policies")]
     pub(crate) policies: Vec<Policy>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table that begins with the line [listen]")]
-pub struct Listen {
-    pub stomp: ListenAddress,
-    pub amqp: ListenAddress,
-    pub http: ListenAddress,
+    #[serde(rename = "forwarder")]
+    forwarders: Vec<Spanned<Forwarder>>,
+    #[serde(rename = "file_source")]
+    file_sources: Vec<Spanned<FileSource>>,
+    smtp: Option<Smtp>,
+    #[serde(rename = "alert")]
+    alerts: Vec<Spanned<AlertTable>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -55,7 +70,18 @@ pub(crate) struct Limits {
     #[serde(deserialize_with = "values::size")]
     pub(crate) max_transaction_size: usize,
     #[serde(deserialize_with = "values::size")]
-    pub(crate) queue_memory: usize,
+    queue_memory: usize,
+    #[serde(deserialize_with = "values::size")]
+    memory: usize,
+    pub(crate) min_free_disk: Option<Size>,
+    #[serde(deserialize_with = "values::count")]
+    pub(crate) max_connections: u32,
+    #[serde(deserialize_with = "values::count")]
+    pub(crate) max_destinations: u32,
+    #[serde(deserialize_with = "values::count")]
+    pub(crate) max_bindings: u32,
+    #[serde(deserialize_with = "values::timeout")]
+    pub(crate) frame_timeout: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -79,7 +105,15 @@ impl Config {
     }
 
     fn parse(text: &str, file: &Path) -> Result<Self, ConfigError> {
-        toml::from_str(text).map_err(|fault| ConfigError::invalid(file, text, &fault))
+        let mut config: Self =
+            toml::from_str(text).map_err(|fault| ConfigError::invalid(file, text, &fault))?;
+        config
+            .check_users()
+            .and_then(|()| config.check_connectors())
+            .map_err(|(place, reason)| ConfigError::at(file, text, place, &reason))?;
+        // Otherwise an alert's link would be refused where a proxy leads to loopback.
+        config.http.allowed_origins.extend(config.public_url.as_ref().map(|url| url.origin.clone()));
+        Ok(config)
     }
 
     /// All of them, starting with `/`.
@@ -89,18 +123,40 @@ impl Config {
         [&root].into_iter().chain(others).cloned().collect()
     }
 
+    /// Queues get at most a quarter of the memory budget.
+    pub(crate) fn queue_memory_per_host(&self) -> usize {
+        self.limits.queue_memory.min(self.limits.memory / 4 / self.virtual_hosts().len())
+    }
+
+    /// The rest is shared equally among its other uses.
+    pub(crate) fn memory_share(&self) -> usize {
+        (self.limits.memory - self.queue_memory_per_host() * self.virtual_hosts().len()) / Use::ALL.len()
+    }
+
+    pub(crate) fn with_reloadable_parts_of(&self, new: &Self) -> Self {
+        let Self { allow_anonymous, tls, users, policies, limits, .. } = new.clone();
+        let limits = Limits { min_free_disk: limits.min_free_disk, ..self.limits.clone() };
+        Self { allow_anonymous, tls, users, policies, limits, ..self.clone() }
+    }
+
     /// The settings that flags, variables or the machine have a say in, a line each.
     pub fn summary(&self) -> String {
         let hosts: Vec<String> =
             self.virtual_hosts().iter().map(|host| format!("{:?}", host.as_str())).collect();
+        let ports = |plain: &ListenAddress, secured: &ListenAddress| match secured {
+            ListenAddress::Off => plain.to_string(),
+            ListenAddress::At(secured) => format!("{plain}, and with TLS {secured}"),
+        };
         let lines = [
             ("data folder", self.data_dir.display().to_string()),
             ("virtual hosts", hosts.join(", ")),
-            ("STOMP", self.listen.stomp.to_string()),
-            ("AMQP", self.listen.amqp.to_string()),
-            ("HTTP", self.listen.http.to_string()),
+            ("STOMP", ports(&self.listen.stomp, &self.listen.stomp_tls)),
+            ("AMQP", ports(&self.listen.amqp, &self.listen.amqp_tls)),
+            ("HTTP", ports(&self.listen.http, &self.listen.http_tls)),
+            ("users", self.users.len().to_string()),
             ("time zone", self.scheduler.timezone.to_string()),
             ("policies", self.policies.len().to_string()),
+            ("connectors", self.connectors().count().to_string()),
         ];
         lines.map(|(name, value)| format!("  {name:<15}{value}")).join("\n")
     }
@@ -111,20 +167,20 @@ impl Default for Config {
         Self {
             data_dir: "data".into(),
             virtual_hosts: BTreeSet::new(),
+            public_url: None,
+            allow_anonymous: false,
             listen: Listen::default(),
+            tls: None,
+            users: Vec::new(),
             limits: Limits::default(),
             scheduler: Scheduler::default(),
             http: Http::default(),
             policies: Vec::new(),
+            forwarders: Vec::new(),
+            file_sources: Vec::new(),
+            smtp: None,
+            alerts: Vec::new(),
         }
-    }
-}
-
-impl Default for Listen {
-    fn default() -> Self {
-        let [stomp, amqp, http] =
-            [61613, 5672, 8161].map(|port| ListenAddress::At(format!("127.0.0.1:{port}")));
-        Self { stomp, amqp, http }
     }
 }
 
@@ -136,6 +192,12 @@ impl Default for Limits {
             max_headers: 1000,
             max_transaction_size: 256 * MIB,
             queue_memory: 64 * MIB,
+            memory: 1024 * MIB,
+            min_free_disk: None,
+            max_connections: 20_000,
+            max_destinations: 100_000,
+            max_bindings: 500_000,
+            frame_timeout: Duration::from_secs(60),
         }
     }
 }

@@ -1,7 +1,10 @@
-//! The whole server as a library: `Server::bind(config).await?.run(stop).await`.
+//! The whole server as a library: `Server::bind(config)?.run(stop).await`.
 
+mod accepting;
 mod config;
+mod disk;
 mod listener;
+mod live;
 mod protocols;
 mod server;
 mod stores;
@@ -10,4 +13,5 @@ mod tests;
 
 pub use config::{Config, ConfigError, Listen, ListenAddress};
 pub use listener::Port;
+pub use live::Live;
 pub use server::{ServeError, Server};

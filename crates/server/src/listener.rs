@@ -2,9 +2,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 use std::{fmt, io};
 
-use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
-use crate::{ListenAddress, ServeError};
+use crate::ServeError;
 
 /// After a restart, every client reconnects at once. The kernel may cap this.
 const BACKLOG: u32 = 4096;
@@ -18,15 +18,29 @@ pub enum Port {
     Stomp,
     Amqp,
     Http,
+    StompTls,
+    AmqpTls,
+    HttpTls,
+}
+
+impl Port {
+    pub(crate) fn has_tls(self) -> bool {
+        matches!(self, Self::StompTls | Self::AmqpTls | Self::HttpTls)
+    }
+
+    pub(crate) fn is_http(self) -> bool {
+        matches!(self, Self::Http | Self::HttpTls)
+    }
 }
 
 impl fmt::Display for Port {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Stomp => "stomp",
-            Self::Amqp => "amqp",
-            Self::Http => "http",
-        })
+        let protocol = match self {
+            Self::Stomp | Self::StompTls => "stomp",
+            Self::Amqp | Self::AmqpTls => "amqp",
+            Self::Http | Self::HttpTls => "http",
+        };
+        write!(formatter, "{protocol}{}", if self.has_tls() { "-tls" } else { "" })
     }
 }
 
@@ -37,17 +51,15 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    /// `None` if the port is turned off.
-    pub(crate) async fn bind(port: Port, address: &ListenAddress) -> Result<Option<Self>, ServeError> {
-        let ListenAddress::At(address) = address else { return Ok(None) };
-        let listener = Self::bind_to(port, address).await;
-        listener.map(Some).map_err(|cause| ServeError::Listen { port, address: address.clone(), cause })
+    pub(crate) fn bind(port: Port, address: SocketAddr) -> Result<Self, ServeError> {
+        Self::bind_to(port, address).map_err(|cause| ServeError::Listen {
+            port,
+            address: address.to_string(),
+            cause,
+        })
     }
 
-    async fn bind_to(port: Port, address: &str) -> io::Result<Self> {
-        // `localhost` is often both, and more clients try IPv4.
-        let address =
-            lookup_host(address).await?.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?;
+    fn bind_to(port: Port, address: SocketAddr) -> io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         // Else a restart would have to wait out the old connections' TIME_WAIT.
         socket.set_reuseaddr(true)?;
@@ -71,18 +83,5 @@ impl Listener {
                 }
             }
         }
-    }
-}
-
-impl axum::serve::Listener for Listener {
-    type Io = TcpStream;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (TcpStream, SocketAddr) {
-        self.next_connection().await
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        Ok(self.address)
     }
 }

@@ -2,6 +2,7 @@ mod check_file;
 mod cli;
 mod client;
 mod logging;
+mod password;
 
 use std::process::ExitCode;
 

@@ -10,13 +10,11 @@ use belfry_amqp091::Amqp091;
 use belfry_edge::{Ending, Hosts};
 use bytes::BytesMut;
 use parking_lot::RwLock;
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::listener::Listener;
 use crate::{Config, Port};
 
 const AMQP_HEADER_LIMIT: Duration = Duration::from_secs(30);
@@ -60,14 +58,18 @@ impl Protocols {
         Some(Entry { hosts: hosts.clone()?, _tracked: self.connections.token() })
     }
 
-    pub(crate) async fn accept_from(self: Arc<Self>, listener: Listener) {
-        loop {
-            let (stream, peer) = listener.next_connection().await;
-            match (self.enter(), listener.port) {
-                (Some(entry), Port::Amqp) => drop(tokio::spawn(serve_amqp(stream, peer, entry))),
-                (Some(entry), _) => drop(tokio::spawn(serve_stomp(stream, peer, entry))),
-                (None, port) => log_closed(port, peer, "the broker is recovering from a storage failure"),
+    pub(crate) async fn serve(
+        &self,
+        port: Port,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        peer: SocketAddr,
+    ) {
+        match (self.enter(), port) {
+            (Some(entry), Port::Amqp | Port::AmqpTls) => {
+                Box::pin(serve_amqp(stream, peer, &entry.hosts)).await
             }
+            (Some(entry), _) => Box::pin(belfry_stomp::serve(stream, peer, &entry.hosts)).await,
+            (None, _) => log_closed(port, peer, "the broker is recovering from a storage failure"),
         }
     }
 
@@ -81,12 +83,7 @@ impl Protocols {
     }
 }
 
-async fn serve_stomp(stream: TcpStream, peer: SocketAddr, entry: Entry) {
-    belfry_stomp::serve(stream, peer, &entry.hosts).await;
-}
-
-async fn serve_amqp(mut stream: TcpStream, peer: SocketAddr, entry: Entry) {
-    let hosts = &entry.hosts;
+async fn serve_amqp(mut stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, hosts: &Arc<Hosts>) {
     let header = match read_amqp_header(&mut stream, hosts).await {
         Ok(header) => header,
         Err(ending) => return log_closed(Port::Amqp, peer, &ending.to_string()),
@@ -102,7 +99,7 @@ async fn serve_amqp(mut stream: TcpStream, peer: SocketAddr, entry: Entry) {
 }
 
 /// Both versions of AMQP begin with eight bytes that name the version.
-async fn read_amqp_header(stream: &mut TcpStream, hosts: &Hosts) -> Result<[u8; 8], Ending> {
+async fn read_amqp_header(stream: &mut (impl AsyncRead + Unpin), hosts: &Hosts) -> Result<[u8; 8], Ending> {
     let mut header = [0; 8];
     match hosts.stop.run_until_cancelled(timeout(AMQP_HEADER_LIMIT, stream.read_exact(&mut header))).await {
         Some(Ok(Ok(_))) => Ok(header),
@@ -113,6 +110,6 @@ async fn read_amqp_header(stream: &mut TcpStream, hosts: &Hosts) -> Result<[u8; 
     }
 }
 
-fn log_closed(protocol: Port, peer: SocketAddr, reason: &str) {
+pub(crate) fn log_closed(protocol: Port, peer: SocketAddr, reason: &str) {
     tracing::info!(%protocol, %peer, ?reason, "connection closed");
 }

@@ -5,18 +5,18 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use belfry_admin::{Admin, Site};
-use belfry_broker::JournalError;
+use belfry_broker::{JournalError, Resources};
 use belfry_connectors::Connectors;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use crate::accepting::{Entrance, Served};
 use crate::listener::Listener;
 use crate::protocols::Protocols;
 use crate::stores::Stores;
-use crate::{Config, Port};
+use crate::{Config, Live, Port, disk};
 
 /// The wait before the stores are opened again doubles between these, so that a full disk does
 /// not keep the broker recovering.
@@ -25,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// Belfry with its ports bound, ready to [run](Self::run).
 pub struct Server {
-    config: Arc<Config>,
+    live: Arc<Live>,
     listeners: Vec<Listener>,
 }
 
@@ -36,6 +36,13 @@ pub enum ServeError {
         "cannot listen on {address}: {cause}. Choose another address with --{port}, or turn it off with --{port} off"
     )]
     Listen { port: Port, address: String, cause: io::Error },
+    #[error(
+        "with no users, anyone who reaches {address} could read and delete every message. Add a [[user]], \
+         serve {port} on 127.0.0.1, or set allow_anonymous = true"
+    )]
+    Unprotected { port: Port, address: SocketAddr },
+    #[error("{0} needs a certificate and a key: add [tls] to the configuration")]
+    NoCertificate(Port),
     #[error("the data folder {0} is in use by another process. Stop that, or choose another with --data-dir")]
     Locked(PathBuf),
     #[error("the data folder {folder} cannot be written: {cause}")]
@@ -64,15 +71,16 @@ impl ServeError {
 }
 
 impl Server {
-    pub async fn bind(config: Config) -> Result<Self, ServeError> {
-        let listen = &config.listen;
-        let mut listeners = Vec::new();
-        for (port, address) in
-            [(Port::Stomp, &listen.stomp), (Port::Amqp, &listen.amqp), (Port::Http, &listen.http)]
-        {
-            listeners.extend(Listener::bind(port, address).await?);
-        }
-        Ok(Self { config: Arc::new(config), listeners })
+    pub fn bind(config: Config) -> Result<Self, ServeError> {
+        let addresses = config.addresses()?;
+        let listeners = addresses.iter().map(|&(port, address)| Listener::bind(port, address));
+        let listeners = listeners.collect::<Result<_, _>>()?;
+        Ok(Self { live: Arc::new(Live::new(config, addresses)), listeners })
+    }
+
+    /// For reloading them while it runs.
+    pub fn settings(&self) -> Arc<Live> {
+        self.live.clone()
     }
 
     /// `None` if the port is turned off.
@@ -82,47 +90,64 @@ impl Server {
 
     /// Serves until `stop` completes, then closes the connections and syncs the stores.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
-        let connectors = Arc::new(Connectors::new(self.config.connectors()));
-        let admin = Arc::new(Admin::new(connectors.clone()));
-        let protocols = Arc::new(Protocols::default());
-        let supervisor = Supervisor { config: self.config, admin, protocols, connectors };
+        let config = self.live.config();
+        let connectors = Arc::new(Connectors::new(config.connectors()));
+        let resources = Resources::new(config.memory_share());
+        let supervisor = Supervisor {
+            admin: Arc::new(Admin::new(connectors.clone(), self.live.logins.clone(), resources.clone())),
+            live: self.live,
+            resources,
+            protocols: Arc::default(),
+            connectors,
+        };
         let addresses: Vec<_> =
             self.listeners.iter().map(|listener| (listener.port, listener.address)).collect();
         let (http, messaging): (Vec<_>, Vec<_>) =
-            self.listeners.into_iter().partition(|listener| listener.port == Port::Http);
+            self.listeners.into_iter().partition(|listener| listener.port.is_http());
 
         // Health is reported during recovery, while messaging clients wait in the kernel's backlog.
         let ended = CancellationToken::new();
         let _end_on_return = ended.clone().drop_guard();
-        for listener in http {
-            let origins = supervisor.config.http.allowed_origins.iter().map(|origin| origin.0.clone());
-            let site = Site { address: listener.address, allowed_origins: origins.collect() };
-            let websockets = site.with_host_check(supervisor.protocols.router(&supervisor.config));
-            let router = supervisor.admin.router(site).merge(websockets);
-            // `tap_io` is what makes axum pass on a custom listener's peer addresses.
-            let serving = axum::serve(
-                listener.tap_io(|_| ()),
-                router.into_make_service_with_connect_info::<SocketAddr>(),
-            );
-            tokio::spawn(serving.with_graceful_shutdown(ended.clone().cancelled_owned()).into_future());
-        }
+        let mut background: JoinSet<()> =
+            http.into_iter().map(|listener| supervisor.serve_http(listener, &ended)).collect();
         let stores = supervisor.open().await?;
+        disk::look(&supervisor.live, &supervisor.resources);
+        background.spawn(disk::watch(supervisor.live.clone(), supervisor.resources.clone()));
         for (protocol, address) in addresses {
             tracing::info!(%protocol, %address, "listening");
         }
-        supervisor.serve(stores, messaging, stop).await
+        let ending = supervisor.serve(stores, messaging, stop).await;
+        background.shutdown().await;
+        ending
     }
 }
 
 /// Keeps the stores open, and the protocols on them.
 struct Supervisor {
-    config: Arc<Config>,
+    live: Arc<Live>,
+    resources: Arc<Resources>,
     admin: Arc<Admin>,
     protocols: Arc<Protocols>,
     connectors: Arc<Connectors>,
 }
 
 impl Supervisor {
+    fn serve_http(&self, listener: Listener, ended: &CancellationToken) -> impl Future<Output = ()> + use<> {
+        let config = self.live.config();
+        let origins = config.http.allowed_origins.iter().map(|origin| origin.0.clone());
+        let site = Site { address: listener.address, allowed_origins: origins.collect() };
+        let websockets = site.with_host_check(self.protocols.router(&config));
+        let router = self.admin.router(site).merge(websockets);
+        self.accept_from(
+            listener,
+            Served::Http { router, resources: self.resources.clone(), ended: ended.clone() },
+        )
+    }
+
+    fn accept_from(&self, listener: Listener, service: Served) -> impl Future<Output = ()> + use<> {
+        Entrance { port: listener.port, live: self.live.clone(), service }.accept_from(listener)
+    }
+
     async fn serve(
         &self,
         mut stores: Stores,
@@ -131,8 +156,10 @@ impl Supervisor {
     ) -> Result<(), ServeError> {
         let mut stop = pin!(stop);
         self.begin(&stores);
-        let mut accepting: JoinSet<()> =
-            listeners.into_iter().map(|listener| self.protocols.clone().accept_from(listener)).collect();
+        let mut accepting: JoinSet<()> = listeners
+            .into_iter()
+            .map(|listener| self.accept_from(listener, Served::Messaging(self.protocols.clone())))
+            .collect();
         let mut pause = SHORTEST_PAUSE;
         loop {
             let opened_at = Instant::now();
@@ -167,16 +194,17 @@ impl Supervisor {
     }
 
     async fn open(&self) -> Result<Stores, ServeError> {
-        let (config, admin) = (self.config.clone(), self.admin.clone());
-        off_the_workers(move || Stores::open(&config, admin.instruments())).await
+        let (live, resources, admin) = (self.live.clone(), self.resources.clone(), self.admin.clone());
+        off_the_workers(move || Stores::open(&live, &resources, admin.instruments())).await
     }
 
     fn begin(&self, stores: &Stores) {
-        let hosts = stores.hosts(&self.config);
+        let hosts = stores.hosts(&self.live);
+        self.live.attach(&hosts);
         self.protocols.open(hosts.clone());
         self.connectors.start(&hosts);
         self.admin.set_ready(hosts);
-        tracing::info!(version = %env!("CARGO_PKG_VERSION"), data_dir = ?self.config.data_dir, "ready");
+        tracing::info!(version = %env!("CARGO_PKG_VERSION"), data_dir = ?self.live.config().data_dir, "ready");
     }
 
     /// Says whether everything reached the disk.

@@ -3,11 +3,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belfry_admin::{HostInstruments, Instruments};
-use belfry_broker::{JournalError, Observer, Runtime};
+use belfry_broker::{JournalError, Observer, Resources, Runtime};
 use belfry_edge::{Hosts, Limits};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Config, ServeError};
+use crate::{Live, ServeError};
 
 /// Every virtual host's broker, at work on its store. They share a disk, so they open, fail and
 /// close together. Dropping this blocks until all is synced.
@@ -19,8 +20,12 @@ pub(crate) struct Stores {
 
 impl Stores {
     /// Blocks while the stores recover.
-    pub(crate) fn open(config: &Config, instruments: &Instruments) -> Result<Self, ServeError> {
-        let failure = CancellationToken::new();
+    pub(crate) fn open(
+        live: &Live,
+        resources: &Arc<Resources>,
+        instruments: &Instruments,
+    ) -> Result<Self, ServeError> {
+        let (config, failure) = (live.config(), CancellationToken::new());
         let mut runtimes = Vec::new();
         for host in config.virtual_hosts() {
             let folder = config.data_dir.join(host.folder());
@@ -31,13 +36,17 @@ impl Stores {
                     timezone: config.scheduler.timezone.clone(),
                     max_burst: config.scheduler.max_burst,
                 },
-                queue_memory: config.limits.queue_memory,
+                queue_memory: config.queue_memory_per_host(),
                 max_transaction_size: config.limits.max_transaction_size,
+                max_destinations: config.limits.max_destinations as usize,
+                max_bindings: config.limits.max_bindings as usize,
+                resources: resources.clone(),
             };
             let watch = Watch {
                 folder: folder.clone(),
                 instruments: instruments.host(host.as_str()),
                 failure: failure.clone(),
+                disk_changed: live.disk_changed.clone(),
             };
             let runtime = Runtime::start(&folder, settings, Arc::new(watch));
             runtimes.push(runtime.map_err(|cause| ServeError::opening(&config.data_dir, folder, cause))?);
@@ -46,14 +55,17 @@ impl Stores {
     }
 
     /// What connections are given. The stores stay locked until it is dropped too.
-    pub(crate) fn hosts(&self, config: &Config) -> Arc<Hosts> {
+    pub(crate) fn hosts(&self, live: &Live) -> Arc<Hosts> {
+        let config = live.config();
         let limits = Limits {
             max_message_size: config.limits.max_message_size,
             max_header_size: config.limits.max_header_size,
             max_headers: config.limits.max_headers as usize,
+            max_connections: config.limits.max_connections as usize,
+            frame_timeout: config.limits.frame_timeout,
         };
-        let mut brokers: Vec<_> = self.runtimes.iter().map(|runtime| runtime.broker().clone()).collect();
-        Arc::new(Hosts::new(brokers.remove(0), brokers, limits, CancellationToken::new()))
+        let brokers = self.runtimes.iter().map(|runtime| runtime.broker().clone()).collect();
+        Arc::new(Hosts::new(brokers, limits, live.logins.clone()))
     }
 
     /// Returns once a write or a read has failed.
@@ -72,9 +84,14 @@ struct Watch {
     folder: PathBuf,
     instruments: HostInstruments,
     failure: CancellationToken,
+    disk_changed: Arc<Notify>,
 }
 
 impl Observer for Watch {
+    fn wrote(&self) {
+        self.disk_changed.notify_one();
+    }
+
     fn synced(&self, took: Duration) {
         self.instruments.synced(took);
     }

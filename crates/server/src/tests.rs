@@ -7,12 +7,12 @@ use tokio::sync::oneshot;
 
 use crate::{Config, Listen, ListenAddress, Port, ServeError, Server};
 
-async fn bind(data_dir: &Path) -> Server {
+fn bind(data_dir: &Path) -> Server {
     let any = ListenAddress::At("127.0.0.1:0".to_owned());
     let mut config = Config::default();
     config.data_dir = data_dir.to_owned();
-    config.listen = Listen { stomp: ListenAddress::Off, amqp: any.clone(), http: any };
-    Server::bind(config).await.unwrap()
+    config.listen = Listen { stomp: ListenAddress::Off, amqp: any.clone(), http: any, ..Listen::default() };
+    Server::bind(config).unwrap()
 }
 
 async fn is_ready(address: SocketAddr) -> bool {
@@ -26,7 +26,7 @@ async fn is_ready(address: SocketAddr) -> bool {
 #[tokio::test]
 async fn a_server_holds_its_ports_and_its_folder_until_it_has_stopped() {
     let folder = tempfile::tempdir().unwrap();
-    let server = bind(folder.path()).await;
+    let server = bind(folder.path());
     assert_eq!(server.address(Port::Stomp), None);
     let [amqp, http] = [Port::Amqp, Port::Http].map(|port| server.address(port).unwrap());
     let (stop, stopped) = oneshot::channel();
@@ -35,10 +35,10 @@ async fn a_server_holds_its_ports_and_its_folder_until_it_has_stopped() {
         assert!(!running.is_finished());
     }
     let _silent_client = TcpStream::connect(amqp).await.unwrap();
-    assert!(matches!(bind(folder.path()).await.run(async {}).await, Err(ServeError::Locked(_))));
+    assert!(matches!(bind(folder.path()).run(async {}).await, Err(ServeError::Locked(_))));
 
     stop.send(()).unwrap();
     running.await.unwrap().unwrap();
     assert!(TcpStream::connect(amqp).await.is_err());
-    bind(folder.path()).await.run(async {}).await.unwrap();
+    bind(folder.path()).run(async {}).await.unwrap();
 }

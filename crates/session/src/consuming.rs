@@ -10,7 +10,7 @@ use belfry_message::Address;
 use belfry_selector::Selector;
 
 use crate::consumer::Consumer;
-use crate::{Event, Session};
+use crate::{Event, Session, permission};
 
 #[derive(Clone, Debug, Default)]
 pub struct Subscribe {
@@ -50,6 +50,7 @@ pub enum Departure {
 impl Session {
     /// After an error the ticket gets no answer.
     pub fn subscribe(&mut self, source: &Source, terms: Subscribe) -> Result<ConsumerId, Refusal> {
+        permission::to_subscribe(&self.access, source)?;
         let selector = Selector::parse(terms.selector.as_deref().unwrap_or_default());
         let attachment = Attachment {
             selector: selector.map_err(|error| Refusal::new(RefusalKind::Invalid, error))?,
@@ -70,8 +71,9 @@ impl Session {
             ..Allowance::default()
         };
         self.inbox.add_consumer(id, allowance);
-        let queues = (self.broker.subscribe(self.client, source, terms.no_local, &attachment, self.now))
-            .inspect_err(|_| self.inbox.remove_consumer(id))?;
+        let queues =
+            (self.broker.subscribe(self.client, &self.access, source, terms.no_local, &attachment, self.now))
+                .inspect_err(|_| self.inbox.remove_consumer(id))?;
         let is_pattern = |address: &Address| matches!(address, Address::Queue(name) if Pattern::new(name.clone()).has_wildcards());
         let browses = terms.role == Role::Browser;
         let consumer = Consumer {

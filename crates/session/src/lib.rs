@@ -11,6 +11,7 @@
 mod consumer;
 mod consuming;
 mod events;
+mod permission;
 mod sending;
 mod session;
 mod settling;
@@ -20,8 +21,8 @@ mod topology;
 mod transactions;
 
 pub use belfry_broker::{
-    Binding, Bound, Broker, ConsumerId, ExchangeKind, ExchangeRecord, Exclusivity, Failure, Fate, PoolId,
-    QueueDeclaration, QueueSummary, Receipt, Refusal, RefusalKind, Removal, Role, Ruling, Source,
+    Access, Binding, Bound, Broker, ConsumerId, ExchangeKind, ExchangeRecord, Exclusivity, Failure, Fate,
+    PoolId, QueueDeclaration, QueueSummary, Receipt, Refusal, RefusalKind, Removal, Role, Ruling, Source,
     SubscriptionName, SubscriptionRecord, Ticket,
 };
 pub use consuming::{Departure, Subscribe};

@@ -4,7 +4,7 @@ use belfry_broker::{Admission, Patience, Refusal, RefusalKind, Ticket, Unit};
 use belfry_message::{Address, Draft, Message};
 
 use crate::consumer::Consumer;
-use crate::{Session, TransactionId};
+use crate::{Session, TransactionId, permission};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SendOptions {
@@ -36,6 +36,10 @@ impl Outbox {
         !self.blocked.is_empty()
     }
 
+    pub(crate) fn blocked_bytes(&self) -> usize {
+        self.blocked.iter().map(|(unit, _)| unit.footprint()).sum()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.admitted.is_empty() && self.blocked.is_empty()
     }
@@ -52,7 +56,8 @@ impl Session {
         draft: Draft,
         options: SendOptions,
     ) -> Result<Option<Message>, Refusal> {
-        let outgoing = self.broker.interpret(destinations, draft, self.client, self.now);
+        let outgoing = permission::to_send(&self.access, destinations, &draft.content)
+            .and_then(|()| self.broker.interpret(destinations, draft, self.client, &self.access, self.now));
         if let Some(transaction) = options.transaction {
             self.send_in(transaction, destinations, outgoing, options.mandatory)?;
             options.ticket.into_iter().for_each(|ticket| self.answer_in_turn(ticket));
@@ -64,8 +69,9 @@ impl Session {
         Ok(unrouted.filter(|_| options.mandatory))
     }
 
-    /// Whether a client may send there: the exchange or the temporary destination exists.
+    /// Whether this client may send there, and the exchange or the temporary destination exists.
     pub fn check_destination(&self, address: &Address) -> Result<(), Refusal> {
+        permission::to_address(&self.access, address)?;
         self.broker.check_destination(address).map(drop)
     }
 
@@ -141,7 +147,10 @@ impl Session {
     pub(crate) fn abandon_blocked(&mut self) {
         while let Some((unit, _)) = self.outbox.blocked.pop_front() {
             self.give_back(unit.accepts().iter().copied(), None);
-            let refusal = Refusal::new(RefusalKind::Full, "the connection ended while a queue was full");
+            let refusal = Refusal::new(
+                RefusalKind::Full,
+                "the connection ended while a queue was full, or the broker was",
+            );
             self.push_admitted(unit.refused(refusal));
         }
     }

@@ -3,7 +3,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use belfry_broker::{Broker, ClientKey, ConsumerId, Inbox, Lease, Load, Notice, Refusal, Settlement, Ticket};
+use belfry_broker::{
+    Access, Broker, Claim, ClientKey, ConsumerId, Inbox, Lease, Load, Notice, Refusal, Settlement, Shortage,
+    Ticket, Use,
+};
 use belfry_message::{Name, Now};
 
 use crate::consumer::Consumer;
@@ -24,12 +27,14 @@ pub struct Session {
     pub(crate) inbox: Arc<Inbox>,
     pub(crate) client: ClientKey,
     client_id: Option<Name>,
+    pub(crate) access: Access,
     pub(crate) now: Now,
     pub(crate) consumers: BTreeMap<ConsumerId, Consumer>,
     /// Consumers that get nothing until their subscription is confirmed.
     pub(crate) starting: Vec<(Ticket, ConsumerId)>,
     pub(crate) transactions: BTreeMap<TransactionId, Transaction>,
-    pub(crate) transaction_bytes: usize,
+    /// What they hold together.
+    pub(crate) transaction_memory: Claim,
     pub(crate) outbox: Outbox,
     pub(crate) settlements: Vec<(Lease, Settlement)>,
     pub(crate) freed: Vec<Freed>,
@@ -58,20 +63,26 @@ pub struct Client {
     pub id: Option<Name>,
     /// No other connection may have this id at the same time.
     pub alone: bool,
+    pub access: Access,
 }
 
 impl Session {
     pub fn open(broker: Arc<Broker>, client: Client, now: Now) -> Result<Self, Refusal> {
+        let host = &broker.config().name;
+        if !client.access.may_enter(host) {
+            return Err(client.access.refusal(format_args!("may not enter vhost '{host}'")));
+        }
         Ok(Self {
             client: broker.connect(client.id.as_ref(), client.alone)?,
             client_id: client.id,
+            access: client.access,
+            transaction_memory: broker.config().resources.claim(Use::Transactions),
             broker,
             inbox: Arc::default(),
             now,
             consumers: BTreeMap::new(),
             starting: Vec::new(),
             transactions: BTreeMap::new(),
-            transaction_bytes: 0,
             outbox: Outbox::default(),
             settlements: Vec::new(),
             freed: Vec::new(),
@@ -101,6 +112,10 @@ impl Session {
 
     pub fn client_id(&self) -> Option<&Name> {
         self.client_id.as_ref()
+    }
+
+    pub fn user(&self) -> Option<&Name> {
+        self.access.user()
     }
 
     pub fn virtual_host(&self) -> &Name {
@@ -149,9 +164,20 @@ impl Session {
             && self.unread_notices < MAX_UNREAD_NOTICES
     }
 
-    /// Whether a send waits for room in a full queue.
+    /// Whether a send waits for room.
     pub fn is_blocked(&self) -> bool {
         self.outbox.is_blocked()
+    }
+
+    /// Why it does.
+    pub fn blockage(&self) -> Option<&'static str> {
+        let shortage = || self.broker.config().resources.shortage();
+        self.is_blocked().then(|| shortage().map_or("a queue is full", Shortage::reason))
+    }
+
+    /// The memory that such sends take meanwhile.
+    pub fn blocked_bytes(&self) -> usize {
+        self.outbox.blocked_bytes()
     }
 
     pub fn awaits_answers(&self) -> bool {

@@ -2,22 +2,22 @@
 //! says when it is on disk. Counts leave out sends that are on their way: see [`Session::is_idle`].
 
 use belfry_broker::{
-    Binding, Broker, ClientKey, ExchangeRecord, QueueDeclaration, QueueSummary, Refusal, Removal,
+    Binding, Broker, ClientKey, ExchangeRecord, QueueDeclaration, QueueSummary, Refusal, Removal, Right,
     SubscriptionName, SubscriptionRecord,
 };
-use belfry_message::{Address, Now};
+use belfry_message::{Address, Now, TOPIC_EXCHANGE};
 
-use crate::Session;
+use crate::{Session, permission};
 
 impl Session {
     /// It ends with the session.
-    pub fn create_temporary_queue(&mut self) -> Address {
-        self.broker.create_temporary_queue(self.client, self.now)
+    pub fn create_temporary_queue(&mut self) -> Result<Address, Refusal> {
+        self.broker.create_temporary_queue(self.client, &self.access, self.now)
     }
 
     /// It ends with the session.
-    pub fn create_temporary_topic(&mut self) -> Address {
-        self.broker.create_temporary_topic(self.client)
+    pub fn create_temporary_topic(&mut self) -> Result<Address, Refusal> {
+        self.broker.create_temporary_topic(self.client, &self.access)
     }
 
     pub fn delete_temporary(&mut self, address: &Address) {
@@ -30,43 +30,63 @@ impl Session {
 
     /// Refused while it has a consumer.
     pub fn delete_subscription(&mut self, name: &SubscriptionName) -> Result<(), Refusal> {
-        self.change(|broker, _, now| broker.delete_subscription(name, now))
+        let access = self.access.clone();
+        self.change(|broker, _, now| broker.delete_subscription(&access, name, now))
     }
 
     pub fn declare_queue(&mut self, declaration: QueueDeclaration) -> Result<QueueSummary, Refusal> {
-        self.change(|broker, client, now| broker.declare_queue(client, declaration, now))
+        let exists = declaration.name.as_ref().is_some_and(|name| self.broker.has_queue(name));
+        let access = self.access.clone();
+        permission::to_declare(&access, &declaration, exists)?;
+        self.change(|broker, client, now| broker.declare_queue(client, &access, declaration, now))
     }
 
     pub fn inspect_queue(&mut self, name: &str) -> Result<QueueSummary, Refusal> {
+        self.access.check(Right::ANY, name)?;
         self.flush();
         self.broker.inspect_queue(self.client, name, self.now)
     }
 
     pub fn purge_queue(&mut self, name: &str) -> Result<u64, Refusal> {
+        self.access.check(&[Right::Manage], name)?;
         self.change(|broker, client, now| broker.purge_queue(client, name, now))
     }
 
     pub fn delete_queue(&mut self, name: &str, removal: Removal) -> Result<u64, Refusal> {
+        self.access.check(&[Right::Manage], name)?;
         self.change(|broker, client, now| broker.delete_queue(client, name, removal, now))
     }
 
     pub fn declare_exchange(&mut self, exchange: ExchangeRecord) -> Result<(), Refusal> {
+        if self.inspect_exchange(&exchange.name).is_err() {
+            self.access.check(&[Right::Manage], &exchange.name)?;
+            exchange
+                .alternate
+                .iter()
+                .try_for_each(|other| self.access.check_exchange(&[Right::Send], other))?;
+        }
         self.change(|broker, _, _| broker.declare_exchange(exchange))
     }
 
     pub fn inspect_exchange(&self, name: &str) -> Result<ExchangeRecord, Refusal> {
+        if name != TOPIC_EXCHANGE {
+            self.access.check(Right::ANY, name)?;
+        }
         self.broker.inspect_exchange(name)
     }
 
     pub fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<(), Refusal> {
+        self.access.check(&[Right::Manage], name)?;
         self.change(|broker, _, _| broker.delete_exchange(name, if_unused))
     }
 
     pub fn bind(&mut self, binding: Binding) -> Result<(), Refusal> {
+        permission::to_bind(&self.access, &binding)?;
         self.change(|broker, client, _| broker.bind(client, binding))
     }
 
     pub fn unbind(&mut self, binding: Binding) -> Result<(), Refusal> {
+        permission::to_unbind(&self.access, &binding)?;
         self.change(|broker, client, _| broker.unbind(client, binding))
     }
 

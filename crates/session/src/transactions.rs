@@ -54,7 +54,7 @@ impl Session {
             if cause.kind == RefusalKind::TransactionTimedOut { cause.kind } else { RefusalKind::RolledBack };
         transaction.doom.get_or_insert(Refusal::new(kind, text));
         transaction.sends.clear();
-        self.transaction_bytes -= std::mem::take(&mut transaction.bytes);
+        self.transaction_memory.set(self.transaction_memory.bytes() - std::mem::take(&mut transaction.bytes));
     }
 
     pub(crate) fn send_in(
@@ -68,18 +68,17 @@ impl Session {
             return Err(doom.clone());
         }
         let limit = self.broker.config().max_transaction_size;
-        let outgoing =
-            outgoing.and_then(|outgoing| match self.transaction_bytes + outgoing.footprint() <= limit {
-                true => Ok(outgoing),
-                false => Err(Refusal::new(
-                    RefusalKind::TooLarge,
-                    format_args!(
-                        "a connection's open transactions may hold {limit} bytes (max_transaction_size)"
-                    ),
-                )),
-            });
+        let outgoing = outgoing.and_then(|outgoing| {
+            let total = self.transaction_memory.bytes() + outgoing.footprint();
+            if total > limit {
+                let text =
+                    format!("a connection's open transactions may hold {limit} bytes (max_transaction_size)");
+                return Err(Refusal::new(RefusalKind::TooLarge, text));
+            }
+            self.transaction_memory.try_set(total).map(|()| outgoing)
+        });
         let outgoing = outgoing.inspect_err(|refusal| self.doom(id, refusal))?;
-        self.transaction_bytes += outgoing.footprint();
+        self.broker.make_queues(destinations, self.now);
         let transaction = self.transaction(id)?;
         transaction.bytes += outgoing.footprint();
         transaction.sends.push((outgoing, mandatory));
@@ -195,7 +194,7 @@ impl Session {
 
     fn end_transaction(&mut self, id: TransactionId) -> Result<Transaction, Refusal> {
         let transaction = self.transactions.remove(&id).ok_or_else(unknown)?;
-        self.transaction_bytes -= transaction.bytes;
+        self.transaction_memory.set(self.transaction_memory.bytes() - transaction.bytes);
         Ok(transaction)
     }
 

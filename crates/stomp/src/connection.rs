@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use belfry_codec::stomp::{Command, Frame, FrameDecoder, HeadWriter, Limits, Version};
-use belfry_edge::{Closed, Ending, Heartbeats, Hosts, Output, Protocol};
+use belfry_edge::{Closed, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
 use belfry_message::Now;
-use belfry_session::{Client, Event, Session};
+use belfry_session::{Access, Client, Event, Session};
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
@@ -23,6 +23,8 @@ pub(crate) struct Connection<'a> {
     decoder: FrameDecoder,
     version: Version,
     heart_beats: HeartBeats,
+    /// A CONNECT whose login is being checked.
+    pending: Option<Frame>,
     conversation: Option<Conversation>,
     /// The `receipt` of the frame that ended the connection.
     fatal_receipt: Option<String>,
@@ -40,20 +42,19 @@ impl<'a> Connection<'a> {
             decoder: FrameDecoder::new(limits),
             version: Version::V1_0,
             heart_beats: HeartBeats::default(),
+            pending: None,
             conversation: None,
             fatal_receipt: None,
         }
     }
 
-    fn connect(&mut self, frame: &Frame, out: &mut Output, now: Now) -> Result<(), Refusal> {
-        if !matches!(frame.command, Command::Connect | Command::Stomp) {
-            return Err(Refusal::NotConnected(frame.command));
-        }
+    fn connect(&mut self, frame: &Frame, access: Access, out: &mut Output, now: Now) -> Result<(), Refusal> {
         let Handshake { version, heart_beats, host, client_id } = Handshake::read(frame)?;
         // Most clients put the server's address there.
         let broker = host.and_then(|host| self.hosts.get(&host)).unwrap_or(self.hosts.root());
         let id = client_id.map(|id| check_length("client-id", id)).transpose()?;
-        let session = Session::open(broker.clone(), Client { id: id.map(Into::into), alone: true }, now)?;
+        let session =
+            self.hosts.open_session(broker, Client { id: id.map(Into::into), alone: true, access }, now)?;
         (self.version, self.heart_beats) = (version, heart_beats);
         self.decoder.set_version(version);
         self.conversation = Some(Conversation::new(session, version));
@@ -71,6 +72,11 @@ impl<'a> Connection<'a> {
         }
         Ok(())
     }
+
+    fn turn_away(&mut self, frame: &Frame, refusal: &Refusal) -> Closed {
+        self.fatal_receipt = frame.header("receipt").map(Into::into);
+        Closed::Fault(refusal.to_string())
+    }
 }
 
 impl Protocol for Connection<'_> {
@@ -80,7 +86,7 @@ impl Protocol for Connection<'_> {
         self.conversation.as_mut().map(|conversation| &mut conversation.session)
     }
 
-    fn receive(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Closed> {
+    fn receive(&mut self, input: &mut BytesMut, _: &mut Output, _: Now) -> Result<bool, Closed> {
         if self.is_waiting() {
             return Ok(false);
         }
@@ -92,12 +98,28 @@ impl Protocol for Connection<'_> {
         let Some(frame) = decoded? else { return Ok(false) };
         match &mut self.conversation {
             Some(conversation) => conversation.receive(&frame),
-            None => self.connect(&frame, out, now).map_err(|refusal| {
-                self.fatal_receipt = frame.header("receipt").map(Into::into);
-                Closed::Fault(refusal.to_string())
-            })?,
+            None if matches!(frame.command, Command::Connect | Command::Stomp) => self.pending = Some(frame),
+            None => return Err(self.turn_away(&frame, &Refusal::NotConnected(frame.command))),
         }
         Ok(true)
+    }
+
+    fn take_login(&mut self) -> Option<Option<Credentials>> {
+        let frame = self.pending.as_ref()?;
+        let password = frame.header("passcode").unwrap_or_default().into_owned().into();
+        Some(frame.header("login").map(|user| Credentials { user: user.into(), password }))
+    }
+
+    fn logged_in(
+        &mut self,
+        access: Result<Access, belfry_session::Refusal>,
+        out: &mut Output,
+        now: Now,
+    ) -> Result<(), Closed> {
+        let frame = self.pending.take().expect("a login comes with a CONNECT");
+        let connected =
+            access.map_err(Refusal::from).and_then(|access| self.connect(&frame, access, out, now));
+        connected.map_err(|refusal| self.turn_away(&frame, &refusal))
     }
 
     fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
@@ -114,7 +136,7 @@ impl Protocol for Connection<'_> {
     }
 
     fn is_waiting(&self) -> bool {
-        self.conversation.as_ref().is_some_and(Conversation::is_waiting)
+        self.pending.is_some() || self.conversation.as_ref().is_some_and(Conversation::is_waiting)
     }
 
     fn heartbeats(&self) -> Heartbeats {

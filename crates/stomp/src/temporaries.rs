@@ -54,9 +54,9 @@ impl Conversation {
             return Err(Refusal::TooMany(MAX_TEMPORARIES, "temporary destinations"));
         }
         let address = if name.is_queue() {
-            self.session.create_temporary_queue()
+            self.session.create_temporary_queue()?
         } else {
-            self.session.create_temporary_topic()
+            self.session.create_temporary_topic()?
         };
         self.temporaries.addresses.insert(name.clone(), address.clone());
         self.temporaries.names.insert(address.clone(), name.clone());

@@ -5,13 +5,13 @@ mod stream;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::{ConnectInfo, WebSocketUpgrade};
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use belfry_edge::Hosts;
+use axum::{Extension, Router};
+use belfry_edge::{Hosts, Meter};
 
 use self::stream::Stream;
 
@@ -24,7 +24,7 @@ const READ_BUFFER_BYTES: usize = 8 * 1024;
 /// Room in a message for a frame's command and ends of lines.
 const FRAMING_BYTES: usize = 1024;
 
-/// Serves `/ws`. The router must be run with `ConnectInfo<SocketAddr>`.
+/// Serves `/ws`. The router needs `ConnectInfo<SocketAddr>` and the socket's `Meter` in each request.
 ///
 /// A connection keeps what `enter` gives until it ends, and is turned away if that is nothing.
 /// `allowed_origins` are spelled as a browser would.
@@ -33,6 +33,7 @@ pub fn websocket_routes<E: AsRef<Hosts> + Send + 'static>(
     allowed_origins: Arc<[String]>,
 ) -> Router {
     let handler = move |ConnectInfo(peer): ConnectInfo<SocketAddr>,
+                        Extension(meter): Extension<Meter>,
                         headers: HeaderMap,
                         request: WebSocketUpgrade| async move {
         if !is_allowed(&headers, &allowed_origins) {
@@ -42,7 +43,7 @@ pub fn websocket_routes<E: AsRef<Hosts> + Send + 'static>(
                 .into_response();
         }
         match enter() {
-            Some(entry) => upgrade(request, peer, entry),
+            Some(entry) => upgrade(request, peer, meter, entry),
             None => (StatusCode::SERVICE_UNAVAILABLE, "the broker is not ready\n").into_response(),
         }
     };
@@ -52,6 +53,7 @@ pub fn websocket_routes<E: AsRef<Hosts> + Send + 'static>(
 fn upgrade(
     request: WebSocketUpgrade,
     peer: SocketAddr,
+    meter: Meter,
     entry: impl AsRef<Hosts> + Send + 'static,
 ) -> Response {
     let limits = entry.as_ref().limits;
@@ -59,7 +61,7 @@ fn upgrade(
         limits.max_message_size.saturating_add(limits.max_header_size).saturating_add(FRAMING_BYTES);
     let request = request.protocols(SUBPROTOCOLS).read_buffer_size(READ_BUFFER_BYTES);
     request.max_message_size(largest).max_frame_size(largest).on_upgrade(move |socket| async move {
-        crate::serve(Stream::new(socket), peer, entry.as_ref()).await;
+        crate::serve(Stream::new(socket, meter), peer, entry.as_ref()).await;
     })
 }
 

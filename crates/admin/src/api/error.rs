@@ -45,6 +45,7 @@ impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal.kind {
             RefusalKind::Invalid | RefusalKind::Reserved => StatusCode::BAD_REQUEST,
+            RefusalKind::Forbidden => StatusCode::FORBIDDEN,
             RefusalKind::NotFound => StatusCode::NOT_FOUND,
             RefusalKind::Full => StatusCode::TOO_MANY_REQUESTS,
             RefusalKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,

@@ -5,9 +5,9 @@ use belfry_message::{Address, Message, Now, Timestamp, Value};
 
 use super::JOB_ID;
 use super::firing::plan_of;
-use crate::Broker;
 use crate::arrivals::{Arrivals, Placements};
 use crate::routing::ORIGINAL_DESTINATION;
+use crate::{Access, Broker};
 
 const PAGE: PageLimit = PageLimit { messages: 256, bytes: 1 << 20 };
 
@@ -15,14 +15,16 @@ const PAGE: PageLimit = PageLimit { messages: 256, bytes: 1 << 20 };
 /// paused ones.
 pub(super) struct Browse {
     reply_to: Address,
+    access: Access,
     /// What is left to read, last first.
     ranges: Vec<Range<DueKey>>,
 }
 
 impl Browse {
-    pub(super) fn new(reply_to: Address, due: &RangeInclusive<Timestamp>) -> Self {
+    pub(super) fn new(reply_to: Address, due: &RangeInclusive<Timestamp>, access: Access) -> Self {
         Self {
             reply_to,
+            access,
             ranges: [true, false].map(|paused| DueKey::between(paused, *due.start(), *due.end())).into(),
         }
     }
@@ -34,7 +36,10 @@ impl Browse {
         broker.journal.read(
             move |reader| reader.jobs(range, PAGE),
             move |broker, JobPage { mut jobs, next }, _| {
-                jobs.retain(|job| !broker.jobs.lock().has_swept(&job.record));
+                jobs.retain(|job| {
+                    self.access.owns_job(&job.record.destinations)
+                        && !broker.jobs.lock().has_swept(&job.record)
+                });
                 self.ranges.extend(next.map(|next| next..end));
                 broker.journal.submit(Replies { browse: self, jobs, arrivals: Arrivals::default() });
             },

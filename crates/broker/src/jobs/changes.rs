@@ -9,10 +9,10 @@ use belfry_scheduler::Plan;
 use super::browse::Browse;
 use super::firing::{copies_of, plan_of, remember_firing};
 use super::request::JobAction;
-use super::sweep::{SWEEP_PAGE, SweepStep};
+use super::sweep::{SWEEP_PAGE, SweepStep, covers};
 use super::{NewJob, Request};
 use crate::arrivals::{Arrivals, Placements};
-use crate::{Broker, Refusal, RefusalKind};
+use crate::{Access, Broker, Refusal, RefusalKind};
 
 const GENERATED_PREFIX: &str = "ID:job:";
 
@@ -90,21 +90,31 @@ impl<'a> JobChanges<'a> {
         Ok(Ok(id))
     }
 
-    pub(crate) fn manage(&mut self, request: &Request, batch: &mut Batch) -> Decided<()> {
+    pub(crate) fn manage(&mut self, request: &Request, access: &Access, batch: &mut Batch) -> Decided<()> {
         match request {
             Request::Browse { reply_to, due } => {
-                self.edits.push(Edit::Browsed(Browse::new(reply_to.clone(), due)))
+                self.edits.push(Edit::Browsed(Browse::new(reply_to.clone(), due, access.clone())))
             }
             Request::RemoveAll { due } => {
-                let sweep = Sweep { id: self.broker.next_id(), from: *due.start(), to: *due.end() };
+                let sweep = Sweep {
+                    id: self.broker.next_id(),
+                    from: *due.start(),
+                    to: *due.end(),
+                    only: access.job_patterns(),
+                };
                 batch.put_sweep(&sweep);
-                self.edits.push(Edit::Swept(sweep));
+                self.edits.push(Edit::Swept(sweep.clone()));
                 // A few jobs are gone by the time of the confirmation.
                 for paused in [false, true] {
                     self.sweep_page(DueKey::between(paused, sweep.from, sweep.to), &sweep, batch)?;
                 }
             }
             Request::Job { id, action } => match (self.find(id, batch)?, action) {
+                (Some(job), _) if !access.owns_job(&job.destinations) => {
+                    return Ok(Err(
+                        access.refusal(format_args!("has no right over the destination of job '{id}'"))
+                    ));
+                }
                 (Some(job), _) => self.act(job, action, batch)?,
                 (None, JobAction::Remove) => {}
                 (None, _) => return Ok(Err(self.broker.not_found("job", id))),
@@ -156,7 +166,7 @@ impl<'a> JobChanges<'a> {
     fn find(&mut self, id: &str, batch: &mut Batch) -> Result<Option<JobRecord>, JournalError> {
         let Some(job) = batch.job(id)? else { return Ok(None) };
         let is_swept = self.broker.jobs.lock().has_swept(&job)
-            || self.edits.iter().any(|edit| matches!(edit, Edit::Swept(sweep) if sweep.covers(&job)));
+            || self.edits.iter().any(|edit| matches!(edit, Edit::Swept(sweep) if covers(sweep, &job)));
         if is_swept { self.remove(job, batch).map(|()| None) } else { Ok(Some(job)) }
     }
 
@@ -174,7 +184,7 @@ impl<'a> JobChanges<'a> {
         batch: &mut Batch,
     ) -> Result<Option<DueKey>, JournalError> {
         let page = batch.written_jobs(range, SWEEP_PAGE)?;
-        page.jobs.into_iter().filter(|job| sweep.covers(job)).try_for_each(|job| self.remove(job, batch))?;
+        page.jobs.into_iter().filter(|job| covers(sweep, job)).try_for_each(|job| self.remove(job, batch))?;
         Ok(page.next)
     }
 
@@ -201,7 +211,7 @@ impl<'a> JobChanges<'a> {
                 }
                 Edit::Fired(copies) => placements.extend(copies),
                 Edit::Swept(sweep) => {
-                    jobs.sweeps.push(sweep);
+                    jobs.sweeps.push(sweep.clone());
                     broker.journal.submit(SweepStep::first(sweep));
                 }
                 Edit::Browsed(browse) => browse.read_page(broker),

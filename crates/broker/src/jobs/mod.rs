@@ -21,6 +21,7 @@ use self::firing::FireDue;
 pub(crate) use self::firing::plan_of;
 pub(crate) use self::new_job::NewJob;
 pub(crate) use self::request::Request;
+pub use self::request::is_scheduler;
 use self::sweep::SweepStep;
 use self::window::DueWindow;
 use crate::Broker;
@@ -58,7 +59,7 @@ impl Jobs {
 
     /// Whether a `REMOVEALL` has cancelled the job, and not yet deleted it.
     pub(crate) fn has_swept(&self, job: &JobRecord) -> bool {
-        self.sweeps.iter().any(|sweep| sweep.covers(job))
+        self.sweeps.iter().any(|sweep| sweep::covers(sweep, job))
     }
 
     /// Follows a job's coming (`1`) or going (`-1`) in the counts.
@@ -79,7 +80,7 @@ impl Jobs {
 impl Broker {
     pub(crate) fn resume_jobs(&self, now: Now) {
         let jobs = &mut self.jobs.lock();
-        jobs.sweeps.iter().for_each(|sweep| self.journal.submit(SweepStep::first(*sweep)));
+        jobs.sweeps.iter().for_each(|sweep| self.journal.submit(SweepStep::first(sweep.clone())));
         self.plan_jobs(jobs, now);
     }
 

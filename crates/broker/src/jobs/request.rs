@@ -28,12 +28,13 @@ pub(crate) enum JobAction {
     Fire,
 }
 
-impl Request {
-    pub(crate) fn is_addressed_by(address: &Address) -> bool {
-        let start = address.name().as_bytes().get(..DESTINATION.len());
-        start.is_some_and(|start| start.eq_ignore_ascii_case(DESTINATION.as_bytes()))
-    }
+/// Whether a message sent there is a request about jobs.
+pub fn is_scheduler(address: &Address) -> bool {
+    let start = address.name().as_bytes().get(..DESTINATION.len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case(DESTINATION.as_bytes()))
+}
 
+impl Request {
     pub(crate) fn parse(
         message: &Message,
         other_destinations: &[Address],

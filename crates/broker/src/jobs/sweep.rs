@@ -1,11 +1,18 @@
-use belfry_journal::{Batch, DueKey, JournalError, Sweep, Work};
+use belfry_journal::{Batch, DueKey, JobRecord, JournalError, Sweep, Work};
 use belfry_message::Now;
 
 use super::JobChanges;
 use crate::Broker;
+use crate::access::is_job_of;
 use crate::arrivals::Arrivals;
 
 pub(super) const SWEEP_PAGE: usize = 512;
+
+pub(super) fn covers(sweep: &Sweep, job: &JobRecord) -> bool {
+    job.revision < sweep.id
+        && (sweep.from..=sweep.to).contains(&job.due)
+        && sweep.only.as_ref().is_none_or(|patterns| is_job_of(patterns, &job.destinations))
+}
 
 /// Deletes one page of the jobs that a `REMOVEALL` has cancelled, and then submits the next step.
 pub(super) struct SweepStep {
@@ -15,7 +22,7 @@ pub(super) struct SweepStep {
 
 impl SweepStep {
     pub(super) fn first(sweep: Sweep) -> Self {
-        Self { sweep, from: Some(DueKey::between(false, sweep.from, sweep.to).start) }
+        Self { from: Some(DueKey::between(false, sweep.from, sweep.to).start), sweep }
     }
 }
 

@@ -66,7 +66,7 @@ impl Broker {
             durable: queue.durable,
             why_stalled: state.why_stalled(),
             is_blocked_by_held: state.is_blocked_by_held(),
-            settings: explain(&record, &state.settings, &self.config.policies),
+            settings: explain(&record, &state.settings, &self.policies()),
             consumers: state.consumer_details(&record.name).collect(),
         })
     }
@@ -75,6 +75,7 @@ impl Broker {
     pub fn create_named_queue(&self, name: &str, now: Now, reply: Reply<bool>) {
         let is_new = self.queue_named(name).is_none();
         let result = Address::check_name(name).map_err(Refusal::invalid).and_then(|name| {
+            self.check_room_for(&name)?;
             self.queue_on_first_use(&name, now).map(|_| is_new).ok_or_else(|| Refusal::reserved(&name))
         });
         self.journal.submit(WhenSynced(reply, result));

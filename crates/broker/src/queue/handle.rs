@@ -13,7 +13,7 @@ use crate::budget::Share;
 use crate::dead_letter::DeadLetters;
 use crate::settings::Settings;
 use crate::timers::Alarm;
-use crate::{Broker, ClientKey, QueueStats};
+use crate::{Broker, ClientKey, Policy, QueueStats};
 
 pub(crate) type QueueRef = Arc<Queue>;
 
@@ -52,7 +52,7 @@ impl Queue {
             selector: selector.and_then(|source| Selector::parse(source).ok().flatten()),
             durable,
             owner,
-            limits_senders: AtomicBool::new(settings.has_limit() && settings.overflow.concerns_senders()),
+            limits_senders: AtomicBool::new(settings.limits_senders()),
             takes_dead_letters: AtomicBool::new(stored.record.kind == QueueKind::DeadLetters),
             is_recorded: AtomicBool::new(false),
             state: Mutex::new(QueueState::new(&stored, durable, settings, memory)),
@@ -75,6 +75,21 @@ impl Queue {
             record.kind = QueueKind::DeadLetters;
         }
         record
+    }
+
+    pub(crate) fn renew_settings(&self, state: &mut QueueState, policies: &[Policy]) {
+        let mut settings = Settings::of(&self.current_record(), policies);
+        // The messages that it has were put in order by these.
+        if settings.sequential != state.settings.sequential
+            && state.next_position - state.arrived + state.messages > 0
+        {
+            tracing::warn!(queue = ?self.name(), "sequential changes at the next restart: the queue is not empty");
+            (settings.sequential, settings.priorities) =
+                (state.settings.sequential, state.settings.priorities);
+        }
+        self.limits_senders.store(settings.limits_senders(), Ordering::Relaxed);
+        state.settings = settings;
+        state.promises.notify_all();
     }
 
     pub(crate) fn stats(&self) -> QueueStats {

@@ -12,6 +12,7 @@ use crate::{Broker, ClientKey};
 impl Broker {
     pub(crate) fn add_exchange(&self, record: ExchangeRecord, owner: Option<ClientKey>) {
         self.exchanges.insert(record.name.clone(), Arc::new(Exchange::new(record, owner)));
+        self.count_destinations();
     }
 
     pub(crate) fn remove_exchange(&self, topology: &mut Topology, name: &str) {
@@ -22,6 +23,7 @@ impl Broker {
     /// Gives the routes into and out of the exchange, which are to be removed too.
     fn take_exchange(&self, topology: &mut Topology, name: &str) -> Vec<Arc<Route>> {
         let Some((name, exchange)) = self.exchanges.remove(name) else { return Vec::new() };
+        self.count_destinations();
         if exchange.record.durable {
             self.store(Change::DeleteExchange(name.clone()));
         }
@@ -62,7 +64,7 @@ impl Broker {
         };
         // Only a headers exchange reads them, and it has checked them.
         let headers = HeaderMatch::parse(&record.arguments).unwrap_or_default();
-        let route = Arc::new(Route { record, leads, manner, headers });
+        let route = Arc::new(Route { record, leads, manner, headers, _tally: self.route_tally.clone() });
         topology.routes_to.entry(route.record.target.clone()).or_default().push(route.clone());
         exchange.add(route);
         Some(true)

@@ -30,6 +30,7 @@ pub(crate) struct Route {
     pub(super) leads: Leads,
     pub(super) manner: Manner,
     pub(super) headers: HeaderMatch,
+    pub(super) _tally: Arc<()>,
 }
 
 pub(super) enum Leads {
@@ -69,7 +70,7 @@ impl Exchange {
         self.routes.read().by_key.is_empty()
     }
 
-    pub(super) fn find(&self, record: &BindingRecord) -> Option<Arc<Route>> {
+    pub(crate) fn find(&self, record: &BindingRecord) -> Option<Arc<Route>> {
         self.routes.read().by_key.get(&record.key)?.iter().find(|route| route.is(record)).cloned()
     }
 

@@ -19,7 +19,7 @@ pub(crate) use self::headers::HeaderMatch;
 use crate::arrivals::{Placement, Placements};
 use crate::clients::is_generated;
 use crate::filter::Subject;
-use crate::{Broker, QueueRef, Refusal, RefusalKind};
+use crate::{Broker, QueueRef, Refusal, RefusalKind, is_scheduler};
 
 pub(crate) const ORIGINAL_DESTINATION: &str = "original-destination";
 
@@ -34,7 +34,8 @@ impl Broker {
     /// Whether a client may send there. Says whether it is a delayed exchange.
     pub fn check_destination(&self, address: &Address) -> Result<bool, Refusal> {
         let exists = match address {
-            Address::Queue(name) if !is_generated(name) => true,
+            Address::Queue(_) if is_scheduler(address) => true,
+            Address::Queue(name) if !is_generated(name) => self.check_room_for(name).map(|()| true)?,
             Address::Queue(name) | Address::TemporaryQueue(name) => self.queues.contains_key(name),
             Address::Topic(_) => true,
             Address::TemporaryTopic(name) => {

@@ -21,14 +21,15 @@ impl ConfigError {
     }
 
     pub(super) fn invalid(file: &Path, text: &str, fault: &toml::de::Error) -> Self {
-        let before = fault.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        Self::at(file, text, fault.span().map_or(0, |span| span.start), fault.message())
+    }
+
+    pub(super) fn at(file: &Path, text: &str, offset: usize, message: &str) -> Self {
+        let before = text.get(..offset).unwrap_or_default();
         let line = before.split('\n').count();
         let key = KeyBefore(before.rsplit('\n').next().unwrap_or_default());
         let hint = text.split('\n').nth(line - 1).and_then(unseen_cause).unwrap_or_default();
-        Self {
-            place: format!("{}:{line}{key}", file.display()),
-            reason: in_toml_terms(fault.message()) + hint,
-        }
+        Self { place: format!("{}:{line}{key}", file.display()), reason: in_toml_terms(message) + hint }
     }
 }
 

@@ -105,3 +105,51 @@ fn each_virtual_host_has_a_folder_of_its_own_inside_the_data_folder() {
     let expected = ["%2F", "%252F", "%2E%2E", "%2Fa%2Fb", "staging"];
     assert_eq!(folders, expected.map(|name| Path::new("vhosts").join(name)));
 }
+
+const SMTP: &str = "[smtp]\nhost = \"mail\"\nfrom = \"b@example.com\"\n";
+
+#[test]
+fn a_faulty_alert_is_refused_at_its_line() {
+    for (keys, start, advice) in [
+        ("", "b.toml:4: ", "needs email or webhook"),
+        ("email = []", "b.toml:4: ", "needs email or webhook"),
+        ("email = 5", "b.toml:6: email: ", "an address in quotes, or a list"),
+        ("email = \"ops\"", "b.toml:6: email: ", "not one address"),
+        ("email = \"a@x.org, b@x.org\"", "b.toml:6: email: ", "write several as a list"),
+        ("email = \"A\\r\\nBcc: b <a@x.org>\"", "b.toml:6: email: ", "not one address"),
+        ("webhook = \"hooks.example.com\"", "b.toml:6: webhook: ", "expected a URL"),
+        ("max_age = 5", "b.toml:6: max_age: ", "a duration in quotes"),
+        ("email = \"a@x.org\"\nvhost = \"v\"", "b.toml:4: ", "unknown vhost"),
+    ] {
+        refused(&format!("{SMTP}[[alert]]\nmatch = \">\"\n{keys}"), start, advice);
+    }
+    refused("[[alert]]\nmatch = \">\"\nemail = \"a@x.org\"", "b.toml:1: ", "needs the table [smtp]");
+}
+
+#[test]
+fn a_faulty_mail_server_is_refused() {
+    refused(&format!("{SMTP}tls = true"), "b.toml:4: tls: ", "\"starttls\"");
+    refused(&format!("{SMTP}port = \"25\""), "b.toml:4: port: ", "without quotes");
+    refused(&format!("{SMTP}username = \"me\""), "b.toml:1: ", "both username and password");
+    refused(&SMTP.replace("mail", "mail:25"), "b.toml:2: host: ", "a key of its own");
+}
+
+#[test]
+fn alerts_without_names_are_named_after_what_they_match() {
+    let table = |pattern| format!("[[alert]]\nmatch = {pattern:?}\nwebhook = \"http://h/secret\"\n");
+    let config = parse(&["orders.>", ">", "orders.*", "a.b"].map(table).concat()).unwrap();
+    let names: Vec<_> = config.connectors().map(|alert| alert.identity().name.to_string()).collect();
+    assert_eq!(names, ["alert-orders", "alert", "alert-orders.2", "alert-a-b"]);
+}
+
+#[test]
+fn the_public_url_is_read_as_people_copy_it_and_is_an_allowed_origin() {
+    for written in ["https://mq.example.com/belfry", "https://MQ.example.com:443/belfry/#/queues"] {
+        let config = parse(&format!("public_url = {written:?}")).unwrap();
+        assert_eq!(config.http.allowed_origins, [Origin("https://mq.example.com".to_owned())]);
+        assert_eq!(config.public_url.unwrap().text, "https://mq.example.com/belfry");
+    }
+    for written in ["mq.example.com", "ftp://mq", "https://me:pw@mq", "https://mq/?a=1"] {
+        refused(&format!("public_url = {written:?}"), "b.toml:1: public_url: ", "the console's address");
+    }
+}

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use axum::http::Uri;
-use belfry_broker::{Policy, Size};
+use belfry_broker::{Policy, Size, Span};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
@@ -66,6 +67,33 @@ impl<'de> Deserialize<'de> for Origin {
     }
 }
 
+/// Where people open the console.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct PublicUrl {
+    pub(super) origin: Origin,
+    /// With its path, and no slash at the end.
+    pub(super) text: String,
+}
+
+impl<'de> Deserialize<'de> for PublicUrl {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const EXPECTED: &str =
+            r#"the console's address, such as "https://belfry.example.com", with no login or query"#;
+        text::parse(deserializer, EXPECTED, |text| {
+            public_url(text).ok_or_else(|| format!("expected {EXPECTED}"))
+        })
+    }
+}
+
+/// An address that was copied from a browser ends with the page, after a `#`.
+fn public_url(text: &str) -> Option<PublicUrl> {
+    let uri: Uri = text.trim().split('#').next()?.parse().ok()?;
+    let scheme =
+        uri.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https") && uri.query().is_none())?;
+    let origin = as_browsers_write(&format!("{scheme}://{}", uri.authority()?))?;
+    Some(PublicUrl { text: format!("{origin}{}", uri.path().trim_end_matches('/')), origin: Origin(origin) })
+}
+
 fn as_browsers_write(origin: &str) -> Option<String> {
     let uri: Uri = origin.to_ascii_lowercase().parse().ok()?;
     let (scheme, authority) = (uri.scheme_str()?, uri.authority()?.as_str());
@@ -89,6 +117,11 @@ pub(super) fn folder<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathB
 pub(super) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
     let count = u32::deserialize(deserializer).ok().filter(|&count| count > 0);
     count.ok_or_else(|| D::Error::custom("expected a whole number above 0 without quotes, such as 1000"))
+}
+
+pub(super) fn timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let timeout = Some(Span::deserialize(deserializer)?.0).filter(|timeout| !timeout.is_zero());
+    timeout.ok_or_else(|| D::Error::custom(r#"expected a duration above zero, such as "60s""#))
 }
 
 /// The lower bound catches a forgotten unit, with which the broker would refuse everything.

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use axum::extract::ws::{Message, WebSocket};
 use belfry_codec::stomp::{FRAME_END, Headers};
+use belfry_edge::Meter;
 use bytes::{Buf, Bytes, BytesMut};
 use futures_util::{SinkExt, StreamExt};
 use memchr::{memchr, memmem};
@@ -15,13 +16,14 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 /// is what clients in browsers expect.
 pub(super) struct Stream {
     socket: WebSocket,
+    meter: Meter,
     unread: Bytes,
     unsent: Frames,
 }
 
 impl Stream {
-    pub(super) fn new(socket: WebSocket) -> Self {
-        Self { socket, unread: Bytes::new(), unsent: Frames::default() }
+    pub(super) fn new(socket: WebSocket, meter: Meter) -> Self {
+        Self { socket, meter, unread: Bytes::new(), unsent: Frames::default() }
     }
 
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -44,9 +46,11 @@ impl AsyncRead for Stream {
             match ready!(self.socket.poll_next_unpin(context)).transpose().map_err(io::Error::other)? {
                 Some(Message::Text(text)) => self.unread = text.into(),
                 Some(Message::Binary(bytes)) => self.unread = bytes,
-                Some(Message::Ping(_) | Message::Pong(_)) => {}
+                // These may come between the parts of a message, which must stay counted.
+                Some(Message::Ping(_) | Message::Pong(_)) => continue,
                 Some(Message::Close(_)) | None => return Poll::Ready(Ok(())),
             }
+            self.meter.reset();
         }
         let count = self.unread.len().min(out.remaining());
         out.put_slice(&self.unread.copy_to_bytes(count));

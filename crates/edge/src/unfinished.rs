@@ -1,0 +1,116 @@
+//! What a client has begun to send: it counts against the memory budget, and must keep coming.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use belfry_broker::{Claim, Refusal, RefusalKind, Resources, Use};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+/// Less than this is not counted, so small messages flow whatever large ones have taken.
+const UNIT_BYTES: usize = 16 * 1024;
+
+/// A large frame gets another `frame_timeout` for each this many bytes.
+const PROGRESS_BYTES: usize = 64 * 1024;
+
+/// One connection's.
+pub(crate) struct Unfinished {
+    claim: Claim,
+    /// When the present wait began, and what has been read since.
+    wait: Option<(Duration, usize)>,
+}
+
+impl Unfinished {
+    pub(crate) fn new(resources: &Arc<Resources>) -> Self {
+        Self { claim: resources.claim(Use::HalfReceived), wait: None }
+    }
+
+    pub(crate) fn hold(&mut self, bytes: usize) -> Result<(), Refusal> {
+        self.claim.try_set(bytes / UNIT_BYTES * UNIT_BYTES)
+    }
+
+    pub(crate) fn note_read(&mut self, bytes: usize) {
+        self.wait =
+            self.wait.map(|(since, read)| (since, read + bytes)).filter(|(_, read)| *read < PROGRESS_BYTES);
+    }
+
+    /// Nothing is unfinished, or it is not the client's fault.
+    pub(crate) fn stop_waiting(&mut self) {
+        self.wait = None;
+    }
+
+    pub(crate) fn waiting_since(&mut self, now: Duration) -> Duration {
+        self.wait.get_or_insert((now, 0)).0
+    }
+
+    pub(crate) fn too_slow(limit: Duration) -> Refusal {
+        let text = format_args!("a frame or message was not finished within frame_timeout, {limit:?}");
+        Refusal::new(RefusalKind::TooLarge, text)
+    }
+}
+
+/// Counts what is read from a socket whose requests or WebSocket messages a library puts together.
+#[derive(Clone)]
+pub struct Meter(Arc<Mutex<(Unfinished, usize)>>);
+
+pub struct Metered<S> {
+    stream: S,
+    meter: Meter,
+}
+
+impl Meter {
+    pub fn new(resources: &Arc<Resources>) -> Self {
+        Self(Arc::new(Mutex::new((Unfinished::new(resources), 0))))
+    }
+
+    pub fn on<S>(&self, stream: S) -> Metered<S> {
+        Metered { stream, meter: self.clone() }
+    }
+
+    /// All that was read has been dealt with.
+    pub fn reset(&self) {
+        let (unfinished, bytes) = &mut *self.0.lock();
+        *bytes = 0;
+        unfinished.claim.set(0);
+    }
+
+    fn add(&self, more: usize) -> Result<(), Refusal> {
+        let (unfinished, bytes) = &mut *self.0.lock();
+        *bytes += more;
+        unfinished.hold(*bytes)
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        out: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = out.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(context, out))?;
+        let counted = self.meter.add(out.filled().len() - before).inspect_err(|_| out.set_filled(before));
+        Poll::Ready(counted.map_err(io::Error::other))
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,64 @@
+//! The ports.
+
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+
+use serde::Deserialize;
+
+use super::{Config, ListenAddress};
+use crate::{Port, ServeError};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table that begins with the line [listen]")]
+#[non_exhaustive]
+pub struct Listen {
+    pub stomp: ListenAddress,
+    pub amqp: ListenAddress,
+    pub http: ListenAddress,
+    pub stomp_tls: ListenAddress,
+    pub amqp_tls: ListenAddress,
+    pub http_tls: ListenAddress,
+}
+
+impl Default for Listen {
+    fn default() -> Self {
+        let [stomp, amqp, http] =
+            [61613, 5672, 8161].map(|port| ListenAddress::At(format!("127.0.0.1:{port}")));
+        let [stomp_tls, amqp_tls, http_tls] = [const { ListenAddress::Off }; 3];
+        Self { stomp, amqp, http, stomp_tls, amqp_tls, http_tls }
+    }
+}
+
+impl Config {
+    /// The ports that are on, if it is safe to serve them.
+    pub fn addresses(&self) -> Result<Vec<(Port, SocketAddr)>, ServeError> {
+        let Listen { stomp, amqp, http, stomp_tls, amqp_tls, http_tls } = &self.listen;
+        let plain = [(Port::Stomp, stomp), (Port::Amqp, amqp), (Port::Http, http)];
+        let secured = [(Port::StompTls, stomp_tls), (Port::AmqpTls, amqp_tls), (Port::HttpTls, http_tls)];
+        let mut addresses = Vec::new();
+        for (port, address) in plain.into_iter().chain(secured) {
+            let ListenAddress::At(text) = address else { continue };
+            let address =
+                resolve(text).map_err(|cause| ServeError::Listen { port, address: text.clone(), cause })?;
+            self.check_listener(port, address)?;
+            addresses.push((port, address));
+        }
+        Ok(addresses)
+    }
+
+    pub(crate) fn check_listener(&self, port: Port, address: SocketAddr) -> Result<(), ServeError> {
+        if port.has_tls() && self.tls.is_none() {
+            Err(ServeError::NoCertificate(port))
+        } else if self.users.is_empty() && !self.allow_anonymous && !address.ip().to_canonical().is_loopback()
+        {
+            Err(ServeError::Unprotected { port, address })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn resolve(address: &str) -> io::Result<SocketAddr> {
+    // `localhost` is often both, and more clients try IPv4.
+    Ok(address.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?)
+}

@@ -1,0 +1,80 @@
+//! The `[[user]]` tables.
+
+use std::collections::BTreeSet;
+
+use belfry_broker::{Pattern, Rights};
+use belfry_connectors::Secret;
+use belfry_edge::{Password, User};
+use belfry_message::{Address, Name};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::{Config, HostName};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table that begins with the line [[user]]")]
+pub(super) struct UserTable {
+    #[serde(deserialize_with = "name")]
+    name: Name,
+    #[serde(deserialize_with = "password")]
+    password_hash: Password,
+    #[serde(default = "only_root")]
+    virtual_hosts: Vec<HostName>,
+    #[serde(default)]
+    send: Vec<Pattern>,
+    #[serde(default)]
+    receive: Vec<Pattern>,
+    #[serde(default)]
+    manage: Vec<Pattern>,
+}
+
+fn only_root() -> Vec<HostName> {
+    vec![HostName::default()]
+}
+
+fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {
+    // HTTP's login ends the name at the first colon.
+    let name =
+        Address::check_name(&String::deserialize(deserializer)?).ok().filter(|name| !name.contains(':'));
+    name.ok_or_else(|| D::Error::custom("expected a name without a colon or control characters"))
+}
+
+fn password<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Password, D::Error> {
+    Password::parse(Secret::deserialize(deserializer)?.expose().trim()).ok_or_else(|| {
+        D::Error::custom("expected what `belfry hash-password` prints, which begins with $argon2id$")
+    })
+}
+
+impl Config {
+    pub(crate) fn users(&self) -> Vec<User> {
+        let user = |table: UserTable| User {
+            name: table.name,
+            password: table.password_hash,
+            rights: Rights {
+                virtual_hosts: table.virtual_hosts.iter().map(|host| host.as_str().into()).collect(),
+                send: table.send,
+                receive: table.receive,
+                manage: table.manage,
+            },
+        };
+        self.users.iter().map(|table| user(table.get_ref().clone())).collect()
+    }
+
+    /// A fault comes with its place in the file.
+    pub(super) fn check_users(&self) -> Result<(), (usize, String)> {
+        let (hosts, mut names) = (self.virtual_hosts(), BTreeSet::new());
+        for table in &self.users {
+            let UserTable { name, virtual_hosts, .. } = table.get_ref();
+            let fault = match virtual_hosts.iter().find(|host| !hosts.contains(host)) {
+                _ if self.allow_anonymous => "allow_anonymous cannot be true once there are users".to_owned(),
+                _ if !names.insert(name) => format!("another user is named {name:?}"),
+                Some(host) => {
+                    format!("user {name:?} names {:?}, which is not in virtual_hosts", host.as_str())
+                }
+                None => continue,
+            };
+            return Err((table.span().start, fault));
+        }
+        Ok(())
+    }
+}

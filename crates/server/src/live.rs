@@ -1,0 +1,60 @@
+//! What a reload can change while the server runs.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Weak};
+
+use belfry_edge::{Hosts, Logins};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+
+use crate::{Config, Port, ServeError};
+
+/// A running server's settings.
+pub struct Live {
+    config: RwLock<Arc<Config>>,
+    addresses: Vec<(Port, SocketAddr)>,
+    hosts: Mutex<Weak<Hosts>>,
+    pub(crate) logins: Arc<Logins>,
+    /// It is worth looking at the disk's free space again.
+    pub(crate) disk_changed: Arc<Notify>,
+}
+
+impl Live {
+    pub(crate) fn new(config: Config, addresses: Vec<(Port, SocketAddr)>) -> Self {
+        let (hosts, logins, disk_changed): (_, Arc<Logins>, _) = Default::default();
+        logins.replace(&config.users());
+        Self { config: RwLock::new(Arc::new(config)), addresses, hosts, logins, disk_changed }
+    }
+
+    /// Takes the users, the certificates, the policies and the disk's watermark. After an error,
+    /// nothing has changed. It visits every queue, so it may block for a moment.
+    pub fn reload(&self, new: Config) -> Result<(), ServeError> {
+        let hosts = self.hosts.lock();
+        let config = self.config().with_reloadable_parts_of(&new);
+        self.addresses.iter().try_for_each(|&(port, address)| config.check_listener(port, address))?;
+        if config != new {
+            tracing::warn!(
+                "only users, [tls], policies and min_free_disk are reloaded; the rest needs a restart"
+            );
+        }
+        let losers = self.logins.replace(&config.users());
+        if let Some(hosts) = hosts.upgrade() {
+            hosts.all().for_each(|broker| broker.set_policies(&config.policies, belfry_broker::now()));
+            hosts.close_connections_of(&losers);
+        }
+        *self.config.write() = Arc::new(config);
+        self.disk_changed.notify_one();
+        Ok(())
+    }
+
+    pub(crate) fn config(&self) -> Arc<Config> {
+        self.config.read().clone()
+    }
+
+    /// Reloads go to these from now on, and they are given any that came while they recovered.
+    pub(crate) fn attach(&self, hosts: &Arc<Hosts>) {
+        let mut attached = self.hosts.lock();
+        hosts.all().for_each(|broker| broker.set_policies(&self.config().policies, belfry_broker::now()));
+        *attached = Arc::downgrade(hosts);
+    }
+}

@@ -1,0 +1,87 @@
+//! Which rights each request needs. Jobs and others' subscriptions are checked where they are found.
+
+use belfry_broker::{Access, Binding, Bound, QueueDeclaration, Refusal, Right, Source};
+use belfry_dialect::{ReplyTo, View};
+use belfry_message::{Address, Content};
+
+const TO_FILL: &[Right] = &[Right::Send, Right::Manage];
+const TO_TEND: &[Right] = &[Right::Receive, Right::Manage];
+
+pub(crate) fn to_send(access: &Access, destinations: &[Address], content: &Content) -> Result<(), Refusal> {
+    let Some(user) = access.user() else { return Ok(()) };
+    destinations.iter().try_for_each(|destination| to_address(access, destination))?;
+    let View { reply_to, user_id, .. } = View::of_head(content);
+    if let Some(claimed) = user_id.filter(|claimed| !claimed.is_empty() && *claimed != **user) {
+        return Err(access.refusal(format_args!("cannot send as '{claimed}'")));
+    }
+    reply_to.map_or(Ok(()), |reply_to| to_be_answered_at(access, reply_to))
+}
+
+pub(crate) fn to_address(access: &Access, destination: &Address) -> Result<(), Refusal> {
+    if belfry_broker::is_scheduler(destination) { Ok(()) } else { access.check_send(destination) }
+}
+
+/// Otherwise a responder would lend the sender its own rights.
+fn to_be_answered_at(access: &Access, reply_to: ReplyTo) -> Result<(), Refusal> {
+    let text = match reply_to {
+        ReplyTo::Address(address) => address.to_string(),
+        ReplyTo::Verbatim(text) => text,
+    };
+    // Some protocols read a name as a list, or as `topic::queue`.
+    let parts = text.split(',').flat_map(|part| part.split("::")).map(str::trim);
+    for address in [&*text].into_iter().chain(parts).filter_map(|part| Address::parse(part).ok()) {
+        if access.check_send(&address).is_err() && access.check_address(&[Right::Receive], &address).is_err()
+        {
+            return Err(
+                access.refusal(format_args!("has no right to send or receive at reply-to '{address}'"))
+            );
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn to_subscribe(access: &Access, source: &Source) -> Result<(), Refusal> {
+    let addresses = match source {
+        Source::ExistingQueue(name) => return access.check(&[Right::Receive], name),
+        Source::Addresses(addresses) | Source::Subscription { topics: addresses, .. } => addresses,
+        Source::BoundQueue { queue, topics } => {
+            access.check(&[Right::Receive], queue)?;
+            access.check(TO_FILL, queue)?;
+            topics
+        }
+    };
+    addresses.iter().try_for_each(|address| access.check_address(&[Right::Receive], address))
+}
+
+pub(crate) fn to_declare(access: &Access, queue: &QueueDeclaration, exists: bool) -> Result<(), Refusal> {
+    // A plain queue is what any use of its name would make.
+    let is_plain = queue.durable && !queue.exclusive && !queue.auto_delete && queue.arguments.is_empty();
+    if let Some(name) = &queue.name {
+        access.check(if exists || is_plain { Right::ANY } else { TO_TEND }, name)?;
+    }
+    match queue.dead_letter_target()? {
+        _ if exists => Ok(()),
+        Some((exchange, Some(key))) => access.check_send(&Address::exchange(exchange, key)),
+        Some((exchange, None)) => access.check_exchange(&[Right::Send], &exchange),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn to_bind(access: &Access, binding: &Binding) -> Result<(), Refusal> {
+    to_change(access, binding, TO_FILL)
+}
+
+pub(crate) fn to_unbind(access: &Access, binding: &Binding) -> Result<(), Refusal> {
+    to_change(access, binding, TO_TEND)
+}
+
+fn to_change(access: &Access, binding: &Binding, over_target: &[Right]) -> Result<(), Refusal> {
+    access.check_address(
+        &[Right::Receive],
+        &Address::exchange(binding.exchange.clone(), binding.key.clone()),
+    )?;
+    match &binding.target {
+        Bound::Queue(name) => access.check(over_target, name),
+        Bound::Exchange(name) => access.check_exchange(over_target, name),
+    }
+}
