@@ -91,13 +91,14 @@ class Broker(ABC):
 
 
 class Belfry(Broker):
-    def __init__(self, folder: Path, binary: Path) -> None:
+    def __init__(self, folder: Path, binary: Path, config: str) -> None:
         super().__init__(folder)
         self.binary = binary
+        (folder / "belfry.toml").write_text(config)
 
     def start(self) -> None:
         listeners = [word for name in ("stomp", "amqp", "http") for word in (f"--{name}", f"{LOOPBACK}:0")]
-        command = [str(self.binary), "serve", "--data-dir", str(self.folder / "data"), *listeners]
+        command = [str(self.binary), "serve", "--config", "belfry.toml", "--data-dir", "data", *listeners]
         self.processes = [Process(command, self.folder / "belfry.log", environment_without("BELFRY_"))]
         self.processes[-1].wait_until(self.ready, interval=0.005)
         self.read_addresses()
@@ -119,14 +120,14 @@ class Belfry(Broker):
         return "http" in self.addresses and self.get("/readyz")[0] == http.HTTPStatus.OK
 
     def get(self, path: str) -> tuple[int, str]:
-        with contextlib.closing(http.client.HTTPConnection(self.addresses["http"], timeout=PATIENCE)) as connection:
-            connection.request("GET", path)
-            response = connection.getresponse()
-            return response.status, response.read().decode()
+        return request(self.addresses["http"], "GET", path)
+
+    def metric(self, name: str) -> float:
+        """The sum of its series."""
+        return sum(map(float, re.findall(rf"^{name}(?:\{{.*\}})? (\S+)$", self.get("/metrics")[1], re.MULTILINE)))
 
     def expect_jobs(self, expected: int) -> None:
-        series = re.findall(r"^belfry_scheduled_jobs(?:\{.*\})? (\S+)$", self.get("/metrics")[1], re.MULTILINE)
-        pending = sum(map(float, series))
+        pending = self.metric("belfry_scheduled_jobs")
         if pending != expected:
             raise BenchError(f"Belfry has {pending:,.0f} jobs pending, not {expected:,}")
 
@@ -169,16 +170,27 @@ class RabbitMQ(Broker):
 
 
 def install_rabbitmq() -> Path:
-    """Gives RabbitMQ's conda prefix, which is made if it is missing."""
-    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / f"belfry/rabbitmq-{RABBITMQ_VERSION}"
-    if not (prefix / "bin/rabbitmq-server").exists():
+    return install(f"rabbitmq-{RABBITMQ_VERSION}", f"rabbitmq-server={RABBITMQ_VERSION}", "--brokers belfry")
+
+
+def install(folder: str, package: str, way_around: str) -> Path:
+    """Gives the conda prefix of a package from conda-forge, which is made if it is missing."""
+    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "belfry" / folder
+    if not (prefix / "bin" / package.partition("=")[0]).exists():
         if not shutil.which("micromamba"):
-            raise BenchError("installing RabbitMQ needs micromamba on the path. To go without: --brokers belfry")
-        print(f"==> Installing RabbitMQ {RABBITMQ_VERSION} from conda-forge into {prefix}", file=sys.stderr)
-        source = ["--override-channels", "--channel", "conda-forge", f"rabbitmq-server={RABBITMQ_VERSION}"]
+            raise BenchError(f"installing {package} needs micromamba on the path. To go without: {way_around}")
+        print(f"==> Installing {package} from conda-forge into {prefix}", file=sys.stderr)
+        source = ["--override-channels", "--channel", "conda-forge", package]
         command = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix), *source]
         subprocess.run(command, check=True, stdout=sys.stderr)
     return prefix
+
+
+def request(address: str, method: str, path: str) -> tuple[int, str]:
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as connection:
+        connection.request(method, path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
 
 
 def environment_without(*prefixes: str) -> dict[str, str]:

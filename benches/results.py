@@ -33,6 +33,7 @@ HEADLINES = {
     "latency_max_ms": ("worst ", " ms"),
     "lateness_p99_ms": ("p99 ", " ms"),
     "lateness_max_ms": ("worst ", " ms"),
+    "done_ms": ("done in ", " ms"),
     "ready_ms": ("ready in ", " ms"),
     "last_arrival_ms": ("all arrived in ", " ms"),
     "paced_p99_ms": ("other queue's p99 ", " ms"),

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+import connectors
 from brokers import RABBITMQ_VERSION, Belfry, BenchError, Broker, RabbitMQ
 from results import Case, Figures, Result
 
@@ -51,8 +52,8 @@ class Bench:
             finally:
                 broker.discard()
 
-    def belfry(self) -> contextlib.AbstractContextManager[Belfry]:
-        return self.running(partial(Belfry, binary=self.binaries / "belfry"))
+    def belfry(self, config: str = "") -> contextlib.AbstractContextManager[Belfry]:
+        return self.running(partial(Belfry, binary=self.binaries / "belfry", config=config))
 
     def rabbitmq(self) -> contextlib.AbstractContextManager[RabbitMQ]:
         return self.running(partial(RabbitMQ, prefix=self.rabbitmq_prefix))
@@ -166,6 +167,26 @@ def burst(bench: Bench, broker: Belfry, protocol: str) -> Iterator[Result]:
     yield Result(on_belfry(f"burst of {jobs:,}", protocol), figures)
 
 
+def file(bench: Bench) -> Iterator[Result]:
+    rows = bench.scaled(MILLION)
+    with bench.belfry(connectors.FILE_SOURCE) as broker:
+        yield Result(Case(f"file of {rows:,} rows", "Belfry"), connectors.load_file(broker, rows, width=100))
+
+
+def forward(bench: Bench) -> Iterator[Result]:
+    count = bench.scaled(MILLION // 2)
+    with (
+        connectors.nginx() as endpoint,
+        bench.belfry(connectors.FILE_SOURCE + connectors.forwarder(endpoint)) as broker,
+    ):
+        connectors.load_file(broker, count, width=1024)
+        yield Result(Case(f"forward {count:,} to nginx", "Belfry"), connectors.forward(broker, endpoint, count))
+
+
+def without_clients(trial: Callable[[Bench], Iterator[Result]], bench: Bench) -> list[Trial]:
+    return [partial(trial, bench)] if bench.belfry_protocols else []
+
+
 SCENARIOS: dict[str, Callable[[Bench], list[Trial]]] = {
     "stream": partial(side_by_side, "stream", "quorum"),
     "crowd": partial(side_by_side, "crowd", "quorum"),
@@ -175,6 +196,8 @@ SCENARIOS: dict[str, Callable[[Bench], list[Trial]]] = {
     "lateness": partial(belfry_alone, lateness),
     "backlog": partial(belfry_alone, partial(backlog, 2 * MILLION)),
     "burst": partial(belfry_alone, burst),
+    "file": partial(without_clients, file),
+    "forward": partial(without_clients, forward),
     "pending": partial(belfry_alone, pending),
     "depth": depth,
 }

@@ -43,6 +43,12 @@ def test_counted_scenarios_move_exactly_their_count(bench):
     ]
 
 
+@pytest.mark.interop
+def test_the_connectors_move_exactly_their_count(bench):
+    rows, _ = bench("file forward")
+    assert [row["messages"] for row in rows] == [100, 50]
+
+
 def test_scheduled_messages_are_stored_and_then_arrive(bench):
     [row], _ = bench("schedule")
     assert row["messages"] > 0
