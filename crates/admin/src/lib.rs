@@ -14,8 +14,9 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use belfry_broker::Resources;
 use belfry_connectors::Connectors;
-use belfry_edge::Hosts;
+use belfry_edge::{Hosts, Logins};
 use parking_lot::RwLock;
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use tokio::sync::Mutex;
@@ -28,7 +29,6 @@ use crate::series::Snapshot;
 const NOT_READY: &str = "not ready: starting, stopping, or recovering from a storage failure";
 
 /// Outlives the brokers that it reports on, which are replaced after a failed write.
-#[derive(Default)]
 pub struct Admin {
     instruments: Instruments,
     /// The virtual hosts, while they serve.
@@ -37,11 +37,14 @@ pub struct Admin {
     scraping: Arc<Mutex<()>>,
     leases: Leases,
     connectors: Arc<Connectors>,
+    logins: Arc<Logins>,
+    resources: Arc<Resources>,
 }
 
 impl Admin {
-    pub fn new(connectors: Arc<Connectors>) -> Self {
-        Self { connectors, ..Self::default() }
+    pub fn new(connectors: Arc<Connectors>, logins: Arc<Logins>, resources: Arc<Resources>) -> Self {
+        let (instruments, hosts, scraping, leases) = Default::default();
+        Self { instruments, hosts, scraping, leases, connectors, logins, resources }
     }
 
     pub fn instruments(&self) -> &Instruments {
@@ -72,7 +75,8 @@ impl Admin {
         let snapshot =
             self.hosts.read().as_deref().map(|hosts| Snapshot::of(hosts, self.connectors.statuses()));
         let mut text = TextEncoder.encode_to_string(&self.instruments.gather())?;
-        for family in snapshot.unwrap_or_default().families(belfry_broker::now().wall) {
+        let of_process = series::of_process(&self.resources, &self.logins);
+        for family in of_process.chain(snapshot.unwrap_or_default().families(belfry_broker::now().wall)) {
             TextEncoder.encode_utf8(&[family], &mut text)?;
         }
         Ok(text)

@@ -1,9 +1,9 @@
 //! The metrics that are read from the brokers at each scrape. They cost a message nothing, and a
 //! queue's series go when it does.
 
-use belfry_broker::{QueueStats, Stats};
+use belfry_broker::{QueueStats, Resources, Shortage, Stats, Use};
 use belfry_connectors::{Counters, State, Status};
-use belfry_edge::Hosts;
+use belfry_edge::{Hosts, Logins};
 use belfry_message::{Name, Timestamp};
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
@@ -212,6 +212,26 @@ impl Snapshot {
         .into_iter()
         .chain(counters)
     }
+}
+
+/// These outlive the brokers, and matter most while a full disk keeps those from serving.
+pub(crate) fn of_process(resources: &Resources, logins: &Logins) -> impl Iterator<Item = MetricFamily> {
+    let (free, watermark) = resources.disk();
+    let plain = |value: u64| [(Vec::new(), value as f64)];
+    let on_disk = |value: u64| plain(value).into_iter().filter(move |_| free != u64::MAX);
+    let used = Use::ALL.map(|usage| (vec![label("use", usage.as_str())], resources.used(usage) as f64));
+    let blocked = [("memory", resources.shortage() == Some(Shortage::Memory)), ("disk", free < watermark)]
+        .map(|(cause, is_short)| (vec![label("cause", cause)], f64::from(u8::from(is_short))));
+    [
+        family("belfry_memory_used_bytes", "Memory that messages take outside queues, by use.", used),
+        family("belfry_memory_share_bytes", "What each use may take.", plain(resources.share() as u64)),
+        family("belfry_disk_free_bytes", "Free space on the data folder's disk.", on_disk(free)),
+        family("belfry_disk_min_free_bytes", "Publishers wait below this much.", on_disk(watermark)),
+        family("belfry_publishers_blocked", "1 while publishers are held back for this cause.", blocked),
+        family("belfry_logins_refused_total", "Logins refused, on any protocol.", plain(logins.failures())),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// The text format has no family without samples.
