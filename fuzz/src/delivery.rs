@@ -1,0 +1,116 @@
+//! Whatever one protocol takes in, each protocol must be able to give out.
+
+use belfry_codec::amqp091::{BasicProperties, Table};
+use belfry_codec::stomp::{Command, FRAME_END, FrameDecoder, HeadWriter, Limits, Version};
+use belfry_dialect::amqp10::{HeadLimits, Incoming};
+use belfry_dialect::amqp091::Rendered;
+use belfry_dialect::json::json;
+use belfry_dialect::stomp::Recipient;
+use belfry_dialect::{Attempt, View, amqp10, edit, stomp};
+use belfry_message::{Address, Dialect, Draft, Envelope, Expiry, Message, MessageId, Overlay, Timestamp};
+use bytes::{Bytes, BytesMut};
+
+use crate::only_frame;
+
+const NOW: Timestamp = Timestamp::from_millis(1_800_000_000_000);
+const REDELIVERY: Attempt = Attempt { redelivered: true, deliveries: 2, failures: 1 };
+const NO_LIMIT: usize = 1 << 30;
+
+/// Delivers a message as it came, as the scheduler would change it, and as an operator might.
+pub fn deliver_everywhere(draft: Draft) {
+    let mut overlay = Overlay { renamed: true, retimed: true, ..Overlay::default() };
+    for (name, _) in draft.directives.iter() {
+        overlay.properties.hide(name);
+        overlay.annotations.hide(name);
+    }
+    overlay.properties.set("scheduledJobId", "job");
+    overlay.annotations.set("x-opt-job", "job");
+
+    let message = message_of(draft);
+    deliver(&message, Attempt::default());
+    deliver(&Message { overlay, ..message.clone() }, REDELIVERY);
+
+    let view = View::of(&message);
+    // A structured body may be nested deeper than JSON is read.
+    if let Ok(edited) = edit::with_body(&message, view.body.to_bytes()) {
+        let moved = view.properties.iter().map(|(name, value)| (format!("{name}2"), json(value))).collect();
+        deliver(&edit::with_properties(&edited, &moved).unwrap_or(edited), Attempt::default());
+    }
+}
+
+fn message_of(draft: Draft) -> Message {
+    let Draft { persistent, priority, expiry, group, content, .. } = draft;
+    let expires_at = match expiry {
+        Expiry::Never => None,
+        Expiry::At { deadline, .. } => Some(deadline),
+        Expiry::After(time_to_live) => Some(NOW.saturating_add(time_to_live)),
+    };
+    let (id, destination) = (MessageId { run: 1, sequence: 1 }, Address::Queue("q".into()));
+    let envelope =
+        Envelope { destination, persistent, priority, enqueued_at: NOW, expires_at, group, sender: None };
+    Message { id, body_id: id, envelope, content, overlay: Overlay::default() }
+}
+
+fn deliver(message: &Message, attempt: Attempt) {
+    let body = View::of(message).body.to_bytes();
+    for version in Version::ALL {
+        assert_eq!(over_stomp(message, attempt, version), body, "over STOMP {version:?}");
+    }
+    assert_eq!(over_amqp10(message, attempt), body, "over AMQP 1.0");
+    assert_eq!(over_amqp091(message, attempt), body, "over AMQP 0-9-1");
+}
+
+struct Stranger;
+
+impl Recipient for Stranger {
+    fn has_own_names(&self) -> bool {
+        false
+    }
+
+    fn own_name(&self, _: &Address) -> Option<&str> {
+        None
+    }
+}
+
+fn over_stomp(message: &Message, attempt: Attempt, version: Version) -> Bytes {
+    let mut out = BytesMut::new();
+    let head = &mut HeadWriter::new(&mut out, Command::Message, version);
+    let (body, _) = stomp::write_message(head, message, attempt, &Stranger);
+    out.extend_from_slice(&body);
+    out.extend_from_slice(FRAME_END);
+
+    let mut decoder =
+        FrameDecoder::new(Limits { header_bytes: NO_LIMIT, headers: NO_LIMIT, body_bytes: NO_LIMIT });
+    decoder.set_version(version);
+    let frame = only_frame(decoder, out);
+    // No sender may put words in the broker's mouth.
+    for (name, times) in [("destination", 1), ("message-id", 1), ("subscription", 0), ("ack", 0)] {
+        assert_eq!(
+            frame.headers().filter(|header| header.name().trim_ascii() == name).count(),
+            times,
+            "{name}"
+        );
+    }
+    frame.body
+}
+
+fn over_amqp10(message: &Message, attempt: Attempt) -> Bytes {
+    let mut out = BytesMut::new();
+    let rest = amqp10::write_message(message, attempt, NOW, &mut out);
+    out.extend_from_slice(&rest);
+    let (payload, limits) = (out.freeze(), HeadLimits { max_bytes: NO_LIMIT, max_entries: NO_LIMIT });
+    let draft = Incoming::read(&payload, limits).expect("the payload is valid").draft;
+    if message.content.dialect == Dialect::Amqp10 && message.overlay.is_empty() {
+        assert_eq!(draft.content, message.content);
+    }
+    View::of(&message_of(draft)).body.to_bytes()
+}
+
+fn over_amqp091(message: &Message, attempt: Attempt) -> Bytes {
+    let rendered = Rendered::of(message, attempt);
+    let properties = BasicProperties::parse(&rendered.properties).expect("the properties are valid");
+    assert!(
+        Table::parse(properties.headers.unwrap_or_default()).expect("the headers are valid").is_portable()
+    );
+    rendered.body
+}

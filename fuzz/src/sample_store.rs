@@ -1,0 +1,130 @@
+//! A small store that holds every kind of record.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use belfry_journal::{
+    Batch, BindingRecord, BindingTarget, Change, DeliveryState, ExchangeKind, ExchangeRecord, Extent,
+    FiringRecord, HistoryEvent, JobRecord, Journal, JournalError, Lane, LogEntry, MemoryStore, QueueId,
+    QueueKind, QueueRecord, SeenId, Status, Store, Sweep, Table, recover,
+};
+use belfry_message::{
+    Address, Content, Dialect, Envelope, Fingerprint, Message, MessageId, Overlay, Timestamp, Value,
+};
+use belfry_scheduler::{Schedule, Settings};
+use bytes::Bytes;
+
+pub type Rows = BTreeMap<(Table, Vec<u8>), Bytes>;
+
+pub const QUEUE: QueueId = QueueId(1);
+pub const JOB: &str = "job";
+pub const SEEN_ID: &[u8] = b"seen";
+
+const LANE: Lane = Lane::for_priority(4);
+const GROUP: Fingerprint = Fingerprint(7);
+const NOW: Timestamp = Timestamp::from_millis(1_800_000_000_000);
+
+/// Enough to be stored apart from its message.
+const LARGE_BODY_BYTES: usize = 65 * 1024;
+
+pub fn sample_rows() -> Result<Rows, JournalError> {
+    let store = Arc::new(MemoryStore::default());
+    let (_, mut batch) = recover(store.clone(), NOW)?;
+    put_definitions(&mut batch)?;
+    put_messages(&mut batch)?;
+    put_job(&mut batch)?;
+    Journal::<()>::new(batch).1.sync()?;
+
+    let mut rows = Rows::new();
+    for table in Table::ALL {
+        assert!(store.row_count(table) > 0, "the sample has nothing in {table:?}");
+        store.scan(table, &[][..]..&[u8::MAX], &mut |key, value| {
+            rows.insert((table, key.to_vec()), Bytes::copy_from_slice(value));
+            Ok(ControlFlow::Continue(()))
+        })?;
+    }
+    Ok(rows)
+}
+
+fn put_definitions(batch: &mut Batch) -> Result<(), JournalError> {
+    let arguments = vec![("x".to_owned(), Value::List(vec![Value::I32(1), "text".into()]))];
+    let kind = QueueKind::Declared { auto_delete: false, arguments: arguments.clone() };
+    let exchange = ExchangeRecord {
+        name: "e".into(),
+        kind: ExchangeKind::Headers,
+        delayed: true,
+        durable: true,
+        auto_delete: false,
+        internal: false,
+        alternate: Some("other".into()),
+    };
+    let target = BindingTarget::Queue(QUEUE);
+    batch.apply(Change::PutQueue(Box::new(QueueRecord { id: QUEUE, name: "q".into(), kind })))?;
+    batch.apply(Change::PutExchange(Box::new(exchange)))?;
+    let binding = BindingRecord { exchange: "e".into(), target, key: "k".into(), arguments };
+    batch.apply(Change::PutBinding(Box::new(binding)))?;
+    batch.apply(Change::SetMemo { key: "memo".into(), value: Some("value".into()) })
+}
+
+fn put_messages(batch: &mut Batch) -> Result<(), JournalError> {
+    let mut state = DeliveryState::default();
+    state.note(NOW, HistoryEvent::Failed, Some("client".into()), Some("why".into()));
+    let retrying = Status::Retrying { until: NOW, group: Some(GROUP) };
+    for (position, status) in
+        (0..).zip([retrying, Status::Blocked { group: GROUP }, Status::Held { group: None }])
+    {
+        let (place, to) = (LANE.at(position), Box::new(DeliveryState { status, ..state.clone() }));
+        batch.put_message(QUEUE, place, &message(position, 4))?;
+        batch.apply(Change::SetState { queue: QUEUE, place, from: Status::Ready, to })?;
+    }
+    let large = Arc::new(message(3, LARGE_BODY_BYTES));
+    batch.put_message(QUEUE, LANE.at(3), &large)?;
+    // What a queue that is not durable has spilled.
+    batch.put_message(QueueId(2), LANE.at(0), &large)?;
+    let (place, extent) = (LANE.at(4), Extent::of(&large));
+    let logged = LogEntry { queue: QUEUE, place, message: Some(large), extent, state, until: NOW };
+    batch.put_seen_id(SEEN_ID, &SeenId { until: NOW, body: Fingerprint(1), job: Some(JOB.into()) });
+    batch.apply(Change::Log(Box::new(logged)))
+}
+
+fn put_job(batch: &mut Batch) -> Result<(), JournalError> {
+    let headers = [("AMQ_SCHEDULED_CRON", "0 9 * * 1"), ("BELFRY_TIMEZONE", "Europe/Berlin")];
+    let directives = headers.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
+    let schedule = Schedule::from_directives(&directives, false, &Settings::default(), NOW);
+    let plan = schedule.ok().flatten().and_then(|schedule| schedule.start(NOW)).expect("it is a schedule");
+    let message = message(5, 4);
+    let job = JobRecord {
+        id: JOB.into(),
+        message: message.id,
+        shared_body: None,
+        revision: message.id,
+        due: plan.next_due(),
+        paused: false,
+        resumed_at: NOW,
+        destinations: vec![message.envelope.destination.clone()],
+        time_to_live_millis: Some(1000),
+        annotates: false,
+        plan: plan.encode(),
+        recent: vec![FiringRecord { at: NOW, due: NOW, queues: vec!["q".into()] }],
+    };
+    batch.set_job_count("q".into(), 1);
+    batch.put_sweep(&Sweep { id: message.id, from: NOW, to: NOW, only: Some(vec!["q".into()]) });
+    batch.add_job(&job, &message)
+}
+
+fn message(sequence: u64, body_bytes: usize) -> Message {
+    let (id, mut overlay) = (MessageId { run: 1, sequence }, Overlay::default());
+    overlay.properties.set("added", Value::Map(vec![("n".to_owned(), Value::F64(0.5))]));
+    let envelope = Envelope {
+        destination: Address::Queue("q".into()),
+        persistent: true,
+        priority: Some(4),
+        enqueued_at: NOW,
+        expires_at: Some(NOW),
+        group: Some(GROUP),
+        sender: None,
+    };
+    let content = Content::new(Dialect::Stomp, b"name:value\n", vec![b'x'; body_bytes].into());
+    Message { id, body_id: id, envelope, content, overlay }
+}
