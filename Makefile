@@ -4,7 +4,7 @@
 JOBS ?= 8
 PYTEST = .venv/bin/pytest proto-tests --quiet --numprocesses $(JOBS) --dist worksteal
 
-.PHONY: run build test interop lint bench setup
+.PHONY: run build test interop lint bench fuzz dist setup
 .NOTPARALLEL:
 
 ## Starts the broker. ARGS go to `belfry serve`.
@@ -35,6 +35,14 @@ lint: setup
 ## The workloads of docs/performance.md, on a release build.
 bench: setup
 	benches/run.py $(ARGS)
+
+## The fuzz targets named in ARGS, or all of them, for FUZZ_SECONDS (600) each.
+fuzz: setup
+	scripts/fuzz.sh $(ARGS)
+
+## A Debian package and a tarball, in target/dist.
+dist: setup
+	scripts/dist.sh
 
 setup:
 	@scripts/setup-build.sh

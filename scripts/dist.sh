@@ -1,0 +1,94 @@
+#!/usr/bin/env bash
+# Builds a tarball and, where dpkg is, a Debian package. Both have RocksDB compiled in.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+OUT=$(realpath --canonicalize-missing "${CARGO_TARGET_DIR:-target}/dist")
+STAGE=$OUT/stage
+MANIFEST=$ROOT/Cargo.toml
+SYSTEM_LIBRARIES='^(ld-linux.*|lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+))\.so'
+
+umask 022
+# Cargo reads .cargo/config.toml by its working directory, and the checkout's names the prebuilt RocksDB.
+cd /
+unset ROCKSDB_LIB_DIR
+# Without SSE 4.2, RocksDB computes its checksums in software.
+[ "$(uname -m)" != x86_64 ] || export RUSTFLAGS=${RUSTFLAGS:--Ctarget-cpu=x86-64-v2}
+
+build() {
+    compgen -G "$OUT/release/build/librocksdb-sys-*/out/librocksdb.a" >/dev/null ||
+        say "RocksDB will be compiled from source, which takes about 17 minutes on two cores"
+    cargo build --manifest-path "$MANIFEST" --target-dir "$OUT" --release --locked --package belfry-server
+}
+
+# Refuses a program that would run only on this machine.
+check_libraries() {
+    local dynamic strangers
+    dynamic=$(LC_ALL=C readelf --dynamic "$1")
+    [[ ! $dynamic =~ RPATH|RUNPATH ]] || fail "the program has a library search path built in"
+    strangers=$(sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' <<<"$dynamic" | grep -Ev "$SYSTEM_LIBRARIES") || return 0
+    fail "the program needs libraries that not every system has: $strangers"
+}
+
+# Each library in the program, with the notices that its licence asks to be passed on.
+third_party_licenses() {
+    local name version license
+    cargo tree --manifest-path "$MANIFEST" --locked --package belfry-server --edges normal,no-proc-macro \
+        --prefix none --format '{p} {l}' | grep -v '^belfry-' | sed 's/ (\*)$//' | sort -u |
+        while read -r name version license; do
+            printf '\n======== %s %s (%s)\n\n' "$name" "$version" "$license"
+            find "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${version#v}" -maxdepth 4 -type f \
+                \( -iname 'licen[cs]e*' -o -iname 'notice*' \) -exec cat {} +
+        done
+}
+
+# gather FOLDER: the tarball's files, from which the package is made too.
+gather() {
+    install -D --strip "$OUT/release/belfry" "$1/belfry"
+    check_libraries "$1/belfry"
+    cp -R "$ROOT"/{LICENSE,README.md,config,deploy,docs} "$1"
+    rm -r "$1/deploy/debian"
+    sed 's|^data_dir = .*|data_dir = "/var/lib/belfry"|' "$ROOT/config/belfry.toml" >"$1/deploy/belfry.toml"
+    third_party_licenses | gzip --no-name --best >"$1/third-party-licenses.txt.gz"
+}
+
+# package FOLDER VERSION. dpkg's tools expect debian/control and debian/changelog in the working directory.
+package() {
+    local tree=debian/tmp documents=debian/tmp/usr/share/doc/belfry
+    cp -R "$ROOT/deploy/debian" .
+    printf 'belfry (%s) unstable; urgency=medium\n\n  * Belfry %s.\n\n -- %s  %s\n' \
+        "${2/-/\~}" "$2" "$(sed -n 's/^Maintainer: //p' debian/control)" "$(date --rfc-email)" >debian/changelog
+
+    mkdir -p "$tree"/{DEBIAN,etc/belfry,lib/systemd/system,usr/{bin,share/{doc,bash-completion/completions}}}
+    cp -R "$1" "$documents"
+    mv "$documents/belfry" "$tree/usr/bin"
+    mv "$documents/LICENSE" "$documents/copyright"
+    mv "$documents/deploy/belfry.toml" "$tree/etc/belfry"
+    cp "$documents/deploy/belfry.service" "$tree/lib/systemd/system"
+    gzip --no-name --best <debian/changelog >"$documents/changelog.gz"
+    "$tree/usr/bin/belfry" completions bash >"$tree/usr/share/bash-completion/completions/belfry"
+
+    cp debian/{conffiles,postinst,prerm,postrm} "$tree/DEBIAN"
+    (cd "$tree" && find lib usr -type f -exec md5sum {} + >DEBIAN/md5sums)
+    dpkg-shlibdeps "$tree/usr/bin/belfry"
+    dpkg-gencontrol
+    dpkg-deb --root-owner-group --build "$tree" "$OUT" >&2
+}
+
+build
+version=$("$OUT/release/belfry" --version)
+version=${version#belfry }
+name=belfry-$version-linux-$(uname -m)
+
+rm -rf "$STAGE" "$OUT"/belfry[-_]*
+mkdir "$STAGE"
+cd "$STAGE"
+gather "$name"
+tar --create --gzip --owner 0 --group 0 --numeric-owner --sort name --file "$OUT/$name.tar.gz" "$name"
+if have dpkg-deb; then
+    need dpkg-gencontrol dpkg-dev
+    package "$name" "$version"
+else
+    say "There is no dpkg here, so no Debian package is built"
+fi
+ls "$OUT"/belfry[-_]*
