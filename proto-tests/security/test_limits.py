@@ -89,6 +89,7 @@ def test_bindings(amqp091):
 @pytest.mark.parametrize("config", [limits(frame_timeout="2s")])
 def test_a_frame_or_message_must_be_finished(broker, raw091, raw10):
     idle, stomp, amqp091 = broker.stomp(), broker.stomp(), raw091()
+    idle.write(b"\n\r\n")
     stomp.write(b"SEND\ndestination:/queue/q\n\nnever fini")
     amqp091.write(method(spec.Basic.Publish(routing_key="q")), content_header(10))
     raw10.sender("q").post(payload("x")[:3], more=True)

@@ -46,8 +46,8 @@ impl Broker {
             // A client that owes acks may be draining a queue, and one with credit gets no more.
             Some(Shortage::Disk) if patience() != Patience::Wait => {}
             // Memory comes back as the disk is written, which needs nothing from any client.
-            Some(_) => {
-                self.config.resources.wait(inbox);
+            Some(shortage) => {
+                self.config.resources.wait(shortage, inbox);
                 return Admission::Wait;
             }
             None => {}
@@ -142,8 +142,8 @@ impl Broker {
 
     /// Whether the broker has room, and no queue behind the address is blocking. If not, [`crate::Notice::Room`] follows.
     pub fn has_room(&self, address: &Address, inbox: &Arc<Inbox>, now: Now) -> bool {
-        if self.config.resources.shortage().is_some() {
-            self.config.resources.wait(inbox);
+        if let Some(shortage) = self.config.resources.shortage() {
+            self.config.resources.wait(shortage, inbox);
             return false;
         }
         self.reach(address, None, now).iter().filter(|(queue, _)| limits_senders(queue)).all(|(queue, _)| {

@@ -13,8 +13,15 @@ pub struct Resources {
     used: [AtomicUsize; 3],
     free_disk: AtomicU64,
     min_free_disk: AtomicU64,
-    has_waiters: AtomicBool,
-    waiters: Mutex<Vec<Weak<Inbox>>>,
+    /// Apart, because some who wait for memory may send while the disk is short.
+    for_memory: Waiters,
+    for_disk: Waiters,
+}
+
+#[derive(Default)]
+struct Waiters {
+    are_any: AtomicBool,
+    inboxes: Mutex<Vec<Weak<Inbox>>>,
 }
 
 /// What memory is used for, apart from queues.
@@ -50,8 +57,8 @@ impl Resources {
             used: Default::default(),
             free_disk: u64::MAX.into(),
             min_free_disk: 0.into(),
-            has_waiters: false.into(),
-            waiters: Mutex::default(),
+            for_memory: Waiters::default(),
+            for_disk: Waiters::default(),
         })
     }
 
@@ -77,7 +84,7 @@ impl Resources {
     pub fn shortage(&self) -> Option<Shortage> {
         match self.disk() {
             (free, watermark) if free < watermark / 2 => Some(Shortage::DiskReserve),
-            _ if self.used(Use::Writing) > self.share => Some(Shortage::Memory),
+            _ if self.lacks_memory() => Some(Shortage::Memory),
             (free, watermark) if free < watermark => Some(Shortage::Disk),
             _ => None,
         }
@@ -88,20 +95,34 @@ impl Resources {
     }
 
     /// [`Notice::Room`] follows when it is worth asking again.
-    pub(crate) fn wait(&self, inbox: &Arc<Inbox>) {
-        let mut waiters = self.waiters.lock();
-        waiters.retain(|waiter| waiter.strong_count() > 0 && waiter.as_ptr() != Arc::as_ptr(inbox));
-        waiters.push(Arc::downgrade(inbox));
-        self.has_waiters.store(true, SeqCst);
-        drop(waiters);
+    pub(crate) fn wait(&self, shortage: Shortage, inbox: &Arc<Inbox>) {
+        if shortage == Shortage::Memory { &self.for_memory } else { &self.for_disk }.add(inbox);
         self.wake_if_over();
     }
 
+    fn lacks_memory(&self) -> bool {
+        self.used(Use::Writing) > self.share
+    }
+
     fn wake_if_over(&self) {
-        if self.has_waiters.load(SeqCst) && self.shortage().is_none() {
-            self.has_waiters.store(false, SeqCst);
-            let waiters = std::mem::take(&mut *self.waiters.lock());
-            waiters.iter().filter_map(Weak::upgrade).for_each(|inbox| inbox.notify(Notice::Room));
+        self.for_memory.wake_if(|| !self.lacks_memory());
+        self.for_disk.wake_if(|| self.free_disk.load(SeqCst) >= self.min_free_disk.load(SeqCst));
+    }
+}
+
+impl Waiters {
+    fn add(&self, inbox: &Arc<Inbox>) {
+        let mut inboxes = self.inboxes.lock();
+        inboxes.retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(inbox));
+        inboxes.push(Arc::downgrade(inbox));
+        self.are_any.store(true, SeqCst);
+    }
+
+    fn wake_if(&self, is_over: impl FnOnce() -> bool) {
+        if self.are_any.load(SeqCst) && is_over() {
+            self.are_any.store(false, SeqCst);
+            let inboxes = std::mem::take(&mut *self.inboxes.lock());
+            inboxes.iter().filter_map(Weak::upgrade).for_each(|inbox| inbox.notify(Notice::Room));
         }
     }
 }

@@ -5,6 +5,7 @@ mod dismissal;
 mod ledger;
 mod memos;
 mod operator;
+mod shortages;
 mod simulation;
 mod stories;
 mod world;

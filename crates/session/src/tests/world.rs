@@ -35,6 +35,10 @@ impl World {
         let mut config =
             Config { policies: file.remove("policy").unwrap_or_default(), queue_memory, ..Config::default() };
         config.scheduler.timezone = "UTC".parse().unwrap();
+        Self::with(config)
+    }
+
+    pub(super) fn with(config: Config) -> Self {
         Self::open(Arc::default(), config, Now { wall: START, uptime: Duration::ZERO })
     }
 
