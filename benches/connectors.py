@@ -24,6 +24,7 @@ active = false
 
 NGINX = """
 daemon off;
+user USER;
 pid nginx.pid;
 events {}
 http {
@@ -50,7 +51,9 @@ def nginx() -> Iterator[str]:
     program = install("nginx", "nginx", "leave out the scenario forward") / "bin/nginx"
     with tempfile.TemporaryDirectory(prefix="nginx-") as name:
         folder, address = Path(name), f"{LOOPBACK}:{free_ports(1)[0]}"
-        (folder / "nginx.conf").write_text(NGINX.replace("ADDRESS", address))
+        # Run by root, it would otherwise ask for a group that Debian does not have.
+        user = f"{folder.owner()} {folder.group()}"
+        (folder / "nginx.conf").write_text(NGINX.replace("ADDRESS", address).replace("USER", user))
         process = Process([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"], folder / "nginx.log", os.environ)
         try:
             process.wait_until((folder / "nginx.pid").exists, interval=0.01)

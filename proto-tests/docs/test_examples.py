@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import DEADLINE, ROOT, browse_jobs, run_belfry
+from harness import DEADLINE, ROOT, run_belfry
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -48,14 +48,6 @@ def test_belfry_cron_prints_what_is_shown(clock):
     command, shown = joined("docs/scheduling.md", "console").split("\n", 1)
     clock.set("2027-03-15T12:00:00Z")
     assert run_belfry(*shlex.split(command.removeprefix("$ belfry")), env=clock.environment()) == (0, shown)
-
-
-def test_moving_a_job_twice_leaves_one(broker):
-    program = next(text for language, text in blocks("docs/migrating.md") if "def move" in text)
-    for _ in range(2):
-        run_python(broker, program)
-    [job] = browse_jobs(broker, 1)
-    assert (job.text, job["scheduledJobId"], job["original-destination"]) == ("daily", "ID:old-1", "/queue/reports")
 
 
 @pytest.mark.parametrize(

@@ -22,15 +22,11 @@ use futures_util::future::{BoxFuture, join_all};
 use self::board::Board;
 use self::courier::Recipient;
 use self::incidents::Pacing;
-use self::mail::Smtp;
 use self::watch::Watch;
 use crate::{Connector, Context, Identity, Kind, Stop};
 
-pub(crate) mod public {
-    pub use super::Alert;
-    pub use super::mail::Smtp;
-    pub use super::table::AlertTable;
-}
+pub use self::mail::Smtp;
+pub use self::table::AlertTable;
 
 /// Alerts wait in queues whose names begin so. No alert is raised about those, or their dead letters.
 const QUEUE_PREFIX: &str = "belfry.alerts.";

@@ -44,6 +44,17 @@ impl Endpoint {
     }
 }
 
+/// The key `ca_file`, as the PEM in it.
+pub(crate) fn authorities<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u8>>, D::Error> {
+    let file = String::deserialize(deserializer)?;
+    let pem =
+        std::fs::read(&file).map_err(|cause| de::Error::custom(format!("{file} cannot be read: {cause}")))?;
+    match Certificate::from_pem_bundle(&pem) {
+        Ok(certificates) if !certificates.is_empty() => Ok(Some(pem)),
+        _ => Err(de::Error::custom(format!("{file} holds no certificate in PEM format"))),
+    }
+}
+
 /// What all TLS uses. Asking for it also makes it the default, which the HTTP client goes by.
 #[expect(
     deprecated,

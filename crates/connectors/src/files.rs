@@ -24,15 +24,12 @@ use std::ffi::OsStr;
 
 use futures_util::future::BoxFuture;
 
-use self::settings::FileSource;
 use self::watching::Watcher;
 use crate::{Connector, Context, Identity, Kind, Stop};
 
-pub(crate) mod public {
-    pub use super::fault::FileFault;
-    pub use super::messages::{FileMessage, FileMessages};
-    pub use super::settings::FileSource;
-}
+pub use self::fault::FileFault;
+pub use self::messages::{FileMessage, FileMessages};
+pub use self::settings::FileSource;
 
 impl FileSource {
     /// Whether it would pick up a file of this name.

@@ -12,15 +12,11 @@ use std::time::Duration;
 use belfry_broker::now;
 use belfry_scheduler::Zone;
 
-use self::browser::{Browser, ImportError, Reply};
-use self::job::OldJob;
+use self::browser::{Browser, Reply};
 use crate::RemoteUrl;
 
-pub(crate) mod public {
-    pub use super::OldJobs;
-    pub use super::browser::ImportError;
-    pub use super::job::{NewJob, OldJob, Verdict};
-}
+pub use self::browser::ImportError;
+pub use self::job::{NewJob, OldJob, Verdict};
 
 /// How often the whole list is read, to tell hidden jobs from chance.
 const PASSES: usize = 3;

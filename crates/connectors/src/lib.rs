@@ -2,7 +2,6 @@
 //!
 //! A [`Connector`] says what to do while it is active. [`Connectors`] runs them, stores their
 //! activation, and shows their [`Status`].
-#![allow(dead_code)]
 
 mod alerts;
 mod connectors;
@@ -20,13 +19,13 @@ mod secret;
 mod status;
 mod values;
 
-pub use alerts::public::*;
-pub use files::public::*;
-pub use forwarder::Forwarder;
-pub use import::public::*;
+pub use alerts::{Alert, AlertTable, Smtp};
 pub use connectors::{Connector, Connectors, ControlError, Identity};
-pub use endpoint::cryptography;
 pub use context::{Context, Stop};
+pub use endpoint::cryptography;
+pub use files::{FileFault, FileMessage, FileMessages, FileSource};
+pub use forwarder::Forwarder;
+pub use import::{ImportError, NewJob, OldJob, OldJobs, Verdict};
 pub use remote::{AckToken, Remote, RemoteError, RemoteMessage, RemoteOptions, RemoteUrl};
 pub use secret::Secret;
 pub use status::{Counters, Kind, LastError, State, Status};

@@ -15,14 +15,6 @@ pub(crate) enum Pace {
 }
 
 impl Pace {
-    /// When to run after starting at `now`. `None` is never.
-    pub(crate) fn first(&self, now: Timestamp) -> Option<Timestamp> {
-        match self {
-            Self::Interval(_) => Some(now),
-            Self::Cron(cron) => cron.next_after(now),
-        }
-    }
-
     /// When to run after a run that ended at `now`. Ticks during that run are not made up for.
     pub(crate) fn next(&self, now: Timestamp) -> Option<Timestamp> {
         match self {
@@ -62,13 +54,13 @@ mod tests {
     }
 
     #[test]
-    fn an_interval_starts_at_once_and_cron_at_its_tick_in_its_zone() {
+    fn an_interval_counts_from_now_and_cron_ticks_in_its_zone() {
         let now = at("2027-01-04T07:59:00Z");
         let interval = Pace::Interval(Duration::from_secs(30));
-        assert_eq!((interval.first(now), interval.next(now)), (Some(now), Some(at("2027-01-04T07:59:30Z"))));
+        assert_eq!(interval.next(now), Some(at("2027-01-04T07:59:30Z")));
         let cron = from_toml::<CronExpression>(r#""0 9 * * *""#).unwrap();
         let cron = cron.in_zone(&"Europe/Berlin".parse().unwrap());
-        assert_eq!(cron.first(now), Some(at("2027-01-04T08:00:00Z")));
+        assert_eq!(cron.next(now), Some(at("2027-01-04T08:00:00Z")));
         assert_eq!(cron.next(at("2027-01-04T08:00:00Z")), Some(at("2027-01-05T08:00:00Z")));
     }
 

@@ -142,8 +142,10 @@ impl Incidents {
     }
 
     /// The problems that `is_gone` picks are not there now.
-    pub(super) fn clear(&mut self, is_gone: impl Fn(&Subject) -> bool, now: Timestamp) {
-        for (subject, incident) in self.0.iter_mut().filter(|(subject, _)| is_gone(subject)) {
+    pub(super) fn clear(&mut self, is_gone: impl Fn(&Subject, &Sighting) -> bool, now: Timestamp) {
+        for (subject, incident) in
+            self.0.iter_mut().filter(|(subject, incident)| is_gone(subject, &incident.latest))
+        {
             incident.clear_since.get_or_insert(now);
             if subject.problem.is_of_queue() {
                 incident.latest.count = 0;

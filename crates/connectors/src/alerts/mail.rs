@@ -35,7 +35,7 @@ pub struct Smtp {
     host: String,
     port: u16,
     from: Mailbox,
-    tls: Tls,
+    tls: Security,
     /// In PEM, to be trusted in place of the machine's.
     authorities: Option<Vec<u8>>,
     login: Option<(Secret, Secret)>,
@@ -50,8 +50,8 @@ struct Written {
     #[serde(default, deserialize_with = "port")]
     port: Option<u16>,
     from: MailAddress,
-    tls: Option<Tls>,
-    #[serde(default, rename = "ca_file", deserialize_with = "authorities")]
+    tls: Option<Security>,
+    #[serde(default, rename = "ca_file", deserialize_with = "crate::endpoint::authorities")]
     authorities: Option<Vec<u8>>,
     username: Option<Secret>,
     password: Option<Secret>,
@@ -59,7 +59,7 @@ struct Written {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Tls {
+enum Security {
     StartTls,
     Implicit,
     None,
@@ -101,10 +101,10 @@ impl Smtp {
 
     async fn connect(&self) -> Result<AsyncSmtpConnection, Error> {
         let (server, hello) = ((self.host.as_str(), self.port), ClientId::default());
-        let implicit = (self.tls == Tls::Implicit).then(|| self.trust()).transpose()?;
+        let implicit = (self.tls == Security::Implicit).then(|| self.trust()).transpose()?;
         let mut connection =
             AsyncSmtpConnection::connect_tokio1(server, None, &hello, implicit, None).await?;
-        if self.tls == Tls::StartTls {
+        if self.tls == Security::StartTls {
             connection.starttls(self.trust()?, &hello).await?;
         }
         if let Some((user, password)) = &self.login {
@@ -150,11 +150,11 @@ impl TryFrom<Written> for Smtp {
     fn try_from(written: Written) -> Result<Self, Self::Error> {
         let Written { host, port, from: MailAddress(from), tls, authorities, username, password, timeout } =
             written;
-        let tls = tls.unwrap_or(if port == Some(465) { Tls::Implicit } else { Tls::StartTls });
+        let tls = tls.unwrap_or(if port == Some(465) { Security::Implicit } else { Security::StartTls });
         let port = port.unwrap_or(match tls {
-            Tls::StartTls => 587,
-            Tls::Implicit => 465,
-            Tls::None => 25,
+            Security::StartTls => 587,
+            Security::Implicit => 465,
+            Security::None => 25,
         });
         if username.is_some() != password.is_some() {
             return Err("[smtp] needs both username and password, or neither");
@@ -175,22 +175,12 @@ fn host<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> 
     })
 }
 
-fn authorities<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u8>>, D::Error> {
-    let file = String::deserialize(deserializer)?;
-    let pem =
-        std::fs::read(&file).map_err(|cause| de::Error::custom(format!("{file} cannot be read: {cause}")))?;
-    match reqwest::Certificate::from_pem_bundle(&pem) {
-        Ok(certificates) if !certificates.is_empty() => Ok(Some(pem)),
-        _ => Err(de::Error::custom(format!("{file} holds no certificate in PEM format"))),
-    }
-}
-
 fn port<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u16>, D::Error> {
     let port = NonZeroU16::deserialize(deserializer).map(|port| Some(port.get()));
     port.map_err(|_| de::Error::custom("expected a port without quotes, such as 587"))
 }
 
-impl<'de> Deserialize<'de> for Tls {
+impl<'de> Deserialize<'de> for Security {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match String::deserialize(deserializer).unwrap_or_default().to_ascii_lowercase().as_str() {
             "starttls" => Ok(Self::StartTls),

@@ -39,8 +39,8 @@ pub(super) struct Findings {
     pub(super) standing: BTreeMap<Subject, Sighting>,
     /// Dead letters that a consumer may have taken already.
     pub(super) passing: Vec<(Subject, Sighting)>,
-    /// There are more dead letters than were read, and they may be anyone's.
-    is_partial: bool,
+    /// Queues with more dead letters than were read.
+    partly_read: Vec<Name>,
 }
 
 /// The failed messages in one queue, by the queue that they failed in.
@@ -52,8 +52,10 @@ struct Tally {
 }
 
 impl Findings {
-    pub(super) fn rule_out(&self, subject: &Subject) -> bool {
-        let may_be_unread = self.is_partial && subject.problem == Problem::DeadLettered;
+    pub(super) fn rule_out(&self, subject: &Subject, latest: &Sighting) -> bool {
+        let may_hold_it = |queue| latest.queue.as_ref().is_none_or(|known| known == queue);
+        let may_be_unread =
+            subject.problem == Problem::DeadLettered && self.partly_read.iter().any(may_hold_it);
         subject.problem.is_of_queue() && !self.standing.contains_key(subject) && !may_be_unread
     }
 }
@@ -82,7 +84,9 @@ impl Survey {
                     Some(tally) => tally,
                     None => self.tally(&holder, counts).await,
                 };
-                findings.is_partial |= tally.is_partial && problem == Problem::DeadLettered;
+                if tally.is_partial && problem == Problem::DeadLettered {
+                    findings.partly_read.push(queue.name.clone());
+                }
                 for (name, sighting) in &tally.sightings {
                     if is_watched(name) || (is_watched(&queue.name) && !is_own(name)) {
                         add(

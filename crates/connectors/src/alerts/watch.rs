@@ -56,7 +56,7 @@ impl<'a> Watch<'a> {
                     for (subject, sighting) in findings.passing.iter().cloned().chain(standing) {
                         self.incidents.see(subject, sighting, now().wall);
                     }
-                    self.incidents.clear(|subject| findings.rule_out(subject), now().wall);
+                    self.incidents.clear(|subject, latest| findings.rule_out(subject, latest), now().wall);
                 }
                 // Only a new incident is stored at once, so a flood of reports costs no syncs.
                 report = context.next_incident() => {
@@ -90,7 +90,7 @@ impl<'a> Watch<'a> {
                 let error = Some(cause.chars().take(MAX_ERROR_CHARACTERS).collect());
                 self.incidents.see(subject, Sighting { failed_at: at, error, count: 0, queue }, at);
             }
-            None => self.incidents.clear(|open| *open == subject, at),
+            None => self.incidents.clear(|open, _| *open == subject, at),
         }
     }
 

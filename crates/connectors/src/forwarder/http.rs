@@ -1,7 +1,6 @@
 //! One attempt to deliver a message to an endpoint.
 
 use std::fmt;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use belfry_broker::now;
@@ -59,17 +58,6 @@ pub(super) struct Response {
     pub(super) body: Bytes,
     /// An excerpt of it.
     pub(super) soap_fault: Option<String>,
-}
-
-impl Http {
-    pub(super) fn read_authorities(file: &Path) -> Result<Vec<u8>, String> {
-        let pem = std::fs::read(file)
-            .map_err(|cause| format!("ca_file {} cannot be read: {cause}", file.display()))?;
-        match Certificate::from_pem_bundle(&pem) {
-            Ok(certificates) if !certificates.is_empty() => Ok(pem),
-            _ => Err(format!("ca_file {} holds no certificate in PEM", file.display())),
-        }
-    }
 }
 
 impl<'a> Caller<'a> {

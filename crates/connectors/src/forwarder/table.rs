@@ -1,7 +1,6 @@
 //! A forwarder as the configuration writes it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use belfry_broker::{Size, Span};
@@ -53,7 +52,8 @@ pub(super) struct Table {
     password: Option<Secret>,
     bearer_token: Option<Secret>,
     hmac_secret: Option<Secret>,
-    ca_file: Option<PathBuf>,
+    #[serde(default, deserialize_with = "crate::endpoint::authorities")]
+    ca_file: Option<Vec<u8>>,
     interval: Option<Span>,
     cron: Option<CronExpression>,
     timezone: Option<Zone>,
@@ -203,7 +203,7 @@ impl Table {
             method: method.ok_or("method must be POST, PUT, PATCH, DELETE or GET")?,
             headers: headers::fixed(fixed)?,
             signer: self.hmac_secret.as_ref().map(Signer::new).transpose()?,
-            authorities: self.ca_file.as_deref().map(Http::read_authorities).transpose()?.unwrap_or_default(),
+            authorities: self.ca_file.clone().unwrap_or_default(),
             timeout,
             max_response_size: max_response_size as usize,
             needs_whole_body: self.reply_queue.is_some(),

@@ -33,7 +33,7 @@ impl Story {
 
     fn mend(&mut self) {
         self.standing = None;
-        self.incidents.clear(|_| true, self.now());
+        self.incidents.clear(|_, _| true, self.now());
     }
 
     fn restart(&mut self) {
