@@ -42,7 +42,7 @@ pub use access::{Access, Right, Rights};
 pub use admission::{Admission, Patience};
 pub use belfry_journal::{
     ExchangeKind, ExchangeRecord, FiringRecord, HistoryEntry, HistoryEvent, JournalError, QueueId,
-    SubscriptionName, SubscriptionRecord,
+    SnapshotFile, SubscriptionName, SubscriptionRecord,
 };
 pub use broker::{Broker, Config};
 pub use clients::ClientKey;
@@ -54,7 +54,7 @@ pub use inbox::{
 pub use jobs::is_scheduler;
 pub use operator::{
     Action, BindingDetails, ConsumerDetails, Cursor, Edit, Inspected, JobCursor, JobDetails, JobList,
-    JobQuery, MessageKey, MessageState, QueueDetails, Reply, Setting, SubscriptionDetails, Visit, Visited,
+    JobQuery, MessageKey, MessageState, QueueDetails, Reply, Scope, Setting, SubscriptionDetails, Visit, Visited,
     Which,
 };
 pub use outgoing::Outgoing;

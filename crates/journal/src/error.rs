@@ -8,7 +8,7 @@ pub enum JournalError {
     Unwritable { folder: PathBuf, cause: std::io::Error },
     #[error("the data has format {found}, and this Belfry reads up to format {known}: use a newer Belfry")]
     NewerFormat { found: u32, known: u32 },
-    #[error("the stored data is damaged: {0}")]
+    #[error("the stored data is damaged: {0}. Restore a backup, or see `belfry salvage --help`")]
     Damaged(String),
     #[error("the store failed: {0}")]
     Store(String),
@@ -17,6 +17,12 @@ pub enum JournalError {
 impl From<postcard::Error> for JournalError {
     fn from(error: postcard::Error) -> Self {
         Self::Damaged(format!("a record cannot be read ({error})"))
+    }
+}
+
+impl From<std::io::Error> for JournalError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Store(error.to_string())
     }
 }
 

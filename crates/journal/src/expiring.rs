@@ -35,9 +35,17 @@ pub struct LogEntry {
 
 /// What an entry of the index of expiries deletes.
 #[derive(Serialize, Deserialize)]
-enum Expiring<'a> {
+pub(crate) enum Expiring<'a> {
     SeenId(&'a [u8]),
     Logged { log: QueueId, place: Place, shared_body: Option<MessageId> },
+}
+
+impl<'a> Expiring<'a> {
+    pub(crate) fn parse(key: &'a [u8]) -> Result<(Timestamp, Self)> {
+        let (time, what) = key.split_at(key.len().min(keys::expiry(Timestamp::EPOCH).len()));
+        let [until] = keys::tail(time)?.map(Timestamp::from_millis);
+        Ok((until, postcard::from_bytes(what)?))
+    }
 }
 
 impl Batch {
@@ -102,17 +110,18 @@ impl Batch {
         self.write_through(false)?;
         let (start, mut expired, mut next) = (keys::expiry(first), Vec::new(), None);
         self.store.scan(Table::Expiring, &start..&[keys::EXPIRY + 1], &mut |key, _| {
-            let [until] = keys::tail(key.get(..start.len()).unwrap_or_default())?.map(Timestamp::from_millis);
+            let (until, _) = Expiring::parse(key)?;
             if until > now || expired.len() == limit {
                 next = Some(until);
                 return Ok(ControlFlow::Break(()));
             }
-            expired.push((until, key.to_vec()));
+            expired.push(key.to_vec());
             Ok(ControlFlow::Continue(()))
         })?;
-        for (until, key) in expired {
+        for key in expired {
             self.writes.delete(Table::Expiring, &key);
-            match postcard::from_bytes(&key[start.len()..])? {
+            let (until, what) = Expiring::parse(&key)?;
+            match what {
                 // The id may have been used again since.
                 Expiring::SeenId(id) if self.seen_id(id)?.is_none_or(|seen| seen.until != until) => {}
                 Expiring::SeenId(id) => self.delete_readable(Table::Expiring, &keys::seen_id(id)),

@@ -12,6 +12,7 @@ pub(crate) mod catalog {
     pub(crate) const FORMAT: u8 = b'F';
     pub(crate) const RUN: u8 = b'R';
     pub(crate) const TOTALS: u8 = b'T';
+    pub(crate) const LAST_SYNC: u8 = b'W';
     pub(crate) const BINDING: u8 = b'b';
     pub(crate) const EXCHANGE: u8 = b'e';
     pub(crate) const JOB_COUNT: u8 = b'j';
@@ -31,7 +32,7 @@ pub(crate) mod states {
 
 const BODY: u8 = b'b';
 const BODY_COUNT: u8 = b'c';
-const SEEN_ID: u8 = b'i';
+pub(crate) const SEEN_ID: u8 = b'i';
 pub(crate) const EXPIRY: u8 = b'x';
 
 /// A key of a tag and numbers, built without allocating.

@@ -18,6 +18,7 @@ mod reader;
 mod records;
 mod recovery;
 mod rocks;
+mod salvage;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -37,4 +38,5 @@ pub use records::{
 };
 pub use recovery::{Gate, Recovered, RecoveredQueue, recover};
 pub use rocks::RocksStore;
-pub use store::{Store, Table, Write, Writes};
+pub use salvage::{Recount, Salvaged, SalvagedQueue, salvage};
+pub use store::{SnapshotFile, Store, Table, Write, Writes};

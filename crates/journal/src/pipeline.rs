@@ -5,7 +5,7 @@ use belfry_message::Now;
 
 use crate::error::Result;
 use crate::mailbox::Mailbox;
-use crate::{Batch, Reader};
+use crate::{Batch, Reader, SnapshotFile};
 
 /// A group stops growing here, so that its first members are not kept waiting.
 const GROUP_BYTES: usize = 4 << 20;
@@ -83,6 +83,11 @@ impl<C> Journal<C> {
 
     pub fn run_next_read(&self) -> Result<Option<ReadResult<C>>> {
         self.reads.pop().map(|read| read(&self.reader)).transpose()
+    }
+
+    /// See [`crate::Store::snapshot`]. It runs on the caller's thread.
+    pub fn snapshot(&self) -> Result<Vec<SnapshotFile>> {
+        self.reader.store.snapshot()
     }
 
     /// Lets the writer end once it has nothing more to do.

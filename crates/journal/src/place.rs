@@ -5,9 +5,15 @@ use serde::{Deserialize, Serialize};
 pub struct QueueId(pub u64);
 
 impl QueueId {
+    const LOG: u64 = 1 << 62;
+
     /// The queue's log of acknowledged messages, which is read like a queue.
     pub const fn log(self) -> Self {
-        Self(self.0 | 1 << 62)
+        Self(self.0 | Self::LOG)
+    }
+
+    pub(crate) const fn logged_queue(self) -> Self {
+        Self(self.0 & !Self::LOG)
     }
 }
 

@@ -1,7 +1,10 @@
+use std::fs::File;
 use std::ops::{ControlFlow, Range};
+use std::path::PathBuf;
 
 use bytes::Bytes;
 
+use crate::JournalError;
 use crate::error::Result;
 
 /// An ordered key-value store with atomic writes. It knows nothing of what it holds.
@@ -14,6 +17,18 @@ pub trait Store: Send + Sync {
 
     /// Visits the keys in `range` in order, until `visit` breaks.
     fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<()>;
+
+    /// The files of a copy that holds every write so far. With the first but without the last, the
+    /// copy does not open. It blocks for about as long as a flush.
+    fn snapshot(&self) -> Result<Vec<SnapshotFile>> {
+        Err(JournalError::Store("this store has no files".into()))
+    }
+}
+
+pub struct SnapshotFile {
+    /// It begins with the name of the store's folder.
+    pub path: PathBuf,
+    pub file: File,
 }
 
 pub(crate) type Visitor<'a> = dyn FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>> + 'a;

@@ -1,5 +1,7 @@
 //! The store on a real disk, and the format.
 
+mod damage;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

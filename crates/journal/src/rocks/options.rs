@@ -1,0 +1,111 @@
+//! How RocksDB is set up.
+
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB,
+    DBCompressionType, DBRecoveryMode, LogLevel, Options,
+};
+
+use crate::Table;
+
+const MIB: usize = 1 << 20;
+
+pub(super) fn family_name(table: Table) -> &'static str {
+    match table {
+        Table::Catalog => "default",
+        Table::Messages => "messages",
+        Table::States => "states",
+        Table::Bodies => "bodies",
+        Table::Jobs => "jobs",
+        Table::DueTimes => "due-times",
+        Table::JobMessages => "job-messages",
+        Table::Expiring => "expiring",
+    }
+}
+
+pub(super) fn database_options(recovery: DBRecoveryMode) -> Options {
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.create_missing_column_families(true);
+    options.set_wal_recovery_mode(recovery);
+    // Otherwise the loss of any log but the newest would go unnoticed.
+    options.set_track_and_verify_wals_in_manifest(true);
+    options.set_max_manifest_file_size(MIB);
+    // Bounds restart time: a quiet table would otherwise keep every log since its last write.
+    options.set_max_total_wal_size(192 * MIB as u64);
+    options.set_allow_concurrent_memtable_write(false);
+    options.set_max_background_jobs(3);
+    options.set_bytes_per_sync(MIB as u64);
+    options.set_avoid_unnecessary_blocking_io(true);
+    options.set_log_level(LogLevel::Warn);
+    options.set_keep_log_file_num(4);
+    options.set_stats_dump_period_sec(0);
+    options.set_stats_persist_period_sec(0);
+    options
+}
+
+pub(super) fn families(names: impl IntoIterator<Item = String>) -> Vec<ColumnFamilyDescriptor> {
+    let caches = Caches { lookups: Cache::new_lru_cache(48 * MIB), scans: Cache::new_lru_cache(16 * MIB) };
+    let describe = |name| {
+        let table = Table::ALL.into_iter().find(|table| family_name(*table) == name);
+        ColumnFamilyDescriptor::new(
+            name,
+            table.map(|table| table_options(table, &caches)).unwrap_or_default(),
+        )
+    };
+    names.into_iter().map(describe).collect()
+}
+
+pub(super) fn all_families() -> Vec<ColumnFamilyDescriptor> {
+    families(Table::ALL.map(|table| family_name(table).to_owned()))
+}
+
+pub(super) fn family(db: &DB, table: Table) -> &ColumnFamily {
+    db.cf_handle(family_name(table)).expect("every table was found on opening")
+}
+
+/// Apart, so that reading a backlog does not push out the filters of ten million ids.
+struct Caches {
+    lookups: Cache,
+    scans: Cache,
+}
+
+fn table_options(table: Table, caches: &Caches) -> Options {
+    let mut blocks = BlockBasedOptions::default();
+    blocks.set_block_cache(&caches.scans);
+    // Partitioned and cached, indexes and filters take the same memory however large the backlog.
+    blocks.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    blocks.set_cache_index_and_filter_blocks(true);
+    blocks.set_pin_top_level_index_and_filter(true);
+
+    let mut options = Options::default();
+    options.set_compression_type(DBCompressionType::None);
+    options.set_write_buffer_size(8 * MIB);
+    options.set_max_write_buffer_number(3);
+    options.add_compact_on_deletion_collector_factory(32 * 1024, 16 * 1024, 0.5);
+    match table {
+        Table::Messages | Table::JobMessages => {
+            options.set_write_buffer_size(32 * MIB);
+            blocks.set_block_size(if table == Table::Messages { 32 * 1024 } else { 8 * 1024 });
+        }
+        Table::Bodies => {
+            options.set_enable_blob_files(true);
+            options.set_min_blob_size(1024);
+            options.set_blob_file_size(16 * MIB as u64);
+        }
+        Table::Jobs | Table::Expiring => {
+            blocks.set_block_cache(&caches.lookups);
+            blocks.set_bloom_filter(10.0, false);
+            blocks.set_partition_filters(true);
+            options.set_memtable_whole_key_filtering(true);
+            options.set_memtable_prefix_bloom_ratio(0.02);
+        }
+        Table::Catalog | Table::States | Table::DueTimes => {}
+    }
+    if matches!(table, Table::Jobs | Table::DueTimes | Table::Expiring) {
+        // Keys come in any order, so each merge rewrites all of the first level. Keep that small.
+        options.set_max_bytes_for_level_base(64 * MIB as u64);
+        options.set_target_file_size_base(16 * MIB as u64);
+    }
+    options.set_block_based_table_factory(&blocks);
+    options
+}

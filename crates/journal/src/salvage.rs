@@ -1,0 +1,243 @@
+//! Builds a sound store from what can be read of a damaged one. Only definitions, messages, states,
+//! jobs and duplicate ids are taken over. Counters and indexes follow from writing those afresh.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use belfry_message::{Address, Message, Name, Timestamp};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use crate::error::Result;
+use crate::expiring::Expiring;
+use crate::keys::{self, catalog, states};
+use crate::message_record::decode_message;
+use crate::records::Totals;
+use crate::recovery::FORMAT;
+use crate::rocks::Wreck;
+use crate::{
+    Batch, Change, DeliveryState, Extent, JobRecord, JournalError, LogEntry, Place, QueueId, QueueKind,
+    QueueRecord, RocksStore, Status, Table, Tally, recover,
+};
+
+const BATCH_BYTES: usize = 4 << 20;
+
+#[derive(Debug, Default)]
+pub struct Salvaged {
+    /// What was wrong with the files.
+    pub faults: Vec<String>,
+    pub queues: BTreeMap<QueueId, SalvagedQueue>,
+    pub jobs: Recount,
+    /// Those whose ids are still known.
+    pub lost_jobs: Vec<Name>,
+}
+
+#[derive(Debug)]
+pub struct SalvagedQueue {
+    pub name: Name,
+    pub messages: Recount,
+    /// If its definition was lost, it has a new name, and this is where its first message was sent.
+    pub sent_to: Option<Address>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Recount {
+    pub found: u64,
+    /// What the old store's counter says, if that could be read.
+    pub expected: Option<u64>,
+}
+
+impl Salvaged {
+    pub fn is_whole(&self) -> bool {
+        let mut counts = self.queues.values().map(|queue| queue.messages).chain([self.jobs]);
+        self.faults.is_empty() && counts.all(|count| count.expected == Some(count.found))
+    }
+}
+
+/// `new` must not exist, and `scratch` must be an empty folder. Nothing in `old` is changed.
+pub fn salvage(old: &Path, new: &Path, scratch: &Path, now: Timestamp) -> Result<Salvaged> {
+    let wreck = &Wreck::open(old, scratch)?;
+    let format = record(wreck, Table::Catalog, &[catalog::FORMAT]);
+    if let Some(found) = format.filter(|found| *found > FORMAT) {
+        return Err(JournalError::NewerFormat { found, known: FORMAT });
+    }
+    let run = record(wreck, Table::Catalog, &[catalog::RUN])
+        .map_or(now, |run| now.max(Timestamp::from_millis(run)));
+    let (_, batch) = recover(Arc::new(RocksStore::open(new)?), run)?;
+    let mut rebuilding = Rebuilding { wreck, batch, salvaged: Salvaged::default() };
+    rebuilding.queues()?;
+    rebuilding.routes_and_notes()?;
+    rebuilding.jobs()?;
+    rebuilding.expiring()?;
+    rebuilding.batch.write_through(true)?;
+    Ok(Salvaged { faults: wreck.faults(), ..rebuilding.salvaged })
+}
+
+struct Rebuilding<'a> {
+    wreck: &'a Wreck,
+    batch: Batch,
+    salvaged: Salvaged,
+}
+
+impl Rebuilding<'_> {
+    /// Visits the rows under a tag, or else the whole table. One that makes no sense is passed over.
+    fn each(
+        &mut self,
+        table: Table,
+        tag: Option<u8>,
+        mut visit: impl FnMut(&mut Self, &[u8], &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (wreck, end) = (self.wreck, tag.map(|tag| [tag + 1]));
+        wreck.scan(table, &[tag.unwrap_or(0)], end.as_ref().map(|end| &end[..]), &mut |key, value| {
+            match visit(self, key, value) {
+                fault @ Err(JournalError::Damaged(_)) => _ = wreck.unless_faulty(fault),
+                outcome => outcome?,
+            }
+            if self.batch.writes.byte_count() > BATCH_BYTES {
+                self.batch.commit()?;
+            }
+            Ok(())
+        })
+    }
+
+    fn queues(&mut self) -> Result<()> {
+        let mut tallies = HashMap::new();
+        self.each(Table::Catalog, Some(catalog::TALLY), |_, key, value| {
+            let [queue] = keys::tail(key)?.map(QueueId);
+            tallies.insert(queue, postcard::from_bytes::<Tally>(value)?);
+            Ok(())
+        })?;
+        self.each(Table::Catalog, Some(catalog::QUEUE), |this, _, value| {
+            this.add_queue(postcard::from_bytes(value)?, None)
+        })?;
+        // With the catalog whole, messages without a queue are what a non-durable one spilled.
+        let may_lack_queues = !self.wreck.faults().is_empty();
+        self.each(Table::Messages, None, |this, key, value| {
+            let [queue, place] = keys::tail(key)?;
+            let (queue, place) = (QueueId(queue), Place(place));
+            let is_known = this.salvaged.queues.contains_key(&queue);
+            if queue == queue.log() || !(is_known || may_lack_queues) {
+                return Ok(());
+            }
+            let message = this.message(value)?;
+            if !is_known {
+                let (name, kind) = (format!("salvaged.{}", queue.0).into(), QueueKind::FirstUse);
+                this.add_queue(
+                    QueueRecord { id: queue, name, kind },
+                    Some(message.envelope.destination.clone()),
+                )?;
+            }
+            this.add_message(queue, place, &message)
+        })?;
+        for (id, queue) in &mut self.salvaged.queues {
+            let tally = self.batch.tally(*id);
+            queue.messages =
+                Recount { found: tally.messages, expected: tallies.get(id).map(|old| old.messages) };
+            if let Some(old) = tallies.get(id) {
+                (tally.paused, tally.next_position) =
+                    (old.paused, old.next_position.max(tally.next_position));
+            }
+            // The old marks may be stale, so any message may have gone out.
+            tally.lanes.iter_mut().for_each(|lane| lane.mark = tally.next_position);
+        }
+        if let Some(old) = self.old_totals() {
+            self.batch.totals.next_queue_id = self.batch.totals.next_queue_id.max(old.next_queue_id);
+        }
+        Ok(())
+    }
+
+    fn add_queue(&mut self, record: QueueRecord, sent_to: Option<Address>) -> Result<()> {
+        let queue = SalvagedQueue { name: record.name.clone(), messages: Recount::default(), sent_to };
+        self.salvaged.queues.insert(record.id, queue);
+        self.batch.apply(Change::PutQueue(Box::new(record)))
+    }
+
+    fn add_message(&mut self, queue: QueueId, place: Place, message: &Message) -> Result<()> {
+        self.batch.put_message(queue, place, message)?;
+        let Some(state) = self.state(queue, place) else { return Ok(()) };
+        self.batch.apply(Change::SetState { queue, place, from: Status::Ready, to: Box::new(state) })
+    }
+
+    /// Start-up drops a binding whose queue or exchange is lost.
+    fn routes_and_notes(&mut self) -> Result<()> {
+        self.each(Table::Catalog, Some(catalog::EXCHANGE), |this, _, value| {
+            this.batch.apply(Change::PutExchange(postcard::from_bytes(value)?))
+        })?;
+        self.each(Table::Catalog, Some(catalog::BINDING), |this, key, _| {
+            this.batch.apply(Change::PutBinding(postcard::from_bytes(&key[1..])?))
+        })?;
+        self.each(Table::Catalog, Some(catalog::MEMO), |this, _, value| {
+            let (key, value) = postcard::from_bytes(value)?;
+            this.batch.apply(Change::SetMemo { key, value: Some(value) })
+        })?;
+        self.each(Table::Catalog, Some(catalog::SWEEP), |this, _, value| {
+            this.batch.put_sweep(&postcard::from_bytes(value)?);
+            Ok(())
+        })
+    }
+
+    fn jobs(&mut self) -> Result<()> {
+        let mut counts = HashMap::<Name, u64>::new();
+        self.each(Table::Jobs, None, |this, _, value| {
+            let job: JobRecord = postcard::from_bytes(value)?;
+            let Some(message) = this.wreck.get(Table::JobMessages, &keys::job_message(job.message)) else {
+                return Ok(());
+            };
+            let message = this.message(&message)?;
+            for destination in &job.destinations {
+                if let Address::Queue(queue) = destination {
+                    *counts.entry(queue.clone()).or_default() += 1;
+                }
+            }
+            this.batch.add_job(&job, &message)
+        })?;
+        counts.into_iter().for_each(|(queue, count)| self.batch.set_job_count(queue, count));
+        let expected = self.old_totals().map(|old| old.jobs).or(self.wreck.faults().is_empty().then_some(0));
+        self.salvaged.jobs = Recount { found: self.batch.job_count(), expected };
+        self.each(Table::DueTimes, None, |this, _, value| {
+            let id: Name = postcard::from_bytes(value)?;
+            if this.batch.job(&id)?.is_none() {
+                this.salvaged.lost_jobs.push(id);
+            }
+            Ok(())
+        })
+    }
+
+    fn expiring(&mut self) -> Result<()> {
+        self.each(Table::Expiring, Some(keys::SEEN_ID), |this, key, value| {
+            this.batch.put_seen_id(&key[1..], &postcard::from_bytes(value)?);
+            Ok(())
+        })?;
+        self.each(Table::Expiring, Some(keys::EXPIRY), |this, key, _| {
+            let (until, Expiring::Logged { log, place, .. }) = Expiring::parse(key)? else { return Ok(()) };
+            let queue = log.logged_queue();
+            let stored = this.wreck.get(Table::Messages, &keys::message(log, place));
+            let Some(stored) = stored.filter(|_| this.salvaged.queues.contains_key(&queue)) else {
+                return Ok(());
+            };
+            let (message, state) =
+                (Arc::new(this.message(&stored)?), this.state(log, place).unwrap_or_default());
+            let extent = Extent::of(&message);
+            this.batch.log(&LogEntry { queue, place, message: Some(message), extent, state, until })
+        })
+    }
+
+    fn message(&self, stored: &[u8]) -> Result<Message> {
+        let message =
+            decode_message(stored, |id| Ok(self.wreck.get(Table::Bodies, &keys::body(id)).map(Bytes::from)))?;
+        message.ok_or_else(|| JournalError::Damaged("a large body is lost".into()))
+    }
+
+    fn state(&self, queue: QueueId, place: Place) -> Option<DeliveryState> {
+        record(self.wreck, Table::States, &keys::beside(states::STATE, queue, place))
+    }
+
+    fn old_totals(&self) -> Option<Totals> {
+        record(self.wreck, Table::Catalog, &[catalog::TOTALS])
+    }
+}
+
+fn record<T: DeserializeOwned>(wreck: &Wreck, table: Table, key: &[u8]) -> Option<T> {
+    wreck.unless_faulty(postcard::from_bytes(&wreck.get(table, key)?))
+}
