@@ -120,11 +120,16 @@ def test_a_dead_letter_that_a_consumer_takes_at_once_is_still_told(start):
 
 
 def test_a_dead_letter_behind_more_than_a_look_reads_is_told_and_not_taken_for_gone(start):
-    api = start(policy(dead_letter_queue="DLQ", on_expired="dead-letter"), match="*.shop.>")
+    policies = policy(dead_letter_queue="DLQ", on_expired="dead-letter") + policy("us.>", dead_letter_queue="small")
+    api = start(policies, match="*.shop.>")
     api.broker.stomp().send_many("/queue/noise", [("", {"expiration": 1, "persistent": False})] * 4400)
     api.broker.wait_for_metric("belfry_queue_messages", 4400, queue="DLQ")
     api.fail("eu.shop")
     api.expect_next(state="began", problem="dead-lettered", name="eu.shop")
+    api.fail("us.shop")
+    api.expect_next(state="began", name="us.shop", queue="small")
+    api.expect(200, "POST", f"{at('small')}/purge")
+    api.expect_next(state="resolved", name="us.shop")
     api.expect_silence("held.shop.marker")
     api.expect(200, "POST", f"{at('DLQ')}/purge")
     api.expect_next(state="resolved", name="eu.shop")
