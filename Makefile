@@ -4,7 +4,7 @@
 JOBS ?= 8
 PYTEST = .venv/bin/pytest proto-tests --quiet --numprocesses $(JOBS) --dist worksteal
 
-.PHONY: run build test interop lint bench fuzz dist setup
+.PHONY: run build test interop lint bench soak fuzz dist setup
 .NOTPARALLEL:
 
 ## Starts the broker. ARGS go to `belfry serve`.
@@ -35,6 +35,13 @@ lint: setup
 ## The workloads of docs/performance.md, on a release build.
 bench: setup
 	benches/run.py $(ARGS)
+
+## The long fault tests of docs/reliability.md, on a release build. ARGS go to pytest.
+soak: setup
+	@scripts/setup-python.sh
+	cargo build --release --locked --bin belfry --bin belfry-load
+	PROTO_TESTS_BINARY=$(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/release/belfry \
+		.venv/bin/pytest proto-tests/reliability/soak.py --quiet --capture no $(ARGS)
 
 ## The fuzz targets named in ARGS, or all of them, for FUZZ_SECONDS (600) each.
 fuzz: setup
