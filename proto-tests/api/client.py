@@ -1,10 +1,12 @@
+import base64
 import http.client
 import json
+import re
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
-from harness import DEADLINE, wait_until
+from harness import DEADLINE, password, wait_until
 
 
 @dataclass
@@ -24,18 +26,25 @@ def at(queue, message=None):
     return f"{path}/messages/{quote(message['id'], safe='')}" if message else path
 
 
+def basic(user, secret=None):
+    """The header of a login."""
+    return {"Authorization": "Basic " + base64.b64encode(f"{user}:{secret or password(user)}".encode()).decode()}
+
+
 class Api:
     """Paths leave out `/api`, and keywords are the query. A dict as a body is sent as JSON."""
 
-    def __init__(self, broker):
+    def __init__(self, broker, user=None):
         self.broker = broker
+        self.login = basic(user) if user else {}
 
     @contextmanager
     def open(self, method, path, body=None, headers=None, **query):
         body = json.dumps(body) if isinstance(body, dict) else body
         target = f"/api{path}?{urlencode(query)}" if query else f"/api{path}"
         with closing(http.client.HTTPConnection("127.0.0.1", self.broker.http_port, timeout=DEADLINE)) as connection:
-            connection.request(method, target, body.encode() if isinstance(body, str) else body, headers or {})
+            body = body.encode() if isinstance(body, str) else body
+            connection.request(method, target, body, self.login | (headers or {}))
             with connection.getresponse() as response:
                 yield response
 
@@ -67,6 +76,11 @@ class Api:
             page = self.get(path, **query, cursor=page["next"])
             items += page["items"]
         return items
+
+    def routes(self, name):
+        """Every method and path of the OpenAPI document, with this name for each of a path's parameters."""
+        paths = self.get("/openapi.json")["paths"]
+        return [(verb.upper(), re.sub(r"{\w+}", name, path[4:])) for path in paths for verb in paths[path]]
 
     def send(self, queue, body="", headers=None, **query):
         return self.expect(201, "POST", f"{at(queue)}/messages", body, headers, **query).json

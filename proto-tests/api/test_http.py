@@ -37,7 +37,7 @@ def test_the_manual_names_only_routes_that_exist(api):
 
 def test_no_route_serves_another_site(api, broker):
     api.send("x", "kept")
-    for method, path, _ in operations(api):
+    for method, path in api.routes("x"):
         for headers in [
             {"Origin": "https://elsewhere.example"},
             {"Origin": "null"},
@@ -47,7 +47,7 @@ def test_no_route_serves_another_site(api, broker):
             {"Host": "rebound.example", "Origin": "http://rebound.example", "Sec-Fetch-Site": "same-origin"},
             {"Host": f"localhost.rebound.example:{broker.http_port}"},
         ]:
-            api.error(403, method, re.sub(r"{\w+}", "x", path.removeprefix("/api")), None, headers)
+            api.error(403, method, path, None, headers)
     assert api.previews("x") == ["kept"]
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from harness import BINARY, DEADLINE
 from harness.broker import environment
 
-OTHER, USAGE, NOT_FOUND, REFUSED, UNREACHABLE, NO_MESSAGE, NOT_CONFIRMED = range(1, 8)
+OTHER, USAGE, NOT_FOUND, REFUSED, UNREACHABLE, NO_MESSAGE, NOT_CONFIRMED, DENIED = range(1, 9)
 
 
 @dataclass

@@ -117,7 +117,6 @@ def test_the_flag_beats_the_variable_and_no_proxy_is_used(belfry, unused):
     env = dict.fromkeys(["BELFRY_URL", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"], elsewhere)
     assert belfry.json("queues", "--url", f"{belfry.url}/", env={**env, "no_proxy": "", "NO_PROXY": ""}) == []
     assert select.select([unused], [], [], 0)[0] == []
-    assert "no TLS" in belfry("queues", "--url", belfry.url.replace("http", "https"), status=USAGE).error
 
 
 def test_the_clients_variables_do_not_upset_the_server(start_broker):

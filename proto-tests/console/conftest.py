@@ -4,7 +4,7 @@ from urllib.parse import quote, urlencode
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness import DEADLINE
+from harness import DEADLINE, password
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -70,17 +70,19 @@ def browser():
 
 @pytest.fixture
 def open_console(browser, start_broker):
-    """`open_console(broker)`. The test fails if a script throws, or if anything is asked of another origin."""
-    context = browser.new_context(locale="en-GB", timezone_id="UTC")
-    context.set_default_timeout(DEADLINE * 1000)
+    """`open_console(broker, user=None)`. The test fails if a script throws, or if another origin is asked."""
     consoles = []
 
-    def open_(broker):
+    def open_(broker, user=None):
+        login = user and {"username": user, "password": password(user)}
+        context = browser.new_context(locale="en-GB", timezone_id="UTC", http_credentials=login)
+        context.set_default_timeout(DEADLINE * 1000)
         consoles.append(Console(context.new_page(), broker))
         return consoles[-1]
 
     yield open_
-    context.close()
+    for console in consoles:
+        console.page.context.close()
     assert [fault for console in consoles for fault in console.faults] == []
 
 

@@ -2,8 +2,9 @@
 
 import { ApiError, get } from "./lib/api.js";
 import { h, patch } from "./lib/dom.js";
+import { capitalized } from "./lib/format.js";
 import { live, reload, show } from "./lib/live.js";
-import { link, route } from "./lib/route.js";
+import { link, parameter, route, setParameters } from "./lib/route.js";
 import { connectionsPage } from "./pages/connections.js";
 import { connectorPage } from "./pages/connector.js";
 import { connectorsPage } from "./pages/connectors.js";
@@ -38,6 +39,14 @@ const PAGES = new Map([
   ["send", sendPage],
 ]);
 
+/** By the status of the answer that failed. */
+const TROUBLES = new Map([
+  [0, "Offline"],
+  [401, "Not logged in"],
+  [403, "Not allowed"],
+  [503, "Offline"],
+]);
+
 const frame = document.createElement("div");
 frame.className = "frame";
 /** @type {string[]} */
@@ -57,23 +66,32 @@ function unknownPage() {
 
 function draw() {
   const { page, view, error } = live;
-  const status = error instanceof ApiError ? error.status : null;
-  const isOffline = status === 0 || status === 503;
+  const status = error instanceof ApiError ? error.status : -1;
   const isMissing = status === 404 && Boolean(page?.missing && live.overview);
-  const title = isOffline ? "Offline" : "This page cannot be loaded";
-  const advice = `${causeOf(error)}. ${view ? "What you see is out of date, and the console keeps trying." : ""}`;
+  const title = TROUBLES.get(status) ?? "This page cannot be loaded";
+  const staleness = `What you see is out of date${status === 401 ? "" : ", and the console keeps trying"}.`;
+  const advice = `${causeOf(error)}. ${view ? staleness : ""}`;
+  const shortage = !error && live.overview?.publishers_blocked;
+  const blockage = shortage && notice("red", "Publishers are held back", `${capitalized(shortage)}. Consumers go on.`);
   const trouble = Boolean(error) && !isMissing && notice("red", title, advice, button("Try again", reload));
   const content = isMissing
     ? h("section.panel", null, page?.missing)
     : (view?.() ?? (!error && h("p.loading", null, "Loading…")));
   patch(
     frame,
-    sidebar(hosts, isOffline),
-    h("main", { key: visits, tabindex: -1 }, trouble && h("div", { role: "alert" }, trouble), content),
+    sidebar(hosts, title === "Offline" || status === 401),
+    h(
+      "main",
+      { key: visits, tabindex: -1 },
+      (trouble || blockage) && h("div", { role: "alert" }, trouble || blockage),
+      content,
+    ),
   );
 }
 
 async function open() {
+  if (!hosts.length) await readHosts();
+  if (!parameter("vhost") && hosts.length && !hosts.includes("/")) setParameters({ vhost: hosts[0] });
   const page = (PAGES.get(route().path) ?? unknownPage)();
   document.title = `${page.title} · Belfry`;
   document.querySelector("dialog")?.close();
@@ -81,14 +99,13 @@ async function open() {
   const loading = show(page);
   frame.querySelector("main")?.focus({ preventScroll: true });
   scrollTo(0, 0);
-  await Promise.all([loading, hosts.length || readHosts()]);
+  await loading;
 }
 
 async function readHosts() {
   /** @type {import("./lib/model.js").List<{ name: string }> | null} */
   const list = await get(["vhosts"]).catch(() => null);
   hosts = list?.items.map(({ name }) => name) ?? [];
-  draw();
 }
 
 restoreTheme();

@@ -1,5 +1,6 @@
 //! The HTTP API. Each handler describes itself, and the OpenAPI document is gathered from those.
 
+mod backup;
 mod bodies;
 mod bulk;
 mod call;
@@ -7,11 +8,13 @@ mod clients;
 mod connectors;
 mod error;
 mod jobs;
+mod login;
 mod messages;
 mod paging;
 mod present;
 mod queues;
 mod receiving;
+mod rights;
 mod sending;
 mod site;
 mod stall;
@@ -25,11 +28,14 @@ use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, ContentBuilder, Ref, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 
+use self::call::Caller;
 use self::error::ApiError;
+pub(crate) use self::login::{log_in, oversees_all};
 pub(crate) use self::receiving::Leases;
 pub use self::site::Site;
 use crate::{Admin, model};
@@ -42,7 +48,8 @@ type Routes = OpenApiRouter<Arc<Admin>>;
         title = "Belfry",
         description = "Send, inspect and mend messages. A time is milliseconds since the Unix epoch."
     ),
-    components(schemas(model::Failure))
+    components(schemas(model::Failure)),
+    security(("basic" = []), ())
 )]
 struct Document;
 
@@ -57,20 +64,24 @@ pub(crate) fn router(admin: &Arc<Admin>, site: Site) -> Router<Arc<Admin>> {
         ("topology", topology::routes()),
         ("clients", clients::routes()),
         ("connectors", connectors::routes()),
+        ("backup", backup::routes(admin)),
     ];
     let mut routes = Routes::with_openapi(Document::openapi());
     for (tag, mut part) in parts {
         complete(part.get_openapi_mut(), tag);
         routes = routes.merge(part);
     }
-    let (router, document) = routes.split_for_parts();
+    let (router, mut document) = routes.split_for_parts();
+    let basic = SecurityScheme::Http(Http::new(HttpAuthScheme::Basic));
+    document.components.get_or_insert_default().add_security_scheme("basic", basic);
     let document = Arc::new(document);
     router
+        .route_layer(from_fn_with_state(admin.clone(), admit))
         .route("/api/openapi.json", get(async move || Json(document)))
         .route("/api", any(unknown_path))
         .route("/api/", any(unknown_path))
         .route("/api/{*rest}", any(unknown_path))
-        .route_layer(from_fn_with_state(admin.clone(), while_serving))
+        .route_layer(from_fn_with_state(admin.clone(), log_in))
         .route_layer(map_response(error::as_json))
         .route_layer(from_fn_with_state(Arc::new(site), site::guard))
 }
@@ -98,13 +109,14 @@ async fn unknown_path(uri: Uri) -> ApiError {
     ApiError::new(StatusCode::NOT_FOUND, text)
 }
 
-/// Ends a request when the brokers stop, because its hold on one would keep the store open.
-async fn while_serving(State(admin): State<Arc<Admin>>, mut request: Request, next: Next) -> Response {
-    let Some(hosts) = admin.hosts.read().clone() else {
-        return ApiError::new(StatusCode::SERVICE_UNAVAILABLE, crate::NOT_READY).into_response();
+/// Lets in a caller who has what the route needs. Its request ends when the brokers stop, because
+/// its hold on one would keep the store open.
+async fn admit(State(admin): State<Arc<Admin>>, mut request: Request, next: Next) -> Response {
+    let caller = match Caller::admit(&admin, &request) {
+        Ok(caller) => caller,
+        Err(error) => return error.into_response(),
     };
-    let stop = hosts.stop.clone();
-    request.extensions_mut().insert(hosts);
-    request.extensions_mut().insert(admin.connectors.clone());
+    let stop = caller.hosts.stop.clone();
+    request.extensions_mut().insert(caller);
     stop.run_until_cancelled(next.run(request)).await.unwrap_or_else(|| ApiError::stopped().into_response())
 }

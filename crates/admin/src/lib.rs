@@ -12,6 +12,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use belfry_broker::Resources;
@@ -62,11 +63,20 @@ impl Admin {
 
     /// It must be run with `ConnectInfo<SocketAddr>`.
     pub fn router(self: &Arc<Self>, site: Site) -> Router {
-        Router::new()
-            .route("/healthz", get(async || "ok\n"))
-            .route("/readyz", get(readiness))
-            .route("/metrics", get(metrics))
-            .merge(console::router())
+        let login = || from_fn_with_state(self.clone(), api::log_in);
+        let mut health =
+            Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness));
+        if site.health_needs_login {
+            health = health.route_layer(login());
+        }
+        let mut scrapes = Router::new().route("/metrics", get(metrics));
+        if site.metrics_need_login {
+            scrapes =
+                scrapes.route_layer(from_fn_with_state(self.clone(), api::oversees_all)).route_layer(login());
+        }
+        health
+            .merge(scrapes)
+            .merge(console::router().route_layer(login()))
             .merge(api::router(self, site))
             .with_state(self.clone())
     }

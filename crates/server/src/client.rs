@@ -1,6 +1,7 @@
 //! The commands that operate a running broker through its HTTP API.
 
 mod api;
+mod backup;
 mod body;
 mod bulk;
 mod confirm;
@@ -11,6 +12,7 @@ mod failure;
 mod import;
 mod jobs;
 mod listing;
+mod login;
 mod messages;
 mod names;
 pub(crate) mod output;
@@ -21,6 +23,7 @@ mod send;
 mod table;
 pub(crate) mod text;
 mod time;
+mod tls;
 mod topology;
 
 use std::process::ExitCode;
@@ -32,8 +35,10 @@ use clap_complete::Shell;
 use self::api::{Api, BaseUrl};
 use self::failure::Outcome;
 use self::listing::{FilteredListing, Listing};
+use self::login::Login;
 use self::output::Output;
 use self::time::Zone;
+use self::tls::Tls;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -57,6 +62,8 @@ pub(crate) enum Command {
     Consumers(Connected<Listing<connections::Consumers>>),
     /// List, inspect, activate and deactivate forwarders, file sources and alerts
     Connectors(Connected<Listing<connectors::Command>>),
+    /// Write a consistent copy of every virtual host to a tar archive
+    Backup(Connected<backup::Backup>),
     /// Bring over the pending jobs of a running ActiveMQ, paused
     ImportActivemq(Connected<import::Import>),
     /// Print a script that completes belfry's commands in a shell
@@ -76,6 +83,7 @@ impl Command {
             Self::Connections(command) => command.run(),
             Self::Consumers(command) => command.run(),
             Self::Connectors(command) => command.run(),
+            Self::Backup(command) => command.run(),
             Self::ImportActivemq(command) => command.run(),
             Self::Completions { shell } => completions(shell),
         };
@@ -113,7 +121,7 @@ pub(crate) struct Connected<C: Args> {
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 struct Options {
-    /// The broker's HTTP address
+    /// The broker's HTTP or HTTPS address
     #[arg(long, global = true, env = "BELFRY_URL", hide_env_values = true)]
     #[arg(default_value = "http://127.0.0.1:8161")]
     url: BaseUrl,
@@ -129,13 +137,17 @@ struct Options {
     /// How long the broker may stay silent
     #[arg(long, global = true, default_value = "60s", value_name = "DURATION", value_parser = time::parse_duration)]
     timeout: Duration,
+    #[command(flatten)]
+    login: Login,
+    #[command(flatten)]
+    tls: Tls,
 }
 
 impl<C: Args + Run> Connected<C> {
     fn run(self) -> Outcome {
-        let Options { url, vhost, json, timezone, timeout } = self.options;
+        let Options { url, vhost, json, timezone, timeout, login, tls } = self.options;
         self.command.run(&Context {
-            api: Api::new(url, vhost, timeout),
+            api: Api::new(url, vhost, timeout, login, tls)?,
             output: Output { json },
             zone: timezone.unwrap_or_else(Zone::local),
         })

@@ -96,6 +96,8 @@ pub(crate) struct Scheduler {
 #[serde(default, deny_unknown_fields, expecting = "a table that begins with the line [http]")]
 pub(crate) struct Http {
     pub(crate) allowed_origins: Vec<Origin>,
+    pub(crate) health_needs_login: bool,
+    pub(crate) metrics_need_login: bool,
 }
 
 impl Config {

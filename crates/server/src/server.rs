@@ -135,7 +135,12 @@ impl Supervisor {
     fn serve_http(&self, listener: Listener, ended: &CancellationToken) -> impl Future<Output = ()> + use<> {
         let config = self.live.config();
         let origins = config.http.allowed_origins.iter().map(|origin| origin.0.clone());
-        let site = Site { address: listener.address, allowed_origins: origins.collect() };
+        let site = Site {
+            address: listener.address,
+            allowed_origins: origins.collect(),
+            health_needs_login: config.http.health_needs_login,
+            metrics_need_login: config.http.metrics_need_login,
+        };
         let websockets = site.with_host_check(self.protocols.router(&config));
         let router = self.admin.router(site).merge(websockets);
         self.accept_from(

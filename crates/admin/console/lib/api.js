@@ -38,7 +38,9 @@ export function address(path, query) {
  */
 export async function call(method, path, { query, body, type, signal } = {}) {
   const headers = type ? { "Content-Type": type } : undefined;
-  const response = await fetch(address(path, query), { method, body, headers, signal, cache: "no-store" }).catch(() => {
+  // A relative address would inherit any login in the page's own, which `fetch` refuses.
+  const url = new URL(address(path, query), location.origin + location.pathname);
+  const response = await fetch(url, { method, body, headers, signal, cache: "no-store" }).catch(() => {
     throw new ApiError(0, "the broker does not answer");
   });
   if (response.ok) return response;
@@ -90,7 +92,7 @@ export async function getBody(path) {
 }
 
 /**
- * Works on many messages, and resolves to their number.
+ * Works on many messages, and resolves to the last report.
  * @param {string} queue
  * @param {string} route
  * @param {object} request
@@ -105,7 +107,7 @@ export async function bulk(queue, route, request, onProgress, signal) {
   });
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   /** @type {import("./model.js").Progress} */
-  let last = { count: 0, done: false };
+  let last = { count: 0, done: false, forbidden: 0 };
   let unread = "";
   while (reader) {
     const { value } = await reader.read().catch(() => ({ value: undefined }));
@@ -115,6 +117,6 @@ export async function bulk(queue, route, request, onProgress, signal) {
     last = lines.length ? JSON.parse(lines[lines.length - 1]) : last;
     onProgress(last.count);
   }
-  if (last.done && !last.error) return last.count;
+  if (last.done && !last.error) return last;
   throw new Error(`stopped after ${last.count} or more: ${last.error ?? "the work was interrupted"}`);
 }

@@ -1,6 +1,6 @@
 // Keeps the open page up to date.
 
-import { get } from "./api.js";
+import { ApiError, get } from "./api.js";
 import { setParameters, virtualHost } from "./route.js";
 import { Samples } from "./samples.js";
 
@@ -68,7 +68,9 @@ async function refresh(isAsked) {
   clearTimeout(timer);
   const mine = ++turn;
   let pause = REFRESH_MS;
-  if (isAsked || !(live.isPaused || document.hidden)) {
+  // The browser would ask for the password again each time, and the broker count a failed login.
+  const isLoggedOut = live.error instanceof ApiError && live.error.status === 401;
+  if (isAsked || !(live.isPaused || document.hidden || isLoggedOut)) {
     const [overview, view] = await Promise.allSettled([readOverview(mine), live.page?.load(isAsked)]);
     if (mine !== turn) return;
     if (view.status === "fulfilled") live.view = view.value ?? null;

@@ -25,6 +25,8 @@ export interface Counters {
 
 export interface Overview {
   version: string;
+  user: string | null;
+  publishers_blocked: string | null;
   now: number;
   timezone: string;
   queues: number;
@@ -47,6 +49,7 @@ export interface Queue {
   consumers: number;
   oldest_at: number | null;
   counters: Counters;
+  rights: { send: boolean; receive: boolean; manage: boolean };
 }
 
 export interface QueueDetails extends Queue {
@@ -98,6 +101,7 @@ export interface Sent {
 export interface Progress {
   count: number;
   done: boolean;
+  forbidden: number;
   error?: string;
 }
 
@@ -127,6 +131,7 @@ export interface Connection {
   id: string;
   protocol: string;
   peer: string;
+  user: string | null;
   client_id: string | null;
   connected_at: number;
 }
@@ -139,6 +144,7 @@ export interface Consumer {
   in_flight: number;
   prefetch: number | null;
   why_idle: string | null;
+  manageable: boolean;
 }
 
 export interface Subscription {
@@ -182,6 +188,7 @@ export interface Connector {
   last_error: string | null;
   last_error_at: number | null;
   counters: { messages: number; failures: number; given_up: number; files: number };
+  manageable: boolean;
 }
 
 declare global {

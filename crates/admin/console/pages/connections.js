@@ -31,6 +31,7 @@ function rows(connections) {
   return table(connections, ({ id }) => id, [
     { title: "Address", cell: ({ peer }) => h("code", null, peer) },
     { title: "Protocol", style: "short", cell: ({ protocol }) => protocolName(protocol) },
+    { title: "User", style: "short", cell: ({ user }) => user ?? h("span.faint", null, "–") },
     { title: "Client id", style: "fill", cell: ({ client_id }) => client_id ?? h("span.faint", null, "–") },
     { title: "Connected", style: "number", cell: ({ connected_at }) => when(connected_at, now()) },
     { title: "", style: "number", cell: (connection) => button("Close", () => close(connection)) },

@@ -9,7 +9,7 @@ import { retryAll } from "../views/bulk.js";
 import { edit } from "../views/editor.js";
 import { remove, retry } from "../views/mending.js";
 import { messageName, preview } from "../views/messages.js";
-import { queueName } from "../views/queues.js";
+import { forReaders, mayRead, queueName } from "../views/queues.js";
 import { Pager, table } from "../views/table.js";
 import { badge, button, empty, heading, when } from "../views/widgets.js";
 
@@ -34,6 +34,7 @@ export function failuresPage() {
 
   /** @param {Queue} queue */
   async function firstMessages(queue) {
+    if (!mayRead(queue)) return [];
     /** @type {List<Message>} */
     const list = await get(["queues", queue.name, "messages"], { state: stateOf(queue), limit: MESSAGES_PER_QUEUE });
     return list.items;
@@ -71,7 +72,7 @@ export function failuresPage() {
  * @param {Message[]} messages
  */
 function section(queue, messages) {
-  const { name } = queue;
+  const { name, rights } = queue;
   const failed = failedIn(queue);
   const label = badge("red", stateOf(queue) ? `${count(failed)} held` : plural(failed, "dead letter"));
   const title = h("h2.row", null, queueName(name), label);
@@ -88,6 +89,7 @@ function section(queue, messages) {
     {
       title: "",
       cell: (message) =>
+        rights.manage &&
         h(
           "div.row",
           null,
@@ -101,8 +103,8 @@ function section(queue, messages) {
   return h(
     "section.panel",
     { key: `queue ${name}`, "aria-label": name },
-    h("header", null, title, failed > 1 && button("Retry all", () => retryAll(queue).then(reload))),
-    rows,
-    messages.length < failed && h("footer", null, rest),
+    h("header", null, title, failed > 1 && rights.manage && button("Retry all", () => retryAll(queue).then(reload))),
+    mayRead(queue) ? rows : forReaders(),
+    mayRead(queue) && messages.length < failed && h("footer", null, rest),
   );
 }

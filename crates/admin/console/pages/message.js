@@ -9,7 +9,7 @@ import { hold, messagePath, move, remove, retry } from "../views/mending.js";
 import { fieldsPanel, headersPanel, inWords, stateBadge } from "../views/messages.js";
 import { button, empty, heading, notice, panel } from "../views/widgets.js";
 
-/** @import { MessageDetails } from "../lib/model.js" */
+/** @import { MessageDetails, Queue } from "../lib/model.js" */
 
 /** @type {Record<string, import("../views/widgets.js").Tone>} */
 const EVENT_TONES = {
@@ -36,12 +36,12 @@ export function messagePage() {
       h("a.button", { href: queueLink(queue) }, "Back to the queue"),
     ),
     async load() {
-      /** @type {MessageDetails} */
-      const message = await get(messagePath(queue, id));
+      /** @type {[MessageDetails, Queue]} */
+      const [message, { rights }] = await Promise.all([get(messagePath(queue, id)), get(["queues", queue])]);
       const version = JSON.stringify([message.size, message.history.findLast(({ event }) => event === "edited")]);
       if (body?.version !== version) body = { version, viewer: new BodyViewer(await getBody(messagePath(queue, id))) };
       const { viewer } = body;
-      return () => view(queue, message, viewer);
+      return () => view(queue, message, viewer, rights.manage);
     },
   };
 }
@@ -50,8 +50,9 @@ export function messagePage() {
  * @param {string} queue
  * @param {MessageDetails} message
  * @param {BodyViewer} viewer
+ * @param {boolean} mayManage
  */
-function view(queue, message, viewer) {
+function view(queue, message, viewer, mayManage) {
   /** @type {[string, string][]} */
   const crumbs = [
     ["Queues", link("queues")],
@@ -63,7 +64,7 @@ function view(queue, message, viewer) {
     Object.keys(message.annotations).length > 0 && fieldsPanel("Annotations", message.annotations),
   ];
   return [
-    heading({ title: [`Message ${message.id}`, stateBadge(message)], crumbs }, actions(queue, message)),
+    heading({ title: [`Message ${message.id}`, stateBadge(message)], crumbs }, mayManage && actions(queue, message)),
     failure(message),
     h(
       "div.columns.wide-left",

@@ -29,8 +29,11 @@ export function messageList(name) {
     filter(changes);
   }
 
-  /** @param {List<Message> | ApiError} list */
-  function view(list) {
+  /**
+   * @param {Queue} queue
+   * @param {List<Message> | ApiError} list
+   */
+  function view({ rights }, list) {
     const choices = STATES.map((state) => /** @type {[string, string]} */ ([state, inWords(state || "all")]));
     const options = { placeholder: "Selector, such as region = 'EU'", onEnter: true };
     const tools = [
@@ -42,7 +45,8 @@ export function messageList(name) {
         ? h("p.problem.padded", { role: "alert" }, causeOf(list))
         : [list.items.length ? rows(name, list.items) : nothing(list), pager.view(list.next)];
     const hasAny = !(list instanceof ApiError) && Boolean(list.items.length || list.next);
-    return h("section.panel", { "aria-label": "Messages" }, h("header", null, tools), hasAny && bulkBar(name), content);
+    const bar = hasAny && rights.manage && bulkBar(name);
+    return h("section.panel", { "aria-label": "Messages" }, h("header", null, tools), bar, content);
   }
 
   /** Where a search that has found nothing so far goes on. */
@@ -77,7 +81,7 @@ export function messageList(name) {
       last = { asked, version, list };
     }
     const { list } = last;
-    return () => view(list);
+    return () => view(queue, list);
   }
 
   return { load, isSearching: () => Boolean(unsearched()) };

@@ -7,7 +7,7 @@ import { Samples } from "../lib/samples.js";
 import { retryAll } from "../views/bulk.js";
 import { consumerTable } from "../views/consumers.js";
 import { askToDestroy, attempt } from "../views/dialogs.js";
-import { age, queueStatus } from "../views/queues.js";
+import { age, forReaders, mayRead, queueStatus } from "../views/queues.js";
 import { table } from "../views/table.js";
 import { traffic } from "../views/traffic.js";
 import { amount, button, empty, figures, heading, notice, panel, tabs } from "../views/widgets.js";
@@ -36,7 +36,7 @@ export function queuePage() {
       /** @type {QueueDetails} */
       const queue = await get(["queues", name]);
       samples.add(queue);
-      const messages = parameter("tab") ? null : await list.load(queue, isAsked);
+      const messages = parameter("tab") || !mayRead(queue) ? null : await list.load(queue, isAsked);
       return () => view(queue, samples, messages?.());
     },
   };
@@ -48,7 +48,7 @@ export function queuePage() {
  * @param {Content} messages
  */
 function view(queue, samples, messages) {
-  const { name, paused, kind, messages: depths } = queue;
+  const { name, paused, kind, rights, messages: depths } = queue;
   const tab = parameter("tab");
   const toggle = () =>
     attempt(`${paused ? "Resumed" : "Paused"} ${name}.`, call("POST", ["queues", name, paused ? "resume" : "pause"]));
@@ -58,15 +58,20 @@ function view(queue, samples, messages) {
     ["consumers", "Consumers"],
     ["settings", "Settings"],
   ];
+  const forManagers = [
+    button(paused ? "Resume" : "Pause", () => toggle().then(reload)),
+    button("Purge", () => purge(queue).then(reload), { class: "danger" }),
+    button("Delete", () => remove(queue), { class: "danger" }),
+  ];
+  const closed = !mayRead(queue) && h("section.panel", null, forReaders());
   return [
     heading(
       { title: [name, queueStatus(queue)], crumbs: [["Queues", link("queues")]] },
-      (kind === "dead-letters" ? depths.total : depths.held) > 0 &&
+      rights.manage &&
+        (kind === "dead-letters" ? depths.total : depths.held) > 0 &&
         button("Retry all", () => retryAll(queue).then(reload)),
-      kind === "queue" && h("a.button", { href: link("send", { to: name }) }, "Send"),
-      button(paused ? "Resume" : "Pause", () => toggle().then(reload)),
-      button("Purge", () => purge(queue).then(reload), { class: "danger" }),
-      button("Delete", () => remove(queue), { class: "danger" }),
+      rights.send && kind === "queue" && h("a.button", { href: link("send", { to: name }) }, "Send"),
+      ...(rights.manage ? forManagers : []),
     ),
     stall(queue, samples),
     figures([
@@ -84,7 +89,7 @@ function view(queue, samples, messages) {
     h(
       "div",
       { key: `tab ${tab}` },
-      tab === "consumers" ? consumers(queue) : tab === "settings" ? settings(queue) : messages,
+      tab === "settings" ? settings(queue) : closed || (tab === "consumers" ? consumers(queue) : messages),
     ),
   ];
 }

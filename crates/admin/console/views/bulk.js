@@ -42,6 +42,7 @@ export function askBulk(queue, verb, which, matches) {
   const stop = new AbortController();
   let progress = matches === undefined ? "Counting…" : "";
   let draw = () => {};
+  let forbidden = 0;
 
   /** @param {string} text */
   function report(text) {
@@ -54,7 +55,8 @@ export function askBulk(queue, verb, which, matches) {
     const onProgress = (seen) => report(`Counting: ${count(seen)} so far…`);
     // A move has no target yet, and takes the same messages as a delete.
     const { route } = verb === VERBS.move ? VERBS.delete : verb;
-    matches = await bulk(queue, route, { ...which, dry_run: true }, onProgress, stop.signal);
+    const last = await bulk(queue, route, { ...which, dry_run: true }, onProgress, stop.signal);
+    [matches, forbidden] = [last.count, last.forbidden];
     report("");
   }
 
@@ -72,8 +74,8 @@ export function askBulk(queue, verb, which, matches) {
       report(`${plural(done, "message")} so far. Going back stops the work.`);
     }
     try {
-      await bulk(queue, verb.route, request, onProgress, stop.signal);
-      return `${verb.past} ${plural(done, "message")}${to ? ` to ${to}` : ""}.`;
+      const last = await bulk(queue, verb.route, request, onProgress, stop.signal);
+      return `${verb.past} ${plural(done, "message")}${to ? ` to ${to}` : ""}.${leftOut(last.forbidden)}`;
     } catch (error) {
       if (stop.signal.aborted) return `Stopped after ${plural(done, "message")} or more.`;
       throw error;
@@ -88,7 +90,7 @@ export function askBulk(queue, verb, which, matches) {
   function content(redraw) {
     draw = redraw;
     const rate = h("input", { name: "rate", type: "number", min: 0.001, step: "any", placeholder: "No limit" });
-    const status = progress || summary(verb, which, matches ?? 0);
+    const status = progress || [...summary(verb, which, matches ?? 0), leftOut(forbidden)];
     return [
       h("p.muted", { role: "status" }, status),
       h("div.fields", null, verb === VERBS.move && targetField(), field("Messages per second", rate)),
@@ -100,6 +102,10 @@ export function askBulk(queue, verb, which, matches) {
   if (matches === undefined) countMatches().catch((error) => report(causeOf(error)));
   return asking.finally(() => stop.abort());
 }
+
+/** @param {number} forbidden */
+const leftOut = (forbidden) =>
+  forbidden ? ` Left out: ${plural(forbidden, "dead letter")} from queues that you may not send to.` : "";
 
 /**
  * @param {Verb} verb

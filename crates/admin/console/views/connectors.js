@@ -22,7 +22,8 @@ export const connectorState = ({ state }) => badge(STATE_TONES[state], capitaliz
 export const isInTrouble = ({ state }) => state === "stopped" || state === "retrying";
 
 /** @param {Connector} connector */
-export function connectorActions({ name, state, active }) {
+export function connectorActions({ name, state, active, manageable }) {
+  if (!manageable) return null;
   /**
    * @param {string} action
    * @param {string} report

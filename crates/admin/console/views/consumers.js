@@ -23,7 +23,7 @@ const COLUMNS = [
     style: "number",
     cell: ({ prefetch }) => (prefetch === null ? h("span.muted", null, "No limit") : count(prefetch)),
   },
-  { title: "", style: "number", cell: (consumer) => button("Close", () => close(consumer)) },
+  { title: "", style: "number", cell: (consumer) => consumer.manageable && button("Close", () => close(consumer)) },
 ];
 
 /**

@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { size, span } from "../lib/format.js";
 import { now } from "../lib/live.js";
 import { queueLink } from "../lib/route.js";
-import { amount, badge } from "./widgets.js";
+import { amount, badge, empty } from "./widgets.js";
 
 /** @import { Queue } from "../lib/model.js" */
 
@@ -41,3 +41,9 @@ export const QUEUE_COLUMNS = [
     cell: ({ bytes }) => h("span", { class: !bytes && "faint" }, size(bytes)),
   },
 ];
+
+/** @param {Queue} queue */
+export const mayRead = ({ rights }) => rights.receive || rights.manage;
+
+export const forReaders = () =>
+  empty("You may only send here", "Seeing a queue's messages and consumers takes the right to receive or manage.");

@@ -60,6 +60,8 @@ export function sidebar(hosts, isOffline) {
       ? ["amber", "Refresh paused"]
       : ["green", "Live"];
   const footer = [
+    overview?.user &&
+      h("p.user", { title: `Logged in as ${overview.user}` }, icon("user"), h("span", null, overview.user)),
     button(status, togglePause, {
       class: `quiet liveness ${tone}`,
       title: live.isPaused ? "Resume refreshing" : "Pause refreshing",
@@ -82,7 +84,7 @@ export function sidebar(hosts, isOffline) {
       "div",
       null,
       brand,
-      hosts.length > 1 && field("Virtual host", picker),
+      hosts.some((host) => host !== "/" || host !== virtualHost()) && field("Virtual host", picker),
       h("nav", { "aria-label": "Sections" }, links),
       h("footer", null, footer),
     ),

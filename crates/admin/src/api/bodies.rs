@@ -1,16 +1,24 @@
 //! The bodies of requests, and those of messages as answers.
 
-use axum::body::{Body, Bytes};
+use std::error::Error;
+use std::{io, iter};
+
+use axum::body::{Body, Bytes, HttpBody};
 use axum::http::header::{ACCEPT_RANGES, CONTENT_DISPOSITION, CONTENT_RANGE, CONTENT_TYPE, RANGE};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use belfry_broker::Refusal;
 use belfry_dialect::View;
 use belfry_message::Message;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
 
 use super::call::Caller;
 use super::error::{Answer, ApiError};
+
+/// A body gets another `frame_timeout` for each this many bytes.
+const PROGRESS_BYTES: usize = 64 * 1024;
 
 /// The schema of a body that may be anything.
 #[derive(utoipa::ToSchema)]
@@ -20,12 +28,12 @@ pub(super) struct AnyBytes(Vec<u8>);
 
 impl Caller {
     pub(super) async fn read_message(&self, body: Body) -> Answer<Bytes> {
-        read(body, self.hosts.limits.max_message_size, "max_message_size").await
+        self.read(body, self.hosts.limits.max_message_size, "max_message_size").await
     }
 
     /// The `Content-Type` is not looked at, because `curl -d` sends another.
     pub(super) async fn read_json<T: DeserializeOwned>(&self, body: Body) -> Answer<T> {
-        let bytes = read(body, self.hosts.limits.max_header_size, "max_header_size").await?;
+        let bytes = self.read(body, self.hosts.limits.max_header_size, "max_header_size").await?;
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         serde_json::from_slice(bytes).map_err(|error| {
             ApiError::invalid(format_args!("the body is not the JSON that is expected: {error}"))
@@ -41,18 +49,43 @@ impl Caller {
         }
         Ok(())
     }
+
+    /// A `Content-Length` beyond the limit is refused before any of the body is read.
+    async fn read(&self, body: Body, limit: usize, key: &str) -> Answer<Bytes> {
+        let share = (self.hosts.resources().share(), "half-received messages' share of limits.memory");
+        let (limit, key) = (limit, key).min(share);
+        let too_large = || ApiError::too_large(format_args!("the body is larger than {key}, {limit} bytes"));
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large());
+        }
+        let patience = self.hosts.limits.frame_timeout;
+        let too_slow = |_| {
+            let cause = format!("the body brought less than 64 KiB within frame_timeout, {patience:?}");
+            ApiError::new(StatusCode::REQUEST_TIMEOUT, cause)
+        };
+        let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+        let (mut deadline, mut milestone) = (Instant::now() + patience, PROGRESS_BYTES);
+        while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(too_slow)? {
+            bytes.extend_from_slice(&chunk.map_err(|error| broken_off(&error))?);
+            if bytes.len() > limit {
+                return Err(too_large());
+            } else if bytes.len() >= milestone {
+                (deadline, milestone) = (Instant::now() + patience, bytes.len() + PROGRESS_BYTES);
+            }
+        }
+        // A queue would keep the spare room without counting it.
+        Ok(bytes.into_boxed_slice().into())
+    }
 }
 
-/// A `Content-Length` beyond the limit is refused before any of the body is read.
-async fn read(body: Body, limit: usize, key: &str) -> Answer<Bytes> {
-    let too_large = || ApiError::too_large(format_args!("the body is larger than {key}, {limit} bytes"));
-    if axum::body::HttpBody::size_hint(&body).lower() > limit as u64 {
-        return Err(too_large());
-    }
-    match Limited::new(body, limit).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-        Err(error) => Err(ApiError::invalid(format_args!("the body could not be read: {error}"))),
+/// The socket's meter refuses a read once other clients' unfinished messages have taken the memory.
+fn broken_off(error: &(dyn Error + 'static)) -> ApiError {
+    let mut causes = iter::successors(Some(error), |&error| error.source());
+    match causes.find_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref::<Refusal>()) {
+        Some(refusal) => {
+            ApiError::new(StatusCode::SERVICE_UNAVAILABLE, format_args!("the body was not taken: {refusal}"))
+        }
+        None => ApiError::invalid(format_args!("the body could not be read: {error}")),
     }
 }
 

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Path;
+use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use belfry_broker::{Action, Cursor, Inspected, MessageState, Which};
 use belfry_message::Name;
+use futures_util::future::join_all;
 use futures_util::stream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
@@ -17,7 +19,8 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::call::{Call, Caller};
 use super::error::{Answer, ApiError};
-use super::messages::{move_target, state_in_queue};
+use super::messages::{check_return, move_target, state_in_queue};
+use super::rights::{TO_FILL, TO_MANAGE};
 use crate::model::{BulkRequest, Progress};
 
 /// Each page is one write, and keeps its queue from delivering while it is examined.
@@ -52,7 +55,8 @@ async fn redrive_messages(Call(caller, _): Call, Path(name): Path<String>, body:
 async fn move_messages(Call(caller, _): Call, Path(name): Path<String>, body: Body) -> Answer<Response> {
     let mut request: BulkRequest = caller.read_json(body).await?;
     let to = request.to.take().ok_or_else(|| ApiError::invalid("a move needs `to`, the name of a queue"))?;
-    Bulk::new(caller, name, Verb::Move(move_target(&to)?), request)?.start().await
+    let verb = Verb::Move(move_target(&caller, &to)?);
+    Bulk::new(caller, name, verb, request)?.start().await
 }
 
 /// Delete the messages that a selector picks
@@ -166,25 +170,56 @@ impl Bulk {
     }
 
     async fn take_page(&mut self) -> Answer<()> {
+        self.caller.check_queue(TO_MANAGE, &self.queue)?;
+        if let Verb::Move(to) = &self.verb {
+            self.caller.check_queue(TO_FILL, to)?;
+        }
+        let checks_each = matches!(self.verb, Verb::Redrive) && !self.caller.access.is_administrator();
         let BulkRequest { dry_run, limit, .. } = self.request;
         let (rate, began) = (self.request.rate.filter(|_| !dry_run), Instant::now());
         let left = limit.unwrap_or(u64::MAX) - self.progress.count;
         let size = rate.map_or(LARGEST_PAGE, |rate| (rate / PAGES_PER_SECOND) as u64).clamp(1, LARGEST_PAGE);
         let action = match &self.verb {
-            _ if dry_run => Action::Look,
+            _ if dry_run || checks_each => Action::Look,
             Verb::Redrive => Action::Retry,
             Verb::Move(to) => Action::Move(to.clone()),
             Verb::Delete => Action::Delete,
         };
         let (state, selector) = (self.state, self.request.selector.clone());
         let which = Which::Page { state, selector, from: self.next, limit: size.min(left) as usize };
-        let visited = self.caller.visit(&self.queue, which, action).await?;
-        let count = visited.messages.iter().filter(|found| !dry_run || self.verb.fits(found)).count() as u64;
+        let mut visited = self.caller.visit(&self.queue, which, action).await?;
+        if dry_run || checks_each {
+            visited.messages.retain(|found| self.verb.fits(found));
+        }
+        let count = if checks_each {
+            self.retry_permitted(visited.messages).await?
+        } else {
+            visited.messages.len() as u64
+        };
         self.progress.count += count;
         self.progress.done = visited.next.is_none() || count >= left;
         self.next = visited.next;
         self.pace = (began, rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(count as f64 / rate)));
         Ok(())
+    }
+
+    /// Dead letters of many queues may share one, so each is checked, and then retried by its id.
+    async fn retry_permitted(&mut self, found: Vec<Inspected>) -> Answer<u64> {
+        let scope = self.caller.scope();
+        let permitted: Vec<_> = found.iter().filter(|found| check_return(&scope, found).is_ok()).collect();
+        self.progress.forbidden += (found.len() - permitted.len()) as u64;
+        if self.request.dry_run {
+            return Ok(permitted.len() as u64);
+        }
+        let retries = permitted
+            .iter()
+            .map(|found| self.caller.visit(&self.queue, Which::One(found.key), Action::Retry));
+        join_all(retries).await.into_iter().try_fold(0, |count, result| match result {
+            Ok(_) => Ok(count + 1),
+            // A consumer or another operator came first.
+            Err(error) if matches!(error.status, StatusCode::NOT_FOUND | StatusCode::CONFLICT) => Ok(count),
+            Err(error) => Err(error),
+        })
     }
 
     fn log(&self, stage: &str) {

@@ -5,9 +5,10 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::{ConnectInfo, FromRequestParts};
+use axum::extract::{ConnectInfo, FromRequestParts, Request};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use belfry_broker::{Broker, Receipt, Reply, now};
+use belfry_broker::{Access, Broker, Receipt, Reply, now};
 use belfry_connectors::Connectors;
 use belfry_edge::Hosts;
 use belfry_message::Name;
@@ -18,6 +19,8 @@ use tokio::sync::oneshot;
 use utoipa::IntoParams;
 
 use super::error::{Answer, ApiError};
+use super::rights::{Need, check_entry};
+use crate::{Admin, NOT_READY};
 
 /// One request to one virtual host, with its other query parameters.
 pub(super) struct Call<Query = NoQuery>(pub(super) Caller, pub(super) Query);
@@ -27,6 +30,7 @@ pub(super) struct Caller {
     pub(super) hosts: Arc<Hosts>,
     pub(super) broker: Arc<Broker>,
     pub(super) connectors: Arc<Connectors>,
+    pub(super) access: Access,
     /// For histories and the log.
     pub(super) who: Name,
 }
@@ -47,15 +51,9 @@ impl<S: Sync, Query: DeserializeOwned> FromRequestParts<S> for Call<Query> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
-        let hosts = parts.extensions.remove::<Arc<Hosts>>().ok_or_else(ApiError::stopped)?;
-        let connectors = parts.extensions.remove::<Arc<Connectors>>().ok_or_else(ApiError::stopped)?;
-        let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>().ok_or_else(ApiError::stopped)?.0;
+        let caller = parts.extensions.remove::<Caller>().ok_or_else(ApiError::stopped)?;
         let query = parts.uri.query().unwrap_or_default();
-        let name = parse::<HostQuery>(query)?.vhost.unwrap_or_else(|| "/".to_owned());
-        let broker = hosts.get(&name).cloned();
-        let broker = broker.ok_or_else(|| ApiError::not_found(format_args!("no virtual host '{name}'")))?;
         let others: Vec<_> = query.split('&').filter(|pair| !pair.starts_with("vhost=")).collect();
-        let caller = Caller { hosts, broker, connectors, who: format!("http {peer}").into() };
         Ok(Self(caller, parse(&others.join("&"))?))
     }
 }
@@ -68,6 +66,28 @@ fn parse<Query: DeserializeOwned>(query: &str) -> Answer<Query> {
 }
 
 impl Caller {
+    /// There is no other way to a broker.
+    pub(super) fn admit(admin: &Admin, request: &Request) -> Answer<Self> {
+        let hosts = admin.hosts.read().clone();
+        let hosts = hosts.ok_or_else(|| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, NOT_READY))?;
+        let access: Access = request.extensions().get().cloned().ok_or_else(ApiError::stopped)?;
+        let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().ok_or_else(ApiError::stopped)?.0;
+        let need = Need::of(request.method(), request.uri().path());
+        let broker = if let Need::Login = need {
+            hosts.root()
+        } else {
+            let name = parse::<HostQuery>(request.uri().query().unwrap_or_default())?.vhost;
+            let name = name.as_deref().unwrap_or("/");
+            check_entry(&access, name)?;
+            hosts.get(name).ok_or_else(|| ApiError::not_found(format_args!("no virtual host '{name}'")))?
+        };
+        let user = access.user().map(|user| format!("{user}@")).unwrap_or_default();
+        let (broker, connectors) = (broker.clone(), admin.connectors.clone());
+        let caller = Self { hosts, broker, connectors, access, who: format!("http {user}{peer}").into() };
+        caller.check(&need)?;
+        Ok(caller)
+    }
+
     pub(super) fn vhost(&self) -> &Name {
         &self.broker.config().name
     }
@@ -98,14 +118,15 @@ impl Caller {
     /// For what visits every queue, which would hold up the connections on a worker thread.
     pub(super) async fn survey<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&Broker) -> T + Send + 'static,
+        look: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> Answer<T> {
-        let broker = self.broker.clone();
-        tokio::task::spawn_blocking(move || look(&broker)).await.map_err(|_| ApiError::stopped())
+        let caller = self.clone();
+        tokio::task::spawn_blocking(move || look(&caller)).await.map_err(|_| ApiError::stopped())
     }
 
     pub(super) fn session(&self) -> Answer<Session> {
-        let session = Session::open(self.broker.clone(), Client::default(), now())?;
+        let client = Client { access: self.access.clone(), ..Client::default() };
+        let session = Session::open(self.broker.clone(), client, now())?;
         session.set_label(self.who.clone());
         Ok(session)
     }

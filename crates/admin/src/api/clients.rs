@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use belfry_broker::{Broker, ConsumerDetails, ConsumerId};
+use belfry_broker::{ConsumerDetails, Scope};
 use belfry_edge::OpenConnection;
 use utoipa_axum::routes;
 
@@ -12,6 +12,7 @@ use super::Routes;
 use super::call::{Call, Caller};
 use super::error::{Answer, ApiError};
 use super::paging::{self, Paged};
+use super::rights::{TO_MANAGE, TO_READ};
 use crate::model::{CloseQuery, Connection, Consumer, ListQuery, Page};
 
 pub(super) fn routes() -> Routes {
@@ -22,12 +23,23 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(close_consumer))
 }
 
-/// A connection that has not named its virtual host yet counts as one of `/`.
+/// The user's own, or for an administrator all. One that has not named its virtual host yet counts as one of `/`.
 pub(super) fn connections(caller: &Caller) -> impl Iterator<Item = Arc<OpenConnection>> {
     let is_here = |connection: &Arc<OpenConnection>| {
         connection.login().map_or("/", |login| &login.virtual_host) == &**caller.vhost()
     };
-    caller.hosts.open_connections().into_iter().filter(is_here)
+    let sees_all = caller.access.is_administrator();
+    let is_visible = move |connection: &Arc<OpenConnection>| {
+        sees_all || connection.login().is_some_and(|login| login.user.as_ref() == caller.access.user())
+    };
+    caller.hosts.open_connections().into_iter().filter(is_here).filter(is_visible)
+}
+
+/// Those of the queues that the user may read.
+pub(super) fn consumers(caller: &Caller) -> Vec<Consumer> {
+    let (all, scope) = (caller.broker.consumers(), caller.scope());
+    let visible = all.iter().filter(|details| scope.allows(TO_READ, &details.queue));
+    visible.map(|details| consumer(details, &scope)).collect()
 }
 
 /// List the connections, oldest first
@@ -38,11 +50,13 @@ async fn list_connections(Call(caller, query): Call<ListQuery>) -> Paged<Connect
         id: connection.id.to_string(),
         protocol: connection.protocol.to_owned(),
         peer: connection.peer.to_string(),
+        user: connection.login().and_then(|login| login.user.as_deref()).map(str::to_owned),
         client_id: connection.login().and_then(|login| login.client_id.as_deref()).map(str::to_owned),
         connected_at: connection.opened_at.as_millis(),
     });
-    paging::of_list(all.collect(), &query, |Connection { protocol, peer, client_id, .. }| {
-        format!("{protocol} {peer}\n{}", client_id.as_deref().unwrap_or_default())
+    paging::of_list(all.collect(), &query, |Connection { protocol, peer, user, client_id, .. }| {
+        let [user, client_id] = [user, client_id].map(|name| name.as_deref().unwrap_or_default());
+        format!("{protocol} {peer}\n{user}\n{client_id}")
     })
 }
 
@@ -70,23 +84,36 @@ async fn close_connection(
 #[utoipa::path(get, path = "/api/consumers", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<Consumer>)))]
 async fn list_consumers(Call(caller, query): Call<ListQuery>) -> Paged<Consumer> {
-    let all = caller.survey(Broker::consumers).await?.iter().map(consumer).collect();
+    let all = caller.survey(consumers).await?;
     paging::of_list(all, &query, |Consumer { queue, client, .. }| format!("{queue}\n{client}"))
 }
 
 /// Close a consumer
 ///
-/// What it holds goes back to its queue.
+/// What it holds goes back to its queue. The user must manage every queue that it takes from.
 #[utoipa::path(delete, path = "/api/consumers/{id}", params(("id" = String, Path)),
     responses((status = 204, description = "It is closing")))]
 async fn close_consumer(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
-    let number = id.parse().map_err(|_| ApiError::not_found(format_args!("no consumer '{id}'")))?;
-    caller.broker.close_consumer(ConsumerId(number))?;
-    caller.log("consumer closed", id);
-    Ok(StatusCode::NO_CONTENT)
+    caller.survey(move |caller| dismiss(caller, &id)).await?.map(|()| StatusCode::NO_CONTENT)
 }
 
-pub(super) fn consumer(details: &ConsumerDetails) -> Consumer {
+fn dismiss(caller: &Caller, id: &str) -> Answer<()> {
+    let (mut found, scope) = (caller.broker.consumers(), caller.scope());
+    found.retain(|details| Ok(details.id.0) == id.parse());
+    let visible = found.iter().find(|details| scope.allows(TO_READ, &details.queue));
+    let visible = visible.ok_or_else(|| ApiError::not_found(format_args!("no consumer '{id}'")))?;
+    if !found.iter().all(|details| scope.allows(TO_MANAGE, &details.queue)) {
+        return Err(caller
+            .access
+            .refusal(format_args!("does not manage every queue of consumer '{id}'"))
+            .into());
+    }
+    caller.broker.close_consumer(visible.id)?;
+    caller.log("consumer closed", id);
+    Ok(())
+}
+
+pub(super) fn consumer(details: &ConsumerDetails, scope: &Scope) -> Consumer {
     Consumer {
         id: details.id.0.to_string(),
         queue: details.queue.to_string(),
@@ -95,5 +122,6 @@ pub(super) fn consumer(details: &ConsumerDetails) -> Consumer {
         in_flight: details.unsettled.into(),
         prefetch: details.prefetch.map(Into::into),
         why_idle: details.why_idle.map(str::to_owned),
+        manageable: scope.allows(TO_MANAGE, &details.queue),
     }
 }

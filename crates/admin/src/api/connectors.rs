@@ -6,6 +6,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
+use belfry_broker::Right;
 use belfry_connectors::{ControlError, Counters, Kind, Status};
 use belfry_message::Timestamp;
 use utoipa_axum::routes;
@@ -14,6 +15,7 @@ use super::Routes;
 use super::call::{Call, Caller};
 use super::error::{Answer, ApiError};
 use super::paging::{self, Paged};
+use super::rights::TO_MANAGE;
 use crate::Admin;
 use crate::model::{Connector, ConnectorCounters, ListQuery, Page};
 
@@ -34,7 +36,15 @@ pub(super) fn routes() -> Routes {
 }
 
 pub(super) fn statuses(caller: &Caller) -> impl Iterator<Item = Status> {
-    caller.connectors.statuses().into_iter().filter(|status| status.vhost == *caller.vhost())
+    let is_visible = |status: &Status| status.vhost == *caller.vhost() && allows(caller, Right::ANY, status);
+    caller.connectors.statuses().into_iter().filter(is_visible)
+}
+
+/// A connector goes with its queue.
+fn allows(Caller { access, .. }: &Caller, any_of: &[Right], status: &Status) -> bool {
+    access.may_enter(&status.vhost)
+        && (access.is_administrator()
+            || status.queue.as_ref().is_some_and(|queue| access.allows(any_of, queue)))
 }
 
 fn is_served(status: &Status, only: Only) -> bool {
@@ -47,7 +57,8 @@ fn is_served(status: &Status, only: Only) -> bool {
 #[utoipa::path(get, path = "/api/connectors", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<Connector>)))]
 async fn list_connectors(Call(caller, query): Call<ListQuery>, only: Only) -> Paged<Connector> {
-    let all = statuses(&caller).filter(|status| is_served(status, only)).map(present);
+    let all =
+        statuses(&caller).filter(|status| is_served(status, only)).map(|status| present(&caller, status));
     paging::of_list(all.collect(), &query, |Connector { name, source, target, .. }| {
         format!("{name}\n{source}\n{target}")
     })
@@ -61,7 +72,7 @@ async fn show_connector(
     only: Only,
     Path(name): Path<String>,
 ) -> Answer<Json<Connector>> {
-    Ok(Json(present(find(&caller, only, &name)?)))
+    Ok(Json(present(&caller, find(&caller, only, &name)?)))
 }
 
 /// Start a connector
@@ -92,18 +103,25 @@ async fn deactivate_connector(
 
 /// The change has a task of its own, so that it is logged although the caller goes.
 async fn set_active(caller: Caller, only: Only, name: String, active: bool) -> Answer<Json<Connector>> {
-    find(&caller, only, &name)?;
+    if !allows(&caller, TO_MANAGE, &find(&caller, only, &name)?) {
+        return Err(caller
+            .access
+            .refusal(format_args!("does not manage the queue of connector '{name}'"))
+            .into());
+    }
     let changing = tokio::spawn(async move {
         let status = caller.connectors.set_active(&name, active, caller.who.clone()).await?;
         caller.log(if active { "connector activated" } else { "connector deactivated" }, name);
-        Ok(Json(present(status)))
+        Ok(Json(present(&caller, status)))
     });
     changing.await.map_err(|_| ApiError::stopped())?
 }
 
 fn find(caller: &Caller, only: Only, name: &str) -> Answer<Status> {
     let status = caller.connectors.status(name)?;
-    if status.vhost != *caller.vhost() {
+    if !allows(caller, Right::ANY, &status) {
+        Err(ControlError::Unknown(name.to_owned()).into())
+    } else if status.vhost != *caller.vhost() {
         Err(ApiError::not_found(format_args!("connector '{name}' is in the virtual host '{}'", status.vhost)))
     } else if is_served(&status, only) {
         Ok(status)
@@ -112,7 +130,8 @@ fn find(caller: &Caller, only: Only, name: &str) -> Answer<Status> {
     }
 }
 
-fn present(status: Status) -> Connector {
+fn present(caller: &Caller, status: Status) -> Connector {
+    let manageable = allows(caller, TO_MANAGE, &status);
     let Counters { messages, failures, given_up, files } = status.counters;
     let (last_error, last_error_at) =
         status.last_error.map(|error| (error.text, error.at.as_millis())).unzip();
@@ -130,6 +149,7 @@ fn present(status: Status) -> Connector {
         last_error,
         last_error_at,
         counters: ConnectorCounters { messages, failures, given_up, files },
+        manageable,
     }
 }
 

@@ -8,7 +8,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
-use belfry_broker::{JobCursor, JobList, Ticket, now};
+use belfry_broker::{JobCursor, JobList, Right, Ticket, now};
 use belfry_message::{Address, Timestamp};
 use belfry_scheduler::{Cron, is_schedule_header};
 use belfry_session::SendOptions;
@@ -62,6 +62,7 @@ pub(super) async fn page<T>(
             to,
             cursor,
             limit,
+            access: caller.access.clone(),
         };
         let JobList { jobs, next } = ask(|reply| caller.broker.list_jobs(query, reply)).await?;
         Ok((jobs.iter().filter_map(present).collect(), next))
@@ -70,7 +71,14 @@ pub(super) async fn page<T>(
 }
 
 pub(super) async fn find(caller: &Caller, id: &str) -> Answer<belfry_broker::JobDetails> {
-    ask(|reply| caller.broker.job(id, reply)).await
+    let job = ask(|reply| caller.broker.job(id, reply)).await?;
+    if !caller.access.owns_job(&job.destinations) {
+        return Err(caller
+            .access
+            .refusal(format_args!("has no right over the destination of job '{id}'"))
+            .into());
+    }
+    Ok(job)
 }
 
 fn summary(job: &belfry_broker::JobDetails) -> Job {
@@ -94,11 +102,17 @@ fn summary(job: &belfry_broker::JobDetails) -> Job {
     responses((status = 200, description = "The job", body = JobDetails)))]
 async fn show_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<Json<JobDetails>> {
     let job = find(&caller, &id).await?;
+    let scope = caller.scope();
     let recent = job.recent.iter().map(|firing| Firing {
         at: firing.at.as_millis(),
         due_at: firing.due.as_millis(),
         late_ms: firing.at.as_millis().saturating_sub(firing.due.as_millis()),
-        queues: firing.queues.iter().map(ToString::to_string).collect(),
+        queues: firing
+            .queues
+            .iter()
+            .filter(|queue| scope.allows(Right::ANY, queue))
+            .map(ToString::to_string)
+            .collect(),
     });
     let upcoming = job.upcoming.iter().map(|time| time.as_millis()).collect();
     Ok(Json(JobDetails { job: summary(&job), upcoming, recent: recent.collect() }))

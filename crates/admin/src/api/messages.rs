@@ -6,7 +6,8 @@ use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use belfry_broker::{
-    Action, Cursor, Inspected, JobDetails, MessageState, Refusal, RefusalKind, Visit, Visited, Which, now,
+    Action, Cursor, Inspected, JobDetails, MessageState, Refusal, RefusalKind, Scope, Visit, Visited, Which,
+    now,
 };
 use belfry_dialect::edit::{self, EditError};
 use belfry_dialect::{Attempt, View};
@@ -20,6 +21,7 @@ use super::bodies::{self, AnyBytes};
 use super::call::{Call, Caller, ask};
 use super::error::{Answer, ApiError};
 use super::paging::{self, Paged};
+use super::rights::TO_FILL;
 use super::{Routes, jobs, present};
 use crate::model::{self, MessageDetails, MessageQuery, MoveRequest, Page, State};
 
@@ -184,7 +186,16 @@ async fn hold_message(Call(caller, _): Call, Path(path): Path<MessagePath>) -> A
 #[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/retry", params(MessagePath),
     responses((status = 204, description = "Done")))]
 async fn retry_message(Call(caller, _): Call, Path(path): Path<MessagePath>) -> Answer<StatusCode> {
+    if let Found::Queued(found) = find(&caller, &path).await? {
+        check_return(&caller.scope(), &found)?;
+    }
     act(&caller, &path, Action::Retry, "message retried").await
+}
+
+/// Retrying a dead letter is a send to where it came from.
+pub(super) fn check_return(scope: &Scope, found: &Inspected) -> Result<(), Refusal> {
+    let origin = found.dead_letter_of.as_ref().filter(|_| found.state != MessageState::Done);
+    origin.map_or(Ok(()), |origin| scope.check(TO_FILL, origin))
 }
 
 /// Move a message to the end of another queue
@@ -196,12 +207,12 @@ async fn move_message(
     body: Body,
 ) -> Answer<StatusCode> {
     let MoveRequest { to } = caller.read_json(body).await?;
-    act(&caller, &path, Action::Move(move_target(&to)?), "message moved").await
+    act(&caller, &path, Action::Move(move_target(&caller, &to)?), "message moved").await
 }
 
-pub(super) fn move_target(to: &str) -> Answer<belfry_message::Name> {
+pub(super) fn move_target(caller: &Caller, to: &str) -> Answer<belfry_message::Name> {
     match Address::parse(to) {
-        Ok(Address::Queue(name)) => Ok(name),
+        Ok(Address::Queue(name)) => caller.check_queue(TO_FILL, &name).map(|()| name),
         Ok(_) => Err(ApiError::invalid("to: messages can only be moved to a queue")),
         Err(error) => Err(ApiError::invalid(format_args!("to: {error}"))),
     }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use belfry_broker::{Broker, QueueStats, now};
+use belfry_broker::{QueueStats, Right, Scope, Shortage, Stats, now};
 use belfry_connectors::State;
 use belfry_message::Timestamp;
 use utoipa_axum::routes;
@@ -13,10 +13,11 @@ use utoipa_axum::routes;
 use super::call::{Call, Caller, ask};
 use super::error::Answer;
 use super::paging::{self, Paged};
+use super::rights::{TO_MANAGE, TO_READ, TO_TAKE};
 use super::{Routes, clients, connectors, stall};
 use crate::model::{
     Counters, Depths, ListQuery, Overview, Page, Queue, QueueDetails, QueueKind, QueueQuery, QueueSort,
-    Removed, Setting, VirtualHost,
+    Removed, Rights, Setting, VirtualHost,
 };
 
 const CONSUMERS_SHOWN: usize = 100;
@@ -35,34 +36,50 @@ pub(super) fn routes() -> Routes {
 /// Sum up a virtual host
 #[utoipa::path(get, path = "/api/overview", responses((status = 200, description = "Totals", body = Overview)))]
 async fn overview(Call(caller, _): Call) -> Answer<Json<Overview>> {
-    let (stats, consumers) = caller.survey(|broker| (broker.stats(), broker.consumers().len())).await?;
+    caller.survey(sum_up).await.map(Json)
+}
+
+fn sum_up(caller: &Caller) -> Overview {
+    let (stats, sees_all) = (visible_stats(caller, &caller.scope()), caller.access.is_administrator());
     let sum = |value: fn(&QueueStats) -> u64| stats.queues.iter().map(value).sum();
-    let stopped = connectors::statuses(&caller).filter(|status| status.state == State::Stopped);
-    Ok(Json(Overview {
+    let stopped = connectors::statuses(caller).filter(|status| status.state == State::Stopped);
+    // Only these can be counted without reading every job.
+    let with_own_jobs =
+        stats.queues.iter().filter(|queue| caller.access.allows(Right::OVER_JOBS, &queue.name));
+    Overview {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         vhost: caller.vhost().to_string(),
+        user: caller.access.user().map(ToString::to_string),
+        publishers_blocked: caller.hosts.resources().shortage().map(Shortage::reason).map(str::to_owned),
         now: now().wall.as_millis(),
         timezone: caller.broker.config().scheduler.timezone.to_string(),
         queues: stats.queues.len() as u64,
         queues_needing_attention: sum(|queue| needs_attention(queue).into()),
         dead_letters: sum(|queue| if queue.holds_dead_letters { total(queue) } else { 0 }),
-        connections: clients::connections(&caller).count() as u64,
-        consumers: consumers as u64,
-        jobs: stats.scheduled_jobs,
+        connections: clients::connections(caller).count() as u64,
+        consumers: clients::consumers(caller).len() as u64,
+        jobs: if sees_all { stats.scheduled_jobs } else { with_own_jobs.map(|queue| queue.scheduled).sum() },
         stopped_connectors: stopped.count() as u64,
         messages: depths(sum),
         counters: counters(sum),
-        unrouted: stats.unrouted,
-        duplicates: stats.duplicates,
-    }))
+        unrouted: sees_all.then_some(stats.unrouted),
+        duplicates: sees_all.then_some(stats.duplicates),
+    }
 }
 
-/// List the virtual hosts
+fn visible_stats(caller: &Caller, scope: &Scope) -> Stats {
+    let mut stats = caller.broker.stats();
+    stats.queues.retain(|queue| scope.allows(Right::ANY, &queue.name));
+    stats
+}
+
+/// List the virtual hosts that the user may enter
 #[utoipa::path(get, path = "/api/vhosts", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<VirtualHost>)))]
 async fn list_virtual_hosts(Call(caller, query): Call<ListQuery>) -> Paged<VirtualHost> {
     let hosts = caller.hosts.all().map(|broker| VirtualHost { name: broker.config().name.to_string() });
-    paging::of_list(hosts.collect(), &query, |host| host.name.clone())
+    let own = hosts.filter(|host| caller.access.may_enter(&host.name));
+    paging::of_list(own.collect(), &query, |host| host.name.clone())
 }
 
 /// List the named queues and the durable subscriptions
@@ -70,8 +87,9 @@ async fn list_virtual_hosts(Call(caller, query): Call<ListQuery>) -> Paged<Virtu
     responses((status = 200, description = "One page", body = Page<Queue>)))]
 async fn list_queues(Call(caller, query): Call<QueueQuery>) -> Paged<Queue> {
     let QueueQuery { search, attention, sort, descending, cursor, limit } = query;
-    let list = move |broker: &Broker| {
-        let mut queues = broker.stats().queues;
+    let list = move |caller: &Caller| {
+        let scope = caller.scope();
+        let mut queues = visible_stats(caller, &scope).queues;
         queues.retain(|queue| attention != Some(true) || needs_attention(queue));
         // They come in order of name, which equal ranks keep.
         match (sort.unwrap_or_default(), descending.unwrap_or_default()) {
@@ -80,7 +98,8 @@ async fn list_queues(Call(caller, query): Call<QueueQuery>) -> Paged<Queue> {
             (sort, false) => queues.sort_by_key(|queue| rank(queue, sort)),
         }
         let query = ListQuery { search, cursor, limit };
-        paging::of_list(queues.iter().map(present).collect(), &query, |queue| queue.name.clone())
+        let shown = queues.iter().map(|queue| present(queue, &scope));
+        paging::of_list(shown.collect(), &query, |queue| queue.name.clone())
     };
     caller.survey(list).await?
 }
@@ -113,14 +132,17 @@ async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<J
         value: setting.value,
         source: setting.source,
     });
+    let scope = caller.scope();
+    let consumers =
+        details.consumers.iter().take(if scope.allows(TO_READ, &name) { CONSUMERS_SHOWN } else { 0 });
     Ok(Json(QueueDetails {
-        queue: present(&details.stats),
+        queue: present(&details.stats, &scope),
         now: now().wall.as_millis(),
         why_stalled: stall.why,
         blocked_by: stall.held_message,
         waits_for_forwarder: stall.forwarder,
         settings: settings.collect(),
-        consumer_list: details.consumers.iter().take(CONSUMERS_SHOWN).map(clients::consumer).collect(),
+        consumer_list: consumers.map(|consumer| clients::consumer(consumer, &scope)).collect(),
     }))
 }
 
@@ -184,7 +206,8 @@ async fn set_paused(caller: &Caller, name: &str, paused: bool) -> Answer<StatusC
     caller.change(what, move |()| target.clone(), start).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-fn present(queue: &QueueStats) -> Queue {
+fn present(queue: &QueueStats, scope: &Scope) -> Queue {
+    let has = |right| scope.allows(right, &queue.name);
     Queue {
         name: queue.name.to_string(),
         kind: match queue.kind {
@@ -200,6 +223,7 @@ fn present(queue: &QueueStats) -> Queue {
         consumers: queue.consumers as u64,
         oldest_at: queue.oldest.map(Timestamp::as_millis),
         counters: counters(|value| value(queue)),
+        rights: Rights { send: has(&[Right::Send]), receive: has(TO_TAKE), manage: has(TO_MANAGE) },
     }
 }
 

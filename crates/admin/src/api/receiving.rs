@@ -1,6 +1,6 @@
 //! Taking a message in two steps, so that it leaves its queue only once the caller has it safe.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,8 +17,9 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use utoipa_axum::routes;
 
-use super::call::{Call, next_event, outcome};
+use super::call::{Call, Caller, next_event, outcome};
 use super::error::{Answer, ApiError};
+use super::rights::TO_TAKE;
 use super::{Routes, present};
 use crate::Admin;
 use crate::model::{self, ReceiveQuery, Received};
@@ -26,6 +27,7 @@ use crate::model::{self, ReceiveQuery, Received};
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
+/// For each user, so that none can keep another from receiving.
 const MAX_LEASES: usize = 1000;
 
 /// The messages that callers have taken and not yet settled.
@@ -33,6 +35,8 @@ const MAX_LEASES: usize = 1000;
 pub(crate) struct Leases(Mutex<HashMap<String, Lease>>);
 
 struct Lease {
+    holder: Caller,
+    queue: String,
     session: Session,
     delivery: belfry_session::DeliveryId,
     /// Dropping it ends the task that waits for the lease to run out.
@@ -56,14 +60,14 @@ async fn receive(
 ) -> Answer<Response> {
     let wait = duration("wait", query.wait, Duration::ZERO, LONGEST_WAIT)?;
     let term = duration("lease", query.lease, DEFAULT_LEASE, LONGEST_LEASE)?;
-    if admin.leases.0.lock().len() >= MAX_LEASES {
+    if admin.leases.0.lock().values().filter(|lease| lease.belongs_to(&caller)).count() >= MAX_LEASES {
         let cause = format!("{MAX_LEASES} leases are open: acknowledge or release some");
         return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));
     }
     let mut session = caller.session()?;
     let terms =
         Subscribe { selector: query.selector, role: Role::Getter, uses_credit: true, ..Subscribe::default() };
-    let consumer = session.subscribe(&Source::ExistingQueue(name.into()), terms)?;
+    let consumer = session.subscribe(&Source::ExistingQueue(name.as_str().into()), terms)?;
     session.set_credit(consumer, 1);
     let delivery = match timeout(wait, next_delivery(&mut session)).await {
         Ok(delivery) => delivery?,
@@ -77,13 +81,18 @@ async fn receive(
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
 
+    caller.check_queue(TO_TAKE, &name).inspect_err(|_| session.close(Departure::Detached))?;
+
     let lease = format!("{:032x}", fastrand::u128(..));
     let (_watched, settled) = oneshot::channel();
-    admin.leases.0.lock().insert(lease.clone(), Lease { session, delivery: id, _watched });
+    admin.leases.0.lock().insert(
+        lease.clone(),
+        Lease { holder: caller.clone(), queue: name, session, delivery: id, _watched },
+    );
     let (watched, stop) = (lease.clone(), caller.hosts.stop.clone());
     tokio::spawn(async move {
         let has_stopped = stop.run_until_cancelled(timeout(term, settled)).await.is_none();
-        if let Ok(mut lease) = admin.leases.take(&watched) {
+        if let Ok(mut lease) = admin.leases.take(&watched, &caller) {
             lease.session.close(if has_stopped { Departure::Shutdown } else { Departure::Left });
         }
     });
@@ -123,22 +132,29 @@ async fn next_delivery(session: &mut Session) -> Answer<Option<Delivery>> {
     responses((status = 204, description = "It has left its queue")))]
 async fn acknowledge(
     State(admin): State<Arc<Admin>>,
-    _: Call,
+    Call(caller, _): Call,
     Path(lease): Path<String>,
 ) -> Answer<StatusCode> {
-    admin.leases.take(&lease)?.settle(Outcome::Accept).await
+    admin.leases.take(&lease, &caller)?.settle(Outcome::Accept).await
 }
 
 /// Give back a message that was taken
 #[utoipa::path(post, path = "/api/leases/{lease}/release", params(("lease" = String, Path)),
     responses((status = 204, description = "It is back in its place, and no attempt is counted")))]
-async fn release(State(admin): State<Arc<Admin>>, _: Call, Path(lease): Path<String>) -> Answer<StatusCode> {
-    admin.leases.take(&lease)?.settle(Outcome::Release).await
+async fn release(
+    State(admin): State<Arc<Admin>>,
+    Call(caller, _): Call,
+    Path(lease): Path<String>,
+) -> Answer<StatusCode> {
+    admin.leases.take(&lease, &caller)?.settle(Outcome::Release).await
 }
 
 impl Leases {
-    fn take(&self, id: &str) -> Answer<Lease> {
-        let lease = self.0.lock().remove(id);
+    fn take(&self, id: &str, caller: &Caller) -> Answer<Lease> {
+        let lease = match self.0.lock().entry(id.to_owned()) {
+            Entry::Occupied(entry) if entry.get().belongs_to(caller) => Some(entry.remove()),
+            _ => None,
+        };
         let mut lease = lease.ok_or_else(|| {
             ApiError::not_found(format_args!("no lease '{id}': it has run out, or has been settled"))
         })?;
@@ -148,7 +164,14 @@ impl Leases {
 }
 
 impl Lease {
+    fn belongs_to(&self, caller: &Caller) -> bool {
+        self.holder.access.user() == caller.access.user()
+    }
+
     async fn settle(mut self, settlement: Outcome) -> Answer<StatusCode> {
+        self.holder
+            .check_queue(TO_TAKE, &self.queue)
+            .inspect_err(|_| self.session.close(Departure::Shutdown))?;
         self.session.settle(self.delivery, Reach::One, settlement, None)?;
         self.session.confirm(Ticket(0));
         outcome(&mut self.session).await.map(|_| StatusCode::NO_CONTENT)

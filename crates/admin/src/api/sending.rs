@@ -117,8 +117,8 @@ async fn send(
     let options = SendOptions { ticket: Some(Ticket(0)), mandatory: true, ..SendOptions::default() };
     let unrouted = session.send(std::slice::from_ref(&to), draft(&lines, body)?, options)?;
     // Requests that waited for room would pile up with their bodies.
-    if session.is_blocked() {
-        let cause = format!("{to} is full, and the message was not stored");
+    if let Some(blockage) = session.blockage() {
+        let cause = format!("{blockage}, so the message for {to} was not stored");
         return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));
     }
     let receipt = outcome(&mut session).await?;

@@ -19,6 +19,8 @@ pub struct Site {
     pub address: SocketAddr,
     /// Their host names may lead to a port on loopback, as a proxy's does.
     pub allowed_origins: Vec<String>,
+    pub health_needs_login: bool,
+    pub metrics_need_login: bool,
 }
 
 pub(super) async fn guard(

@@ -1,10 +1,10 @@
 //! How messages find their queues.
 
-use belfry_broker::{Bound, Broker, ExchangeKind, SubscriptionDetails};
+use belfry_broker::{BindingDetails, Bound, ExchangeKind, ExchangeRecord, Right, SubscriptionDetails};
 use belfry_message::Address;
 use utoipa_axum::routes;
 
-use super::call::Call;
+use super::call::{Call, Caller};
 use super::paging::{self, Paged};
 use super::{Routes, present, queues};
 use crate::model::{Binding, Exchange, ListQuery, Page, Subscription};
@@ -31,7 +31,7 @@ async fn list_subscriptions(Call(caller, query): Call<ListQuery>) -> Paged<Subsc
         messages: queues::total(&stats),
         consumers: stats.consumers as u64,
     };
-    let all = caller.survey(Broker::subscriptions).await?.into_iter().map(present);
+    let all = caller.survey(subscriptions).await?.into_iter().map(present);
     paging::of_list(all.collect(), &query, |Subscription { queue, sources, .. }| {
         format!("{queue}\n{}", sources.join("\n"))
     })
@@ -41,7 +41,7 @@ async fn list_subscriptions(Call(caller, query): Call<ListQuery>) -> Paged<Subsc
 #[utoipa::path(get, path = "/api/exchanges", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<Exchange>)))]
 async fn list_exchanges(Call(caller, query): Call<ListQuery>) -> Paged<Exchange> {
-    let all = caller.survey(Broker::exchanges).await?.into_iter().map(|record| Exchange {
+    let all = caller.survey(exchanges).await?.into_iter().map(|record| Exchange {
         name: record.name.to_string(),
         kind: match record.kind {
             ExchangeKind::Direct => "direct",
@@ -63,7 +63,7 @@ async fn list_exchanges(Call(caller, query): Call<ListQuery>) -> Paged<Exchange>
 #[utoipa::path(get, path = "/api/bindings", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<Binding>)))]
 async fn list_bindings(Call(caller, query): Call<ListQuery>) -> Paged<Binding> {
-    let all = caller.survey(Broker::bindings).await?.into_iter().map(|binding| {
+    let all = caller.survey(bindings).await?.into_iter().map(|binding| {
         let (kind, target) = match binding.target {
             Bound::Queue(name) => ("queue", name),
             Bound::Exchange(name) => ("exchange", name),
@@ -79,4 +79,29 @@ async fn list_bindings(Call(caller, query): Call<ListQuery>) -> Paged<Binding> {
     paging::of_list(all.collect(), &query, |Binding { exchange, key, target, .. }| {
         format!("{exchange}\n{key}\n{target}")
     })
+}
+
+fn subscriptions(caller: &Caller) -> Vec<SubscriptionDetails> {
+    let (mut all, scope) = (caller.broker.subscriptions(), caller.scope());
+    all.retain(|subscription| scope.allows(Right::ANY, &subscription.stats.name));
+    all
+}
+
+fn exchanges(caller: &Caller) -> Vec<ExchangeRecord> {
+    let mut all = caller.broker.exchanges();
+    all.retain(|exchange| caller.access.check_exchange(Right::ANY, &exchange.name).is_ok());
+    all
+}
+
+/// It takes a right over both ends. Whoever learns a temporary queue's name can send there.
+fn bindings(caller: &Caller) -> Vec<BindingDetails> {
+    let (mut all, scope, access) = (caller.broker.bindings(), caller.scope(), &caller.access);
+    all.retain(|BindingDetails { exchange, key, target, .. }| {
+        access.check_address(Right::ANY, &Address::exchange(exchange.clone(), key.clone())).is_ok()
+            && match target {
+                Bound::Queue(name) => scope.allows(Right::ANY, name),
+                Bound::Exchange(name) => access.check_exchange(Right::ANY, name).is_ok(),
+            }
+    });
+    all
 }

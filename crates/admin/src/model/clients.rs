@@ -7,6 +7,7 @@ pub struct Connection {
     /// `stomp`, `amqp10` or `amqp091`.
     pub protocol: String,
     pub peer: String,
+    pub user: Option<String>,
     pub client_id: Option<String>,
     pub connected_at: u64,
 }
@@ -15,7 +16,7 @@ pub struct Connection {
 pub struct Consumer {
     pub id: String,
     pub queue: String,
-    /// Its connection's protocol and address.
+    /// Its connection's protocol, user and address.
     pub client: String,
     pub selector: Option<String>,
     /// Deliveries that it has not settled.
@@ -24,6 +25,8 @@ pub struct Consumer {
     pub prefetch: Option<u64>,
     /// Why it takes no more now, if it does not.
     pub why_idle: Option<String>,
+    /// Whether the user manages its queue.
+    pub manageable: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]

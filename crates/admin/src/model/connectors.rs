@@ -26,6 +26,8 @@ pub struct Connector {
     pub last_error: Option<String>,
     pub last_error_at: Option<u64>,
     pub counters: ConnectorCounters,
+    /// Whether the user may activate and deactivate it.
+    pub manageable: bool,
 }
 
 /// Counted since the broker started.

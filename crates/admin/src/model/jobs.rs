@@ -36,7 +36,7 @@ pub struct Firing {
     pub at: u64,
     pub due_at: u64,
     pub late_ms: u64,
-    /// The queues that it reached.
+    /// The queues that it reached, as far as the user has a right over them.
     pub queues: Vec<String>,
 }
 

@@ -156,6 +156,9 @@ pub struct Progress {
     pub count: u64,
     pub done: bool,
     pub dry_run: bool,
+    /// Dead letters that a redrive has left, because the user may not send to where they came from.
+    #[serde(default)]
+    pub forbidden: u64,
     /// Why the work stopped early.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,

@@ -3,11 +3,15 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::Consumer;
 
-/// One virtual host at one moment.
+/// One virtual host at one moment, as far as the user has a right over it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Overview {
     pub version: String,
     pub vhost: String,
+    /// Null if the broker has no users.
+    pub user: Option<String>,
+    /// Why the broker holds all publishers back, if it does.
+    pub publishers_blocked: Option<String>,
     /// The broker's clock.
     pub now: u64,
     /// The zone of a cron expression that names none.
@@ -19,6 +23,7 @@ pub struct Overview {
     pub dead_letters: u64,
     pub connections: u64,
     pub consumers: u64,
+    /// For a user who is no administrator, those for the queues that it sends to or manages.
     pub jobs: u64,
     /// Connectors that have deactivated themselves after a failure.
     pub stopped_connectors: u64,
@@ -26,8 +31,10 @@ pub struct Overview {
     pub messages: Depths,
     /// Sums over the queues. They fall when a queue is deleted or the broker restarts.
     pub counters: Counters,
-    pub unrouted: u64,
-    pub duplicates: u64,
+    /// Only administrators are told.
+    pub unrouted: Option<u64>,
+    /// Only administrators are told.
+    pub duplicates: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -47,6 +54,15 @@ pub struct Queue {
     /// When the oldest message that is ready or in flight came in.
     pub oldest_at: Option<u64>,
     pub counters: Counters,
+    pub rights: Rights,
+}
+
+/// What the user may do with a queue.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Rights {
+    pub send: bool,
+    pub receive: bool,
+    pub manage: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -96,7 +112,7 @@ pub struct QueueDetails {
     /// The name of the forwarder that `why_stalled` is about.
     pub waits_for_forwarder: Option<String>,
     pub settings: Vec<Setting>,
-    /// The first 100 consumers.
+    /// The first 100 consumers. Empty for a user who may only send.
     pub consumer_list: Vec<Consumer>,
 }
 

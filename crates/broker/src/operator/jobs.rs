@@ -6,7 +6,7 @@ use belfry_journal::{DueKey, FiringRecord, JournalError, PageLimit, StoredJob};
 use belfry_message::{Address, Message, MessageId, Name, Properties, Timestamp};
 
 use crate::jobs::plan_of;
-use crate::{Broker, Refusal, Reply};
+use crate::{Access, Broker, Refusal, Reply};
 
 const PAGE: PageLimit = PageLimit { messages: 1024, bytes: 4 << 20 };
 const UPCOMING: usize = 10;
@@ -20,6 +20,8 @@ pub struct JobQuery {
     pub to: Option<Timestamp>,
     pub cursor: Option<JobCursor>,
     pub limit: usize,
+    /// Only its own jobs are listed.
+    pub access: Access,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,13 +69,15 @@ impl Broker {
         let start = query.cursor.map_or(DueKey::between(false, from, to).start, |cursor| cursor.0);
         let end = DueKey::between(start.paused, from, to).end;
         let limit = query.limit.clamp(1, PAGE.messages);
-        let page_limit = if query.queue.is_some() { PAGE } else { PageLimit { messages: limit, ..PAGE } };
+        let skips_some = query.queue.is_some() || !query.access.is_administrator();
+        let page_limit = if skips_some { PAGE } else { PageLimit { messages: limit, ..PAGE } };
         self.journal.read(
             move |reader| {
                 let mut page = reader.jobs(start.min(end)..end, page_limit)?;
                 let is_for =
                     |job: &StoredJob, queue| job.record.destinations.iter().any(|to| to.name() == queue);
                 page.jobs.retain(|job| query.queue.as_ref().is_none_or(|queue| is_for(job, queue)));
+                page.jobs.retain(|job| query.access.owns_job(&job.record.destinations));
                 let next = page.jobs.get(limit).map(|job| job.record.key()).or(page.next);
                 let jobs =
                     page.jobs.into_iter().take(limit).map(|job| Ok((JobDetails::of(&job)?, job.record)));

@@ -90,7 +90,8 @@ impl Broker {
             Which::One(key) => (Some(key), None, None, None, 1),
             Which::Page { state, selector, from, limit } => (None, state, selector, from, limit.max(1)),
         };
-        let checked = self.any_queue(queue).and_then(|queue| match &action {
+        let room = if let Action::Move(to) = &action { self.check_room_for(to) } else { Ok(()) };
+        let checked = room.and_then(|()| self.any_queue(queue)).and_then(|queue| match &action {
             Action::Edit(_) if only.is_none() => Err(Refusal::invalid("messages are edited one at a time")),
             Action::Move(to) if to == queue.name() => {
                 Err(Refusal::invalid("the messages are in that queue already"))

@@ -4,12 +4,14 @@ mod answer;
 mod jobs;
 mod messages;
 mod queues;
+mod scope;
 mod settings;
 
 pub(crate) use self::answer::{Answer, Move, Target};
 pub use self::jobs::{JobCursor, JobDetails, JobList, JobQuery};
 pub use self::messages::{Action, Cursor, Edit, Inspected, MessageKey, MessageState, Visit, Visited, Which};
 pub use self::queues::{BindingDetails, ConsumerDetails, QueueDetails, SubscriptionDetails};
+pub use self::scope::Scope;
 pub use self::settings::Setting;
 use crate::Refusal;
 

@@ -12,6 +12,8 @@ use ureq::http::{self, HeaderValue, Method, StatusCode, Uri};
 use ureq::{Agent, AsSendBody};
 
 use super::failure::{Failure, Kind, Outcome};
+use super::login::Login;
+use super::tls::{self, Tls};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// A longer body is announced first. Otherwise a refusal cuts the upload short, and its cause is lost.
@@ -22,12 +24,24 @@ pub(super) struct Api {
     agent: Agent,
     url: BaseUrl,
     vhost: String,
+    authorization: Option<HeaderValue>,
     pub(super) timeout: Duration,
 }
 
 impl Api {
-    pub(super) fn new(url: BaseUrl, vhost: String, timeout: Duration) -> Self {
+    pub(super) fn new(
+        url: BaseUrl,
+        vhost: String,
+        timeout: Duration,
+        login: Login,
+        tls: Tls,
+    ) -> Outcome<Self> {
+        // Not while parsing, because clap would repeat the address with its password.
+        if url.has_login {
+            return Err(Kind::Usage.because("--url takes no login: use --user and BELFRY_PASSWORD"));
+        }
         let config = Agent::config_builder()
+            .tls_config(tls.config(url.is_https)?)
             // A proxy that is set for the web must see neither messages nor commands.
             .proxy(None)
             .max_redirects(0)
@@ -36,7 +50,7 @@ impl Api {
             .timeout_resolve(Some(timeout))
             .timeout_connect(Some(timeout))
             .timeout_per_write(Some(timeout));
-        Self { agent: config.build().into(), url, vhost, timeout }
+        Ok(Self { agent: config.build().into(), url, vhost, authorization: login.header()?, timeout })
     }
 
     pub(super) fn get(&self, path: &[&str]) -> Request<'_> {
@@ -59,6 +73,7 @@ impl Api {
         let path: Vec<_> = path.iter().map(|segment| encode(segment).to_string()).collect();
         let url = format!("{}/api/{}?vhost={}", self.url.prefix, path.join("/"), encode(&self.vhost));
         Request { api: self, method, url, headers: Vec::new(), patience: Some(self.timeout) }
+            .header_if("authorization", self.authorization.clone())
     }
 }
 
@@ -135,8 +150,18 @@ fn unanswered(address: &str, error: ureq::Error, changes: bool) -> Failure {
     use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
     use ureq::Timeout::{Connect, Resolve};
 
+    let of_tls = match &error {
+        ureq::Error::Rustls(error) => Some(error),
+        ureq::Error::Io(error) => error.get_ref().and_then(|cause| cause.downcast_ref()),
+        _ => None,
+    };
+    if let Some(error) = of_tls {
+        return tls::failure(address, error);
+    }
     let (cause, connected) = match error {
-        ureq::Error::Protocol(_) => return not_the_api(address, "it does not speak HTTP"),
+        ureq::Error::Protocol(_) => {
+            return not_the_api(address, "it does not speak HTTP, or only at an https:// address");
+        }
         ureq::Error::Timeout(stage) => {
             ("--timeout has passed".to_owned(), !matches!(stage, Resolve | Connect))
         }
@@ -173,6 +198,10 @@ impl Answer {
         self.status == StatusCode::CREATED
     }
 
+    pub(super) fn into_reader(self) -> impl Read + use<> {
+        self.body
+    }
+
     pub(super) fn bytes(mut self) -> Outcome<Vec<u8>> {
         let mut bytes = Vec::new();
         self.body.read_to_end(&mut bytes).map_err(|error| broken_off(&self.address, &error))?;
@@ -193,11 +222,15 @@ impl Answer {
         let kind = match self.status.as_u16() {
             400 | 414 | 431 => Kind::Usage,
             404 => Kind::NotFound,
-            401..=499 => Kind::Refused,
+            401 | 403 => Kind::Denied,
+            402..=499 => Kind::Refused,
             502..=504 => Kind::Unreachable,
             _ => Kind::Other,
         };
         match serde_json::from_reader(BufReader::new(self.body.take(MAX_ERROR_SIZE))) {
+            Ok(model::Failure { error }) if self.status == StatusCode::UNAUTHORIZED => {
+                kind.because(error).leaving("see --user and BELFRY_PASSWORD")
+            }
             Ok(model::Failure { error }) => kind.because(error),
             // Some other server's 404 must not pass for a queue that is gone.
             Err(_) if matches!(kind, Kind::NotFound | Kind::Other) => {
@@ -222,6 +255,8 @@ pub(super) struct BaseUrl {
     prefix: String,
     /// For messages, so without any password.
     address: String,
+    is_https: bool,
+    has_login: bool,
 }
 
 impl FromStr for BaseUrl {
@@ -232,8 +267,7 @@ impl FromStr for BaseUrl {
         let text = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
         let uri: Uri = text.parse().map_err(|_| EXPECTED)?;
         let authority = match (uri.scheme_str(), uri.authority()) {
-            (Some("https"), _) => return Err("Belfry has no TLS, so the address must begin with http://"),
-            (Some("http"), Some(authority)) if !text.contains(['?', '#']) => authority,
+            (Some("http" | "https"), Some(authority)) if !text.contains(['?', '#']) => authority,
             _ => return Err(EXPECTED),
         };
         let address = authority.as_str().rsplit('@').next().unwrap_or_default();
@@ -241,7 +275,12 @@ impl FromStr for BaseUrl {
         if authority.host().is_empty() || (address != authority.host() && authority.port().is_none()) {
             return Err(EXPECTED);
         }
-        Ok(Self { prefix: text.trim_end_matches('/').to_owned(), address: address.to_owned() })
+        Ok(Self {
+            prefix: text.trim_end_matches('/').to_owned(),
+            address: address.to_owned(),
+            is_https: uri.scheme_str() == Some("https"),
+            has_login: address != authority.as_str(),
+        })
     }
 }
 
@@ -255,14 +294,12 @@ mod tests {
             ("http://mq:8161/", "http://mq:8161", "mq:8161"),
             ("mq:8161", "http://mq:8161", "mq:8161"),
             ("[::1]:8161", "http://[::1]:8161", "[::1]:8161"),
-            ("http://me:secret@mq/belfry/", "http://me:secret@mq/belfry", "mq"),
+            ("https://mq/belfry/", "https://mq/belfry", "mq"),
         ] {
             let url: BaseUrl = text.parse().unwrap();
             assert_eq!((url.prefix.as_str(), url.address.as_str()), (prefix, address));
         }
-        for text in
-            ["", "http://", "https://mq", "stomp://mq", "mq:port", "mq:99999", ":1", "mq/?a", "mq/#/queues"]
-        {
+        for text in ["", "http://", "stomp://mq", "mq:port", "mq:99999", ":1", "mq/?a", "mq/#/queues"] {
             assert!(text.parse::<BaseUrl>().is_err(), "{text}");
         }
     }

@@ -74,7 +74,7 @@ impl Bulk {
         if dry_run {
             let last = count(&request)?;
             let sentence = format!("Would {route} {} {places}.", counted(last.count, "message"));
-            return context.output.answer(&last, &sentence);
+            return report(context, &last, &sentence);
         }
         let mut total = None;
         if let Work::Delete(confirmation) = work {
@@ -92,8 +92,17 @@ impl Bulk {
             Some(0) => Progress { done: true, ..Progress::default() },
             _ => follow(context, &path, &request, Meter::new(done, total))?,
         };
-        context.output.answer(&last, &format!("{done} {} {places}.", counted(last.count, "message")))
+        report(context, &last, &format!("{done} {} {places}.", counted(last.count, "message")))
     }
+}
+
+fn report(context: &Context, last: &Progress, sentence: &str) -> Outcome {
+    context.output.answer(last, sentence)?;
+    if last.forbidden > 0 {
+        let left = counted(last.forbidden, "dead letter");
+        output::note(&format!("left out {left} from queues that this user may not send to"));
+    }
+    Ok(())
 }
 
 /// Returns the last report, once the work is done.

@@ -39,6 +39,7 @@ impl Run for Connections {
                     Left("ID"),
                     Left("PROTOCOL"),
                     Left("PEER"),
+                    Left("USER"),
                     Left("SINCE"),
                     Left("CLIENT ID"),
                 ]);
@@ -48,7 +49,14 @@ impl Run for Connections {
                     table,
                     |row: Connection| {
                         let since = context.zone.show(row.connected_at);
-                        [row.id, row.protocol, row.peer, since, row.client_id.unwrap_or_default()]
+                        [
+                            row.id,
+                            row.protocol,
+                            row.peer,
+                            row.user.unwrap_or_default(),
+                            since,
+                            row.client_id.unwrap_or_default(),
+                        ]
                     },
                 )
             }

@@ -23,6 +23,8 @@ pub(super) enum Kind {
     Unreachable = 5,
     NoMessage = 6,
     NotConfirmed = 7,
+    /// The login failed, or the user lacks a right.
+    Denied = 8,
 }
 
 impl Kind {

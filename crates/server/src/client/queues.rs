@@ -153,7 +153,7 @@ impl Filter {
 }
 
 fn report(details: &QueueDetails, context: &Context) -> Report {
-    let Queue { name, kind, paused, messages, bytes, consumers, oldest_at, counters } = &details.queue;
+    let Queue { name, kind, paused, messages, bytes, consumers, oldest_at, counters, .. } = &details.queue;
     let depths = format!(
         "{}: {} ready, {} in flight, {} retrying, {} held",
         messages.total, messages.ready, messages.in_flight, messages.retrying, messages.held

@@ -1,0 +1,62 @@
+//! HTTP Basic logins.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use belfry_broker::Access;
+use belfry_edge::Credentials;
+
+use super::error::{Answer, ApiError};
+use crate::Admin;
+
+const CHALLENGE: &str = r#"Basic realm="Belfry", charset="UTF-8""#;
+
+/// A request that gets past this carries its [`Access`].
+pub(crate) async fn log_in(
+    State(admin): State<Arc<Admin>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let checking = admin.logins.check(credentials(request.headers()), peer.ip());
+    match checking.await {
+        Ok(access) => {
+            request.extensions_mut().insert(access);
+            next.run(request).await
+        }
+        Err(refusal) => ([(WWW_AUTHENTICATE, CHALLENGE)], ApiError::new(StatusCode::UNAUTHORIZED, refusal))
+            .into_response(),
+    }
+}
+
+fn credentials(headers: &HeaderMap) -> Option<Credentials> {
+    let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let decoded =
+        BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let (user, password) = str::from_utf8(&decoded).ok()?.split_once(':')?;
+    Some(Credentials { user: user.to_owned(), password: password.into() })
+}
+
+/// For what names the queues of every virtual host. It goes behind [`log_in`].
+pub(crate) async fn oversees_all(State(admin): State<Arc<Admin>>, request: Request, next: Next) -> Response {
+    match check_oversight(&admin, request.extensions().get()) {
+        Ok(()) => next.run(request).await,
+        Err(error) => error.into_response(),
+    }
+}
+
+fn check_oversight(admin: &Admin, access: Option<&Access>) -> Answer<()> {
+    let access = access.ok_or_else(ApiError::stopped)?;
+    let hosts = admin.hosts.read();
+    let mut brokers = hosts.iter().flat_map(|hosts| hosts.all());
+    if access.is_administrator() && brokers.all(|broker| access.may_enter(&broker.config().name)) {
+        return Ok(());
+    }
+    Err(access.refusal(r#"needs manage = [">"] and every virtual host for this"#).into())
+}

@@ -1,0 +1,64 @@
+//! Who the commands log in as.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::Args;
+use ureq::http::HeaderValue;
+
+use super::failure::{Kind, Outcome};
+use super::text;
+
+/// No flag takes a password, because everyone on a machine can read its command lines.
+#[derive(Args)]
+pub(super) struct Login {
+    /// Log in, with the password from --password-file, BELFRY_PASSWORD or a prompt
+    #[arg(long, global = true, env = "BELFRY_USER", value_name = "NAME")]
+    user: Option<String>,
+    /// A file that holds the password
+    #[arg(long, global = true, env = "BELFRY_PASSWORD_FILE", value_name = "FILE")]
+    password_file: Option<PathBuf>,
+}
+
+impl Login {
+    /// The value of `Authorization`.
+    pub(super) fn header(self) -> Outcome<Option<HeaderValue>> {
+        let Some(user) = self.user.filter(|user| !user.is_empty()) else { return Ok(None) };
+        if user.contains(':') {
+            return Err(
+                Kind::Usage.because("--user takes a name alone: the password goes in BELFRY_PASSWORD")
+            );
+        }
+        let password = match (self.password_file, env::var("BELFRY_PASSWORD")) {
+            (Some(file), _) => read_text("--password-file", &file)?.trim_end_matches(['\r', '\n']).to_owned(),
+            (None, Ok(password)) if !password.is_empty() => password,
+            (None, _) => ask(&user)?,
+        };
+        if password.is_empty() || password.contains(char::is_control) {
+            return Err(Kind::Usage.because("a password is one line, and not an empty one"));
+        }
+        let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
+        let mut header = HeaderValue::try_from(format!("Basic {encoded}")).expect("Base64 fits in a header");
+        header.set_sensitive(true);
+        Ok(Some(header))
+    }
+}
+
+/// On the terminal itself, since standard input may be a message's body.
+fn ask(user: &str) -> Outcome<String> {
+    let missing =
+        || Kind::Usage.because("--user needs a password: set BELFRY_PASSWORD, or give --password-file");
+    if !io::stderr().is_terminal() {
+        return Err(missing());
+    }
+    rpassword::prompt_password(format!("Password for {}: ", text::line(user))).map_err(|_| missing())
+}
+
+/// Without the byte-order mark that some editors add.
+pub(super) fn read_text(flag: &str, file: &Path) -> Outcome<String> {
+    let text = fs::read_to_string(file)
+        .map_err(|cause| Kind::Other.because(format!("{flag} {} cannot be read: {cause}", file.display())))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

@@ -1,0 +1,86 @@
+"""The console of a user with few rights."""
+
+import shutil
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect
+
+from api.client import Api, at
+from harness import password, user
+
+pytestmark = pytest.mark.interop
+
+ALL = [">"]
+
+
+@pytest.fixture
+def root():
+    return 'virtual_hosts = ["shop"]\n' + user("root", send=ALL, manage=ALL, virtual_hosts=["/", "shop"])
+
+
+def test_a_user_is_offered_what_it_may_do(start_broker, open_console, root):
+    broker = start_broker(
+        root + user("ann", send=["outbox"], receive=["inbox"], manage=["own"], virtual_hosts=["shop"])
+    )
+    api = Api(broker, "root")
+    for queue in ["outbox", "inbox", "own", "hidden"]:
+        api.do("POST", at(queue, api.send(queue, f"body in {queue}", vhost="shop")) + "/hold", vhost="shop")
+    console, refusals = open_console(broker, "ann"), []
+    console.page.on("response", lambda response: response.status == 403 and refusals.append(response.url))
+
+    def buttons(label):
+        return console.main.get_by_role("button", name=label, exact=True)
+
+    console.open()
+    expect(console.figure("Queues")).to_have_text("3")
+    expect(console.page.get_by_title("Logged in as ann")).to_be_visible()
+    expect(console.page.get_by_label("Virtual host")).to_have_value("shop")
+
+    console.open("failures")
+    expect(console.region("outbox")).to_contain_text("You may only send here")
+    expect(console.region("inbox")).to_contain_text("body in inbox")
+    expect(buttons("Retry")).to_have_count(1)
+    console.press("Retry", console.region("own"))
+    expect(console.region("own")).to_have_count(0)
+
+    console.open("queue", name="outbox").expect_text("You may only send here")
+    expect(console.main.get_by_role("link", name="Send", exact=True)).to_be_visible()
+    expect(buttons("Purge")).to_have_count(0)
+    console.open("queue", name="inbox")
+    console.row("body in inbox").get_by_role("link").click()
+    expect(console.region("History")).to_contain_text("http root@")
+    expect(buttons("Delete")).to_have_count(0)
+    for page in ["jobs", "routing", "connections", "connectors"]:
+        console.open(page)
+        expect(console.main.get_by_role("heading", level=1)).to_contain_text(page, ignore_case=True)
+    assert refusals == []
+
+    console.open("queue", name="hidden").expect_text("Not allowed")
+
+
+def test_a_user_who_is_removed_is_told(start_broker, open_console, root):
+    broker = start_broker(root + user("ann"))
+    console = open_console(broker, "ann").open()
+    console.expect_text("No queues yet")
+    broker.reload(root)
+    console.expect_text("Not logged in")
+    broker.reload(root + user("ann"))
+    console.press("Try again")
+    expect(console.main.get_by_role("alert")).to_have_count(0)
+
+
+def test_held_back_publishers_are_announced(start_broker, open_console, tmp_path):
+    broker = start_broker(f'[limits]\nmin_free_disk = "{shutil.disk_usage(tmp_path).free * 4}B"')
+    alert = open_console(broker).open().main.get_by_role("alert")
+    expect(alert).to_contain_text("Publishers are held back The broker is low on disk space")
+    broker.reload('[limits]\nmin_free_disk = "1MiB"')
+    expect(alert).to_have_count(0)
+
+
+def test_a_login_in_the_address_works(start_broker, browser, root):
+    broker = start_broker(root)
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(f"http://root:{quote(password('root'))}@127.0.0.1:{broker.http_port}/")
+        expect(page.get_by_title("Logged in as root")).to_be_visible()
