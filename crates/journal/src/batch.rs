@@ -347,7 +347,7 @@ impl Batch {
     }
 }
 
-fn lane_of(tally: &mut Tally, lane: Lane) -> &mut LaneRecord {
+pub(crate) fn lane_of(tally: &mut Tally, lane: Lane) -> &mut LaneRecord {
     let index = tally.lanes.iter().position(|record| record.lane == lane).unwrap_or_else(|| {
         tally.lanes.push(LaneRecord { lane, floor: tally.next_position, mark: 0 });
         tally.lanes.len() - 1

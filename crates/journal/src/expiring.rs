@@ -6,6 +6,7 @@ use std::sync::Arc;
 use belfry_message::{Fingerprint, Message, MessageId, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::batch::lane_of;
 use crate::error::Result;
 use crate::keys::{self, states};
 use crate::message_record::encode_message;
@@ -77,6 +78,8 @@ impl Batch {
         // The message may never have been stored, and its position must not come round again.
         let tally = self.tally(queue);
         tally.next_position = tally.next_position.max(place.position() + 1);
+        // The log is read lane by lane.
+        lane_of(tally, place.lane());
         Ok(())
     }
 

@@ -14,6 +14,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::filter::Targets;
 
 use crate::check_file::CheckFile;
+use crate::salvage::Salvage;
 use crate::{client, logging, password};
 
 type Outcome = Result<(), Box<dyn Error>>;
@@ -52,6 +53,8 @@ pub(crate) enum Command {
     },
     /// Print the messages that a file would give a file source, and send nothing
     CheckFile(CheckFile),
+    /// Copy what can be read of a damaged data folder into a new one, and say what is lost
+    Salvage(Salvage),
     #[command(flatten)]
     Client(Box<client::Command>),
 }
@@ -90,6 +93,7 @@ impl Command {
         let outcome = match self {
             Self::Client(command) => return Ok(command.run()),
             Self::CheckFile(command) => return command.run(),
+            Self::Salvage(command) => return command.run(),
             Self::Serve { sources, log } => {
                 let config = sources.clone().load()?;
                 logging::start(log);

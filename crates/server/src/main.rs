@@ -3,6 +3,7 @@ mod cli;
 mod client;
 mod logging;
 mod password;
+mod salvage;
 
 use std::process::ExitCode;
 

@@ -1,0 +1,116 @@
+//! `belfry salvage`.
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use belfry_journal::{Recount, Salvaged};
+use clap::Args;
+use percent_encoding::percent_decode_str;
+use tempfile::TempDir;
+
+use crate::cli::print;
+use crate::client::text;
+
+const HOSTS: &str = "vhosts";
+const FOUND_DAMAGE: u8 = 9;
+
+#[derive(Args)]
+#[command(
+    after_help = "The exit status is 0 if the old folder was sound, 9 if it was damaged, and 1 if no new one was made."
+)]
+pub(crate) struct Salvage {
+    /// The damaged data folder, with no broker running on it. It is only read
+    old: PathBuf,
+    /// The data folder to make
+    new: PathBuf,
+}
+
+impl Salvage {
+    pub(crate) fn run(self) -> Result<ExitCode, Box<dyn Error>> {
+        let Self { old, new } = &self;
+        let stores = stores_in(old)?;
+        if new.join(HOSTS).exists() {
+            return Err(format!("{} holds data already: name a new or empty folder", new.display()).into());
+        }
+        let inside = old.canonicalize()?;
+        let nearest = std::path::absolute(new)?.ancestors().find_map(|path| path.canonicalize().ok());
+        if nearest.is_some_and(|path| path.starts_with(inside)) {
+            return Err(
+                format!("{} is inside {}: name a folder outside it", new.display(), old.display()).into()
+            );
+        }
+        // Every file of a store is open at once, twice.
+        rlimit::increase_nofile_limit(u64::MAX).ok();
+        let unwritable = |error: io::Error| format!("cannot write to {}: {error}", new.display());
+        let draft = fs::create_dir_all(new)
+            .and_then(|()| TempDir::with_prefix_in("unfinished", new))
+            .map_err(unwritable)?;
+
+        let (mut lines, mut is_whole) = (Vec::new(), true);
+        for store in stores {
+            let name = store.file_name().unwrap_or_default();
+            let (scratch, target) =
+                (TempDir::new_in(&draft).map_err(unwritable)?, draft.path().join(HOSTS).join(name));
+            let salvaged =
+                belfry_journal::salvage(&store, &target, scratch.path(), belfry_broker::now().wall)
+                    .map_err(|error| format!("cannot salvage {}: {error}", store.display()))?;
+            lines.push(format!(
+                "Virtual host {}",
+                percent_decode_str(&name.to_string_lossy()).decode_utf8_lossy()
+            ));
+            lines.extend(report(&salvaged).map(|line| format!("  {line}")));
+            is_whole &= salvaged.is_whole();
+        }
+        fs::rename(draft.path().join(HOSTS), new.join(HOSTS))
+            .and_then(|()| File::open(new)?.sync_all())
+            .map_err(unwritable)?;
+        lines.push(match is_whole {
+            true => format!("No damage was found. {} holds everything.", new.display()),
+            false => format!(
+                "{} holds what could be read. Messages whose acknowledgement was lost are back, and a \
+                 transaction may be there in part. The counts that were expected can be out of date too.",
+                new.display()
+            ),
+        });
+        print(lines.iter().map(|line| text::line(line)))?;
+        Ok(if is_whole { ExitCode::SUCCESS } else { FOUND_DAMAGE.into() })
+    }
+}
+
+fn stores_in(data_dir: &Path) -> Result<Vec<PathBuf>, String> {
+    let hosts = data_dir.join(HOSTS);
+    let unreadable =
+        |cause: &dyn Error| format!("{} is no data folder: {}: {cause}", data_dir.display(), hosts.display());
+    let entries = fs::read_dir(&hosts)
+        .and_then(Iterator::collect::<io::Result<Vec<_>>>)
+        .map_err(|error| unreadable(&error))?;
+    let mut stores: Vec<_> = entries.iter().map(fs::DirEntry::path).filter(|path| path.is_dir()).collect();
+    stores.sort();
+    if stores.is_empty() { Err(format!("{} holds no store", hosts.display())) } else { Ok(stores) }
+}
+
+fn report(salvaged: &Salvaged) -> impl Iterator<Item = String> {
+    let faults = salvaged.faults.iter().map(|fault| format!("damage: {fault}"));
+    let queues = salvaged.queues.values().map(|queue| {
+        let origin = queue
+            .sent_to
+            .as_ref()
+            .map(|address| format!(". Its name is lost; its first message was sent to {address}"));
+        format!("queue {}: {}{}", queue.name, recount(queue.messages), origin.unwrap_or_default())
+    });
+    let lost_jobs = salvaged.lost_jobs.iter().map(|id| format!("lost job: {id}"));
+    faults.chain(queues).chain([format!("jobs: {}", recount(salvaged.jobs))]).chain(lost_jobs)
+}
+
+fn recount(Recount { found, expected }: Recount) -> String {
+    match expected {
+        None => format!("{found} recovered, of an unknown number"),
+        Some(expected) if found < expected => {
+            format!("{found} recovered of {expected}, {} LOST", expected - found)
+        }
+        Some(expected) => format!("{found} recovered of {expected}"),
+    }
+}

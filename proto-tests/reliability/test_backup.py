@@ -1,0 +1,88 @@
+"""`belfry backup`, and restoring what it wrote."""
+
+import subprocess
+import tarfile
+
+from api.client import Api
+from harness import BINARY, password, run_belfry, texts, user
+
+from . import flows
+from .rounds import CONFIG, Rounds
+
+TWO_HOSTS = 'virtual_hosts = ["../other"]\n'
+
+
+def backup(broker, file, **options):
+    return run_belfry("backup", file, "--url", f"127.0.0.1:{broker.http_port}", **options)
+
+
+def restore(archive, broker):
+    broker.data_dir.mkdir()
+    return subprocess.run(["tar", "-xf", archive, "-C", broker.data_dir], capture_output=True).returncode
+
+
+def test_a_backup_under_load_holds_all_that_was_confirmed_and_no_half_transaction(subject, tmp_path):
+    load = [flows.Transactions(), flows.DeadLetters(), flows.RepeatingJobs(), flows.Resending()]
+    rounds = Rounds(subject, load=load)
+    with rounds.under_load():
+        before = [flow.ledger.so_far() for flow in load]
+        status, output = backup(rounds.broker, tmp_path / "backup.tar")
+        rounds.broker.kill()
+    assert status == 0, output
+    for flow, earlier in zip(load, before, strict=True):
+        earlier.sent, flow.ledger = flow.ledger.sent, earlier
+    rounds.broker = subject("restored", CONFIG)
+    assert restore(tmp_path / "backup.tar", rounds.broker) == 0
+    rounds.broker.start()
+    assert rounds.check().confirmed >= 20
+
+
+def test_every_virtual_host_is_in_it_and_a_cut_archive_is_refused(subject, tmp_path):
+    broker, archive = subject(config=TWO_HOSTS).start(), tmp_path / "backup.tar"
+    for host in ("/", "../other"):
+        broker.stomp({"host": host}).send("/queue/a", f"in {host}")
+    with archive.open("wb") as output:
+        subprocess.run([BINARY, "backup", "-", "--url", f"127.0.0.1:{broker.http_port}"], stdout=output, check=True)
+    assert not list(broker.data_dir.rglob("snapshot"))
+
+    whole = subject("whole", TWO_HOSTS)
+    assert restore(archive, whole) == 0
+    whole.start()
+    for host in ("/", "../other"):
+        assert texts(whole.stomp({"host": host}).browse("/queue/a")) == [f"in {host}"]
+
+    with tarfile.open(archive) as members:
+        first_hosts_end = next(member for member in members if member.name.endswith("CURRENT")).offset + 1024
+    archive.write_bytes(archive.read_bytes()[:first_hosts_end])
+    cut = subject("cut", TWO_HOSTS)
+    restore(archive, cut)
+    assert not cut.start_or_refuse()
+
+
+def test_it_overwrites_nothing_and_leaves_nothing_after_a_failure(broker, tmp_path):
+    folder = tmp_path / "backups"
+    folder.mkdir()
+    assert backup(broker, "first.tar", cwd=folder)[0] == 0
+    assert (folder / "first.tar").stat().st_mode & 0o077 == 0
+    for file, cause in [("first.tar", "exists already"), ("nowhere/second.tar", "cannot write nowhere/second.tar")]:
+        status, output = backup(broker, file, cwd=folder)
+        assert status == 1
+        assert cause in output
+    Api(broker).error(400, "POST", "/backup", file=str(folder / "second.tar"))
+    broker.stop()
+    assert backup(broker, "second.tar", cwd=folder)[0] == 5
+    assert [path.name for path in folder.iterdir()] == ["first.tar"]
+
+
+def test_only_an_administrator_of_every_host_may_take_one(start_broker, tmp_path):
+    everything = {"send": [">"], "receive": [">"]}
+    broker = start_broker(
+        TWO_HOSTS
+        + user("root", manage=[">"], virtual_hosts=["/", "../other"])
+        + user("local", manage=[">"], virtual_hosts=["/"])
+        + user("app", **everything, manage=["app.>"], virtual_hosts=["/", "../other"])
+    )
+    assert Api(broker).request("POST", "/backup").status == 401
+    for name, expected in [("app", 8), ("local", 8), ("root", 0)]:
+        status, output = backup(broker, tmp_path / name, env={"BELFRY_USER": name, "BELFRY_PASSWORD": password(name)})
+        assert (status, (tmp_path / name).exists()) == (expected, expected == 0), output
