@@ -10,13 +10,14 @@ import statistics
 import subprocess
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from amqp091.raw import Raw
 from amqp10.raw import Peer
 from api.client import Api
-from harness import BINARY, manage, policy
+from harness import BINARY, manage, policy, wait_until
 
 from .damage import KINDS, Specimen, flip, lose, shorten
 from .disk import size_of
@@ -73,6 +74,49 @@ def test_failing_disk(subject, disk, fault):
     for number in range(20):
         rounds.fail(fault, then_cut_power=number % 2 == 1)
     report(f"seed {SEED}, 20 times {fault}: {rounds.check()}")
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A file system of 1 GiB in memory, in a mount namespace of its own."""
+    script = f"mount -t tmpfs -o size=1g none {tmp_path} && echo mounted && cat"
+    with subprocess.Popen(
+        ["unshare", "-rm", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as owner:
+        if not owner.stdout.readline():
+            pytest.skip("this user may not make a mount namespace")
+        yield Path(f"/proc/{owner.pid}/root{tmp_path}")
+
+
+def test_a_real_disk_fills_and_empties(small_disk, subject):
+    def is_blocked():
+        return broker.metric("belfry_publishers_blocked", cause="disk")
+
+    def fill():
+        stored = 0
+        while api.request("POST", "/queues/a/messages", os.urandom(size)).status == 201:
+            stored += 1
+        assert is_blocked()
+        return stored
+
+    broker = subject()
+    broker.data_dir.symlink_to(small_disk)
+    api = Api(broker.start())
+    api.send("stays", "old")
+    for size, way in itertools.product([60_000, 1_000_000], ["drain", "purge"]):
+        stored = fill()
+        if way == "purge":
+            api.expect(200, "POST", "/queues/a/purge")
+        else:
+            consumer = broker.consumer("/queue/a")
+            for _ in range(stored):
+                consumer.receive()
+            consumer.disconnect()
+        emptied = time.monotonic()
+        wait_until(lambda: not is_blocked() and size_of(small_disk) < 10 * MIB, "the space to come back")
+        report(f"{stored * size // MIB} MiB in bodies of {size}: back {time.monotonic() - emptied:.1f} s after a {way}")
+    assert not broker.metric("belfry_journal_failures_total")
+    assert api.previews("stays") == ["old"]
 
 
 def test_damage(subject):

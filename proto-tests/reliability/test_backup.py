@@ -1,7 +1,10 @@
 """`belfry backup`, and restoring what it wrote."""
 
+import http.client
 import subprocess
 import tarfile
+
+import pytest
 
 from api.client import Api
 from harness import BINARY, password, run_belfry, texts, user
@@ -72,6 +75,17 @@ def test_it_overwrites_nothing_and_leaves_nothing_after_a_failure(broker, tmp_pa
     broker.stop()
     assert backup(broker, "second.tar", cwd=folder)[0] == 5
     assert [path.name for path in folder.iterdir()] == ["first.tar"]
+
+
+def test_backups_that_nobody_reads_are_few_and_break_off_at_a_stop(broker, client):
+    client.send_many("/queue/a", [bytes(4 << 20)] * 6)
+    api = Api(broker)
+    with api.open("POST", "/backup") as unread, api.open("POST", "/backup"):
+        assert "being taken already" in api.error(429, "POST", "/backup")
+        client.send("/queue/a", "traffic goes on")
+        broker.stop()
+        with pytest.raises((http.client.IncompleteRead, ConnectionError)):
+            unread.read()
 
 
 def test_only_an_administrator_of_every_host_may_take_one(start_broker, tmp_path):

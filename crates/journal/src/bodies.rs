@@ -18,14 +18,14 @@ impl Batch {
         if holders == 0 {
             self.put_readable(Table::Bodies, &keys::body(id), |bytes| bytes.extend_from_slice(body));
         }
-        self.put_record(Table::Bodies, &count_key, &(holders + 1));
+        self.put_record(Table::Bodies, &count_key, &holders.saturating_add(1));
         Ok(())
     }
 
     pub(crate) fn release_body(&mut self, id: MessageId) -> Result<()> {
         let count_key = keys::body_count(id);
         match self.get::<u64>(Table::Bodies, &count_key)? {
-            None => return Err(missing_body(id)),
+            None | Some(0) => return Err(missing_body(id)),
             Some(1) => {
                 self.delete_readable(Table::Bodies, &count_key);
                 self.delete_readable(Table::Bodies, &keys::body(id));

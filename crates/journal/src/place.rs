@@ -1,5 +1,8 @@
 use serde::{Deserialize, Serialize};
 
+use crate::JournalError;
+use crate::error::Result;
+
 /// Never reused, so a new queue cannot meet the remains of an old one with its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct QueueId(pub u64);
@@ -10,6 +13,12 @@ impl QueueId {
     /// The queue's log of acknowledged messages, which is read like a queue.
     pub const fn log(self) -> Self {
         Self(self.0 | Self::LOG)
+    }
+
+    /// For one that was read from a store.
+    pub(crate) fn checked(self) -> Result<Self> {
+        let too_large = || JournalError::Damaged(format!("no queue can have the id {}", self.0));
+        (self.0 < Self::LOG).then_some(self).ok_or_else(too_large)
     }
 
     pub(crate) const fn logged_queue(self) -> Self {
@@ -55,6 +64,6 @@ impl Place {
     }
 
     pub const fn next(self) -> Self {
-        Self(self.0 + 1)
+        Self(self.0.saturating_add(1))
     }
 }

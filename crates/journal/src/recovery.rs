@@ -57,11 +57,13 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
     if found > FORMAT {
         return Err(JournalError::NewerFormat { found, known: FORMAT });
     }
-    let run = now.as_millis().max(single::<u64>(&*store, catalog::RUN)?.unwrap_or(0) + 1);
+    let next_run = single::<u64>(&*store, catalog::RUN)?.unwrap_or(0).checked_add(1);
+    let next_run = next_run.ok_or_else(|| JournalError::Damaged("the run's number is too large".into()))?;
+    let run = now.as_millis().max(next_run);
     let totals: Totals = single(&*store, catalog::TOTALS)?.unwrap_or_default();
     let tallies = all(&*store, catalog::TALLY, |key, value| {
         let [queue] = keys::tail(key)?.map(QueueId);
-        Ok((queue, postcard::from_bytes::<Tally>(value)?))
+        Ok((queue.checked()?, postcard::from_bytes::<Tally>(value)?))
     })?;
     let mut unclaimed: FxHashMap<_, _> = tallies.into_iter().collect();
     let mut batch = Batch::new(store.clone(), unclaimed.clone(), totals);
@@ -71,7 +73,7 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
         let tally = unclaimed.remove(&record.id).ok_or_else(|| {
             JournalError::Damaged(format!("the counters of queue {:?} are missing", record.name))
         })?;
-        let has_parked = tally.retrying + tally.held + tally.blocked > 0;
+        let has_parked = [tally.retrying, tally.held, tally.blocked] != [0; 3];
         let gates = if has_parked { gates(&*store, record.id)? } else { Vec::new() };
         queues.push(RecoveredQueue { record, tally, gates });
     }

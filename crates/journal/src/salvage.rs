@@ -149,7 +149,7 @@ impl Rebuilding<'_> {
 
     fn add_queue(&mut self, record: QueueRecord, sent_to: Option<Address>) -> Result<()> {
         let queue = SalvagedQueue { name: record.name.clone(), messages: Recount::default(), sent_to };
-        self.salvaged.queues.insert(record.id, queue);
+        self.salvaged.queues.insert(record.id.checked()?, queue);
         self.batch.apply(Change::PutQueue(Box::new(record)))
     }
 

@@ -8,6 +8,7 @@ use belfry_message::Timestamp;
 use tempfile::TempDir;
 
 use super::{EVERYTHING, LANE, QUEUE, filled_folder, message, open};
+use crate::keys::catalog;
 use crate::*;
 
 fn files(folder: &Path, part: &str) -> Vec<PathBuf> {
@@ -128,6 +129,8 @@ fn a_log_that_is_no_longer_written_is_watched_too() {
             Err(JournalError::Damaged(_))
         ));
     }
+    let without_newest = changed(folder.path(), logs.last().unwrap(), Vec::clear);
+    assert!(matches!(contents(without_newest.path()), Err(JournalError::Damaged(_))));
     assert_eq!(contents(folder.path()).unwrap(), [0, 1, 2, 3]);
 }
 
@@ -168,4 +171,23 @@ fn a_snapshot_opens_only_with_its_last_file() {
     assert_eq!(outcomes.pop().unwrap().unwrap(), [0, 1, 2]);
     assert!(outcomes.iter().all(Option::is_none));
     assert!(!folder.path().join("snapshot").exists());
+}
+
+#[test]
+fn numbers_that_cannot_be_right_are_refused() {
+    let last_queue = [&[catalog::TALLY][..], &[0xff; 8]].concat();
+    let rows = [
+        (vec![catalog::RUN], postcard::to_stdvec(&u64::MAX)),
+        (last_queue, postcard::to_stdvec(&Tally::default())),
+    ];
+    let fresh = || recover(Arc::new(MemoryStore::default()), Timestamp::EPOCH).unwrap().1;
+    for (key, value) in rows {
+        let mut batch = fresh();
+        batch.writes.put(Table::Catalog, &key, |bytes| bytes.extend(value.unwrap()));
+        batch.commit().unwrap();
+        assert!(matches!(recover(batch.store, Timestamp::EPOCH), Err(JournalError::Damaged(_))), "{key:?}");
+    }
+    let (mut batch, body) = (fresh(), message(0).body_id);
+    batch.put_record(Table::Bodies, &keys::body_count(body), &0_u64);
+    assert!(matches!(batch.release_body(body), Err(JournalError::Damaged(_))));
 }
