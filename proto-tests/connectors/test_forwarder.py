@@ -54,6 +54,7 @@ def test_a_request_carries_the_message_and_the_configured_headers(start, http_se
 def test_no_property_breaks_out_of_its_header_or_replaces_another(start, http_server):
     api = start(headers={"X-Tenant": "north"})
     taken = ["Host", "Authorization", "Transfer-Encoding", "Idempotency-Key", "X-Tenant", "X_Forwarded_For", "a b"]
+    taken += ["X_Tenant", "Belfry_Attempt"]
     api.broker.stomp().send("/queue/q", "x", {"note": "é%\r\nX-Evil: 1", **dict.fromkeys(taken, "forged")})
     [request] = http_server.wait_for(1)
     assert request.headers["note"] == "%C3%A9%25%0D%0AX-Evil: 1"
@@ -257,15 +258,24 @@ def test_a_soap_fault_inside_a_success(start, http_server, retries):
     assert "no stock" in fault["BELFRY_LAST_ERROR"]
 
 
-def test_a_reply_is_correlated_and_a_full_reply_queue_holds_the_forwarder_back(start, http_server):
+@pytest.mark.parametrize("limit", [{"max_length": 1}, {"max_length": 1, "on_full": "refuse"}, {"max_bytes": "1B"}])
+def test_a_reply_is_correlated_and_a_full_reply_queue_holds_the_forwarder_back(start, http_server, limit):
     http_server.usual = lambda request: Reply(201, request.text.upper(), {"Content-Type": "text/plain"})
-    api = start(policy("replies", max_length=1), reply_queue="replies")
+    api = start(policy("replies", **limit), reply_queue="replies")
     api.fill(("a", {"correlation-id": "mine"}), "b")
     wait_until(lambda: "room" in api.status["reason"], "the forwarder to wait for room")
     assert http_server.texts == ["a"]
     first, second = api.take("replies", 2)
     assert (first.text, first["correlation-id"], first["BELFRY_HTTP_STATUS"]) == ("A", "mine", "201")
     assert (second.text, second["correlation-id"]) == ("B", http_server.requests[1].headers["Belfry-Message-Id"])
+
+
+def test_a_reply_gets_in_even_if_it_is_larger_than_the_room_that_was_left(start, http_server):
+    http_server.usual = lambda request: Reply(200, request.text * 600)
+    api = start(policy("replies", max_bytes="1000B", on_full="refuse"), reply_queue="replies")
+    api.fill("a", "b", "c")
+    wait_until(lambda: "room" in api.status["reason"], "the forwarder to wait for room")
+    assert [reply.text[0] for reply in api.take("replies", 3)] == http_server.texts == ["a", "b", "c"]
 
 
 def test_requests_overlap_up_to_the_concurrency_and_a_failure_blocks_no_other(start, http_server):

@@ -6,6 +6,7 @@ from api.client import Api
 from harness import policy, texts, wait_until
 
 from .forwarding import Forwarding, forwarder
+from .http_server import hang
 
 
 @pytest.fixture
@@ -15,10 +16,10 @@ def old(start_broker):
 
 @pytest.fixture
 def start(start_broker, old):
-    def start(clock=None, **keys):
+    def start(clock=None, config="", **keys):
         source = f"stomp://ann:hidden@127.0.0.1:{old.stomp_port}/queue/orders"
         keys = {"source": source, "interval": "0s", "connection_retry_interval": "50ms", **keys}
-        return Forwarding(start_broker(forwarder(**keys), clock))
+        return Forwarding(start_broker(config + forwarder(**keys), clock))
 
     return start
 
@@ -99,3 +100,24 @@ def test_a_tick_drains_the_other_broker_and_lets_go_of_it(start, old, clock):
     wait_until(lambda: api.status["next_run_at"] == tick + 3_600_000, "the next tick")
     assert api.previews("q") == ["a", "b"]
     old.wait_for_metric("belfry_queue_consumers", 0, queue="orders")
+
+
+@pytest.mark.parametrize("on_full", ["block", "refuse"])
+def test_draining_waits_for_room_at_no_cost_to_the_messages(start, old, on_full):
+    bodies = [str(number) for number in range(50)]
+    fill(old, *bodies)
+    api = start(config=policy("q", max_length=10, on_full=on_full), to_queue="q")
+    wait_until(lambda: "room" in api.status["reason"], "the forwarder to wait for room")
+    assert api.previews("q") == bodies[:10]
+    assert texts(api.take("q", 50)) == bodies
+    assert old.metric("belfry_messages_redelivered_total") == 0
+
+
+def test_a_run_goes_on_after_a_lost_connection(start, old, clock, http_server):
+    http_server.script = [hang]
+    fill(old, "a", "b")
+    api = start(clock, url=http_server.url, cron="0 * * * *", timeout="1s", retry_interval="0s")
+    clock.set(wait_until(lambda: api.status["next_run_at"], "the first tick"))
+    http_server.wait_for(1)
+    old.restart()
+    wait_for_depth(old, 0)

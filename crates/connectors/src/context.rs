@@ -13,10 +13,15 @@ use tokio_util::sync::CancellationToken;
 use crate::connectors::Shared;
 use crate::incident::{Incident, Trouble};
 use crate::link::Link;
+use crate::values::QueueName;
 use crate::{Counters, Identity, LastError, State};
 
 /// A wait for a time of day looks at the clock this often, in case that was set.
 const CLOCK_CHECK: Duration = Duration::from_secs(1);
+
+const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
+
+pub(crate) const ROOM_CHECK: Duration = Duration::from_millis(50);
 
 const MAX_ERROR_CHARACTERS: usize = 1024;
 
@@ -85,6 +90,28 @@ impl Context {
     /// Waits for the wall clock. `None` is never.
     pub(crate) async fn wait_until(&self, time: Option<Timestamp>) -> Result<(), Stop> {
         self.unless_interrupted(reach(time)).await
+    }
+
+    /// Shows a fault, and waits before the next try.
+    pub(crate) async fn get_over(&self, fault: String) -> Result<(), Stop> {
+        self.failed(&fault);
+        self.show(State::Retrying, fault, Some(now().wall.saturating_add(PAUSE_AFTER_FAULT)));
+        self.pause(PAUSE_AFTER_FAULT).await
+    }
+
+    /// Until a queue exists, it has no limit to ask about.
+    pub(crate) fn make_queue(&self, queue: &QueueName) -> Result<(), Refusal> {
+        self.broker.check_destination(&queue.address())?;
+        self.broker.make_queues(&[queue.address()], now());
+        Ok(())
+    }
+
+    /// How many more messages a queue takes from a sender. Nothing announces room in one that refuses,
+    /// so ask again after [`ROOM_CHECK`].
+    pub(crate) fn room(&self, queue: &str) -> usize {
+        let (messages, bytes) = self.broker.room(queue);
+        let is_full = bytes == 0 || self.hosts.resources().shortage().is_some();
+        if is_full { 0 } else { messages.try_into().unwrap_or(usize::MAX) }
     }
 
     pub(crate) fn show(&self, state: State, reason: impl Into<String>, next_run: Option<Timestamp>) {

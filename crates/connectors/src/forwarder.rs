@@ -92,13 +92,17 @@ impl Forwarder {
             let tick = pace.next(now().wall);
             context.show(State::Waiting, "waiting for its next run", tick);
             context.wait_until(tick).await?;
-            self.forward(context).await?;
+            while let Err(stop) = self.forward(context).await {
+                let Stop::Fault(fault) = stop else { return Err(stop) };
+                context.get_over(fault).await?;
+            }
         }
     }
 
     /// With `cron`, it returns once the queue is empty.
     async fn forward(&self, context: &Context) -> Result<(), Stop> {
         let mut link = context.link()?;
+        self.notices.prepare(context)?;
         match &self.route {
             Route::QueueToHttp(queue, http) => {
                 let caller = Caller::new(http)?;

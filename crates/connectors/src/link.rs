@@ -91,11 +91,10 @@ impl Link {
         self.send(std::slice::from_ref(to), draft, options).map(drop)
     }
 
-    /// Stores a message at once, also in a full queue whose policy is to block.
-    pub(crate) async fn send_regardless(&mut self, to: &Address, draft: Draft) -> Result<(), Refusal> {
+    /// Like [`Self::finish`], but no limit holds it up: see [`Session::commit_regardless`].
+    pub(crate) async fn finish_regardless(&mut self, transaction: TransactionId) -> Result<(), Refusal> {
         let ticket = self.ticket();
-        let options = SendOptions { ticket: Some(ticket), has_credit: true, ..SendOptions::default() };
-        self.send(std::slice::from_ref(to), draft, options)?;
+        self.commit_regardless(transaction, ticket)?;
         self.outcome(ticket).await.map(drop)
     }
 

@@ -20,8 +20,6 @@ use crate::{Context, State, Status, Stop};
 /// How long an interrupted run may take to finish what it has begun.
 const GRACE: Duration = Duration::from_secs(2);
 
-const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(1);
-
 const ACTIVATION: &str = "activation";
 
 pub(crate) struct Runner {
@@ -171,11 +169,7 @@ async fn run_through_faults(context: &Context) -> Option<Activation> {
                 let until = reactivate_after.map(|after| now().wall.saturating_add(after));
                 return Some(Activation::Stopped { cause, until });
             }
-            Err(Stop::Fault(fault)) => {
-                context.failed(&fault);
-                context.show(State::Retrying, fault, Some(now().wall.saturating_add(PAUSE_AFTER_FAULT)));
-                context.pause(PAUSE_AFTER_FAULT).await.ok()?;
-            }
+            Err(Stop::Fault(fault)) => context.get_over(fault).await.ok()?,
         }
     }
 }

@@ -133,7 +133,7 @@ impl Session {
         true
     }
 
-    fn push_admitted(&mut self, unit: Unit) {
+    pub(crate) fn push_admitted(&mut self, unit: Unit) {
         self.outbox.admitted_bytes += unit.footprint();
         self.outbox.admitted.push(unit);
     }

@@ -132,6 +132,25 @@ impl Session {
     /// If the commit fails, here or in that answer, the transaction is over and its deliveries have
     /// failed. The result is the mandatory messages that reached no queue.
     pub fn commit(&mut self, id: TransactionId, ticket: Option<Ticket>) -> Result<Vec<Message>, Refusal> {
+        let (unit, unrouted) = self.unit_of(id, ticket)?;
+        self.enqueue(unit, ticket, false);
+        Ok(unrouted)
+    }
+
+    /// Like a dead letter, what it sends gets in however full the queue or the broker is. It is for
+    /// a connector's record of what has already happened, which asked for room before it acted.
+    pub fn commit_regardless(&mut self, id: TransactionId, ticket: Ticket) -> Result<(), Refusal> {
+        let (unit, _) = self.unit_of(id, Some(ticket))?;
+        self.unanswered += 1;
+        self.push_admitted(unit);
+        Ok(())
+    }
+
+    fn unit_of(
+        &mut self,
+        id: TransactionId,
+        ticket: Option<Ticket>,
+    ) -> Result<(Unit, Vec<Message>), Refusal> {
         let transaction = self.end_transaction(id)?;
         let settled = self.release_consumers(transaction.settled);
         if let Some(doom) = transaction.doom {
@@ -156,8 +175,7 @@ impl Session {
         }
         let unit =
             if ticket.is_some() && std::mem::take(&mut self.has_unsynced) { unit.synced() } else { unit };
-        self.enqueue(unit, ticket, false);
-        Ok(unrouted)
+        Ok((unit, unrouted))
     }
 
     /// Drops the sends. The deliveries that it had settled are unsettled again with the same

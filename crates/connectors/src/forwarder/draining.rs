@@ -8,13 +8,14 @@ use tokio::time::timeout;
 
 use super::Forwarder;
 use super::distant::{EMPTY_AFTER, OtherBroker};
+use crate::context::ROOM_CHECK;
 use crate::incident::Trouble;
 use crate::link::Link;
 use crate::values::QueueName;
 use crate::{Context, Remote, RemoteMessage, State, Stop};
 
 const PREFETCH: usize = 256;
-const MAX_BATCH_BYTES: usize = 4 << 20;
+const MAX_BATCH_BYTES: u64 = 4 << 20;
 
 pub(super) async fn run(
     forwarder: &Forwarder,
@@ -23,6 +24,7 @@ pub(super) async fn run(
     link: Link,
     context: &Context,
 ) -> Result<(), Stop> {
+    context.make_queue(queue)?;
     let prefetch = if forwarder.interval.is_zero() { PREFETCH } else { 1 };
     let remote = broker.subscribe(forwarder, prefetch, context).await?;
     let latest = link.recall_json(&context.key("moved")).unwrap_or_default();
@@ -48,6 +50,10 @@ struct Drain<'a> {
 impl Drain<'_> {
     async fn run(&mut self) -> Result<(), Stop> {
         loop {
+            while self.context.room(&self.queue.0) == 0 {
+                self.context.show(State::Waiting, "waiting for room in its queue", None);
+                self.context.pause(ROOM_CHECK).await?;
+            }
             self.context.show(State::Waiting, "waiting for messages", None);
             let Some(batch) = self.next_batch().await? else { return Ok(()) };
             self.context.show(State::Running, "storing messages", None);
@@ -66,11 +72,13 @@ impl Drain<'_> {
             Some(_) => self.context.unless_interrupted(timeout(EMPTY_AFTER, self.remote.next())).await?.ok(),
             None => Some(self.context.unless_interrupted(self.remote.next()).await?),
         };
+        let (most, most_bytes) = self.context.broker.room(&self.queue.0);
         let (mut next, mut batch, mut bytes) = (first, Vec::new(), 0);
         while let Some(message) = next.transpose().map_err(|error| self.broker.fault(error))? {
-            bytes += message.body().len();
+            bytes += message.body().len() as u64;
             batch.push(message);
-            let has_room = bytes < MAX_BATCH_BYTES && batch.len() < PREFETCH;
+            let has_room =
+                bytes < most_bytes.min(MAX_BATCH_BYTES) && (batch.len() as u64) < most.min(PREFETCH as u64);
             next = has_room.then(|| self.remote.next().now_or_never()).flatten();
         }
         Ok(Some(batch).filter(|batch| !batch.is_empty()))
@@ -95,7 +103,7 @@ impl Drain<'_> {
         }
         self.latest.drain(..self.latest.len().saturating_sub(2 * PREFETCH));
         self.link.remember_json(transaction, self.context.key("moved"), &self.latest);
-        self.link.finish(transaction).await?;
+        self.link.finish_regardless(transaction).await?;
         self.context.count(|counters| counters.messages += count);
         Ok(())
     }

@@ -98,9 +98,13 @@ pub(super) fn add_message(view: &View, headers: &mut HeaderMap) {
         (None, Body::Text(_)) => "text/plain; charset=utf-8",
         (None, _) => "application/octet-stream",
     };
+    // Servers that pass headers on as variables take an underscore for a hyphen.
+    let set: Vec<_> = headers.keys().map(hyphenated).collect();
     let mut add = |name: HeaderName, text: &str| {
         // A map holds tens of thousands, and no server takes that many.
-        if let Ok(entry) = headers.try_entry(name) {
+        if !set.contains(&hyphenated(&name))
+            && let Ok(entry) = headers.try_entry(name)
+        {
             entry.or_try_insert(text_value(text)).ok();
         }
     };
@@ -119,14 +123,13 @@ pub(super) fn add_message(view: &View, headers: &mut HeaderMap) {
     }
 }
 
+fn hyphenated(name: &HeaderName) -> String {
+    name.as_str().replace('_', "-")
+}
+
 fn is_open_to_senders(name: &HeaderName) -> bool {
-    // Servers that pass headers on as variables take an underscore for a hyphen.
-    let name = name.as_str().replace('_', "-");
-    !FRAMING
-        .iter()
-        .chain(&GUARDED)
-        .chain(&["idempotency-key", "belfry-attempt", "belfry-message-id"])
-        .any(|own| *own == name)
+    let name = hyphenated(name);
+    !FRAMING.iter().chain(&GUARDED).any(|own| *own == name)
         && !GUARDED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 

@@ -24,6 +24,11 @@ pub(super) struct Notices {
 }
 
 impl Notices {
+    /// Makes the queues now: once a request has been made, it is too late to be refused.
+    pub(super) fn prepare(&self, context: &Context) -> Result<(), Refusal> {
+        self.reply_queue.iter().chain(&self.fault_queue).try_for_each(|queue| context.make_queue(queue))
+    }
+
     pub(super) fn of_attempt<H>(
         &self,
         parcel: &Parcel<H>,
@@ -71,7 +76,9 @@ impl Notices {
             let body = serde_json::json!({ "forwarder": &*self.forwarder, "cause": cause });
             let headers = [("content-type", "application/json"), (FORWARDER, &self.forwarder)];
             let mut link = context.link()?;
-            link.send_regardless(&queue.address(), draft(headers, body.to_string().into())?).await
+            let transaction = link.begin();
+            link.send_in(transaction, &queue.address(), draft(headers, body.to_string().into())?)?;
+            link.finish_regardless(transaction).await
         };
         if let Err(refusal) = tell.await {
             context.failed(format_args!("the notice of deactivation was refused: {refusal}"));

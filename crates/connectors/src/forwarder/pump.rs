@@ -8,12 +8,13 @@ use belfry_session::{Event, Fate, Outcome, Refusal, Ruling};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Forwarder;
 use super::http::{Answer, Caller};
 use super::rules::{OnExhausted, Verdict};
 use super::source::{Arrival, Parcel, Source, Want};
+use crate::context::ROOM_CHECK;
 use crate::incident::Trouble;
 use crate::link::Link;
 use crate::{Context, State, Stop};
@@ -38,6 +39,7 @@ pub(super) struct Pump<'a, S: Source> {
     /// Until then, a message that has failed waits in the source.
     last_retry_due: Option<Instant>,
     is_retrying: bool,
+    lacks_room: bool,
     shown: &'static str,
     /// Nothing more is taken, and what has begun is finished.
     ending: Option<Stop>,
@@ -53,8 +55,6 @@ struct Attempt<H> {
 struct Sequel<H> {
     settlement: Option<(Parcel<H>, Outcome)>,
     pause: Duration,
-    /// The message must not be settled without them.
-    needs_notices: bool,
 }
 
 impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
@@ -77,6 +77,7 @@ impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
             outages: 0,
             last_retry_due: None,
             is_retrying: false,
+            lacks_room: false,
             shown: "",
             ending: None,
         }
@@ -100,6 +101,7 @@ impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
                     Ok(Arrival::Event(Event::Outcome { ticket: Some(_), result })) => self.stored(result.map(drop)),
                     other => other.map(drop),
                 },
+                () = async { sleep(ROOM_CHECK).await }, if self.lacks_room => Ok(()),
                 () = async { sleep_until(retry_due.expect("it is checked")).await }, if retry_due.is_some() => {
                     self.last_retry_due = None;
                     Ok(())
@@ -115,17 +117,18 @@ impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
     fn take_stock(&mut self) -> Want {
         let taken = self.requests.len() + self.storing.len() + self.pauses.len();
         let reply_queue = self.forwarder.notices.reply_queue.as_ref();
-        let has_room = reply_queue.is_none_or(|queue| self.link.has_room(&queue.address()));
+        let room = reply_queue.map_or(usize::MAX, |queue| self.context.room(&queue.0));
+        self.lacks_room = room == 0;
         let limit = match self.outages {
-            _ if self.ending.is_some() || !has_room => 0,
-            0 => self.forwarder.concurrency,
-            _ => 1,
+            _ if self.ending.is_some() => 0,
+            0 => self.forwarder.concurrency.min(room),
+            _ => room.min(1),
         };
         let is_idle = taken == 0 && self.last_retry_due.is_none();
         self.is_retrying &= !is_idle;
         let (state, reason) = match taken {
             _ if self.is_retrying => (State::Retrying, ""),
-            0 if !has_room => (State::Waiting, "waiting for room in its reply queue"),
+            0 if self.lacks_room => (State::Waiting, "waiting for room in its reply queue"),
             0 => (State::Waiting, "waiting for messages"),
             _ => (State::Running, "forwarding"),
         };
@@ -151,11 +154,9 @@ impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
 
         let Attempt { parcel, answer, .. } = attempt;
         let mut notices = self.forwarder.notices.of_attempt(&parcel, &answer, verdict)?;
-        let letter = self.source.letter(&parcel.handle, &outcome)?;
-        let needs_notices = letter.is_some() || outcome == Outcome::Accept;
-        notices.extend(letter);
+        notices.extend(self.source.letter(&parcel.handle, &outcome)?);
         if notices.is_empty() {
-            self.finish(Sequel { settlement: Some((parcel, outcome)), pause, needs_notices });
+            self.finish(Sequel { settlement: Some((parcel, outcome)), pause });
             return Ok(());
         }
         let (transaction, ticket) = (self.link.begin(), self.link.ticket());
@@ -164,9 +165,9 @@ impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
         }
         let is_settled =
             outcome == Outcome::Accept && self.source.accept_in(&mut self.link, transaction, &parcel.handle);
-        self.link.commit(transaction, Some(ticket))?;
+        self.link.commit_regardless(transaction, ticket)?;
         let settlement = (!is_settled).then_some((parcel, outcome));
-        self.storing.push_back(Sequel { settlement, pause, needs_notices });
+        self.storing.push_back(Sequel { settlement, pause });
         Ok(())
     }
 
@@ -237,16 +238,12 @@ impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
 
     fn stored(&mut self, result: Result<(), Refusal>) -> Result<(), Stop> {
         let sequel = self.storing.pop_front().expect("each commit is answered once");
-        match result {
-            Err(refusal) if sequel.needs_notices => return Err(refusal.into()),
-            Err(refusal) => self.context.failed(format_args!("a fault could not be stored: {refusal}")),
-            Ok(()) => {}
-        }
+        result?;
         self.finish(sequel);
         Ok(())
     }
 
-    fn finish(&mut self, Sequel { settlement, pause, .. }: Sequel<S::Handle>) {
+    fn finish(&mut self, Sequel { settlement, pause }: Sequel<S::Handle>) {
         if let Some((parcel, outcome)) = settlement {
             self.source.settle(&mut self.link, parcel, outcome);
         }
