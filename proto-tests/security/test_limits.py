@@ -9,7 +9,7 @@ from proton.utils import LinkDetached
 from amqp091.client import closes_channel
 from amqp091.raw import Raw, content_header, method, publication
 from amqp10.raw import Peer, make, payload
-from harness import manage, refused, texts, wait_until
+from harness import StompClient, manage, refused, texts, wait_until
 
 MIB = 1 << 20
 # Each use of memory then has 2 MiB.
@@ -103,6 +103,16 @@ def test_a_stranger_cannot_send_a_large_frame(broker):
     client = broker.socket()
     client.write(b"CONNECT\ncontent-length:50000000\n\n" + b"x" * 200_000)
     assert "before the login" in farewell(client)
+
+
+def test_nor_over_a_websocket(broker):
+    client = StompClient(broker.http_port)
+    upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: x"
+    with contextlib.closing(client):
+        client.write(f"GET /ws HTTP/1.1\r\nHost: localhost\r\n{upgrade}{'x' * 21}==\r\n\r\n".encode())
+        assert client.socket.recv(4096).startswith(b"HTTP/1.1 101")
+        client.write(b"\x82\xff" + (50 * MIB).to_bytes(8) + bytes(40_000))
+        broker.wait_for_log("before the login")
 
 
 @pytest.mark.parametrize("config", [SMALL_MEMORY])

@@ -34,6 +34,13 @@ def test_a_refusal_tells_the_client_nothing_and_the_log_no_secret(broker, stomp,
     assert password("ann") not in broker.log
 
 
+def test_a_line_that_cannot_be_read_is_not_repeated(broker):
+    client = broker.socket()
+    client.write(b"CONNECT\nlogin:ann\npasscode=hunter2\n\n\0")
+    assert "name:value" in client.read_until_closed()[-1]["message"]
+    assert "hunter2" not in broker.wait_for_log("connection closed.*\n")[0]
+
+
 def test_frames_behind_a_wrong_login_do_nothing(broker, stomp):
     client = broker.socket()
     client.write(b"CONNECT\nlogin:ann\npasscode:wrong\n\n\0SEND\ndestination:/queue/q\n\nsmuggled\0")

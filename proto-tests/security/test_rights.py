@@ -32,6 +32,8 @@ def config():
     [
         "/queue/b.x",
         "/topic/b.x",
+        "/topic/subscription:x.b",
+        "/topic/amq.gen-x.b",
         "/queue/a.x,/queue/b.x",
         "/topic/a.x::b.x",
         "/exchange/amq.topic/b.x",
@@ -150,6 +152,13 @@ def test_a_responder_cannot_be_made_to_write_elsewhere(stomp, reply_to):
         stomp("ann").send("/queue/a.requests", "x", {"reply-to": reply_to})
 
 
+def test_a_property_does_not_pass_for_a_reply_address(stomp, amqp091):
+    stomp("ann").send("/queue/a.requests", "x", {"reply-to ": "/queue/b.x"})
+    amqp091("ann").publish("a.requests", "x", headers={"reply-to": "/queue/b.x"})
+    requests = stomp("reader").browse("/queue/a.requests")
+    assert ["/queue/b.x" in request.headers.values() for request in requests] == [False, False]
+
+
 def test_anyone_may_answer_at_a_temporary_queue_and_only_its_owner_read_it(stomp, amqp091):
     writer, reader = stomp("writer"), stomp("reader")
     writer.send("/queue/a.requests", "ping", {"reply-to": "/temp-queue/mine"})
@@ -204,3 +213,27 @@ def test_a_job_belongs_to_those_who_may_send_to_all_its_destinations(broker, sto
     broker.restart(kill=True)
     broker.wait_for_metric("belfry_scheduled_jobs", 2)
     assert broker.metric("belfry_queue_messages", queue="b.x", state="scheduled") == 2
+
+
+def test_a_wildcard_passes_over_the_queues_of_anothers_virtual_topic(stomp):
+    ann, root = stomp("ann"), stomp("root")
+    root.send("/queue/Consumer.ann.VirtualTopic.early", "hidden")
+    ann.subscribe("/queue/Consumer.ann.>")
+    root.send("/queue/Consumer.ann.VirtualTopic.late", "hidden")
+    root.send("/queue/Consumer.ann.own", "hers")
+    assert texts([ann.receive(), *ann.drain("/queue/Consumer.ann.own")]) == ["hers"]
+
+
+def test_a_routing_key_does_not_choose_the_dead_letter_queue(broker, stomp, amqp091):
+    amqp091("ann").exchange("direct", "a.e")
+    ann = stomp("ann", client_id="c")
+    ann.subscribe("/exchange/a.e/b.x", DURABLE, ack="client")
+    ann.send("/exchange/a.e/b.x", "x")
+    ann.nack(ann.receive(), requeue="false")
+    broker.wait_for_metric("belfry_queue_messages", 1, queue="DLQ.a.e")
+
+
+def test_a_link_to_the_scheduler_makes_no_queue(broker, amqp10):
+    sender = amqp10("reader").create_sender("ActiveMQ.Scheduler.Management.1")
+    sender.send(Message(properties={"AMQ_SCHEDULER_ACTION": "REMOVEALL"}))
+    assert broker.samples("belfry_queue_messages") == []

@@ -119,22 +119,34 @@ impl Access {
     }
 
     pub fn check(&self, any_of: &[Right], name: &str) -> Result<(), Refusal> {
-        if self.allows(any_of, name) {
-            return Ok(());
-        }
-        let rights: Vec<_> = any_of.iter().map(|right| right.as_str()).collect();
-        Err(self.refusal(format_args!("has no right to {} '{name}'", rights.join(" or "))))
+        if self.allows(any_of, name) { Ok(()) } else { Err(self.lacks(any_of, name)) }
     }
 
     pub fn check_address(&self, any_of: &[Right], address: &Address) -> Result<(), Refusal> {
-        names(address).try_for_each(|name| self.check(any_of, name))
+        self.first_denied(any_of, address).map_or(Ok(()), |name| Err(self.lacks(any_of, name)))
     }
 
     /// Whoever has been told a temporary destination's name may answer there. Nobody can guess it.
     pub fn check_send(&self, address: &Address) -> Result<(), Refusal> {
+        if is_topic(address) {
+            return self.check_address(&[Right::Send], address);
+        }
         names(address)
             .filter(|name| !is_generated(name))
             .try_for_each(|name| self.check(&[Right::Send], name))
+    }
+
+    fn first_denied<'a>(&self, any_of: &[Right], address: &'a Address) -> Option<&'a str> {
+        let user = self.0.as_ref()?;
+        // A topic is only a key, which the broker never gives out and wildcards can match.
+        let is_covered = |key| any_of.iter().any(|right| user.rights.read().cover(*right, key));
+        names(address)
+            .find(|name| !if is_topic(address) { is_covered(name) } else { self.allows(any_of, name) })
+    }
+
+    fn lacks(&self, any_of: &[Right], name: &str) -> Refusal {
+        let rights: Vec<_> = any_of.iter().map(|right| right.as_str()).collect();
+        self.refusal(format_args!("has no right to {} '{name}'", rights.join(" or ")))
     }
 
     /// For what can reach any key of an exchange.
@@ -143,7 +155,7 @@ impl Access {
     }
 
     pub fn owns_job(&self, destinations: &[Address]) -> bool {
-        destinations.iter().flat_map(names).all(|name| self.allows(Right::OVER_JOBS, name))
+        destinations.iter().all(|address| self.first_denied(Right::OVER_JOBS, address).is_none())
     }
 
     pub fn refusal(&self, what: impl std::fmt::Display) -> Refusal {
@@ -167,6 +179,10 @@ impl Access {
 pub(crate) fn is_job_of(patterns: &[Name], destinations: &[Address]) -> bool {
     let is_covered = |name| patterns.iter().any(|pattern| Pattern::new(pattern.clone()).covers(name));
     destinations.iter().flat_map(names).all(|name| !is_generated(name) && is_covered(name))
+}
+
+fn is_topic(address: &Address) -> bool {
+    address.exchange_name() == TOPIC_EXCHANGE && !matches!(address, Address::TemporaryTopic(_))
 }
 
 /// These exchanges are only another way to name queues and topics.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use belfry_dialect::View;
 use belfry_journal::{Batch, HistoryEvent, JournalError, Origin, Place, QueueKind, Work};
-use belfry_message::{Address, Message, Name, Now, Properties, Timestamp, Value};
+use belfry_message::{Address, Message, Name, Now, Properties, TOPIC_EXCHANGE, Timestamp, Value};
 
 use crate::arrivals::{Arrivals, Placement, Placements};
 use crate::queue::{Cause, DeadLetter};
@@ -43,8 +43,14 @@ impl DeadLetters {
         match chosen.as_ref().unwrap_or(&self.target) {
             DeadLetterTarget::Queue(template) => {
                 // A subscription's own name would be no use to anyone.
-                let origin = match self.source.record.kind {
-                    QueueKind::Subscription(_) => message.envelope.destination.name(),
+                let origin = match (&self.source.record.kind, &message.envelope.destination) {
+                    // A sender may choose any key there, also the name of another's queue.
+                    (QueueKind::Subscription(_), Address::Exchange { exchange, .. })
+                        if &**exchange != TOPIC_EXCHANGE =>
+                    {
+                        exchange
+                    }
+                    (QueueKind::Subscription(_), topic) => topic.name(),
                     _ => self.source.name(),
                 };
                 let name: Name = template.replace("{queue}", origin).into();

@@ -15,7 +15,7 @@ use crate::clients::{Clients, built_in, is_generated};
 use crate::queue::{Queue, QueueState};
 use crate::routing::{Manner, Route};
 use crate::settings::Settings;
-use crate::{Broker, ClientKey, ConsumerId, Inbox, Notice, Pattern, Policy, QueueRef};
+use crate::{Access, Broker, ClientKey, ConsumerId, Inbox, Notice, Pattern, Policy, QueueRef, Right};
 
 /// What is needed only to make, bind and remove things.
 #[derive(Default)]
@@ -31,8 +31,14 @@ pub(crate) struct Topology {
 
 pub(crate) struct Watcher {
     pub(crate) pattern: Pattern,
+    pub(crate) access: Access,
     pub(crate) consumer: ConsumerId,
     pub(crate) inbox: Arc<Inbox>,
+}
+
+/// Whether a consumer's wildcard takes from this queue.
+pub(crate) fn is_within(pattern: &Pattern, access: &Access, queue: &str) -> bool {
+    pattern.matches(queue) && !is_generated(queue) && access.allows(&[Right::Receive], queue)
 }
 
 impl Topology {
@@ -148,8 +154,12 @@ impl Broker {
             self.queues.insert(name.clone(), queue.clone());
             if let Some(owner) = owner {
                 topology.clients.add_owned(owner, Address::Queue(name.clone()));
-            } else if !is_generated(name) {
-                for watcher in topology.watchers.iter().filter(|watcher| watcher.pattern.matches(name)) {
+            } else {
+                for watcher in topology
+                    .watchers
+                    .iter()
+                    .filter(|watcher| is_within(&watcher.pattern, &watcher.access, name))
+                {
                     watcher.inbox.notify(Notice::QueueAppeared { consumer: watcher.consumer, queue: id });
                 }
             }

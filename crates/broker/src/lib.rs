@@ -54,8 +54,8 @@ pub use inbox::{
 pub use jobs::is_scheduler;
 pub use operator::{
     Action, BindingDetails, ConsumerDetails, Cursor, Edit, Inspected, JobCursor, JobDetails, JobList,
-    JobQuery, MessageKey, MessageState, QueueDetails, Reply, Scope, Setting, SubscriptionDetails, Visit, Visited,
-    Which,
+    JobQuery, MessageKey, MessageState, QueueDetails, Reply, Scope, Setting, SubscriptionDetails, Visit,
+    Visited, Which,
 };
 pub use outgoing::Outgoing;
 pub use pattern::Pattern;

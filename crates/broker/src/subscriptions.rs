@@ -3,8 +3,8 @@
 use belfry_journal::{QueueId, QueueKind, SubscriptionName, SubscriptionRecord};
 use belfry_message::{Address, Name, Now};
 
-use crate::clients::{SUBSCRIPTION_PREFIX, check_owner, is_generated};
-use crate::destinations::{Topology, Watcher, topic_binding};
+use crate::clients::{SUBSCRIPTION_PREFIX, check_owner};
+use crate::destinations::{Topology, Watcher, is_within, topic_binding};
 use crate::{
     Access, Attachment, Broker, ClientKey, ConsumerId, Pattern, QueueRef, Refusal, RefusalKind, Right, Role,
 };
@@ -56,9 +56,7 @@ impl Broker {
                     let pattern = Pattern::new(address.name().clone());
                     if matches!(address, Address::Queue(_)) && pattern.has_wildcards() {
                         let matching = self.queues.iter().filter(|queue| {
-                            queue.owner.is_none()
-                                && !is_generated(queue.name())
-                                && pattern.matches(queue.name())
+                            queue.owner.is_none() && is_within(&pattern, access, queue.name())
                         });
                         queues.extend(matching.map(|queue| queue.clone()));
                         patterns.push(pattern);
@@ -103,8 +101,12 @@ impl Broker {
         queues.dedup_by_key(|queue| queue.id());
         self.attach_all(topology, &queues, attachment, now)?;
         if attachment.role == Role::Consumer {
-            let watcher =
-                |pattern| Watcher { pattern, consumer: attachment.consumer, inbox: attachment.inbox.clone() };
+            let watcher = |pattern| Watcher {
+                pattern,
+                access: access.clone(),
+                consumer: attachment.consumer,
+                inbox: attachment.inbox.clone(),
+            };
             topology.watchers.extend(patterns.into_iter().map(watcher));
         }
         Ok(queues.iter().map(|queue| queue.id()).collect())

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use belfry_broker::now;
 use belfry_message::Now;
-use belfry_session::{Departure, Refusal, RefusalKind, Session};
+use belfry_session::{Departure, Refusal, Session};
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
@@ -15,7 +15,7 @@ use tokio_util::io::{poll_read_buf, poll_write_buf};
 
 use crate::connections::Registered;
 use crate::output::Unwritten;
-use crate::unfinished::Unfinished;
+use crate::unfinished::{MAX_HANDSHAKE_FRAME, Unfinished};
 use crate::{Closed, Ending, Hosts, Output, Protocol};
 
 /// The read buffer starts small, so that idle connections cost little, and grows with use.
@@ -24,9 +24,6 @@ const LARGEST_READ: usize = 256 * 1024;
 
 /// Input that cannot be acted on yet is read up to here, which lets a hang-up be noticed.
 const MAX_HELD_INPUT: usize = 64 * 1024;
-
-/// A stranger gets no more memory than a login needs.
-const MAX_HANDSHAKE_FRAME: usize = 128 * 1024;
 
 /// A client that sends requests and reads no replies is not read from beyond this.
 const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -196,11 +193,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
     fn count_unfinished(&mut self) -> Result<(), Refusal> {
         let frame = if self.needs_bytes { self.input.len() } else { 0 };
         let Some(session) = self.protocol.session() else {
-            if frame > MAX_HANDSHAKE_FRAME {
-                let text = format_args!("before the login, a frame may have {MAX_HANDSHAKE_FRAME} bytes");
-                return Err(Refusal::new(RefusalKind::TooLarge, text));
-            }
-            return self.unfinished.hold(frame);
+            return if frame > MAX_HANDSHAKE_FRAME {
+                Err(Unfinished::too_large_for_a_stranger())
+            } else {
+                Ok(())
+            };
         };
         let blocked = session.blocked_bytes();
         self.unfinished.hold(frame + blocked + self.protocol.half_received())

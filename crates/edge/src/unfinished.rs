@@ -16,6 +16,9 @@ const UNIT_BYTES: usize = 16 * 1024;
 /// A large frame gets another `frame_timeout` for each this many bytes.
 const PROGRESS_BYTES: usize = 64 * 1024;
 
+/// A stranger gets no more memory than a login needs.
+pub(crate) const MAX_HANDSHAKE_FRAME: usize = 32 * 1024;
+
 /// One connection's.
 pub(crate) struct Unfinished {
     claim: Claim,
@@ -46,6 +49,11 @@ impl Unfinished {
         self.wait.get_or_insert((now, 0)).0
     }
 
+    pub(crate) fn too_large_for_a_stranger() -> Refusal {
+        let text = format_args!("before the login, a frame may have {MAX_HANDSHAKE_FRAME} bytes");
+        Refusal::new(RefusalKind::TooLarge, text)
+    }
+
     pub(crate) fn too_slow(limit: Duration) -> Refusal {
         let text = format_args!("a frame or message was not finished within frame_timeout, {limit:?}");
         Refusal::new(RefusalKind::TooLarge, text)
@@ -54,7 +62,14 @@ impl Unfinished {
 
 /// Counts what is read from a socket whose requests or WebSocket messages a library puts together.
 #[derive(Clone)]
-pub struct Meter(Arc<Mutex<(Unfinished, usize)>>);
+pub struct Meter(Arc<Mutex<Reading>>);
+
+struct Reading {
+    unfinished: Unfinished,
+    bytes: usize,
+    /// While the client is a stranger, it has this much of its own, and none of the users' share.
+    allowance: Option<usize>,
+}
 
 pub struct Metered<S> {
     stream: S,
@@ -62,25 +77,47 @@ pub struct Metered<S> {
 }
 
 impl Meter {
+    /// It counts nothing until [`Self::share`].
     pub fn new(resources: &Arc<Resources>) -> Self {
-        Self(Arc::new(Mutex::new((Unfinished::new(resources), 0))))
+        let reading =
+            Reading { unfinished: Unfinished::new(resources), bytes: 0, allowance: Some(usize::MAX) };
+        Self(Arc::new(Mutex::new(reading)))
     }
 
     pub fn on<S>(&self, stream: S) -> Metered<S> {
         Metered { stream, meter: self.clone() }
     }
 
+    /// From now on, what is read counts against the memory budget.
+    pub fn share(&self) {
+        self.0.lock().allowance = None;
+    }
+
+    /// From now on, the HTTP server's own limit on a request's head is the only one.
+    pub fn await_request(&self) {
+        self.reset();
+        self.0.lock().allowance = Some(usize::MAX);
+    }
+
+    pub fn await_login(&self) {
+        self.0.lock().allowance = Some(MAX_HANDSHAKE_FRAME);
+    }
+
     /// All that was read has been dealt with.
     pub fn reset(&self) {
-        let (unfinished, bytes) = &mut *self.0.lock();
-        *bytes = 0;
-        unfinished.claim.set(0);
+        let mut reading = self.0.lock();
+        reading.bytes = 0;
+        reading.unfinished.claim.set(0);
     }
 
     fn add(&self, more: usize) -> Result<(), Refusal> {
-        let (unfinished, bytes) = &mut *self.0.lock();
+        let Reading { unfinished, bytes, allowance } = &mut *self.0.lock();
         *bytes += more;
-        unfinished.hold(*bytes)
+        match *allowance {
+            Some(allowance) if *bytes > allowance => Err(Unfinished::too_large_for_a_stranger()),
+            Some(_) => Ok(()),
+            None => unfinished.hold(*bytes),
+        }
     }
 }
 

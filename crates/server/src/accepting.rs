@@ -29,7 +29,7 @@ const TLS_HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 const HTTP_HEAD_LIMIT: Duration = Duration::from_secs(30);
 
 /// For a request's line and headers, beyond `max_header_size` for the properties in its query.
-const HTTP_HEAD_BYTES: usize = 64 * 1024;
+const HTTP_HEAD_BYTES: usize = 16 * 1024;
 
 /// Sockets beyond `max_connections` on one port, for clients that have yet to log in or be refused.
 /// A WebSocket is an HTTP connection only until it is upgraded.
@@ -103,8 +103,10 @@ impl Entrance {
         let service = service_fn(move |mut request: hyper::Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             request.extensions_mut().insert(meter.clone());
+            // A body is read only once its request has passed the login.
+            meter.share();
             let (answering, meter) = (router.clone().call(request), meter.clone());
-            async move { answering.await.inspect(|_| meter.reset()) }
+            async move { answering.await.inspect(|_| meter.await_request()) }
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HTTP_HEAD_LIMIT);

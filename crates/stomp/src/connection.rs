@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use belfry_codec::stomp::{Command, Frame, FrameDecoder, HeadWriter, Limits, Version};
+use belfry_codec::stomp::{Command, Fault, Frame, FrameDecoder, HeadWriter, Limits, Version};
 use belfry_edge::{Closed, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
 use belfry_message::Now;
 use belfry_session::{Access, Client, Event, Session};
@@ -93,7 +93,13 @@ impl Protocol for Connection<'_> {
         self.conversation.iter_mut().for_each(Conversation::resume);
         let decoded = self.decoder.decode(input).map_err(|error| {
             self.fatal_receipt = error.receipt;
-            Closed::Fault(error.fault.to_string())
+            Closed::Fault(match error.fault {
+                // The line may hold a password.
+                Fault::MalformedHeader(_) | Fault::UndefinedEscape(_) if self.conversation.is_none() => {
+                    "a header line of the first frame is not of the form name:value".to_owned()
+                }
+                fault => fault.to_string(),
+            })
         });
         let Some(frame) = decoded? else { return Ok(false) };
         match &mut self.conversation {

@@ -99,6 +99,8 @@ impl Intake {
                 b"JMSXGroupSeq" => &mut send.fields.group_sequence,
                 b"content-length" => &mut send.fields.content_length,
                 b"amq-msg-type" => &mut send.fields.body_type,
+                // A client that trims names would take it for the one whose rights are checked.
+                name if name.trim_ascii() == b"reply-to" => continue,
                 name => {
                     if !is_brokers_word(name, header.escaped_value())
                         && self.names.insert(Fingerprint::of(name))

@@ -23,6 +23,7 @@ pub(super) struct Stream {
 
 impl Stream {
     pub(super) fn new(socket: WebSocket, meter: Meter) -> Self {
+        meter.await_login();
         Self { socket, meter, unread: Bytes::new(), unsent: Frames::default() }
     }
 
@@ -64,6 +65,8 @@ impl AsyncWrite for Stream {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        // The first thing that a client is told is that it has logged in, or the last.
+        self.meter.share();
         ready!(self.poll_send(context))?;
         self.unsent.bytes.extend_from_slice(bytes);
         Poll::Ready(Ok(bytes.len()))
