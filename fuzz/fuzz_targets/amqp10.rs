@@ -6,6 +6,7 @@ use belfry_dialect::amqp10::{
     HeadLimits, Incoming, NodeKind, parse_address, spell_address, transaction_control,
 };
 use belfry_fuzz::{deliver_everywhere, frames};
+use belfry_message::Address;
 use bytes::{Bytes, BytesMut};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -41,8 +42,19 @@ fn read_message(payload: &Bytes) {
         return;
     };
     if let Some(Ok(address)) = incoming.to.map(|to| parse_address(to, incoming.to_kind)) {
-        let spelled = spell_address(&address);
-        assert_eq!(parse_address(&spelled, NodeKind::of(&address)), Ok(address), "{spelled}");
+        spell_and_read(address);
     }
     deliver_everywhere(incoming.draft);
+}
+
+fn spell_and_read(address: Address) {
+    let spelled = spell_address(&address);
+    let expected = match address {
+        // The default exchange leads to the queue that the key names.
+        Address::Exchange { exchange, key, .. } if exchange.is_empty() => {
+            Address::check_name(&key).map(Address::Queue).ok()
+        }
+        other => Some(other),
+    };
+    assert_eq!(parse_address(&spelled, NodeKind::Queue).ok(), expected, "{spelled}");
 }

@@ -2,13 +2,15 @@
 
 use belfry_codec::amqp091::{BasicProperties, Table};
 use belfry_codec::stomp::{Command, FRAME_END, FrameDecoder, HeadWriter, Limits, Version};
-use belfry_dialect::amqp10::{HeadLimits, Incoming};
+use belfry_dialect::amqp10::{HeadLimits, Incoming, NodeKind};
 use belfry_dialect::amqp091::Rendered;
 use belfry_dialect::json::json;
 use belfry_dialect::stomp::Recipient;
-use belfry_dialect::{Attempt, View, amqp10, edit, stomp};
-use belfry_message::{Address, Dialect, Draft, Envelope, Expiry, Message, MessageId, Overlay, Timestamp};
-use bytes::{Bytes, BytesMut};
+use belfry_dialect::{Attempt, ReplyTo, View, amqp10, edit, stomp};
+use belfry_message::{
+    Address, Content, Dialect, Draft, Envelope, Expiry, Message, MessageId, Overlay, Timestamp,
+};
+use bytes::BytesMut;
 
 use crate::only_frame;
 
@@ -52,12 +54,24 @@ fn message_of(draft: Draft) -> Message {
 }
 
 fn deliver(message: &Message, attempt: Attempt) {
-    let body = View::of(message).body.to_bytes();
-    for version in Version::ALL {
-        assert_eq!(over_stomp(message, attempt, version), body, "over STOMP {version:?}");
+    let sent = View::of(message);
+    let body = sent.body.to_bytes();
+    let deliveries = Version::ALL.map(|version| over_stomp(message, attempt, version));
+    for delivery in
+        deliveries.into_iter().chain([over_amqp10(message, attempt), over_amqp091(message, attempt)])
+    {
+        let received =
+            View::of(&Message { content: delivery, overlay: Overlay::default(), ..message.clone() });
+        assert_eq!(received.body.to_bytes(), body);
+        // Rights are checked on the reply address as it was sent.
+        match (&sent.reply_to, &received.reply_to) {
+            (None, Some(invented)) => panic!("a reply would go to {invented:?}"),
+            (Some(ReplyTo::Address(sent)), Some(ReplyTo::Address(received))) => {
+                assert_eq!((NodeKind::of(received), received.name()), (NodeKind::of(sent), sent.name()));
+            }
+            _ => {}
+        }
     }
-    assert_eq!(over_amqp10(message, attempt), body, "over AMQP 1.0");
-    assert_eq!(over_amqp091(message, attempt), body, "over AMQP 0-9-1");
 }
 
 struct Stranger;
@@ -72,7 +86,7 @@ impl Recipient for Stranger {
     }
 }
 
-fn over_stomp(message: &Message, attempt: Attempt, version: Version) -> Bytes {
+fn over_stomp(message: &Message, attempt: Attempt, version: Version) -> Content {
     let mut out = BytesMut::new();
     let head = &mut HeadWriter::new(&mut out, Command::Message, version);
     let (body, _) = stomp::write_message(head, message, attempt, &Stranger);
@@ -91,10 +105,10 @@ fn over_stomp(message: &Message, attempt: Attempt, version: Version) -> Bytes {
             "{name}"
         );
     }
-    frame.body
+    Content::new(Dialect::Stomp, frame.headers().as_bytes(), frame.body.clone())
 }
 
-fn over_amqp10(message: &Message, attempt: Attempt) -> Bytes {
+fn over_amqp10(message: &Message, attempt: Attempt) -> Content {
     let mut out = BytesMut::new();
     let rest = amqp10::write_message(message, attempt, NOW, &mut out);
     out.extend_from_slice(&rest);
@@ -103,14 +117,14 @@ fn over_amqp10(message: &Message, attempt: Attempt) -> Bytes {
     if message.content.dialect == Dialect::Amqp10 && message.overlay.is_empty() {
         assert_eq!(draft.content, message.content);
     }
-    View::of(&message_of(draft)).body.to_bytes()
+    draft.content
 }
 
-fn over_amqp091(message: &Message, attempt: Attempt) -> Bytes {
+fn over_amqp091(message: &Message, attempt: Attempt) -> Content {
     let rendered = Rendered::of(message, attempt);
     let properties = BasicProperties::parse(&rendered.properties).expect("the properties are valid");
     assert!(
         Table::parse(properties.headers.unwrap_or_default()).expect("the headers are valid").is_portable()
     );
-    rendered.body
+    Content::new(Dialect::Amqp091, &rendered.properties, rendered.body)
 }

@@ -4,7 +4,7 @@ use belfry_codec::amqp091::{BasicProperties, SHORT_STRING_BYTES, put_entry};
 use belfry_message::{Address, Dialect, Envelope, Message, Timestamp, Value};
 use bytes::{Bytes, BytesMut};
 
-use super::{DIRECT_REPLY_TO, GROUP_ID, GROUP_SEQUENCE, stored};
+use super::{DIRECT_REPLY_TO, GROUP_ID, GROUP_SEQUENCE, prefixed_address, stored};
 use crate::view::jms_id;
 use crate::{Attempt, ReplyTo, View};
 
@@ -145,9 +145,8 @@ fn converted(message: &Message, failures: Option<u32>) -> Rendered<'static> {
 fn reply_key(reply_to: ReplyTo) -> String {
     match reply_to {
         ReplyTo::Verbatim(name) => name,
-        ReplyTo::Address(queue @ (Address::Queue(_) | Address::TemporaryQueue(_))) => {
-            routing_key(&queue).into()
-        }
+        ReplyTo::Address(Address::Queue(name)) if prefixed_address(&name).is_none() => name.to_string(),
+        ReplyTo::Address(queue @ Address::TemporaryQueue(_)) => routing_key(&queue).into(),
         ReplyTo::Address(other) => other.to_string(),
     }
 }

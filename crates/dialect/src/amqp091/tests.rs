@@ -163,3 +163,14 @@ fn the_view_has_every_property_in_its_place() {
     };
     assert_eq!(View::of(&message(&head(properties, &given))), expected);
 }
+
+#[test]
+fn a_reply_queue_whose_name_looks_like_an_address_stays_that_queue() {
+    for name in ["/topic/a", "queue://a", "amq.rabbitmq.reply-to.a"] {
+        let lines = format!("reply-to:/queue/{}\n", name.replace(':', r"\c"));
+        let content = Content::new(belfry_message::Dialect::Stomp, lines.as_bytes(), Bytes::new());
+        let request = Message { content, ..message(b"\0\0") };
+        let delivered = message(&Rendered::of(&request, Attempt::default()).properties);
+        assert_eq!(View::of(&delivered).reply_to, Some(ReplyTo::Address(Address::Queue(name.into()))));
+    }
+}

@@ -105,11 +105,11 @@ fn decode_name(segment: &str) -> Result<Name, SpellingError> {
 /// A spelling that [`parse_address`] reads, and from which JMS takes the plain name.
 pub fn spell_address(address: &Address) -> String {
     let encode = |segment| Cow::from(utf8_percent_encode(segment, ESCAPED));
+    // Without a path, these would be read as Artemis's `topic::queue`, or by their own prefix.
+    let needs_path = address.name().contains("::") || parse_one_prefix(address.name()) != Ok(None);
     match address {
-        // Without a path, this would be read as Artemis's `topic::queue`.
-        _ if address.name().contains("::") && matches!(address.exchange_name(), "" | TOPIC_EXCHANGE) => {
-            address.to_string()
-        }
+        _ if needs_path && matches!(address.exchange_name(), "" | TOPIC_EXCHANGE) => address.to_string(),
+        Address::Topic(name) if name.is_empty() => format!("/exchanges/{TOPIC_EXCHANGE}"),
         Address::Queue(name) => [QUEUE_PREFIX, name].concat(),
         Address::Topic(name) => [TOPIC_PREFIX, name].concat(),
         Address::TemporaryQueue(name) => ["temp-queue://", name].concat(),

@@ -277,3 +277,17 @@ fn addresses_are_read_in_every_spelling() {
     assert_eq!(parse_address("/queues/%ff", NodeKind::Queue), Err(SpellingError::NotUtf8));
     assert!(parse_address("/queues/a%0Ab", NodeKind::Queue).is_err());
 }
+
+#[test]
+fn a_name_that_looks_like_an_address_is_spelled_so_that_it_stays_a_name() {
+    let names = ["/topic/a", "queue://a", "temp-queue://a", "/queues/a%20b", "/exchanges/e/k", "/queue/"];
+    let addresses =
+        names.into_iter().flat_map(|name| [Address::Queue(name.into()), Address::Topic(name.into())]);
+    for address in addresses.chain([Address::Topic("".into())]) {
+        let spelled = spell_address(&address);
+        // JMS puts its own prefix before a reply address.
+        for text in [format!("{QUEUE_PREFIX}{spelled}"), spelled] {
+            assert_eq!(parse_address(&text, NodeKind::Queue), Ok(address.clone()), "{text}");
+        }
+    }
+}

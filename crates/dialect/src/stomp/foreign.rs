@@ -62,7 +62,8 @@ pub(super) fn write(
     // The JMS mapping's own annotations say only what the frame already shows.
     let annotations = view.annotations.iter().filter(|(name, _)| !name.starts_with("x-opt-jms-"));
     for (name, value) in view.properties.iter().chain(annotations) {
-        if written.insert(name) {
+        // The sender's right to a reply address is checked, which a property must not get round.
+        if name.trim_ascii() != "reply-to" && written.insert(name) {
             write_property(head, name, value);
         }
     }

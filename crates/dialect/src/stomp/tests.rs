@@ -195,3 +195,10 @@ fn only_a_unique_id_of_the_senders_becomes_the_message_id() {
     let (lines, _, id) = with_id("order");
     assert_eq!((lines[0].as_str(), id), ("amqp-message-id:order", None));
 }
+
+#[test]
+fn a_property_of_another_protocol_is_no_reply_address() {
+    let named = |name: &str| vec![(name.to_owned(), Value::from("/queue/bank"))];
+    let view = View { properties: named("reply-to"), annotations: named(" reply-to"), ..View::default() };
+    assert_eq!(delivered_foreign(view).0, ["timestamp:1000"]);
+}
