@@ -122,7 +122,7 @@ impl Plan {
     }
 
     fn number(&mut self, due: Timestamp) -> Occurrence {
-        self.copies_sent += 1;
+        self.copies_sent = self.copies_sent.saturating_add(1);
         Occurrence { due, number: self.copies_sent }
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cron::{Cron, CronError};
 use crate::plan::Plan;
-use crate::rule::{Count, Missed, Rule};
+use crate::rule::{Count, LATEST, Missed, Rule};
 use crate::zone::UnknownZone;
 
 #[derive(Serialize, Deserialize)]
@@ -83,7 +83,7 @@ impl Plan {
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let Ok((stored, [])) = postcard::take_from_bytes(bytes) else { return Err(DecodeError::Damaged) };
-        Ok(match stored {
+        let plan = match stored {
             Stored::Delay { due, delay } => Self::delayed(Timestamp::from_millis(due), delay),
             Stored::Full {
                 due,
@@ -118,7 +118,11 @@ impl Plan {
                 let [due, ticked_to] = [due, ticked_to].map(Timestamp::from_millis);
                 Self { rule, due, left: Count(left), ticked_to, copies_sent }
             }
-        })
+        };
+        // Firing relies on these bounds, which every schedule is held to when it is sent.
+        let Rule { delay, period, .. } = plan.rule;
+        let largest = delay.max(period).max(plan.rule.end().as_millis());
+        if largest > LATEST.as_millis() { Err(DecodeError::Damaged) } else { Ok(plan) }
     }
 
     fn delayed(due: Timestamp, delay: u64) -> Self {

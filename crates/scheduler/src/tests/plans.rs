@@ -204,3 +204,19 @@ fn the_disk_format_is_pinned() {
         assert_eq!(Plan::decode(&[bytes, &[0]].concat()), Err(DecodeError::Damaged));
     }
 }
+
+#[test]
+fn a_stored_plan_with_a_time_that_no_sender_could_give_is_damaged() {
+    let damages: [fn(&mut Plan); 3] = [
+        |plan| plan.rule.delay = u64::MAX,
+        |plan| plan.rule.period = u64::MAX,
+        |plan| plan.rule.until = Some(Timestamp::MAX),
+    ];
+    for damage in damages {
+        let mut damaged = plan("D=5");
+        damage(&mut damaged);
+        assert_eq!(Plan::decode(&damaged.encode()), Err(DecodeError::Damaged));
+    }
+    let mut worn = Plan { copies_sent: u64::MAX, ..plan("D=5") };
+    assert_eq!(worn.fire_extra(Timestamp::EPOCH).number, u64::MAX);
+}
