@@ -8,6 +8,7 @@ import pytest
 from harness import run_belfry, texts
 
 from .damage import KINDS, Specimen, flip, lose
+from .rounds import CONFIG, Rounds
 
 VITAL = ["*.log", "*.sst", "*.blob", "MANIFEST-*", "CURRENT"]
 
@@ -24,6 +25,19 @@ def test_the_other_files(subject):
     for file in (specimen.files(kind)[0] for kind in KINDS if kind not in VITAL):
         assert specimen.try_out(file, lose, rng) == ("intact", 0)
     assert specimen.try_out(specimen.files("last-sync")[0], flip, rng)[1] == 0
+
+
+def test_without_its_manifest_a_busy_store_is_salvaged_exactly(subject):
+    rounds = Rounds(subject)
+    rounds.kill()
+    old, rounds.broker = rounds.broker, subject("new", CONFIG)
+    old.stop()
+    for manifest in old.data_dir.rglob("MANIFEST-*"):
+        manifest.unlink()
+    status, report = run_belfry("salvage", old.data_dir, rounds.broker.data_dir)
+    assert (status, "LOST" in report) == (9, False), report
+    rounds.broker.start()
+    rounds.check()
 
 
 def test_salvage_names_what_is_lost(subject):

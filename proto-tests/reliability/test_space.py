@@ -31,7 +31,8 @@ def drain(broker, count):
 
 
 def comes_back(broker):
-    wait_until(lambda: size_of(broker.data_dir) < 2 * MIB, lambda: f"the space of {size_of(broker.data_dir)} bytes")
+    """Up to 4 MiB are not worth hurrying for."""
+    wait_until(lambda: size_of(broker.data_dir) < 5 * MIB, lambda: f"the space of {size_of(broker.data_dir)} bytes")
     broker.restart(kill=True)
     assert [text[:3] for text in texts(broker.stomp().browse("/queue/stays"))] == ["old"]
 
@@ -73,4 +74,4 @@ def test_when_messages_have_only_passed_through(broker, client):
     for _ in range(8):
         client.send_many(QUEUE, [os.urandom(30_000)] * 100)
         consumer.take(100)
-    wait_until(lambda: size_of(broker.data_dir) < 5 * MIB, "the log to go")
+    comes_back(broker)

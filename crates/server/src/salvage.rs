@@ -70,8 +70,7 @@ impl Salvage {
         lines.push(match is_whole {
             true => format!("No damage was found. {} holds everything.", new.display()),
             false => format!(
-                "{} holds what could be read. Messages whose acknowledgement was lost are back, and a \
-                 transaction may be there in part. The counts that were expected can be out of date too.",
+                "{} holds what could be read. Acknowledged messages may be back, and transactions incomplete.",
                 new.display()
             ),
         });

@@ -46,14 +46,10 @@ async fn take_backup(Call(caller, _): Call) -> Answer<Response> {
     let hosts = caller.hosts.clone();
     let busy = format!("{AT_ONCE} backups are being taken already");
     let turn = TURNS.try_acquire().map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
-    let take = move || {
-        Ok::<_, JournalError>((
-            hosts.all().map(|broker| broker.journal().snapshot()).collect::<Result<_, _>>()?,
-            turn,
-        ))
-    };
-    let taken = spawn_blocking(take).await.map_err(|_| ApiError::stopped())?;
-    let (snapshots, turn) = taken.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    // The turn goes with the work, which outlives a caller that has left.
+    let taking = spawn_blocking(move || (hosts.all().map(|host| host.journal().snapshot()).collect(), turn));
+    let (snapshots, turn): (Result<_, JournalError>, _) = taking.await.map_err(|_| ApiError::stopped())?;
+    let snapshots = snapshots.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     caller.log("backup", "every virtual host");
 
     let ((chunks, mut packed), (relayed, mut received)) = (mpsc::channel(2), mpsc::channel(1));
