@@ -121,7 +121,8 @@ fn a_log_that_is_no_longer_written_is_watched_too() {
     let logs = files(folder.path(), ".log");
     assert!(logs.len() > 1);
     let last_block = (fs::metadata(&logs[0]).unwrap().len() as usize - 1) & !0x7fff;
-    let damages: [&dyn Fn(&mut Vec<u8>); 3] =
+    type Damage<'a> = &'a dyn Fn(&mut Vec<u8>);
+    let damages: [Damage<'_>; 3] =
         [&Vec::clear, &|bytes| bytes[6] ^= 4, &|bytes| bytes[last_block + 5] ^= 0x40];
     for damage in damages {
         assert!(matches!(
