@@ -7,9 +7,9 @@ use belfry_selector::Selector;
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (source, text) = input.split_once('\0').unwrap_or((input, "text"));
     let Ok(Some(selector)) = Selector::parse(source) else { return };
-    // Brackets may take a selector past the limit on depth. The line feed ends a comment.
+    // Brackets may take a selector past the limit on depth.
     let [negated, twice_negated] =
-        ["NOT", "NOT NOT"].map(|not| Selector::parse(&format!("{not} ({source}\n)")));
+        ["NOT", "NOT NOT"].map(|not| Selector::parse(&format!("{not} ({source})")));
     for text_is_untyped in [false, true] {
         let matches = |selector: &Selector| selector.matches(|name| property(name, text), text_is_untyped);
         let is_selected = matches(&selector);
