@@ -30,10 +30,10 @@ impl Share {
 
     /// A fraction of what the others have left, so that no queue takes all and none is cut off at
     /// a stroke. Queues that nobody reads stay within the first half.
-    pub(crate) fn allowance(&self, has_consumers: bool) -> usize {
+    pub(crate) fn allowance(&self, is_read: bool) -> usize {
         let limit = self.budget.limit;
         let others = self.budget.used.load(Ordering::Relaxed).saturating_sub(self.used);
-        if has_consumers {
+        if is_read {
             (limit.saturating_sub(others) / 4).max(WORKING_MINIMUM.min(limit))
         } else {
             (limit / 2).saturating_sub(others) / 32

@@ -20,6 +20,7 @@ mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use belfry_journal::{Change, DeliveryState, Lane, Place, QueueId, QueueKind, RecoveredQueue};
 use belfry_message::{Message, Name, Timestamp};
@@ -40,6 +41,9 @@ use crate::budget::Share;
 use crate::operator::Answer;
 use crate::settings::Settings;
 use crate::{QueueCounters, QueueStats};
+
+/// A queue whose consumers take nothing for this long gives up its memory to those that move.
+const STALLED_AFTER: Duration = Duration::from_secs(1);
 
 pub(crate) struct QueueState {
     id: QueueId,
@@ -64,6 +68,8 @@ pub(crate) struct QueueState {
     /// Counts deliveries, to give each lease its own number.
     serial: u64,
     idle_since: Option<Timestamp>,
+    /// No consumer has had room since then.
+    full_since: Option<Timestamp>,
     pub(crate) paused: bool,
     /// It is a dead-letter queue, or a dead letter has been seen in it.
     holds_dead_letters: bool,
@@ -142,6 +148,7 @@ impl QueueState {
             memory,
             serial: 0,
             idle_since: None,
+            full_since: None,
             paused: tally.paused,
             holds_dead_letters: stored.record.kind == QueueKind::DeadLetters,
             deleted: false,
@@ -156,7 +163,8 @@ impl QueueState {
         if self.deleted {
             return None;
         }
-        let allowance = self.memory.allowance(!self.consumers.is_empty());
+        let is_read = !self.consumers.is_empty() && self.stall_deadline(now).is_none_or(|at| now < at);
+        let allowance = self.memory.allowance(is_read);
         loop {
             self.dispatch(now, allowance);
             let waiting = self.waiting();
@@ -174,8 +182,9 @@ impl QueueState {
         self.memory.report(self.entries.total_cost());
 
         let head_expiry = self.main().head().and_then(|place| self.entries[place].expires_at);
-        let head_expired = head_expiry.map(|last| last.saturating_add(std::time::Duration::from_millis(1)));
-        let wakes = [head_expired, self.parking.next_retry_due(), self.idle_deadline(now)];
+        let head_expired = head_expiry.map(|last| last.saturating_add(Duration::from_millis(1)));
+        let stalled = self.stall_deadline(now).filter(|_| is_read && self.entries.ready_cost() > 0);
+        let wakes = [head_expired, stalled, self.parking.next_retry_due(), self.idle_deadline(now)];
         // What is due already waits for a read, whose end calls this again.
         wakes.into_iter().flatten().filter(|time| *time > now).min()
     }
@@ -183,6 +192,15 @@ impl QueueState {
     /// The window without a selector. It always exists, and covers every ready message.
     fn main(&self) -> &Window {
         &self.windows[&WindowId::MAIN]
+    }
+
+    /// When it will count as unread, if no consumer has room by then.
+    fn stall_deadline(&mut self, now: Timestamp) -> Option<Timestamp> {
+        if self.consumers.is_empty() || self.windows.values().any(|window| !window.hungry.is_empty()) {
+            self.full_since = None;
+            return None;
+        }
+        Some(self.full_since.get_or_insert(now).saturating_add(STALLED_AFTER))
     }
 
     fn idle_deadline(&mut self, now: Timestamp) -> Option<Timestamp> {

@@ -1,9 +1,11 @@
-//! Publishers while memory and disk are short at once.
+//! Who is held up when memory or disk is short.
+
+use std::time::Duration;
 
 use belfry_broker::{Config, Resources, Use};
 
 use super::world::{World, draft, queue};
-use crate::{SendOptions, Session, Source, Subscribe};
+use crate::{Event, Outcome, Reach, SendOptions, Session, Source, Subscribe};
 
 fn is_blocked(session: &mut Session) -> bool {
     while session.next_event().is_some() {}
@@ -27,4 +29,38 @@ fn a_worker_waits_only_for_memory_and_a_publisher_for_the_disk_too() {
     assert_eq!((is_blocked(&mut worker), is_blocked(&mut publisher)), (false, true));
     resources.set_disk(100, 100);
     assert!(!is_blocked(&mut publisher));
+}
+
+#[test]
+fn consumers_that_take_nothing_leave_the_memory_to_a_queue_that_moves() {
+    let mut world = World::new("", 4 << 20);
+    let mut session = world.session();
+    let mut fill = |world: &mut World, name: &str, count| {
+        session.advance(world.now);
+        let terms = Subscribe { prefetch: Some(1), ..Subscribe::default() };
+        session.subscribe(&Source::Addresses(vec![queue(name)]), terms).unwrap();
+        for _ in 0..count {
+            session.send(&[queue(name)], draft([0; 10_000], &[]), SendOptions::default()).unwrap();
+        }
+        session.flush();
+        world.run();
+    };
+    (0..20).for_each(|number| fill(&mut world, &format!("deaf.{number}"), 120));
+    world.pass(Duration::from_secs(1));
+    world.run();
+    fill(&mut world, "healthy", 30);
+
+    let reads = world.reads;
+    while world.stats("healthy").in_flight > 0 {
+        while let Some(event) = session.next_event() {
+            if let Event::Delivery(delivery) = event
+                && delivery.message.envelope.destination == queue("healthy")
+            {
+                session.settle(delivery.id, Reach::One, Outcome::Accept, None).unwrap();
+            }
+        }
+        session.flush();
+        world.run();
+    }
+    assert_eq!((world.stats("healthy").counters.acknowledged, world.reads), (30, reads));
 }
