@@ -67,7 +67,12 @@ fn deliver(message: &Message, attempt: Attempt) {
         match (&sent.reply_to, &received.reply_to) {
             (None, Some(invented)) => panic!("a reply would go to {invented:?}"),
             (Some(ReplyTo::Address(sent)), Some(ReplyTo::Address(received))) => {
-                assert_eq!((NodeKind::of(received), received.name()), (NodeKind::of(sent), sent.name()));
+                // STOMP 1.0 trims a header's value, so they are checked on the trimmed name too.
+                assert_eq!(NodeKind::of(received), NodeKind::of(sent));
+                assert!(
+                    [sent.name(), sent.name().trim_ascii_end()].contains(&&**received.name()),
+                    "{received}"
+                );
             }
             _ => {}
         }
