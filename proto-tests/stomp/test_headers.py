@@ -106,3 +106,9 @@ def test_padding_does_not_pass_a_header_off_as_the_brokers(client):
     client.send("/queue/a", "x", {" redelivered": "true", "JMSXUserID ": "root", "browser": " end", " mine": "kept"})
     [message] = client.browse("/queue/a")
     assert [name for name in (" redelivered", "JMSXUserID ", "browser", " mine") if name in message] == [" mine"]
+
+
+def test_a_name_of_only_spaces_is_left_out(client):
+    client.send("/queue/a", "x", {"  ": "nameless"})
+    [message] = client.browse("/queue/a")
+    assert "nameless" not in message.headers.values()

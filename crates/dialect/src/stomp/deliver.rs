@@ -5,7 +5,7 @@ use belfry_message::{Address, DEFAULT_PRIORITY, Dialect, Message, Timestamp, Val
 use bytes::Bytes;
 use memchr::memrchr;
 
-use super::{foreign, is_brokers_word, is_reserved};
+use super::{foreign, is_reserved, would_mislead};
 use crate::{Attempt, View};
 
 /// What a MESSAGE says that depends on who gets it.
@@ -114,7 +114,7 @@ fn split_timestamp(lines: &[u8]) -> (&[u8], &[u8]) {
 /// Leaves out what STOMP cannot say, and what a client would take for the broker's word.
 pub(super) fn write_property(head: &mut HeadWriter<'_>, name: &str, value: &Value) {
     let text = value.as_text().unwrap_or_default();
-    if name.trim_ascii().is_empty() || is_brokers_word(name.as_bytes(), text.as_bytes()) {
+    if would_mislead(name.as_bytes(), text.as_bytes()) {
         return;
     }
     match value {

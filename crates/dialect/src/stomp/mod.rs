@@ -26,10 +26,11 @@ pub(crate) use edit::{is_header, replace_body};
 pub(crate) use read::view;
 pub use send::{BadHeader, Intake, Sending, parse_flag, parse_number};
 
-/// Whether a client, which may trim what it reads, would take a sender's header for the broker's.
-fn is_brokers_word(name: &[u8], value: &[u8]) -> bool {
+/// Whether a client, which may trim what it reads, would take a sender's header for the broker's,
+/// or find it without a name.
+fn would_mislead(name: &[u8], value: &[u8]) -> bool {
     let name = name.trim_ascii();
-    is_reserved(name) || (name == b"browser" && value.trim_ascii() == b"end")
+    name.is_empty() || is_reserved(name) || (name == b"browser" && value.trim_ascii() == b"end")
 }
 
 /// Whether a header of this name in a MESSAGE is the broker's to write, so that a sender's is dropped.

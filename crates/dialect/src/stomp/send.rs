@@ -10,7 +10,7 @@ use bytes::{Bytes, BytesMut};
 use memchr::memchr;
 use rustc_hash::FxHashSet;
 
-use super::is_brokers_word;
+use super::would_mislead;
 
 /// The highest priority in JMS. ActiveMQ reads any higher one as this.
 const MAX_PRIORITY: u64 = 9;
@@ -102,7 +102,7 @@ impl Intake {
                 // A client that trims names would take it for the one whose rights are checked.
                 name if name.trim_ascii() == b"reply-to" => continue,
                 name => {
-                    if !is_brokers_word(name, header.escaped_value())
+                    if !would_mislead(name, header.escaped_value())
                         && self.names.insert(Fingerprint::of(name))
                     {
                         send.head.extend_from_slice(header.line());
