@@ -32,9 +32,14 @@ def start_broker(request, tmp_path):
 
 
 @pytest.fixture
-def broker(start_broker):
-    """A broker with an empty configuration."""
-    return start_broker()
+def config():
+    """A test or a module overrides this, or parametrizes it."""
+    return ""
+
+
+@pytest.fixture
+def broker(start_broker, config):
+    return start_broker(config)
 
 
 @pytest.fixture

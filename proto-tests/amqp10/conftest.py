@@ -11,17 +11,6 @@ from harness import DEADLINE  # noqa: E402
 
 
 @pytest.fixture
-def config():
-    """A test or a module overrides this, or parametrizes it."""
-    return ""
-
-
-@pytest.fixture
-def broker(start_broker, config):
-    return start_broker(config)
-
-
-@pytest.fixture
 def dial(broker):
     """Makes raw peers that have sent nothing yet."""
     with contextlib.ExitStack() as cleanup:

@@ -6,8 +6,6 @@ import hashlib
 import hmac
 import itertools
 import json
-import ssl
-import subprocess
 import threading
 
 import pytest
@@ -17,6 +15,7 @@ from harness import DEADLINE, epoch_ms, policy, run_belfry, texts, wait_until
 
 from .forwarding import Forwarding, forwarder
 from .http_server import HttpServer, Reply, endless, hang, reset
+from .mail_server import self_signed
 
 SOAP = '<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body>{}</s:Body></s:Envelope>'
 FAULT = SOAP.format("<s:Fault><faultstring>no stock</faultstring></s:Fault>")
@@ -333,12 +332,7 @@ def test_kills_lose_no_message_and_give_each_one_reply(start, http_server, concu
 
 
 def test_https_needs_a_certificate_that_is_trusted(start, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    subject = "-subj /CN=endpoint -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-    command = f"openssl req -x509 -newkey ed25519 -nodes -days 2 {subject}".split()
-    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    certificate, tls = self_signed(tmp_path)
     with contextlib.closing(HttpServer(tls)) as server:
         wary, trusting = start(url=server.url), start(url=server.url, ca_file=str(certificate))
         wary.fill("a")

@@ -12,17 +12,6 @@ from harness import DEADLINE, login, password  # noqa: E402
 
 
 @pytest.fixture
-def config():
-    """A test or a module overrides this, or parametrizes it."""
-    return ""
-
-
-@pytest.fixture
-def broker(start_broker, config):
-    return start_broker(config)
-
-
-@pytest.fixture
 def cleanup():
     with contextlib.ExitStack() as stack:
         yield stack
