@@ -23,7 +23,6 @@ BINARY = Path(
     os.environ.get("PROTO_TESTS_BINARY") or ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/belfry"
 )
 PROTOCOLS = ("stomp", "amqp", "http")
-LISTENING = re.compile(r'listening protocol="?(\w+)"? address="?127\.0\.0\.1:(\d+)')
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -52,6 +51,14 @@ def run_belfry(*arguments: object, env: Mapping[str, str] | None = None, **optio
     return done.returncode, done.stdout
 
 
+def reserve_port() -> Socket:
+    """Bound but not listening: that keeps the port from other tests, yet lets a server have it."""
+    placeholder = Socket()
+    placeholder.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1)
+    placeholder.bind(("127.0.0.1", 0))
+    return placeholder
+
+
 class Broker:
     """One `belfry serve` process on loopback, with a configuration and a data folder of its own."""
 
@@ -65,38 +72,32 @@ class Broker:
         self.config_file.write_text(config)
         self._log_file = folder / "belfry.log"
         self._environment = environment({**(clock.environment() if clock else {}), **(env or {})})
-        self._ports: dict[str, int] = {}
-        self._placeholders: list[Socket] = []
+        self._placeholders = {protocol: reserve_port() for protocol in PROTOCOLS}
+        self._ports: dict[str, int] = {protocol: held.getsockname()[1] for protocol, held in self._placeholders.items()}
         self._clients: list[StompClient | StompPy] = []
         self._process: subprocess.Popen[bytes] | None = None
 
     # The process
 
     def start(self) -> "Broker":
-        """Returns once it is ready. The first start picks free ports, and later ones keep them."""
+        """Returns once it is ready. Its ports are the same at every start."""
         assert self._process is None, "the broker is running already"
         command: list[str | Path] = [BINARY, "serve", "--config", self.config_file, "--data-dir", self.data_dir]
         for protocol in PROTOCOLS:
-            command += [f"--{protocol}", f"127.0.0.1:{self._ports.get(protocol, 0)}"]
+            command += [f"--{protocol}", f"127.0.0.1:{self._ports[protocol]}"]
         with self._log_file.open("ab") as log:
             self._process = subprocess.Popen(
                 command, cwd=self.folder, env=self._environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
         wait_until(self._is_ready, "the broker to be ready")
-        self._free_ports()
         return self
 
     def _is_ready(self) -> bool:
         assert self._process and self._process.poll() is None, f"the broker did not start:\n{self.log}"
         try:
-            ready = "http" in self._read_ports() and self.http("/readyz")[0] == 200
+            return self.http("/readyz")[0] == 200
         except OSError:
             return False
-        return ready and "stomp" in self._read_ports()
-
-    def _read_ports(self) -> dict[str, int]:
-        self._ports |= {protocol: int(port) for protocol, port in LISTENING.findall(self.log)}
-        return self._ports
 
     def kill(self) -> None:
         """SIGKILL."""
@@ -126,28 +127,16 @@ class Broker:
         assert self._process, "the broker is not running"
         self._process.send_signal(how)
         status = self._process.wait(DEADLINE)
-        self._hold_ports()
         Clock.clean_up_after(self._process.pid)
         self._process = None
         return status
-
-    def _hold_ports(self) -> None:
-        """A socket that is bound but not listening keeps a port from other tests, yet lets the broker have it."""
-        for port in self._ports.values():
-            placeholder = Socket()
-            placeholder.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1)
-            placeholder.bind(("127.0.0.1", port))
-            self._placeholders.append(placeholder)
-
-    def _free_ports(self) -> None:
-        while self._placeholders:
-            self._placeholders.pop().close()
 
     def close(self) -> None:
         """Ends everything, and fails if the broker panicked or ended by itself."""
         for client in self._clients:
             client.close()
-        self._free_ports()
+        for placeholder in self._placeholders.values():
+            placeholder.close()
         status = self._process.poll() if self._process else None
         if self._process:
             self._process.kill()
