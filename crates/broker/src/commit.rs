@@ -91,7 +91,7 @@ impl Unit {
             }
         };
         self.sends.push(Send { action, duplicate: outgoing.duplicate, is_repeat: false });
-        unrouted
+        unrouted.map(Arc::unwrap_or_clone)
     }
 
     pub fn footprint(&self) -> usize {

@@ -78,7 +78,7 @@ impl DeadLetters {
                     }
                     (None, destination) => Address::exchange(exchange.clone(), destination.name().clone()),
                 };
-                broker.route(message, &mut placements, now);
+                broker.route(Arc::new(message), &mut placements, now);
                 placements.retain(|placement| !closes_cycle(&deaths, placement.queue.name()));
             }
         }

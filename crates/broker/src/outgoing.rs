@@ -1,5 +1,6 @@
 //! Reading what a client's send asks for.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -18,13 +19,11 @@ pub struct Outgoing {
     footprint: usize,
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "publishing is the common case, and a box would cost it an allocation"
-)]
+/// One for each destination.
+pub(crate) type Copies = SmallVec<[Arc<Message>; 1]>;
+
 pub(crate) enum Intent {
-    /// A copy for each destination.
-    Publish(SmallVec<[Message; 1]>),
+    Publish(Copies),
     Schedule(Box<NewJob>),
     Manage(Box<(Request, Access)>),
 }
@@ -129,12 +128,12 @@ impl Broker {
 }
 
 /// The message for its own destination, and one with the same id for each of the others.
-pub(crate) fn copies(message: Message, others: &[Address]) -> SmallVec<[Message; 1]> {
-    let mut copies = SmallVec::from_buf([message]);
+pub(crate) fn copies(message: Message, others: &[Address]) -> Copies {
+    let mut copies = SmallVec::from_buf([Arc::new(message)]);
     for destination in others {
-        let mut copy = copies[0].clone();
+        let mut copy = Message::clone(&copies[0]);
         copy.envelope.destination = destination.clone();
-        copies.push(copy);
+        copies.push(Arc::new(copy));
     }
     copies
 }

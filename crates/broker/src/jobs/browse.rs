@@ -76,7 +76,7 @@ impl Work<Broker> for Replies {
     fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
         let mut placements = Placements::new();
         for job in &self.jobs {
-            broker.route(self.browse.reply(broker, job, now.wall)?, &mut placements, now);
+            broker.route(self.browse.reply(broker, job, now.wall)?.into(), &mut placements, now);
         }
         placements.into_iter().try_for_each(|placement| self.arrivals.add(broker, placement, batch, now))
     }

@@ -3,13 +3,12 @@ use std::time::Duration;
 use belfry_journal::{Batch, FiringRecord, JobRecord, JournalError, Work};
 use belfry_message::{Message, Now, Timestamp, Value};
 use belfry_scheduler::{Occurrence, Plan};
-use smallvec::SmallVec;
 
 use super::JOB_ID;
 use super::changes::advance;
 use crate::Broker;
 use crate::arrivals::{Arrivals, Placements};
-use crate::outgoing::copies;
+use crate::outgoing::{Copies, copies};
 
 /// One round takes a few milliseconds of the writer, so other queues keep moving through a burst.
 const ROUND_FIRINGS: usize = 512;
@@ -94,7 +93,7 @@ pub(super) fn copies_of(
     plan: &Plan,
     occurrence: Occurrence,
     now: Timestamp,
-) -> SmallVec<[Message; 1]> {
+) -> Copies {
     let mut copy = template.clone();
     copy.envelope.enqueued_at = now;
     if let Some(millis) = job.time_to_live_millis {

@@ -56,13 +56,23 @@ impl Broker {
 
     /// Adds a placement for each queue that the message's destination leads to, and gives the
     /// message back if there is none.
-    pub(crate) fn route(&self, message: Message, placements: &mut Placements, now: Now) -> Option<Message> {
+    pub(crate) fn route(
+        &self,
+        message: Arc<Message>,
+        placements: &mut Placements,
+        now: Now,
+    ) -> Option<Arc<Message>> {
+        if let Address::Queue(name) = &message.envelope.destination
+            && let Some(queue) = self.queue_on_first_use(name, now)
+        {
+            placements.push(Placement::new(queue, message));
+            return None;
+        }
         let reached = self.reach(&message.envelope.destination, Some(&message), now);
         if reached.is_empty() {
             self.unrouted.fetch_add(1, Ordering::Relaxed);
             return Some(message);
         }
-        let message = Arc::new(message);
         placements.extend(reached.into_iter().map(|(queue, is_virtual)| {
             let mut message = message.clone();
             if is_virtual {
