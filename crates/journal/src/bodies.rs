@@ -61,7 +61,12 @@ impl LoadedBodies {
                 let Some(body) = store.get(Table::Bodies, &keys::body(id))?.map(Arc::new) else {
                     return Ok(None);
                 };
-                loaded.retain(|_, body| body.strong_count() > 0);
+                if loaded.len() == loaded.capacity() {
+                    loaded.retain(|_, body| body.strong_count() > 0);
+                    // The next pass is then as many loads away as there are bodies.
+                    let live = loaded.len();
+                    loaded.reserve(live);
+                }
                 loaded.insert(id, Arc::downgrade(&body));
                 body
             }

@@ -10,8 +10,9 @@ use crate::JournalError;
 use crate::error::Result;
 use crate::records::encode;
 
-/// A larger body is stored once, and messages refer to it.
-const MAX_INLINE_BODY: usize = 64 * 1024;
+/// A larger body is stored once, and messages refer to it. This is part of the format: a
+/// deletion works out from the length whether there is a body to release.
+const MAX_INLINE_BODY: usize = 16 * 1024;
 
 /// What must be known about a stored message to delete it without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
