@@ -77,7 +77,11 @@ fn table_options(table: Table, caches: &Caches) -> Options {
     blocks.set_cache_index_and_filter_blocks(true);
     blocks.set_pin_top_level_index_and_filter(true);
 
-    let mut options = Options::default();
+    let mut options = match table {
+        // A queue's id, or a run's, begins the key.
+        Table::Messages | Table::JobMessages => inserting_near_the_last_key(8),
+        _ => Options::default(),
+    };
     options.set_compression_type(DBCompressionType::None);
     options.set_write_buffer_size(8 * MIB);
     options.set_max_write_buffer_number(3);
@@ -88,6 +92,7 @@ fn table_options(table: Table, caches: &Caches) -> Options {
             blocks.set_block_size(if table == Table::Messages { 32 * 1024 } else { 8 * 1024 });
         }
         Table::Bodies => {
+            options.set_write_buffer_size(32 * MIB);
             options.set_enable_blob_files(true);
             options.set_min_blob_size(1024);
             options.set_blob_file_size(16 * MIB as u64);
@@ -108,4 +113,10 @@ fn table_options(table: Table, caches: &Caches) -> Options {
     }
     options.set_block_based_table_factory(&blocks);
     options
+}
+
+/// The memtable remembers where it last wrote under each prefix, and searches from there.
+fn inserting_near_the_last_key(prefix_bytes: usize) -> Options {
+    let setting = format!("memtable_insert_with_hint_prefix_extractor=rocksdb.FixedPrefix.{prefix_bytes}");
+    Options::default().get_options_from_string(setting).expect("RocksDB has this option")
 }
