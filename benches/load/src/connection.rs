@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::client::{Client, Event, Outgoing};
+use crate::client::{Client, Event, Outgoing, Protocol, Role, Setup};
 
 /// How much one write aims to move: few system calls, yet within the processor's cache.
 const WRITE_BYTES: usize = 256 * 1024;
@@ -25,6 +25,16 @@ pub(crate) struct Connection {
     output: Vec<u8>,
     written: usize,
     confirms: Confirms,
+    transactions: Option<Transactions>,
+}
+
+/// A client awaits each commit before it starts on the next transaction, as in JMS.
+struct Transactions {
+    size: usize,
+    of_acks: bool,
+    /// Sends or deliveries that no commit has taken yet.
+    waiting: usize,
+    committing: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,12 +45,20 @@ pub(crate) enum State {
 }
 
 impl Connection {
-    pub(crate) fn open(address: SocketAddr, mut client: Box<dyn Client>, patience: Duration) -> Result<Self> {
+    pub(crate) fn open(
+        address: SocketAddr,
+        protocol: Protocol,
+        setup: Setup,
+        patience: Duration,
+    ) -> Result<Self> {
         let socket = TcpStream::connect_timeout(&address, patience)
             .with_context(|| format!("cannot connect to {address}"))?;
         socket.set_nodelay(true)?;
         socket.set_nonblocking(true)?;
-        let mut output = Vec::new();
+        let of_acks = matches!(setup.role, Role::Consumer { .. });
+        let transactions =
+            setup.transaction.map(|size| Transactions { size, of_acks, waiting: 0, committing: false });
+        let (mut client, mut output) = (protocol.client(setup), Vec::new());
         client.open(&mut output);
         Ok(Self {
             socket: Rc::new(socket),
@@ -51,6 +69,7 @@ impl Connection {
             output,
             written: 0,
             confirms: Confirms::default(),
+            transactions,
         })
     }
 
@@ -59,12 +78,37 @@ impl Connection {
     }
 
     pub(crate) fn can_send(&self, window: usize) -> bool {
-        self.unconfirmed() < window && self.output.len() < WRITE_BYTES && self.client.has_credit()
+        let room = match &self.transactions {
+            Some(transactions) => !transactions.committing,
+            None => self.unconfirmed() < window,
+        };
+        room && self.output.len() < WRITE_BYTES && self.client.has_credit()
     }
 
-    pub(crate) fn send(&mut self, due_millis: u64, job: u64, body: &[u8]) {
+    pub(crate) fn send(&mut self, due_millis: u64, job: u64, queue: u32, body: &[u8]) {
         let number = self.confirms.add();
-        self.client.send(&Outgoing { number, due_millis, job, body }, &mut self.output);
+        self.client.send(&Outgoing { number, due_millis, job, queue, body }, &mut self.output);
+        if let Some(transactions) = &mut self.transactions {
+            transactions.waiting += 1;
+            self.commit(false);
+        }
+    }
+
+    /// Commits a transaction that is full or, at the end of a run, one that holds anything.
+    pub(crate) fn commit(&mut self, ending: bool) {
+        if let Some(transactions) = &mut self.transactions
+            && !transactions.committing
+            && transactions.waiting >= if ending { 1 } else { transactions.size }
+        {
+            let taken = transactions.waiting.min(transactions.size);
+            transactions.waiting -= taken;
+            transactions.committing = true;
+            self.client.commit(if transactions.of_acks { taken } else { 0 }, &mut self.output);
+        }
+    }
+
+    pub(crate) fn has_uncommitted(&self) -> bool {
+        self.transactions.as_ref().is_some_and(|open| open.committing || open.waiting > 0)
     }
 
     pub(crate) fn beat(&mut self) {
@@ -110,7 +154,10 @@ impl Connection {
     }
 
     /// Handles every whole frame that was read. Tells whether any did more than keep the line open.
-    pub(crate) fn handle_input(&mut self, mut delivered: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
+    pub(crate) fn handle_input(
+        &mut self,
+        mut delivered: impl FnMut(&[u8], u32) -> Result<()>,
+    ) -> Result<bool> {
         let (mut start, mut progress) = (0, false);
         while let Some((length, event)) =
             self.client.read(&self.input[start..self.filled], &mut self.output)?
@@ -121,12 +168,24 @@ impl Connection {
                 Event::Ready => self.state = State::Ready,
                 Event::Closed => self.state = State::Closed,
                 Event::Confirmed(numbers) => self.confirms.confirm(numbers)?,
-                Event::Delivered(body) => delivered(body)?,
+                Event::Committed => {
+                    self.transactions.as_mut().context("a commit that was not asked for")?.committing = false;
+                    if let Some(last) = self.confirms.next_number().checked_sub(1) {
+                        self.confirms.confirm(0..=last)?;
+                    }
+                }
+                Event::Delivered { body, queue } => {
+                    delivered(body, queue)?;
+                    if let Some(transactions) = &mut self.transactions {
+                        transactions.waiting += 1;
+                    }
+                }
             }
             progress = true;
         }
         self.input.copy_within(start..self.filled, 0);
         self.filled -= start;
+        self.commit(false);
         Ok(progress)
     }
 }

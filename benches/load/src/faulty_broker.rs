@@ -50,7 +50,7 @@ impl Relay {
         if fault == Fault::Damage(index) {
             body[500] ^= 0x10;
         }
-        let head = format!("MESSAGE\nack:{index}\ncontent-length:{}\n\n", body.len());
+        let head = format!("MESSAGE\nsubscription:0\nack:{index}\ncontent-length:{}\n\n", body.len());
         let frame = [head.as_bytes(), &body, b"\0"].concat();
         match fault {
             Fault::Lose(at) if at == index => return Ok(()),
@@ -126,7 +126,17 @@ fn check_fails(workload: &str, fault: Fault, expected: &str) {
 
 #[test]
 fn a_sound_broker_passes_and_gets_one_ack_for_each_message() {
-    for workload in ["stream", "crowd --consumers 1", "transient", "paced", "backlog"] {
+    for workload in [
+        "stream",
+        "crowd --consumers 1",
+        "transient",
+        "paced",
+        "backlog",
+        "large --size 600",
+        "breadth --queues 1",
+        "fan-out --queues 1",
+        "transactions --consumers 1 --batch 7",
+    ] {
         let (report, acks) = run(workload, Fault::None);
         assert_eq!(report.unwrap()["messages"], COUNT, "{workload}");
         assert_eq!(acks, Vec::from_iter(0..COUNT), "{workload}");
@@ -173,4 +183,20 @@ fn a_refusal_fails_the_run_with_the_brokers_reason() {
 fn a_job_that_comes_early_fails_the_run() {
     check_fails("lateness --lead 1h", Fault::None, "early");
     check_fails("schedule", Fault::None, "early");
+    check_fails("schedule --leave", Fault::None, "early");
+}
+
+#[test]
+fn a_broker_that_has_one_queue_for_many_fails_the_run() {
+    check_fails("breadth --queues 2 --consumers 1", Fault::None, "message 1 arrived from the wrong queue");
+}
+
+#[test]
+fn a_subscriber_that_gets_nothing_fails_the_run() {
+    check_fails("fan-out --queues 2 --consumers 1", Fault::Lose(COUNT), "100 of 200 messages never arrived");
+}
+
+#[test]
+fn a_message_lost_from_a_committed_transaction_fails_the_run() {
+    check_fails("transactions --consumers 1 --batch 7", Fault::Lose(9), "1 of 100 messages never arrived");
 }

@@ -3,14 +3,16 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 
-use crate::client::{Protocol, Role, Setup};
+use crate::client::{MOST_QUEUES, Protocol, Role, Route, Setup, Shape};
 use crate::ledger::SMALLEST_BODY;
 use crate::traffic::Target;
 
 /// Keeps a connection's message numbers within 32 bits, and the ledger within 125 MB.
 pub(crate) const MOST_MESSAGES: u64 = 1_000_000_000;
+pub(crate) const LARGE_WINDOW: u16 = 32;
 const LARGEST_BODY: i64 = 64 << 20;
 const LONGEST: Duration = Duration::from_secs(24 * 3600);
 
@@ -60,7 +62,7 @@ pub(crate) struct Options {
     #[arg(long, default_value = "1h", value_parser = duration, help_heading = "Bounds")]
     timeout: Duration,
 
-    /// Bytes in a body [default: 1024, or 128 for transient]
+    /// Bytes in a body [default: 1024, 128 for transient, 1048576 for large]
     #[arg(long, value_parser = value_parser!(u32).range(SMALLEST_BODY as i64..=LARGEST_BODY), help_heading = "Shape")]
     size: Option<u32>,
     /// [default: set by the workload]
@@ -69,18 +71,27 @@ pub(crate) struct Options {
     /// [default: set by the workload]
     #[arg(long, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
     pub(crate) consumers: Option<u16>,
-    /// Unconfirmed messages for each producer [default: 1000, or 1 for crowd]
+    /// Unconfirmed messages for each producer [default: 1000, 1 for crowd, 32 for large]
     #[arg(long, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
     pub(crate) window: Option<u16>,
-    /// Unacknowledged messages for each consumer
-    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
-    prefetch: u16,
+    /// Unacknowledged messages for each consumer [default: 1000, or 32 for large]
+    #[arg(long, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
+    prefetch: Option<u16>,
+    /// Queues in breadth, and subscribers in fan-out [default: 10000 and 100]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=i64::from(MOST_QUEUES)), help_heading = "Shape")]
+    queues: Option<u32>,
+    /// Sends, or acknowledgements, in each of the transactions
+    #[arg(long, default_value_t = 100, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
+    batch: u16,
     /// Messages a second in paced and lateness, and beside a burst
     #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..), help_heading = "Shape")]
     pub(crate) rate: u32,
     /// How far ahead jobs are due [default: 2s for lateness, 60s for burst, the duration for schedule]
     #[arg(long, value_parser = duration, help_heading = "Shape")]
     pub(crate) lead: Option<Duration>,
+    /// In schedule, leave the jobs with the broker, due in a day, and only check that none has come
+    #[arg(long, conflicts_with = "lead", help_heading = "Shape")]
+    pub(crate) leave: bool,
 
     /// Skip this many job ids, to go on where an earlier run ended
     #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(..=MOST_MESSAGES), help_heading = "Job ids")]
@@ -105,6 +116,14 @@ pub(crate) enum Workload {
     Transient,
     /// A steady rate; the latency from send to consumer
     Paced,
+    /// As stream, over 10,000 queues in turn, with 4 consumer connections
+    Breadth,
+    /// As stream, to a topic with 100 durable subscribers
+    FanOut,
+    /// As stream, with bodies of 1 MiB and 32 unconfirmed
+    Large,
+    /// 8 producers and 8 consumers, which each await every commit
+    Transactions,
     /// 8 producers store delayed messages
     Schedule,
     /// Jobs fall due at a steady rate; how late they reach the consumer
@@ -122,12 +141,20 @@ pub(crate) enum Workload {
 }
 
 impl Options {
-    pub(crate) fn target(&self) -> Target {
+    pub(crate) fn target(&self) -> Result<Target> {
         let queue = self.queue.clone().unwrap_or_else(|| match self.workload {
             Workload::AddJobs | Workload::ReplaceJobs | Workload::CancelJobs => "load.jobs".into(),
             _ => format!("load.{:08x}", fastrand::u32(..)),
         });
-        Target {
+        let (size, prefetch) = match self.workload {
+            Workload::Transient => (128, 1000),
+            Workload::Large => (1 << 20, LARGE_WINDOW),
+            _ => (1024, 1000),
+        };
+        let prefetch = self.prefetch.unwrap_or(prefetch);
+        let transaction = (self.workload == Workload::Transactions).then_some(self.batch.into());
+        ensure!(transaction <= Some(prefetch.into()), "--batch is more than --prefetch ({prefetch})");
+        Ok(Target {
             protocol: self.protocol,
             address: self.address,
             pid: self.pid,
@@ -137,12 +164,19 @@ impl Options {
                 queue,
                 prefix: self.prefix.clone(),
                 queue_type: self.queue_type.clone(),
-                role: Role::Consumer { prefetch: self.prefetch },
+                route: match self.workload {
+                    Workload::Breadth => Route::Spread(self.queues.unwrap_or(10_000)),
+                    Workload::FanOut => Route::Topic(self.queues.unwrap_or(100)),
+                    _ => Route::Queue,
+                },
+                transaction,
+                role: Role::Producer(Shape::default()),
             },
-            size: self.size.unwrap_or(if self.workload == Workload::Transient { 128 } else { 1024 }) as usize,
+            prefetch,
+            size: self.size.unwrap_or(size) as usize,
             patience: self.patience,
             deadline: Instant::now() + self.timeout,
-        }
+        })
     }
 }
 

@@ -51,7 +51,7 @@ impl Report {
     }
 
     pub(crate) fn add_rate(&mut self, name: &str, outcome: &Outcome) {
-        self.add(name, outcome.messages as f64 / outcome.elapsed.as_secs_f64(), Unit::PerSecond);
+        self.add(name, outcome.rate(), Unit::PerSecond);
     }
 
     pub(crate) fn add_latency(&mut self, name: &str, outcome: &Outcome) {

@@ -54,8 +54,7 @@ impl Sending<'_> {
     pub(crate) fn shape(&self, size: usize) -> Shape {
         let due = ("AMQ_SCHEDULED_TIME", DUE.into());
         let headers = match self.kind {
-            Kind::Message => vec![],
-            Kind::Delayed(delay) => vec![("AMQ_SCHEDULED_DELAY", delay.as_millis().to_string())],
+            Kind::Message | Kind::Delayed(_) => vec![],
             Kind::DueAfter(_) | Kind::DueAt(_) => vec![due],
             Kind::Named(_) => vec![due, ("BELFRY_JOB_ID", JOB.into())],
             Kind::Cancel(_) => {
@@ -66,6 +65,7 @@ impl Sending<'_> {
         Shape {
             size: if to_scheduler { 0 } else { size },
             persistent: self.persistent,
+            delay: if let Kind::Delayed(delay) = self.kind { Some(delay.as_millis() as u64) } else { None },
             headers,
             to_scheduler,
         }
@@ -137,8 +137,9 @@ impl<'a> Sender<'a> {
                 (turn_micros + fastrand::u64(DAY_MILLIS..365 * DAY_MILLIS) * 1000, ids.nth(self.sent))
             }
         };
+        let queue = ledger.next_queue();
         let body = if matches!(self.plan.kind, Kind::Cancel(_)) { &[] } else { ledger.issue(due_micros) };
-        producer.send(due_micros / 1000, job, body);
+        producer.send(due_micros / 1000, job, queue, body);
         self.sent += 1;
         self.last_due = due_micros;
     }

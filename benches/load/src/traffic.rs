@@ -1,4 +1,4 @@
-//! Runs one queue's producers and consumers, all on the calling thread.
+//! Runs a workload's producers and consumers, all on the calling thread.
 
 use std::net::{SocketAddr, TcpStream};
 use std::rc::Rc;
@@ -24,8 +24,9 @@ pub(crate) struct Target {
     pub(crate) protocol: Protocol,
     pub(crate) address: SocketAddr,
     pub(crate) pid: Option<u32>,
-    /// A consumer's set-up. A producer's differs in its role.
+    /// Each connection has a role of its own.
     pub(crate) setup: Setup,
+    pub(crate) prefetch: u16,
     pub(crate) size: usize,
     /// How long the broker may make no progress.
     pub(crate) patience: Duration,
@@ -41,6 +42,12 @@ pub(crate) struct Outcome {
     pub(crate) cpu: Cpu,
 }
 
+impl Outcome {
+    pub(crate) fn rate(&self) -> f64 {
+        self.messages as f64 / self.elapsed.as_secs_f64()
+    }
+}
+
 pub(crate) struct Traffic {
     target: Target,
     ledger: Ledger,
@@ -52,8 +59,13 @@ pub(crate) struct Traffic {
 impl Traffic {
     pub(crate) fn new(target: Target) -> Result<Self> {
         let latency = Histogram::new_with_max(24 * 3600 * 1_000_000, 3)?;
-        let mut traffic =
-            Self { ledger: Ledger::new(target.size), target, latency, scheduled: false, last_due: 0 };
+        let mut traffic = Self {
+            ledger: Ledger::new(target.size, target.setup.route),
+            target,
+            latency,
+            scheduled: false,
+            last_due: 0,
+        };
         if traffic.target.protocol == Protocol::Amqp10 && traffic.target.setup.queue_type.is_some() {
             // RabbitMQ makes no queue for an AMQP 1.0 link, but speaks 0-9-1 on the same port.
             let declarer = traffic.connect(Protocol::Amqp091, Role::Producer(Shape::default()))?;
@@ -77,41 +89,42 @@ impl Traffic {
         self.run(None, consumers)
     }
 
+    /// Fails if a new consumer gets anything: a message whose ack had no effect, or a job that is not due.
+    pub(crate) fn expect_empty(&mut self, consumers: usize) -> Result<()> {
+        let latecomers = self.consumers(consumers)?;
+        self.with_connections(latecomers, Self::linger).context("the queue is not empty afterwards")
+    }
+
     fn run(&mut self, sending: Option<Sending>, consumers: usize) -> Result<Outcome> {
-        let (entered, awaited, cpu) = (Instant::now(), self.ledger.awaited(), Cpu::read(self.target.pid)?);
-        let mut roles = vec![self.target.setup.role.clone(); consumers];
+        let (entered, awaited) = ((Instant::now(), Cpu::read(self.target.pid)?), self.ledger.awaited());
+        let mut connections = self.consumers(consumers)?;
         if let Some(sending) = &sending {
             self.scheduled = sending.kind.is_scheduled();
-            roles.resize(consumers + sending.producers, Role::Producer(sending.shape(self.target.size)));
+            for _ in 0..sending.producers {
+                connections.push(
+                    self.connect(self.target.protocol, Role::Producer(sending.shape(self.target.size)))?,
+                );
+            }
         }
-        let connections = roles.into_iter().map(|role| self.connect(self.target.protocol, role));
-        let (messages, elapsed) =
-            self.with_connections(connections.collect::<Result<_>>()?, |traffic, group| {
-                // A backlog starts to flow while its consumers are still connecting.
-                let started = if sending.is_some() { Instant::now() } else { entered };
-                let messages = match sending {
-                    Some(sending) => traffic.send(group, Sender::new(sending, started), consumers)?,
-                    None => awaited,
-                };
-                while consumers > 0 && traffic.ledger.awaited() > 0 {
-                    let overdue = Duration::from_micros(epoch_micros().saturating_sub(traffic.last_due));
-                    if overdue.min(group.progressed.elapsed()) > traffic.target.patience {
-                        traffic.ledger.check_none_lost()?;
-                    }
-                    traffic.turn(group, BEAT)?;
-                }
-                let elapsed = started.elapsed();
-                if consumers > 0 {
-                    traffic.linger(group)?;
-                }
-                Ok((messages, elapsed))
-            })?;
-        let cpu = Cpu::read(self.target.pid)?.since(cpu);
+        let (messages, elapsed, cpu) = self.with_connections(connections, |traffic, group| {
+            // A backlog starts to flow while its consumers are still connecting.
+            let (started, cpu) =
+                if sending.is_some() { (Instant::now(), Cpu::read(traffic.target.pid)?) } else { entered };
+            let messages = match sending {
+                Some(sending) => traffic.send(group, Sender::new(sending, started), consumers)?,
+                None => awaited,
+            };
+            if consumers > 0 {
+                traffic.receive(group)?;
+            }
+            let elapsed = started.elapsed();
+            if consumers > 0 {
+                traffic.linger(group)?;
+            }
+            Ok((messages, elapsed, Cpu::read(traffic.target.pid)?.since(cpu)))
+        })?;
         if consumers > 0 {
-            // If an acknowledgement did not take effect, a new consumer gets that message again.
-            let latecomer = self.connect(self.target.protocol, self.target.setup.role.clone())?;
-            self.with_connections(vec![latecomer], Self::linger)
-                .context("the queue is not empty afterwards")?;
+            self.expect_empty(consumers)?;
         }
         let latency = self.latency.clone();
         self.latency.reset();
@@ -122,6 +135,9 @@ impl Traffic {
         loop {
             let producers = &mut group.connections[consumers..];
             let next = sender.send(producers, &mut self.ledger)?;
+            if let Next::Finished = next {
+                producers.iter_mut().for_each(|producer| producer.commit(true));
+            }
             let unconfirmed: usize = producers.iter().map(Connection::unconfirmed).sum();
             let wait = match next {
                 Next::Finished if unconfirmed == 0 => break,
@@ -142,6 +158,26 @@ impl Traffic {
         Ok(sender.sent)
     }
 
+    /// Until everything has arrived, and the last acknowledgements are committed.
+    fn receive(&mut self, group: &mut Group) -> Result<()> {
+        while self.ledger.awaited() > 0 {
+            let overdue = Duration::from_micros(epoch_micros().saturating_sub(self.last_due));
+            if overdue.min(group.progressed.elapsed()) > self.target.patience {
+                self.ledger.check_none_lost()?;
+            }
+            self.turn(group, BEAT)?;
+        }
+        while group.connections.iter().any(Connection::has_uncommitted) {
+            ensure!(
+                group.progressed.elapsed() <= self.target.patience,
+                "the broker does not answer a commit"
+            );
+            group.connections.iter_mut().for_each(|connection| connection.commit(true));
+            self.turn(group, BEAT)?;
+        }
+        Ok(())
+    }
+
     fn linger(&mut self, group: &mut Group) -> Result<()> {
         let started = Instant::now();
         while let Some(left) = LINGER.checked_sub(started.elapsed()) {
@@ -150,9 +186,18 @@ impl Traffic {
         Ok(())
     }
 
+    fn consumers(&self, count: usize) -> Result<Vec<Connection>> {
+        let Target { protocol, prefetch, ref setup, .. } = self.target;
+        (0..count)
+            .map(|nth| {
+                self.connect(protocol, Role::Consumer { prefetch, queues: setup.route.share(nth, count) })
+            })
+            .collect()
+    }
+
     fn connect(&self, protocol: Protocol, role: Role) -> Result<Connection> {
-        let client = protocol.client(Setup { role, ..self.target.setup.clone() });
-        Connection::open(self.target.address, client, self.target.patience)
+        let setup = Setup { role, ..self.target.setup.clone() };
+        Connection::open(self.target.address, protocol, setup, self.target.patience)
     }
 
     /// Completes the handshakes, does the work, and closes in order.
@@ -206,7 +251,7 @@ impl Traffic {
             if !polled.revents().difference(PollFlags::OUT).is_empty() {
                 connection.fill()?;
                 let arrival = epoch_micros();
-                if connection.handle_input(|body| self.record(body, arrival))? {
+                if connection.handle_input(|body, queue| self.record(body, queue, arrival))? {
                     group.progressed = Instant::now();
                 }
             }
@@ -217,8 +262,8 @@ impl Traffic {
         Ok(())
     }
 
-    fn record(&mut self, body: &[u8], arrival: u64) -> Result<()> {
-        let due = self.ledger.check(body)?;
+    fn record(&mut self, body: &[u8], queue: u32, arrival: u64) -> Result<()> {
+        let due = self.ledger.check(body, queue)?;
         if self.scheduled && arrival < due {
             bail!("a job arrived {:?} early", Duration::from_micros(due - arrival));
         }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use crate::options::{MOST_MESSAGES, Options, Workload};
+use crate::options::{LARGE_WINDOW, MOST_MESSAGES, Options, Workload};
 use crate::report::{Report, Unit};
 use crate::sending::{JobIds, Kind, Sending, epoch_micros};
 use crate::traffic::{Target, Traffic};
@@ -15,19 +15,37 @@ use crate::usage::peak_resident_kib;
 
 /// How long the paced stream runs before a burst falls due.
 const RUN_UP: Duration = Duration::from_secs(1);
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) fn run(options: &Options) -> Result<Report> {
-    let target = options.target();
+    let target = options.target()?;
     let sending = sending(options, &target.setup.queue)?;
-    let consumers =
-        options.consumers.map_or(if options.workload == Workload::Crowd { 4 } else { 1 }, usize::from);
+    let queues = target.setup.route.queues() as usize;
+    let consumers = options.consumers.map(usize::from).unwrap_or(match options.workload {
+        Workload::Crowd => 4,
+        Workload::Breadth => queues.min(4),
+        Workload::FanOut => queues,
+        Workload::Transactions => 8,
+        _ => 1,
+    });
     let name = options.workload.to_possible_value().expect("no workload is hidden").get_name().to_owned();
     let mut report = Report::new(name, options.protocol.name());
     let mut traffic = Traffic::new(target.clone())?;
     match options.workload {
-        Workload::Stream | Workload::Crowd | Workload::Transient => {
+        Workload::Stream
+        | Workload::Crowd
+        | Workload::Transient
+        | Workload::Breadth
+        | Workload::Large
+        | Workload::Transactions => {
             let outcome = traffic.exchange(sending, consumers)?;
             report.add_rate("rate", &outcome);
+            report.add_cost(&[&outcome]);
+        }
+        Workload::FanOut => {
+            let outcome = traffic.exchange(sending, consumers)?;
+            report.add_rate("rate", &outcome);
+            report.add("deliveries", outcome.rate() * queues as f64, Unit::PerSecond);
             report.add_cost(&[&outcome]);
         }
         Workload::Paced | Workload::Lateness => {
@@ -37,7 +55,11 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
         }
         Workload::Schedule => {
             let stored = traffic.store(sending)?;
-            traffic.drain(consumers)?;
+            if options.leave {
+                traffic.expect_empty(consumers)?;
+            } else {
+                traffic.drain(consumers)?;
+            }
             report.add_rate("rate", &stored);
             report.add_cost(&[&stored]);
         }
@@ -76,12 +98,15 @@ fn sending(options: &Options, queue: &str) -> Result<Sending<'static>> {
     };
     let counted = Sending { count: 1_000_000, duration: options.duration, ..timed };
     let usual = match options.workload {
-        Workload::Stream => timed,
+        Workload::Stream | Workload::Breadth | Workload::FanOut => timed,
+        Workload::Large => Sending { window: LARGE_WINDOW.into(), ..timed },
+        Workload::Transactions => Sending { producers: 8, ..timed },
         Workload::Crowd => Sending { producers: 64, window: 1, ..timed },
         Workload::Transient => Sending { persistent: false, ..timed },
         Workload::Paced => Sending { rate: Some(options.rate), ..timed },
         Workload::Schedule => {
-            Sending { kind: Kind::Delayed(options.lead.unwrap_or(duration)), producers: 8, ..timed }
+            let delay = if options.leave { DAY } else { options.lead.unwrap_or(duration) };
+            Sending { kind: Kind::Delayed(delay), producers: 8, ..timed }
         }
         Workload::Lateness => Sending { kind: Kind::DueAfter(lead(2)), rate: Some(options.rate), ..timed },
         Workload::Backlog => Sending { count: 2_000_000, ..counted },

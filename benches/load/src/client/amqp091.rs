@@ -1,10 +1,12 @@
-//! AMQP 0-9-1: one channel, a durable queue, publisher confirms, and a `basic.ack` for each delivery.
+//! AMQP 0-9-1: one channel, durable queues, publisher confirms, and a `basic.ack` for each delivery.
+
+use std::collections::VecDeque;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::{Buf, BufMut};
 
 use super::template::Template;
-use super::{Client, Event, Outgoing, Role, SCHEDULER, Setup, Shape};
+use super::{Client, Event, Outgoing, Role, Route, SCHEDULER, Setup, Shape, decimal};
 
 const METHOD: u8 = 1;
 const HEADER: u8 = 2;
@@ -29,7 +31,7 @@ const CHANNEL_OPEN_OK: Method = (20, 11);
 const CHANNEL_CLOSE: Method = (20, 40);
 const CHANNEL_CLOSE_OK: Method = (20, 41);
 const DECLARE: Method = (50, 10);
-const DECLARE_OK: Method = (50, 11);
+const BIND: Method = (50, 20);
 const QOS: Method = (60, 10);
 const QOS_OK: Method = (60, 11);
 const CONSUME: Method = (60, 20);
@@ -40,6 +42,12 @@ const ACK: Method = (60, 80);
 const NACK: Method = (60, 120);
 const CONFIRM: Method = (85, 10);
 const CONFIRM_OK: Method = (85, 11);
+const SELECT: Method = (90, 10);
+const SELECT_OK: Method = (90, 11);
+const COMMIT: Method = (90, 20);
+const COMMIT_OK: Method = (90, 21);
+
+const TOPICS: &str = "amq.topic";
 
 /// Reply code 200, no text, and no method to blame.
 const GOODBYE: &[u8] = &[0, 200, 0, 0, 0, 0, 0];
@@ -50,6 +58,9 @@ pub(super) struct Amqp091 {
     publish: Template,
     frame_max: usize,
     delivery_tag: u64,
+    queue: u32,
+    /// The tags of deliveries that a commit is still to acknowledge.
+    held: VecDeque<u64>,
     body_size: usize,
     /// Collects a body that comes in several frames.
     body: Vec<u8>,
@@ -58,7 +69,7 @@ pub(super) struct Amqp091 {
 impl Amqp091 {
     pub(super) fn new(setup: Setup) -> Self {
         let publish = match &setup.role {
-            Role::Producer(shape) => publish_template(&setup.queue, shape),
+            Role::Producer(shape) => publish_template(&setup, shape),
             Role::Consumer { .. } => Template::default(),
         };
         Self {
@@ -66,6 +77,8 @@ impl Amqp091 {
             publish,
             frame_max: FRAME_MAX as usize,
             delivery_tag: 0,
+            queue: 0,
+            held: VecDeque::new(),
             body_size: 0,
             body: Vec::new(),
         }
@@ -74,7 +87,8 @@ impl Amqp091 {
     fn handle_method(&mut self, mut arguments: &[u8], out: &mut Vec<u8>) -> Result<Event<'static>> {
         match (arguments.try_get_u16()?, arguments.try_get_u16()?) {
             DELIVER => {
-                take_short_string(&mut arguments)?;
+                self.queue =
+                    decimal(take_short_string(&mut arguments)?).context("a delivery is for no consumer")?;
                 self.delivery_tag = arguments.try_get_u64()?;
             }
             ACK => {
@@ -110,28 +124,15 @@ impl Amqp091 {
                 method(out, 0, OPEN, |out| out.put_slice(b"\x01/\0\0"));
             }
             OPEN_OK => method(out, CHANNEL, CHANNEL_OPEN, |out| out.put_u8(0)),
-            CHANNEL_OPEN_OK => method(out, CHANNEL, DECLARE, |out| {
-                out.put_u16(0);
-                short_string(out, &self.setup.queue);
-                out.put_u8(0b10); // durable
-                table(out, self.setup.queue_type.as_ref().map(|name| ("x-queue-type", name)).as_slice());
-            }),
-            DECLARE_OK => match self.setup.role {
-                Role::Producer(_) => method(out, CHANNEL, CONFIRM, |out| out.put_u8(0)),
-                Role::Consumer { prefetch } => method(out, CHANNEL, QOS, |out| {
-                    out.put_u32(0);
-                    out.put_u16(prefetch);
-                    out.put_u8(0);
-                }),
+            CHANNEL_OPEN_OK => match (&self.setup.role, self.setup.transaction) {
+                (_, Some(_)) => method(out, CHANNEL, SELECT, |_| {}),
+                (Role::Producer(_), None) => method(out, CHANNEL, CONFIRM, |out| out.put_u8(0)),
+                (Role::Consumer { .. }, None) => self.prepare(out),
             },
-            QOS_OK => method(out, CHANNEL, CONSUME, |out| {
-                out.put_u16(0);
-                short_string(out, &self.setup.queue);
-                short_string(out, "load");
-                out.put_u8(0); // no flags
-                out.put_u32(0); // no arguments
-            }),
-            CONFIRM_OK | CONSUME_OK => return Ok(Event::Ready),
+            CONFIRM_OK | SELECT_OK => self.prepare(out),
+            QOS_OK => return Ok(self.consume(out)),
+            CONSUME_OK => return Ok(Event::Ready),
+            COMMIT_OK => return Ok(Event::Committed),
             CHANNEL_CLOSE_OK => method(out, 0, CLOSE, |out| out.put_slice(GOODBYE)),
             CLOSE_OK => return Ok(Event::Closed),
             CLOSE | CHANNEL_CLOSE => {
@@ -146,6 +147,52 @@ impl Amqp091 {
         Ok(Event::Nothing)
     }
 
+    /// Declares without waiting, and ends with a `basic.qos`, whose answer shows that all of it is done.
+    fn prepare(&self, out: &mut Vec<u8>) {
+        let (prefetch, queues) = match (&self.setup.role, self.setup.route) {
+            (Role::Consumer { prefetch, queues }, _) => (*prefetch, queues.clone()),
+            (Role::Producer(_), Route::Queue) => (0, 0..1),
+            (Role::Producer(_), Route::Spread(_) | Route::Topic(_)) => (0, 0..0),
+        };
+        for name in queues.map(|number| self.setup.queue_name(number)) {
+            method(out, CHANNEL, DECLARE, |out| {
+                out.put_u16(0);
+                short_string(out, &name);
+                out.put_u8(0b1_0010); // durable, no-wait
+                table(out, self.setup.queue_type.as_ref().map(|name| ("x-queue-type", name)).as_slice());
+            });
+            if let Route::Topic(_) = self.setup.route {
+                method(out, CHANNEL, BIND, |out| {
+                    out.put_u16(0);
+                    for text in [&name, TOPICS, &self.setup.queue] {
+                        short_string(out, text);
+                    }
+                    out.put_u8(1); // no-wait
+                    out.put_u32(0); // no arguments
+                });
+            }
+        }
+        method(out, CHANNEL, QOS, |out| {
+            out.put_u32(0);
+            out.put_u16(prefetch);
+            out.put_u8(0);
+        });
+    }
+
+    fn consume(&self, out: &mut Vec<u8>) -> Event<'static> {
+        let Role::Consumer { queues, .. } = &self.setup.role else { return Event::Ready };
+        for number in queues.clone() {
+            method(out, CHANNEL, CONSUME, |out| {
+                out.put_u16(0);
+                short_string(out, &self.setup.queue_name(number));
+                short_string(out, &number.to_string());
+                out.put_u8(if number + 1 == queues.end { 0 } else { 0b1000 }); // no-wait, but for the last
+                out.put_u32(0); // no arguments
+            });
+        }
+        Event::Nothing
+    }
+
     fn handle_body<'a>(&'a mut self, part: &'a [u8], out: &mut Vec<u8>) -> Event<'a> {
         let whole = self.body.is_empty() && part.len() >= self.body_size;
         if !whole {
@@ -154,11 +201,11 @@ impl Amqp091 {
                 return Event::Nothing;
             }
         }
-        method(out, CHANNEL, ACK, |out| {
-            out.put_u64(self.delivery_tag);
-            out.put_u8(0); // this one only
-        });
-        Event::Delivered(if whole { part } else { &self.body })
+        match self.setup.transaction {
+            Some(_) => self.held.push_back(self.delivery_tag),
+            None => ack(self.delivery_tag, out),
+        }
+        Event::Delivered { body: if whole { part } else { &self.body }, queue: self.queue }
     }
 }
 
@@ -196,31 +243,48 @@ impl Client for Amqp091 {
         }
     }
 
+    fn commit(&mut self, acks: usize, out: &mut Vec<u8>) {
+        self.held.drain(..acks).for_each(|tag| ack(tag, out));
+        method(out, CHANNEL, COMMIT, |_| {});
+    }
+
     fn close(&mut self, out: &mut Vec<u8>) {
         method(out, CHANNEL, CHANNEL_CLOSE, |out| out.put_slice(GOODBYE));
     }
 }
 
-fn publish_template(queue: &str, shape: &Shape) -> Template {
+fn ack(tag: u64, out: &mut Vec<u8>) {
+    method(out, CHANNEL, ACK, |out| {
+        out.put_u64(tag);
+        out.put_u8(0); // this one only
+    });
+}
+
+fn publish_template(setup: &Setup, shape: &Shape) -> Template {
     const HAS_HEADERS: u16 = 1 << 13;
     const HAS_DELIVERY_MODE: u16 = 1 << 12;
-    let (exchange, key) = if shape.to_scheduler { ("amq.topic", SCHEDULER) } else { ("", queue) };
+    let (exchange, key) = match setup.route {
+        _ if shape.to_scheduler => (TOPICS, SCHEDULER.into()),
+        Route::Topic(_) => (TOPICS, setup.destination_name()),
+        Route::Queue | Route::Spread(_) => ("", setup.destination_name()),
+    };
+    let headers = shape.headers_with_delay();
     let mut bytes = Vec::new();
     method(&mut bytes, CHANNEL, PUBLISH, |out| {
         out.put_u16(0);
         short_string(out, exchange);
-        short_string(out, key);
+        short_string(out, &key);
         out.put_u8(0);
     });
     frame(&mut bytes, HEADER, CHANNEL, |out| {
         out.put_u16(PUBLISH.0);
         out.put_u16(0);
         out.put_u64(shape.size as u64);
-        if shape.headers.is_empty() {
+        if headers.is_empty() {
             out.put_u16(HAS_DELIVERY_MODE);
         } else {
             out.put_u16(HAS_HEADERS | HAS_DELIVERY_MODE);
-            table(out, &shape.headers);
+            table(out, &headers);
         }
         out.put_u8(if shape.persistent { 2 } else { 1 });
     });

@@ -1,49 +1,73 @@
-//! STOMP 1.2: a receipt for each SEND, and `client-individual` acknowledgement.
+//! STOMP 1.2: a receipt for each SEND or COMMIT, and `client-individual` acknowledgement.
+
+use std::collections::VecDeque;
 
 use anyhow::{Context, Result, bail, ensure};
 use memchr::memchr;
 
 use super::template::Template;
-use super::{Client, Event, Outgoing, Role, SCHEDULER, Setup};
+use super::{Client, Event, Outgoing, Role, SCHEDULER, Setup, decimal};
+
+/// One transaction is open at a time, so each has the same name.
+const BEGIN: &[u8] = b"BEGIN\ntransaction:t\n\n\0";
 
 pub(super) struct Stomp {
     setup: Setup,
-    /// A SEND, up to the value of its last header, `receipt`.
+    /// A SEND, up to the value of its last header: `receipt`, or else `transaction`.
     send: Template,
+    /// The ids of deliveries that a commit is still to acknowledge.
+    held: VecDeque<Vec<u8>>,
 }
 
 impl Stomp {
     pub(super) fn new(setup: Setup) -> Self {
-        let Role::Producer(shape) = &setup.role else { return Self { setup, send: Template::default() } };
-        let destination = if shape.to_scheduler {
-            format!("destination:/topic/{SCHEDULER}\n")
-        } else {
-            queue_headers(&setup)
-        };
-        let mut send = format!("SEND\npersistent:{}\n{destination}", shape.persistent);
-        for (name, value) in &shape.headers {
-            send += &format!("{name}:{value}\n");
-        }
-        send += &format!("content-length:{}\nreceipt:", shape.size);
-        Self { setup, send: Template::new(send.into_bytes()) }
+        Self { send: send_template(&setup), setup, held: VecDeque::new() }
     }
 
     fn connected(&self, out: &mut Vec<u8>) -> Event<'static> {
-        let Role::Consumer { prefetch } = self.setup.role else { return Event::Ready };
-        let subscribe = format!(
-            "SUBSCRIBE\n{}id:0\nack:client-individual\nprefetch-count:{prefetch}\n\
-             activemq.prefetchSize:{prefetch}\nreceipt:subscribed\n\n\0",
-            queue_headers(&self.setup)
-        );
-        out.extend_from_slice(subscribe.as_bytes());
+        if self.setup.transaction.is_some() {
+            out.extend_from_slice(BEGIN);
+        }
+        let Role::Consumer { prefetch, queues } = &self.setup.role else { return Event::Ready };
+        for number in queues.clone() {
+            let subscribe = format!(
+                "SUBSCRIBE\n{}id:{number}\nack:client-individual\nprefetch-count:{prefetch}\n\
+                 activemq.prefetchSize:{prefetch}\n{}\n\0",
+                queue_headers(&self.setup, &self.setup.source(number, "/queue/", "/topic/")),
+                if number + 1 == queues.end { "receipt:subscribed\n" } else { "" }
+            );
+            out.extend_from_slice(subscribe.as_bytes());
+        }
         Event::Nothing
     }
 }
 
-fn queue_headers(setup: &Setup) -> String {
+fn send_template(setup: &Setup) -> Template {
+    let Role::Producer(shape) = &setup.role else { return Template::default() };
+    let destination = if shape.to_scheduler {
+        format!("destination:/topic/{SCHEDULER}\n")
+    } else {
+        queue_headers(setup, &setup.destination("/queue/"))
+    };
+    let mut send = format!("SEND\npersistent:{}\n{destination}", shape.persistent);
+    for (name, value) in shape.headers_with_delay() {
+        send += &format!("{name}:{value}\n");
+    }
+    let last = if setup.transaction.is_some() { "transaction:t" } else { "receipt:" };
+    send += &format!("content-length:{}\n{last}", shape.size);
+    Template::new(send.into_bytes())
+}
+
+fn queue_headers(setup: &Setup, destination: &str) -> String {
     // RabbitMQ takes `persistent:false` to describe the queue as well, unless `durable` follows it.
     let queue_type = setup.queue_type.as_ref().map(|name| format!("x-queue-type:{name}\ndurable:true\n"));
-    format!("destination:{}\n{}", setup.address("/queue/"), queue_type.unwrap_or_default())
+    format!("destination:{}\n{}", destination.replace(':', "\\c"), queue_type.unwrap_or_default())
+}
+
+fn ack(id: &[u8], ending: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(b"ACK\nid:");
+    out.extend_from_slice(id);
+    out.extend_from_slice(ending);
 }
 
 impl Client for Stomp {
@@ -59,13 +83,18 @@ impl Client for Stomp {
         let Some(frame) = Frame::parse(input)? else { return Ok(None) };
         let event = match frame.command {
             b"MESSAGE" => {
-                out.extend_from_slice(b"ACK\nid:");
-                out.extend_from_slice(frame.ack.context("a MESSAGE has no ack header")?);
-                out.extend_from_slice(b"\n\n\0");
-                Event::Delivered(frame.body)
+                let id = frame.ack.context("a MESSAGE has no ack header")?;
+                match self.setup.transaction {
+                    Some(_) => self.held.push_back(id.to_vec()),
+                    None => ack(id, b"\n\n\0", out),
+                }
+                let queue =
+                    frame.subscription.and_then(decimal).context("a MESSAGE is for no subscription")?;
+                Event::Delivered { body: frame.body, queue }
             }
             b"RECEIPT" => match frame.receipt.context("a RECEIPT has no receipt-id header")? {
                 b"subscribed" => Event::Ready,
+                b"committed" => Event::Committed,
                 b"closed" => Event::Closed,
                 digits => {
                     let number = decimal(digits).context("a RECEIPT that was not asked for")?;
@@ -82,10 +111,20 @@ impl Client for Stomp {
 
     fn send(&mut self, message: &Outgoing, out: &mut Vec<u8>) {
         self.send.write(message, out);
-        out.extend_from_slice(itoa::Buffer::new().format(message.number).as_bytes());
+        if self.setup.transaction.is_none() {
+            out.extend_from_slice(itoa::Buffer::new().format(message.number).as_bytes());
+        }
         out.extend_from_slice(b"\n\n");
         out.extend_from_slice(message.body);
         out.push(0);
+    }
+
+    fn commit(&mut self, acks: usize, out: &mut Vec<u8>) {
+        for id in self.held.drain(..acks) {
+            ack(&id, b"\ntransaction:t\n\n\0", out);
+        }
+        out.extend_from_slice(b"COMMIT\ntransaction:t\nreceipt:committed\n\n\0");
+        out.extend_from_slice(BEGIN);
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {
@@ -98,6 +137,7 @@ struct Frame<'a> {
     length: usize,
     command: &'a [u8],
     ack: Option<&'a [u8]>,
+    subscription: Option<&'a [u8]>,
     receipt: Option<&'a [u8]>,
     body: &'a [u8],
 }
@@ -117,6 +157,7 @@ impl<'a> Frame<'a> {
                 break;
             } else {
                 frame.ack = frame.ack.or_else(|| line.strip_prefix(b"ack:"));
+                frame.subscription = frame.subscription.or_else(|| line.strip_prefix(b"subscription:"));
                 frame.receipt = frame.receipt.or_else(|| line.strip_prefix(b"receipt-id:"));
                 content_length = content_length.or_else(|| line.strip_prefix(b"content-length:"));
             }
@@ -131,10 +172,6 @@ impl<'a> Frame<'a> {
         frame.length = input.len() - rest.len() + size + 1;
         Ok(Some(frame))
     }
-}
-
-fn decimal(digits: &[u8]) -> Option<u32> {
-    str::from_utf8(digits).ok()?.parse().ok()
 }
 
 #[cfg(test)]

@@ -88,6 +88,7 @@ pub(super) enum Field<'a> {
     Bool(bool),
     Ubyte(u8),
     Uint(u32),
+    Long(u64),
     Binary(&'a [u8]),
     Text(&'a str),
     Symbol(&'a str),
@@ -105,6 +106,10 @@ impl Field<'_> {
             Self::Uint(value) => {
                 out.push(0x70);
                 out.put_u32(value);
+            }
+            Self::Long(value) => {
+                out.push(0x81);
+                out.put_u64(value);
             }
             Self::Binary(bytes) => variable(out, 0xa0, bytes),
             Self::Text(text) => variable(out, 0xa1, text.as_bytes()),

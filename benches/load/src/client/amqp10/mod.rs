@@ -1,54 +1,46 @@
-//! AMQP 1.0: one session, one link, unsettled transfers, and a disposition for each delivery.
+//! AMQP 1.0: one session, unsettled transfers, and a disposition for each delivery.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+mod frames;
+mod transaction;
+mod types;
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail, ensure};
 use bytes::BufMut;
 
-use super::amqp10_types::Field::{self, Binary, Bool, List, Map, Null, Symbol, Text, Ubyte, Uint};
-use super::amqp10_types::{BINARY32, Value, describe};
+use self::frames::*;
+use self::transaction::{COORDINATOR_TARGET, Transaction};
+use self::types::Field::{self, Binary, Bool, List, Null, Symbol, Text, Ubyte, Uint};
+use self::types::Value;
 use super::template::Template;
-use super::{Client, Event, Outgoing, Role, SCHEDULER, Setup, Shape};
-
-const OPEN: u8 = 0x10;
-const BEGIN: u8 = 0x11;
-const ATTACH: u8 = 0x12;
-const FLOW: u8 = 0x13;
-const TRANSFER: u8 = 0x14;
-const DISPOSITION: u8 = 0x15;
-const DETACH: u8 = 0x16;
-const END: u8 = 0x17;
-const CLOSE: u8 = 0x18;
-const ACCEPTED: u8 = 0x24;
-const REJECTED: u8 = 0x25;
-const SOURCE: u8 = 0x28;
-const TARGET: u8 = 0x29;
-const SASL_MECHANISMS: u8 = 0x40;
-const SASL_INIT: u8 = 0x41;
-const SASL_OUTCOME: u8 = 0x44;
-const HEADER: u8 = 0x70;
-const APPLICATION_PROPERTIES: u8 = 0x74;
-const DATA: u8 = 0x75;
+use super::{Client, Event, Outgoing, Role, Route, SCHEDULER, Setup, decimal};
 
 const SASL_HEADER: &[u8] = b"AMQP\x03\x01\0\0";
 const AMQP_HEADER: &[u8] = b"AMQP\0\x01\0\0";
 const FRAME_MAX: u32 = 128 * 1024;
 /// At least as much as a frame header and a transfer of ours take together.
-const TRANSFER_OVERHEAD: usize = 48;
+const TRANSFER_OVERHEAD: usize = 128;
 /// Link credit alone paces the broker.
 const SESSION_WINDOW: u32 = i32::MAX as u32;
+/// A producer's only link, and a consumer's first.
 const HANDLE: Field = Uint(0);
 
 pub(super) struct Amqp10 {
     setup: Setup,
     closing: bool,
     opened: bool,
-    /// Deliveries sent or received on the link, and the count at which its credit ends.
-    delivery_count: u32,
-    delivery_limit: u32,
+    /// By our handle, which is also the link's name. The coordinator's is the next after these.
+    links: Vec<Link>,
+    /// Our handle for each of the broker's.
+    handles: HashMap<u32, usize>,
+    transaction: Transaction,
 
     /// A message's sections, up to the bytes of its body.
     sections: Template,
     frame_payload: usize,
     frames_per_message: u32,
+    next_delivery: u32,
     /// Transfer frames sent, and the count at which the broker's session window ends.
     next_outgoing: u32,
     outgoing_limit: u32,
@@ -60,21 +52,33 @@ pub(super) struct Amqp10 {
     whole: Vec<u8>,
 }
 
+/// Deliveries sent or received on a link, and the count at which its credit ends.
+#[derive(Clone, Copy, Default)]
+struct Link {
+    count: u32,
+    limit: u32,
+}
+
 impl Amqp10 {
     pub(super) fn new(setup: Setup) -> Self {
-        let sections = match &setup.role {
-            Role::Producer(shape) => sections_template(shape),
-            Role::Consumer { .. } => Template::default(),
+        let (sections, links) = match &setup.role {
+            Role::Producer(shape) => {
+                let to = matches!(setup.route, Route::Spread(_)).then(|| setup.destination("/queues/"));
+                (sections_template(shape, to.as_deref()), 1)
+            }
+            Role::Consumer { queues, .. } => (Template::default(), queues.len()),
         };
         Self {
             setup,
             closing: false,
             opened: false,
-            delivery_count: 0,
-            delivery_limit: 0,
+            links: vec![Link::default(); links],
+            handles: HashMap::new(),
+            transaction: Transaction::default(),
             sections,
             frame_payload: 0,
             frames_per_message: 1,
+            next_delivery: 0,
             next_outgoing: 0,
             outgoing_limit: 0,
             next_incoming: 0,
@@ -87,8 +91,8 @@ impl Amqp10 {
         let performative = Value::take(&mut frame)?;
         match performative.descriptor.context("a frame has no numeric descriptor")?.try_into()? {
             TRANSFER => return self.handle_transfer(performative, frame, out),
-            DISPOSITION => return confirmed(performative),
-            FLOW => self.handle_flow(performative)?,
+            DISPOSITION => return self.handle_disposition(performative),
+            FLOW => self.handle_flow(performative, out)?,
             SASL_MECHANISMS => {
                 let response = self.setup.sasl_plain();
                 write_frame(out, SASL_INIT, &[Symbol("PLAIN"), Binary(response.as_bytes())], |_| {});
@@ -140,47 +144,88 @@ impl Amqp10 {
     }
 
     fn attach(&self, out: &mut Vec<u8>) {
-        let address = match &self.setup.role {
-            Role::Producer(shape) if shape.to_scheduler => format!("topic://{SCHEDULER}"),
-            _ => self.setup.address("/queues/"),
+        let mut attach = |handle: usize, receiver: bool, source: &[Field], target: Field| {
+            let (name, handle, source) = (handle.to_string(), Uint(handle as u32), List(SOURCE, source));
+            let (unsettled, first) = (Ubyte(0), Ubyte(0));
+            let count = if receiver { Null } else { Uint(0) };
+            write(
+                out,
+                ATTACH,
+                &[Text(&name), handle, Bool(receiver), unsettled, first, source, target, Null, Null, count],
+            );
         };
-        let node = &[Text(&address)][..];
-        let receiver = matches!(self.setup.role, Role::Consumer { .. });
-        let (source, target) = if receiver { (node, &[][..]) } else { (&[][..], node) };
-        let (unsettled, first) = (Ubyte(0), Ubyte(0));
-        let (source, target) = (List(SOURCE, source), List(TARGET, target));
-        let count = if receiver { Null } else { Uint(0) };
-        write(
-            out,
-            ATTACH,
-            &[Text("load"), HANDLE, Bool(receiver), unsettled, first, source, target, Null, Null, count],
-        );
+        match (&self.setup.role, self.setup.route) {
+            (Role::Consumer { queues, .. }, _) => {
+                for (handle, number) in queues.clone().enumerate() {
+                    attach(
+                        handle,
+                        true,
+                        &[Text(&self.setup.source(number, "/queues/", ""))],
+                        List(TARGET, &[]),
+                    );
+                }
+            }
+            (Role::Producer(shape), _) if shape.to_scheduler => {
+                attach(0, false, &[], List(TARGET, &[Text(&format!("topic://{SCHEDULER}"))]));
+            }
+            // Each message names its queue.
+            (Role::Producer(_), Route::Spread(_)) => attach(0, false, &[], List(TARGET, &[])),
+            (Role::Producer(_), _) => {
+                attach(0, false, &[], List(TARGET, &[Text(&self.setup.destination("/queues/"))]))
+            }
+        }
+        if self.setup.transaction.is_some() {
+            attach(self.links.len(), false, &[], COORDINATOR_TARGET);
+        }
     }
 
     fn handle_attach(&mut self, attach: Value, out: &mut Vec<u8>) -> Result<Event<'static>> {
-        let [_, _, _, _, _, source, target, _, _, initial_count] = attach.fields()?;
+        let [name, theirs, receiver, _, _, source, target, _, _, initial_count] = attach.fields()?;
         // A null terminus is a refusal, and the detach that follows gives the reason.
-        match self.setup.role {
-            Role::Producer(_) if !target.is_null() => Ok(Event::Ready),
-            Role::Consumer { .. } if !source.is_null() => {
-                self.delivery_count =
-                    initial_count.uint().context("an attach has no initial-delivery-count")?;
-                self.delivery_limit = self.delivery_count;
-                self.top_up_credit(out);
-                Ok(Event::Ready)
-            }
-            _ => Ok(Event::Nothing),
+        if if receiver.is_true() { target } else { source }.is_null() {
+            return Ok(Event::Nothing);
         }
+        let handle = decimal(name.content()?).context("an attach is for no link of ours")? as usize;
+        self.handles.insert(theirs.uint().context("an attach has no handle")?, handle);
+        if let Some(link) = self.links.get_mut(handle).filter(|_| !receiver.is_true()) {
+            let count = initial_count.uint().context("an attach has no initial-delivery-count")?;
+            *link = Link { count, limit: count };
+            self.top_up_credit(handle, out);
+        }
+        let ready = self.handles.len() == self.links.len() && self.setup.transaction.is_none();
+        Ok(if ready { Event::Ready } else { Event::Nothing })
     }
 
-    fn handle_flow(&mut self, flow: Value) -> Result<()> {
-        let [next_incoming, incoming_window, _, _, _, delivery_count, credit] = flow.fields()?;
+    fn our_handle(&self, theirs: Value) -> Option<usize> {
+        self.handles.get(&theirs.uint()?).copied()
+    }
+
+    fn handle_flow(&mut self, flow: Value, out: &mut Vec<u8>) -> Result<()> {
+        let [next_incoming, incoming_window, _, _, handle, delivery_count, credit] = flow.fields()?;
         let window = incoming_window.uint().context("a flow has no incoming-window")?;
         self.outgoing_limit = next_incoming.uint().unwrap_or(0).saturating_add(window);
-        if let (Role::Producer(_), Some(credit)) = (&self.setup.role, credit.uint()) {
-            self.delivery_limit = delivery_count.uint().unwrap_or(0).saturating_add(credit);
+        let Some((handle, credit)) = self.our_handle(handle).zip(credit.uint()) else { return Ok(()) };
+        match (self.links.get_mut(handle), &self.setup.role) {
+            (Some(link), Role::Producer(_)) => {
+                link.limit = delivery_count.uint().unwrap_or(0).saturating_add(credit)
+            }
+            (None, _) if credit > 0 => self.begin(out),
+            _ => {}
         }
         Ok(())
+    }
+
+    fn handle_disposition(&mut self, disposition: Value) -> Result<Event<'static>> {
+        let [from_receiver, first, last, _, state] = disposition.fields()?;
+        if !from_receiver.is_true() {
+            return Ok(Event::Nothing);
+        }
+        if self.setup.transaction.is_some() {
+            return self.handle_transactional(state);
+        }
+        expect_accepted(state)?;
+        let first = first.uint().context("a disposition has no first delivery")?;
+        Ok(Event::Confirmed(first..=last.uint().unwrap_or(first)))
     }
 
     fn handle_transfer<'a>(
@@ -189,7 +234,7 @@ impl Amqp10 {
         part: &'a [u8],
         out: &mut Vec<u8>,
     ) -> Result<Event<'a>> {
-        let [_, id, _, _, settled, more] = transfer.fields()?;
+        let [handle, id, _, _, settled, more] = transfer.fields()?;
         ensure!(!settled.is_true(), "the broker settled a delivery without waiting for its acknowledgement");
         self.next_incoming = self.next_incoming.wrapping_add(1);
         let continued = self.partial.take();
@@ -204,23 +249,34 @@ impl Amqp10 {
             self.partial = Some(id);
             return Ok(Event::Nothing);
         }
-        self.delivery_count = self.delivery_count.wrapping_add(1);
+        let handle = self.our_handle(handle).filter(|&handle| handle < self.links.len());
+        let (Some(handle), Role::Consumer { queues, .. }) = (handle, &self.setup.role) else {
+            bail!("a transfer is for no consumer");
+        };
+        let queue = queues.start + handle as u32;
+        self.links[handle].count = self.links[handle].count.wrapping_add(1);
         if !self.closing {
-            write(out, DISPOSITION, &[Bool(true), Uint(id), Null, Bool(true), List(ACCEPTED, &[])]);
-            self.top_up_credit(out);
+            match self.setup.transaction {
+                Some(_) => self.transaction.held.push_back(id),
+                None => {
+                    write(out, DISPOSITION, &[Bool(true), Uint(id), Null, Bool(true), List(ACCEPTED, &[])])
+                }
+            }
+            self.top_up_credit(handle, out);
         }
-        Ok(Event::Delivered(body(if continued.is_some() { &self.whole } else { part })?))
+        Ok(Event::Delivered { body: body(if continued.is_some() { &self.whole } else { part })?, queue })
     }
 
     /// Restores the whole prefetch once a quarter of it is used.
-    fn top_up_credit(&mut self, out: &mut Vec<u8>) {
-        let Role::Consumer { prefetch } = self.setup.role else { return };
-        let prefetch = u32::from(prefetch);
-        if self.delivery_limit.wrapping_sub(self.delivery_count) <= prefetch * 3 / 4 {
-            self.delivery_limit = self.delivery_count.wrapping_add(prefetch);
-            let (next, window, count) =
-                (Uint(self.next_incoming), Uint(SESSION_WINDOW), Uint(self.delivery_count));
-            write(out, FLOW, &[next, window, Uint(0), window, HANDLE, count, Uint(prefetch)]);
+    fn top_up_credit(&mut self, handle: usize, out: &mut Vec<u8>) {
+        let Role::Consumer { prefetch, .. } = self.setup.role else { return };
+        let (prefetch, link) = (u32::from(prefetch), &mut self.links[handle]);
+        if link.limit.wrapping_sub(link.count) <= prefetch * 3 / 4 {
+            link.limit = link.count.wrapping_add(prefetch);
+            let [incoming, outgoing, window, handle, count, credit] =
+                [self.next_incoming, self.next_outgoing, SESSION_WINDOW, handle as u32, link.count, prefetch]
+                    .map(Uint);
+            write(out, FLOW, &[incoming, window, outgoing, window, handle, count, credit]);
         }
     }
 
@@ -253,13 +309,16 @@ impl Client for Amqp10 {
     }
 
     fn has_credit(&self) -> bool {
-        self.delivery_limit > self.delivery_count
+        self.links[0].limit > self.links[0].count
             && self.outgoing_limit >= self.next_outgoing.saturating_add(self.frames_per_message)
     }
 
     fn send(&mut self, message: &Outgoing, out: &mut Vec<u8>) {
-        let tag = message.number.to_be_bytes();
-        let transfer = |more| [HANDLE, Uint(message.number), Binary(&tag), Uint(0), Bool(false), Bool(more)];
+        // Outside transactions, a delivery's id is the message's number.
+        let (id, tag) = (self.next_delivery, self.next_delivery.to_be_bytes());
+        let state = [Binary(&self.transaction.id)];
+        let state = self.setup.transaction.map_or(Null, |_| List(TRANSACTIONAL_STATE, &state));
+        let transfer = |more| [HANDLE, Uint(id), Binary(&tag), Uint(0), Bool(false), Bool(more), Null, state];
         let encode = |out: &mut Vec<u8>| {
             self.sections.write(message, out);
             out.extend_from_slice(message.body);
@@ -275,8 +334,13 @@ impl Client for Amqp10 {
                 });
             }
         }
-        self.delivery_count += 1;
+        self.links[0].count += 1;
+        self.next_delivery += 1;
         self.next_outgoing += self.frames_per_message;
+    }
+
+    fn commit(&mut self, acks: usize, out: &mut Vec<u8>) {
+        self.discharge(acks, out);
     }
 
     fn beat(&mut self, out: &mut Vec<u8>) {
@@ -289,67 +353,4 @@ impl Client for Amqp10 {
         self.closing = true;
         write(out, DETACH, &[HANDLE, Bool(true)]);
     }
-}
-
-fn confirmed(disposition: Value) -> Result<Event<'static>> {
-    let [from_receiver, first, last, _, state] = disposition.fields()?;
-    if !from_receiver.is_true() {
-        return Ok(Event::Nothing);
-    }
-    let first = first.uint().context("a disposition has no first delivery")?;
-    match state.descriptor.and_then(|code| u8::try_from(code).ok()) {
-        Some(ACCEPTED) => Ok(Event::Confirmed(first..=last.uint().unwrap_or(first))),
-        Some(REJECTED) => {
-            let [error] = state.fields()?;
-            Err(anyhow!("the broker rejected a message: {}", explain(error)?))
-        }
-        other => Err(anyhow!("the broker did not accept a message: its state is {other:#04x?}")),
-    }
-}
-
-fn explain(error: Value) -> Result<String> {
-    if error.is_null() {
-        return Ok("no reason given".into());
-    }
-    let [condition, description] = error.fields()?;
-    let text = |value: Value<'_>| String::from_utf8_lossy(value.content().unwrap_or_default()).into_owned();
-    Ok(format!("{:?} {:?}", text(condition), text(description)))
-}
-
-fn body(mut sections: &[u8]) -> Result<&[u8]> {
-    while !sections.is_empty() {
-        let section = Value::take(&mut sections)?;
-        if section.descriptor == Some(DATA.into()) {
-            return section.content();
-        }
-    }
-    bail!("a message arrived damaged: it has no data section")
-}
-
-fn sections_template(shape: &Shape) -> Template {
-    let mut bytes = Vec::new();
-    List(HEADER, &[Bool(shape.persistent)]).write(&mut bytes);
-    if !shape.headers.is_empty() {
-        let entries: Vec<_> =
-            shape.headers.iter().flat_map(|(name, value)| [Text(name), Text(value)]).collect();
-        Map(APPLICATION_PROPERTIES, &entries).write(&mut bytes);
-    }
-    describe(&mut bytes, DATA);
-    bytes.push(BINARY32);
-    bytes.put_u32(shape.size as u32);
-    Template::new(bytes)
-}
-
-fn write(out: &mut Vec<u8>, performative: u8, fields: &[Field]) {
-    write_frame(out, performative, fields, |_| {});
-}
-
-fn write_frame(out: &mut Vec<u8>, performative: u8, fields: &[Field], payload: impl FnOnce(&mut Vec<u8>)) {
-    let start = out.len();
-    let frame_type = u8::from(performative == SASL_INIT);
-    out.extend_from_slice(&[0, 0, 0, 0, 2, frame_type, 0, 0]);
-    List(performative, fields).write(out);
-    payload(out);
-    let size = (out.len() - start) as u32;
-    out[start..start + 4].copy_from_slice(&size.to_be_bytes());
 }
