@@ -1,30 +1,38 @@
 import contextlib
-import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "reliability.format_1", "reliability.rounds", "deploy.monitoring")
 
-from harness import BINARY, Broker, Clock, Timeline  # noqa: E402
+from harness import BINARY, DATABASE_URL, Broker, Clock, Timeline, discard_data  # noqa: E402
 
 BROKERS = pytest.StashKey[list[Broker]]()
 
 
+def pytest_runtest_setup(item):
+    if DATABASE_URL and (mark := item.get_closest_marker("rocksdb")):
+        pytest.skip(f"about RocksDB: {mark.args[0]}")
+
+
 @pytest.fixture
-def start_broker(request, tmp_path):
+def brokers(request):
+    """Those whose logs are shown if the test fails."""
+    return request.node.stash.setdefault(BROKERS, [])
+
+
+@pytest.fixture
+def start_broker(brokers, tmp_path):
     """Starts a broker: `start_broker(config="", clock=None, env=None)`.
 
     The test fails if one of its brokers panics, or ends without being told to.
     """
     assert BINARY.exists(), f"{BINARY} is missing: `make test` builds it"
-    brokers = request.node.stash[BROKERS] = []
     with contextlib.ExitStack() as cleanup:
 
         def start(config="", clock=None, env=None):
             broker = Broker(tmp_path / f"broker{len(brokers)}", config, clock, env)
             brokers.append(broker)
-            # RocksDB sets aside tens of megabytes for each log, which adds up over a whole run.
-            cleanup.callback(shutil.rmtree, broker.data_dir, ignore_errors=True)
+            cleanup.callback(discard_data, broker)
             cleanup.callback(broker.close)
             return broker.start()
 

@@ -6,12 +6,11 @@ cases that start a Belfry of their own are skipped.
 
 import contextlib
 import os
-import shutil
 import uuid
 
 import pytest
 
-from harness import Broker
+from harness import Broker, discard_data
 
 pytest.register_assert_rewrite("amqp091.client", "amqp091.raw")
 
@@ -34,7 +33,7 @@ def belfry(tmp_path_factory):
         yield broker.start()
     finally:
         broker.close()
-        shutil.rmtree(broker.data_dir, ignore_errors=True)
+        discard_data(broker)
 
 
 @pytest.fixture(scope="session")

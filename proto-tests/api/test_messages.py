@@ -174,6 +174,7 @@ def test_the_message_log_is_searched_and_resent(start_broker, clock):
     assert texts(consumer_of(broker).drain("/queue/q")) == ["1", "2"]
 
 
+@pytest.mark.rocksdb("its files are measured")
 def test_the_message_log_gives_its_space_back(start_broker, clock):
     broker = start_broker(policy(message_log="1h"), clock)
     api, consumer, noise = Api(broker), consumer_of(broker), random.Random(1)

@@ -66,6 +66,7 @@ def test_bodies_share_the_memory_for_half_received_messages(broker, api):
     wait_until(lambda: held() == 0, "the memory to come back")
 
 
+@pytest.mark.rocksdb("the watermark is on the data folder's disk")
 def test_a_short_disk_is_named_to_senders_and_operators(start_broker, tmp_path):
     watermark = shutil.disk_usage(tmp_path).free * 3 // 2
     broker = start_broker(f'[limits]\nmin_free_disk = "{watermark}B"')

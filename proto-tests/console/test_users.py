@@ -70,6 +70,7 @@ def test_a_user_who_is_removed_is_told(start_broker, open_console, root):
     expect(console.main.get_by_role("alert")).to_have_count(0)
 
 
+@pytest.mark.rocksdb("the watermark is on the data folder's disk")
 def test_held_back_publishers_are_announced(start_broker, open_console, tmp_path):
     broker = start_broker(f'[limits]\nmin_free_disk = "{shutil.disk_usage(tmp_path).free * 4}B"')
     alert = open_console(broker).open().main.get_by_role("alert")

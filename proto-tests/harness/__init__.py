@@ -1,15 +1,17 @@
 """Runs the real `belfry` binary and talks to it with code that shares nothing with it."""
 
-from .broker import BINARY, ROOT, Broker, policy, run_belfry
+from .broker import BINARY, DATABASE_URL, ROOT, Broker, policy, run_belfry
 from .clock import Clock, epoch_ms, now_ms
 from .jobs import MANAGEMENT, Timeline, browse_jobs, manage
 from .security import Authority, login, password, user
 from .stomp_py import StompPy
+from .stores import discard_data, stored_bytes
 from .waiting import DEADLINE, wait_until
 from .wire import Closed, Frame, Refused, StompClient, refused, texts
 
 __all__ = [
     "BINARY",
+    "DATABASE_URL",
     "DEADLINE",
     "MANAGEMENT",
     "ROOT",
@@ -23,6 +25,7 @@ __all__ = [
     "StompPy",
     "Timeline",
     "browse_jobs",
+    "discard_data",
     "epoch_ms",
     "login",
     "manage",
@@ -31,6 +34,7 @@ __all__ = [
     "policy",
     "refused",
     "run_belfry",
+    "stored_bytes",
     "texts",
     "user",
     "wait_until",

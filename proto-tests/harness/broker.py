@@ -5,6 +5,7 @@ import signal
 import subprocess
 import urllib.error
 import urllib.request
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from socket import SO_REUSEADDR, SOL_SOCKET
@@ -22,6 +23,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(
     os.environ.get("PROTO_TESTS_BINARY") or ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/belfry"
 )
+# If it is set, as by with_postgres.py, each broker keeps its data in that database.
+DATABASE_URL = os.environ.get("BELFRY_TEST_POSTGRES")
 PROTOCOLS = ("stomp", "amqp", "http")
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -60,7 +63,9 @@ def reserve_port() -> Socket:
 
 
 class Broker:
-    """One `belfry serve` process on loopback, with a configuration and a data folder of its own."""
+    """One `belfry serve` process on loopback, with a configuration and a store of its own."""
+
+    database_url = DATABASE_URL
 
     def __init__(
         self, folder: Path, config: str = "", clock: Clock | None = None, env: Mapping[str, str] | None = None
@@ -72,6 +77,9 @@ class Broker:
         self.config_file.write_text(config)
         self._log_file = folder / "belfry.log"
         self._environment = environment({**(clock.environment() if clock else {}), **(env or {})})
+        self.store_name = uuid.uuid4().hex
+        if self.database_url:
+            self._environment |= {"BELFRY_STORE_URL": self.database_url, "BELFRY_STORE_NAME": self.store_name}
         self._placeholders = {protocol: reserve_port() for protocol in PROTOCOLS}
         self._ports: dict[str, int] = {protocol: held.getsockname()[1] for protocol, held in self._placeholders.items()}
         self._clients: list[StompClient | StompPy] = []
@@ -80,7 +88,13 @@ class Broker:
     # The process
 
     def start(self) -> "Broker":
-        """Returns once it is ready. Its ports are the same at every start."""
+        """Returns once it is ready."""
+        self.launch()
+        wait_until(self._is_ready, "the broker to be ready")
+        return self
+
+    def launch(self) -> None:
+        """Its ports are the same at every start."""
         assert self._process is None, "the broker is running already"
         command: list[str | Path] = [BINARY, "serve", "--config", self.config_file, "--data-dir", self.data_dir]
         for protocol in PROTOCOLS:
@@ -89,8 +103,6 @@ class Broker:
             self._process = subprocess.Popen(
                 command, cwd=self.folder, env=self._environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
-        wait_until(self._is_ready, "the broker to be ready")
-        return self
 
     def _is_ready(self) -> bool:
         assert self._process and self._process.poll() is None, f"the broker did not start:\n{self.log}"

@@ -39,9 +39,9 @@ class Authority:
         self.folder = folder
         self.certificate, self._key = self._make(f"authority-{folder.name}", "-addext", "keyUsage=keyCertSign")
 
-    def issue(self, name: str) -> tuple[Path, Path]:
-        """A certificate for 127.0.0.1, and its key."""
-        extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    def issue(self, name: str, address: str = "127.0.0.1") -> tuple[Path, Path]:
+        """A certificate, and its key."""
+        extensions = ["-addext", f"subjectAltName=IP:{address}", "-addext", "basicConstraints=CA:FALSE"]
         return self._make(name, "-CA", self.certificate, "-CAkey", self._key, *extensions)
 
     def table(self, **keys: object) -> str:

@@ -5,6 +5,8 @@ import resource
 import socket
 import time
 
+import pytest
+
 from harness import texts, wait_until
 
 
@@ -18,6 +20,7 @@ def limited(broker, kind, limit):
         resource.prlimit(broker.pid, kind, before)
 
 
+@pytest.mark.rocksdb("a limit on the size of files makes its writes fail")
 def test_a_failed_write_is_not_confirmed_and_service_resumes_by_itself(broker, client):
     client.send("/queue/a", "confirmed")
     bystander = broker.stomp()
@@ -35,6 +38,7 @@ def test_a_failed_write_is_not_confirmed_and_service_resumes_by_itself(broker, c
     assert texts(broker.stomp().browse("/queue/a")) == ["confirmed", "afterwards"]
 
 
+@pytest.mark.rocksdb("a limit on the size of files makes its writes fail")
 def test_a_write_that_fails_half_way_is_logged_and_loses_nothing_confirmed(broker, client):
     client.send("/queue/a", "confirmed")
     with limited(broker, resource.RLIMIT_FSIZE, 1_000_000):

@@ -99,6 +99,7 @@ def test_a_port_in_use_gets_one_clear_line(tmp_path, protocol):
     assert "in use" in line
 
 
+@pytest.mark.rocksdb("the data folder is locked")
 def test_a_data_folder_in_use_gets_one_clear_line_and_its_owner_carries_on(broker, client):
     client.send("/queue/a", "before")
     line = the_one_error(run_belfry("serve", "--data-dir", broker.data_dir, *ANY_PORTS))

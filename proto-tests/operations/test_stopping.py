@@ -65,6 +65,7 @@ def flip_a_byte(log):
     [flip_a_byte, lambda log: os.truncate(log, log.stat().st_size // 2), lambda log: log.unlink()],
     ids=["corrupt", "shortened", "missing"],
 )
+@pytest.mark.rocksdb("its log is damaged")
 def test_a_damaged_log_is_refused_rather_than_read_as_a_shorter_queue(broker, client, damage):
     for n in range(100):
         client.send("/queue/a", f"{n:<1000}")

@@ -1,9 +1,10 @@
 import contextlib
-import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("reliability.damage", "reliability.rounds")
+from harness import discard_data
+
+pytest.register_assert_rewrite("reliability.damage")
 
 from .disk import Disk  # noqa: E402
 from .subject import Subject  # noqa: E402
@@ -17,7 +18,7 @@ def subject(tmp_path):
         def make(name="broker", config="", **options):
             broker = Subject(tmp_path.resolve() / name, config, **options)
             (broker.folder / "belfry.log").touch()
-            cleanup.callback(shutil.rmtree, broker.data_dir, ignore_errors=True)
+            cleanup.callback(discard_data, broker)
             cleanup.callback(broker.close)
             return broker
 

@@ -9,7 +9,7 @@ from proton.utils import BlockingConnection
 
 from amqp091.client import Connection
 from api.client import Api
-from harness import DEADLINE, Refused, StompClient, browse_jobs, manage, wait_until
+from harness import DATABASE_URL, DEADLINE, Refused, StompClient, browse_jobs, manage, wait_until
 
 from .checker import Ledger, Verdict
 
@@ -268,6 +268,6 @@ def counted_once(verdicts):
     return sum(verdicts, Verdict(-sum(verdict.confirmed for verdict in verdicts[1:])))
 
 
-def mixed():
+def mixed(on_rocksdb=not DATABASE_URL):
     kinds = (StompToAmqp091, Amqp091ToAmqp10, Amqp10ToStomp, Transactions, DeadLetters, RepeatingJobs)
-    return [kind() for kind in (*kinds, CancelledJobs, Resending, Backups)]
+    return [kind() for kind in (*kinds, CancelledJobs, Resending, *([Backups] if on_rocksdb else []))]

@@ -3,11 +3,14 @@
 The archive is never made again. `fill` documents it, and a later format's archive can start from it.
 """
 
+import shutil
+from pathlib import Path
+
 from proton import Message, int32, symbol
 
 from api.client import Api
 from connectors.test_file_formats import source
-from harness import epoch_ms, manage, policy
+from harness import epoch_ms, manage, policy, texts
 
 from . import flows
 
@@ -78,3 +81,56 @@ def fill(broker, clock):
     client.send_many("/queue/fired", [("cancelled", {"AMQ_SCHEDULED_DELAY": 10 * DAY})] * 600)
     manage(client, "REMOVEALL", ACTION_START_TIME=epoch_ms(WRITTEN_AT) + 9 * DAY)
     broker.kill()
+
+
+def unpack(folder):
+    shutil.unpack_archive(Path(__file__).with_name("format-1.tar.gz"), folder, filter="data")
+
+
+def assert_all_is_there(broker, clock):
+    api, client = Api(broker), broker.stomp({"client-id": "app"})
+
+    with flows.amqp10(broker) as connection:
+        receiver = connection.create_receiver("dialects")
+        stomp, amqp091, amqp10 = (receiver.receive() for _ in range(3))
+    assert (stomp.body, stomp.properties["colour"]) == ("from STOMP", "red")
+    assert (bytes(amqp091.body), amqp091.properties["n"], amqp091.correlation_id) == (b"from AMQP 0-9-1", 1, "c")
+    assert (amqp10.body, amqp10.properties, amqp10.annotations["x-opt-mine"]) == (
+        {"from": "AMQP 1.0"},
+        {"n": 2},
+        "kept",
+    )
+    assert texts(broker.stomp({"host": "staging"}).browse("/queue/dialects")) == ["in another host"]
+    assert texts(client.browse("/queue/lanes")) == [LARGE, "expires", "low"]
+
+    with flows.amqp091(broker, "declared") as channel:
+        channel.confirm_delivery()
+        for body, region in [("dropped", "EU"), ("routed", "EU"), ("unrouted", "US")]:
+            channel.publish("order.new", body, exchange="events", headers={"region": region})
+        assert texts(channel.drain("limited")) == ["routed"]
+    client.send("/queue/paused", "waits", BELFRY_DEDUP_ID="once")
+    assert (api.get("/queues/paused")["paused"], api.previews("paused")) == (True, ["waits"])
+    client.send("/topic/news", "not selected", n=0)
+    client.subscribe("/topic/news", DURABLE)
+    assert texts(client.drain("/topic/news", n=1)) == ["for the subscriber"]
+    assert api.get("/connectors/in")["state"] == "inactive"
+
+    assert api.only("parked", state="retrying")["last_error"] == "try later"
+    assert api.previews("parked", state="held") == ["held"]
+    assert api.previews("logged", state="done") == ["done"]
+    dead = api.only("DLQ.parked")
+    assert api.events("DLQ.parked", dead) == ["enqueued", "failed", "dead-lettered"]
+    api.request("POST", f"/queues/DLQ.parked/messages/{dead['id']}/retry")
+    worker = broker.consumer("/queue/parked")
+    assert texts(worker.drain("/queue/parked")) == ["dead"]
+
+    broker.wait_for_metric("belfry_scheduled_jobs", 3)
+    assert broker.metric("belfry_queue_messages", queue="fired", state="scheduled") == 3
+    assert [job["id"] for job in api.items("/jobs")] == ["cron", "repeat", "paused"]
+    clock.advance(hours=2)
+    assert texts(worker.take(2)) == ["retrying", "blocked"]
+    copies = broker.consumer("/queue/fired").take(3)
+    assert [(copy.text, copy["BELFRY_OCCURRENCE"]) for copy in copies] == [(LARGE, "1"), ("cron", "1"), (LARGE, "2")]
+    assert texts(flows.contents(broker, "lanes")) == [LARGE, "low"]
+    clock.advance(days=2)
+    api.wait_for_none("logged", state="done")

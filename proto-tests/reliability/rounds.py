@@ -87,8 +87,12 @@ class Rounds:
         self.broker.start()
 
     def check(self):
-        verdicts = {type(flow).__name__: flow.verdict(self.broker) for flow in self.flows}
-        assert {name: verdict.faults for name, verdict in verdicts.items() if verdict.faults} == {}
-        # A counter that disagreed with its queue would be left over now.
-        self.broker.wait_for_metric("belfry_queue_messages", 0, state="ready")
-        return sum(verdicts.values(), Verdict())
+        return check(self.flows, self.broker)
+
+
+def check(load, broker):
+    verdicts = {type(flow).__name__: flow.verdict(broker) for flow in load}
+    assert {name: verdict.faults for name, verdict in verdicts.items() if verdict.faults} == {}
+    # A counter that disagreed with its queue would be left over now.
+    broker.wait_for_metric("belfry_queue_messages", 0, state="ready")
+    return sum(verdicts.values(), Verdict())

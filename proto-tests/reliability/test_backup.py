@@ -12,6 +12,8 @@ from harness import BINARY, password, run_belfry, texts, user
 from . import flows
 from .rounds import CONFIG, Rounds
 
+pytestmark = pytest.mark.rocksdb("a backup is a copy of its files")
+
 TWO_HOSTS = 'virtual_hosts = ["../other"]\n'
 
 

@@ -13,6 +13,7 @@ def test_kills(subject):
     rounds.check()
 
 
+@pytest.mark.rocksdb("writes to the data folder are lost or fail")
 def test_power_cuts(subject, disk):
     rounds = Rounds(subject, disk)
     for _ in range(4):
@@ -20,6 +21,7 @@ def test_power_cuts(subject, disk):
     rounds.check()
 
 
+@pytest.mark.rocksdb("writes to the data folder are lost or fail")
 def test_without_syncs_a_power_cut_is_seen_to_lose_messages(subject, disk):
     rounds = Rounds(subject, disk, [Resending()])
     with disk.fault("ignored-sync"), rounds.under_load():
@@ -31,6 +33,7 @@ def test_without_syncs_a_power_cut_is_seen_to_lose_messages(subject, disk):
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("failing-sync", "Input/output error"), ("full", "No space left")])
+@pytest.mark.rocksdb("writes to the data folder are lost or fail")
 def test_a_failing_disk_confirms_nothing_and_service_resumes_by_itself(subject, disk, fault, cause):
     rounds = Rounds(subject, disk)
     for then_cut_power in (False, True):

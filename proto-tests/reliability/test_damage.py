@@ -10,6 +10,8 @@ from harness import run_belfry, texts
 from .damage import KINDS, Specimen, flip, lose
 from .rounds import CONFIG, Rounds
 
+pytestmark = pytest.mark.rocksdb("its files are damaged and salvaged")
+
 VITAL = ["*.log", "*.sst", "*.blob", "MANIFEST-*", "CURRENT"]
 
 

@@ -9,6 +9,8 @@ from harness import manage, policy, texts, wait_until
 
 from .disk import size_of
 
+pytestmark = pytest.mark.rocksdb("the data folder is measured")
+
 MIB = 1 << 20
 QUEUE = "/queue/a"
 

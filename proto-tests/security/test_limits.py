@@ -156,6 +156,7 @@ def watermark(broker, times_free):
     broker.wait_for_metric("belfry_publishers_blocked", int(times_free > 1), cause="disk")
 
 
+@pytest.mark.rocksdb("the watermark is on the data folder's disk")
 def test_at_the_disk_watermark_publishers_wait_and_consumers_drain(broker, client, raw091, raw10):
     client.send_many("/queue/q", ["old"])
     job = client.send("/queue/q", "job", AMQ_SCHEDULED_DELAY=3_600_000)["scheduledJobId"]
@@ -180,6 +181,7 @@ def test_at_the_disk_watermark_publishers_wait_and_consumers_drain(broker, clien
     assert sorted(texts(client.take(2))) == ["0-9-1", "stomp"]
 
 
+@pytest.mark.rocksdb("the watermark is on the data folder's disk")
 def test_a_worker_goes_on_until_half_the_reserve_is_gone(broker, client):
     client.subscribe("/queue/in", ack="client")
     watermark(broker, 1.4)

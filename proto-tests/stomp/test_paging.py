@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness import Timeline, browse_jobs, policy, texts
+from harness import Timeline, browse_jobs, policy, stored_bytes, texts
 
 SMALL_MEMORY = '[limits]\nqueue_memory = "256KiB"\n'
 COUNT = 4000
@@ -152,7 +152,7 @@ def test_a_large_message_to_many_subscriptions_is_stored_once(start_broker):
     broker.stomp().send("/topic/a", body)
     broker.stop()
     # The write-ahead log may still hold a copy beside the table.
-    assert sum(file.stat().st_size for file in broker.data_dir.rglob("*") if file.is_file()) < 3 * len(body)
+    assert len(body) < stored_bytes(broker) < 3 * len(body)
     broker.start()
     for number, headers in enumerate(subscriptions):
         subscriber = broker.consumer("/topic/a", headers, ack="client")

@@ -1,0 +1,27 @@
+"""A broker's stored data, on either store."""
+
+import shutil
+import subprocess
+
+from .broker import Broker
+from .postgres import program
+
+
+def stored_bytes(broker: Broker) -> int:
+    if not broker.database_url:
+        return sum(file.stat().st_size for file in broker.data_dir.rglob("*") if file.is_file())
+    tables = f"pg_class WHERE relkind = 'r' AND relnamespace = 'belfry_{broker.store_name}'::regnamespace"
+    return int(ask(broker.database_url, f"SELECT sum(pg_total_relation_size(oid)) FROM {tables}"))
+
+
+def discard_data(broker: Broker) -> None:
+    """RocksDB sets aside tens of megabytes for each log, and a schema is dozens of files. Over a run that adds up."""
+    shutil.rmtree(broker.data_dir, ignore_errors=True)
+    if broker.database_url:
+        ask(broker.database_url, f"DROP SCHEMA IF EXISTS belfry_{broker.store_name} CASCADE")
+
+
+def ask(url: str, statement: str) -> str:
+    done = subprocess.run([program("psql"), "-XAtc", statement, url], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
