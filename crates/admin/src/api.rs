@@ -10,6 +10,7 @@ mod error;
 mod jobs;
 mod login;
 mod messages;
+mod node;
 mod paging;
 mod present;
 mod queues;
@@ -71,12 +72,14 @@ pub(crate) fn router(admin: &Arc<Admin>, site: Site) -> Router<Arc<Admin>> {
         complete(part.get_openapi_mut(), tag);
         routes = routes.merge(part);
     }
+    let mut always = node::routes();
+    complete(always.get_openapi_mut(), "node");
+    let routes = routes.route_layer(from_fn_with_state(admin.clone(), admit)).merge(always);
     let (router, mut document) = routes.split_for_parts();
     let basic = SecurityScheme::Http(Http::new(HttpAuthScheme::Basic));
     document.components.get_or_insert_default().add_security_scheme("basic", basic);
     let document = Arc::new(document);
     router
-        .route_layer(from_fn_with_state(admin.clone(), admit))
         .route("/api/openapi.json", get(async move || Json(document)))
         .route("/api", any(unknown_path))
         .route("/api/", any(unknown_path))
@@ -116,7 +119,8 @@ async fn admit(State(admin): State<Arc<Admin>>, mut request: Request, next: Next
         Ok(caller) => caller,
         Err(error) => return error.into_response(),
     };
-    let stop = caller.hosts.stop.clone();
+    let (stop, permit) = (caller.hosts.stop.clone(), caller.hosts.permit.clone());
     request.extensions_mut().insert(caller);
-    stop.run_until_cancelled(next.run(request)).await.unwrap_or_else(|| ApiError::stopped().into_response())
+    let response = stop.run_until_cancelled(next.run(request)).await.filter(|_| permit.holds());
+    response.unwrap_or_else(|| ApiError::stopped().into_response())
 }

@@ -20,6 +20,8 @@ pub struct Instruments {
     syncs: HistogramVec,
     lateness: HistogramVec,
     failures: IntCounterVec,
+    takeovers: IntCounter,
+    lease_losses: IntCounter,
 }
 
 /// One virtual host's.
@@ -52,6 +54,7 @@ impl Instruments {
         };
         let counter =
             |name, help, label| add(&registry, IntCounterVec::new(Opts::new(name, help), &[label])?);
+        let plain = |name, help| add(&registry, IntCounter::new(name, help)?);
         Ok(Self {
             syncs: histogram(
                 "belfry_journal_sync_seconds",
@@ -68,6 +71,11 @@ impl Instruments {
                 "Failed writes and reads of the store.",
                 "vhost",
             )?,
+            takeovers: plain("belfry_lease_takeovers_total", "Times that this node took the lease.")?,
+            lease_losses: plain(
+                "belfry_lease_losses_total",
+                "Times that it lost the lease against its will.",
+            )?,
             registry,
         })
     }
@@ -78,6 +86,14 @@ impl Instruments {
             lateness: self.lateness.with_label_values(&[name]),
             failures: self.failures.with_label_values(&[name]),
         }
+    }
+
+    pub fn took_lease(&self) {
+        self.takeovers.inc();
+    }
+
+    pub fn lost_lease(&self) {
+        self.lease_losses.inc();
     }
 
     pub(crate) fn gather(&self) -> Vec<MetricFamily> {

@@ -4,6 +4,7 @@ mod api;
 mod console;
 mod instruments;
 pub mod model;
+mod role;
 mod series;
 
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use belfry_broker::Resources;
 use belfry_connectors::Connectors;
-use belfry_edge::{Hosts, Logins};
+use belfry_edge::Logins;
 use parking_lot::RwLock;
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use tokio::sync::Mutex;
@@ -25,15 +26,15 @@ use tokio::sync::Mutex;
 use crate::api::Leases;
 pub use crate::api::Site;
 pub use crate::instruments::{HostInstruments, Instruments};
+pub use crate::role::Identity;
+use crate::role::Role;
 use crate::series::Snapshot;
-
-const NOT_READY: &str = "not ready: starting, stopping, or recovering from a storage failure";
 
 /// Outlives the brokers that it reports on, which are replaced after a failed write.
 pub struct Admin {
     instruments: Instruments,
-    /// The virtual hosts, while they serve.
-    hosts: RwLock<Option<Arc<Hosts>>>,
+    identity: Identity,
+    role: RwLock<Role>,
     /// A scrape visits every queue, so only one runs at a time.
     scraping: Arc<Mutex<()>>,
     leases: Leases,
@@ -43,22 +44,18 @@ pub struct Admin {
 }
 
 impl Admin {
-    pub fn new(connectors: Arc<Connectors>, logins: Arc<Logins>, resources: Arc<Resources>) -> Self {
-        let (instruments, hosts, scraping, leases) = Default::default();
-        Self { instruments, hosts, scraping, leases, connectors, logins, resources }
+    pub fn new(
+        identity: Identity,
+        connectors: Arc<Connectors>,
+        logins: Arc<Logins>,
+        resources: Arc<Resources>,
+    ) -> Self {
+        let (instruments, role, scraping, leases) = Default::default();
+        Self { instruments, identity, role, scraping, leases, connectors, logins, resources }
     }
 
     pub fn instruments(&self) -> &Instruments {
         &self.instruments
-    }
-
-    pub fn set_ready(&self, hosts: Arc<Hosts>) {
-        *self.hosts.write() = Some(hosts);
-    }
-
-    /// Requests that are under way end, and let go of the stores, when `Hosts::stop` is cancelled.
-    pub fn set_unready(&self) {
-        *self.hosts.write() = None;
     }
 
     /// It must be run with `ConnectInfo<SocketAddr>`.
@@ -82,10 +79,10 @@ impl Admin {
     }
 
     fn scrape(&self) -> prometheus::Result<String> {
-        let snapshot =
-            self.hosts.read().as_deref().map(|hosts| Snapshot::of(hosts, self.connectors.statuses()));
+        let snapshot = self.hosts().ok().map(|hosts| Snapshot::of(&hosts, self.connectors.statuses()));
         let mut text = TextEncoder.encode_to_string(&self.instruments.gather())?;
-        let of_process = series::of_process(&self.resources, &self.logins);
+        let of_process =
+            series::of_process(&self.resources, &self.logins).chain(series::of_node(self.node()));
         for family in of_process.chain(snapshot.unwrap_or_default().families(belfry_broker::now().wall)) {
             TextEncoder.encode_utf8(&[family], &mut text)?;
         }
@@ -94,10 +91,9 @@ impl Admin {
 }
 
 async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, String) {
-    if admin.hosts.read().is_some() {
-        (StatusCode::OK, "ready\n".to_owned())
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, format!("{NOT_READY}\n"))
+    match admin.hosts() {
+        Ok(_) => (StatusCode::OK, "ready\n".to_owned()),
+        Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
     }
 }
 

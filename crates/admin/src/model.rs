@@ -4,6 +4,7 @@ mod clients;
 mod connectors;
 mod jobs;
 mod messages;
+mod node;
 mod queues;
 mod topology;
 
@@ -14,6 +15,7 @@ pub use self::clients::*;
 pub use self::connectors::*;
 pub use self::jobs::*;
 pub use self::messages::*;
+pub use self::node::*;
 pub use self::queues::*;
 pub use self::topology::*;
 

@@ -234,6 +234,20 @@ pub(crate) fn of_process(resources: &Resources, logins: &Logins) -> impl Iterato
     .flatten()
 }
 
+pub(crate) fn of_node(node: crate::model::Node) -> impl Iterator<Item = MetricFamily> {
+    let roles =
+        crate::role::ROLES.map(|role| (vec![label("role", role)], f64::from(u8::from(role == node.role))));
+    let store_name = node.store_name.unwrap_or_default();
+    let labels =
+        vec![label("node", &node.node), label("store", &node.store), label("store_name", &store_name)];
+    [
+        family("belfry_role", "1 for this node's role, and 0 for the others.", roles),
+        family("belfry_node_info", "Always 1. The labels name the node and its store.", [(labels, 1.0)]),
+    ]
+    .into_iter()
+    .flatten()
+}
+
 /// The text format has no family without samples.
 fn family(
     name: &str,

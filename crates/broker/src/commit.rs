@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use belfry_journal::{Batch, Change, JournalError, Work};
+use belfry_journal::{Batch, Change, JournalError, ReadAhead, Work};
 use belfry_message::{Message, Name, Now};
 use bytes::Bytes;
 use smallvec::SmallVec;
@@ -245,6 +245,18 @@ struct Claims {
 }
 
 impl Work<Broker> for Commit {
+    fn foresee(&self, ahead: &mut ReadAhead) {
+        for send in self.units.iter().flat_map(|unit| &unit.sends) {
+            send.duplicate.iter().for_each(|check| check.foresee(ahead));
+            let job = match &send.action {
+                Action::Publish(_) => None,
+                Action::Schedule(job) => job.chosen_id(),
+                Action::Manage(request) => request.0.job_id(),
+            };
+            job.into_iter().for_each(|id| ahead.want_job(id));
+        }
+    }
+
     fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
         let mut claims = self.claims.iter().peekable();
         let first_expiry = batch.first_expiry();

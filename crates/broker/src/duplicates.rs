@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use belfry_journal::{Batch, JournalError, SeenId, Work};
+use belfry_journal::{Batch, JournalError, ReadAhead, SeenId, Work};
 use belfry_message::{Address, Directives, Fingerprint, Message, Name, Now, Timestamp};
 
 use crate::policy::Matching;
@@ -49,6 +49,10 @@ impl DuplicateCheck {
         let (key, body) =
             (format!("{}\n{id}", destinations.join(",")), Fingerprint::of(&message.content.body));
         Ok(window.map(|window| Box::new(Self { key, body, window })))
+    }
+
+    pub(crate) fn foresee(&self, ahead: &mut ReadAhead) {
+        ahead.want_seen_id(self.key.as_bytes());
     }
 
     /// The first send with this id, if there was one within the window.

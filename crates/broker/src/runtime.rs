@@ -1,11 +1,10 @@
 //! The threads and the clock behind a real broker.
 
-use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
-use belfry_journal::{JournalError, RocksStore, Writer};
+use belfry_journal::{JournalError, Store, Writer};
 use belfry_message::Now;
 
 use crate::{Broker, Config};
@@ -35,7 +34,7 @@ pub trait Observer: Send + Sync {
 
 impl Observer for () {}
 
-/// A broker at work on a data folder, which stays locked until every `Arc<Broker>` is dropped.
+/// A broker at work on a store, which stays open until every `Arc<Broker>` is dropped.
 pub struct Runtime {
     broker: Arc<Broker>,
     threads: Vec<JoinHandle<()>>,
@@ -43,8 +42,12 @@ pub struct Runtime {
 
 impl Runtime {
     /// Blocks while the store recovers.
-    pub fn start(folder: &Path, config: Config, observer: Arc<dyn Observer>) -> Result<Self, JournalError> {
-        let (broker, writer) = Broker::recover(Arc::new(RocksStore::open(folder)?), config, observer, now())?;
+    pub fn start(
+        store: Arc<dyn Store>,
+        config: Config,
+        observer: Arc<dyn Observer>,
+    ) -> Result<Self, JournalError> {
+        let (broker, writer) = Broker::recover(store, config, observer, now())?;
         let mut runtime = Self { broker, threads: Vec::new() };
         runtime.spawn("belfry-writer", move |broker| write(broker, writer))?;
         for _ in 0..READERS {

@@ -112,7 +112,8 @@ impl Connectors {
         for shared in &self.all {
             let (commands, inbox) = mpsc::channel(1);
             running.commands.push(commands);
-            running.tasks.spawn(Runner::new(shared.clone(), hosts.clone()).run(inbox));
+            let (runner, permit) = (Runner::new(shared.clone(), hosts.clone()), hosts.permit.clone());
+            running.tasks.spawn(async move { permit.cover(runner.run(inbox)).await.unwrap_or_default() });
         }
     }
 

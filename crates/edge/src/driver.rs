@@ -16,7 +16,7 @@ use tokio_util::io::{poll_read_buf, poll_write_buf};
 use crate::connections::Registered;
 use crate::output::Unwritten;
 use crate::unfinished::{MAX_HANDSHAKE_FRAME, Unfinished};
-use crate::{Closed, Ending, Hosts, Output, Protocol};
+use crate::{Closed, Ending, Hosts, Output, Permit, Protocol};
 
 /// The read buffer starts small, so that idle connections cost little, and grows with use.
 const SMALLEST_READ: usize = 2 * 1024;
@@ -34,6 +34,8 @@ const WRITE_LIMIT: Duration = Duration::from_secs(30 * 60);
 
 /// For each step of closing: answers that are due, the last write, and the client's own close.
 const CLOSING_STEP: Duration = Duration::from_secs(2);
+
+const NO_PERMIT: &str = "this node has lost the lease";
 
 /// Runs one connection to its end. `input` is what has been read from the stream already.
 pub async fn serve<P: Protocol>(
@@ -53,6 +55,7 @@ pub async fn serve<P: Protocol>(
         peer_to_name: Some(peer),
         unfinished: Unfinished::new(hosts.resources()),
         frame_timeout: hosts.limits.frame_timeout,
+        permit: hosts.permit.clone(),
         out: Output::default(),
         read_size: SMALLEST_READ,
         needs_bytes: false,
@@ -66,6 +69,9 @@ pub async fn serve<P: Protocol>(
         stalled_since: None,
     };
     let ending = connection.run(&registered, hosts).await;
+    if !hosts.permit.holds() {
+        return tracing::info!(protocol = %P::NAME, %peer, reason = NO_PERMIT, "connection closed");
+    }
     connection.end(&ending).await;
     let reason = ending.to_string();
     match ending {
@@ -86,6 +92,7 @@ struct Connection<S, P> {
     input: BytesMut,
     unfinished: Unfinished,
     frame_timeout: Duration,
+    permit: Permit,
     out: Output,
     read_size: usize,
     /// The input holds no whole frame.
@@ -326,6 +333,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
 
     /// Ready once everything is written.
     fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if !self.permit.holds() {
+            return Poll::Ready(Err(io::Error::other(NO_PERMIT)));
+        }
         while self.out.waiting() > 0 {
             self.needs_flush = true;
             let written = poll_write_buf(Pin::new(&mut self.stream), context, &mut Unwritten(&mut self.out));

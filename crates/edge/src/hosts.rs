@@ -7,8 +7,8 @@ use belfry_session::{Broker, Client, Refusal, RefusalKind, Session};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::Logins;
 use crate::connections::Registry;
+use crate::{Logins, Permit};
 
 /// What every connection is given.
 pub struct Hosts {
@@ -18,6 +18,7 @@ pub struct Hosts {
     pub logins: Arc<Logins>,
     /// Cancelled to close every connection in order.
     pub stop: CancellationToken,
+    pub permit: Permit,
     pub(crate) registry: Mutex<Registry>,
 }
 
@@ -35,7 +36,15 @@ impl Hosts {
     /// The first broker is that of `/`.
     pub fn new(mut brokers: Vec<Arc<Broker>>, limits: Limits, logins: Arc<Logins>) -> Self {
         let (root, stop) = (brokers.remove(0), CancellationToken::new());
-        Self { root, others: brokers, limits, logins, stop, registry: Mutex::default() }
+        Self {
+            root,
+            others: brokers,
+            limits,
+            logins,
+            stop,
+            permit: Permit::default(),
+            registry: Mutex::default(),
+        }
     }
 
     /// Lets in a connection that has logged in.

@@ -14,7 +14,7 @@ use crate::message_record::encode_message;
 use crate::records::{Totals, encode};
 use crate::{
     BindingRecord, DeliveryState, ExchangeRecord, Extent, Lane, LaneRecord, LogEntry, Place, QueueId,
-    QueueRecord, RetryKey, Status, Store, Table, Tally, Write, Writes,
+    QueueRecord, ReadAhead, RetryKey, Status, Store, Table, Tally, Write, Writes,
 };
 
 /// The changes of one group commit. Its reads see what it has changed so far.
@@ -25,6 +25,7 @@ pub struct Batch {
     latest: HashMap<(Table, Vec<u8>), usize>,
     /// Each write of such a key, with the index that it displaced.
     displaced: Vec<(usize, Option<usize>)>,
+    pub(crate) ahead: ReadAhead,
     tallies: FxHashMap<QueueId, Tally>,
     changed_tallies: FxHashSet<QueueId>,
     pub(crate) changed_job_counts: HashMap<Name, u64>,
@@ -96,6 +97,7 @@ impl Batch {
             writes: Writes::default(),
             latest: HashMap::new(),
             displaced: Vec::new(),
+            ahead: ReadAhead::default(),
             tallies,
             changed_tallies: FxHashSet::default(),
             changed_job_counts: HashMap::new(),
@@ -288,7 +290,7 @@ impl Batch {
         match self.latest.get(&(table, key.to_vec())).map(|index| self.writes.get(*index).1) {
             Some(Write::Put { value, .. }) => Ok(Some(Bytes::copy_from_slice(value))),
             Some(_) => Ok(None),
-            None => self.store.get(table, key),
+            None => self.ahead.get(&*self.store, table, key),
         }
     }
 
@@ -315,6 +317,7 @@ impl Batch {
     /// Writes the batch and empties it. Says whether that took a sync.
     pub(crate) fn commit(&mut self) -> Result<bool> {
         let wants_sync = std::mem::take(&mut self.wants_sync);
+        self.ahead = ReadAhead::default();
         self.write_through(wants_sync)
     }
 
@@ -341,6 +344,7 @@ impl Batch {
         }
         self.has_unsynced_writes &= !sync;
         self.writes.truncate(0);
+        self.ahead.forget(self.latest.keys());
         self.latest.clear();
         self.displaced.clear();
         Ok(sync)

@@ -10,6 +10,11 @@ pub enum JournalError {
     NewerFormat { found: u32, known: u32 },
     #[error("the stored data is damaged: {0}. Restore a backup, or see `belfry salvage --help`")]
     Damaged(String),
+    #[error(
+        "the broker's data is in PostgreSQL: back it up with the database's own tools, such as pg_basebackup \
+         or pg_dump"
+    )]
+    NoFiles,
     #[error("the store failed: {0}")]
     Store(String),
 }

@@ -121,6 +121,14 @@ impl Batch {
             expired.push(key.to_vec());
             Ok(ControlFlow::Continue(()))
         })?;
+        if self.store.is_remote() {
+            for key in &expired {
+                if let (_, Expiring::SeenId(id)) = Expiring::parse(key)? {
+                    self.ahead.want_seen_id(id);
+                }
+            }
+            self.ahead.fetch(&*self.store)?;
+        }
         for key in expired {
             self.writes.delete(Table::Expiring, &key);
             let (until, what) = Expiring::parse(&key)?;

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::keys::{self, Key, catalog};
 use crate::message_record::{decode_message, encode_message};
+use crate::read_ahead::scan_index;
 use crate::records::encode;
-use crate::{Batch, JournalError, PageLimit, Reader, Table};
+use crate::{Batch, JournalError, PageLimit, ReadAhead, Reader, Table};
 
 /// The part of a job that changes. Its message is written once, apart from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -150,23 +151,27 @@ impl Batch {
     }
 
     /// Up to `limit` jobs in the range. It misses those that this batch has added or moved.
-    pub fn written_jobs(&self, range: Range<DueKey>, limit: usize) -> Result<JobPage<JobRecord>> {
+    pub fn written_jobs(&mut self, range: Range<DueKey>, limit: usize) -> Result<JobPage<JobRecord>> {
         let mut page = JobPage { jobs: Vec::new(), next: None };
-        let mut room = limit;
+        let mut entries = Vec::<(DueKey, Name)>::new();
         self.store.scan(
             Table::DueTimes,
             &keys::due(range.start)..&keys::due(range.end),
             &mut |key, id| {
                 let key = keys::parse_due(key)?;
-                if room == 0 {
+                if entries.len() == limit {
                     page.next = Some(key);
                     return Ok(ControlFlow::Break(()));
                 }
-                room -= 1;
-                page.jobs.extend(self.job(postcard::from_bytes(id)?)?.filter(|job| job.key() == key));
+                entries.push((key, postcard::from_bytes(id)?));
                 Ok(ControlFlow::Continue(()))
             },
         )?;
+        entries.iter().for_each(|(_, id)| self.ahead.want_job(id));
+        self.ahead.fetch(&*self.store)?;
+        for (key, id) in entries {
+            page.jobs.extend(self.job(&id)?.filter(|job| job.key() == key));
+        }
         Ok(page)
     }
 
@@ -183,24 +188,31 @@ impl Reader {
     /// The first jobs in the range, with their messages.
     pub fn jobs(&self, range: Range<DueKey>, mut limit: PageLimit) -> Result<JobPage<StoredJob>> {
         let mut page = JobPage { jobs: Vec::new(), next: None };
-        self.store.scan(
+        scan_index(
+            &*self.store,
             Table::DueTimes,
             &keys::due(range.start)..&keys::due(range.end),
-            &mut |key, id| {
+            |key, id, ahead| {
+                ahead.want_job(postcard::from_bytes(id)?);
+                ahead.want(Table::JobMessages, &keys::job_message(keys::parse_due(key)?.message));
+                Ok(())
+            },
+            |key, id, ahead| {
                 let key = keys::parse_due(key)?;
                 if limit.is_reached() {
                     page.next = Some(key);
                     return Ok(ControlFlow::Break(()));
                 }
                 let id: &str = postcard::from_bytes(id)?;
-                match self.job_at(key, id)? {
+                match self.job_at(key, id, ahead)? {
                     Some(job) => {
                         limit.count(&job.message);
                         page.jobs.push(job);
                     }
                     // Unless the writer has moved it in the meantime, the index points at nothing.
                     None if self.store.get(Table::DueTimes, &keys::due(key))?.is_some() => {
-                        page.jobs.push(self.job_at(key, id)?.ok_or_else(|| broken_job(id))?);
+                        let job = self.job_at(key, id, &ReadAhead::default())?;
+                        page.jobs.push(job.ok_or_else(|| broken_job(id))?);
                     }
                     None => {}
                 }
@@ -211,16 +223,21 @@ impl Reader {
     }
 
     pub fn job(&self, id: &str) -> Result<Option<StoredJob>> {
-        let Some(bytes) = self.store.get(Table::Jobs, id.as_bytes())? else { return Ok(None) };
+        self.job_from(id, &ReadAhead::default())
+    }
+
+    fn job_from(&self, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
+        let Some(bytes) = ahead.get(&*self.store, Table::Jobs, id.as_bytes())? else { return Ok(None) };
         let record: JobRecord = postcard::from_bytes(&bytes)?;
-        let Some(bytes) = self.store.get(Table::JobMessages, &keys::job_message(record.message))? else {
+        let Some(bytes) = ahead.get(&*self.store, Table::JobMessages, &keys::job_message(record.message))?
+        else {
             return Ok(None);
         };
         Ok(self.decode(&bytes)?.map(|message| StoredJob { record, message }))
     }
 
-    fn job_at(&self, key: DueKey, id: &str) -> Result<Option<StoredJob>> {
-        Ok(self.job(id)?.filter(|job| job.record.key() == key))
+    fn job_at(&self, key: DueKey, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
+        Ok(self.job_from(id, ahead)?.filter(|job| job.record.key() == key))
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod batch;
 mod bodies;
+mod copy;
 mod error;
 mod expiring;
 mod jobs;
@@ -14,6 +15,7 @@ mod memory;
 mod message_record;
 mod pipeline;
 mod place;
+mod read_ahead;
 mod reader;
 mod records;
 mod recovery;
@@ -24,6 +26,7 @@ mod store;
 mod tests;
 
 pub use batch::{Batch, Change};
+pub use copy::{Copied, CopyProgress, copy};
 pub use error::JournalError;
 pub use expiring::{LogEntry, SeenId};
 pub use jobs::{DueKey, FiringRecord, JobPage, JobRecord, StoredJob, Sweep};
@@ -31,6 +34,7 @@ pub use memory::MemoryStore;
 pub use message_record::Extent;
 pub use pipeline::{Journal, PendingRead, ReadResult, Work, Writer};
 pub use place::{Lane, Place, QueueId};
+pub use read_ahead::ReadAhead;
 pub use reader::{Page, PageLimit, Reader, RetryKey, StoredMessage};
 pub use records::{
     BindingRecord, BindingTarget, DeliveryState, ExchangeKind, ExchangeRecord, HistoryEntry, HistoryEvent,
@@ -39,4 +43,4 @@ pub use records::{
 pub use recovery::{Gate, Recovered, RecoveredQueue, recover};
 pub use rocks::RocksStore;
 pub use salvage::{Recount, Salvaged, SalvagedQueue, salvage};
-pub use store::{SnapshotFile, Store, Table, Write, Writes};
+pub use store::{ORDERED_KEY_BYTES, SnapshotFile, Store, Table, Visitor, Write, Writes};

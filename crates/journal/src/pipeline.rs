@@ -5,16 +5,22 @@ use belfry_message::Now;
 
 use crate::error::Result;
 use crate::mailbox::Mailbox;
-use crate::{Batch, Reader, SnapshotFile};
+use crate::{Batch, ReadAhead, Reader, SnapshotFile};
 
 /// A group stops growing here, so that its first members are not kept waiting.
 const GROUP_BYTES: usize = 4 << 20;
+
+/// More keys than this are seldom needed by one group.
+const GROUP_READ_AHEAD: usize = 8192;
 
 /// Something to be written atomically. `C` is whatever the journal's user needs to finish it.
 ///
 /// Pieces of work are prepared one at a time and in the order of submission, so each may read,
 /// decide and write without meeting another.
 pub trait Work<C>: Send {
+    /// Names what [`Self::prepare`] will read, so that a whole group's reads take one round trip.
+    fn foresee(&self, _ahead: &mut ReadAhead) {}
+
     fn prepare(&mut self, context: &C, batch: &mut Batch, now: Now) -> Result<()>;
 
     /// Called in the same order once the batch is written. If the write fails, it never is.
@@ -105,6 +111,9 @@ impl<C> Writer<C> {
     /// Gathers what is waiting into the next group. Says whether there was anything.
     pub fn prepare(&mut self, context: &C, now: impl FnOnce() -> Now) -> Result<bool> {
         self.requests.move_all_into(&mut self.taken);
+        if self.batch.store.is_remote() {
+            self.read_ahead()?;
+        }
         // Read only now, so that no delay counts from before its message was submitted.
         let now = now();
         while self.batch.writes.byte_count() < GROUP_BYTES
@@ -116,6 +125,17 @@ impl<C> Writer<C> {
             self.group.push(request);
         }
         Ok(!self.group.is_empty())
+    }
+
+    fn read_ahead(&mut self) -> Result<()> {
+        let Batch { ahead, store, .. } = &mut self.batch;
+        for request in &self.taken {
+            match request {
+                Request::Write(work) if ahead.wanted_count() < GROUP_READ_AHEAD => work.foresee(ahead),
+                _ => {}
+            }
+        }
+        ahead.fetch(&**store)
     }
 
     /// Says whether it took a sync.

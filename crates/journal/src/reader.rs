@@ -7,7 +7,8 @@ use crate::bodies::LoadedBodies;
 use crate::error::Result;
 use crate::keys::{self, Key, states};
 use crate::message_record::decode_message;
-use crate::{DeliveryState, JournalError, Place, QueueId, Status, Store, Table};
+use crate::read_ahead::scan_index;
+use crate::{DeliveryState, JournalError, Place, QueueId, ReadAhead, Status, Store, Table};
 
 /// Reads pages of a queue. It runs beside the writer, so it may or may not see a change that was
 /// submitted after the read; whoever asked keeps track of those.
@@ -108,15 +109,24 @@ impl Reader {
     ) -> Result<Page<Place>> {
         let (mut page, mut examined) = (Page { messages: Vec::new(), next: None }, 0..16 * limit.messages);
         let [start, end] = [range.start, range.end].map(|place| keys::beside(states::STATE, queue, place));
-        self.store.scan(Table::States, &start..&end, &mut |key, value| {
+        let is_wanted =
+            |state: &[u8]| postcard::from_bytes(state).map(|state: DeliveryState| wanted(state.status));
+        let foresee = |key: &[u8], state: &[u8], ahead: &mut ReadAhead| {
+            if is_wanted(state)? {
+                want_message(ahead, queue, Place(keys::tail::<1>(key)?[0]));
+            }
+            Ok(())
+        };
+        scan_index(&*self.store, Table::States, &start..&end, foresee, |key, value, ahead| {
             let [place] = keys::tail(key)?.map(Place);
             if limit.is_reached() || examined.next().is_none() {
                 page.next = Some(place);
                 return Ok(ControlFlow::Break(()));
             }
-            if wanted(postcard::from_bytes::<DeliveryState>(value)?.status) {
-                page.messages
-                    .extend(self.message(queue, place)?.inspect(|stored| limit.count(&stored.message)));
+            if is_wanted(value)? {
+                page.messages.extend(
+                    self.message(queue, place, ahead)?.inspect(|stored| limit.count(&stored.message)),
+                );
             }
             Ok(ControlFlow::Continue(()))
         })?;
@@ -125,12 +135,17 @@ impl Reader {
 
     /// Those of the first `places` that are still stored.
     pub fn places(&self, queue: QueueId, places: &[Place], mut limit: PageLimit) -> Result<Page<Place>> {
-        let mut messages = Vec::new();
+        let (mut messages, ahead) = (Vec::new(), &mut ReadAhead::default());
+        if self.store.is_remote() {
+            places.iter().take(limit.messages).for_each(|&place| want_message(ahead, queue, place));
+            ahead.fetch(&*self.store)?;
+        }
         for &place in places {
             if limit.is_reached() {
                 return Ok(Page { messages, next: Some(place) });
             }
-            messages.extend(self.message(queue, place)?.inspect(|stored| limit.count(&stored.message)));
+            messages
+                .extend(self.message(queue, place, ahead)?.inspect(|stored| limit.count(&stored.message)));
         }
         Ok(Page { messages, next: None })
     }
@@ -171,23 +186,31 @@ impl Reader {
         examine: impl Fn(&[u8], Place) -> Result<(Next, bool)>,
     ) -> Result<Page<Next>> {
         let mut page = Page { messages: Vec::new(), next: None };
-        self.store.scan(Table::States, &range.start..&range.end, &mut |key, value| {
+        let foresee = |key: &[u8], value: &[u8], ahead: &mut ReadAhead| {
+            let (place, _follows): (Place, bool) = postcard::from_bytes(value)?;
+            if let (_, true) = examine(key, place)? {
+                want_message(ahead, queue, place);
+            }
+            Ok(())
+        };
+        scan_index(&*self.store, Table::States, &range.start..&range.end, foresee, |key, value, ahead| {
             let (place, _follows): (Place, bool) = postcard::from_bytes(value)?;
             let (cursor, wanted) = examine(key, place)?;
             if !wanted || limit.is_reached() {
                 page.next = Some(cursor);
                 return Ok(ControlFlow::Break(()));
             }
-            page.messages.extend(self.message(queue, place)?.inspect(|stored| limit.count(&stored.message)));
+            page.messages
+                .extend(self.message(queue, place, ahead)?.inspect(|stored| limit.count(&stored.message)));
             Ok(ControlFlow::Continue(()))
         })?;
         Ok(page)
     }
 
-    fn message(&self, queue: QueueId, place: Place) -> Result<Option<StoredMessage>> {
+    fn message(&self, queue: QueueId, place: Place, ahead: &ReadAhead) -> Result<Option<StoredMessage>> {
         let key = keys::message(queue, place);
-        let Some(value) = self.store.get(Table::Messages, &key)? else { return Ok(None) };
-        let state = self.store.get(Table::States, &keys::beside(states::STATE, queue, place))?;
+        let Some(value) = ahead.get(&*self.store, Table::Messages, &key)? else { return Ok(None) };
+        let state = ahead.get(&*self.store, Table::States, &keys::beside(states::STATE, queue, place))?;
         let state = state.map(|bytes| postcard::from_bytes(&bytes)).transpose()?;
         Ok(self.decode_at(&key, &value)?.map(|message| StoredMessage { place, message, state }))
     }
@@ -204,4 +227,9 @@ impl Reader {
     pub(crate) fn decode(&self, value: &[u8]) -> Result<Option<Arc<Message>>> {
         Ok(decode_message(value, |id| self.bodies.load(&*self.store, id))?.map(Arc::new))
     }
+}
+
+fn want_message(ahead: &mut ReadAhead, queue: QueueId, place: Place) {
+    ahead.want(Table::Messages, &keys::message(queue, place));
+    ahead.want(Table::States, &keys::beside(states::STATE, queue, place));
 }

@@ -128,11 +128,11 @@ fn gates(store: &dyn Store, queue: QueueId) -> Result<Vec<(Fingerprint, Gate)>> 
     Ok(gates)
 }
 
-fn single<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Option<T>> {
+pub(crate) fn single<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Option<T>> {
     Ok(store.get(Table::Catalog, &[tag])?.map(|bytes| postcard::from_bytes(&bytes)).transpose()?)
 }
 
-fn values<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Vec<T>> {
+pub(crate) fn values<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Vec<T>> {
     all(store, tag, |_, value| Ok(postcard::from_bytes(value)?))
 }
 

@@ -7,6 +7,9 @@ use bytes::Bytes;
 use crate::JournalError;
 use crate::error::Result;
 
+/// Keys that agree in this many bytes may come in any order, and the bounds of a range are no longer.
+pub const ORDERED_KEY_BYTES: usize = 512;
+
 /// An ordered key-value store with atomic writes. It knows nothing of what it holds.
 pub trait Store: Send + Sync {
     /// Applies all of `writes` or none. With `sync`, these and all earlier writes are on disk when
@@ -18,10 +21,24 @@ pub trait Store: Send + Sync {
     /// Visits the keys in `range` in order, until `visit` breaks.
     fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<()>;
 
+    /// Whether each call is a round trip, so that it pays to read ahead.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Reads as many of `keys` as are cheap to read together, and calls `found` with their indexes.
+    fn get_many(
+        &self,
+        _keys: &[(Table, Vec<u8>)],
+        _found: &mut dyn FnMut(usize, Option<Bytes>),
+    ) -> Result<()> {
+        Ok(())
+    }
+
     /// The files of a copy that holds every write so far. With the first but without the last, the
     /// copy does not open. It blocks for about as long as a flush.
     fn snapshot(&self) -> Result<Vec<SnapshotFile>> {
-        Err(JournalError::Store("this store has no files".into()))
+        Err(JournalError::NoFiles)
     }
 }
 
@@ -31,7 +48,7 @@ pub struct SnapshotFile {
     pub file: File,
 }
 
-pub(crate) type Visitor<'a> = dyn FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>> + 'a;
+pub type Visitor<'a> = dyn FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>> + 'a;
 
 /// Key spaces, kept apart because they are written and read in different patterns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -109,7 +126,7 @@ impl Writes {
         self.slots.len()
     }
 
-    pub(crate) fn byte_count(&self) -> usize {
+    pub fn byte_count(&self) -> usize {
         self.bytes.len()
     }
 
@@ -124,15 +141,15 @@ impl Writes {
         (slot.table, write)
     }
 
-    pub(crate) fn put(&mut self, table: Table, key: &[u8], value: impl FnOnce(&mut Vec<u8>)) {
+    pub fn put(&mut self, table: Table, key: &[u8], value: impl FnOnce(&mut Vec<u8>)) {
         self.push(table, Kind::Put, key, value);
     }
 
-    pub(crate) fn delete(&mut self, table: Table, key: &[u8]) {
+    pub fn delete(&mut self, table: Table, key: &[u8]) {
         self.push(table, Kind::Delete, key, |_| {});
     }
 
-    pub(crate) fn delete_range(&mut self, table: Table, from: &[u8], to: &[u8]) {
+    pub fn delete_range(&mut self, table: Table, from: &[u8], to: &[u8]) {
         self.push(table, Kind::DeleteRange, from, |bytes| bytes.extend_from_slice(to));
     }
 

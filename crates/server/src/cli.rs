@@ -14,6 +14,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::filter::Targets;
 
 use crate::check_file::CheckFile;
+use crate::copy_store::{self, Target};
 use crate::salvage::Salvage;
 use crate::{client, logging, password};
 
@@ -55,6 +56,14 @@ pub(crate) enum Command {
     CheckFile(CheckFile),
     /// Copy what can be read of a damaged data folder into a new one, and say what is lost
     Salvage(Salvage),
+    /// Copy a stopped broker's data from its data folder to PostgreSQL, or back
+    CopyStore {
+        /// Where the copy goes
+        #[arg(long, value_name = "STORE")]
+        to: Target,
+        #[command(flatten)]
+        storage: Storage,
+    },
     #[command(flatten)]
     Client(Box<client::Command>),
 }
@@ -62,12 +71,8 @@ pub(crate) enum Command {
 /// Flags beat variables, which beat the file.
 #[derive(Args, Clone)]
 pub(crate) struct Sources {
-    /// The TOML configuration [default: none]
-    #[arg(long, env = "BELFRY_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Where messages and jobs are stored [default: data]
-    #[arg(long, env = "BELFRY_DATA_DIR", value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    storage: Storage,
     /// STOMP's HOST:PORT, or off [default: 127.0.0.1:61613]
     #[arg(long, env = "BELFRY_STOMP", value_name = "ADDR")]
     stomp: Option<ListenAddress>,
@@ -88,6 +93,25 @@ pub(crate) struct Sources {
     http_tls: Option<ListenAddress>,
 }
 
+#[derive(Args, Clone)]
+pub(crate) struct Storage {
+    /// The TOML configuration [default: none]
+    #[arg(long, env = "BELFRY_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where messages and jobs are stored [default: data]
+    #[arg(long, env = "BELFRY_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Store them in PostgreSQL instead: postgres://USER:PASSWORD@HOST:PORT/DATABASE
+    #[arg(long, env = "BELFRY_STORE_URL", value_name = "URL", hide_env_values = true)]
+    store_url: Option<String>,
+    /// The broker's name in that database [default: default]
+    #[arg(long, env = "BELFRY_STORE_NAME", value_name = "NAME")]
+    store_name: Option<String>,
+    /// What logs, metrics and the console call this node [default: the machine's name]
+    #[arg(long, env = "BELFRY_NODE", value_name = "NAME")]
+    node: Option<String>,
+}
+
 impl Command {
     pub(crate) fn run(self) -> Result<ExitCode, Box<dyn Error>> {
         let outcome = match self {
@@ -99,8 +123,10 @@ impl Command {
                 logging::start(log);
                 serve(config, sources)
             }
-            Self::CheckConfig { file, sources } => {
-                let config = Sources { config: file.or(sources.config), ..sources }.load()?;
+            Self::CopyStore { to, storage } => copy_store::run(&storage.load()?, to),
+            Self::CheckConfig { file, mut sources } => {
+                sources.storage.config = file.or(sources.storage.config);
+                let config = sources.load()?;
                 config.addresses()?;
                 print([format!("The configuration is valid.\n{}", config.summary())])
             }
@@ -113,10 +139,18 @@ impl Command {
     }
 }
 
-impl Sources {
+impl Storage {
     fn load(self) -> Result<Config, ConfigError> {
         let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         config.data_dir = self.data_dir.unwrap_or(config.data_dir);
+        config.set_store(self.store_url.as_deref(), self.store_name.as_deref(), self.node.as_deref())?;
+        Ok(config)
+    }
+}
+
+impl Sources {
+    fn load(self) -> Result<Config, ConfigError> {
+        let mut config = self.storage.load()?;
         config.listen.stomp = self.stomp.unwrap_or(config.listen.stomp);
         config.listen.amqp = self.amqp.unwrap_or(config.listen.amqp);
         config.listen.http = self.http.unwrap_or(config.listen.http);

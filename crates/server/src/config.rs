@@ -2,6 +2,7 @@ mod address;
 mod connectors;
 mod error;
 mod listen;
+mod store;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use belfry_broker::{Policy, Size, Use};
 use belfry_connectors::{AlertTable, FileSource, Forwarder, Smtp};
+use belfry_postgres::Settings;
 use belfry_scheduler::Zone;
 use serde::Deserialize;
 use toml::Spanned;
@@ -23,6 +25,7 @@ use toml::Spanned;
 pub use self::address::ListenAddress;
 pub use self::error::ConfigError;
 pub use self::listen::Listen;
+use self::store::StoreTable;
 use self::tls::Tls;
 use self::users::UserTable;
 use self::values::PublicUrl;
@@ -37,6 +40,7 @@ const MIB: usize = 1 << 20;
 pub struct Config {
     #[serde(deserialize_with = "values::folder")]
     pub data_dir: PathBuf,
+    store: StoreTable,
     virtual_hosts: BTreeSet<HostName>,
     public_url: Option<PublicUrl>,
     allow_anonymous: bool,
@@ -150,7 +154,12 @@ impl Config {
             ListenAddress::At(secured) => format!("{plain}, and with TLS {secured}"),
         };
         let lines = [
-            ("data folder", self.data_dir.display().to_string()),
+            match self.database() {
+                Some(Settings { url, name, node, .. }) => {
+                    ("store", format!("{url}, name {name:?}, node {node:?}"))
+                }
+                None => ("data folder", self.data_dir.display().to_string()),
+            },
             ("virtual hosts", hosts.join(", ")),
             ("STOMP", ports(&self.listen.stomp, &self.listen.stomp_tls)),
             ("AMQP", ports(&self.listen.amqp, &self.listen.amqp_tls)),
@@ -168,6 +177,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             data_dir: "data".into(),
+            store: StoreTable::default(),
             virtual_hosts: BTreeSet::new(),
             public_url: None,
             allow_anonymous: false,

@@ -10,8 +10,10 @@ mod server;
 mod stores;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 pub use config::{Config, ConfigError, Listen, ListenAddress};
 pub use listener::Port;
 pub use live::Live;
 pub use server::{ServeError, Server};
+pub use stores::{HOSTS, UNFINISHED_COPY, host_folder};

@@ -44,19 +44,22 @@ impl fmt::Display for Port {
     }
 }
 
+/// A port that is bound but refuses connections, so that clients and load balancers move on at once.
+pub(crate) struct Reserved {
+    pub(crate) port: Port,
+    pub(crate) address: SocketAddr,
+    socket: TcpSocket,
+}
+
 pub(crate) struct Listener {
     pub(crate) port: Port,
     pub(crate) address: SocketAddr,
     socket: TcpListener,
 }
 
-impl Listener {
+impl Reserved {
     pub(crate) fn bind(port: Port, address: SocketAddr) -> Result<Self, ServeError> {
-        Self::bind_to(port, address).map_err(|cause| ServeError::Listen {
-            port,
-            address: address.to_string(),
-            cause,
-        })
+        Self::bind_to(port, address).map_err(|cause| cannot_listen(port, address, cause))
     }
 
     fn bind_to(port: Port, address: SocketAddr) -> io::Result<Self> {
@@ -64,10 +67,21 @@ impl Listener {
         // Else a restart would have to wait out the old connections' TIME_WAIT.
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        let socket = socket.listen(BACKLOG)?;
         Ok(Self { port, address: socket.local_addr()?, socket })
     }
 
+    pub(crate) fn listen(self) -> Result<Listener, ServeError> {
+        let Self { port, address, socket } = self;
+        let socket = socket.listen(BACKLOG).map_err(|cause| cannot_listen(port, address, cause))?;
+        Ok(Listener { port, address, socket })
+    }
+}
+
+fn cannot_listen(port: Port, address: SocketAddr, cause: io::Error) -> ServeError {
+    ServeError::Listen { port, address: address.to_string(), cause }
+}
+
+impl Listener {
     pub(crate) async fn next_connection(&self) -> (TcpStream, SocketAddr) {
         loop {
             match self.socket.accept().await {

@@ -1,6 +1,7 @@
 mod check_file;
 mod cli;
 mod client;
+mod copy_store;
 mod logging;
 mod password;
 mod salvage;

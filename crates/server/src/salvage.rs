@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use belfry_journal::{Recount, Salvaged};
+use belfry_server::HOSTS;
 use clap::Args;
 use percent_encoding::percent_decode_str;
 use tempfile::TempDir;
@@ -14,12 +15,16 @@ use tempfile::TempDir;
 use crate::cli::print;
 use crate::client::text;
 
-const HOSTS: &str = "vhosts";
 const FOUND_DAMAGE: u8 = 9;
+const ON_POSTGRES: &str = "salvage reads only a data folder. A broker on PostgreSQL is restored from the database's \
+    own backups, and `belfry copy-store --to rocksdb` makes a data folder of it";
 
 #[derive(Args)]
 #[command(
-    after_help = "The exit status is 0 if the old folder was sound, 9 if it was damaged, and 1 if no new one was made."
+    after_help = format!(
+        "The exit status is 0 if the old folder was sound, 9 if it was damaged, and 1 if no new one was made.\n\
+         Note that {ON_POSTGRES}."
+    )
 )]
 pub(crate) struct Salvage {
     /// The damaged data folder, with no broker running on it. It is only read
@@ -31,6 +36,9 @@ pub(crate) struct Salvage {
 impl Salvage {
     pub(crate) fn run(self) -> Result<ExitCode, Box<dyn Error>> {
         let Self { old, new } = &self;
+        if old.starts_with("postgres:") || old.starts_with("postgresql:") {
+            return Err(ON_POSTGRES.into());
+        }
         let stores = stores_in(old)?;
         if new.join(HOSTS).exists() {
             return Err(format!("{} holds data already: name a new or empty folder", new.display()).into());
@@ -57,10 +65,7 @@ impl Salvage {
             let salvaged =
                 belfry_journal::salvage(&store, &target, scratch.path(), belfry_broker::now().wall)
                     .map_err(|error| format!("cannot salvage {}: {error}", store.display()))?;
-            lines.push(format!(
-                "Virtual host {}",
-                percent_decode_str(&name.to_string_lossy()).decode_utf8_lossy()
-            ));
+            lines.push(format!("Virtual host {}", host_of(&store)));
             lines.extend(report(&salvaged).map(|line| format!("  {line}")));
             is_whole &= salvaged.is_whole();
         }
@@ -79,7 +84,13 @@ impl Salvage {
     }
 }
 
-fn stores_in(data_dir: &Path) -> Result<Vec<PathBuf>, String> {
+pub(crate) fn host_of(store: &Path) -> String {
+    percent_decode_str(&store.file_name().unwrap_or_default().to_string_lossy())
+        .decode_utf8_lossy()
+        .into_owned()
+}
+
+pub(crate) fn stores_in(data_dir: &Path) -> Result<Vec<PathBuf>, String> {
     let hosts = data_dir.join(HOSTS);
     let unreadable =
         |cause: &dyn Error| format!("{} is no data folder: {}: {cause}", data_dir.display(), hosts.display());

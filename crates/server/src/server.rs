@@ -1,21 +1,23 @@
 use std::io;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_admin::{Admin, Site};
+use belfry_admin::{Admin, Identity, Site};
 use belfry_broker::{JournalError, Resources};
 use belfry_connectors::Connectors;
+use belfry_postgres::{DatabaseError, Lease, Settings};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::accepting::{Entrance, Served};
-use crate::listener::Listener;
+use crate::listener::{Listener, Reserved};
 use crate::protocols::Protocols;
 use crate::stores::Stores;
+use crate::turns::Turns;
 use crate::{Config, Live, Port, disk};
 
 /// The wait before the stores are opened again doubles between these, so that a full disk does
@@ -27,6 +29,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 pub struct Server {
     live: Arc<Live>,
     listeners: Vec<Listener>,
+    /// On PostgreSQL, the messaging ports listen only while the node is active.
+    reserved: Vec<Reserved>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,33 +53,54 @@ pub enum ServeError {
     Unwritable { folder: PathBuf, cause: io::Error },
     #[error("cannot open {folder}: {cause}")]
     Store { folder: PathBuf, cause: JournalError },
+    #[error("cannot use {broker}: {cause}")]
+    Database { broker: String, cause: DatabaseError },
+    #[error("cannot open {broker}: {cause}")]
+    SharedStore { broker: String, cause: JournalError },
+    #[error("{0} is an unfinished copy: run belfry copy-store again")]
+    UnfinishedCopy(String),
     #[error("stopped after a storage failure. What was confirmed is on disk")]
     StoppedAfterFailure,
 }
 
 impl ServeError {
-    pub(crate) fn opening(data_dir: &Path, folder: PathBuf, cause: JournalError) -> Self {
-        match cause {
-            JournalError::Locked(_) => Self::Locked(data_dir.to_owned()),
-            JournalError::Unwritable { folder, cause } => Self::Unwritable { folder, cause },
-            cause => Self::Store { folder, cause },
+    pub(crate) fn opening(config: &Config, folder: PathBuf, cause: JournalError) -> Self {
+        match (cause, config.database()) {
+            (cause, Some(broker)) => Self::SharedStore { broker: broker.to_string(), cause },
+            (JournalError::Locked(_), _) => Self::Locked(config.data_dir.clone()),
+            (JournalError::Unwritable { folder, cause }, _) => Self::Unwritable { folder, cause },
+            (cause, _) => Self::Store { folder, cause },
         }
     }
 
-    fn may_pass(&self) -> bool {
-        !matches!(
-            self,
-            Self::Store { cause: JournalError::Damaged(_) | JournalError::NewerFormat { .. }, .. }
-        )
+    pub(crate) fn database(broker: &Settings, cause: DatabaseError) -> Self {
+        Self::Database { broker: broker.to_string(), cause }
+    }
+
+    pub(crate) fn may_pass(&self) -> bool {
+        match self {
+            Self::Store { cause, .. } | Self::SharedStore { cause, .. } => {
+                !matches!(cause, JournalError::Damaged(_) | JournalError::NewerFormat { .. })
+            }
+            Self::Listen { .. } | Self::UnfinishedCopy(_) => false,
+            _ => true,
+        }
     }
 }
 
 impl Server {
     pub fn bind(config: Config) -> Result<Self, ServeError> {
-        let addresses = config.addresses()?;
-        let listeners = addresses.iter().map(|&(port, address)| Listener::bind(port, address));
-        let listeners = listeners.collect::<Result<_, _>>()?;
-        Ok(Self { live: Arc::new(Live::new(config, addresses)), listeners })
+        let (addresses, mut listeners, mut reserved) = (config.addresses()?, Vec::new(), Vec::new());
+        let takes_turns = config.database().is_some();
+        for &(port, address) in &addresses {
+            let bound = Reserved::bind(port, address)?;
+            if takes_turns && !port.is_http() {
+                reserved.push(bound)
+            } else {
+                listeners.push(bound.listen()?)
+            }
+        }
+        Ok(Self { live: Arc::new(Live::new(config, addresses)), listeners, reserved })
     }
 
     /// For reloading them while it runs.
@@ -85,23 +110,34 @@ impl Server {
 
     /// `None` if the port is turned off.
     pub fn address(&self, port: Port) -> Option<SocketAddr> {
-        self.listeners.iter().find(|listener| listener.port == port).map(|listener| listener.address)
+        self.addresses().find_map(|(of, address)| (of == port).then_some(address))
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = (Port, SocketAddr)> {
+        let reserved = self.reserved.iter().map(|reserved| (reserved.port, reserved.address));
+        reserved.chain(self.listeners.iter().map(|listener| (listener.port, listener.address)))
     }
 
     /// Serves until `stop` completes, then closes the connections and syncs the stores.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
-        let config = self.live.config();
+        let (config, addresses) = (self.live.config(), Vec::from_iter(self.addresses()));
+        let database = config.database();
+        let identity =
+            Identity { node: config.node(), store_name: database.as_ref().map(|broker| broker.name.clone()) };
         let connectors = Arc::new(Connectors::new(config.connectors()));
         let resources = Resources::new(config.memory_share());
         let supervisor = Supervisor {
-            admin: Arc::new(Admin::new(connectors.clone(), self.live.logins.clone(), resources.clone())),
+            admin: Arc::new(Admin::new(
+                identity,
+                connectors.clone(),
+                self.live.logins.clone(),
+                resources.clone(),
+            )),
             live: self.live,
             resources,
             protocols: Arc::default(),
             connectors,
         };
-        let addresses: Vec<_> =
-            self.listeners.iter().map(|listener| (listener.port, listener.address)).collect();
         let (http, messaging): (Vec<_>, Vec<_>) =
             self.listeners.into_iter().partition(|listener| listener.port.is_http());
 
@@ -110,23 +146,31 @@ impl Server {
         let _end_on_return = ended.clone().drop_guard();
         let mut background: JoinSet<()> =
             http.into_iter().map(|listener| supervisor.serve_http(listener, &ended)).collect();
-        let stores = supervisor.open().await?;
-        disk::look(&supervisor.live, &supervisor.resources);
-        background.spawn(disk::watch(supervisor.live.clone(), supervisor.resources.clone()));
-        for (protocol, address) in addresses {
-            tracing::info!(%protocol, %address, "listening");
-        }
-        let ending = supervisor.serve(stores, messaging, stop).await;
+        let announce = || {
+            for (protocol, address) in addresses {
+                tracing::info!(%protocol, %address, "listening");
+            }
+        };
+        let ending = if let Some(database) = database {
+            announce();
+            Turns::new(&supervisor, database, self.reserved).take_until(stop).await
+        } else {
+            let stores = supervisor.open(None).await?;
+            disk::look(&supervisor.live, &supervisor.resources);
+            background.spawn(disk::watch(supervisor.live.clone(), supervisor.resources.clone()));
+            announce();
+            supervisor.serve(stores, messaging, stop).await
+        };
         background.shutdown().await;
         ending
     }
 }
 
 /// Keeps the stores open, and the protocols on them.
-struct Supervisor {
+pub(crate) struct Supervisor {
     live: Arc<Live>,
     resources: Arc<Resources>,
-    admin: Arc<Admin>,
+    pub(crate) admin: Arc<Admin>,
     protocols: Arc<Protocols>,
     connectors: Arc<Connectors>,
 }
@@ -149,6 +193,10 @@ impl Supervisor {
         )
     }
 
+    pub(crate) fn serve_messaging(&self, listener: Listener) -> impl Future<Output = ()> + use<> {
+        self.accept_from(listener, Served::Messaging(self.protocols.clone()))
+    }
+
     fn accept_from(&self, listener: Listener, service: Served) -> impl Future<Output = ()> + use<> {
         Entrance { port: listener.port, live: self.live.clone(), service }.accept_from(listener)
     }
@@ -161,10 +209,8 @@ impl Supervisor {
     ) -> Result<(), ServeError> {
         let mut stop = pin!(stop);
         self.begin(&stores);
-        let mut accepting: JoinSet<()> = listeners
-            .into_iter()
-            .map(|listener| self.accept_from(listener, Served::Messaging(self.protocols.clone())))
-            .collect();
+        let mut accepting: JoinSet<()> =
+            listeners.into_iter().map(|listener| self.serve_messaging(listener)).collect();
         let mut pause = SHORTEST_PAUSE;
         loop {
             let opened_at = Instant::now();
@@ -182,7 +228,7 @@ impl Supervisor {
                     () = &mut stop => return Err(ServeError::StoppedAfterFailure),
                     () = sleep(pause) => pause = LONGEST_PAUSE.min(2 * pause),
                 }
-                match self.open().await {
+                match self.open(None).await {
                     Ok(stores) => break stores,
                     Err(error) if error.may_pass() => tracing::error!("{error}"),
                     Err(error) => return Err(error),
@@ -198,28 +244,32 @@ impl Supervisor {
         Ok(())
     }
 
-    async fn open(&self) -> Result<Stores, ServeError> {
+    pub(crate) async fn open(&self, lease: Option<Arc<Lease>>) -> Result<Stores, ServeError> {
         let (live, resources, admin) = (self.live.clone(), self.resources.clone(), self.admin.clone());
-        off_the_workers(move || Stores::open(&live, &resources, admin.instruments())).await
+        off_the_workers(move || Stores::open(&live, lease, &resources, admin.instruments())).await
     }
 
-    fn begin(&self, stores: &Stores) {
+    pub(crate) fn begin(&self, stores: &Stores) {
         let hosts = stores.hosts(&self.live);
         self.live.attach(&hosts);
         self.protocols.open(hosts.clone());
         self.connectors.start(&hosts);
         self.admin.set_ready(hosts);
-        tracing::info!(version = %env!("CARGO_PKG_VERSION"), data_dir = ?self.live.config().data_dir, "ready");
+        let (config, version) = (self.live.config(), env!("CARGO_PKG_VERSION"));
+        match config.database() {
+            Some(Settings { node, .. }) => tracing::info!(%version, ?node, "ready"),
+            None => tracing::info!(%version, data_dir = ?config.data_dir, "ready"),
+        }
     }
 
     /// Says whether everything reached the disk.
-    async fn end(&self, stores: Stores) -> bool {
+    pub(crate) async fn end(&self, stores: Stores) -> bool {
         self.admin.set_unready();
         tokio::join!(self.protocols.close(), self.connectors.stop());
         off_the_workers(|| stores.close()).await
     }
 }
 
-async fn off_the_workers<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub(crate) async fn off_the_workers<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

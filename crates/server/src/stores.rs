@@ -4,31 +4,49 @@ use std::time::Duration;
 
 use belfry_admin::{HostInstruments, Instruments};
 use belfry_broker::{JournalError, Observer, Resources, Runtime};
-use belfry_edge::{Hosts, Limits};
+use belfry_edge::{Hosts, Limits, Permit};
+use belfry_journal::{RocksStore, Store};
+use belfry_postgres::Lease;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Live, ServeError};
+use crate::{Config, Live, ServeError};
 
-/// Every virtual host's broker, at work on its store. They share a disk, so they open, fail and
-/// close together. Dropping this blocks until all is synced.
+/// In the data folder, the folder of the stores.
+pub const HOSTS: &str = "vhosts";
+
+/// In the data folder, what `belfry copy-store` is writing.
+pub const UNFINISHED_COPY: &str = "unfinished-copy";
+
+/// Where a virtual host's store is, within the data folder. No name can lead out of that.
+pub fn host_folder(name: &str) -> PathBuf {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    [HOSTS, &utf8_percent_encode(name, ESCAPED).to_string()].iter().collect()
+}
+
+/// Every virtual host's broker, at work on its store. They share a disk or a lease, so they open,
+/// fail and close together. Dropping this blocks until all is synced.
 pub(crate) struct Stores {
     /// That of `/` comes first.
     runtimes: Vec<Runtime>,
     failure: CancellationToken,
+    lease: Option<Arc<Lease>>,
 }
 
 impl Stores {
-    /// Blocks while the stores recover.
+    /// Blocks while the stores recover. Without a lease, they are those of the data folder.
     pub(crate) fn open(
         live: &Live,
+        lease: Option<Arc<Lease>>,
         resources: &Arc<Resources>,
         instruments: &Instruments,
     ) -> Result<Self, ServeError> {
         let (config, failure) = (live.config(), CancellationToken::new());
+        refuse_unfinished_copy(&config, lease.as_deref())?;
         let mut runtimes = Vec::new();
         for host in config.virtual_hosts() {
-            let folder = config.data_dir.join(host.folder());
+            let folder = config.data_dir.join(host_folder(host.as_str()));
             let settings = belfry_broker::Config {
                 name: host.as_str().into(),
                 policies: config.policies.clone(),
@@ -43,15 +61,20 @@ impl Stores {
                 resources: resources.clone(),
             };
             let watch = Watch {
-                folder: folder.clone(),
+                host: host.as_str().to_owned(),
+                lease: lease.clone(),
                 instruments: instruments.host(host.as_str()),
                 failure: failure.clone(),
                 disk_changed: live.disk_changed.clone(),
             };
-            let runtime = Runtime::start(&folder, settings, Arc::new(watch));
-            runtimes.push(runtime.map_err(|cause| ServeError::opening(&config.data_dir, folder, cause))?);
+            let store = match &lease {
+                Some(lease) => lease.store(host.as_str()).map_err(JournalError::from),
+                None => RocksStore::open(&folder).map(|store| Arc::new(store) as Arc<dyn Store>),
+            };
+            let runtime = store.and_then(|store| Runtime::start(store, settings, Arc::new(watch)));
+            runtimes.push(runtime.map_err(|cause| ServeError::opening(&config, folder, cause))?);
         }
-        Ok(Self { runtimes, failure })
+        Ok(Self { runtimes, failure, lease })
     }
 
     /// What connections are given. The stores stay locked until it is dropped too.
@@ -65,7 +88,11 @@ impl Stores {
             frame_timeout: config.limits.frame_timeout,
         };
         let brokers = self.runtimes.iter().map(|runtime| runtime.broker().clone()).collect();
-        Arc::new(Hosts::new(brokers, limits, live.logins.clone()))
+        let mut hosts = Hosts::new(brokers, limits, live.logins.clone());
+        if let Some(lease) = self.lease.clone() {
+            hosts.permit = Permit::only_while(move || lease.is_held());
+        }
+        Arc::new(hosts)
     }
 
     /// Returns once a write or a read has failed.
@@ -80,8 +107,24 @@ impl Stores {
     }
 }
 
+fn refuse_unfinished_copy(config: &Config, lease: Option<&Lease>) -> Result<(), ServeError> {
+    let folder = &config.data_dir;
+    let (is_unfinished, place) = match lease.zip(config.database()) {
+        Some((lease, database)) => (
+            lease.has_unfinished_copy().map_err(|cause| ServeError::database(&database, cause))?,
+            database.to_string(),
+        ),
+        None => (
+            folder.join(UNFINISHED_COPY).exists() && !folder.join(HOSTS).exists(),
+            folder.display().to_string(),
+        ),
+    };
+    if is_unfinished { Err(ServeError::UnfinishedCopy(place)) } else { Ok(()) }
+}
+
 struct Watch {
-    folder: PathBuf,
+    host: String,
+    lease: Option<Arc<Lease>>,
     instruments: HostInstruments,
     failure: CancellationToken,
     disk_changed: Arc<Notify>,
@@ -101,8 +144,11 @@ impl Observer for Watch {
     }
 
     fn failed(&self, error: JournalError) {
-        tracing::error!(folder = %self.folder.display(), "{error}");
-        self.instruments.failed();
+        // Without the lease every call fails, and its loss is reported with the cause.
+        if self.lease.as_ref().is_none_or(|lease| lease.is_held()) {
+            tracing::error!(vhost = ?self.host, "{error}");
+            self.instruments.failed();
+        }
         self.failure.cancel();
     }
 }

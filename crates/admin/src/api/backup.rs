@@ -49,7 +49,10 @@ async fn take_backup(Call(caller, _): Call) -> Answer<Response> {
     // The turn goes with the work, which outlives a caller that has left.
     let taking = spawn_blocking(move || (hosts.all().map(|host| host.journal().snapshot()).collect(), turn));
     let (snapshots, turn): (Result<_, JournalError>, _) = taking.await.map_err(|_| ApiError::stopped())?;
-    let snapshots = snapshots.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    let snapshots = snapshots.map_err(|error| match error {
+        JournalError::NoFiles => ApiError::new(StatusCode::CONFLICT, error),
+        error => ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error),
+    })?;
     caller.log("backup", "every virtual host");
 
     let ((chunks, mut packed), (relayed, mut received)) = (mpsc::channel(2), mpsc::channel(1));

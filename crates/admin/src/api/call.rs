@@ -20,7 +20,7 @@ use utoipa::IntoParams;
 
 use super::error::{Answer, ApiError};
 use super::rights::{Need, check_entry};
-use crate::{Admin, NOT_READY};
+use crate::Admin;
 
 /// One request to one virtual host, with its other query parameters.
 pub(super) struct Call<Query = NoQuery>(pub(super) Caller, pub(super) Query);
@@ -68,8 +68,7 @@ fn parse<Query: DeserializeOwned>(query: &str) -> Answer<Query> {
 impl Caller {
     /// There is no other way to a broker.
     pub(super) fn admit(admin: &Admin, request: &Request) -> Answer<Self> {
-        let hosts = admin.hosts.read().clone();
-        let hosts = hosts.ok_or_else(|| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, NOT_READY))?;
+        let hosts = admin.hosts().map_err(|reason| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason))?;
         let access: Access = request.extensions().get().cloned().ok_or_else(ApiError::stopped)?;
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().ok_or_else(ApiError::stopped)?.0;
         let need = Need::of(request.method(), request.uri().path());

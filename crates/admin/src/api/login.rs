@@ -53,7 +53,7 @@ pub(crate) async fn oversees_all(State(admin): State<Arc<Admin>>, request: Reque
 
 fn check_oversight(admin: &Admin, access: Option<&Access>) -> Answer<()> {
     let access = access.ok_or_else(ApiError::stopped)?;
-    let hosts = admin.hosts.read();
+    let hosts = admin.hosts();
     let mut brokers = hosts.iter().flat_map(|hosts| hosts.all());
     if access.is_administrator() && brokers.all(|broker| access.may_enter(&broker.config().name)) {
         return Ok(());

@@ -60,4 +60,8 @@ impl NewJob {
             annotates,
         }
     }
+
+    pub(crate) fn chosen_id(&self) -> Option<&str> {
+        self.schedule.job_id()
+    }
 }

@@ -35,6 +35,13 @@ pub fn is_scheduler(address: &Address) -> bool {
 }
 
 impl Request {
+    pub(crate) fn job_id(&self) -> Option<&str> {
+        match self {
+            Self::Job { id, .. } => Some(id),
+            Self::Browse { .. } | Self::RemoveAll { .. } => None,
+        }
+    }
+
     pub(crate) fn parse(
         message: &Message,
         other_destinations: &[Address],

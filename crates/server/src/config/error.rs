@@ -10,6 +10,10 @@ pub struct ConfigError {
 }
 
 impl ConfigError {
+    pub(super) fn of(setting: &str, reason: String) -> Self {
+        Self { place: setting.to_owned(), reason }
+    }
+
     pub(super) fn unreadable(file: &Path, cause: &io::Error) -> Self {
         let reason = match cause.kind() {
             io::ErrorKind::InvalidData => {

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use axum::http::Uri;
 use belfry_broker::{Policy, Size, Span};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -23,12 +22,6 @@ pub(crate) struct HostName(String);
 impl HostName {
     pub(crate) fn as_str(&self) -> &str {
         &self.0
-    }
-
-    /// Where its store is, within the data folder. No name can lead out of that.
-    pub(crate) fn folder(&self) -> PathBuf {
-        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-        ["vhosts", &utf8_percent_encode(&self.0, ESCAPED).to_string()].iter().collect()
     }
 }
 

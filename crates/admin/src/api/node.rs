@@ -1,0 +1,23 @@
+//! The one route that a standby answers.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::Admin;
+use crate::model::Node;
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(show_node))
+}
+
+/// Show this node's role
+///
+/// Unlike the other routes, it answers on a node that is not active.
+#[utoipa::path(get, path = "/api/node", responses((status = 200, description = "The node", body = Node)))]
+async fn show_node(State(admin): State<Arc<Admin>>) -> Json<Node> {
+    Json(admin.node())
+}

@@ -1,0 +1,72 @@
+//! Whether this node serves, and if not, why.
+
+use std::sync::Arc;
+
+use belfry_edge::Hosts;
+
+use crate::{Admin, model};
+
+pub(crate) const ROLES: [&str; 3] = ["active", "standby", "waiting"];
+
+/// Which node this is.
+pub struct Identity {
+    pub node: String,
+    /// The broker's name in PostgreSQL. Without one, it is on RocksDB.
+    pub store_name: Option<String>,
+}
+
+#[derive(Default)]
+pub(crate) enum Role {
+    Active(Arc<Hosts>),
+    /// With the active node's name.
+    Standby(String),
+    Cut,
+    #[default]
+    Between,
+}
+
+impl Admin {
+    pub fn set_ready(&self, hosts: Arc<Hosts>) {
+        *self.role.write() = Role::Active(hosts);
+    }
+
+    /// Requests that are under way end, and let go of the stores, when `Hosts::stop` is cancelled.
+    pub fn set_unready(&self) {
+        *self.role.write() = Role::Between;
+    }
+
+    pub fn set_standby(&self, active_node: String) {
+        *self.role.write() = Role::Standby(active_node);
+    }
+
+    pub fn set_without_database(&self) {
+        *self.role.write() = Role::Cut;
+    }
+
+    /// The virtual hosts while they serve, and otherwise the reason.
+    pub(crate) fn hosts(&self) -> Result<Arc<Hosts>, &'static str> {
+        match &*self.role.read() {
+            Role::Active(hosts) if hosts.permit.holds() => Ok(hosts.clone()),
+            Role::Active(_) => Err("not ready: this node has lost the lease"),
+            Role::Standby(_) => Err("not ready: standby, and another node is active"),
+            Role::Cut => Err("not ready: waiting for the database"),
+            Role::Between => Err("not ready: starting, stopping, or recovering from a storage failure"),
+        }
+    }
+
+    pub(crate) fn node(&self) -> model::Node {
+        let (Identity { node, store_name }, [active, standby, waiting]) = (&self.identity, ROLES);
+        let (role, active_node) = match &*self.role.read() {
+            Role::Active(hosts) if hosts.permit.holds() => (active, Some(node.clone())),
+            Role::Standby(other) => (standby, Some(other.clone())),
+            _ => (waiting, None),
+        };
+        model::Node {
+            node: node.clone(),
+            role: role.to_owned(),
+            active_node,
+            store: if store_name.is_some() { "postgres" } else { "rocksdb" }.to_owned(),
+            store_name: store_name.clone(),
+        }
+    }
+}

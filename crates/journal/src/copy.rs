@@ -1,0 +1,101 @@
+//! Copies one store into another, whatever their kinds.
+
+use std::ops::ControlFlow;
+
+use crate::error::Result;
+use crate::keys::catalog;
+use crate::records::Totals;
+use crate::recovery::{FORMAT, single, values};
+use crate::{JournalError, Store, Table, Tally, Writes};
+
+const WRITE_BYTES: usize = 4 << 20;
+
+/// No key of any table gets as far.
+const END: [u8; 64] = [u8::MAX; 64];
+
+/// What a copy holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Copied {
+    /// Subscriptions included.
+    pub queues: u64,
+    pub messages: u64,
+    pub jobs: u64,
+    pub records: u64,
+}
+
+/// How far a copy has got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CopyProgress {
+    pub is_verifying: bool,
+    pub records: u64,
+    pub bytes: u64,
+}
+
+/// It does not depend on the order of the records.
+#[derive(Default, PartialEq)]
+struct Digest {
+    records: u64,
+    checksum: u64,
+}
+
+/// Copies everything into the empty store `to`, syncs that, and reads it all back to compare. Nothing
+/// else may write to either.
+pub fn copy(from: &dyn Store, to: &dyn Store, report: &mut dyn FnMut(CopyProgress)) -> Result<Copied> {
+    if let Some(found) = single(from, catalog::FORMAT)?.filter(|found| *found > FORMAT) {
+        return Err(JournalError::NewerFormat { found, known: FORMAT });
+    }
+    let (mut writes, mut digests, mut progress) = (Writes::default(), Vec::new(), CopyProgress::default());
+    for table in Table::ALL {
+        digests.push(read(from, table, &mut progress, report, |key, value| {
+            writes.put(table, key, |bytes| bytes.extend_from_slice(value));
+            if writes.byte_count() >= WRITE_BYTES {
+                to.write(&writes, false)?;
+                writes.truncate(0);
+            }
+            Ok(())
+        })?);
+    }
+    to.write(&writes, true)?;
+
+    let mut progress = CopyProgress { is_verifying: true, ..CopyProgress::default() };
+    for (table, written) in Table::ALL.into_iter().zip(digests) {
+        let found = read(to, table, &mut progress, report, |_, _| Ok(()))?;
+        if found != written {
+            return Err(JournalError::Store(format!(
+                "the copy of {table:?} differs from its source: {} records were written, and {} read back",
+                written.records, found.records
+            )));
+        }
+    }
+    let tallies: Vec<Tally> = values(to, catalog::TALLY)?;
+    Ok(Copied {
+        queues: tallies.len() as u64,
+        messages: tallies.iter().map(|tally| tally.messages).sum(),
+        jobs: single::<Totals>(to, catalog::TOTALS)?.unwrap_or_default().jobs,
+        records: progress.records,
+    })
+}
+
+fn read(
+    store: &dyn Store,
+    table: Table,
+    progress: &mut CopyProgress,
+    report: &mut dyn FnMut(CopyProgress),
+    mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>,
+) -> Result<Digest> {
+    let mut digest = Digest::default();
+    store.scan(table, &[]..&END, &mut |key, value| {
+        // That record is RocksDB's own.
+        if (table, key) != (Table::Catalog, &[catalog::LAST_SYNC]) {
+            visit(key, value)?;
+            digest.records += 1;
+            let checksum = crc32c::crc32c_append(crc32c::crc32c(key), value);
+            digest.checksum = digest.checksum.wrapping_add(checksum.into());
+            progress.records += 1;
+            progress.bytes += (key.len() + value.len()) as u64;
+            report(*progress);
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(digest)
+}

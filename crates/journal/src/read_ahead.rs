@@ -1,0 +1,95 @@
+//! Spares a remote store a round trip for each key. With a local store, it does nothing.
+
+use std::collections::HashMap;
+use std::ops::{ControlFlow, Range};
+
+use bytes::Bytes;
+
+use crate::error::Result;
+use crate::{Store, Table, keys};
+
+/// How many entries of an index are followed at once.
+const INDEX_STRIDE: usize = 256;
+
+/// Keys that will soon be asked for, and then their values.
+#[derive(Default)]
+pub struct ReadAhead {
+    wanted: Vec<(Table, Vec<u8>)>,
+    fetched: HashMap<(Table, Vec<u8>), Option<Bytes>>,
+}
+
+impl ReadAhead {
+    pub fn want_job(&mut self, id: &str) {
+        self.want(Table::Jobs, id.as_bytes());
+    }
+
+    pub fn want_seen_id(&mut self, id: &[u8]) {
+        self.want(Table::Expiring, &keys::seen_id(id));
+    }
+
+    pub(crate) fn want(&mut self, table: Table, key: &[u8]) {
+        self.wanted.push((table, key.to_vec()));
+    }
+
+    pub(crate) fn wanted_count(&self) -> usize {
+        self.wanted.len()
+    }
+
+    pub(crate) fn fetch(&mut self, store: &dyn Store) -> Result<()> {
+        let wanted = std::mem::take(&mut self.wanted);
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        store.get_many(&wanted, &mut |index, value| drop(self.fetched.insert(wanted[index].clone(), value)))
+    }
+
+    /// The value as it was when it was fetched, or else as it is now.
+    pub(crate) fn get(&self, store: &dyn Store, table: Table, key: &[u8]) -> Result<Option<Bytes>> {
+        if !self.fetched.is_empty()
+            && let Some(value) = self.fetched.get(&(table, key.to_vec()))
+        {
+            return Ok(value.clone());
+        }
+        store.get(table, key)
+    }
+
+    pub(crate) fn forget<'a>(&mut self, keys: impl Iterator<Item = &'a (Table, Vec<u8>)>) {
+        if !self.fetched.is_empty() {
+            keys.for_each(|key| drop(self.fetched.remove(key)));
+        }
+    }
+}
+
+/// Like [`Store::scan`], for a `visit` that reads the keys which `foresee` names for the same entry.
+pub(crate) fn scan_index(
+    store: &dyn Store,
+    table: Table,
+    range: Range<&[u8]>,
+    foresee: impl Fn(&[u8], &[u8], &mut ReadAhead) -> Result<()>,
+    mut visit: impl FnMut(&[u8], &[u8], &ReadAhead) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    if !store.is_remote() {
+        let nothing = ReadAhead::default();
+        return store.scan(table, range, &mut |key, value| visit(key, value, &nothing));
+    }
+    let mut visit_all = |entries: Vec<(Vec<u8>, Vec<u8>)>| {
+        let mut ahead = ReadAhead::default();
+        entries.iter().try_for_each(|(key, value)| foresee(key, value, &mut ahead))?;
+        ahead.fetch(store)?;
+        for (key, value) in &entries {
+            if visit(key, value, &ahead)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    };
+    let mut entries = Vec::new();
+    store.scan(table, range, &mut |key, value| {
+        entries.push((key.to_vec(), value.to_vec()));
+        match entries.len() {
+            INDEX_STRIDE => visit_all(std::mem::take(&mut entries)),
+            _ => Ok(ControlFlow::Continue(())),
+        }
+    })?;
+    visit_all(entries).map(drop)
+}

@@ -1,0 +1,108 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::database::Database;
+use crate::error::Result;
+use crate::line::Line;
+use crate::session::Session;
+use crate::term::{Term, uptime};
+use crate::{DatabaseError, Lease, Settings};
+
+const VERSION: i32 = 1;
+const CREATE: &str = include_str!("schema.sql");
+const EXISTS: &str =
+    "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = $1::text AND tablename = 'version')";
+const INSPECT: &str = "SELECT number, current_setting('fsync')::boolean FROM version";
+const LOOK: &str = "SELECT node FROM lease WHERE expires > clock_timestamp() AND holder <> $1";
+const TAKE: &str = "SELECT take_lease($1, $2, $3)";
+
+const SET_UP_LIMIT: Duration = Duration::from_secs(30);
+const CALL_LIMIT: Duration = Duration::from_secs(2);
+
+/// A node that wants a broker's lease.
+pub struct Candidate {
+    database: Arc<Database>,
+    line: Line,
+    /// By this, it knows a lease as its own after an outage, and need not wait for that to run out.
+    id: i64,
+    is_set_up: bool,
+    stop: CancellationToken,
+}
+
+pub enum Standing {
+    Active(Lease),
+    /// `active` is the node that has the lease. While it changes hands, there is none.
+    Standby {
+        active: Option<String>,
+    },
+}
+
+impl Candidate {
+    /// How often to [ask](Self::ask).
+    pub const PAUSE: Duration = Duration::from_millis(200);
+
+    /// `stop` interrupts its calls, but not those of a lease that it has won.
+    pub fn new(settings: Settings, stop: CancellationToken) -> Self {
+        let database = Arc::new(Database::new(settings));
+        Self { line: Line::new(database.clone()), database, id: fastrand::i64(..), is_set_up: false, stop }
+    }
+
+    /// Whether the database has ever let it in.
+    pub fn is_set_up(&self) -> bool {
+        self.is_set_up
+    }
+
+    /// Whether the database has a broker of this name.
+    pub fn finds_broker(&mut self) -> Result<bool> {
+        let schema = self.database.settings.schema();
+        self.call(SET_UP_LIMIT, async |session| Ok(session.one(EXISTS, &[&schema]).await?.try_get(0)?))
+    }
+
+    /// Takes the lease if it is free. An earlier one of this candidate's must be over.
+    pub fn ask(&mut self) -> Result<Standing> {
+        // Only once: if the tables vanish later, the node must not start again with empty ones.
+        if !self.is_set_up {
+            self.set_up()?;
+            self.is_set_up = true;
+        }
+        let (database, id) = (self.database.clone(), self.id);
+        let Settings { node, lease, .. } = &database.settings;
+        if let Some(held) = self.call(CALL_LIMIT, async |session| session.query(LOOK, &[&id]).await)?.pop() {
+            return Ok(Standing::Standby { active: held.try_get(0)? });
+        }
+        let (asked_at, token) = self.call(CALL_LIMIT.max(*lease / 2), async |session| {
+            let asked_at = uptime();
+            Ok((asked_at, session.one(TAKE, &[&id, node, &lease.as_secs_f64()]).await?.try_get(0)?))
+        })?;
+        let Some(token) = token else { return Ok(Standing::Standby { active: None }) };
+        let line = std::mem::replace(&mut self.line, Line::new(database.clone()));
+        Lease::keep(Term::new(database, token, asked_at), line).map(Standing::Active)
+    }
+
+    fn set_up(&mut self) -> Result<()> {
+        let exists = self.finds_broker()?;
+        let row = self.call(SET_UP_LIMIT, async |session| {
+            if !exists {
+                session.client.batch_execute(CREATE).await?;
+            }
+            session.one(INSPECT, &[]).await
+        })?;
+        if !row.try_get::<_, bool>(1)? {
+            tracing::warn!("the database has fsync = off: a power cut can lose what was confirmed");
+        }
+        match row.try_get(0)? {
+            found if found > VERSION => Err(DatabaseError::NewerSchema { found, known: VERSION }),
+            _ => Ok(()),
+        }
+    }
+
+    fn call<T>(&mut self, limit: Duration, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        let stopped = async {
+            self.stop.cancelled().await;
+            DatabaseError::Away("the node is stopping".into())
+        };
+        self.line.call(limit, stopped, work)
+    }
+}

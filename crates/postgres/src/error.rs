@@ -1,0 +1,78 @@
+use std::error::Error;
+use std::{io, iter};
+
+use belfry_journal::JournalError;
+use tokio_postgres::error::{DbError, SqlState};
+
+/// No text in it comes from a password.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DatabaseError {
+    /// It is worth trying again.
+    #[error("{0}")]
+    Away(String),
+    /// A login, a certificate or a right is wrong.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the tables have version {found}, and this Belfry knows up to {known}: use a newer Belfry")]
+    NewerSchema { found: i32, known: i32 },
+    #[error("the database reports damage: {0}")]
+    Damaged(String),
+    #[error("the lease has run out")]
+    Lapsed,
+    #[error("the database no longer has this node as the lease's holder")]
+    Fenced,
+    #[error("the database is behind what this node has written: it has restarted, or a replica was promoted")]
+    Behind,
+    #[error("the batch has been written before")]
+    AlreadyWritten,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, DatabaseError>;
+
+impl DatabaseError {
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self, Self::Away(_) | Self::Refused(_))
+    }
+
+    fn reported(error: &DbError) -> Self {
+        let text = error.message().to_owned();
+        match error.code().code() {
+            // These three are raised in `schema.sql`.
+            "BF001" => Self::Fenced,
+            "BF002" => Self::Behind,
+            "BF003" => Self::AlreadyWritten,
+            _ => match *error.code() {
+                SqlState::DATA_CORRUPTED | SqlState::INDEX_CORRUPTED => Self::Damaged(text),
+                SqlState::INVALID_PASSWORD
+                | SqlState::INVALID_AUTHORIZATION_SPECIFICATION
+                | SqlState::INVALID_CATALOG_NAME
+                | SqlState::INSUFFICIENT_PRIVILEGE => Self::Refused(text),
+                _ => Self::Away(text),
+            },
+        }
+    }
+}
+
+impl From<tokio_postgres::Error> for DatabaseError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        if let Some(reported) = error.as_db_error() {
+            return Self::reported(reported);
+        }
+        let causes = iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        let text = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        let is_network = match error.source().and_then(|cause| cause.downcast_ref::<io::Error>()) {
+            Some(cause) => !cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()),
+            None => error.source().is_none(),
+        };
+        if is_network { Self::Away(text) } else { Self::Refused(text) }
+    }
+}
+
+impl From<DatabaseError> for JournalError {
+    fn from(error: DatabaseError) -> Self {
+        match error {
+            DatabaseError::Damaged(cause) => Self::Damaged(cause),
+            error => Self::Store(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! How the journal's tables, keys and values are laid out in the database.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use belfry_journal::{ORDERED_KEY_BYTES, Table};
+use sha2::{Digest, Sha256};
+
+use crate::DatabaseError;
+use crate::error::Result;
+
+const HOST_BYTES: usize = size_of::<i32>();
+
+pub(crate) fn table_name(table: Table) -> &'static str {
+    match table {
+        Table::Catalog => "catalog",
+        Table::Messages => "messages",
+        Table::States => "states",
+        Table::Bodies => "bodies",
+        Table::Jobs => "jobs",
+        Table::DueTimes => "due_times",
+        Table::JobMessages => "job_messages",
+        Table::Expiring => "expiring",
+    }
+}
+
+/// A read's first three parameters are those of `is_current`, so that it fails rather than show
+/// another leader's data, or too little.
+pub(crate) struct Statements {
+    pub(crate) put: String,
+    pub(crate) delete: String,
+    pub(crate) delete_range: String,
+    pub(crate) get: String,
+    /// Values past `$5` bytes are null.
+    pub(crate) get_many: String,
+    /// At most `$6` rows, which end with the one that reaches `$7` bytes.
+    pub(crate) page: String,
+}
+
+impl Statements {
+    pub(crate) fn of(table: Table) -> &'static Self {
+        static ALL: LazyLock<[Statements; 8]> =
+            LazyLock::new(|| Table::ALL.map(table_name).map(Statements::new));
+        &ALL[table as usize]
+    }
+
+    fn new(table: &str) -> Self {
+        const CURRENT: &str = "is_current($1, $2, $3)";
+        const BYTES: &str = "sum(octet_length(value)) OVER (ORDER BY key ROWS UNBOUNDED PRECEDING)";
+        Self {
+            // In FROM, `unnest` would first copy the arrays, and to disk if they are large.
+            put: format!(
+                "INSERT INTO {table} SELECT unnest($1::bytea[]), unnest($2::bytea[])
+                ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+            ),
+            delete: format!("DELETE FROM {table} WHERE key = ANY($1)"),
+            delete_range: format!("DELETE FROM {table} WHERE key >= $1 AND key < $2"),
+            get: format!("SELECT value FROM {table} WHERE {CURRENT} AND key = $4"),
+            get_many: format!(
+                "SELECT key, CASE WHEN {BYTES} <= $5 THEN value END FROM {table}
+                WHERE {CURRENT} AND key = ANY($4)"
+            ),
+            page: format!(
+                "SELECT key, value FROM (
+                    SELECT key, value, {BYTES} AS bytes FROM {table}
+                    WHERE key >= $4 AND key < $5 ORDER BY key LIMIT $6) AS page
+                WHERE {CURRENT} AND bytes - octet_length(value) < $7 ORDER BY key"
+            ),
+        }
+    }
+}
+
+/// The virtual host's id, and the key. An index entry must fit a third of a page, so the rest of a
+/// long key is replaced by its hash.
+pub(crate) fn stored_key(host: i32, key: &[u8]) -> Vec<u8> {
+    let host = host.to_be_bytes();
+    match rest_of(key) {
+        None => [&host, key].concat(),
+        Some(rest) => [&host, &key[..ORDERED_KEY_BYTES], &Sha256::digest(rest)].concat(),
+    }
+}
+
+/// The value, after the rest of a long key and that rest's length.
+pub(crate) fn stored_value<'a>(key: &[u8], value: &'a [u8]) -> Cow<'a, [u8]> {
+    match rest_of(key) {
+        None => value.into(),
+        Some(rest) => [&(rest.len() as u32).to_be_bytes(), rest, value].concat().into(),
+    }
+}
+
+/// The key and the value that were stored so.
+pub(crate) fn original<'a>(key: &'a [u8], value: &'a [u8]) -> Result<(Cow<'a, [u8]>, &'a [u8])> {
+    let cut_short = || DatabaseError::Damaged("a row is cut short".into());
+    let key = key.get(HOST_BYTES..).ok_or_else(cut_short)?;
+    if rest_of(key).is_none() {
+        return Ok((key.into(), value));
+    }
+    let (length, value) = value.split_first_chunk().ok_or_else(cut_short)?;
+    let (rest, value) = value.split_at_checked(u32::from_be_bytes(*length) as usize).ok_or_else(cut_short)?;
+    Ok(([&key[..ORDERED_KEY_BYTES], rest].concat().into(), value))
+}
+
+fn rest_of(key: &[u8]) -> Option<&[u8]> {
+    key.get(ORDERED_KEY_BYTES..).filter(|rest| !rest.is_empty())
+}

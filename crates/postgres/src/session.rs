@@ -1,0 +1,138 @@
+//! One connection to the primary, set up as Belfry needs it.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Fuse, FusedFuture};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{AsyncMessage, Client, Row, Statement};
+
+use crate::error::Result;
+use crate::url::Address;
+use crate::{DatabaseError, Settings};
+
+const SET_UP: &str = include_str!("session.sql");
+
+const DESCRIBE: &str = "
+    SELECT pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean, pid, backend_start
+    FROM pg_stat_get_activity(pg_backend_pid())";
+
+/// The name keeps this off a backend that a pooler has since given to someone else.
+const END_BACKEND: &str = "
+    SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity($1)
+    WHERE backend_start = $2 AND application_name = current_setting('application_name')
+        AND pid <> pg_backend_pid()";
+
+/// Finds a dead peer during a statement that may take minutes.
+const KEEPALIVE: Duration = Duration::from_secs(5);
+
+pub(crate) type Parameters<'a> = [&'a (dyn ToSql + Sync)];
+
+pub(crate) struct Connection {
+    session: Session,
+    /// Reads and writes the socket while it is polled, and ends with it.
+    driver: Fuse<BoxFuture<'static, ()>>,
+    /// When its wait for a synchronous replica is cancelled, a commit succeeds with only a warning.
+    skipped_replica: Arc<AtomicBool>,
+}
+
+pub(crate) struct Session {
+    pub(crate) client: Client,
+    statements: HashMap<&'static str, Statement>,
+}
+
+/// The server's process behind a connection.
+#[derive(Clone, Copy)]
+pub(crate) struct Backend {
+    pid: i32,
+    started: SystemTime,
+}
+
+impl Connection {
+    pub(crate) async fn open(settings: &Settings, address: &Address) -> Result<(Self, Backend)> {
+        let mut config = settings.url.login.clone();
+        config.host(&address.host).port(address.port);
+        config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE).keepalives_retries(3);
+        if config.get_application_name().is_none() {
+            config.application_name(format!("belfry {}", settings.node));
+        }
+        let (client, mut socket) = config.connect(settings.url.tls.clone()).await?;
+        let skipped_replica = Arc::new(AtomicBool::new(false));
+        let flag = skipped_replica.clone();
+        let driver = async move {
+            while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
+                if let AsyncMessage::Notice(notice) = message
+                    && matches!(*notice.code(), SqlState::QUERY_CANCELED | SqlState::ADMIN_SHUTDOWN)
+                {
+                    flag.store(true, Relaxed);
+                }
+            }
+        };
+        let session = Session { client, statements: HashMap::new() };
+        let mut connection = Self { session, driver: driver.boxed().fuse(), skipped_replica };
+        let backend = connection.run(async |session| session.set_up(settings).await).await?;
+        Ok((connection, backend))
+    }
+
+    pub(crate) async fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        let mut work = pin!(work(&mut self.session));
+        // The driver sees a commit's warning before `work` can see its success.
+        let outcome = poll_fn(|context| {
+            let outcome = work.as_mut().poll(context);
+            if outcome.is_pending() && !self.driver.is_terminated() {
+                let _ = Pin::new(&mut self.driver).poll(context);
+                return work.as_mut().poll(context);
+            }
+            outcome
+        });
+        let outcome = outcome.await?;
+        if self.skipped_replica.swap(false, Relaxed) {
+            return Err(DatabaseError::Away("a commit's wait for its replica was cancelled".into()));
+        }
+        Ok(outcome)
+    }
+}
+
+impl Session {
+    async fn set_up(&self, settings: &Settings) -> Result<Backend> {
+        let (schema, patience) = (settings.schema(), settings.lease.as_millis().to_string());
+        let wanted: [(&(dyn ToSql + Sync), _); 2] = [(&schema, Type::TEXT), (&patience, Type::TEXT)];
+        let (_, row) = tokio::try_join!(
+            self.client.query_typed(SET_UP, &wanted),
+            self.client.query_typed_one(DESCRIBE, &[])
+        )?;
+        if row.try_get(0)? {
+            return Err(DatabaseError::Away("it is read-only, so not the primary".into()));
+        }
+        Ok(Backend { pid: row.try_get(1)?, started: row.try_get(2)? })
+    }
+
+    /// Only the first use on a connection costs a round trip.
+    pub(crate) async fn prepared(&mut self, sql: &'static str) -> Result<Statement> {
+        if !self.statements.contains_key(sql) {
+            self.statements.insert(sql, self.client.prepare(sql).await?);
+        }
+        Ok(self.statements[sql].clone())
+    }
+
+    pub(crate) async fn query(&mut self, sql: &'static str, parameters: &Parameters<'_>) -> Result<Vec<Row>> {
+        let statement = self.prepared(sql).await?;
+        Ok(self.client.query(&statement, parameters).await?)
+    }
+
+    pub(crate) async fn one(&mut self, sql: &'static str, parameters: &Parameters<'_>) -> Result<Row> {
+        let row = self.query(sql, parameters).await?.pop();
+        row.ok_or_else(|| DatabaseError::Damaged("a row of `lease` or `version` is missing".into()))
+    }
+
+    pub(crate) async fn end(&mut self, backend: Backend) -> Result<()> {
+        self.query(END_BACKEND, &[&backend.pid, &backend.started]).await.map(drop)
+    }
+}

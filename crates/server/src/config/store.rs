@@ -1,0 +1,111 @@
+//! `[store]`: where the data is kept, if not in the data folder.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use belfry_broker::Span;
+use belfry_connectors::{Secret, cryptography};
+use belfry_postgres::{DatabaseUrl, Settings};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::{Config, ConfigError, MIB, text};
+
+const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
+const DEFAULT_NAME: &str = "default";
+
+/// A body is one value, and `pg_dump` fails on those from twice this size.
+const MAX_MESSAGE_SIZE: usize = 256 * MIB;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table that begins with the line [store]")]
+pub(super) struct StoreTable {
+    #[serde(deserialize_with = "url")]
+    url: Option<DatabaseUrl>,
+    password: Option<Secret>,
+    #[serde(deserialize_with = "name")]
+    name: Option<String>,
+    #[serde(deserialize_with = "name")]
+    node: Option<String>,
+    #[serde(deserialize_with = "lease")]
+    lease: Duration,
+}
+
+impl Default for StoreTable {
+    fn default() -> Self {
+        Self { url: None, password: None, name: None, node: None, lease: Duration::from_secs(5) }
+    }
+}
+
+impl Config {
+    /// Takes what flags or variables say of `[store]`, and checks that as a whole.
+    pub fn set_store(
+        &mut self,
+        url: Option<&str>,
+        name: Option<&str>,
+        node: Option<&str>,
+    ) -> Result<(), ConfigError> {
+        let (store, at) = (&mut self.store, |flag| move |reason| ConfigError::of(flag, reason));
+        if let Some(url) = url {
+            store.url = Some(DatabaseUrl::parse(url, cryptography()).map_err(at("--store-url"))?);
+        }
+        if let Some(name) = name {
+            store.name = checked_name(name).map_err(at("--store-name"))?;
+        }
+        if let Some(node) = node {
+            store.node = checked_name(node).map_err(at("--node"))?;
+        }
+        match store.url {
+            // Each node would otherwise serve a data folder of its own.
+            None if store.name.is_some() || store.password.is_some() => {
+                Err(at("[store]")("a name or a password needs a url, or --store-url".to_owned()))
+            }
+            Some(_) if self.limits.max_message_size > MAX_MESSAGE_SIZE => {
+                Err(at("max_message_size")(r#"on PostgreSQL, expected at most "256MiB""#.to_owned()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `None` if the data is in the data folder.
+    pub fn database(&self) -> Option<Settings> {
+        let StoreTable { url, password, name, lease, .. } = self.store.clone();
+        let url = match password {
+            Some(password) => url?.with_password(password.expose()),
+            None => url?,
+        };
+        Some(Settings {
+            url,
+            name: name.unwrap_or_else(|| DEFAULT_NAME.to_owned()),
+            node: self.node(),
+            lease,
+        })
+    }
+
+    pub(crate) fn node(&self) -> String {
+        let machine = || hostname::get().unwrap_or_default().to_string_lossy().into_owned();
+        self.store.node.clone().unwrap_or_else(machine)
+    }
+}
+
+fn url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DatabaseUrl>, D::Error> {
+    let secret = Secret::deserialize(deserializer)?;
+    DatabaseUrl::parse(secret.expose(), cryptography()).map(Some).map_err(D::Error::custom)
+}
+
+fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    text::parse(deserializer, "a name in quotes", checked_name)
+}
+
+fn checked_name(name: &str) -> Result<Option<String>, String> {
+    let longest = Settings::MAX_NAME_BYTES;
+    if name.is_empty() || name.len() > longest || name.contains(char::is_control) {
+        return Err(format!("expected a name of 1 to {longest} bytes without control characters"));
+    }
+    Ok(Some(name.to_owned()))
+}
+
+fn lease<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let lease = Some(Span::deserialize(deserializer)?.0).filter(|lease| LEASES.contains(lease));
+    lease.ok_or_else(|| D::Error::custom(r#"expected a duration from "1s" to "10m""#))
+}
