@@ -1,0 +1,33 @@
+//! Criterion benchmarks of the parts on a message's path. `docs/performance.md` says how to run them.
+
+mod codecs;
+mod journal;
+mod routing;
+mod selectors;
+
+use belfry_message::{Content, Dialect};
+use bytes::Bytes;
+
+/// The broker's own.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+criterion::criterion_group!(
+    micro,
+    codecs::stomp,
+    codecs::amqp091,
+    codecs::amqp10,
+    selectors::selectors,
+    routing::routing,
+    journal::journal
+);
+criterion::criterion_main!(micro);
+
+/// Random, so that compression cannot help.
+fn body() -> Bytes {
+    std::iter::repeat_with(|| fastrand::u8(..)).take(1024).collect()
+}
+
+fn content() -> Content {
+    Content::new(Dialect::Stomp, b"region:north\nquantity:12\n", body())
+}
