@@ -32,9 +32,10 @@ lint: setup
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	@for script in scripts/lint-*.sh; do echo $$script; bash $$script || exit; done
 
-## The workloads of docs/performance.md, on a release build.
+## The workloads of docs/performance.md, on a release build. ARGS=--full gives its figures.
 bench: setup
-	benches/run.py $(ARGS)
+	@scripts/setup-python.sh
+	.venv/bin/python benches/run.py $(ARGS)
 
 ## The long fault tests of docs/reliability.md, on a release build. ARGS go to pytest.
 soak: setup

@@ -1,4 +1,4 @@
-"""Starts and stops the brokers under test. Each listens on loopback alone, and keeps its files in one folder."""
+"""Starts and stops brokers. Each listens on loopback alone, and keeps its files in one folder."""
 
 import contextlib
 import http.client
@@ -15,7 +15,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
-RABBITMQ_VERSION = "4.2.5"
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "belfry"
 PATIENCE = 120.0
 LISTENING = re.compile(r'listening protocol="?(\w+)"? address="?([\d.:]+)"?\s')
 
@@ -68,10 +69,17 @@ class Broker(ABC):
         self.addresses: dict[str, str] = {}
         # The broker itself is the last.
         self.processes: list[Process] = []
+        self.ready_ms = 0.0
 
     @abstractmethod
     def start(self) -> None:
         """Returns once the broker serves."""
+
+    def launch(self) -> None:
+        """Starts it, and notes how long that took."""
+        started = time.monotonic()
+        self.start()
+        self.ready_ms = (time.monotonic() - started) * 1000
 
     @property
     def pid(self) -> int:
@@ -79,6 +87,10 @@ class Broker(ABC):
 
     def address(self, protocol: str) -> str:
         return self.addresses["amqp" if protocol.startswith("amqp") else protocol]
+
+    def options(self, workload: str, protocol: str) -> dict[str, str]:
+        """What `belfry-load` must be told about this broker."""
+        return {}
 
     def last_words(self) -> str:
         return "\n".join(self.processes[-1].output().splitlines()[-15:]) if self.processes else ""
@@ -100,17 +112,14 @@ class Belfry(Broker):
         listeners = [word for name in ("stomp", "amqp", "http") for word in (f"--{name}", f"{LOOPBACK}:0")]
         command = [str(self.binary), "serve", "--config", "belfry.toml", "--data-dir", "data", *listeners]
         self.processes = [Process(command, self.folder / "belfry.log", environment_without("BELFRY_"))]
-        self.processes[-1].wait_until(self.ready, interval=0.005)
+        self.processes[-1].wait_until(self.ready, interval=0.002)
         self.read_addresses()
 
-    def restart(self, how: signal.Signals) -> float:
-        """Gives the seconds from starting the new process until `/readyz` says yes."""
+    def restart(self, how: signal.Signals) -> None:
         status = self.processes[-1].stop(how)
         if how == signal.SIGTERM and status != 0:
             raise BenchError(f"Belfry stopped with status {status}")
-        started = time.monotonic()
-        self.start()
-        return time.monotonic() - started
+        self.launch()
 
     def read_addresses(self) -> None:
         self.addresses = dict(LISTENING.findall(self.processes[-1].output()))
@@ -132,55 +141,14 @@ class Belfry(Broker):
             raise BenchError(f"Belfry has {pending:,.0f} jobs pending, not {expected:,}")
 
 
-class RabbitMQ(Broker):
-    """A single node with its default settings."""
-
-    def __init__(self, folder: Path, prefix: Path) -> None:
-        super().__init__(folder)
-        self.prefix = prefix
-
-    def start(self) -> None:
-        amqp, stomp, distribution, epmd = free_ports(4)
-        self.addresses = {"amqp": f"{LOOPBACK}:{amqp}", "stomp": f"{LOOPBACK}:{stomp}"}
-        (self.folder / "enabled_plugins").write_text("[rabbitmq_stomp].\n")
-        (self.folder / "rabbitmq.conf").write_text(
-            f"listeners.tcp.1 = {self.addresses['amqp']}\nstomp.listeners.tcp.1 = {self.addresses['stomp']}\n"
-        )
-        environment = environment_without("RABBITMQ_", "ERL_") | {
-            "PATH": f"{self.prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
-            "HOME": str(self.folder),
-            "ERL_EPMD_ADDRESS": LOOPBACK,
-            "ERL_EPMD_PORT": str(epmd),
-            # These also reach the short-lived nodes that RabbitMQ starts to make sure of epmd.
-            "ERL_FLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-            "RABBITMQ_NODENAME": "bench@localhost",
-            "RABBITMQ_DIST_PORT": str(distribution),
-            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
-            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "enabled_plugins"),
-            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
-            "RABBITMQ_LOG_BASE": str(self.folder),
-            "RABBITMQ_LOGS": "-",
-            # The script then replaces itself with the Erlang VM, so the child's pid is the broker's.
-            "RUNNING_UNDER_SYSTEMD": "true",
-        }
-        self.processes.append(Process([self.prefix / "bin/epmd"], self.folder / "epmd.log", environment))
-        server = Process([self.prefix / "lib/rabbitmq/sbin/rabbitmq-server"], self.folder / "rabbitmq.log", environment)
-        self.processes.append(server)
-        server.wait_until(lambda: "Server startup complete" in server.output(), interval=0.2)
-
-
-def install_rabbitmq() -> Path:
-    return install(f"rabbitmq-{RABBITMQ_VERSION}", f"rabbitmq-server={RABBITMQ_VERSION}", "--brokers belfry")
-
-
-def install(folder: str, package: str, way_around: str) -> Path:
-    """Gives the conda prefix of a package from conda-forge, which is made if it is missing."""
-    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "belfry" / folder
-    if not (prefix / "bin" / package.partition("=")[0]).exists():
+def install(folder: str, packages: Sequence[str], program: str, way_around: str) -> Path:
+    """Gives a conda prefix with packages from conda-forge, which is made if its program is missing."""
+    prefix = CACHE / folder
+    if not (prefix / "bin" / program).exists():
         if not shutil.which("micromamba"):
-            raise BenchError(f"installing {package} needs micromamba on the path. To go without: {way_around}")
-        print(f"==> Installing {package} from conda-forge into {prefix}", file=sys.stderr)
-        source = ["--override-channels", "--channel", "conda-forge", package]
+            raise BenchError(f"installing {packages[0]} needs micromamba on the path. To go without: {way_around}")
+        print(f"==> Installing {' '.join(packages)} from conda-forge into {prefix}", file=sys.stderr)
+        source = ["--override-channels", "--channel", "conda-forge", *packages]
         command = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix), *source]
         subprocess.run(command, check=True, stdout=sys.stderr)
     return prefix

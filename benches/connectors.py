@@ -11,6 +11,7 @@ from pathlib import Path
 
 from brokers import LOOPBACK, PATIENCE, Belfry, BenchError, Process, free_ports, install, request
 from results import Figures
+from usage import cpu_seconds, memory_mib
 
 FILE_SOURCE = """
 [[file_source]]
@@ -48,7 +49,7 @@ def forwarder(endpoint: str) -> str:
 @contextlib.contextmanager
 def nginx() -> Iterator[str]:
     """Gives its address."""
-    program = install("nginx", "nginx", "leave out the scenario forward") / "bin/nginx"
+    program = install("nginx", ["nginx"], "nginx", "leave out the scenario forward") / "bin/nginx"
     with tempfile.TemporaryDirectory(prefix="nginx-") as name:
         folder, address = Path(name), f"{LOOPBACK}:{free_ports(1)[0]}"
         # Run by root, it would otherwise ask for a group that Debian does not have.
@@ -94,16 +95,10 @@ def run(broker: Belfry, connector: str, counter: str, goal: int, messages: int) 
             raise BenchError(f"the connector did not finish: {status}")
         time.sleep(0.02)
     seconds = time.monotonic() - started
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{broker.pid}/status").read_text())
     return {
         "messages": messages,
         "rate_per_s": messages / seconds,
         "done_ms": seconds * 1000,
         "broker_cpu_us": (cpu_seconds(broker.pid) - cpu) * 1e6 / messages,
-        "peak_memory_mib": int(peak[0]) / 1024,
+        "peak_memory_mib": memory_mib(broker.pid, "VmHWM"),
     }
-
-
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

@@ -1,10 +1,18 @@
-"""Measurements, and the Markdown table made of them."""
+"""Measurements, and the file that keeps them."""
 
+import json
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from brokers import BenchError
+
+# By the names that `belfry-load --json` gives them.
 Figures = Mapping[str, float]
+PROTOCOLS = {"stomp": "STOMP", "amqp091": "AMQP 0-9-1", "amqp10": "AMQP 1.0"}
+BELFRY = "Belfry"
+BELFRY_ON_POSTGRES = "Belfry on PostgreSQL"
 
 
 @dataclass(frozen=True)
@@ -13,71 +21,59 @@ class Case:
 
     workload: str
     broker: str
-
-
-@dataclass(frozen=True)
-class Result:
-    case: Case
-    # By the names that `belfry-load --json` gives them.
-    figures: Figures
     # The rows to give a ratio to, each under a short name.
-    baselines: Mapping[str, Case] = field(default_factory=dict)
+    baselines: Mapping[str, "Case"] = field(default_factory=dict, compare=False)
+
+    @staticmethod
+    def on(workload: str, broker: str, protocol: str, baselines: Mapping[str, "Case"] | None = None) -> "Case":
+        return Case(workload, f"{broker}, {PROTOCOLS[protocol]}", baselines or {})
 
 
-# What the Result column shows: the words before a figure, and its unit.
-HEADLINES = {
-    "rate_per_s": ("", "/s"),
-    "fill_per_s": ("fill ", "/s"),
-    "drain_per_s": ("drain ", "/s"),
-    "latency_p99_ms": ("p99 ", " ms"),
-    "latency_max_ms": ("worst ", " ms"),
-    "lateness_p99_ms": ("p99 ", " ms"),
-    "lateness_max_ms": ("worst ", " ms"),
-    "done_ms": ("done in ", " ms"),
-    "ready_ms": ("ready in ", " ms"),
-    "last_arrival_ms": ("all arrived in ", " ms"),
-    "paced_p99_ms": ("other queue's p99 ", " ms"),
-    "paced_max_ms": ("worst ", " ms"),
-}
-COMPARED = ("rate_per_s", "fill_per_s", "drain_per_s", "latency_p99_ms", "lateness_p99_ms")
-COSTS = {
-    "broker_cpu_us": ("Broker CPU per message", " µs"),
-    "generator_cpu_us": ("Generator CPU per message", " µs"),
-    "peak_memory_mib": ("Peak memory", " MiB"),
-}
+class Results:
+    """The runs of each case. In the file, each run is one object."""
 
+    def __init__(self, file: Path | None) -> None:
+        self.file = file
+        self.runs: dict[Case, list[Figures]] = {}
+        if file and file.exists():
+            try:
+                for record in json.loads(file.read_text() or "[]"):
+                    baselines = {title: Case(*row) for title, row in record.pop("baselines", {}).items()}
+                    case = Case(record.pop("workload"), record.pop("broker"), baselines)
+                    self.runs.setdefault(case, []).append(record)
+            except (ValueError, TypeError, KeyError, AttributeError) as error:
+                raise BenchError(f"{file} is not a file of results: {error!r}") from error
 
-def markdown(results: Sequence[Result]) -> str:
-    """A row for each case. Several runs of one are shown as their median and, in brackets, their range."""
-    runs: dict[Case, list[Result]] = {}
-    for result in results:
-        runs.setdefault(result.case, []).append(result)
+    def record(self, case: Case, nth: int, figures: Figures) -> None:
+        """Saves the case's `nth` run, from 0, in place of that and any later one of an earlier session."""
+        self.runs.setdefault(case, [])[nth:] = [figures]
+        if self.file:
+            records = [
+                {
+                    "workload": case.workload,
+                    "broker": case.broker,
+                    **run,
+                    "baselines": {title: [row.workload, row.broker] for title, row in case.baselines.items()},
+                }
+                for case, runs in self.runs.items()
+                for run in runs
+            ]
+            # An interruption must not leave half a file.
+            draft = self.file.with_name(f"{self.file.name}.new")
+            draft.write_text("[\n" + ",\n".join(map(json.dumps, records)) + "\n]\n")
+            draft.replace(self.file)
 
-    def values(case: Case, name: str) -> list[float]:
-        return [run.figures[name] for run in runs[case]]
+    def values(self, case: Case, figure: str) -> list[float]:
+        return [run[figure] for run in self.runs.get(case, []) if figure in run]
 
-    def median(case: Case, name: str) -> float:
-        return statistics.median(values(case, name))
+    def median(self, case: Case, figure: str) -> float | None:
+        values = self.values(case, figure)
+        return statistics.median(values) if values else None
 
-    rows = [["Workload", "Broker", "Result", "Ratio", *(heading for heading, _ in COSTS.values())]]
-    rows.append(["---"] * len(rows[0]))
-    for case, (first, *others) in runs.items():
-        headlines = []
-        for name, (words, unit) in HEADLINES.items():
-            if name in first.figures:
-                spread = f" ({number(min(values(case, name)))} to {number(max(values(case, name)))})" if others else ""
-                headlines.append(f"{words}{number(median(case, name))}{unit}{spread}")
-        ratios = [
-            f"{HEADLINES[name][0]}{median(case, name) / median(baseline, name):.2f} times {title}"
-            for title, baseline in first.baselines.items()
-            for name in COMPARED
-            if baseline in runs and baseline != case and name in first.figures
-        ]
-        costs = [
-            number(median(case, name)) + unit if name in first.figures else "" for name, (_, unit) in COSTS.items()
-        ]
-        rows.append([case.workload, case.broker, ", ".join(headlines), ", ".join(ratios), *costs])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    def medians(self, workload: str, figure: str) -> dict[Case, float]:
+        """Of each broker that has the figure."""
+        medians = {case: self.median(case, figure) for case in self.runs if case.workload == workload}
+        return {case: median for case, median in medians.items() if median is not None}
 
 
 def number(value: float) -> str:

@@ -1,22 +1,26 @@
 #!/usr/bin/env python3
-"""Runs benchmark scenarios on one broker at a time, and prints a Markdown table. See docs/performance.md."""
+"""Runs benchmark scenarios on one broker at a time, and prints Markdown tables. See docs/performance.md."""
 
 import argparse
-import dataclasses
-import json
+import contextlib
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from brokers import BenchError, install_rabbitmq
-from results import Result, markdown
-from scenarios import LARGE, PROTOCOLS, SCENARIOS, Bench
+from bench import Bench, Trial
+from brokers import ROOT, BenchError
+from peers import PEERS
+from results import PROTOCOLS, Case, Results
+from scenarios import FULL, LARGE, SCENARIOS
+from tables import headlines, markdown
 
-ROOT = Path(__file__).resolve().parent.parent
+BROKERS = ["belfry", *PEERS, "belfry-postgres"]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+FULL_RESULTS = TARGET / "bench.json"
 
 
 def names(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -48,43 +52,95 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     usual = [name for name in SCENARIOS if name not in LARGE]
     add("scenarios", nargs="*", type=names(SCENARIOS), help=f"{', '.join(usual)} (the default); {', '.join(LARGE)}")
-    add("--duration", type=positive, default=10, help="seconds of sending in a timed workload (%(default)s)")
+    add("--full", action="store_true", help="the published figures: see docs/performance.md. Other options narrow it")
+    add("--duration", type=positive, help="seconds of sending in a timed workload (10)")
+    add("--long-duration", type=positive, help="the same for stream, crowd and schedule (--duration)")
     add("--warm-up", type=float, default=3, help="seconds of the same before it, not measured (%(default)s)")
-    add("--runs", type=count, default=1, help="repeat everything, and give medians and ranges (%(default)s)")
-    add("--brokers", type=names(["belfry", "rabbitmq"]), default="belfry,rabbitmq", help="(%(default)s)")
+    add("--peer-warm-up", type=float, default=20, help="the same for a peer that has just started (%(default)s)")
+    add("--runs", type=count, help="repeat each row, and give medians and ranges (1)")
+    add("--brokers", type=names(BROKERS), help=f"of {','.join(BROKERS)} (all but the last)")
     add("--protocols", type=names(PROTOCOLS), default=",".join(PROTOCOLS), help="for Belfry (%(default)s)")
-    add("--rabbitmq-protocols", type=names(PROTOCOLS), default="amqp091", help="(%(default)s)")
+    add("--postgres-protocols", type=names(PROTOCOLS), default="amqp091", help="for belfry-postgres (%(default)s)")
+    for name, peer in PEERS.items():
+        add(f"--{name}-protocols", type=names(peer.PROTOCOLS), default=[], help="(its fastest in each workload)")
     add("--firing-rates", type=counts, default="1000,20000", help="jobs a second in lateness (%(default)s)")
-    add("--scale", type=positive, default=1, help="multiplies the counts of backlog, burst, pending and depth")
+    add("--scale", type=positive, default=1, help="multiplies the counts of messages, jobs and queues")
     add("--binaries", type=Path, help="a folder with belfry and belfry-load, to use instead of a release build")
     add("--data-root", type=Path, default=TARGET, help="a folder on the disk to measure (Cargo's target folder)")
-    add("--json", type=Path, help="also write every figure of every run to this file")
+    add("--json", type=Path, help="save each run in this file. Its other rows are kept")
+    add("--resume", action="store_true", help="leave out the runs that the file has already")
+    add("--list", action="store_true", help="print the rows that would be run, and run nothing")
     arguments = parser.parse_args()
-    arguments.scenarios = [name for group in arguments.scenarios for name in group] or usual
+    full = arguments.full
+    arguments.scenarios = [name for group in arguments.scenarios for name in group] or (FULL if full else usual)
+    arguments.long_duration = arguments.long_duration or arguments.duration or (60 if full else 10)
+    arguments.duration = arguments.duration or 10
+    arguments.runs = arguments.runs or (3 if full else 1)
+    arguments.brokers = arguments.brokers or (BROKERS if full else BROKERS[:-1])
+    arguments.json = arguments.json or (FULL_RESULTS if full else None)
+    if arguments.resume and not arguments.json:
+        parser.error("--resume needs --json or --full")
     return arguments
 
 
-def prepare(arguments: argparse.Namespace) -> Bench:
-    with_belfry, with_rabbitmq = "belfry" in arguments.brokers, "rabbitmq" in arguments.brokers
-    needed = ["belfry-load", *(["belfry"] if with_belfry else [])]
-    if not arguments.binaries:
-        build = ["cargo", "build", "--release", "--locked", *(f"--bin={name}" for name in needed)]
-        subprocess.run(build, cwd=ROOT, check=True)
-    binaries = (arguments.binaries or TARGET / "release").resolve()
-    if missing := [name for name in needed if not (binaries / name).is_file()]:
-        raise BenchError(f"there is no {missing[0]} in {binaries}")
-    arguments.data_root.mkdir(parents=True, exist_ok=True)
+def configure(arguments: argparse.Namespace) -> Bench:
+    brokers = arguments.brokers
     return Bench(
-        binaries=binaries,
+        binaries=(arguments.binaries or TARGET / "release").resolve(),
         data_root=arguments.data_root.resolve(),
-        belfry_protocols=arguments.protocols if with_belfry else [],
-        rabbitmq_protocols=arguments.rabbitmq_protocols if with_rabbitmq else [],
-        rabbitmq_prefix=install_rabbitmq() if with_rabbitmq else Path(),
+        protocols=arguments.protocols if "belfry" in brokers else [],
+        postgres_protocols=arguments.postgres_protocols if "belfry-postgres" in brokers else [],
+        peers={peer: getattr(arguments, f"{name}_protocols") for name, peer in PEERS.items() if name in brokers},
+        runs=arguments.runs,
         duration=arguments.duration,
+        long_duration=arguments.long_duration,
         warm_up=max(arguments.warm_up, 0),
+        peer_warm_up=max(arguments.peer_warm_up, 0),
         scale=arguments.scale,
         firing_rates=arguments.firing_rates,
     )
+
+
+def prepare(arguments: argparse.Namespace, bench: Bench) -> None:
+    """Builds and installs first, so that neither fails an hour into the session."""
+    needed = ["belfry-load", *(["belfry"] if bench.protocols or bench.postgres_protocols else [])]
+    if not arguments.binaries:
+        build = ["cargo", "build", "--release", "--locked", *(f"--bin={name}" for name in needed)]
+        subprocess.run(build, cwd=ROOT, check=True)
+    if missing := [name for name in needed if not (bench.binaries / name).is_file()]:
+        raise BenchError(f"there is no {missing[0]} in {bench.binaries}")
+    bench.data_root.mkdir(parents=True, exist_ok=True)
+    if arguments.json:
+        arguments.json.parent.mkdir(parents=True, exist_ok=True)
+    for peer in bench.peers:
+        peer.install()
+
+
+def plan(trials: Sequence[Trial], done: Counter[Case]) -> list[tuple[Trial, list[int]]]:
+    """Each trial that has runs to make, with their indexes. `done` counts the runs that are left out."""
+    work, spare = [], done.copy()
+    for trial in trials:
+        wanted = []
+        for index, case in enumerate(trial.cases):
+            spare[case] -= 1
+            if spare[case] < 0:
+                wanted.append(index)
+        if wanted and trial.indivisible:
+            done.subtract(case for index, case in enumerate(trial.cases) if index not in wanted)
+            wanted = list(range(len(trial.cases)))
+        if wanted:
+            work.append((trial, wanted))
+    return work
+
+
+def carry_out(trial: Trial, wanted: list[int], results: Results, done: Counter[Case]) -> None:
+    # However this ends, the broker is stopped before the next one starts.
+    with contextlib.closing(trial.run(wanted)) as runs:
+        for index, figures in zip(wanted, runs, strict=True):
+            case = trial.cases[index]
+            results.record(case, done[case], figures)
+            done[case] += 1
+            print(f"    {case.workload}; {case.broker}: {headlines(results, case)}", file=sys.stderr)
 
 
 def main() -> int:
@@ -92,20 +148,28 @@ def main() -> int:
     # Brokers are stopped on the way out, which these signals would otherwise skip.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
-    results: list[Result] = []
     failed: list[str] = []
+    results = Results(None)
     try:
-        bench = prepare(arguments)
-        # Whole rounds, so that a slow minute of the machine does not fall on one broker's runs alone.
-        trials = [(name, trial) for name in arguments.scenarios for trial in SCENARIOS[name](bench)]
+        bench, results = configure(arguments), Results(arguments.json)
+        trials = [trial for name in arguments.scenarios for trial in SCENARIOS[name](bench) if trial.cases]
         if not trials:
             raise BenchError("none of these scenarios runs on these brokers")
-        for name, trial in trials * arguments.runs:
+        done = Counter({case: len(runs) for case, runs in results.runs.items() if arguments.resume})
+        work = plan(trials, done)
+        if arguments.list:
+            for case, runs in Counter(trial.cases[index] for trial, wanted in work for index in wanted).items():
+                print(f"{runs} of {case.workload}; {case.broker}")
+            return 0
+        prepare(arguments, bench)
+        for nth, (trial, wanted) in enumerate(work, 1):
+            first = trial.cases[wanted[0]]
+            print(f"==> {nth} of {len(work)}: {first.workload}; {first.broker}", file=sys.stderr)
             try:
-                results.extend(trial())
-            except BenchError as error:
-                print(f"error: {name}: {error}", file=sys.stderr)
-                failed.append(name)
+                carry_out(trial, wanted, results, done)
+            except (BenchError, subprocess.CalledProcessError) as error:
+                print(f"error: {error}", file=sys.stderr)
+                failed.append(f"{first.workload} ({first.broker})")
     except (BenchError, OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
@@ -113,9 +177,6 @@ def main() -> int:
     print(markdown(results))
     if failed:
         print(f"\nIncomplete: {', '.join(failed)}")
-    if arguments.json:
-        records = [dataclasses.asdict(result.case) | dict(result.figures) for result in results]
-        arguments.json.write_text(json.dumps(records, indent=2) + "\n")
     return 1 if failed else 0
 
 

@@ -1,205 +1,190 @@
-"""The scenarios: which workloads of `belfry-load` run on which broker, and what each is compared with."""
+"""All scenarios by name, and those that Belfry runs alone."""
 
 import contextlib
-import json
 import signal
-import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
-from typing import TypeVar
 
 import connectors
-from brokers import RABBITMQ_VERSION, Belfry, BenchError, Broker, RabbitMQ
-from results import Case, Figures, Result
+import side_by_side
+from bench import Bench, Runs, Trial, seconds, trial
+from brokers import PATIENCE, Belfry
+from cross_check import cross_check
+from results import BELFRY, Case, Figures
+from usage import wait_until_quiet
 
-PROTOCOLS = {"stomp": "STOMP", "amqp091": "AMQP 0-9-1", "amqp10": "AMQP 1.0"}
 MILLION = 1_000_000
-
-SomeBroker = TypeVar("SomeBroker", bound=Broker)
-# A trial has a fresh broker to itself.
-Trial = Callable[[], Iterator[Result]]
+Step = tuple[Case, Callable[[Belfry], Figures]]
 
 
-@dataclass(frozen=True)
-class Bench:
-    binaries: Path
-    data_root: Path
-    # The protocols to run each broker on. None at all leaves that broker out.
-    belfry_protocols: Sequence[str]
-    rabbitmq_protocols: Sequence[str]
-    rabbitmq_prefix: Path
-    duration: float
-    warm_up: float
-    scale: float
-    firing_rates: Sequence[int]
+def on_first_protocol(steps: Callable[[Bench, str], list[Step]], bench: Bench) -> list[Trial]:
+    """What these measure lies in the core."""
+    return [
+        trial(bench.belfry, steps(bench, protocol), indivisible=True) for protocol in bench.protocols[:1]
+    ] * bench.runs
 
-    def scaled(self, count: int) -> int:
-        return max(round(count * self.scale), 10)
+
+def lateness(bench: Bench, protocol: str, pending: int = 0) -> list[Step]:
+    def step(rate: int) -> Step:
+        idle = Case.on(f"lateness at {rate:,}/s", BELFRY, protocol)
+        busy = Case.on(f"{idle.workload}, {pending:,} pending", BELFRY, protocol, {"none pending": idle})
+
+        def measure(broker: Belfry) -> Figures:
+            figures = bench.send_for(bench.duration, broker, protocol, "lateness", rate=rate)
+            broker.expect_jobs(pending)
+            return figures
+
+        return busy if pending else idle, measure
+
+    return [step(rate) for rate in bench.firing_rates]
+
+
+def lateness_pending(bench: Bench) -> list[Trial]:
+    """The jobs are stored once for all protocols, rates and runs."""
+    jobs = bench.scaled(10 * MILLION)
 
     @contextlib.contextmanager
-    def running(self, make: Callable[[Path], SomeBroker]) -> Iterator[SomeBroker]:
-        with tempfile.TemporaryDirectory(prefix="bench-", dir=self.data_root) as folder:
-            broker = make(Path(folder))
-            try:
-                broker.start()
-                yield broker
-            except (BenchError, OSError) as error:
-                raise BenchError(f"{error}\nThe broker's log ends:\n{broker.last_words()}") from error
-            finally:
-                broker.discard()
-
-    def belfry(self, config: str = "") -> contextlib.AbstractContextManager[Belfry]:
-        return self.running(partial(Belfry, binary=self.binaries / "belfry", config=config))
-
-    def rabbitmq(self) -> contextlib.AbstractContextManager[RabbitMQ]:
-        return self.running(partial(RabbitMQ, prefix=self.rabbitmq_prefix))
-
-    def load(self, broker: Broker, protocol: str, workload: str, **options: str | int) -> Figures:
-        arguments = [workload, broker.address(protocol), f"--protocol={protocol}"]
-        arguments += [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-        print(f"==> {type(broker).__name__}: belfry-load {' '.join(arguments)}", file=sys.stderr)
-        command = [str(self.binaries / "belfry-load"), *arguments, f"--pid={broker.pid}", "--json"]
-        run = subprocess.run(command, capture_output=True, text=True, check=False)
-        if run.returncode != 0:
-            raise BenchError(run.stderr.strip() or f"belfry-load ended with status {run.returncode}")
-        return {name: value for name, value in json.loads(run.stdout).items() if not isinstance(value, str)}
-
-    def timed(self, broker: Broker, protocol: str, workload: str, **options: str | int) -> Figures:
-        if self.warm_up:
-            self.load(broker, protocol, workload, duration=seconds(self.warm_up), **options)
-        return self.load(broker, protocol, workload, duration=seconds(self.duration), **options)
-
-
-def seconds(value: float) -> str:
-    return f"{round(value * 1000)}ms"
-
-
-def on_belfry(workload: str, protocol: str) -> Case:
-    return Case(workload, f"Belfry, {PROTOCOLS[protocol]}")
-
-
-def side_by_side(workload: str, queue_type: str, bench: Bench) -> list[Trial]:
-    def on_rabbitmq(protocol: str) -> Case:
-        return Case(workload, f"RabbitMQ {RABBITMQ_VERSION} {queue_type} queue, {PROTOCOLS[protocol]}")
-
-    def belfry(protocol: str) -> Iterator[Result]:
-        baselines = {"RabbitMQ": on_rabbitmq("amqp091"), "STOMP": on_belfry(workload, "stomp")}
+    def loaded() -> Iterator[Belfry]:
         with bench.belfry() as broker:
-            yield Result(on_belfry(workload, protocol), bench.timed(broker, protocol, workload), baselines)
+            bench.load(broker, bench.protocols[0], "add-jobs", count=jobs)
+            wait_until_quiet(broker.pid, PATIENCE)
+            yield broker
 
-    def rabbitmq(protocol: str) -> Iterator[Result]:
-        with bench.rabbitmq() as broker:
-            yield Result(on_rabbitmq(protocol), bench.timed(broker, protocol, workload, queue_type=queue_type))
-
-    return [
-        *(partial(belfry, protocol) for protocol in bench.belfry_protocols),
-        *(partial(rabbitmq, protocol) for protocol in bench.rabbitmq_protocols),
-    ]
+    steps = [step for protocol in bench.protocols for step in lateness(bench, protocol, jobs)]
+    return [trial(loaded, steps * bench.runs)]
 
 
-def belfry_alone(trial: Callable[[Bench, Belfry, str], Iterator[Result]], bench: Bench) -> list[Trial]:
-    """What these measure lies in the core, so they run on the first protocol only."""
-
-    def run(protocol: str) -> Iterator[Result]:
-        with bench.belfry() as broker:
-            yield from trial(bench, broker, protocol)
-
-    return [partial(run, protocol) for protocol in bench.belfry_protocols[:1]]
-
-
-def schedule(bench: Bench, broker: Belfry, protocol: str) -> Iterator[Result]:
-    yield Result(on_belfry("schedule", protocol), bench.timed(broker, protocol, "schedule"))
-
-
-def lateness(bench: Bench, broker: Belfry, protocol: str, pending: int = 0) -> Iterator[Result]:
-    for rate in bench.firing_rates:
-        idle = on_belfry(f"lateness at {rate:,}/s", protocol)
-        case = on_belfry(f"{idle.workload}, {pending:,} pending", protocol) if pending else idle
-        yield Result(case, bench.timed(broker, protocol, "lateness", rate=rate), {"none pending": idle})
-
-
-def backlog(count: int, bench: Bench, broker: Belfry, protocol: str) -> Iterator[Result]:
-    def case(count: int) -> Case:
-        return on_belfry(f"backlog of {bench.scaled(count):,}", protocol)
-
-    figures = bench.load(broker, protocol, "backlog", count=bench.scaled(count))
-    yield Result(case(count), figures, {f"that of {bench.scaled(MILLION):,}": case(MILLION)})
+def backlog(count: int, bench: Bench, protocol: str) -> list[Step]:
+    shallow = bench.scaled(MILLION)
+    baselines = {f"that of {shallow:,}": Case.on(f"backlog of {shallow:,}", BELFRY, protocol)}
+    case = Case.on(f"backlog of {bench.scaled(count):,}", BELFRY, protocol, baselines)
+    return [(case, lambda broker: bench.load(broker, protocol, "backlog", count=bench.scaled(count)))]
 
 
 def depth(bench: Bench) -> list[Trial]:
-    return [trial for count in (MILLION, 10 * MILLION) for trial in belfry_alone(partial(backlog, count), bench)]
+    """A run takes minutes, so the protocols share the runs, with at least one each."""
+    protocols = (list(bench.protocols) * bench.runs)[: max(bench.runs, len(bench.protocols))]
+    return [
+        trial(bench.belfry, backlog(count, bench, protocol))
+        for protocol in protocols
+        for count in (MILLION, 10 * MILLION)
+    ]
 
 
-def pending(bench: Bench, broker: Belfry, protocol: str) -> Iterator[Result]:
+def breadth(bench: Bench) -> list[Trial]:
+    queues, subscribers = min(bench.scaled(10_000), 30_000), min(bench.scaled(100), 1000)
+    shapes: list[tuple[str, str, dict[str, int]]] = [
+        ("breadth of 1", "breadth", {"queues": 1}),
+        (f"breadth of {queues:,}", "breadth", {"queues": queues}),
+        (f"fan-out to {subscribers:,}", "fan-out", {"queues": subscribers}),
+        ("bodies of 1 MiB", "large", {}),
+        ("transactions of 1", "transactions", {"batch": 1}),
+        ("transactions of 100", "transactions", {"batch": 100}),
+    ]
+
+    def one(protocol: str, name: str, workload: str, options: dict[str, int]) -> Trial:
+        def measure(broker: Belfry) -> Figures:
+            # Under one name, the warm-up and the run have the same queues.
+            bench.send_for(bench.warm_up / 3, broker, protocol, workload, queue="load", **options)
+            return bench.send_for(bench.duration / 2, broker, protocol, workload, queue="load", **options)
+
+        baselines = {"one queue": Case.on("breadth of 1", BELFRY, protocol)} if workload == "breadth" else {}
+        return trial(bench.belfry, [(Case.on(name, BELFRY, protocol, baselines), measure)])
+
+    return [one(protocol, *shape) for protocol in bench.protocols for shape in shapes] * bench.runs
+
+
+def pending(bench: Bench, protocol: str) -> list[Step]:
     jobs = bench.scaled(10 * MILLION)
-    yield Result(on_belfry(f"load {jobs:,} jobs", protocol), bench.load(broker, protocol, "add-jobs", count=jobs))
-    broker.expect_jobs(jobs)
-
-    # The kill comes first, while the journal still has a log to replay.
-    for how in (signal.SIGKILL, signal.SIGTERM):
-        ready = {"ready_ms": broker.restart(how) * 1000}
-        broker.expect_jobs(jobs)
-        yield Result(Case(f"restart after {how.name}, {jobs:,} pending", "Belfry"), ready)
-
-    yield from lateness(bench, broker, protocol, jobs)
+    share = jobs // 10
 
     # A cancel of an unknown id is confirmed too, so only the count shows that each one found its job.
-    share = jobs // 10
-    steps: list[tuple[str, dict[str, int], int]] = [
-        ("add", {"skip": jobs}, jobs + share),
-        ("replace", {"among": jobs}, jobs + share),
-        ("cancel", {"among": jobs, "skip": share}, jobs),
-    ]
-    cases = {action: on_belfry(f"{action} {share:,} by id, {jobs:,} pending", protocol) for action, _, _ in steps}
-    for action, options, left in steps:
-        figures = bench.load(broker, protocol, f"{action}-jobs", count=share, **options)
+    def change(action: str, left: int, options: dict[str, int], broker: Belfry) -> Figures:
+        figures = bench.load(broker, protocol, f"{action}-jobs", **options)
         broker.expect_jobs(left)
-        yield Result(cases[action], figures, {"adding": cases["add"]})
+        return figures
+
+    def restart(how: signal.Signals, broker: Belfry) -> Figures:
+        broker.restart(how)
+        broker.expect_jobs(jobs)
+        return {"ready_ms": broker.ready_ms}
+
+    def by_id(action: str, left: int, **options: int) -> Step:
+        name = f"{share:,} by id, {jobs:,} pending"
+        case = Case.on(f"{action} {name}", BELFRY, protocol, {"adding": Case.on(f"add {name}", BELFRY, protocol)})
+        return case, partial(change, action, left, {"count": share, **options})
+
+    return [
+        (Case.on(f"load {jobs:,} jobs", BELFRY, protocol), partial(change, "add", jobs, {"count": jobs})),
+        # The kill comes first, while the journal still has a log to replay.
+        *(
+            (Case(f"restart after {how.name}, {jobs:,} pending", BELFRY), partial(restart, how))
+            for how in (signal.SIGKILL, signal.SIGTERM)
+        ),
+        *lateness(bench, protocol, jobs),
+        by_id("add", jobs + share, skip=jobs),
+        by_id("replace", jobs + share, among=jobs),
+        by_id("cancel", jobs, among=jobs, skip=share),
+    ]
 
 
-def burst(bench: Bench, broker: Belfry, protocol: str) -> Iterator[Result]:
-    jobs = bench.scaled(MILLION)
-    figures = bench.load(broker, protocol, "burst", count=jobs, lead=seconds(5 + 55 * bench.scale))
-    yield Result(on_belfry(f"burst of {jobs:,}", protocol), figures)
+def burst(bench: Bench, protocol: str) -> list[Step]:
+    jobs, lead = bench.scaled(MILLION), seconds(5 + 55 * bench.scale)
+    case = Case.on(f"burst of {jobs:,}", BELFRY, protocol)
+    return [(case, lambda broker: bench.load(broker, protocol, "burst", count=jobs, lead=lead))]
 
 
-def file(bench: Bench) -> Iterator[Result]:
+def file(bench: Bench) -> Trial:
     rows = bench.scaled(MILLION)
-    with bench.belfry(connectors.FILE_SOURCE) as broker:
-        yield Result(Case(f"file of {rows:,} rows", "Belfry"), connectors.load_file(broker, rows, width=100))
+    step = Case(f"file of {rows:,} rows", BELFRY), partial(connectors.load_file, rows=rows, width=100)
+    return trial(partial(bench.belfry, connectors.FILE_SOURCE), [step])
 
 
-def forward(bench: Bench) -> Iterator[Result]:
+def forward(bench: Bench) -> Trial:
     count = bench.scaled(MILLION // 2)
-    with (
-        connectors.nginx() as endpoint,
-        bench.belfry(connectors.FILE_SOURCE + connectors.forwarder(endpoint)) as broker,
-    ):
-        connectors.load_file(broker, count, width=1024)
-        yield Result(Case(f"forward {count:,} to nginx", "Belfry"), connectors.forward(broker, endpoint, count))
+
+    def run(_: object) -> Runs:
+        with (
+            connectors.nginx() as endpoint,
+            bench.belfry(connectors.FILE_SOURCE + connectors.forwarder(endpoint)) as broker,
+        ):
+            connectors.load_file(broker, count, width=1024)
+            yield connectors.forward(broker, endpoint, count)
+
+    return Trial([Case(f"forward {count:,} to nginx", BELFRY)], run)
 
 
-def without_clients(trial: Callable[[Bench], Iterator[Result]], bench: Bench) -> list[Trial]:
-    return [partial(trial, bench)] if bench.belfry_protocols else []
+def without_clients(make: Callable[[Bench], Trial], bench: Bench) -> list[Trial]:
+    return [make(bench)] * bench.runs if bench.protocols else []
 
 
 SCENARIOS: dict[str, Callable[[Bench], list[Trial]]] = {
-    "stream": partial(side_by_side, "stream", "quorum"),
-    "crowd": partial(side_by_side, "crowd", "quorum"),
-    "transient": partial(side_by_side, "transient", "classic"),
-    "paced": partial(side_by_side, "paced", "quorum"),
-    "schedule": partial(belfry_alone, schedule),
-    "lateness": partial(belfry_alone, lateness),
-    "backlog": partial(belfry_alone, partial(backlog, 2 * MILLION)),
-    "burst": partial(belfry_alone, burst),
+    **{name: partial(side_by_side.exchange, name) for name in ("stream", "crowd", "transient", "paced")},
+    "schedule": side_by_side.schedule,
+    "lateness": partial(on_first_protocol, lateness),
+    "lateness-pending": lateness_pending,
+    "backlog": partial(on_first_protocol, partial(backlog, 2 * MILLION)),
+    "depth": depth,
+    "breadth": breadth,
+    "idle": side_by_side.idle,
+    "cross-check": cross_check,
+    "burst": partial(on_first_protocol, burst),
     "file": partial(without_clients, file),
     "forward": partial(without_clients, forward),
-    "pending": partial(belfry_alone, pending),
-    "depth": depth,
+    "pending": partial(on_first_protocol, pending),
 }
-# Each of these writes over 10 GB, so they run only when they are named.
-LARGE = ("pending", "depth")
+# Each of these writes over 10 GB, so they are not run by default.
+LARGE = ("lateness-pending", "depth", "pending")
+# Those that have a target, and the cross-check.
+FULL = (
+    "stream",
+    "crowd",
+    "transient",
+    "paced",
+    "schedule",
+    "lateness-pending",
+    "depth",
+    "breadth",
+    "idle",
+    "cross-check",
+)

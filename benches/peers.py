@@ -1,0 +1,179 @@
+"""The brokers that Belfry is compared with. Each syncs a persistent message before it confirms it."""
+
+import functools
+import os
+import platform
+import re
+import subprocess
+import zipfile
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import ClassVar
+
+from brokers import CACHE, LOOPBACK, ROOT, BenchError, Broker, Process, environment_without, free_ports, install
+
+JVM_SOURCES = ROOT / "benches/jvm"
+JDK_VERSION = 25
+# Variables through which a JVM takes options from outside.
+JAVA_VARIABLES = ("JAVA_", "JDK_JAVA_", "_JAVA_")
+
+
+class Peer(Broker):
+    PROTOCOLS: ClassVar[Sequence[str]]
+    # The workloads that it can run, each with the protocol that gave the best figure in a trial of all.
+    FASTEST: ClassVar[Mapping[str, str]]
+
+    def __init__(self, folder: Path, home: Path) -> None:
+        super().__init__(folder)
+        self.home = home
+
+    @classmethod
+    @abstractmethod
+    def install(cls) -> Path:
+        """Gives its home, which is filled if need be."""
+
+    @classmethod
+    @abstractmethod
+    def title(cls, workload: str) -> str: ...
+
+
+class RabbitMQ(Peer):
+    """A single node with its default settings."""
+
+    VERSION = "4.2.5"
+    PROTOCOLS = ("amqp091", "amqp10", "stomp")
+    FASTEST = MappingProxyType({"stream": "amqp091", "crowd": "amqp091", "transient": "amqp091", "paced": "amqp091"})
+
+    @classmethod
+    def install(cls) -> Path:
+        packages = [f"rabbitmq-server={cls.VERSION}"]
+        return install(f"rabbitmq-{cls.VERSION}", packages, "rabbitmq-server", "--brokers belfry")
+
+    @classmethod
+    def title(cls, workload: str) -> str:
+        return f"RabbitMQ {cls.VERSION} {queue_type(workload)} queue"
+
+    def options(self, workload: str, protocol: str) -> dict[str, str]:
+        return {"queue_type": queue_type(workload)}
+
+    def start(self) -> None:
+        amqp, stomp, distribution, epmd = free_ports(4)
+        self.addresses = {"amqp": f"{LOOPBACK}:{amqp}", "stomp": f"{LOOPBACK}:{stomp}"}
+        (self.folder / "enabled_plugins").write_text("[rabbitmq_stomp].\n")
+        (self.folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp.1 = {self.addresses['amqp']}\nstomp.listeners.tcp.1 = {self.addresses['stomp']}\n"
+        )
+        environment = environment_without("RABBITMQ_", "ERL_") | {
+            "PATH": f"{self.home / 'bin'}{os.pathsep}{os.environ['PATH']}",
+            "HOME": str(self.folder),
+            "ERL_EPMD_ADDRESS": LOOPBACK,
+            "ERL_EPMD_PORT": str(epmd),
+            # These also reach the short-lived nodes that RabbitMQ starts to make sure of epmd.
+            "ERL_FLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            "RABBITMQ_NODENAME": "bench@localhost",
+            "RABBITMQ_DIST_PORT": str(distribution),
+            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "enabled_plugins"),
+            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
+            "RABBITMQ_LOG_BASE": str(self.folder),
+            "RABBITMQ_LOGS": "-",
+            # The script then replaces itself with the Erlang VM, so the child's pid is the broker's.
+            "RUNNING_UNDER_SYSTEMD": "true",
+        }
+        self.processes.append(Process([self.home / "bin/epmd"], self.folder / "epmd.log", environment))
+        server = Process([self.home / "lib/rabbitmq/sbin/rabbitmq-server"], self.folder / "rabbitmq.log", environment)
+        self.processes.append(server)
+        server.wait_until(lambda: "Server startup complete" in server.output(), interval=0.05)
+
+
+def queue_type(workload: str) -> str:
+    """Only a quorum queue syncs before it confirms."""
+    return "classic" if workload == "transient" else "quorum"
+
+
+class JavaPeer(Peer):
+    """Run by the class `Peer` in its folder of `jvm`, which also holds its settings."""
+
+    NAME: ClassVar[str]
+    PRODUCT: ClassVar[str]
+    PROTOCOLS = ("amqp10", "stomp")
+
+    @classmethod
+    def install(cls) -> Path:
+        return install_jars(cls.NAME)
+
+    @classmethod
+    def title(cls, workload: str) -> str:
+        return f"{cls.PRODUCT} {pom_version(cls.NAME)}"
+
+    def start_java(self, options: Sequence[str] = (), arguments: Sequence[str] = ()) -> None:
+        self.addresses = {
+            name: f"{LOOPBACK}:{port}" for name, port in zip(("amqp", "stomp"), free_ports(2), strict=True)
+        }
+        listeners = [f"-D{name}={address}" for name, address in self.addresses.items()]
+        heap = ["-Xms5g", "-Xmx5g", "-XX:+UseG1GC", "-XX:AutoBoxCacheMax=20000"]
+        # At INFO, Artemis writes an audit line for each message. Its distribution turns that off too.
+        quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+        command = [*java(self.home), *heap, quiet, *listeners, *options, "Peer", *arguments]
+        environment = environment_without(*JAVA_VARIABLES) | {"LD_LIBRARY_PATH": str(install_jdk() / "lib")}
+        server = Process(command, self.folder / f"{self.NAME}.log", environment)
+        self.processes.append(server)
+        server.wait_until(lambda: "peer ready" in server.output(), interval=0.05)
+
+
+class Artemis(JavaPeer):
+    NAME = "artemis"
+    PRODUCT = "Artemis"
+    FASTEST = MappingProxyType(dict.fromkeys(("stream", "crowd", "transient", "paced", "schedule"), "amqp10"))
+
+    def options(self, workload: str, protocol: str) -> dict[str, str]:
+        return {"prefix": ""}
+
+    def start(self) -> None:
+        native = f"lib/linux-{platform.machine()}/libartemis-native-64.so"
+        with zipfile.ZipFile(next(self.home.glob("lib/activemq-artemis-native-*.jar"))) as jar:
+            if native not in jar.namelist():
+                raise BenchError(f"Artemis has no ASYNCIO journal for {platform.machine()}")
+            library = Path(jar.extract(native, self.folder))
+        self.start_java([f"-Djava.library.path={library.parent}"], [str(self.home / "source/broker.xml")])
+
+
+class ActiveMQ(JavaPeer):
+    NAME = "activemq"
+    PRODUCT = "ActiveMQ Classic"
+    FASTEST = MappingProxyType(dict.fromkeys(("stream", "crowd", "transient", "paced", "schedule"), "stomp"))
+
+    def options(self, workload: str, protocol: str) -> dict[str, str]:
+        return {"prefix": "queue://"} if protocol == "amqp10" else {}
+
+    def start(self) -> None:
+        self.start_java()
+
+
+PEERS: Mapping[str, type[Peer]] = {"rabbitmq": RabbitMQ, "artemis": Artemis, "activemq": ActiveMQ}
+
+
+def pom_version(name: str) -> str:
+    return str(re.findall("<version>(.*)</version>", (JVM_SOURCES / name / "pom.xml").read_text())[0])
+
+
+def install_jdk() -> Path:
+    """Artemis's manual advises the newest JVM, and its journal needs libaio."""
+    packages = [f"openjdk={JDK_VERSION}", "libaio"]
+    return install(f"openjdk-{JDK_VERSION}", packages, "java", "--brokers belfry,rabbitmq, and no cross-check")
+
+
+@functools.cache
+def install_jars(name: str) -> Path:
+    install_jdk()
+    home = CACHE / f"{name}-{pom_version(name)}"
+    subprocess.run([ROOT / "scripts/setup-bench.sh", name, home], check=True)
+    return home
+
+
+def java(home: Path) -> list[str]:
+    """The start of a command that runs what `install_jars` put there."""
+    access = ["--enable-native-access=ALL-UNNAMED", "--sun-misc-unsafe-memory-access=allow"]
+    return [str(install_jdk() / "bin/java"), *access, "-cp", f"{home}/classes{os.pathsep}{home}/lib/*"]

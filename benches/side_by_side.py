@@ -1,0 +1,111 @@
+"""The scenarios in which Belfry meets its peers."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import usage
+from bench import Bench, Trial, seconds, trial
+from brokers import Belfry, Broker
+from database import on_postgres
+from peers import Peer, RabbitMQ
+from results import BELFRY, BELFRY_ON_POSTGRES, Case, Figures
+
+Measure = Callable[[str, Broker], Figures]
+# Jobs that warm a peer up stay with it, in memory.
+WARM_UP_JOBS = 300_000
+
+
+def belfry_case(bench: Bench, workload: str, protocol: str, broker: str = BELFRY) -> Case:
+    theirs = [protocol for peer, protocol in bench.peers_for(workload) if peer is RabbitMQ]
+    baselines = {"RabbitMQ": Case.on(workload, RabbitMQ.title(workload), theirs[0])} if theirs else {}
+    if broker == BELFRY:
+        baselines["STOMP"] = Case.on(workload, BELFRY, "stomp")
+    return Case.on(workload, broker, protocol, baselines)
+
+
+def fresh_belfry(bench: Bench, workload: str, measure: Measure) -> list[Trial]:
+    return [
+        trial(bench.belfry, [(belfry_case(bench, workload, protocol), partial(measure, protocol))])
+        for protocol in bench.protocols
+    ]
+
+
+def fresh_peers(bench: Bench, workload: str, measure: Measure) -> list[Trial]:
+    return [
+        trial(
+            partial(bench.peer, peer), [(Case.on(workload, peer.title(workload), protocol), partial(measure, protocol))]
+        )
+        for peer, protocol in bench.peers_for(workload)
+    ]
+
+
+def exchange(workload: str, bench: Bench) -> list[Trial]:
+    """Queues are empty after a run, so a peer is started and warmed up only once for all of its runs."""
+    # Only these two write enough to set off a compaction. A p99 needs more messages than a rate does.
+    durations = {"stream": bench.long_duration, "crowd": bench.long_duration, "paced": 2 * bench.duration}
+    duration = durations.get(workload, bench.duration)
+
+    @contextlib.contextmanager
+    def warm(peer: type[Peer], protocol: str) -> Iterator[Peer]:
+        with bench.peer(peer) as broker:
+            # A paced stream has too few messages to get a JVM's code compiled.
+            bench.send_for(bench.peer_warm_up, broker, protocol, "stream" if workload == "paced" else workload)
+            if workload == "paced":
+                bench.send_for(bench.warm_up, broker, protocol, workload)
+            yield broker
+
+    def peer_trial(peer: type[Peer], protocol: str) -> Trial:
+        case = Case.on(workload, peer.title(workload), protocol)
+        measure = partial(bench.send_for, duration, protocol=protocol, workload=workload)
+        return trial(partial(warm, peer, protocol), [(case, measure)] * bench.runs)
+
+    ours = fresh_belfry(bench, workload, lambda protocol, broker: bench.timed(duration, broker, protocol, workload))
+    if workload == "stream":
+        ours += [
+            on_postgres(bench, belfry_case(bench, workload, protocol, BELFRY_ON_POSTGRES), protocol)
+            for protocol in bench.postgres_protocols
+        ]
+    theirs = [peer_trial(peer, protocol) for peer, protocol in bench.peers_for(workload)]
+    # Belfry's rounds lie between the peers, so that a slow spell of the machine does not fall on one side alone.
+    return [each for nth in range(bench.runs) for each in ours + theirs[nth :: bench.runs]]
+
+
+def schedule(bench: Bench) -> list[Trial]:
+    def measure(protocol: str, broker: Broker) -> Figures:
+        # These fire and are checked, which shows that the broker takes the header as a schedule.
+        bench.load(broker, protocol, "schedule", count=bench.scaled(1000), lead=seconds(1))
+        # A peer only slows as its jobs pile up, so the shorter run is no loss to it.
+        warm_up, duration = (
+            (bench.peer_warm_up, bench.duration) if isinstance(broker, Peer) else (0, bench.long_duration)
+        )
+        bench.send_for(warm_up, broker, protocol, "schedule", "--leave", count=WARM_UP_JOBS)
+        figures = bench.send_for(duration, broker, protocol, "schedule", "--leave")
+        if isinstance(broker, Belfry):
+            broker.expect_jobs(round(figures["messages"]))
+        return figures
+
+    return (fresh_belfry(bench, "schedule", measure) + fresh_peers(bench, "schedule", measure)) * bench.runs
+
+
+def idle(bench: Bench) -> list[Trial]:
+    def measure(protocol: str, broker: Broker) -> Figures:
+        # Whatever a client's visit sets going must also come to rest.
+        bench.load(broker, protocol, "paced", count=10)
+        time.sleep(bench.warm_up / 3)
+        return {
+            "ready_ms": broker.ready_ms,
+            "wake_ups_per_s": usage.wake_ups(broker.pid, bench.duration) / bench.duration,
+            "resident_mib": usage.memory_mib(broker.pid, "VmRSS"),
+        }
+
+    ours = [
+        trial(bench.belfry, [(Case.on("idle", BELFRY, protocol), partial(measure, protocol))])
+        for protocol in bench.protocols
+    ]
+    theirs = [
+        trial(partial(bench.peer, peer), [(Case.on("idle", peer.title("idle"), protocol), partial(measure, protocol))])
+        for peer, protocol in bench.peers_for("paced")
+    ]
+    return ours * bench.runs + theirs

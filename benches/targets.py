@@ -1,0 +1,106 @@
+"""What Belfry aims at on each of its protocols, and whether the medians of a file of results reach it."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from results import BELFRY, BELFRY_ON_POSTGRES, Case, Results, number
+
+COMPARISONS: dict[str, Callable[[float, float], bool]] = {
+    "at least": operator.ge,
+    "over": operator.gt,
+    "at most": operator.le,
+    "under": operator.lt,
+}
+UNITS = {"ms": " ms", "mib": " MiB", "s": "/s"}
+BEST_PEER = "the best peer"
+
+
+@dataclass(frozen=True)
+class Target:
+    scenario: str
+    subject: str
+    figure: str
+    comparison: str
+    limit: float
+    # With one of these two, the limit is on a ratio: to a peer whose name starts so, or to another workload.
+    peer: str = ""
+    baseline: tuple[str, str] | None = None
+    # Where the row is not named after the scenario.
+    workload: str = ""
+    broker: str = BELFRY
+
+    def describe(self, results: Results) -> str:
+        start = f"{self.subject} {self.comparison} {number(self.limit)}"
+        if self.baseline:
+            return f"{start} times {self.baseline[0]}"
+        if not self.peer:
+            return start + self.unit
+        rival = self.rival(results)
+        return f"{start} times {self.peer}" + (f" ({rival.broker})" if rival and self.peer == BEST_PEER else "")
+
+    def judge(self, results: Results, protocol: str) -> str | None:
+        """Nothing, unless both sides were measured."""
+        value = results.median(Case.on(self.workload or self.scenario, self.broker, protocol), self.figure)
+        if value is None:
+            return None
+        shown = number(value) + self.unit
+        if self.peer or self.baseline:
+            other = Case.on(self.baseline[1], self.broker, protocol) if self.baseline else self.rival(results)
+            if not (theirs := other and results.median(other, self.figure)):
+                return None
+            value /= theirs
+            shown = f"{number(value)} times"
+        return f"{shown}: {'met' if COMPARISONS[self.comparison](value, self.limit) else '**missed**'}"
+
+    def rival(self, results: Results) -> Case | None:
+        """The peer's row with the best figure."""
+        medians = results.medians(self.scenario, self.figure)
+        name = "" if self.peer == BEST_PEER else self.peer
+        rows = [case for case in medians if case.broker.startswith(name) and not case.broker.startswith(BELFRY)]
+        best = min if self.figure.endswith("_ms") else max
+        return best(rows, key=medians.__getitem__, default=None)
+
+    @property
+    def unit(self) -> str:
+        return UNITS[self.figure.rpartition("_")[2]]
+
+
+def lateness(rate: str, limit: float) -> Target:
+    workload = f"lateness at {rate}/s, 10,000,000 pending"
+    subject = f"p99 at {rate} a second, with 10 million pending,"
+    return Target("lateness", subject, "lateness_p99_ms", "under", limit, workload=workload)
+
+
+DEEP = "backlog of 10,000,000"
+SHALLOW = ("that of 1 million", "backlog of 1,000,000")
+ONE_QUEUE = ("that of one", "breadth of 1")
+TARGETS: Sequence[Target] = (
+    Target("stream", "Rate", "rate_per_s", "at least", 6, "RabbitMQ"),
+    Target("stream", "Rate", "rate_per_s", "at least", 2, BEST_PEER),
+    Target("stream", "Rate on PostgreSQL", "rate_per_s", "at least", 1, "RabbitMQ", broker=BELFRY_ON_POSTGRES),
+    Target("crowd", "Rate", "rate_per_s", "at least", 3, "RabbitMQ"),
+    Target("crowd", "Rate", "rate_per_s", "over", 1, BEST_PEER),
+    Target("transient", "Rate", "rate_per_s", "at least", 12, "RabbitMQ"),
+    Target("transient", "Rate", "rate_per_s", "at least", 3, BEST_PEER),
+    Target("paced", "p99", "latency_p99_ms", "at most", 1, BEST_PEER),
+    Target("schedule", "Rate", "rate_per_s", "at least", 50, "ActiveMQ Classic"),
+    Target("schedule", "Rate", "rate_per_s", "over", 1, "Artemis"),
+    lateness("1,000", 5),
+    lateness("20,000", 25),
+    Target("depth", "Rate of filling 10 million", "fill_per_s", "at least", 0.7, baseline=SHALLOW, workload=DEEP),
+    Target("depth", "Rate of draining 10 million", "drain_per_s", "at least", 0.7, baseline=SHALLOW, workload=DEEP),
+    Target("depth", "Peak memory", "peak_memory_mib", "under", 300, workload=DEEP),
+    Target(
+        "breadth",
+        "Rate of 10,000 queues",
+        "rate_per_s",
+        "at least",
+        0.5,
+        baseline=ONE_QUEUE,
+        workload="breadth of 10,000",
+    ),
+    Target("idle", "Ready in", "ready_ms", "at most", 200),
+    Target("idle", "Resident memory", "resident_mib", "under", 30),
+    Target("idle", "No polling: wake-ups", "wake_ups_per_s", "under", 1),
+)

@@ -1,0 +1,46 @@
+"""What a process uses, as Linux accounts for it."""
+
+import contextlib
+import os
+import re
+import time
+from pathlib import Path
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time, with that of the children that have ended."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def memory_mib(pid: int, field: str, file: str = "status") -> float:
+    return sum(fields(Path(f"/proc/{pid}/{file}"), field)) / 1024
+
+
+def wake_ups(pid: int, seconds: float) -> int:
+    """How often its threads go to sleep in that time, each having been woken first."""
+
+    def sleeps() -> dict[str, int]:
+        counts = {}
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                counts[task.name] = sum(fields(task / "status", "(?:non)?voluntary_ctxt_switches"))
+        return counts
+
+    before = sleeps()
+    time.sleep(seconds)
+    return sum(count - before.get(task, 0) for task, count in sleeps().items())
+
+
+def wait_until_quiet(pid: int, patience: float) -> None:
+    """Until it takes under a tenth of a core, or the patience ends."""
+    deadline, interval = time.monotonic() + patience, 0.5
+    while time.monotonic() < deadline:
+        before = cpu_seconds(pid)
+        time.sleep(interval)
+        if cpu_seconds(pid) - before < interval / 10:
+            return
+
+
+def fields(file: Path, name: str) -> list[int]:
+    return [int(value) for value in re.findall(rf"^{name}:\s*(\d+)", file.read_text(), re.MULTILINE)]
