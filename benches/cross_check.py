@@ -30,8 +30,8 @@ def perftest(address: str, duration: int) -> list[str]:
 def artemis_perf(url: str, protocol: str, address: str, duration: int) -> list[str]:
     home = install_jars("artemis-perf")
     options = (
-        f"perf client --user guest --password guest --protocol {protocol} --url {url.format(address)} --duration {duration} "
-        "--persistent --message-size 1024 --max-pending 1000 queue://perf"
+        f"perf client --user guest --password guest --protocol {protocol} --url {url.format(address)} "
+        f"--duration {duration} --persistent --message-size 1024 --max-pending 1000 queue://perf"
     )
     return [
         *java(home),
