@@ -2,9 +2,16 @@
 
 # The protocol tests mostly wait, so more of them run at once than there are cores.
 JOBS ?= 8
-PYTEST = .venv/bin/pytest proto-tests --quiet --numprocesses $(JOBS) --dist worksteal
+PYTEST = .venv/bin/pytest --quiet --numprocesses $(JOBS) --dist worksteal
+WITH_POSTGRES = .venv/bin/python proto-tests/with_postgres.py
 
-.PHONY: run build test interop lint bench soak fuzz dist setup
+# Those that lean most on the store. `make interop` runs them again on PostgreSQL.
+STORAGE_TESTS = $(addprefix proto-tests/, reliability operations/test_stopping.py \
+	$(patsubst %,stomp/test_%.py, duplicates failure job_management ordering paging scheduling subscriptions transactions) \
+	$(patsubst %,api/test_%.py, bulk editing messages) \
+	amqp091/test_declarations.py amqp091/test_hard_cases.py amqp10/test_transactions.py connectors/test_file_sources.py)
+
+.PHONY: run build test interop test-postgres setup-interop lint bench soak fuzz dist setup
 .NOTPARALLEL:
 
 ## Starts the broker. ARGS go to `belfry serve`.
@@ -19,13 +26,24 @@ test: build
 	@scripts/setup-python.sh
 	@scripts/setup-test.sh
 	cargo test --workspace --locked --quiet
-	$(PYTEST) -m "not interop" $(ARGS)
+	$(PYTEST) proto-tests -m "not interop" $(ARGS)
 
-## Clients in other languages against the real binary. ARGS go to pytest.
-interop: build
+## Clients in other languages, failover, and the storage tests on PostgreSQL. ARGS go to pytest, and leave those out.
+interop: build setup-interop
+	$(PYTEST) proto-tests -m interop $(ARGS)
+ifndef ARGS
+	$(WITH_POSTGRES) cargo test --workspace --locked --quiet --lib -- --ignored on_postgres
+	$(WITH_POSTGRES) $(PYTEST) $(STORAGE_TESTS)
+endif
+
+## Every protocol test, with its brokers on PostgreSQL. ARGS go to pytest.
+test-postgres: build setup-interop
+	$(WITH_POSTGRES) $(PYTEST) proto-tests $(ARGS)
+
+setup-interop:
 	@scripts/setup-python.sh
+	@scripts/setup-test.sh
 	@for script in scripts/setup-interop-*.sh; do bash $$script || exit; done
-	$(PYTEST) -m interop $(ARGS)
 
 lint: setup
 	cargo fmt --all --check
@@ -37,12 +55,14 @@ bench: setup
 	@scripts/setup-python.sh
 	.venv/bin/python benches/run.py $(ARGS)
 
-## The long fault tests of docs/reliability.md, on a release build. ARGS go to pytest.
+## The long fault tests of docs/reliability.md and high-availability.md, on a release build. ARGS go to pytest.
 soak: setup
 	@scripts/setup-python.sh
+	@scripts/setup-interop-java.sh
+	@scripts/setup-interop-postgres.sh
 	cargo build --release --locked --bin belfry --bin belfry-load
 	PROTO_TESTS_BINARY=$(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/release/belfry \
-		.venv/bin/pytest proto-tests/reliability/soak.py --quiet --capture no $(ARGS)
+		.venv/bin/pytest proto-tests/reliability/soak.py proto-tests/failover/soak.py --quiet --capture no $(ARGS)
 
 ## The fuzz targets named in ARGS, or all of them, for FUZZ_SECONDS (600) each.
 fuzz: setup

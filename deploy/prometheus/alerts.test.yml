@@ -28,16 +28,19 @@ tests:
           - exp_labels: { severity: critical, job: belfry }
             exp_annotations: { summary: "Prometheus cannot reach Belfry" }
 
-  - name: A recovery may take a few minutes
+  - name: A recovery may take a few minutes, and a standby is never ready
     interval: 1m
     input_series:
-      - { series: 'belfry_ready', values: 0 0 0 0 1 0x10 }
+      - { series: 'belfry_ready{instance="a"}', values: 0 0 0 0 1 0x10 }
+      - { series: 'belfry_role{instance="a",role="standby"}', values: 0x15 }
+      - { series: 'belfry_ready{instance="b"}', values: 0x15 }
+      - { series: 'belfry_role{instance="b",role="standby"}', values: 1x15 }
     alert_rule_test:
       - { alertname: BelfryNotReady, eval_time: 3m }
       - alertname: BelfryNotReady
         eval_time: 11m
         exp_alerts:
-          - exp_labels: { severity: critical }
+          - exp_labels: { severity: critical, instance: a }
             exp_annotations: { summary: "Belfry runs but serves no clients; its log says why" }
 
   - name: Two restarts are an upgrade, and three a loop
@@ -62,7 +65,7 @@ tests:
         eval_time: 4m
         exp_alerts:
           - exp_labels: { severity: critical, vhost: / }
-            exp_annotations: { summary: "The store of / failed a write or a read; check the disk" }
+            exp_annotations: { summary: "The store of / failed a write or a read; check the disk or the database" }
 
   - name: A moment's wait is back-pressure at work
     interval: 1m

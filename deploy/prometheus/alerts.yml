@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: Prometheus cannot reach Belfry
       - alert: BelfryNotReady
-        expr: belfry_ready == 0
+        expr: belfry_ready == 0 unless on (instance) belfry_role{role="standby"} == 1
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -22,7 +22,7 @@ groups:
         expr: increase(belfry_journal_failures_total[10m]) > 0
         labels: { severity: critical }
         annotations:
-          summary: The store of {{ $labels.vhost }} failed a write or a read; check the disk
+          summary: The store of {{ $labels.vhost }} failed a write or a read; check the disk or the database
       - alert: BelfryPublishersBlocked
         # Blocking for memory comes and goes, and most of the time is too much.
         expr: avg_over_time(belfry_publishers_blocked[2m]) > 0.5

@@ -77,7 +77,7 @@ def test_no_route_serves_a_user_without_the_right(broker, root, users):
     fill(broker, root, "bank")
     before = root.get(at("bank"))["counters"]
     for method, path in root.routes("bank"):
-        if path != "/vhosts" and not path.startswith("/leases"):
+        if path not in ("/vhosts", "/node") and not path.startswith("/leases"):
             assert "may not enter vhost '/'" in users("outsider").error(403, method, path, "{}")
         query = {"expression": "0 9 * * *"} if path == "/cron" else {}
         answer = users("nobody").request(method, path, "{}", **query)
@@ -86,7 +86,7 @@ def test_no_route_serves_a_user_without_the_right(broker, root, users):
             assert "administrator" not in answer.json["error"], f"{method} {path} has no need of its own"
         elif path == "/backup":
             assert answer.status == 403
-        elif path not in ("/cron", "/vhosts", "/overview"):
+        elif path not in ("/cron", "/vhosts", "/overview", "/node"):
             assert answer.json["items"] == [], path
     assert (root.previews("bank"), root.get(at("bank"))["counters"]) == (["bank"], before)
     assert not root.get("/jobs/bank")["paused"]

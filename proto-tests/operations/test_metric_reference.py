@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from api.forwarding import Connected
-from harness import ROOT
+from harness import DATABASE_URL, ROOT
 
 
 @pytest.fixture
@@ -20,6 +20,8 @@ def metrics(start_broker, tmp_path):
 
 def test_the_reference_lists_exactly_the_metrics_that_exist(metrics):
     documented = re.findall(r"(?m)^\| `(belfry_\w+)` \|", (ROOT / "docs/configuration.md").read_text())
+    if DATABASE_URL:
+        documented = [name for name in documented if not name.startswith("belfry_disk_")]
     assert sorted(documented) == sorted(re.findall(r"(?m)^# TYPE (belfry_\w+)", metrics))
 
 

@@ -1,0 +1,29 @@
+"""The long forms, for `make soak`. They print the figures of docs/high-availability.md."""
+
+import os
+import statistics
+
+import pytest
+
+from reliability.soak import SEED, report
+
+from .faults import FAULTS
+
+pytestmark = pytest.mark.timeout(3600)
+
+ROUNDS = int(os.environ.get("SOAK_FAILOVERS", "10"))
+DEATHS = ("kill", "freeze")
+
+
+def spread(seconds):
+    return f"median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s"
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_failover(faults, fault):
+    with faults(lease=None, seed=SEED).under_load() as cluster:
+        outages = [cluster.strike(fault) for _ in range(ROUNDS)]
+    until_active, jms = [outage.until_active for outage in outages], [outage.jms for outage in outages]
+    report(f"seed {SEED}, {ROUNDS} times {fault}: {cluster.check()}")
+    report(f"until a node is active: {spread(until_active)}; the JMS producer's wait: {spread(jms)}")
+    assert fault not in DEATHS or max(until_active + jms) < 10

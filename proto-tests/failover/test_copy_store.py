@@ -1,0 +1,96 @@
+"""`belfry copy-store`."""
+
+import os
+import subprocess
+
+import pytest
+
+from harness import BINARY, DEADLINE, Clock, run_belfry, texts, wait_until
+from harness.broker import environment
+from operations.test_starting import ANY_PORTS
+from reliability import format_1
+
+pytestmark = pytest.mark.interop
+
+
+def arguments(to, in_files, in_database):
+    return ["copy-store", "--to", to, "--data-dir", in_files.data_dir, "--config", in_database.config_file]
+
+
+def copy(*between):
+    status, output = run_belfry(*arguments(*between))
+    assert status == 0, output
+    return output
+
+
+def refusal(*between):
+    status, output = run_belfry(*arguments(*between))
+    assert status == 1, output
+    return output
+
+
+def held(broker):
+    found = texts(broker.start().stomp().browse("/queue/q"))
+    broker.stop()
+    return found
+
+
+@pytest.mark.parametrize("back", [False, True], ids=["to PostgreSQL", "and back"])
+def test_every_kind_of_record_is_copied(node, postgres, tmp_path, back):
+    clock, config = Clock(tmp_path / "clock", format_1.WRITTEN_AT), format_1.config(tmp_path / "inbox")
+    old, new = node("old", None, config, clock), node("new", postgres.url, config, clock)
+    format_1.unpack(old.data_dir)
+    assert "staging" in copy("postgres", old, new)
+    if back:
+        in_database, new = new, node("back", None, config, clock)
+        copy("rocksdb", new, in_database)
+    format_1.assert_all_is_there(new.start(), clock)
+
+
+def test_what_was_written_on_postgres_is_copied(node, postgres, tmp_path):
+    clock, config = Clock(tmp_path / "clock", format_1.WRITTEN_AT), format_1.config(tmp_path / "inbox")
+    old, new = node("old", postgres.url, config, clock, lease=None), node("new", None, config, clock)
+    format_1.fill(old.start(), clock)
+    # It was killed, and counts as running until its lease is over.
+    wait_until(lambda: run_belfry(*arguments("rocksdb", new, old))[0] == 0, "the copy to be allowed")
+    format_1.assert_all_is_there(new.start(), clock)
+
+
+def test_it_refuses_a_running_broker_an_empty_source_and_a_target_with_data(node, postgres):
+    in_files, in_database = node("files", None), node("database", postgres.url)
+    unused_files, unused_name = node("unused", None), node("other", postgres.url, name="other")
+    assert str(unused_files.data_dir) in refusal("postgres", unused_files, unused_name)
+    assert "other" in refusal("rocksdb", unused_files, unused_name)
+    assert "url" in refusal("postgres", in_files, unused_files)
+
+    for broker in (in_files, in_database):
+        broker.start().stomp().send("/queue/q", broker.name)
+    assert "in use" in refusal("postgres", in_files, unused_name)
+    assert 'in use by node "database"' in refusal("rocksdb", unused_files, in_database)
+    for broker in (in_files, in_database):
+        broker.stop()
+    for to in ("postgres", "rocksdb"):
+        assert "already" in refusal(to, in_files, in_database)
+    assert [held(broker) for broker in (in_files, in_database)] == [["files"], ["database"]]
+
+    # The refusals have left nothing in the way.
+    copy("postgres", in_files, unused_name)
+    copy("rocksdb", unused_files, in_database)
+    assert [held(broker) for broker in (unused_name, unused_files)] == [["files"], ["database"]]
+
+
+def test_an_interrupted_copy_is_not_served_and_can_be_run_again(node, postgres, relay):
+    in_files, in_database = node("files", None).start(), node("database", postgres.url, lease=None)
+    bodies = [*(os.urandom(20_000).hex() for _ in range(300)), "the last message"]
+    in_files.stomp().send_many("/queue/q", bodies)
+    in_files.stop()
+    reached = relay.hold_request(bodies[-1])
+    command = [BINARY, *arguments("postgres", in_files, in_database), "--store-url", relay.url]
+    with subprocess.Popen(command, env=environment()) as interrupted:
+        assert reached.wait(DEADLINE)
+        interrupted.kill()
+    relay.reset()
+    status, output = run_belfry("serve", "--config", in_database.config_file, *ANY_PORTS)
+    assert status == 1 and "unfinished copy" in output, output
+    copy("postgres", in_files, in_database)
+    assert held(in_database) == held(in_files) == bodies

@@ -1,0 +1,39 @@
+"""One round of each fault under the mixed load. `make soak` runs many, and times them."""
+
+import pytest
+
+from harness.postgres import database_url
+from reliability.flows import StompToAmqp091
+from reliability.rounds import check
+
+pytestmark = pytest.mark.interop
+
+
+@pytest.mark.parametrize("story", ["kill freeze terminate", "silence reset", "restart_database kill_database promote"])
+def test_nothing_is_lost_or_repeated(faults, story):
+    with faults(lease="3s").under_load() as cluster:
+        for fault in story.split():
+            cluster.strike(fault)
+    assert cluster.check().confirmed > 100
+
+
+def test_promoting_an_asynchronous_replica_is_seen_to_lose_messages(node, postgres, replica):
+    def send(count):
+        numbers = [flow.ledger.send() for _ in range(count)]
+        broker.stomp().send_many(f"/queue/{flow.queue}", map(flow.ledger.body, numbers))
+        flow.ledger.confirmed.update(numbers)
+
+    broker, flow = node("a", database_url(postgres.port, replica.port), lease=None).start(), StompToAmqp091()
+    send(10)
+    replica.follow(postgres, synchronous=False).stop()
+    send(3)
+    bystander = broker.stomp()
+    postgres.kill()
+    replica.start()
+    replica.promote()
+    # The node does not go on from its memory, which is ahead of the database now.
+    bystander.read_until_closed()
+    broker.wait_for_role("active")
+    send(1)
+    with pytest.raises(AssertionError, match=r"\{'lost': \[10, 11, 12\]\}"):
+        check([flow], broker)
