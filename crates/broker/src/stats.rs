@@ -51,6 +51,8 @@ pub struct QueueCounters {
     pub dead_lettered: u64,
     pub dropped: u64,
     pub ack_timeouts: u64,
+    /// Times that a message has been put on hold.
+    pub holds: u64,
 }
 
 impl Broker {

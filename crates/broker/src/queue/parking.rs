@@ -132,7 +132,10 @@ impl QueueState {
                 self.parking.retrying += 1;
                 self.parking.note_retry(RetryKey { due: until, place });
             }
-            Status::Held { .. } => self.parking.held += 1,
+            Status::Held { .. } => {
+                self.parking.held += 1;
+                self.counters.holds += 1;
+            }
             Status::Blocked { .. } | Status::Ready => {}
         }
         if let Some(group) = status.group() {

@@ -45,7 +45,7 @@ pub(super) struct Findings {
 
 /// The failed messages in one queue, by the queue that they failed in.
 struct Tally {
-    /// The queue's counts when it was read. It is read again once they differ.
+    /// How many the queue had when it was read, and how many it had ever had. It is read again once they differ.
     counts: [u64; 2],
     sightings: BTreeMap<Name, Sighting>,
     is_partial: bool,
@@ -75,7 +75,7 @@ impl Survey {
         for queue in &queues {
             let waiting = queue.ready + queue.in_flight + queue.retrying + queue.held;
             let held =
-                (queue.held > 0 && is_watched(&queue.name)).then_some((Problem::Held, [queue.held, 0]));
+                (queue.held > 0 && is_watched(&queue.name)).then_some((Problem::Held, [queue.held, queue.counters.holds]));
             let letters = (queue.holds_dead_letters && waiting > 0)
                 .then_some((Problem::DeadLettered, [waiting, queue.counters.enqueued]));
             for (problem, counts) in held.into_iter().chain(letters) {
