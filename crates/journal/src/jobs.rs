@@ -17,6 +17,7 @@ use crate::{Batch, JournalError, PageLimit, ReadAhead, Reader, Table};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {
     pub id: Name,
+    /// The key of its message.
     pub message: MessageId,
     pub shared_body: Option<MessageId>,
     /// An id drawn when the record was last written, to tell it from what a sweep cancelled.

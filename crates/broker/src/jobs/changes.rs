@@ -42,7 +42,8 @@ impl<'a> JobChanges<'a> {
 
     /// Gives the job's id.
     pub(crate) fn schedule(&mut self, new: &NewJob, batch: &mut Batch) -> Decided<Name> {
-        let message = new.message.id;
+        // Drawn here, so that keys rise as they are written and RocksDB need not merge their files.
+        let message = self.broker.next_id();
         let (id, replaced): (Name, _) = match new.schedule.job_id() {
             Some(id) => (id.into(), self.find(id, batch)?),
             // Of one width, so that they are written in order.
@@ -72,7 +73,7 @@ impl<'a> JobChanges<'a> {
                 id: id.clone(),
                 message,
                 shared_body: Extent::of(&new.message).shared_body,
-                revision: self.broker.next_id(),
+                revision: message,
                 due: plan.next_due(),
                 paused,
                 resumed_at,

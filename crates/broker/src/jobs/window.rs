@@ -5,9 +5,11 @@ use belfry_journal::{DueKey, JobPage, PageLimit, StoredJob};
 use belfry_message::Timestamp;
 use rustc_hash::FxHashSet;
 
-/// At 20,000 firings a second, half of this lasts a quarter of a second for 1 KiB messages.
-const MAX_BYTES: usize = 16 << 20;
-const PAGE: PageLimit = PageLimit { messages: 512, bytes: 2 << 20 };
+/// At 20,000 firings a second, half of this lasts nearly half a second for 1 KiB messages.
+const MAX_BYTES: usize = 32 << 20;
+
+/// Each read first waits for the writer, so smaller pages cannot keep up with that rate.
+const PAGE: PageLimit = PageLimit { messages: 1024, bytes: 2 << 20 };
 
 /// What a job's record costs in memory, roughly.
 const RECORD_BYTES: usize = 320;

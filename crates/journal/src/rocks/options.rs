@@ -87,9 +87,14 @@ fn table_options(table: Table, caches: &Caches) -> Options {
     options.set_max_write_buffer_number(3);
     options.add_compact_on_deletion_collector_factory(32 * 1024, 16 * 1024, 0.5);
     match table {
-        Table::Messages | Table::JobMessages => {
+        Table::Messages => {
             options.set_write_buffer_size(32 * MIB);
-            blocks.set_block_size(if table == Table::Messages { 32 * 1024 } else { 8 * 1024 });
+            blocks.set_block_size(32 * 1024);
+        }
+        Table::JobMessages => {
+            // Few jobs end while still in the memtable, and a shorter flush holds up the log less.
+            options.set_write_buffer_size(16 * MIB);
+            blocks.set_block_size(8 * 1024);
         }
         Table::Bodies => {
             options.set_write_buffer_size(32 * MIB);
