@@ -271,7 +271,10 @@ impl Inbox {
 
     pub fn take(&self, notices: &mut VecDeque<Notice>) {
         let state = &mut *self.0.lock();
-        notices.append(&mut state.notices);
+        match notices.is_empty() {
+            true => std::mem::swap(notices, &mut state.notices),
+            false => notices.append(&mut state.notices),
+        }
         state.waiting_bytes = 0;
     }
 
