@@ -71,7 +71,7 @@ class Bench:
             (peer, protocol)
             for peer, protocols in self.peers.items()
             if workload in peer.FASTEST
-            for protocol in protocols or [peer.FASTEST[workload]]
+            for protocol in protocols or peer.FASTEST[workload]
         ]
 
     @contextlib.contextmanager
@@ -121,4 +121,4 @@ class Bench:
 
 
 def seconds(value: float) -> str:
-    return f"{round(value * 1000)}ms"
+    return f"{max(round(value * 1000), 1)}ms"

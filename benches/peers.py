@@ -22,8 +22,10 @@ JAVA_VARIABLES = ("JAVA_", "JDK_JAVA_", "_JAVA_")
 
 class Peer(Broker):
     PROTOCOLS: ClassVar[Sequence[str]]
-    # The workloads that it can run, each with the protocol that gave the best figure in a trial of all.
-    FASTEST: ClassVar[Mapping[str, str]]
+    # The workloads that it can run, each with the protocol that did best in a trial of all, or with two that drew.
+    FASTEST: ClassVar[Mapping[str, Sequence[str]]]
+    # Of the warm-up that a JVM needs.
+    WARM_UP_SHARE: ClassVar[float] = 1
 
     def __init__(self, folder: Path, home: Path) -> None:
         super().__init__(folder)
@@ -44,7 +46,11 @@ class RabbitMQ(Peer):
 
     VERSION = "4.2.5"
     PROTOCOLS = ("amqp091", "amqp10", "stomp")
-    FASTEST = MappingProxyType({"stream": "amqp091", "crowd": "amqp091", "transient": "amqp091", "paced": "amqp091"})
+    FASTEST = MappingProxyType(
+        {"stream": ["amqp10"], "crowd": ["amqp10"], "transient": ["amqp091"], "paced": ["amqp091"]}
+    )
+    # Its code is compiled as it is loaded.
+    WARM_UP_SHARE = 1 / 6
 
     @classmethod
     def install(cls) -> Path:
@@ -126,7 +132,9 @@ class JavaPeer(Peer):
 class Artemis(JavaPeer):
     NAME = "artemis"
     PRODUCT = "Artemis"
-    FASTEST = MappingProxyType(dict.fromkeys(("stream", "crowd", "transient", "paced", "schedule"), "amqp10"))
+    FASTEST = MappingProxyType(
+        {name: ["amqp10"] for name in ("stream", "crowd", "transient", "schedule")} | {"paced": ["amqp10", "stomp"]}
+    )
 
     def options(self, workload: str, protocol: str) -> dict[str, str]:
         return {"prefix": ""}
@@ -143,7 +151,7 @@ class Artemis(JavaPeer):
 class ActiveMQ(JavaPeer):
     NAME = "activemq"
     PRODUCT = "ActiveMQ Classic"
-    FASTEST = MappingProxyType(dict.fromkeys(("stream", "crowd", "transient", "paced", "schedule"), "stomp"))
+    FASTEST = MappingProxyType({name: ["stomp"] for name in ("stream", "crowd", "transient", "paced", "schedule")})
 
     def options(self, workload: str, protocol: str) -> dict[str, str]:
         return {"prefix": "queue://"} if protocol == "amqp10" else {}

@@ -56,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--duration", type=positive, help="seconds of sending in a timed workload (10)")
     add("--long-duration", type=positive, help="the same for stream, crowd and schedule (--duration)")
     add("--warm-up", type=float, default=3, help="seconds of the same before it, not measured (%(default)s)")
-    add("--peer-warm-up", type=float, default=20, help="the same for a peer that has just started (%(default)s)")
+    add("--peer-warm-up", type=float, default=30, help="the same for a JVM that has just started (%(default)s)")
     add("--runs", type=count, help="repeat each row, and give medians and ranges (1)")
     add("--brokers", type=names(BROKERS), help=f"of {','.join(BROKERS)} (all but the last)")
     add("--protocols", type=names(PROTOCOLS), default=",".join(PROTOCOLS), help="for Belfry (%(default)s)")

@@ -41,6 +41,18 @@ def fresh_peers(bench: Bench, workload: str, measure: Measure) -> list[Trial]:
     ]
 
 
+def warm_up(bench: Bench, peer: Peer, protocol: str, workload: str) -> None:
+    duration = bench.peer_warm_up * peer.WARM_UP_SHARE
+    if workload in ("paced", "schedule"):
+        # Alone, these would pass too few messages to get a JVM's code compiled.
+        bench.send_for(duration * 2 / 3, peer, protocol, "stream")
+        duration /= 3
+    if workload == "schedule":
+        bench.send_for(duration, peer, protocol, workload, "--leave", count=WARM_UP_JOBS)
+    else:
+        bench.send_for(duration, peer, protocol, workload)
+
+
 def exchange(workload: str, bench: Bench) -> list[Trial]:
     """Queues are empty after a run, so a peer is started and warmed up only once for all of its runs."""
     # Only these two write enough to set off a compaction. A p99 needs more messages than a rate does.
@@ -50,10 +62,7 @@ def exchange(workload: str, bench: Bench) -> list[Trial]:
     @contextlib.contextmanager
     def warm(peer: type[Peer], protocol: str) -> Iterator[Peer]:
         with bench.peer(peer) as broker:
-            # A paced stream has too few messages to get a JVM's code compiled.
-            bench.send_for(bench.peer_warm_up, broker, protocol, "stream" if workload == "paced" else workload)
-            if workload == "paced":
-                bench.send_for(bench.warm_up, broker, protocol, workload)
+            warm_up(bench, broker, protocol, workload)
             yield broker
 
     def peer_trial(peer: type[Peer], protocol: str) -> Trial:
@@ -76,14 +85,13 @@ def schedule(bench: Bench) -> list[Trial]:
     def measure(protocol: str, broker: Broker) -> Figures:
         # These fire and are checked, which shows that the broker takes the header as a schedule.
         bench.load(broker, protocol, "schedule", count=bench.scaled(1000), lead=seconds(1))
-        # A peer only slows as its jobs pile up, so the shorter run is no loss to it.
-        warm_up, duration = (
-            (bench.peer_warm_up, bench.duration) if isinstance(broker, Peer) else (0, bench.long_duration)
-        )
-        bench.send_for(warm_up, broker, protocol, "schedule", "--leave", count=WARM_UP_JOBS)
-        figures = bench.send_for(duration, broker, protocol, "schedule", "--leave")
-        if isinstance(broker, Belfry):
-            broker.expect_jobs(round(figures["messages"]))
+        if isinstance(broker, Peer):
+            warm_up(bench, broker, protocol, "schedule")
+            # A longer run would only pile up more jobs, which is no help to a peer.
+            return bench.send_for(bench.duration, broker, protocol, "schedule", "--leave")
+        assert isinstance(broker, Belfry)
+        figures = bench.send_for(bench.long_duration, broker, protocol, "schedule", "--leave")
+        broker.expect_jobs(round(figures["messages"]))
         return figures
 
     return (fresh_belfry(bench, "schedule", measure) + fresh_peers(bench, "schedule", measure)) * bench.runs
@@ -106,6 +114,6 @@ def idle(bench: Bench) -> list[Trial]:
     ]
     theirs = [
         trial(partial(bench.peer, peer), [(Case.on("idle", peer.title("idle"), protocol), partial(measure, protocol))])
-        for peer, protocol in bench.peers_for("paced")
+        for peer, protocol in bench.peers_for("transient")
     ]
     return ours * bench.runs + theirs

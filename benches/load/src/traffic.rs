@@ -66,8 +66,9 @@ impl Traffic {
             scheduled: false,
             last_due: 0,
         };
-        if traffic.target.protocol == Protocol::Amqp10 && traffic.target.setup.queue_type.is_some() {
-            // RabbitMQ makes no queue for an AMQP 1.0 link, but speaks 0-9-1 on the same port.
+        if traffic.target.protocol != Protocol::Stomp && traffic.target.setup.queue_type.is_some() {
+            // RabbitMQ makes no queue for an AMQP 1.0 link, but speaks 0-9-1 on the same port. And it
+            // fails a consumer of a quorum queue that another connection is still declaring.
             let declarer = traffic.connect(Protocol::Amqp091, Role::Producer(Shape::default()))?;
             traffic.with_connections(vec![declarer], |_, _| Ok(()))?;
         }
