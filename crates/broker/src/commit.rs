@@ -248,12 +248,13 @@ impl Work<Broker> for Commit {
     fn foresee(&self, ahead: &mut ReadAhead) {
         for send in self.units.iter().flat_map(|unit| &unit.sends) {
             send.duplicate.iter().for_each(|check| check.foresee(ahead));
-            let job = match &send.action {
-                Action::Publish(_) => None,
-                Action::Schedule(job) => job.chosen_id(),
-                Action::Manage(request) => request.0.job_id(),
-            };
-            job.into_iter().for_each(|id| ahead.want_job(id));
+            match &send.action {
+                Action::Publish(all) => {
+                    all.iter().for_each(|placement| ahead.want_for_message(&placement.message))
+                }
+                Action::Schedule(job) => job.foresee(ahead),
+                Action::Manage(request) => request.0.foresee(ahead),
+            }
         }
     }
 

@@ -17,6 +17,9 @@ use crate::{
     QueueRecord, ReadAhead, RetryKey, Status, Store, Table, Tally, Write, Writes,
 };
 
+/// A purge reads this many counts of holders in one round trip.
+const BODIES_AT_ONCE: usize = 4096;
+
 /// The changes of one group commit. Its reads see what it has changed so far.
 pub struct Batch {
     pub(crate) store: Arc<dyn Store>,
@@ -235,7 +238,11 @@ impl Batch {
                 bodies.push(postcard::from_bytes(value)?);
                 Ok(ControlFlow::Continue(()))
             })?;
-            bodies.into_iter().try_for_each(|body| self.release_body(body))?;
+            for bodies in bodies.chunks(BODIES_AT_ONCE) {
+                bodies.iter().for_each(|&body| self.ahead.want_holders(Some(body)));
+                self.ahead.fetch(&*self.store)?;
+                bodies.iter().try_for_each(|&body| self.release_body(body))?;
+            }
             self.writes.delete_range(
                 Table::Messages,
                 &keys::message(queue, start),

@@ -123,8 +123,9 @@ impl Batch {
         })?;
         if self.store.is_remote() {
             for key in &expired {
-                if let (_, Expiring::SeenId(id)) = Expiring::parse(key)? {
-                    self.ahead.want_seen_id(id);
+                match Expiring::parse(key)?.1 {
+                    Expiring::SeenId(id) => self.ahead.want_seen_id(id),
+                    Expiring::Logged { shared_body, .. } => self.ahead.want_holders(shared_body),
                 }
             }
             self.ahead.fetch(&*self.store)?;

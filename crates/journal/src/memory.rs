@@ -72,6 +72,20 @@ impl Store for MemoryStore {
         Ok(self.state.lock().rows.get(&(table, key.to_vec())).cloned())
     }
 
+    /// So that simulations cover reading ahead.
+    fn is_remote(&self) -> bool {
+        true
+    }
+
+    fn get_many(&self, keys: &[(Table, Vec<u8>)], found: &mut dyn FnMut(usize, Option<Bytes>)) -> Result<()> {
+        let rows = &self.state.lock().rows;
+        // Leaving some out covers the way that they are then read, which is a local store's.
+        keys.iter().enumerate().filter(|(index, _)| index % 3 < 2).for_each(|(index, key)| {
+            found(index, rows.get(key).cloned());
+        });
+        Ok(())
+    }
+
     fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<()> {
         let range = (table, range.start.to_vec())..(table, range.end.to_vec());
         // A copy, because `visit` may read the store.

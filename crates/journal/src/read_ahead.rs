@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
+use belfry_message::{Message, MessageId};
 use bytes::Bytes;
 
 use crate::error::Result;
-use crate::{Store, Table, keys};
+use crate::{Change, Extent, Store, Table, keys};
 
 /// How many entries of an index are followed at once.
 const INDEX_STRIDE: usize = 256;
@@ -27,6 +28,25 @@ impl ReadAhead {
         self.want(Table::Expiring, &keys::seen_id(id));
     }
 
+    /// For a message that is to be stored.
+    pub fn want_for_message(&mut self, message: &Message) {
+        self.want_holders(Extent::of(message).shared_body);
+    }
+
+    pub fn want_for_change(&mut self, change: &Change) {
+        match change {
+            Change::PutMessage { message, .. } => self.want_for_message(message),
+            Change::DeleteMessage { extent, .. } => self.want_holders(extent.shared_body),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn want_holders(&mut self, body: Option<MessageId>) {
+        if let Some(body) = body {
+            self.want(Table::Bodies, &keys::body_count(body));
+        }
+    }
+
     pub(crate) fn want(&mut self, table: Table, key: &[u8]) {
         self.wanted.push((table, key.to_vec()));
     }
@@ -36,10 +56,11 @@ impl ReadAhead {
     }
 
     pub(crate) fn fetch(&mut self, store: &dyn Store) -> Result<()> {
-        let wanted = std::mem::take(&mut self.wanted);
-        if wanted.is_empty() {
+        let mut wanted = std::mem::take(&mut self.wanted);
+        if wanted.is_empty() || !store.is_remote() {
             return Ok(());
         }
+        wanted.dedup();
         store.get_many(&wanted, &mut |index, value| drop(self.fetched.insert(wanted[index].clone(), value)))
     }
 

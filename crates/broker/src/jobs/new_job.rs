@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use belfry_journal::ReadAhead;
 use belfry_message::{Address, Dialect, Directives, Expiry, Message, Value};
 use belfry_scheduler::{Schedule, is_schedule_header};
 
@@ -61,7 +62,8 @@ impl NewJob {
         }
     }
 
-    pub(crate) fn chosen_id(&self) -> Option<&str> {
-        self.schedule.job_id()
+    pub(crate) fn foresee(&self, ahead: &mut ReadAhead) {
+        self.schedule.job_id().into_iter().for_each(|id| ahead.want_job(id));
+        ahead.want_for_message(&self.message);
     }
 }

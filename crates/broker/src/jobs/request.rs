@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use belfry_dialect::{ReplyTo, View};
+use belfry_journal::ReadAhead;
 use belfry_message::{Address, Directives, Message, Name, Timestamp};
 use belfry_scheduler::{Schedule, Settings};
 
@@ -35,10 +36,9 @@ pub fn is_scheduler(address: &Address) -> bool {
 }
 
 impl Request {
-    pub(crate) fn job_id(&self) -> Option<&str> {
-        match self {
-            Self::Job { id, .. } => Some(id),
-            Self::Browse { .. } | Self::RemoveAll { .. } => None,
+    pub(crate) fn foresee(&self, ahead: &mut ReadAhead) {
+        if let Self::Job { id, .. } = self {
+            ahead.want_job(id);
         }
     }
 

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use belfry_journal::{Batch, Change, JournalError, QueueId, QueueKind, QueueRecord, RecoveredQueue, Work};
+use belfry_journal::{
+    Batch, Change, JournalError, QueueId, QueueKind, QueueRecord, ReadAhead, RecoveredQueue, Work,
+};
 use belfry_message::{Name, Now, Timestamp};
 use belfry_selector::Selector;
 use parking_lot::{Mutex, MutexGuard};
@@ -180,6 +182,10 @@ struct QueueChanges {
 }
 
 impl Work<Broker> for QueueChanges {
+    fn foresee(&self, ahead: &mut ReadAhead) {
+        self.changes.iter().for_each(|change| ahead.want_for_change(change));
+    }
+
     fn prepare(&mut self, broker: &Broker, batch: &mut Batch, _: Now) -> Result<(), JournalError> {
         if !self.awaited.is_empty() {
             batch.require_sync();
