@@ -1,10 +1,11 @@
 //! Finds the primary among a URL's hosts.
 
 use std::fmt;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::error::Result;
@@ -39,13 +40,22 @@ pub(crate) struct Database {
     pub(crate) settings: Settings,
     /// The host that was the primary last is asked first.
     primary: AtomicUsize,
-    /// Counts the connections that have failed. Those made before a failure may lead nowhere.
-    pub(crate) failures: AtomicU64,
+    /// When the server that was reached last had started, which tells it from every other.
+    server: watch::Sender<SystemTime>,
 }
 
 impl Database {
     pub(crate) fn new(settings: Settings) -> Self {
-        Self { settings, primary: AtomicUsize::new(0), failures: AtomicU64::new(0) }
+        Self { settings, primary: AtomicUsize::new(0), server: watch::Sender::new(SystemTime::UNIX_EPOCH) }
+    }
+
+    pub(crate) fn has_left(&self, backend: Backend) -> bool {
+        *self.server.borrow() != backend.server
+    }
+
+    /// Returns once a new connection has led to another server. The old one may never answer again.
+    pub(crate) async fn left(&self, backend: Backend) {
+        self.server.subscribe().wait_for(|server| *server != backend.server).await.ok();
     }
 
     pub(crate) async fn connect(&self) -> Result<(Connection, Backend)> {
@@ -53,9 +63,10 @@ impl Database {
         let (first, mut causes, mut is_refused) = (self.primary.load(Relaxed), Vec::new(), false);
         for index in (first..hosts.len()).chain(0..first) {
             let error = match timeout(limit, Connection::open(&self.settings, &hosts[index])).await {
-                Ok(Ok(connection)) => {
+                Ok(Ok((connection, backend))) => {
                     self.primary.store(index, Relaxed);
-                    return Ok(connection);
+                    self.server.send_replace(backend.server);
+                    return Ok((connection, backend));
                 }
                 Ok(Err(error)) => error,
                 Err(_) => DatabaseError::Away(format!("no answer within {limit:?}")),

@@ -1,9 +1,8 @@
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use crate::DatabaseError;
 use crate::database::Database;
@@ -17,13 +16,12 @@ pub(crate) struct Line {
     connection: Option<Connection>,
     /// That of `connection`, or of one that was given up and may still hold locks.
     backend: Option<Backend>,
-    failures_seen: u64,
     runtime: OwnRuntime,
 }
 
 impl Line {
     pub(crate) fn new(database: Arc<Database>) -> Self {
-        Self { database, connection: None, backend: None, failures_seen: 0, runtime: OwnRuntime(None) }
+        Self { database, connection: None, backend: None, runtime: OwnRuntime(None) }
     }
 
     /// Blocks until `work` is done, or has taken `limit`, or `interruption` gives a reason to stop.
@@ -34,32 +32,30 @@ impl Line {
         interruption: impl Future<Output = DatabaseError>,
         work: impl AsyncFnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        let failures = self.database.failures.load(Relaxed);
-        if std::mem::replace(&mut self.failures_seen, failures) != failures
-            && self.connection.take().is_some()
-        {
-            self.backend = None;
+        let Self { database, connection, backend, runtime } = self;
+        if backend.is_some_and(|backend| database.has_left(backend)) {
+            *connection = None;
         }
-        let Self { database, connection, backend, runtime, .. } = self;
-        let was_connected = connection.is_some();
         let calling = async {
             let mut abandoned = None;
-            let connection = match connection {
-                Some(connection) => connection,
-                None => {
-                    let (opened, process) = database.connect().await?;
-                    abandoned = backend.replace(process);
-                    connection.insert(opened)
-                }
-            };
+            if connection.is_none() {
+                let (opened, process) = database.connect().await?;
+                (*connection, abandoned) = (Some(opened), backend.replace(process));
+            }
+            let (connection, backend) = connection.as_mut().zip(*backend).expect("it is connected");
             let running = connection.run(async |session| {
                 if let Some(abandoned) = abandoned {
                     session.end(abandoned).await?;
                 }
                 work(session).await
             });
-            let late = |_| DatabaseError::Away(format!("the database gave no answer within {limit:?}"));
-            timeout(limit, running).await.map_err(late)?
+            let cause = tokio::select! {
+                biased;
+                outcome = running => return outcome,
+                () = sleep(limit) => format!("the database gave no answer within {limit:?}"),
+                () = database.left(backend) => "another server is the primary now".to_owned(),
+            };
+            Err(DatabaseError::Away(cause))
         };
         let outcome = runtime.get()?.block_on(async {
             tokio::select! {
@@ -70,7 +66,6 @@ impl Line {
         });
         if outcome.is_err() {
             self.connection = None;
-            self.database.failures.fetch_add(was_connected.into(), Relaxed);
         }
         outcome
     }

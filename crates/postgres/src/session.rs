@@ -21,7 +21,8 @@ use crate::{DatabaseError, Settings};
 const SET_UP: &str = include_str!("session.sql");
 
 const DESCRIBE: &str = "
-    SELECT pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean, pid, backend_start
+    SELECT pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean, pid, backend_start,
+        pg_postmaster_start_time()
     FROM pg_stat_get_activity(pg_backend_pid())";
 
 /// The name keeps this off a backend that a pooler has since given to someone else.
@@ -53,6 +54,7 @@ pub(crate) struct Session {
 pub(crate) struct Backend {
     pid: i32,
     started: SystemTime,
+    pub(crate) server: SystemTime,
 }
 
 impl Connection {
@@ -111,7 +113,7 @@ impl Session {
         if row.try_get(0)? {
             return Err(DatabaseError::Away("it is read-only, so not the primary".into()));
         }
-        Ok(Backend { pid: row.try_get(1)?, started: row.try_get(2)? })
+        Ok(Backend { pid: row.try_get(1)?, started: row.try_get(2)?, server: row.try_get(3)? })
     }
 
     /// Only the first use on a connection costs a round trip.

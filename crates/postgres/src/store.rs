@@ -175,13 +175,12 @@ impl Store for PostgresStore {
                 statements.push(session.prepared(&Statements::of(*table).get_many).await?);
             }
             let client = &session.client;
-            let requests =
-                asked.iter().zip(&statements).map(|((_, keys), statement)| {
-                    async move {
+            let requests = asked.iter().zip(&statements).map(|((_, keys), statement)| {
+                async move {
                         client.query(statement, &[&id, &token, &written, keys, &MAX_READ_AHEAD_BYTES]).await
                     }
                     .boxed_local()
-                });
+            });
             pipelined(requests.collect()).await
         })?;
         let mut present = HashMap::<(Table, &[u8]), Option<&[u8]>>::new();

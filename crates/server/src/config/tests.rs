@@ -107,6 +107,26 @@ fn each_virtual_host_has_a_folder_of_its_own_inside_the_data_folder() {
     assert_eq!(folders, expected.map(|name| Path::new("vhosts").join(name)));
 }
 
+#[test]
+fn a_store_is_checked_and_never_shown_with_its_password() {
+    let mut config = parse("[store]\nurl = \"postgres://me:hidden@a,b:6432/mq\"\nnode = \"n\"").unwrap();
+    config.set_store(None, Some("orders"), None).unwrap();
+    assert!(config.summary().contains(r#"postgres://a:5432,b:6432/mq, name "orders", node "n""#));
+    assert!(!format!("{config:?}{}", config.summary()).contains("hidden"));
+
+    refused("[store]\nurl = \"mysql://h/db\"", "b.toml:2: url: ", "begin with postgres://");
+    refused("[store]\nlease = \"500ms\"", "b.toml:2: lease: ", r#"from "1s" to "10m""#);
+    refused(&format!("[store]\nname = {:?}", "n".repeat(57)), "b.toml:2: name: ", "1 to 56 bytes");
+    for (text, url, advice) in [
+        ("store.name = \"orders\"", None, "needs a url"),
+        ("limits.max_message_size = \"1GiB\"", Some("postgres://h/db"), "at most \"256MiB\""),
+        ("", Some(""), "--store-url: it must begin"),
+    ] {
+        let error = parse(text).unwrap().set_store(url, None, None).unwrap_err().to_string();
+        assert!(error.contains(advice), "{error}");
+    }
+}
+
 const SMTP: &str = "[smtp]\nhost = \"mail\"\nfrom = \"b@example.com\"\n";
 
 #[test]

@@ -1,0 +1,249 @@
+//! The lease, fencing and upkeep.
+
+use std::thread;
+use std::time::Duration;
+
+use belfry_journal::{Store, Table, Writes};
+
+use super::{Broker, eventually, put, rows, won};
+use crate::rows::Statements;
+use crate::{DatabaseError, Lease, Standing};
+
+const EXPIRE: &str = "UPDATE lease SET expires = now()";
+
+fn value(store: &dyn Store) -> Result<Vec<u8>, String> {
+    store
+        .get(Table::Catalog, b"k")
+        .map(|value| value.unwrap_or_default().into())
+        .map_err(|error| error.to_string())
+}
+
+fn why_lost(lease: &Lease) -> DatabaseError {
+    eventually(|| (!lease.is_held()).then_some(()));
+    futures_util::FutureExt::now_or_never(lease.lost()).unwrap()
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn of_nodes_that_start_together_one_leads_until_it_lets_go() {
+    let broker = Broker::new();
+    let mut candidates = ["a", "b", "c", "d"].map(|node| broker.candidate(node));
+    let standings = thread::scope(|scope| {
+        candidates
+            .each_mut()
+            .map(|candidate| scope.spawn(|| candidate.ask()))
+            .map(|asking| asking.join().unwrap())
+    });
+    assert!(candidates.iter().all(|candidate| candidate.is_set_up()));
+    let mut leases = Vec::from_iter(standings.into_iter().filter_map(won));
+    // A rival breaks a slow commit off, and then nobody has won yet.
+    if leases.is_empty() {
+        leases.push(eventually(|| candidates.iter_mut().find_map(|candidate| won(candidate.ask()))));
+    }
+    assert_eq!(leases.len(), 1);
+
+    let (mut late, leader) = (broker.candidate("late"), broker.sql("SELECT node FROM lease"));
+    assert!(matches!(late.ask(), Ok(Standing::Standby { active }) if active == Some(leader)));
+    assert!(leases[0].release() && !leases[0].is_held());
+    assert_eq!(broker.sql("SELECT expires < now() FROM lease"), "t");
+    eventually(|| won(late.ask()));
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn brokers_and_virtual_hosts_share_no_keys() {
+    let brokers = [Broker::new(), Broker::new()];
+    let leases = brokers.each_ref().map(Broker::lead);
+    let stores = [(0, "/"), (0, "';--"), (1, "/")].map(|(broker, host)| leases[broker].store(host).unwrap());
+    for (number, store) in stores.iter().enumerate() {
+        let mut writes = Writes::default();
+        writes.delete_range(Table::Catalog, &[], &[0xff]);
+        writes.put(Table::Catalog, b"k", |bytes| bytes.push(number as u8));
+        store.write(&writes, true).unwrap();
+    }
+    for (number, store) in stores.iter().enumerate() {
+        assert_eq!(rows(&**store, Table::Catalog, &[], &[0xff]), [(b"k".to_vec(), vec![number as u8])]);
+    }
+    assert_eq!(leases[0].hosts().unwrap(), ["/", "';--"]);
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn a_former_leader_can_neither_write_nor_read_nor_open_a_store() {
+    type Attempt = fn(&Lease, &dyn Store) -> bool;
+    let attempts: [Attempt; 4] = [
+        |_, store| store.write(&put(b"k", b"stale"), false).is_err(),
+        |_, store| store.get(Table::Jobs, b"absent").is_err(),
+        |_, store| store.scan(Table::Jobs, b"a"..b"b", &mut |_, _| unreachable!()).is_err(),
+        |lease, _| lease.store("new").is_err(),
+    ];
+    let broker = Broker::new();
+    for fails in attempts {
+        let old = broker.lead();
+        let store = old.store("/").unwrap();
+        store.write(&put(b"k", b"kept"), true).unwrap();
+        broker.sql(EXPIRE);
+        let new = broker.lead();
+        assert!(fails(&old, &*store) && !old.is_held());
+        assert_eq!(why_lost(&old), DatabaseError::Fenced);
+        assert_eq!(value(&*new.store("/").unwrap()).unwrap(), b"kept");
+        new.release();
+    }
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn a_leader_that_is_frozen_within_a_write_or_a_renewal_is_broken_off() {
+    let broker = Broker::new();
+    for statement in
+        ["SELECT begin_batch(id, token, batch + 1, true) FROM hosts", "UPDATE lease SET node = 'x'"]
+    {
+        let old = broker.lead();
+        old.store("/").unwrap().write(&put(b"k", b"kept"), true).unwrap();
+        drop(old);
+        broker.sql(EXPIRE);
+        let mut frozen = broker.connection();
+        frozen.run(&format!("BEGIN; {statement}; DELETE FROM catalog")).unwrap();
+
+        let new = broker.lead();
+        assert!(frozen.run("COMMIT").is_err());
+        assert_eq!(value(&*new.store("/").unwrap()).unwrap(), b"kept");
+        new.release();
+    }
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn a_batch_that_is_there_already_is_not_written_again_but_is_synced() {
+    let broker = Broker::new();
+    let lease = broker.lead();
+    let store = lease.store("/").unwrap();
+    store.write(&put(b"k", b"first"), true).unwrap();
+    for (sync, batch) in [(false, "2"), (true, "4")] {
+        broker.sql("UPDATE hosts SET batch = batch + 1");
+        store.write(&put(b"k", b"again"), sync).unwrap();
+        assert_eq!(
+            (value(&*store).unwrap(), &*broker.sql("SELECT batch FROM hosts")),
+            (b"first".into(), batch)
+        );
+    }
+    store.write(&put(b"k", b"next"), true).unwrap();
+    assert_eq!(value(&*store).unwrap(), b"next");
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn a_database_that_is_behind_ends_the_lease_at_the_next_write_read_or_renewal() {
+    let mut broker = Broker::new();
+    for step in ["write", "read", "renewal"] {
+        if step == "renewal" {
+            broker.settings.lease = Duration::from_secs(10);
+        }
+        let lease = broker.lead();
+        let store = lease.store("/").unwrap();
+        store.write(&put(b"k", b"lost"), false).unwrap();
+        broker.sql("UPDATE hosts SET batch = batch - 1");
+        match step {
+            "write" => assert!(store.write(&put(b"k", b"later"), true).is_err()),
+            "read" => assert!(value(&*store).unwrap_err().contains("behind")),
+            _ => {}
+        }
+        assert_eq!(why_lost(&lease), DatabaseError::Behind, "{step}");
+        broker.sql(EXPIRE);
+    }
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn a_write_that_fails_part_way_leaves_nothing() {
+    let broker = Broker::new();
+    let lease = broker.lead();
+    let store = lease.store("/").unwrap();
+    broker.sql(
+        "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE data_corrupted; END $$;
+        CREATE TRIGGER fail BEFORE INSERT ON jobs EXECUTE FUNCTION fail()",
+    );
+    let mut writes = put(b"k", b"half");
+    writes.put(Table::Jobs, b"j", |_| {});
+    assert!(store.write(&writes, true).is_err());
+    assert_eq!((value(&*store).unwrap(), &*broker.sql("SELECT batch FROM hosts")), (Vec::new(), "0"));
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn a_synced_write_is_never_weaker_than_on_nor_than_what_was_set() {
+    for (inherited, used) in
+        [("off", "on"), ("local", "on"), ("remote_write", "on"), ("remote_apply", "remote_apply")]
+    {
+        let broker = Broker::with(&format!("options=-csynchronous_commit%3D{inherited}"));
+        let lease = broker.lead();
+        let store = lease.store("/").unwrap();
+        broker.sql(
+            "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN NEW.value := current_setting('synchronous_commit'); RETURN NEW; END $$;
+            CREATE TRIGGER note BEFORE INSERT ON catalog FOR EACH ROW EXECUTE FUNCTION note()",
+        );
+        for (sync, level) in [(true, used), (false, "off"), (true, used)] {
+            store.write(&put(b"k", b""), sync).unwrap();
+            assert_eq!(value(&*store).unwrap(), level.as_bytes());
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn newer_tables_are_refused_and_tables_that_vanish_are_not_made_again() {
+    let broker = Broker::new();
+    let mut running = broker.candidate("a");
+    won(running.ask()).unwrap().release();
+    broker.sql("UPDATE version SET number = 2");
+    assert_eq!(broker.candidate("b").ask().err(), Some(DatabaseError::NewerSchema { found: 2, known: 1 }));
+    broker.sql("DO $$ BEGIN EXECUTE format('DROP SCHEMA %I CASCADE', current_schema()); END $$");
+    assert!(running.ask().is_err());
+    assert!(!running.finds_broker().unwrap());
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn every_read_and_deletion_goes_by_the_index_and_sorts_nothing() {
+    let broker = Broker::new();
+    broker.lead().store("/").unwrap();
+    broker.sql("VACUUM ANALYZE messages");
+    let Statements { delete, delete_range, get, get_many, page, .. } = Statements::of(Table::Messages);
+    for (sql, parameters) in [(delete, 1), (delete_range, 2), (get, 4), (get_many, 5), (page, 7)] {
+        let nulls = vec!["NULL"; parameters].join(", ");
+        let plan = broker.sql(&format!("PREPARE it AS {sql}; EXPLAIN (FORMAT yaml) EXECUTE it({nulls})"));
+        assert!(
+            plan.contains("\"Index Scan\"") && plan.contains("Index Cond") && !plan.contains("Sort"),
+            "{plan}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn the_space_of_deleted_messages_is_used_again() {
+    let broker = Broker::new();
+    let lease = broker.lead();
+    let store = lease.store("/").unwrap();
+    broker.sql("ALTER TABLE messages SET (autovacuum_enabled = false)");
+    let number =
+        |what: &str| broker.sql(&format!("SELECT {what}('messages'::regclass)")).parse::<u64>().unwrap();
+    let mut sizes = Vec::new();
+    for keys in [0..6000_u32, 6000..12_000] {
+        let (mut puts, mut deletes) = (Writes::default(), Writes::default());
+        for key in keys.map(u32::to_be_bytes) {
+            puts.put(Table::Messages, &key, |bytes| bytes.extend([7; 1024]));
+            deletes.delete(Table::Messages, &key);
+        }
+        store.write(&puts, true).unwrap();
+        sizes.push(number("pg_relation_size"));
+        store.write(&deletes, true).unwrap();
+        // A session reports its counts only while it works.
+        eventually(|| {
+            store.write(&Writes::default(), false).unwrap();
+            (number("pg_stat_get_vacuum_count") > 0 && number("pg_stat_get_dead_tuples") == 0).then_some(())
+        });
+    }
+    assert!(sizes[0] > 6000 * 1024 && sizes[1] < sizes[0] * 3 / 2, "{sizes:?}");
+}
