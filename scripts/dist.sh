@@ -55,9 +55,11 @@ gather() {
 # package FOLDER VERSION. dpkg's tools expect debian/control and debian/changelog in the working directory.
 package() {
     local tree=debian/tmp documents=debian/tmp/usr/share/doc/belfry
+    local maintainer="${DEBFULLNAME:-$(id -un)} <${DEBEMAIL:-$(id -un)@localhost}>"
     cp -R "$ROOT/deploy/debian" .
+    printf 'Maintainer: %s\n' "$maintainer" | cat - "$ROOT/deploy/debian/control" >debian/control
     printf 'belfry (%s) unstable; urgency=medium\n\n  * Belfry %s.\n\n -- %s  %s\n' \
-        "${2/-/\~}" "$2" "$(sed -n 's/^Maintainer: //p' debian/control)" "$(date --rfc-email)" >debian/changelog
+        "${2/-/\~}" "$2" "$maintainer" "$(date --rfc-email)" >debian/changelog
 
     mkdir -p "$tree"/{DEBIAN,etc/belfry,lib/systemd/system,usr/{bin,share/{doc,bash-completion/completions}}}
     cp -R "$1" "$documents"
