@@ -10,7 +10,6 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Fuse, FusedFuture};
-use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 
@@ -30,6 +29,10 @@ const END_BACKEND: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity($1)
     WHERE backend_start = $2 AND application_name = current_setting('application_name')
         AND pid <> pg_backend_pid()";
+
+/// The server's function that warns of a cancelled wait. The warning has no code of its own, and its
+/// text may be translated.
+const REPLICA_WAIT: &str = "SyncRepWaitForLSN";
 
 /// Finds a dead peer during a statement that may take minutes.
 const KEEPALIVE: Duration = Duration::from_secs(5);
@@ -71,7 +74,7 @@ impl Connection {
         let driver = async move {
             while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
                 if let AsyncMessage::Notice(notice) = message
-                    && matches!(*notice.code(), SqlState::QUERY_CANCELED | SqlState::ADMIN_SHUTDOWN)
+                    && notice.routine() == Some(REPLICA_WAIT)
                 {
                     flag.store(true, Relaxed);
                 }

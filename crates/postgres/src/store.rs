@@ -10,6 +10,7 @@ use futures_util::future::{Either, LocalBoxFuture, ready};
 use futures_util::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
 use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
 
 use crate::DatabaseError;
 use crate::changes::{self, Change};
@@ -176,10 +177,9 @@ impl Store for PostgresStore {
             }
             let client = &session.client;
             let requests = asked.iter().zip(&statements).map(|((_, keys), statement)| {
-                async move {
-                        client.query(statement, &[&id, &token, &written, keys, &MAX_READ_AHEAD_BYTES]).await
-                    }
-                    .boxed_local()
+                let parameters: [&(dyn ToSql + Sync); 5] =
+                    [&id, &token, &written, keys, &MAX_READ_AHEAD_BYTES];
+                async move { client.query(statement, &parameters).await }.boxed_local()
             });
             pipelined(requests.collect()).await
         })?;
