@@ -73,13 +73,16 @@ function draw() {
   const advice = `${causeOf(error)}. ${view ? staleness : ""}`;
   const shortage = !error && live.overview?.publishers_blocked;
   const blockage = shortage && notice("red", "Publishers are held back", `${capitalized(shortage)}. Consumers go on.`);
-  const trouble = Boolean(error) && !isMissing && notice("red", title, advice, button("Try again", reload));
+  const active = status === 503 && live.node?.role === "standby" && live.node.active_node;
+  const trouble = active
+    ? notice("amber", "Standby", `Node ${active} serves this broker. This one takes over if that stops.`)
+    : Boolean(error) && !isMissing && notice("red", title, advice, button("Try again", reload));
   const content = isMissing
     ? h("section.panel", null, page?.missing)
     : (view?.() ?? (!error && h("p.loading", null, "Loading…")));
   patch(
     frame,
-    sidebar(hosts, title === "Offline" || status === 401),
+    sidebar(hosts, (title === "Offline" && !active) || status === 401),
     h(
       "main",
       { key: visits, tabindex: -1 },

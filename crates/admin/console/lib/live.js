@@ -5,7 +5,7 @@ import { setParameters, virtualHost } from "./route.js";
 import { Samples } from "./samples.js";
 
 /** @import { Content } from "./dom.js" */
-/** @import { Overview } from "./model.js" */
+/** @import { Node, Overview } from "./model.js" */
 
 /**
  * @typedef {object} Page
@@ -27,6 +27,8 @@ export const live = {
   error: null,
   /** @type {Overview | null} */
   overview: null,
+  /** Null while it does not answer. @type {Node | null} */
+  node: null,
   samples: new Samples(),
   isPaused: false,
   draw: () => {},
@@ -71,7 +73,7 @@ async function refresh(isAsked) {
   // The browser would ask for the password again each time, and the broker count a failed login.
   const isLoggedOut = live.error instanceof ApiError && live.error.status === 401;
   if (isAsked || !(live.isPaused || document.hidden || isLoggedOut)) {
-    const [overview, view] = await Promise.allSettled([readOverview(mine), live.page?.load(isAsked)]);
+    const [overview, view] = await Promise.allSettled([readOverview(mine), live.page?.load(isAsked), readNode()]);
     if (mine !== turn) return;
     if (view.status === "fulfilled") live.view = view.value ?? null;
     live.error = [view, overview].find((result) => result.status === "rejected")?.reason;
@@ -89,4 +91,9 @@ async function readOverview(mine) {
   clockOffset = overview.now - Date.now();
   live.overview = overview;
   live.samples.add(overview);
+}
+
+/** A node on RocksDB has no other role to take, so it is asked only once. */
+async function readNode() {
+  if (live.node?.store !== "rocksdb") live.node = await get(["node"]).catch(() => null);
 }

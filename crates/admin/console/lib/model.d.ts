@@ -6,6 +6,14 @@ export interface List<T> {
   total?: number;
 }
 
+export interface Node {
+  node: string;
+  role: "active" | "standby" | "waiting";
+  active_node: string | null;
+  store: "rocksdb" | "postgres";
+  store_name: string | null;
+}
+
 export interface Depths {
   total: number;
   ready: number;

@@ -9,6 +9,7 @@ import { badge, button, field } from "./widgets.js";
 
 const THEMES = ["system", "light", "dark"];
 const THEME_KEY = "belfry-theme";
+const ROLE_TONES = /** @type {const} */ ({ active: "green", standby: "amber", waiting: "red" });
 const root = document.documentElement;
 
 export function restoreTheme() {
@@ -33,7 +34,7 @@ function togglePause() {
 export function sidebar(hosts, isOffline) {
   const { path } = route();
   const current = SECTIONS.find((section) => section.path === path || section.within?.includes(path));
-  const { overview } = live;
+  const { overview, node } = live;
   /** @type {Record<string, number>} */
   const troubles = overview
     ? { failures: overview.messages.held + overview.dead_letters, connectors: overview.stopped_connectors }
@@ -60,6 +61,13 @@ export function sidebar(hosts, isOffline) {
       ? ["amber", "Refresh paused"]
       : ["green", "Live"];
   const footer = [
+    node?.store === "postgres" &&
+      h(
+        "p.node",
+        { title: `Node ${node.node} of broker ${node.store_name}, on PostgreSQL` },
+        badge(ROLE_TONES[node.role], capitalized(node.role)),
+        h("span", null, node.node),
+      ),
     overview?.user &&
       h("p.user", { title: `Logged in as ${overview.user}` }, icon("user"), h("span", null, overview.user)),
     button(status, togglePause, {
