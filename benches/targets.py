@@ -44,14 +44,15 @@ class Target:
         value = results.median(Case.on(self.workload or self.scenario, self.broker, protocol), self.figure)
         if value is None:
             return None
-        shown = number(value) + self.unit
+        unit = self.unit
         if self.peer or self.baseline:
             other = Case.on(self.baseline[1], self.broker, protocol) if self.baseline else self.rival(results)
             if not (theirs := other and results.median(other, self.figure)):
                 return None
-            value /= theirs
-            shown = f"{number(value)} times"
-        return f"{shown}: {'met' if COMPARISONS[self.comparison](value, self.limit) else '**missed**'}"
+            value, unit = value / theirs, " times"
+        # Rounding must not make a near miss look like a hit.
+        shown = f"{value:.6g}" if number(value) == number(self.limit) else number(value)
+        return f"{shown}{unit}: {'met' if COMPARISONS[self.comparison](value, self.limit) else '**missed**'}"
 
     def rival(self, results: Results) -> Case | None:
         """The peer's row with the best figure."""
