@@ -118,6 +118,16 @@ fn a_folder_in_use_is_refused() {
     assert!(matches!(RocksStore::open(folder.path()), Err(JournalError::Locked(_))));
 }
 
+/// A deletion would release a body that was never stored apart, or leave one that was.
+#[test]
+fn format_one_stores_a_body_apart_above_16_kib() {
+    let is_apart = |length| {
+        let content = Content::new(Dialect::Stomp, b"", vec![0; length].into());
+        Extent::of(&Message { content, ..message(1) }).shared_body.is_some()
+    };
+    assert_eq!([16_384, 16_385].map(is_apart), [false, true]);
+}
+
 /// If this fails, stored data can no longer be read: raise the format and migrate it.
 #[test]
 fn the_records_of_format_one_keep_their_bytes() {
