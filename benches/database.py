@@ -57,6 +57,7 @@ def on_postgres(bench: Bench, case: Case, protocol: str) -> Trial:
                     memory = max(memory, family_memory_mib(server))
                 figures = stream.result()
             database_cpu_us = (family_cpu_seconds(server) - cpu) * 1e6 / figures["messages"]
+            peaks = [max(sizes[first:][:SAMPLES_PER_THIRD]) for first in range(0, samples, SAMPLES_PER_THIRD)]
             yield {
                 **figures,
                 "database_cpu_us": database_cpu_us,
@@ -64,10 +65,8 @@ def on_postgres(bench: Bench, case: Case, protocol: str) -> Trial:
                 "broker_cpu_us": figures["broker_cpu_us"] + database_cpu_us,
                 "peak_memory_mib": figures["peak_memory_mib"] + memory,
                 "bodies_mib": figures["messages"] * 1024 / MIB,
-                **{
-                    f"tables_{third}_third_mib": max(sizes[nth * SAMPLES_PER_THIRD :][:SAMPLES_PER_THIRD])
-                    for nth, third in enumerate(THIRDS)
-                },
+                **{f"tables_{third}_third_mib": peak for third, peak in zip(THIRDS, peaks, strict=True)},
+                "tables_growth_times": peaks[2] / peaks[1],
             }
 
     return Trial([case], run)

@@ -12,7 +12,7 @@ COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "at most": operator.le,
     "under": operator.lt,
 }
-UNITS = {"ms": " ms", "mib": " MiB", "s": "/s"}
+UNITS = {"ms": " ms", "mib": " MiB", "s": "/s", "times": " times"}
 BEST_PEER = "the best peer"
 
 
@@ -80,6 +80,15 @@ TARGETS: Sequence[Target] = (
     Target("stream", "Rate", "rate_per_s", "at least", 6, "RabbitMQ"),
     Target("stream", "Rate", "rate_per_s", "at least", 2, BEST_PEER),
     Target("stream", "Rate on PostgreSQL", "rate_per_s", "at least", 1, "RabbitMQ", broker=BELFRY_ON_POSTGRES),
+    # Tables that kept a steady share of all that passed through them would give 1.5.
+    Target(
+        "stream",
+        "PostgreSQL's tables, last third of the run against the second,",
+        "tables_growth_times",
+        "under",
+        1.25,
+        broker=BELFRY_ON_POSTGRES,
+    ),
     Target("crowd", "Rate", "rate_per_s", "at least", 3, "RabbitMQ"),
     Target("crowd", "Rate", "rate_per_s", "over", 1, BEST_PEER),
     Target("transient", "Rate", "rate_per_s", "at least", 12, "RabbitMQ"),
