@@ -18,6 +18,7 @@ mod commit;
 mod dead_letter;
 mod declarations;
 mod deliveries;
+mod dense_map;
 mod destinations;
 mod duplicates;
 mod filter;
@@ -48,6 +49,7 @@ pub use broker::{Broker, Config};
 pub use clients::ClientKey;
 pub use commit::Unit;
 pub use declarations::{Binding, Bound, QueueDeclaration, QueueSummary, Removal};
+pub use dense_map::DenseMap;
 pub use inbox::{
     Allowance, Condition, ConsumerId, Inbox, Lease, Load, Notice, Offer, PoolId, Receipt, Ticket,
 };

@@ -67,3 +67,15 @@ impl Place {
         Self(self.0.saturating_add(1))
     }
 }
+
+impl From<u64> for Place {
+    fn from(number: u64) -> Self {
+        Self(number)
+    }
+}
+
+impl From<Place> for u64 {
+    fn from(place: Place) -> Self {
+        place.0
+    }
+}

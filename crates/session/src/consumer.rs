@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use belfry_broker::{Attachment, Lease, Offer, QueueId, Role};
+use belfry_broker::{Attachment, DenseMap, Lease, Offer, QueueId, Role};
 
 /// One consumer and what it owes. Deliveries are keyed by their number, so oldest first.
 pub(crate) struct Consumer {
@@ -13,7 +13,7 @@ pub(crate) struct Consumer {
     pub(crate) times_out: bool,
     /// It gets nothing more, and stays until it owes nothing.
     pub(crate) is_cancelled: bool,
-    pub(crate) unsettled: BTreeMap<u64, Unsettled>,
+    pub(crate) unsettled: DenseMap<u64, Unsettled>,
     /// Deliveries that timed out, and may still be acknowledged.
     pub(crate) lapsed: BTreeMap<u64, Option<Lease>>,
     pub(crate) in_transactions: usize,
@@ -44,18 +44,18 @@ impl Consumer {
     /// Takes the deliveries that have timed out, and gives the next deadline.
     pub(crate) fn take_overdue(&mut self, now: Duration) -> (Vec<(u64, Unsettled)>, Option<Duration>) {
         let (mut since, mut overdue, mut next) = (Duration::ZERO, Vec::new(), None::<Duration>);
-        for (number, delivery) in &mut self.unsettled {
+        for (number, delivery) in self.unsettled.iter_mut() {
             // Progress on any earlier delivery counts for all that follow.
             since = since.max(delivery.since);
             delivery.since = since;
             match delivery.timeout.map(|timeout| since.saturating_add(timeout)) {
-                Some(deadline) if deadline <= now => overdue.push((*number, *delivery)),
+                Some(deadline) if deadline <= now => overdue.push((number, *delivery)),
                 Some(deadline) => next = Some(next.map_or(deadline, |next| next.min(deadline))),
                 None => {}
             }
         }
         for (number, delivery) in &overdue {
-            self.unsettled.remove(number);
+            self.unsettled.remove(*number);
             self.lapsed.insert(*number, delivery.lease);
         }
         (overdue, next)

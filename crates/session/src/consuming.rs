@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use belfry_broker::{
-    Allowance, Attachment, ConsumerId, Exclusivity, Notice, Offer, Pattern, PoolId, Refusal, RefusalKind,
-    Role, Settlement, Source, Ticket,
+    Allowance, Attachment, ConsumerId, DenseMap, Exclusivity, Notice, Offer, Pattern, PoolId, Refusal,
+    RefusalKind, Role, Settlement, Source, Ticket,
 };
 use belfry_message::Address;
 use belfry_selector::Selector;
@@ -84,7 +84,7 @@ impl Session {
             auto_accept: terms.auto_accept,
             times_out: !terms.auto_accept && !terms.keeps_time,
             is_cancelled: false,
-            unsettled: BTreeMap::new(),
+            unsettled: DenseMap::default(),
             lapsed: BTreeMap::new(),
             in_transactions: 0,
             settled_at: 0,
@@ -159,9 +159,9 @@ impl Session {
     pub(crate) fn dismiss(&mut self, id: ConsumerId) {
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
         let held = std::mem::take(&mut consumer.unsettled);
-        consumer.lapsed.extend(held.keys().map(|number| (*number, None)));
+        consumer.lapsed.extend(held.keys().map(|number| (number, None)));
         self.free(id, held.len().try_into().unwrap_or(i32::MAX));
-        self.give_back(held.into_values().filter_map(|delivery| delivery.lease), None);
+        self.give_back(held.iter().filter_map(|(_, delivery)| delivery.lease), None);
         self.cancel(id);
     }
 
@@ -170,7 +170,7 @@ impl Session {
     pub fn close_consumers(&mut self, ids: &[ConsumerId], departure: Departure) {
         let is_getter = |consumer: &&Consumer| consumer.attachment.role == Role::Getter;
         let getters = || ids.iter().filter_map(|id| self.consumers.get(id)).filter(is_getter);
-        let oldest_got = getters().filter_map(|consumer| consumer.unsettled.keys().next().copied()).min();
+        let oldest_got = getters().filter_map(|consumer| consumer.unsettled.first_key()).min();
         let getters_settled_at = getters().map(|consumer| consumer.settled_at).max().unwrap_or(0);
         // All stop first, so that none is handed what another gives back.
         ids.iter().for_each(|id| self.stop_deliveries(*id));
@@ -178,9 +178,9 @@ impl Session {
             let Some(consumer) = self.consumers.get(id) else { continue };
             let (oldest, settled_at) = match is_getter(&consumer) {
                 true => (oldest_got, getters_settled_at),
-                false => (consumer.unsettled.keys().next().copied(), consumer.settled_at),
+                false => (consumer.unsettled.first_key(), consumer.settled_at),
             };
-            for (&number, delivery) in &consumer.unsettled {
+            for (number, delivery) in consumer.unsettled.iter() {
                 let is_oldest = Some(number) == oldest;
                 let settlement = match departure {
                     Departure::Detached => Settlement::Release,

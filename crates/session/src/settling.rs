@@ -74,7 +74,7 @@ impl Session {
         let consumer = &self.consumers[&id.consumer];
         let mut earlier = Vec::new();
         if reach == Reach::AndEarlier {
-            earlier.extend(consumer.unsettled.range(..id.number).map(|(number, _)| *number));
+            earlier.extend(consumer.unsettled.keys().take_while(|number| *number < id.number));
             earlier.extend(consumer.lapsed.range(..id.number).map(|(number, _)| *number));
         }
         for number in earlier {
@@ -94,10 +94,10 @@ impl Session {
     ) {
         let Some(consumer) = self.consumers.get_mut(&id.consumer) else { return };
         consumer.settled_at = self.last_number;
-        if let Some((_, next)) = consumer.unsettled.range_mut(id.number + 1..).next() {
+        if let Some(next) = consumer.unsettled.first_from_mut(id.number + 1) {
             next.since = self.now.uptime;
         }
-        let (in_time, lapsed) = (consumer.unsettled.remove(&id.number), consumer.lapsed.remove(&id.number));
+        let (in_time, lapsed) = (consumer.unsettled.remove(id.number), consumer.lapsed.remove(&id.number));
         let lapsed = lapsed.filter(|_| outcome == Outcome::Accept);
         self.free(id.consumer, in_time.is_some().into()).has_settled = true;
         self.has_unsynced = true;
@@ -126,13 +126,13 @@ impl Session {
     /// Adds AMQP 1.0 message annotations for the message's later deliveries. Settle it afterwards.
     pub fn annotate(&mut self, id: DeliveryId, annotations: Properties) {
         let lease =
-            self.consumers.get(&id.consumer).and_then(|consumer| consumer.unsettled.get(&id.number)?.lease);
+            self.consumers.get(&id.consumer).and_then(|consumer| consumer.unsettled.get(id.number)?.lease);
         self.settlements.extend(lease.map(|lease| (lease, Settlement::Annotate(Box::new(annotations)))));
     }
 
     pub fn is_unsettled(&self, id: DeliveryId) -> bool {
         self.consumers.get(&id.consumer).is_some_and(|consumer| {
-            consumer.unsettled.contains_key(&id.number) || consumer.lapsed.contains_key(&id.number)
+            consumer.unsettled.contains(id.number) || consumer.lapsed.contains_key(&id.number)
         })
     }
 

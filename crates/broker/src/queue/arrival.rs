@@ -107,7 +107,7 @@ impl QueueState {
     }
 
     pub(super) fn evict_if_unwanted(&mut self, place: Place) {
-        if self.windows.values().any(|window| window.ready.contains(&place)) {
+        if self.windows.values().any(|window| window.ready.contains(place)) {
             return;
         }
         self.drop_content(place);
@@ -125,7 +125,7 @@ impl QueueState {
 
     pub(super) fn withdraw_from_windows(&mut self, place: Place) {
         for window in self.windows.values_mut() {
-            window.ready.remove(&place);
+            window.ready.remove(place);
         }
     }
 

@@ -191,7 +191,7 @@ impl QueueState {
         if window.members == 0 && consumer.window != WindowId::MAIN {
             let ready = std::mem::take(&mut window.ready);
             self.windows.remove(&consumer.window);
-            ready.into_iter().for_each(|place| self.evict_if_unwanted(place));
+            ready.keys().for_each(|place| self.evict_if_unwanted(place));
         }
         if self.consumers.exclusive.remove(&id) {
             self.line_up_all();

@@ -190,7 +190,7 @@ impl QueueState {
             return Some(Stall::Disk);
         }
         if is_expired || self.offer_to(browser, place, None) {
-            self.window_mut(id).ready.remove(&place);
+            self.window_mut(id).ready.remove(place);
             self.evict_if_unwanted(place);
         }
         None

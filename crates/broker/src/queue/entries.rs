@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
@@ -7,7 +6,7 @@ use belfry_journal::{DeliveryState, Extent, Lane, Place};
 use belfry_message::{Fingerprint, Message, Timestamp};
 
 use super::Cause;
-use crate::ConsumerId;
+use crate::{ConsumerId, DenseMap};
 
 /// What an entry costs in memory apart from its message, roughly.
 const ENTRY_COST: usize = 192;
@@ -15,7 +14,7 @@ const ENTRY_COST: usize = 192;
 /// The messages that a queue has in memory, with running totals by phase.
 #[derive(Default)]
 pub(super) struct Entries {
-    by_place: BTreeMap<Place, Entry>,
+    by_place: DenseMap<Place, Entry>,
     totals: Totals,
 }
 
@@ -130,7 +129,7 @@ impl Totals {
 
 impl Entries {
     pub(super) fn get(&self, place: Place) -> Option<&Entry> {
-        self.by_place.get(&place)
+        self.by_place.get(place)
     }
 
     pub(super) fn insert(&mut self, place: Place, entry: Entry) {
@@ -140,13 +139,13 @@ impl Entries {
     }
 
     pub(super) fn remove(&mut self, place: Place) -> Entry {
-        let entry = self.by_place.remove(&place).expect("only an entry in memory is removed");
+        let entry = self.by_place.remove(place).expect("only an entry in memory is removed");
         self.totals.subtract(&entry);
         entry
     }
 
     pub(super) fn update<T>(&mut self, place: Place, change: impl FnOnce(&mut Entry) -> T) -> T {
-        let entry = self.by_place.get_mut(&place).expect("only an entry in memory is changed");
+        let entry = self.by_place.get_mut(place).expect("only an entry in memory is changed");
         self.totals.subtract(entry);
         let result = change(entry);
         self.totals.add(entry);
@@ -158,16 +157,15 @@ impl Entries {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (Place, &Entry)> {
-        self.by_place.iter().map(|(place, entry)| (*place, entry))
+        self.by_place.iter()
     }
 
     pub(super) fn range(&self, range: Range<Place>) -> impl Iterator<Item = (Place, &Entry)> {
-        self.by_place.range(range).map(|(place, entry)| (*place, entry))
+        self.by_place.iter_from(range.start).take_while(move |(place, _)| *place < range.end)
     }
 
     pub(super) fn first_in(&self, lane: Lane) -> Option<(Place, &Entry)> {
-        let (place, entry) = self.by_place.range(lane.at(0)..).next()?;
-        (place.lane() == lane).then_some((*place, entry))
+        self.by_place.iter_from(lane.at(0)).next().filter(|(place, _)| place.lane() == lane)
     }
 
     pub(super) fn ready_cost(&self) -> usize {
@@ -199,6 +197,6 @@ impl Index<Place> for Entries {
     type Output = Entry;
 
     fn index(&self, place: Place) -> &Entry {
-        &self.by_place[&place]
+        self.get(place).expect("only an entry in memory is looked at")
     }
 }

@@ -112,7 +112,8 @@ impl QueueState {
     fn drop_oldest(&mut self) {
         while self.exceeds(self.waiting(), self.waiting_bytes()) {
             let main = self.main();
-            let firsts = self.lanes.keys().filter_map(|lane| main.ready.range(lane.at(0)..).next().copied());
+            let firsts =
+                self.lanes.keys().filter_map(|lane| Some(main.ready.iter_from(lane.at(0)).next()?.0));
             let in_memory = firsts.min_by_key(|place| place.position());
             let on_disk = main.unread().map(|range| range.start).min_by_key(|place| place.position());
             let Some(place) =

@@ -126,7 +126,7 @@ impl QueueState {
         }
         if self.entries.ready_cost() > allowance
             && self.consumers.is_empty()
-            && let Some(&head) = self.main().ready.first()
+            && let Some(head) = self.main().ready.first_key()
         {
             self.drop_content(head);
         }
@@ -135,8 +135,8 @@ impl QueueState {
     /// If a window's head lacks its content, those behind it are likely to as well.
     pub(super) fn recall_ahead(&mut self, id: WindowId, head: Place) {
         if self.entries[head].message.is_none() && self.paging.active.is_none() {
-            let ahead = self.windows[&id].ready.iter().take(PAGE_MESSAGES / 4);
-            self.paging.recalls.extend(ahead.take_while(|place| self.entries[**place].message.is_none()));
+            let ahead = self.windows[&id].ready.keys().take(PAGE_MESSAGES / 4);
+            self.paging.recalls.extend(ahead.take_while(|place| self.entries[*place].message.is_none()));
         }
     }
 
@@ -251,7 +251,7 @@ impl QueueState {
                 Some(message) => window.admit(place, Some(&Subject::new(message, entry.attempt()))),
                 None => window.consider(place, None),
             }
-            passed_over.extend((!window.ready.contains(&place)).then_some(place));
+            passed_over.extend((!window.ready.contains(place)).then_some(place));
         }
         passed_over.into_iter().for_each(|place| self.evict_if_unwanted(place));
     }

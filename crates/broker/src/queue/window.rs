@@ -1,12 +1,12 @@
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use belfry_journal::{Lane, Place};
 use belfry_selector::Selector;
 
 use super::consumers::Rank;
-use crate::ConsumerId;
 use crate::filter::Subject;
+use crate::{ConsumerId, DenseMap};
 
 /// Reading ahead starts when a window has fewer messages than this.
 const REFILL_BELOW: usize = 2048;
@@ -29,7 +29,7 @@ pub(super) struct Window {
     pub(super) selector: Option<Selector>,
     /// A browser's window takes only what it reads, and delivering from it removes nothing.
     pub(super) browses: bool,
-    pub(super) ready: BTreeSet<Place>,
+    pub(super) ready: DenseMap<Place, ()>,
     unread: BTreeMap<Lane, Range<u64>>,
     /// While a lane is read, what has been missed in it since the read began.
     reading: Option<(Lane, Option<Range<u64>>)>,
@@ -55,7 +55,7 @@ impl Window {
         Self {
             selector,
             browses,
-            ready: BTreeSet::new(),
+            ready: DenseMap::default(),
             unread: BTreeMap::new(),
             reading: None,
             refill_below: REFILL_BELOW,
@@ -68,7 +68,7 @@ impl Window {
 
     /// The next message, unless an earlier one may still be on disk.
     pub(super) fn head(&self) -> Option<Place> {
-        let first = *self.ready.first()?;
+        let first = self.ready.first_key()?;
         self.first_unread().is_none_or(|unread| first < unread.start).then_some(first)
     }
 
@@ -105,13 +105,14 @@ impl Window {
             .as_ref()
             .is_none_or(|selector| subject.is_some_and(|subject| subject.matches(selector)))
         {
-            self.ready.insert(place);
+            self.ready.insert(place, ());
         }
     }
 
     /// Leaves the last message to be read again later.
     pub(super) fn push_out_last(&mut self) -> Option<Place> {
-        let place = self.ready.pop_last()?;
+        let place = self.ready.last_key()?;
+        self.ready.remove(place);
         self.miss(place);
         self.refill_below = REFILL_BELOW.min(self.ready.len() / 2);
         Some(place)
@@ -146,7 +147,7 @@ impl Window {
     }
 
     pub(super) fn clear(&mut self) {
-        self.ready.clear();
+        self.ready = DenseMap::default();
         self.unread.clear();
         self.reading = None;
     }
