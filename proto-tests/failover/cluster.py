@@ -8,8 +8,8 @@ from http.client import HTTPException
 
 from harness import Broker, wait_until
 
-# For a node that is not meant to lose its lease, however starved the machine is.
-LONG_LEASE = "10m"
+# Short enough to wait for, and too long for a starved machine to lose by accident.
+SHORT_LEASE = "10s"
 
 
 def store(url, **keys):

@@ -4,10 +4,11 @@ import functools
 import pytest
 
 from harness import discard_data
+from harness.broker import LONG_LEASE
 from harness.postgres import Postgres
 from harness.relay import Relay
 
-from .cluster import LONG_LEASE, Node, store
+from .cluster import Node, store
 from .faults import Faults
 
 
@@ -18,8 +19,14 @@ def cleanup():
 
 
 @pytest.fixture
-def postgres(cleanup):
-    return cleanup.enter_context(contextlib.closing(Postgres())).create()
+def fsync():
+    """A kill loses nothing that the kernel has, and on a busy disk a sync can outlast a lease."""
+    return "off"
+
+
+@pytest.fixture
+def postgres(cleanup, fsync):
+    return cleanup.enter_context(contextlib.closing(Postgres())).create(fsync=fsync)
 
 
 @pytest.fixture
@@ -56,5 +63,5 @@ def node(brokers, tmp_path, cleanup):
 
 @pytest.fixture
 def faults(node, postgres, replica, new_relay):
-    """`faults(lease, seed=1)`. A lease of `None` is the default one."""
+    """`faults(lease, seed=1)`. A lease of `None` means the default timeouts."""
     return functools.partial(Faults, node, postgres, replica, new_relay)

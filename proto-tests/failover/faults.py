@@ -32,7 +32,8 @@ class Faults:
         self._relays = {name: new_relay() for name in "ab"}
         self._rng = random.Random(seed)
         # A relay leads to the first server only, and the second is tried if that does not answer as a primary.
-        urls = {name: database_url(relay.port, replica.port) for name, relay in self._relays.items()}
+        timeout = {} if lease else {"connect_timeout": None}
+        urls = {name: database_url(relay.port, replica.port, **timeout) for name, relay in self._relays.items()}
         self._nodes = [node(name, url, CONFIG, lease=lease) for name, url in urls.items()]
         self._flows = flows.mixed(on_rocksdb=False)
 

@@ -15,6 +15,11 @@ ROUNDS = int(os.environ.get("SOAK_FAILOVERS", "10"))
 DEATHS = ("kill", "freeze")
 
 
+@pytest.fixture
+def fsync():
+    return "on"
+
+
 def spread(seconds):
     return f"median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s"
 

@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from harness import BINARY, DEADLINE, Clock, run_belfry, texts, wait_until
+from harness import BINARY, DEADLINE, Clock, run_belfry, texts
 from harness.broker import environment
+from harness.psql import end_lease
 from operations.test_starting import ANY_PORTS
 from reliability import format_1
 
@@ -49,10 +50,11 @@ def test_every_kind_of_record_is_copied(node, postgres, tmp_path, back):
 
 def test_what_was_written_on_postgres_is_copied(node, postgres, tmp_path):
     clock, config = Clock(tmp_path / "clock", format_1.WRITTEN_AT), format_1.config(tmp_path / "inbox")
-    old, new = node("old", postgres.url, config, clock, lease=None), node("new", None, config, clock)
+    old, new = node("old", postgres.url, config, clock), node("new", None, config, clock)
     format_1.fill(old.start(), clock)
-    # It was killed, and counts as running until its lease is over.
-    wait_until(lambda: run_belfry(*arguments("rocksdb", new, old))[0] == 0, "the copy to be allowed")
+    assert "wait for its lease" in refusal("rocksdb", new, old)
+    end_lease(postgres.url)
+    copy("rocksdb", new, old)
     format_1.assert_all_is_there(new.start(), clock)
 
 
@@ -80,7 +82,7 @@ def test_it_refuses_a_running_broker_an_empty_source_and_a_target_with_data(node
 
 
 def test_an_interrupted_copy_is_not_served_and_can_be_run_again(node, postgres, relay):
-    in_files, in_database = node("files", None).start(), node("database", postgres.url, lease=None)
+    in_files, in_database = node("files", None).start(), node("database", postgres.url)
     bodies = [*(os.urandom(20_000).hex() for _ in range(300)), "the last message"]
     in_files.stomp().send_many("/queue/q", bodies)
     in_files.stop()
@@ -90,6 +92,7 @@ def test_an_interrupted_copy_is_not_served_and_can_be_run_again(node, postgres, 
         assert reached.wait(DEADLINE)
         interrupted.kill()
     relay.reset()
+    end_lease(postgres.url)
     status, output = run_belfry("serve", "--config", in_database.config_file, *ANY_PORTS)
     assert status == 1 and "unfinished copy" in output, output
     copy("postgres", in_files, in_database)

@@ -6,6 +6,8 @@ from harness import DEADLINE, Authority, run_belfry, texts, wait_until
 from harness.postgres import PASSWORD, database_url
 from operations.test_starting import ANY_PORTS
 
+from .cluster import SHORT_LEASE
+
 pytestmark = pytest.mark.interop
 
 
@@ -67,7 +69,7 @@ def test_a_node_waits_for_a_database_that_is_not_there_yet(node, postgres):
 
 def test_what_the_synchronous_replica_lacks_is_not_confirmed_though_it_can_be_read_back(node, postgres, replica):
     replica.follow(postgres)
-    broker = node("a", database_url(replica.port, postgres.port), lease="8s").start()
+    broker = node("a", database_url(replica.port, postgres.port), lease=SHORT_LEASE).start()
     client = broker.stomp()
     client.send("/queue/q", "on both")
     replica.stop()
@@ -115,8 +117,8 @@ def test_a_refusal_is_named_and_the_password_is_not_shown(postgres):
     postgres.sql("CREATE DATABASE closed")
     for url, cause in [
         (database_url(postgres.port, password=wrong), "password authentication failed"),
-        (postgres.url + "_misspelt", '"belfry_misspelt" does not exist'),
-        (postgres.url.removesuffix("belfry") + "closed", "permission denied"),
+        (postgres.url.replace("/belfry?", "/belfry_misspelt?"), '"belfry_misspelt" does not exist'),
+        (postgres.url.replace("/belfry?", "/closed?"), "permission denied"),
         (database_url(postgres.port, sslmode="sometimes"), "sslmode"),
         (postgres.url.replace(str(postgres.port), "port"), "port"),
     ]:
@@ -137,3 +139,10 @@ def test_a_password_from_a_file_works_and_is_shown_nowhere(node, postgres, tmp_p
     broker.start()
     pages = [broker.http(path)[1] for path in ("/metrics", "/api/node", "/api/overview")]
     assert [text for text in (checked, broker.log, *pages) if password in text or PASSWORD in text] == []
+
+
+def test_backup_points_to_the_databases_own(node, postgres, tmp_path):
+    broker = node("a", postgres.url).start()
+    status, output = run_belfry("backup", tmp_path / "backup.tar", "--url", f"127.0.0.1:{broker.http_port}")
+    assert status != 0 and "database" in output, output
+    assert not (tmp_path / "backup.tar").exists()

@@ -9,6 +9,7 @@ from deploy.monitoring import Alerts, samples
 from deploy.shipped import DEPLOY, load
 from deploy.test_containers import DOCKERFILE, ports
 from harness import login, password, texts
+from harness.broker import LONG_LEASE
 from harness.postgres import PASSWORD
 from harness.security import password_hash
 
@@ -21,7 +22,9 @@ URL = urlsplit(tomllib.loads(CONFIG)["store"]["url"])
 
 def test_its_nodes_hand_over_and_have_the_series_that_its_alerts_use(node, postgres, tmp_path):
     values = {"DATABASE_PASSWORD": PASSWORD, "BELFRY_ADMIN_PASSWORD_HASH": password_hash(password("admin"))}
-    config = CONFIG.replace(f"@{URL.hostname}:{URL.port}/", f"@127.0.0.1:{postgres.port}/")
+    here = postgres.url.replace(f":{PASSWORD}@", "@")
+    config = CONFIG.replace(f'"{URL.geturl()}"', f'"{here}"\nlease = "{LONG_LEASE}"')
+    assert here in config
     a, b = (node(name, None, config, env={key: values[key] for key in SERVICES[name]["environment"]}) for name in "ab")
     a.start().stomp(login("admin")).send("/queue/q", "kept")
     b.join()

@@ -2,19 +2,35 @@
 
 import pytest
 
+from harness import wait_until
 from harness.postgres import database_url
 from reliability.flows import StompToAmqp091
 from reliability.rounds import check
+
+from .cluster import SHORT_LEASE
+from .load import Ticker
 
 pytestmark = pytest.mark.interop
 
 
 @pytest.mark.parametrize("story", ["kill freeze terminate", "silence reset", "restart_database kill_database promote"])
 def test_nothing_is_lost_or_repeated(faults, story):
-    with faults(lease="3s").under_load() as cluster:
+    with faults(lease="5s").under_load() as cluster:
         for fault in story.split():
             cluster.strike(fault)
     assert cluster.check().confirmed > 100
+
+
+def test_an_occurrence_that_is_enqueued_twice_is_seen(broker, client):
+    def tick():
+        ticker, before = Ticker(broker), len(client.browse("/queue/ticks"))
+        wait_until(lambda: len(client.browse("/queue/ticks")) > before, "a firing")
+        return ticker
+
+    tick()
+    # Replacing the job starts its numbers again.
+    ticker = tick()
+    assert 0 in ticker.verdict(broker).repeated
 
 
 def test_promoting_an_asynchronous_replica_is_seen_to_lose_messages(node, postgres, replica):
@@ -23,7 +39,7 @@ def test_promoting_an_asynchronous_replica_is_seen_to_lose_messages(node, postgr
         broker.stomp().send_many(f"/queue/{flow.queue}", map(flow.ledger.body, numbers))
         flow.ledger.confirmed.update(numbers)
 
-    broker, flow = node("a", database_url(postgres.port, replica.port), lease=None).start(), StompToAmqp091()
+    broker, flow = node("a", database_url(postgres.port, replica.port), lease=SHORT_LEASE).start(), StompToAmqp091()
     send(10)
     replica.follow(postgres, synchronous=False).stop()
     send(3)

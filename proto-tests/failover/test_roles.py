@@ -11,7 +11,10 @@ from api.client import Api
 from connectors.forwarding import forwarder
 from connectors.http_server import HttpServer
 from harness import DEADLINE, Clock, texts, wait_until
+from harness.psql import end_lease
 from reliability import format_1
+
+from .cluster import SHORT_LEASE
 
 pytestmark = pytest.mark.interop
 
@@ -63,7 +66,7 @@ def test_of_nodes_that_start_together_on_an_empty_database_one_serves(node, post
 def test_a_node_that_wakes_after_its_lease_confirms_and_delivers_nothing(node, postgres, cleanup):
     endpoint, frozen = cleanup.enter_context(contextlib.closing(HttpServer())), threading.Event()
     endpoint.usual = lambda _: frozen.wait(DEADLINE) and 200
-    old = node("a", postgres.url, forwarder(queue="out", url=endpoint.url, interval="0s"), lease=None).start()
+    old = node("a", postgres.url, forwarder(queue="out", url=endpoint.url, interval="0s"), lease=SHORT_LEASE).start()
     new = node("b", postgres.url).join()
     publishers, listener = [old.stomp(), old.stomp()], old.consumer("/queue/late")
     for queue in ("/queue/q", "/queue/out"):
@@ -93,7 +96,7 @@ def test_a_node_that_wakes_after_its_lease_confirms_and_delivers_nothing(node, p
 
 @pytest.mark.parametrize("cut", ["silence", "reset"])
 def test_a_node_that_is_cut_off_stands_down_before_another_serves(node, postgres, relay, cut):
-    old, new = node("a", relay.url, lease=None).start(), node("b", postgres.url).join()
+    old, new = node("a", relay.url, lease=SHORT_LEASE).start(), node("b", postgres.url).join()
     client = old.stomp()
     client.send("/queue/q", "before")
     getattr(relay, cut)()
@@ -109,6 +112,20 @@ def test_a_node_that_is_cut_off_stands_down_before_another_serves(node, postgres
     assert texts(old.wait_for_role("active").stomp().browse("/queue/q")) == ["before", "after"]
 
 
+def test_a_node_that_still_believes_in_its_lease_is_fenced_off(node, postgres):
+    old, new = node("a", postgres.url).start(), node("b", postgres.url).join()
+    client = old.stomp()
+    client.send("/queue/q", "before")
+    # As if the database's clock had jumped ahead.
+    end_lease(postgres.url)
+    new.wait_for_role("active")
+    client.post("SEND", {"destination": "/queue/q", "receipt": "fenced"}, "fenced")
+    assert answers(client) == []
+    old.wait_for_role("standby")
+    new.stop()
+    assert texts(old.wait_for_role("active").stomp().browse("/queue/q")) == ["before"]
+
+
 def test_the_lease_goes_by_the_databases_clock(node, postgres, tmp_path):
     behind = Clock(tmp_path / "behind", "2001-01-01T00:00:00Z")
     ahead = Clock(tmp_path / "ahead", "2099-01-01T00:00:00Z")
@@ -121,7 +138,8 @@ def test_the_lease_goes_by_the_databases_clock(node, postgres, tmp_path):
 
 def test_every_kind_of_record_is_there_after_a_failover(node, postgres, tmp_path):
     clock, config = Clock(tmp_path / "clock", format_1.WRITTEN_AT), format_1.config(tmp_path / "inbox")
-    format_1.fill(node("a", postgres.url, config, clock, lease=None).start(), clock)
+    format_1.fill(node("a", postgres.url, config, clock).start(), clock)
+    end_lease(postgres.url)
     format_1.assert_all_is_there(node("b", postgres.url, config, clock).start(), clock)
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from prometheus_client.parser import text_string_to_metric_families
 
 from .clock import Clock
+from .psql import end_lease
 from .stomp_py import StompPy
 from .waiting import DEADLINE, wait_until
 from .wire import Headers, StompClient
@@ -25,6 +26,8 @@ BINARY = Path(
 )
 # If it is set, as by with_postgres.py, each broker keeps its data in that database.
 DATABASE_URL = os.environ.get("BELFRY_TEST_POSTGRES")
+# For a node that is not meant to lose its lease, however starved the machine is.
+LONG_LEASE = "10m"
 PROTOCOLS = ("stomp", "amqp", "http")
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -96,6 +99,7 @@ class Broker:
     def launch(self) -> None:
         """Its ports are the same at every start."""
         assert self._process is None, "the broker is running already"
+        self._lengthen_lease()
         command: list[str | Path] = [BINARY, "serve", "--config", self.config_file, "--data-dir", self.data_dir]
         for protocol in PROTOCOLS:
             command += [f"--{protocol}", f"127.0.0.1:{self._ports[protocol]}"]
@@ -107,9 +111,21 @@ class Broker:
     def _is_ready(self) -> bool:
         assert self._process and self._process.poll() is None, f"the broker did not start:\n{self.log}"
         try:
-            return self.http("/readyz")[0] == 200
+            status, reason = self.http("/readyz")
         except OSError:
             return False
+        if "standby" in reason:
+            self._end_lease()
+        return status == 200
+
+    def _lengthen_lease(self) -> None:
+        if self.database_url and "[store]" not in (config := self.config_file.read_text()):
+            self.config_file.write_text(f'{config}\n[store]\nlease = "{LONG_LEASE}"\n')
+
+    def _end_lease(self) -> None:
+        """That of an earlier run, which was killed."""
+        if self.database_url:
+            end_lease(self.database_url, self.store_name)
 
     def kill(self) -> None:
         """SIGKILL."""
@@ -132,6 +148,7 @@ class Broker:
         assert self._process, "the broker is not running"
         seen = len(self.log)
         self.config_file.write_text(config)
+        self._lengthen_lease()
         self._process.send_signal(signal.SIGHUP)
         return wait_until(lambda: re.search(r"(INFO|ERROR not) reloaded.*\n", self.log[seen:]), "the reload")[0]
 

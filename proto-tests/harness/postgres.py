@@ -11,22 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from .broker import reserve_port
+from .psql import program
 from .waiting import DEADLINE, wait_until
 
 PASSWORD = "secret-of-the-database"
 
 
-def program(name: str) -> Path:
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
-    initdb = shutil.which("initdb") or (debian and debian[-1])
-    if not initdb:
-        raise RuntimeError("PostgreSQL is not installed: `make interop` installs it")
-    return Path(initdb).resolve().with_name(name)
-
-
 def database_url(*ports: int, password: str = PASSWORD, **parameters: object) -> str:
+    """A parameter that is `None` is left out."""
     hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
-    query = "&".join(f"{name}={value}" for name, value in parameters.items())
+    parameters = {"connect_timeout": round(DEADLINE), **parameters}
+    query = "&".join(f"{name}={value}" for name, value in parameters.items() if value is not None)
     return f"postgres://belfry:{password}@{hosts}/belfry" + (query and f"?{query}")
 
 
@@ -50,7 +45,8 @@ class Postgres:
 
     def create(self, **settings: object) -> "Postgres":
         """Makes the database, and starts the server."""
-        logins = ["--username=postgres", "--auth-local=trust", "--auth-host=scram-sha-256"]
+        # SCRAM is slow in a debug build, so only `require_tls` asks for it.
+        logins = ["--username=postgres", "--auth-local=trust", "--auth-host=password"]
         self._run("initdb", "--no-sync", "--no-locale", "--encoding=UTF8", *logins, self._data)
         self._set(listen_addresses="127.0.0.1", dynamic_shared_memory_type="mmap", **settings)
         self.start()

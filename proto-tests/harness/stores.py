@@ -1,10 +1,9 @@
 """A broker's stored data, on either store."""
 
 import shutil
-import subprocess
 
 from .broker import Broker
-from .postgres import program
+from .psql import ask
 
 
 def stored_bytes(broker: Broker) -> int:
@@ -19,9 +18,3 @@ def discard_data(broker: Broker) -> None:
     shutil.rmtree(broker.data_dir, ignore_errors=True)
     if broker.database_url:
         ask(broker.database_url, f"DROP SCHEMA IF EXISTS belfry_{broker.store_name} CASCADE")
-
-
-def ask(url: str, statement: str) -> str:
-    done = subprocess.run([program("psql"), "-XAtc", statement, url], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout

@@ -42,6 +42,7 @@ class Subject(Broker):
 
     def kill_while_starting(self, rng):
         """Says whether the kill came before it was ready."""
+        self._end_lease()
         command = [BINARY, "serve", "--config", self.config_file, "--data-dir", self.data_dir]
         command += ["--stomp", "127.0.0.1:0", "--amqp", "off", "--http", "off"]
         with subprocess.Popen(command, env=self._environment, stderr=subprocess.PIPE, text=True) as process:
