@@ -11,8 +11,8 @@ pub enum JournalError {
     #[error("the stored data is damaged: {0}. Restore a backup, or see `belfry salvage --help`")]
     Damaged(String),
     #[error(
-        "the broker's data is in PostgreSQL: back it up with the database's own tools, such as pg_basebackup \
-         or pg_dump"
+        "the broker's data is in PostgreSQL: back it up with the database's own tools, such as \
+         pg_basebackup, or pg_dump on a replica"
     )]
     NoFiles,
     #[error("the store failed: {0}")]

@@ -1,14 +1,19 @@
 //! Finds the primary among a URL's hosts.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::error::Result;
+use crate::patience::connect_limit;
 use crate::session::{Backend, Connection};
 use crate::{DatabaseError, DatabaseUrl};
 
@@ -25,6 +30,9 @@ pub struct Settings {
 
 const SCHEMA_PREFIX: &str = "belfry_";
 
+/// How long the host that was the primary last is the only one to be asked.
+const HEAD_START: Duration = Duration::from_millis(200);
+
 impl Settings {
     /// PostgreSQL would cut a longer schema name short, and two brokers might then share one.
     pub const MAX_NAME_BYTES: usize = 63 - SCHEMA_PREFIX.len();
@@ -38,15 +46,22 @@ impl Settings {
 /// What all of a node's connections share.
 pub(crate) struct Database {
     pub(crate) settings: Settings,
-    /// The host that was the primary last is asked first.
+    /// The index of the host that was the primary last.
     primary: AtomicUsize,
+    /// How long the last attempt to connect took.
+    last_connect: Mutex<Duration>,
     /// When the server that was reached last had started, which tells it from every other.
     server: watch::Sender<SystemTime>,
 }
 
 impl Database {
     pub(crate) fn new(settings: Settings) -> Self {
-        Self { settings, primary: AtomicUsize::new(0), server: watch::Sender::new(SystemTime::UNIX_EPOCH) }
+        Self {
+            settings,
+            primary: AtomicUsize::new(0),
+            last_connect: Mutex::default(),
+            server: watch::Sender::new(SystemTime::UNIX_EPOCH),
+        }
     }
 
     pub(crate) fn has_left(&self, backend: Backend) -> bool {
@@ -59,21 +74,50 @@ impl Database {
     }
 
     pub(crate) async fn connect(&self) -> Result<(Connection, Backend)> {
-        let (hosts, limit) = (&self.settings.url.hosts, self.settings.url.connect_timeout());
-        let (first, mut causes, mut is_refused) = (self.primary.load(Relaxed), Vec::new(), false);
-        for index in (first..hosts.len()).chain(0..first) {
-            let error = match timeout(limit, Connection::open(&self.settings, &hosts[index])).await {
-                Ok(Ok((connection, backend))) => {
+        let (given, started) = (self.settings.url.login.get_connect_timeout(), Instant::now());
+        let limit = given.copied().unwrap_or_else(|| connect_limit(*self.last_connect.lock()));
+        let outcome = self.connect_within(limit).await;
+        *self.last_connect.lock() = started.elapsed();
+        outcome
+    }
+
+    /// Fails once every host has. A silent one holds no other up, and while it is waited for, the others
+    /// are asked again, since one of them is probably being promoted.
+    async fn connect_within(&self, limit: Duration) -> Result<(Connection, Backend)> {
+        let hosts = &self.settings.url.hosts;
+        let attempt = async |index: usize, is_delayed: bool| {
+            if is_delayed {
+                sleep(HEAD_START).await;
+            }
+            let opening = timeout(limit, Connection::open(&self.settings, &hosts[index])).await;
+            (
+                index,
+                opening.unwrap_or_else(|_| Err(DatabaseError::Away(format!("no answer within {limit:?}")))),
+            )
+        };
+        let (first, mut failures) = (self.primary.load(Relaxed), BTreeMap::new());
+        let mut attempts =
+            FuturesUnordered::from_iter((0..hosts.len()).map(|index| attempt(index, index != first)));
+        while failures.len() < hosts.len()
+            && let Some((index, outcome)) = attempts.next().await
+        {
+            match outcome {
+                Ok((connection, backend)) => {
                     self.primary.store(index, Relaxed);
                     self.server.send_replace(backend.server);
                     return Ok((connection, backend));
                 }
-                Ok(Err(error)) => error,
-                Err(_) => DatabaseError::Away(format!("no answer within {limit:?}")),
-            };
-            is_refused |= matches!(error, DatabaseError::Refused(_));
-            causes.push(format!("{}: {error}", hosts[index]));
+                Err(error) => {
+                    if matches!(error, DatabaseError::Away(_)) {
+                        attempts.push(attempt(index, true));
+                    }
+                    failures.insert(index, error);
+                }
+            }
         }
+        let is_refused = failures.values().any(|error| matches!(error, DatabaseError::Refused(_)));
+        let causes =
+            Vec::from_iter(failures.iter().map(|(index, error)| format!("{}: {error}", hosts[*index])));
         Err(if is_refused { DatabaseError::Refused } else { DatabaseError::Away }(causes.join("; ")))
     }
 }

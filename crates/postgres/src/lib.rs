@@ -9,6 +9,7 @@ mod database;
 mod error;
 mod lease;
 mod line;
+mod patience;
 mod rows;
 mod session;
 mod store;

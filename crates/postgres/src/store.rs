@@ -15,6 +15,7 @@ use tokio_postgres::types::ToSql;
 use crate::DatabaseError;
 use crate::changes::{self, Change};
 use crate::error::Result;
+use crate::patience::LONGEST_LIMIT;
 use crate::rows::{Statements, original, stored_key};
 use crate::session::{Parameters, Session};
 use crate::term::{Host, Term};
@@ -23,10 +24,6 @@ const BEGIN_BATCH: &str = "SELECT begin_batch($1, $2, $3, $4)";
 
 /// A call's deadline is longer by what its bytes would take at this rate.
 const SLOWEST_BYTES_A_SECOND: u64 = 2 << 20;
-
-/// A purge deletes row by row, and a large body's size is not known before it is read.
-const PURGE_TIME: Duration = Duration::from_secs(3600);
-const BODY_TIME: Duration = Duration::from_secs(120);
 
 /// A scan does not say how much it wants. Its pages start at this size, and grow as it goes on.
 const FIRST_PAGE_ROWS: usize = 256;
@@ -82,11 +79,10 @@ impl PostgresStore {
         pipelined(requests).await.map(drop)
     }
 
-    fn read(&self, table: Table, sql: &'static str, own: &Parameters<'_>) -> Result<Vec<Row>> {
+    fn read(&self, sql: &'static str, own: &Parameters<'_>) -> Result<Vec<Row>> {
         let written = self.host.written.load(SeqCst);
         let parameters = [&[&self.host.id as _, &self.term.token as _, &written as _], own].concat();
-        let extra = if table == Table::Bodies { BODY_TIME } else { Duration::ZERO };
-        self.term.persist(extra, async |session| session.query(sql, &parameters).await)
+        self.term.persist(Duration::ZERO, async |session| session.query(sql, &parameters).await)
     }
 }
 
@@ -95,7 +91,8 @@ impl Store for PostgresStore {
         let _writing = self.writing.lock();
         let all = changes::of(self.host.id, writes);
         let extra = match all.first() {
-            Some(Change::DeleteRange { .. }) => PURGE_TIME,
+            // A purge deletes row by row, and all that is lost if it is broken off.
+            Some(Change::DeleteRange { .. }) => LONGEST_LIMIT,
             _ => Duration::from_secs(writes.byte_count() as u64 / SLOWEST_BYTES_A_SECOND),
         };
         let (mut number, mut changes) = (self.host.written.load(SeqCst) + 1, &all[..]);
@@ -116,7 +113,7 @@ impl Store for PostgresStore {
 
     fn get(&self, table: Table, key: &[u8]) -> std::result::Result<Option<Bytes>, JournalError> {
         let key = stored_key(self.host.id, key);
-        let row = self.read(table, &Statements::of(table).get, &[&key])?.pop();
+        let row = self.read(&Statements::of(table).get, &[&key])?.pop();
         Ok(row.map(|row| value_of(&key, row.get(0))).transpose()?)
     }
 
@@ -132,8 +129,7 @@ impl Store for PostgresStore {
             let max_bytes = FIRST_PAGE_BYTES << (page / 4).min(4);
             let limits = [max_rows, max_bytes].map(|limit| limit as i64);
             // The connection is free again before `visit` runs, which may read too.
-            let rows =
-                self.read(table, &Statements::of(table).page, &[&from, &to, &limits[0], &limits[1]])?;
+            let rows = self.read(&Statements::of(table).page, &[&from, &to, &limits[0], &limits[1]])?;
             let mut bytes = 0;
             for row in &rows {
                 let stored: &[u8] = row.get(1);

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use rustix::time::{ClockId, clock_gettime};
@@ -12,14 +12,12 @@ use crate::DatabaseError;
 use crate::database::Database;
 use crate::error::Result;
 use crate::line::Line;
+use crate::patience::Patience;
 use crate::session::Session;
 use crate::tenure::Tenure;
 
 /// For all virtual hosts' writers and readers. Each holds one only for the length of a call.
 const MAX_LINES: usize = 8;
-
-/// A short lease does not make the database any faster.
-const SHORTEST_LIMIT: Duration = Duration::from_secs(5);
 
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -99,25 +97,24 @@ impl Term {
     }
 
     /// Runs `work` until it succeeds, on a new connection after each failure, so it must be safe to
-    /// repeat. It is given up with the lease, or when the database answers renewals but not this.
-    /// `extra` is for work that takes longer than most.
+    /// repeat. It is given up with the lease, or as [`Patience`] says.
     pub(crate) fn persist<T>(
         &self,
         extra: Duration,
         mut work: impl AsyncFnMut(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        let usual = self.database.settings.lease.max(SHORTEST_LIMIT);
-        let (mut line, mut failing_since) = (self.take_line(), None::<Instant>);
+        let mut patience = Patience::new(self.database.settings.lease, extra);
+        let (mut line, mut has_failed) = (self.take_line(), false);
         let outcome = loop {
-            match line.call(usual + extra, self.over(), &mut work) {
-                Err(error) if error.may_pass() && self.left().is_some() => match failing_since {
-                    None => {
+            let started = uptime();
+            match line.call(patience.limit, self.over(), &mut work) {
+                Err(error) if error.may_pass() && patience.failed(started, uptime()) => {
+                    if std::mem::replace(&mut has_failed, true) {
+                        self.sleep(RETRY_PAUSE);
+                    } else {
                         tracing::warn!(reason = ?error.to_string(), "a call to the database failed: trying again");
-                        failing_since = Some(Instant::now());
                     }
-                    Some(since) if since.elapsed() < usual => drop(self.sleep(RETRY_PAUSE)),
-                    Some(_) => break Err(error),
-                },
+                }
                 outcome => break outcome,
             }
         };

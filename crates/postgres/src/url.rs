@@ -2,7 +2,6 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use rustls::crypto::CryptoProvider;
@@ -14,7 +13,6 @@ use crate::tls;
 
 const EXPECTED: &str = "expected a URL such as postgres://user:password@host:5432/database";
 const USUAL_PORT: u16 = 5432;
-const USUAL_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where a database is, and how to log in. It is shown without its user, password and parameters.
 #[derive(Clone)]
@@ -44,6 +42,10 @@ impl DatabaseUrl {
             return Err("in a user, a password or a parameter, write @ as %40, / as %2F and ? as %3F".into());
         }
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        // Likewise for a parameter that would become part of a name.
+        if place.contains(['=', '&']) || query.contains('?') {
+            return Err("the parameters begin with one ?, and have & between them".into());
+        }
         let (authority, database) = place.split_once('/').unwrap_or((place, ""));
 
         let (mut for_tls, mut for_hosts, mut for_login) = (HashMap::new(), Vec::new(), Vec::new());
@@ -71,10 +73,6 @@ impl DatabaseUrl {
     pub fn with_password(mut self, password: &str) -> Self {
         self.login.password(password);
         self
-    }
-
-    pub(crate) fn connect_timeout(&self) -> Duration {
-        self.login.get_connect_timeout().copied().unwrap_or(USUAL_CONNECT_TIMEOUT)
     }
 }
 

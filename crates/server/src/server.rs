@@ -59,6 +59,11 @@ pub enum ServeError {
     SharedStore { broker: String, cause: JournalError },
     #[error("{0} is an unfinished copy: run belfry copy-store again")]
     UnfinishedCopy(String),
+    #[error(
+        "{folder} holds data, and {broker} has none. Bring it along with belfry copy-store --to postgres, or \
+         move the folder away to start empty"
+    )]
+    NotCopied { folder: PathBuf, broker: String },
     #[error("stopped after a storage failure. What was confirmed is on disk")]
     StoppedAfterFailure,
 }
@@ -82,7 +87,7 @@ impl ServeError {
             Self::Store { cause, .. } | Self::SharedStore { cause, .. } => {
                 !matches!(cause, JournalError::Damaged(_) | JournalError::NewerFormat { .. })
             }
-            Self::Listen { .. } | Self::UnfinishedCopy(_) => false,
+            Self::Listen { .. } | Self::UnfinishedCopy(_) | Self::NotCopied { .. } => false,
             _ => true,
         }
     }
@@ -263,10 +268,17 @@ impl Supervisor {
     }
 
     /// Says whether everything reached the disk.
-    pub(crate) async fn end(&self, stores: Stores) -> bool {
-        self.admin.set_unready();
-        tokio::join!(self.protocols.close(), self.connectors.stop());
+    async fn end(&self, stores: Stores) -> bool {
+        self.close_sessions().await;
         off_the_workers(|| stores.close()).await
+    }
+
+    pub(crate) fn close_sessions(&self) -> impl Future<Output = ()> + use<> {
+        self.admin.set_unready();
+        let (protocols, connectors) = (self.protocols.clone(), self.connectors.clone());
+        async move {
+            tokio::join!(protocols.close(), connectors.stop());
+        }
     }
 }
 

@@ -43,7 +43,7 @@ impl Stores {
         instruments: &Instruments,
     ) -> Result<Self, ServeError> {
         let (config, failure) = (live.config(), CancellationToken::new());
-        refuse_unfinished_copy(&config, lease.as_deref())?;
+        refuse_half_move(&config, lease.as_deref())?;
         let mut runtimes = Vec::new();
         for host in config.virtual_hosts() {
             let folder = config.data_dir.join(host_folder(host.as_str()));
@@ -107,19 +107,26 @@ impl Stores {
     }
 }
 
-fn refuse_unfinished_copy(config: &Config, lease: Option<&Lease>) -> Result<(), ServeError> {
+/// A move between stores that was begun or forgotten must not look like a broker with less data.
+fn refuse_half_move(config: &Config, lease: Option<&Lease>) -> Result<(), ServeError> {
     let folder = &config.data_dir;
-    let (is_unfinished, place) = match lease.zip(config.database()) {
-        Some((lease, database)) => (
-            lease.has_unfinished_copy().map_err(|cause| ServeError::database(&database, cause))?,
-            database.to_string(),
-        ),
-        None => (
-            folder.join(UNFINISHED_COPY).exists() && !folder.join(HOSTS).exists(),
-            folder.display().to_string(),
-        ),
+    let has_data = folder.join(HOSTS).exists();
+    let Some((lease, broker)) = lease.zip(config.database()) else {
+        let is_unfinished = !has_data && folder.join(UNFINISHED_COPY).exists();
+        return if is_unfinished {
+            Err(ServeError::UnfinishedCopy(folder.display().to_string()))
+        } else {
+            Ok(())
+        };
     };
-    if is_unfinished { Err(ServeError::UnfinishedCopy(place)) } else { Ok(()) }
+    let failed = |cause| ServeError::database(&broker, cause);
+    if lease.has_unfinished_copy().map_err(failed)? {
+        return Err(ServeError::UnfinishedCopy(broker.to_string()));
+    }
+    if has_data && lease.hosts().map_err(failed)?.is_empty() {
+        return Err(ServeError::NotCopied { folder: folder.clone(), broker: broker.to_string() });
+    }
+    Ok(())
 }
 
 struct Watch {

@@ -1,18 +1,24 @@
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
+use tokio::time::sleep;
 
 use crate::{Config, Listen, ListenAddress, Port, ServeError, Server};
 
-fn bind(data_dir: &Path) -> Server {
+fn configuration(data_dir: &Path) -> Config {
     let any = ListenAddress::At("127.0.0.1:0".to_owned());
     let mut config = Config::default();
     config.data_dir = data_dir.to_owned();
     config.listen = Listen { stomp: ListenAddress::Off, amqp: any.clone(), http: any, ..Listen::default() };
-    Server::bind(config).unwrap()
+    config
+}
+
+fn bind(data_dir: &Path) -> Server {
+    Server::bind(configuration(data_dir)).unwrap()
 }
 
 async fn is_ready(address: SocketAddr) -> bool {
@@ -41,4 +47,18 @@ async fn a_server_holds_its_ports_and_its_folder_until_it_has_stopped() {
     running.await.unwrap().unwrap();
     assert!(TcpStream::connect(amqp).await.is_err());
     bind(folder.path()).run(async {}).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs a database"]
+async fn on_postgres_a_new_broker_does_not_start_beside_data_that_was_not_copied() {
+    let folder = tempfile::tempdir().unwrap();
+    bind(folder.path()).run(async {}).await.unwrap();
+    let (url, mut config) = (std::env::var("BELFRY_TEST_POSTGRES").unwrap(), configuration(folder.path()));
+    config.set_store(Some(&url), Some("never copied"), None).unwrap();
+    // The refusal leaves the database empty, so copy-store will still take it.
+    for _ in 0..2 {
+        let running = Server::bind(config.clone()).unwrap().run(sleep(Duration::from_secs(60)));
+        assert!(matches!(running.await, Err(ServeError::NotCopied { .. })));
+    }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use belfry_postgres::{Candidate, DatabaseError, Lease, Settings, Standing};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::ServeError;
@@ -17,12 +17,17 @@ use crate::server::{Supervisor, off_the_workers};
 /// A node that gives the lease up after a failure lets a standby have it first.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
+/// A standby waits no longer than this for clients that do not read and for slow forwarders.
+const CLOSING_GRACE: Duration = Duration::from_secs(1);
+
 pub(crate) struct Turns<'a> {
     supervisor: &'a Supervisor,
     settings: Settings,
     candidate: Arc<Mutex<Candidate>>,
     /// The messaging ports, while they refuse connections.
     ports: Vec<Reserved>,
+    /// Sessions that have outlasted their grace.
+    closing: JoinSet<()>,
     stopping: CancellationToken,
 }
 
@@ -30,7 +35,7 @@ impl<'a> Turns<'a> {
     pub(crate) fn new(supervisor: &'a Supervisor, settings: Settings, ports: Vec<Reserved>) -> Self {
         let stopping = CancellationToken::new();
         let candidate = Arc::new(Mutex::new(Candidate::new(settings.clone(), stopping.clone())));
-        Self { supervisor, settings, candidate, ports, stopping }
+        Self { supervisor, settings, candidate, ports, closing: JoinSet::new(), stopping }
     }
 
     pub(crate) async fn take_until(mut self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
@@ -53,6 +58,7 @@ impl<'a> Turns<'a> {
             instruments.took_lease();
             let served = self.serve(&lease).await;
             let was_held = self.let_go(&lease).await;
+            self.closing.join_next().await;
             match served {
                 Err(error) if self.stopping.is_cancelled() || !error.may_pass() => return Err(error),
                 Err(error) if was_held => {
@@ -118,7 +124,9 @@ impl<'a> Turns<'a> {
         accepting.shutdown().await;
         let ports = addresses.into_iter().map(|(port, address)| Reserved::bind(port, address));
         let ports = ports.collect::<Result<_, _>>();
-        let is_synced = supervisor.end(stores).await;
+        self.closing.spawn(supervisor.close_sessions());
+        timeout(CLOSING_GRACE, self.closing.join_next()).await.ok();
+        let is_synced = off_the_workers(|| stores.close()).await;
         match ports {
             Ok(ports) => self.ports = ports,
             Err(_) if self.stopping.is_cancelled() => {}

@@ -1,12 +1,14 @@
 //! The lease, fencing and upkeep.
 
+use std::net::TcpListener;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use belfry_journal::{Store, Table, Writes};
 
 use super::{Broker, eventually, put, rows, won};
 use crate::rows::Statements;
+use crate::url::Address;
 use crate::{DatabaseError, Lease, Standing};
 
 const EXPIRE: &str = "UPDATE lease SET expires = now()";
@@ -47,6 +49,17 @@ fn of_nodes_that_start_together_one_leads_until_it_lets_go() {
     assert!(leases[0].release() && !leases[0].is_held());
     assert_eq!(broker.sql("SELECT expires < now() FROM lease"), "t");
     eventually(|| won(late.ask()));
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn a_silent_host_does_not_keep_a_node_from_the_primary() {
+    let (mut broker, silent) = (Broker::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = Address { host: "127.0.0.1".into(), port: silent.local_addr().unwrap().port() };
+    broker.settings.url.hosts.insert(0, address);
+    let started = Instant::now();
+    assert_eq!(broker.sql("SELECT 1"), "1");
+    assert!(started.elapsed() < Duration::from_secs(60));
 }
 
 #[test]
