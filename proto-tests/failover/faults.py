@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from harness import wait_until
 from harness.postgres import database_url
+from harness.psql import end_lease
 from reliability import flows
 from reliability.rounds import CONFIG, STEPS, check
 
@@ -15,7 +16,8 @@ from .cluster import find_active
 from .jms import Jms
 from .load import Load, Ticker
 
-FAULTS = ["kill", "freeze", "silence", "reset", "terminate", "restart_database", "kill_database", "promote"]
+LAPSES = ["kill", "freeze", "silence", "reset"]
+FAULTS = [*LAPSES, "terminate", "restart_database", "kill_database", "promote"]
 
 
 @dataclass
@@ -62,14 +64,19 @@ class Faults:
         active = find_active(self._nodes)
         confirmed, began = len(self._jms.confirmed_at), time.monotonic()
         with getattr(self, f"_{fault}")(active) as candidates:
+            # A starved node may have lost its lease just before.
+            hit_the_standby = fault in LAPSES and candidates[0].role == "active"
             find_active(candidates)
             until_active = time.monotonic() - began
             self._wait_for_progress(self._jms)
         self._wait_for_progress(self._load, self._jms)
+        if hit_the_standby:
+            return self.strike(fault)
         confirms = self._jms.confirmed_at[confirmed - 1 :]
         return Outage(until_active, max(later - earlier for earlier, later in itertools.pairwise(confirms)))
 
     def check(self):
+        end_lease(self._primary.url)
         reader = self._new_node("reader", database_url(self._primary.port), CONFIG).start()
         return check([self._ticker, self._jms, *self._flows], reader)
 

@@ -1,12 +1,13 @@
 """One node, and a database that is away, loses an answer or turns it down."""
 
+import os
+import signal
+
 import pytest
 
 from harness import DEADLINE, Authority, run_belfry, texts, wait_until
 from harness.postgres import PASSWORD, database_url
 from operations.test_starting import ANY_PORTS
-
-from .cluster import SHORT_LEASE
 
 pytestmark = pytest.mark.interop
 
@@ -20,6 +21,21 @@ def refusal(url):
 def stored(broker):
     broker.restart()
     return texts(broker.stomp().browse("/queue/q"))
+
+
+def assert_silent(client):
+    with pytest.raises(TimeoutError):
+        client.read(timeout=0.5)
+
+
+def rows_with(postgres, text):
+    return int(postgres.sql(f"SELECT count(*) FROM belfry_default.messages WHERE position('{text}' IN value) > 0"))
+
+
+def wait_for_replica(postgres):
+    """Gives the session of Belfry's that waits. With a long lease, that is no renewal."""
+    waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND usename = 'belfry'"
+    return wait_until(lambda: postgres.sql(waiting), "a commit to wait for the replica")
 
 
 def test_a_commit_whose_answer_is_lost_is_confirmed_and_stored_once(node, relay):
@@ -50,8 +66,7 @@ def test_an_outage_shorter_than_the_lease_only_delays_a_confirmation(node, postg
     client.send("/queue/q", "before")
     getattr(postgres, end)()
     client.post("SEND", {"destination": "/queue/q", "receipt": "meanwhile"}, "meanwhile")
-    with pytest.raises(TimeoutError):
-        client.read(timeout=0.5)
+    assert_silent(client)
     postgres.start()
     client.receipt("meanwhile")
     assert stored(broker) == ["before", "meanwhile"]
@@ -69,21 +84,73 @@ def test_a_node_waits_for_a_database_that_is_not_there_yet(node, postgres):
 
 def test_what_the_synchronous_replica_lacks_is_not_confirmed_though_it_can_be_read_back(node, postgres, replica):
     replica.follow(postgres)
-    broker = node("a", database_url(replica.port, postgres.port), lease=SHORT_LEASE).start()
+    broker = node("a", database_url(replica.port, postgres.port)).start()
     client = broker.stomp()
     client.send("/queue/q", "on both")
     replica.stop()
     client.post("SEND", {"destination": "/queue/q", "receipt": "on one"}, "on one")
-    waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
-    wait_until(lambda: postgres.sql(waiting), "a commit to wait for the replica")
+    wait_for_replica(postgres)
     # Recovery makes the waiting commit visible.
     postgres.kill()
     postgres.start()
-    assert "RECEIPT" not in [frame.command for frame in client.read_until_closed()]
+    assert rows_with(postgres, "on one") == 1
+    wait_for_replica(postgres)
+    assert_silent(client)
     postgres.kill()
     replica.start()
     replica.promote()
-    assert texts(broker.wait_for_role("active").stomp().browse("/queue/q")) == ["on both"]
+    assert "RECEIPT" not in [frame.command for frame in client.read_until_closed()]
+    assert stored(broker.wait_for_role("active")) == ["on both"]
+
+
+def test_a_node_leaves_a_primary_that_has_gone_silent_for_the_promoted_replica(node, postgres, relay, replica):
+    replica.follow(postgres)
+    broker = node("a", database_url(relay.port, replica.port)).start()
+    client = broker.stomp()
+    client.send("/queue/q", "before")
+    relay.silence()
+    client.post("SEND", {"destination": "/queue/q", "receipt": "meanwhile"}, "meanwhile")
+    replica.promote()
+    client.receipt("meanwhile")
+    assert stored(broker) == ["before", "meanwhile"]
+
+
+def test_a_commit_whose_wait_for_the_replica_is_cancelled_is_not_confirmed(node, postgres):
+    broker = node("a", postgres.url).start()
+    client = broker.stomp()
+    client.send("/queue/q", "before")
+    postgres.configure(synchronous_standby_names="nobody")
+    # A reload would reach the broker's session only some time later.
+    postgres.stop()
+    postgres.start()
+    client.post("SEND", {"destination": "/queue/q", "receipt": "cancelled"}, "cancelled")
+    # PostgreSQL reports such a commit as a success, with a warning.
+    postgres.sql(f"SELECT pg_cancel_backend({wait_for_replica(postgres)})")
+    wait_until(lambda: rows_with(postgres, "cancelled") == 1, "the commit to show")
+    wait_for_replica(postgres)
+    assert_silent(client)
+    postgres.configure(synchronous_standby_names="")
+    client.receipt("cancelled")
+    assert stored(broker) == ["before", "cancelled"]
+
+
+def test_a_crash_that_loses_an_unconfirmed_ack_disconnects_clients_and_the_message_returns(node, postgres):
+    postgres.configure(autovacuum="off")
+    broker = node("a", postgres.url).start()
+    client = broker.consumer("/queue/q", ack="client")
+    client.send("/queue/q", "acknowledged")
+    message = client.receive()
+    os.kill(int(postgres.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")), signal.SIGSTOP)
+    try:
+        client.post("ACK", client.naming(message))
+        wait_until(lambda: rows_with(postgres, "acknowledged") == 0, "the acknowledgement to be written")
+    finally:
+        postgres.kill()
+    postgres.start()
+    client.post("SEND", {"destination": "/queue/q", "receipt": "after"}, "after")
+    assert "RECEIPT" not in [frame.command for frame in client.read_until_closed()]
+    [again] = broker.wait_for_role("active").consumer("/queue/q").drain("/queue/q")
+    assert (again.text, again.redelivered) == ("acknowledged", True)
 
 
 def test_a_confirmed_message_outlives_a_database_that_was_told_not_to_wait_for_its_log(node, postgres):

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import wait_until
+from harness.broker import LONG_LEASE
 from harness.postgres import database_url
 from reliability.flows import StompToAmqp091
 from reliability.rounds import check
@@ -13,9 +14,12 @@ from .load import Ticker
 pytestmark = pytest.mark.interop
 
 
-@pytest.mark.parametrize("story", ["kill freeze terminate", "silence reset", "restart_database kill_database promote"])
-def test_nothing_is_lost_or_repeated(faults, story):
-    with faults(lease="5s").under_load() as cluster:
+@pytest.mark.parametrize(
+    ("story", "lease"),
+    [("kill freeze", "5s"), ("silence reset kill_database", "5s"), ("terminate restart_database promote", LONG_LEASE)],
+)
+def test_nothing_is_lost_or_repeated(faults, story, lease):
+    with faults(lease).under_load() as cluster:
         for fault in story.split():
             cluster.strike(fault)
     assert cluster.check().confirmed > 100

@@ -9,7 +9,7 @@ import pytest
 
 from api.client import Api
 from connectors.forwarding import forwarder
-from connectors.http_server import HttpServer
+from connectors.http_server import HttpServer, hang
 from harness import DEADLINE, Clock, texts, wait_until
 from harness.psql import end_lease
 from reliability import format_1
@@ -53,6 +53,20 @@ def test_sigterm_hands_over_without_waiting_for_the_lease(node, postgres):
         old, new = new, old.join()
     copies = old.consumer("/queue/q").drain("/queue/q")
     assert [(copy.text, copy.redelivered) for copy in copies] == [("0", False), ("1", False), ("2", False)]
+
+
+def test_sigterm_hands_over_though_a_consumer_and_an_endpoint_are_stuck(node, postgres, cleanup):
+    endpoint = cleanup.enter_context(contextlib.closing(HttpServer()))
+    endpoint.script.append(hang)
+    old = node("a", postgres.url, forwarder(queue="out", url=endpoint.url, timeout="10m")).start()
+    new = node("b", postgres.url).join()
+    old.consumer("/queue/unread", ack="client")
+    old.stomp().send_many("/queue/unread", [bytes(1_000_000)] * 20)
+    old.stomp().send("/queue/out")
+    endpoint.wait_for(1)
+    old.stop()
+    api = Api(new.wait_for_role("active"))
+    assert [api.get(f"/queues/{queue}")["messages"]["total"] for queue in ("unread", "out")] == [20, 1]
 
 
 def test_of_nodes_that_start_together_on_an_empty_database_one_serves(node, postgres):
