@@ -17,6 +17,15 @@ impl Budget {
     }
 }
 
+/// How a queue's messages are being taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Demand {
+    Moving,
+    /// It has consumers, but none has had room for a while.
+    Stalled,
+    None,
+}
+
 /// One queue's part of the budget.
 pub(crate) struct Share {
     budget: Arc<Budget>,
@@ -29,14 +38,15 @@ impl Share {
     }
 
     /// A fraction of what the others have left, so that no queue takes all and none is cut off at
-    /// a stroke. Queues that nobody reads stay within the first half.
-    pub(crate) fn allowance(&self, is_read: bool) -> usize {
+    /// a stroke. Queues that do not move stay within the first half.
+    pub(crate) fn allowance(&self, demand: Demand) -> usize {
         let limit = self.budget.limit;
         let others = self.budget.used.load(Ordering::Relaxed).saturating_sub(self.used);
-        if is_read {
-            (limit.saturating_sub(others) / 4).max(WORKING_MINIMUM.min(limit))
-        } else {
-            (limit / 2).saturating_sub(others) / 32
+        match demand {
+            Demand::Moving => (limit.saturating_sub(others) / 4).max(WORKING_MINIMUM.min(limit)),
+            // It may be a mere pause, so it gives up little unless others need the room.
+            Demand::Stalled => (limit / 2).saturating_sub(others) / 4,
+            Demand::None => (limit / 2).saturating_sub(others) / 32,
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 /// Adding at the end and removing from the front move nothing, and within one run of keys a look-up
-/// is a subtraction. In a `BTreeMap` these were a fifth of the work for a message.
+/// is a subtraction. A `BTreeMap` searches and shifts in each of the dozen visits that a message takes.
 pub struct DenseMap<K, V> {
     /// In order, and none is empty.
     chunks: VecDeque<Chunk<V>>,

@@ -37,13 +37,14 @@ use self::parking::Parking;
 pub use self::settlement::{Failure, Fate, Ruling, Settlement};
 pub(crate) use self::visits::PendingVisit;
 use self::window::{Window, WindowId};
-use crate::budget::Share;
+use crate::budget::{Demand, Share};
 use crate::operator::Answer;
 use crate::settings::Settings;
 use crate::{QueueCounters, QueueStats};
 
-/// A queue whose consumers take nothing for this long gives up its memory to those that move.
-const STALLED_AFTER: Duration = Duration::from_secs(1);
+/// A queue whose consumers take nothing for this long gives way to those that move. It is short,
+/// because a busy queue that is left without memory soon has a backlog on disk to work off.
+const STALLED_AFTER: Duration = Duration::from_millis(50);
 
 pub(crate) struct QueueState {
     id: QueueId,
@@ -163,8 +164,12 @@ impl QueueState {
         if self.deleted {
             return None;
         }
-        let is_read = !self.consumers.is_empty() && self.stall_deadline(now).is_none_or(|at| now < at);
-        let allowance = self.memory.allowance(is_read);
+        let demand = match self.stall_deadline(now) {
+            _ if self.consumers.is_empty() => Demand::None,
+            Some(at) if at <= now => Demand::Stalled,
+            _ => Demand::Moving,
+        };
+        let allowance = self.memory.allowance(demand);
         loop {
             self.dispatch(now, allowance);
             let waiting = self.waiting();
@@ -183,7 +188,8 @@ impl QueueState {
 
         let head_expiry = self.main().head().and_then(|place| self.entries[place].expires_at);
         let head_expired = head_expiry.map(|last| last.saturating_add(Duration::from_millis(1)));
-        let stalled = self.stall_deadline(now).filter(|_| is_read && self.entries.ready_cost() > 0);
+        let stalled =
+            self.stall_deadline(now).filter(|_| demand == Demand::Moving && self.entries.ready_cost() > 0);
         let wakes = [head_expired, stalled, self.parking.next_retry_due(), self.idle_deadline(now)];
         // What is due already waits for a read, whose end calls this again.
         wakes.into_iter().flatten().filter(|time| *time > now).min()
@@ -194,7 +200,7 @@ impl QueueState {
         &self.windows[&WindowId::MAIN]
     }
 
-    /// When it will count as unread, if no consumer has room by then.
+    /// When it will count as stalled, if no consumer has room by then.
     fn stall_deadline(&mut self, now: Timestamp) -> Option<Timestamp> {
         if self.consumers.is_empty() || self.windows.values().any(|window| !window.hungry.is_empty()) {
             self.full_since = None;
