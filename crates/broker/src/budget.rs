@@ -63,3 +63,20 @@ impl Drop for Share {
         self.report(0);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stalled_queues_leave_half_to_those_that_move() {
+        let budget = Budget::new(64 << 20);
+        let mut stalled: Vec<_> = (0..100).map(|_| Share::new(budget.clone())).collect();
+        let mut fill = |demand| stalled.iter_mut().for_each(|share| share.report(share.allowance(demand)));
+        let moving = Share::new(budget.clone());
+        fill(Demand::Moving);
+        assert_eq!(moving.allowance(Demand::Moving), WORKING_MINIMUM);
+        fill(Demand::Stalled);
+        assert!(moving.allowance(Demand::Moving) >= 8 << 20);
+    }
+}
