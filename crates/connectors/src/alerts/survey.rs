@@ -74,8 +74,8 @@ impl Survey {
 
         for queue in &queues {
             let waiting = queue.ready + queue.in_flight + queue.retrying + queue.held;
-            let held =
-                (queue.held > 0 && is_watched(&queue.name)).then_some((Problem::Held, [queue.held, queue.counters.holds]));
+            let held = (queue.held > 0 && is_watched(&queue.name))
+                .then_some((Problem::Held, [queue.held, queue.counters.holds]));
             let letters = (queue.holds_dead_letters && waiting > 0)
                 .then_some((Problem::DeadLettered, [waiting, queue.counters.enqueued]));
             for (problem, counts) in held.into_iter().chain(letters) {
