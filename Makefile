@@ -50,7 +50,7 @@ lint: setup
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	@for script in scripts/lint-*.sh; do echo $$script; bash $$script || exit; done
 
-## The workloads of docs/performance.md, on a release build. ARGS=--full gives its figures.
+## The workloads of docs/performance.md, on a release build. ARGS=--full measures every target.
 bench: setup
 	@scripts/setup-python.sh
 	.venv/bin/python benches/run.py $(ARGS)
