@@ -6,7 +6,7 @@ use std::sync::Arc;
 use belfry_message::{Fingerprint, Message, MessageId, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::batch::lane_of;
+use crate::change::lane_of;
 use crate::error::Result;
 use crate::keys::{self, states};
 use crate::message_record::encode_message;

@@ -5,6 +5,7 @@
 
 mod batch;
 mod bodies;
+mod change;
 mod copy;
 mod error;
 mod expiring;
@@ -25,7 +26,8 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-pub use batch::{Batch, Change};
+pub use batch::Batch;
+pub use change::Change;
 pub use copy::{Copied, CopyProgress, copy};
 pub use error::JournalError;
 pub use expiring::{LogEntry, SeenId};
