@@ -50,6 +50,11 @@ impl Share {
         }
     }
 
+    /// Never so little that each message takes a read of its own.
+    pub(crate) fn kept_in_a_stall(&self) -> usize {
+        self.allowance(Demand::Stalled).max(WORKING_MINIMUM)
+    }
+
     pub(crate) fn report(&mut self, used: usize) {
         if used != self.used {
             self.budget.used.fetch_add(used.wrapping_sub(self.used), Ordering::Relaxed);

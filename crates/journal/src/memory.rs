@@ -21,6 +21,7 @@ struct State {
     rows: BTreeMap<Key, Bytes>,
     /// For each unsynced write, the values that it replaced.
     undo: VecDeque<Vec<(Key, Option<Bytes>)>>,
+    rows_scanned: usize,
 }
 
 impl MemoryStore {
@@ -39,6 +40,10 @@ impl MemoryStore {
         }
     }
 
+    pub fn rows_scanned(&self) -> usize {
+        self.state.lock().rows_scanned
+    }
+
     pub fn row_count(&self, table: Table) -> usize {
         self.state.lock().rows.keys().filter(|(of, _)| *of == table).count()
     }
@@ -46,7 +51,7 @@ impl MemoryStore {
 
 impl Store for MemoryStore {
     fn write(&self, writes: &Writes, sync: bool) -> Result<()> {
-        let State { rows, undo } = &mut *self.state.lock();
+        let State { rows, undo, .. } = &mut *self.state.lock();
         let mut replaced = Vec::new();
         for (table, write) in writes.iter() {
             let at = |key: &[u8]| (table, key.to_vec());
@@ -97,6 +102,7 @@ impl Store for MemoryStore {
             .map(|((_, key), value)| (key.clone(), value.clone()))
             .collect();
         for (key, value) in rows {
+            self.state.lock().rows_scanned += 1;
             if visit(&key, &value)?.is_break() {
                 break;
             }

@@ -12,6 +12,7 @@ mod entries;
 mod handle;
 mod limits;
 mod marks;
+mod pace;
 mod paging;
 mod parking;
 mod settlement;
@@ -32,6 +33,7 @@ pub(crate) use self::handle::{Queue, QueueRef};
 use self::limits::Promises;
 pub(crate) use self::limits::Room;
 use self::marks::LaneState;
+use self::pace::Pace;
 use self::paging::{Paging, Read};
 use self::parking::Parking;
 pub use self::settlement::{Failure, Fate, Ruling, Settlement};
@@ -41,10 +43,6 @@ use crate::budget::{Demand, Share};
 use crate::operator::Answer;
 use crate::settings::Settings;
 use crate::{QueueCounters, QueueStats};
-
-/// A queue whose consumers take nothing for this long gives way to those that move. It is short,
-/// because a busy queue that is left without memory soon has a backlog on disk to work off.
-const STALLED_AFTER: Duration = Duration::from_millis(50);
 
 pub(crate) struct QueueState {
     id: QueueId,
@@ -69,8 +67,7 @@ pub(crate) struct QueueState {
     /// Counts deliveries, to give each lease its own number.
     serial: u64,
     idle_since: Option<Timestamp>,
-    /// No consumer has had room since then.
-    full_since: Option<Timestamp>,
+    pace: Pace,
     pub(crate) paused: bool,
     /// It is a dead-letter queue, or a dead letter has been seen in it.
     holds_dead_letters: bool,
@@ -149,7 +146,7 @@ impl QueueState {
             memory,
             serial: 0,
             idle_since: None,
-            full_since: None,
+            pace: Pace::default(),
             paused: tally.paused,
             holds_dead_letters: stored.record.kind == QueueKind::DeadLetters,
             deleted: false,
@@ -164,10 +161,13 @@ impl QueueState {
         if self.deleted {
             return None;
         }
-        let demand = match self.stall_deadline(now) {
-            _ if self.consumers.is_empty() => Demand::None,
-            Some(at) if at <= now => Demand::Stalled,
-            _ => Demand::Moving,
+        self.pace.note(self.is_every_consumer_full(), now);
+        let demand = if self.consumers.is_empty() {
+            Demand::None
+        } else if self.pace.is_stalled(now) {
+            Demand::Stalled
+        } else {
+            Demand::Moving
         };
         let allowance = self.memory.allowance(demand);
         loop {
@@ -181,15 +181,17 @@ impl QueueState {
             }
         }
         self.trim(allowance);
-        self.plan_read(now, allowance);
+        // What it read beyond that would be dropped by the next stall.
+        let to_fill = if self.pace.has_just_resumed(now) { self.memory.kept_in_a_stall() } else { allowance };
+        self.plan_read(now, to_fill.min(allowance));
         self.answer_waiting_consumers(now);
         self.tidy_marks_and_floors();
         self.memory.report(self.entries.total_cost());
 
         let head_expiry = self.main().head().and_then(|place| self.entries[place].expires_at);
         let head_expired = head_expiry.map(|last| last.saturating_add(Duration::from_millis(1)));
-        let stalled =
-            self.stall_deadline(now).filter(|_| demand == Demand::Moving && self.entries.ready_cost() > 0);
+        self.pace.note(self.is_every_consumer_full(), now);
+        let stalled = self.pace.stalls_at().filter(|_| self.entries.ready_cost() > 0);
         let wakes = [head_expired, stalled, self.parking.next_retry_due(), self.idle_deadline(now)];
         // What is due already waits for a read, whose end calls this again.
         wakes.into_iter().flatten().filter(|time| *time > now).min()
@@ -200,13 +202,8 @@ impl QueueState {
         &self.windows[&WindowId::MAIN]
     }
 
-    /// When it will count as stalled, if no consumer has room by then.
-    fn stall_deadline(&mut self, now: Timestamp) -> Option<Timestamp> {
-        if self.consumers.is_empty() || self.windows.values().any(|window| !window.hungry.is_empty()) {
-            self.full_since = None;
-            return None;
-        }
-        Some(self.full_since.get_or_insert(now).saturating_add(STALLED_AFTER))
+    fn is_every_consumer_full(&self) -> bool {
+        !self.consumers.is_empty() && self.windows.values().all(|window| window.hungry.is_empty())
     }
 
     fn idle_deadline(&mut self, now: Timestamp) -> Option<Timestamp> {

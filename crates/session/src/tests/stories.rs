@@ -405,6 +405,23 @@ fn a_selector_reads_a_deep_queue_once_however_many_it_takes() {
 }
 
 #[test]
+fn a_slow_consumer_among_stalled_queues_reads_little_more_than_it_keeps() {
+    let mut stage = Stage::new("", 4 << 20);
+    let backlog = |queue: &str, count| {
+        format!("send {} to={queue} padding=1000; consume from={queue} prefetch=1", numbered(0..count))
+    };
+    for other in 0..25 {
+        stage.tell(&format!("B: {}; wait 1s", backlog(&format!("other{other}"), 400).replace("; ", "; B: ")));
+    }
+    stage.tell(&format!("{}; wait 1s; B: take", backlog("q", 400)));
+    let before = stage.world.store.rows_scanned();
+    let acks: Vec<_> = (0..20).map(|number| format!("ack {number}; wait 200ms")).collect();
+    assert_eq!(stage.tell(&format!("{}; take", acks.join("; "))), numbered(0..21).replace(',', " "));
+    let rows = stage.world.store.rows_scanned() - before;
+    assert!(rows < 20 * 8, "{rows} rows were read for 20 deliveries");
+}
+
+#[test]
 fn a_large_body_is_stored_once_until_its_last_holder_is_done() {
     let mut stage = Stage::new("", 0);
     stage.tell("send a to=q,r padding=70000 delay=1000; wait 2s; consume; ack a");

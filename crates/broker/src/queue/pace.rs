@@ -1,0 +1,40 @@
+//! Whether a queue's consumers keep taking its messages, which decides its share of memory.
+
+use std::time::Duration;
+
+use belfry_message::Timestamp;
+
+/// A queue whose consumers take nothing for this long gives way to those that move. It is short,
+/// because a busy queue that is left without memory soon has a backlog on disk to work off.
+const STALLED_AFTER: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(super) struct Pace {
+    /// No consumer has had room since then.
+    full_since: Option<Timestamp>,
+    /// The end of the last stall.
+    resumed_at: Option<Timestamp>,
+}
+
+impl Pace {
+    pub(super) fn note(&mut self, is_full: bool, now: Timestamp) {
+        if !is_full && self.is_stalled(now) {
+            self.resumed_at = Some(now);
+        }
+        self.full_since = is_full.then(|| self.full_since.unwrap_or(now));
+    }
+
+    /// When it will count as stalled, if no consumer has room by then.
+    pub(super) fn stalls_at(&self) -> Option<Timestamp> {
+        self.full_since.map(|since| since.saturating_add(STALLED_AFTER))
+    }
+
+    pub(super) fn is_stalled(&self, now: Timestamp) -> bool {
+        self.stalls_at().is_some_and(|at| at <= now)
+    }
+
+    /// Too recently to tell whether it stalls again, as it does after each message of a slow consumer.
+    pub(super) fn has_just_resumed(&self, now: Timestamp) -> bool {
+        self.resumed_at.is_some_and(|at| (at..at.saturating_add(2 * STALLED_AFTER)).contains(&now))
+    }
+}
