@@ -14,6 +14,8 @@ cd /
 unset ROCKSDB_LIB_DIR
 # Without SSE 4.2, RocksDB computes its checksums in software.
 [ "$(uname -m)" != x86_64 ] || export RUSTFLAGS=${RUSTFLAGS:--Ctarget-cpu=x86-64-v2}
+# Slow to build, so it is kept out of the release profile that `make run` uses.
+export CARGO_PROFILE_RELEASE_LTO=fat CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1
 
 build() {
     compgen -G "$OUT/release/build/librocksdb-sys-*/out/librocksdb.a" >/dev/null ||
