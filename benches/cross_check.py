@@ -1,6 +1,5 @@
 """`stream` again, with the peers' own tools in place of our generator."""
 
-import os
 import re
 import statistics
 import subprocess
@@ -13,7 +12,7 @@ from bench import Bench, Trial, trial
 from brokers import PATIENCE, BenchError, Broker, environment_without
 from peers import JAVA_VARIABLES, Artemis, RabbitMQ, install_jars, java, pom_version
 from results import BELFRY, Case, Figures
-from usage import cpu_seconds, memory_mib
+from usage import memory_mib
 
 # Gives the tool's command for a broker's address and a number of seconds.
 Tool = Callable[[str, int], list[str]]
@@ -46,7 +45,6 @@ def measure(bench: Bench, tool: Tool, received: str, broker: Broker) -> Figures:
     warm_up, duration = round(bench.peer_warm_up), max(round(bench.duration), 2)
     command = tool(broker.address("amqp"), warm_up + duration + 1)
     print(f"==> {type(broker).__name__}: {' '.join(command[command.index('-cp') + 2 :])}", file=sys.stderr)
-    cpu, ours = cpu_seconds(broker.pid), cpu_seconds(os.getpid())
     try:
         run = subprocess.run(
             command,
@@ -68,10 +66,18 @@ def measure(bench: Bench, tool: Tool, received: str, broker: Broker) -> Figures:
     return {
         "sent_for_s": duration,
         "rate_per_s": statistics.mean(measured),
-        "broker_cpu_us": (cpu_seconds(broker.pid) - cpu) * 1e6 / sum(rates),
-        "generator_cpu_us": (cpu_seconds(os.getpid()) - ours) * 1e6 / sum(rates),
         "peak_memory_mib": memory_mib(broker.pid, "VmHWM"),
     }
+
+
+def short_name(title: str) -> str:
+    return f"{title.split()[0]} on {title.rpartition(', ')[2]}"
+
+
+def install_tools(bench: Bench) -> None:
+    for peer, tool in ((RabbitMQ, "perftest"), (Artemis, "artemis-perf")):
+        if peer in bench.peers:
+            install_jars(tool)
 
 
 def cross_check(bench: Bench) -> list[Trial]:
@@ -80,12 +86,14 @@ def cross_check(bench: Bench) -> list[Trial]:
     def rows(
         name: str, received: str, sides: Sequence[tuple[Callable[[], AbstractContextManager[Broker]], str, Tool]]
     ) -> list[Trial]:
-        peer = sides[-1][1]
-        baselines = {peer.split()[0]: Case(f"stream by {name}", peer)}
-        return [
-            trial(start, [(Case(f"stream by {name}", title, baselines), partial(measure, bench, tool, received))])
-            for start, title, tool in sides
-        ]
+        workload = f"stream by {name}"
+        peers = {short_name(title): Case(workload, title) for _, title, _ in sides if not title.startswith(BELFRY)}
+
+        def case(title: str) -> Case:
+            ours = {"its rate with belfry-load": Case("stream", title)}
+            return Case(workload, title, peers | ours if title.startswith(BELFRY) else ours)
+
+        return [trial(start, [(case(title), partial(measure, bench, tool, received))]) for start, title, tool in sides]
 
     trials = []
     if RabbitMQ in bench.peers:

@@ -44,9 +44,16 @@ class Results:
             except (ValueError, TypeError, KeyError, AttributeError) as error:
                 raise BenchError(f"{file} is not a file of results: {error!r}") from error
 
-    def record(self, case: Case, nth: int, figures: Figures) -> None:
-        """Saves the case's `nth` run, from 0, in place of that and any later one of an earlier session."""
-        self.runs.setdefault(case, [])[nth:] = [figures]
+    def record(self, case: Case, figures: Figures) -> None:
+        self.runs.setdefault(case, []).append(figures)
+        self.save()
+
+    def keep_only(self, case: Case, count: int) -> None:
+        """Drops the case's later runs, so that an old one cannot stand in for one that now fails."""
+        del self.runs.get(case, [])[count:]
+        self.save()
+
+    def save(self) -> None:
         if self.file:
             records = [
                 {

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from bench import Bench, Trial
 from brokers import ROOT, BenchError
+from cross_check import install_tools
 from peers import PEERS
 from results import PROTOCOLS, Case, Results
 from scenarios import FULL, LARGE, SCENARIOS
@@ -114,6 +115,8 @@ def prepare(arguments: argparse.Namespace, bench: Bench) -> None:
         arguments.json.parent.mkdir(parents=True, exist_ok=True)
     for peer in bench.peers:
         peer.install()
+    if "cross-check" in arguments.scenarios:
+        install_tools(bench)
 
 
 def plan(trials: Sequence[Trial], done: Counter[Case]) -> list[tuple[Trial, list[int]]]:
@@ -134,11 +137,13 @@ def plan(trials: Sequence[Trial], done: Counter[Case]) -> list[tuple[Trial, list
 
 
 def carry_out(trial: Trial, wanted: list[int], results: Results, done: Counter[Case]) -> None:
+    for index in wanted:
+        results.keep_only(trial.cases[index], done[trial.cases[index]])
     # However this ends, the broker is stopped before the next one starts.
     with contextlib.closing(trial.run(wanted)) as runs:
         for index, figures in zip(wanted, runs, strict=True):
             case = trial.cases[index]
-            results.record(case, done[case], figures)
+            results.record(case, figures)
             done[case] += 1
             print(f"    {case.workload}; {case.broker}: {headlines(results, case)}", file=sys.stderr)
 
@@ -167,7 +172,7 @@ def main() -> int:
             print(f"==> {nth} of {len(work)}: {first.workload}; {first.broker}", file=sys.stderr)
             try:
                 carry_out(trial, wanted, results, done)
-            except (BenchError, subprocess.CalledProcessError) as error:
+            except (BenchError, subprocess.SubprocessError) as error:
                 print(f"error: {error}", file=sys.stderr)
                 failed.append(f"{first.workload} ({first.broker})")
     except (BenchError, OSError, subprocess.CalledProcessError) as error:

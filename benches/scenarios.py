@@ -8,7 +8,7 @@ from functools import partial
 import connectors
 import side_by_side
 from bench import Bench, Runs, Trial, seconds, trial
-from brokers import PATIENCE, Belfry
+from brokers import Belfry
 from cross_check import cross_check
 from results import BELFRY, Case, Figures
 from usage import wait_until_quiet
@@ -30,6 +30,8 @@ def lateness(bench: Bench, protocol: str, pending: int = 0) -> list[Step]:
         busy = Case.on(f"{idle.workload}, {pending:,} pending", BELFRY, protocol, {"none pending": idle})
 
         def measure(broker: Belfry) -> Figures:
+            # No run inherits the compactions of another.
+            wait_until_quiet(broker.pid, bench.duration / 10)
             figures = bench.send_for(bench.duration, broker, protocol, "lateness", rate=rate)
             broker.expect_jobs(pending)
             return figures
@@ -47,7 +49,6 @@ def lateness_pending(bench: Bench) -> list[Trial]:
     def loaded() -> Iterator[Belfry]:
         with bench.belfry() as broker:
             bench.load(broker, bench.protocols[0], "add-jobs", count=jobs)
-            wait_until_quiet(broker.pid, PATIENCE)
             yield broker
 
     steps = [step for protocol in bench.protocols for step in lateness(bench, protocol, jobs)]
@@ -86,7 +87,8 @@ def breadth(bench: Bench) -> list[Trial]:
         def measure(broker: Belfry) -> Figures:
             # Under one name, the warm-up and the run have the same queues.
             bench.send_for(bench.warm_up / 3, broker, protocol, workload, queue="load", **options)
-            return bench.send_for(bench.duration / 2, broker, protocol, workload, queue="load", **options)
+            duration = bench.duration if workload == "breadth" else bench.duration / 2
+            return bench.send_for(duration, broker, protocol, workload, queue="load", **options)
 
         baselines = {"one queue": Case.on("breadth of 1", BELFRY, protocol)} if workload == "breadth" else {}
         return trial(bench.belfry, [(Case.on(name, BELFRY, protocol, baselines), measure)])

@@ -13,7 +13,7 @@ from peers import Peer, RabbitMQ
 from results import BELFRY, BELFRY_ON_POSTGRES, Case, Figures
 
 Measure = Callable[[str, Broker], Figures]
-# Jobs that warm a peer up stay with it, in memory.
+# The jobs that warm a peer up have fired before the run, so that they take none of its memory.
 WARM_UP_JOBS = 300_000
 
 
@@ -48,7 +48,7 @@ def warm_up(bench: Bench, peer: Peer, protocol: str, workload: str) -> None:
         bench.send_for(duration * 2 / 3, peer, protocol, "stream")
         duration /= 3
     if workload == "schedule":
-        bench.send_for(duration, peer, protocol, workload, "--leave", count=WARM_UP_JOBS)
+        bench.send_for(duration, peer, protocol, workload, count=WARM_UP_JOBS, lead=seconds(1))
     else:
         bench.send_for(duration, peer, protocol, workload)
 

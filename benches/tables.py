@@ -53,10 +53,11 @@ def figures_table(results: Results) -> str:
     """A row for each case. Several runs of one are shown as their median and, in brackets, their range."""
     workloads = [case.workload for case in results.runs]
     rows = [
-        [case.workload, case.broker, headlines(results, case), ratios(results, case), *costs(results, case)]
+        [case.workload, case.broker, headlines(results, case), ratios(results, case), *costs(results, case), str(runs)]
         for case in sorted(results.runs, key=lambda case: workloads.index(case.workload))
+        if (runs := len(results.runs[case]))
     ]
-    return table(["Workload", "Broker", "Result", "Ratio", *(heading for heading, _ in COSTS.values())], rows)
+    return table(["Workload", "Broker", "Result", "Ratio", *(heading for heading, _ in COSTS.values()), "Runs"], rows)
 
 
 def headlines(results: Results, case: Case) -> str:

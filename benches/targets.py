@@ -14,6 +14,7 @@ COMPARISONS: dict[str, Callable[[float, float], bool]] = {
 }
 UNITS = {"ms": " ms", "mib": " MiB", "s": "/s", "times": " times"}
 BEST_PEER = "the best peer"
+EVERY_PEER = ("RabbitMQ", "Artemis", "ActiveMQ Classic")
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,14 @@ class Target:
         return f"{shown}{unit}: {'met' if COMPARISONS[self.comparison](value, self.limit) else '**missed**'}"
 
     def rival(self, results: Results) -> Case | None:
-        """The peer's row with the best figure."""
+        """The peer's row with the best figure. Which peer is the best is unknown until all have run."""
         medians = results.medians(self.scenario, self.figure)
-        name = "" if self.peer == BEST_PEER else self.peer
-        rows = [case for case in medians if case.broker.startswith(name) and not case.broker.startswith(BELFRY)]
+        names = EVERY_PEER if self.peer == BEST_PEER else (self.peer,)
+        rows = [case for case in medians if case.broker.startswith(names)]
+        if not all(any(case.broker.startswith(name) for case in rows) for name in names):
+            return None
         best = min if self.figure.endswith("_ms") else max
-        return best(rows, key=medians.__getitem__, default=None)
+        return best(rows, key=medians.__getitem__)
 
     @property
     def unit(self) -> str:

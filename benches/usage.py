@@ -6,6 +6,11 @@ import re
 import time
 from pathlib import Path
 
+from brokers import BenchError
+
+# Seconds. Compacting ten million jobs takes minutes.
+PATIENCE = 600
+
 
 def cpu_seconds(pid: int) -> float:
     """User and system time, with that of the children that have ended."""
@@ -32,14 +37,15 @@ def wake_ups(pid: int, seconds: float) -> int:
     return sum(count - before.get(task, 0) for task, count in sleeps().items())
 
 
-def wait_until_quiet(pid: int, patience: float) -> None:
-    """Until it takes under a tenth of a core, or the patience ends."""
-    deadline, interval = time.monotonic() + patience, 0.5
+def wait_until_quiet(pid: int, interval: float) -> None:
+    """Until it takes under a twentieth of a core."""
+    deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
         before = cpu_seconds(pid)
         time.sleep(interval)
-        if cpu_seconds(pid) - before < interval / 10:
+        if cpu_seconds(pid) - before < interval / 20:
             return
+    raise BenchError(f"the broker was still busy after {PATIENCE:.0f} s without clients")
 
 
 def fields(file: Path, name: str) -> list[int]:

@@ -93,15 +93,32 @@ def test_a_session_can_be_resumed_and_a_row_run_again(bench):
     assert again[1:] == resumed[2:]
 
 
+def test_a_row_that_fails_does_not_keep_its_old_figures(bench, tmp_path):
+    bench("idle --protocols stomp,amqp091")
+    broken, figures = tmp_path / "broken", tmp_path / "figures.json"
+    broken.mkdir()
+    (broken / "belfry").symlink_to(BINARY)
+    (broken / "belfry-load").symlink_to("/bin/false")
+    places = ["--binaries", broken, "--data-root", tmp_path, "--json", figures]
+    command = [sys.executable, ROOT / "benches/run.py", "idle", "--protocols", "stomp", *TINY.split(), *places]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1 and "Incomplete: idle (Belfry, STOMP)" in done.stdout
+    assert [row["broker"] for row in json.loads(figures.read_text())] == [ALL_PROTOCOLS[1]]
+
+
 def test_the_report_judges_medians_against_the_best_peer_and_shows_losses(tmp_path):
     runs = [
         ("stream", "Belfry, STOMP", "rate_per_s", [50, 70, 900]),
         ("stream", "RabbitMQ 4 quorum queue, AMQP 0-9-1", "rate_per_s", [10]),
         ("stream", "Artemis <2>, AMQP 1.0", "rate_per_s", [40]),
+        ("stream", "ActiveMQ Classic 6, STOMP", "rate_per_s", [1]),
         ("paced", "Belfry, AMQP 1.0", "latency_p99_ms", [3]),
         ("paced", "RabbitMQ 4 quorum queue, AMQP 0-9-1", "latency_p99_ms", [2]),
         ("paced", "Artemis <2>, AMQP 1.0", "latency_p99_ms", [6]),
+        ("paced", "ActiveMQ Classic 6, STOMP", "latency_p99_ms", [9]),
         ("crowd", "Belfry, STOMP", "rate_per_s", [5]),
+        # Without the others, it is not known to be the best.
+        ("crowd", "Artemis <2>, AMQP 1.0", "rate_per_s", [1]),
     ]
     results, chart = tmp_path / "results.json", tmp_path / "chart.svg"
     rows = [{"workload": name, "broker": broker, key: value} for name, broker, key, values in runs for value in values]
@@ -114,7 +131,7 @@ def test_the_report_judges_medians_against_the_best_peer_and_shows_losses(tmp_pa
         "| paced | p99 at most 1 times the best peer (RabbitMQ 4 quorum queue, AMQP 0-9-1) "
         "|  |  | 1.5 times: **missed** |",
     ]
-    assert "| stream | Belfry, STOMP | 70/s (50 to 900) |" in figures
+    assert "| stream | Belfry, STOMP | 70/s (50 to 900) |  |  |  |  | 3 |" in figures
     drawn = ElementTree.parse(chart)
     widths = [float(bar.get("width")) for bar in drawn.iterfind(".//{*}g/{*}rect")]
     assert [width / widths[0] for width in widths[:3]] == pytest.approx([1, 40 / 70, 10 / 70], abs=0.01)
