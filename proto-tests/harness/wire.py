@@ -160,6 +160,9 @@ class StompClient:
         """Waits for the answer to one frame. Messages that come first are kept for `receive`."""
         while (frame := self.read()).command == "MESSAGE":
             self.inbox.append(frame)
+        if frame.command == "ERROR" and "receipt-id" not in frame:
+            # The broker closed for a reason of its own, which crossed with the request.
+            raise Closed(f"the broker closed the connection before it answered {receipt}: {frame}")
         assert frame.headers.get("receipt-id") == receipt, f"expected the answer to {receipt}, got {frame}"
         if frame.command == "ERROR":
             raise Refused(frame)
