@@ -115,10 +115,6 @@ class Bench:
             **self.load(broker, protocol, workload, *flags, duration=seconds(duration), **options),
         }
 
-    def timed(self, duration: float, broker: Broker, protocol: str, workload: str, **options: str | int) -> Figures:
-        self.send_for(self.warm_up, broker, protocol, workload, **options)
-        return self.send_for(duration, broker, protocol, workload, **options)
-
 
 def seconds(value: float) -> str:
     return f"{max(round(value * 1000), 1)}ms"

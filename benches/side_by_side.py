@@ -70,7 +70,12 @@ def exchange(workload: str, bench: Bench) -> list[Trial]:
         measure = partial(bench.send_for, duration, protocol=protocol, workload=workload)
         return trial(partial(warm, peer, protocol), [(case, measure)] * bench.runs)
 
-    ours = fresh_belfry(bench, workload, lambda protocol, broker: bench.timed(duration, broker, protocol, workload))
+    def measure_belfry(protocol: str, broker: Broker) -> Figures:
+        # A virtual machine may stall some seconds after a JVM has exited, and one stall decides a p99.
+        bench.send_for(bench.warm_up * (10 if workload == "paced" else 1), broker, protocol, workload)
+        return bench.send_for(duration, broker, protocol, workload)
+
+    ours = fresh_belfry(bench, workload, measure_belfry)
     if workload == "stream":
         ours += [
             on_postgres(bench, belfry_case(bench, workload, protocol, BELFRY_ON_POSTGRES), protocol)
