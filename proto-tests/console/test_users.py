@@ -1,7 +1,7 @@
 """The console of a user with few rights."""
 
 import shutil
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -57,6 +57,23 @@ def test_a_user_is_offered_what_it_may_do(start_broker, open_console, root):
     assert refusals == []
 
     console.open("queue", name="hidden").expect_text("Not allowed")
+
+
+def test_a_refresh_just_after_the_address_changes_stays_in_its_virtual_host(start_broker, open_console, root):
+    console, asked = open_console(start_broker(root + user("ann", virtual_hosts=["shop"])), "ann"), []
+    console.open().expect_text("No queues yet")
+    console.page.on("request", lambda request: "/api/" in request.url and asked.append(request.url))
+    # In one script, the button's refresh is sure to come before the browser announces the new address.
+    console.page.get_by_title("Pause refreshing").evaluate("button => { location.hash = '#/jobs'; button.click() }")
+    expect(console.main.get_by_role("heading", level=1)).to_contain_text("jobs", ignore_case=True)
+    assert {parse_qs(urlsplit(url).query).get("vhost", ["/"])[0] for url in asked} == {"shop"}
+
+
+def test_a_user_reaches_its_virtual_host_though_the_first_answer_was_lost(start_broker, open_console, root):
+    console = open_console(start_broker(root + user("ann", virtual_hosts=["shop"])), "ann")
+    console.page.route("**/api/vhosts", lambda route: route.abort(), times=1)
+    console.open().expect_text("No queues yet")
+    expect(console.page.get_by_label("Virtual host")).to_have_value("shop")
 
 
 def test_a_user_who_is_removed_is_told(start_broker, open_console, root):

@@ -1,10 +1,10 @@
 // Opens the page that the address names, inside the frame that all pages share.
 
-import { ApiError, get } from "./lib/api.js";
+import { ApiError } from "./lib/api.js";
 import { h, patch } from "./lib/dom.js";
 import { capitalized } from "./lib/format.js";
 import { live, reload, show } from "./lib/live.js";
-import { link, parameter, route, setParameters } from "./lib/route.js";
+import { followAddress, link, route } from "./lib/route.js";
 import { connectionsPage } from "./pages/connections.js";
 import { connectorPage } from "./pages/connector.js";
 import { connectorsPage } from "./pages/connectors.js";
@@ -49,8 +49,6 @@ const TROUBLES = new Map([
 
 const frame = document.createElement("div");
 frame.className = "frame";
-/** @type {string[]} */
-let hosts = [];
 let visits = 0;
 
 /** @returns {Page} */
@@ -82,7 +80,7 @@ function draw() {
     : (view?.() ?? (!error && h("p.loading", null, "Loading…")));
   patch(
     frame,
-    sidebar(hosts, (title === "Offline" && !active) || status === 401),
+    sidebar(live.hosts, (title === "Offline" && !active) || status === 401),
     h(
       "main",
       { key: visits, tabindex: -1 },
@@ -93,8 +91,7 @@ function draw() {
 }
 
 async function open() {
-  if (!hosts.length) await readHosts();
-  if (!parameter("vhost") && hosts.length && !hosts.includes("/")) setParameters({ vhost: hosts[0] });
+  followAddress();
   const page = (PAGES.get(route().path) ?? unknownPage)();
   document.title = `${page.title} · Belfry`;
   document.querySelector("dialog")?.close();
@@ -103,12 +100,6 @@ async function open() {
   frame.querySelector("main")?.focus({ preventScroll: true });
   scrollTo(0, 0);
   await loading;
-}
-
-async function readHosts() {
-  /** @type {import("./lib/model.js").List<{ name: string }> | null} */
-  const list = await get(["vhosts"]).catch(() => null);
-  hosts = list?.items.map(({ name }) => name) ?? [];
 }
 
 restoreTheme();

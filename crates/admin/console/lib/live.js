@@ -1,11 +1,11 @@
 // Keeps the open page up to date.
 
 import { ApiError, get } from "./api.js";
-import { setParameters, virtualHost } from "./route.js";
+import { parameter, setParameters, virtualHost } from "./route.js";
 import { Samples } from "./samples.js";
 
 /** @import { Content } from "./dom.js" */
-/** @import { Node, Overview } from "./model.js" */
+/** @import { List, Node, Overview } from "./model.js" */
 
 /**
  * @typedef {object} Page
@@ -29,12 +29,14 @@ export const live = {
   overview: null,
   /** Null while it does not answer. @type {Node | null} */
   node: null,
+  /** The virtual hosts that the user may enter. Empty until the broker has said. @type {string[]} */
+  hosts: [],
   samples: new Samples(),
   isPaused: false,
   draw: () => {},
 };
 
-let host = virtualHost();
+let host = "";
 let turn = 0;
 let timer = 0;
 let clockOffset = 0;
@@ -55,11 +57,18 @@ export function filter(changes) {
 
 /** @param {Page} page */
 export function show(page) {
-  if (host !== virtualHost()) Object.assign(live, { overview: null, samples: new Samples() });
-  host = virtualHost();
+  enterHost();
   Object.assign(live, { page, view: null, error: null });
   redraw();
   return reload();
+}
+
+/** An address that names no virtual host means "/", or the user's first if it may not enter that. */
+function enterHost() {
+  const { hosts } = live;
+  if (!parameter("vhost") && hosts.length && !hosts.includes("/")) setParameters({ vhost: hosts[0] });
+  if (host !== virtualHost()) Object.assign(live, { overview: null, samples: new Samples() });
+  host = virtualHost();
 }
 
 /**
@@ -73,6 +82,8 @@ async function refresh(isAsked) {
   // The browser would ask for the password again each time, and the broker count a failed login.
   const isLoggedOut = live.error instanceof ApiError && live.error.status === 401;
   if (isAsked || !(live.isPaused || document.hidden || isLoggedOut)) {
+    if (!live.hosts.length) await readHosts();
+    if (mine !== turn) return;
     const [overview, view] = await Promise.allSettled([readOverview(mine), live.page?.load(isAsked), readNode()]);
     if (mine !== turn) return;
     if (view.status === "fulfilled") live.view = view.value ?? null;
@@ -81,6 +92,14 @@ async function refresh(isAsked) {
     redraw();
   }
   timer = setTimeout(() => refresh(false), pause);
+}
+
+async function readHosts() {
+  /** @type {List<{ name: string }> | null} */
+  const list = await get(["vhosts"]).catch(() => null);
+  if (!list) return;
+  live.hosts = list.items.map(({ name }) => name);
+  enterHost();
 }
 
 /** @param {number} mine */

@@ -2,8 +2,15 @@
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
+/** The open page's address. The browser's changes before it says so, and a refresh in between must not see that. */
+let opened = "";
+
+export function followAddress() {
+  opened = location.hash;
+}
+
 export function route() {
-  const [, path, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
+  const [, path, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(opened) ?? [];
   return { path, query: new URLSearchParams(query) };
 }
 
@@ -47,5 +54,8 @@ export const messageLink = (queue, { id, state }) =>
  */
 export function setParameters(changes) {
   const { path, query } = route();
+  const isLeaving = location.hash !== opened;
+  if (isLeaving) return;
   history.replaceState(null, "", link(path, { ...Object.fromEntries(query), ...changes }));
+  followAddress();
 }
