@@ -47,7 +47,7 @@ setup-interop:
 
 lint: setup
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --workspace --all-targets --features belfry-fuzz/libfuzzer-sys --locked -- -D warnings
 	@for script in scripts/lint-*.sh; do echo $$script; bash $$script || exit; done
 
 ## The workloads of docs/performance.md, on a release build. ARGS=--full measures every target.

@@ -19,8 +19,8 @@ else
 fi
 say "Fuzzing with $(rustc --version), sanitizer: $sanitizer"
 
-# The libraries under test are then the versions that Belfry ships.
-cp Cargo.lock fuzz/Cargo.lock
+# The release profile's link-time optimisation would be paid again for each target.
+export CARGO_PROFILE_RELEASE_LTO=false
 
 targets=("$@")
 [ $# -gt 0 ] || mapfile -t targets < <(cargo fuzz list)
@@ -30,7 +30,8 @@ for target in "${targets[@]}"; do
     inputs=("fuzz/corpus/$target")
     mkdir -p "${inputs[0]}"
     [ ! -d "fuzz/seeds/$target" ] || inputs+=("fuzz/seeds/$target")
-    cargo fuzz run --sanitizer "$sanitizer" --codegen-units 16 "$target" "${inputs[@]}" -- \
+    cargo fuzz run --features libfuzzer-sys/link_libfuzzer --sanitizer "$sanitizer" --codegen-units 16 \
+        "$target" "${inputs[@]}" -- \
         -max_total_time="${FUZZ_SECONDS:-600}" -max_len=4096 -timeout=20 -print_final_stats=1 ||
         failed+=("$target")
 done
