@@ -15,7 +15,7 @@ PROGRAMS = [
     pytest.param(["node", "amqplib.mjs"], [], id="amqplib", marks=pytest.mark.interop),
     pytest.param(["go", "run", "-C", "go", "."], ["transactions"], id="amqp091-go", marks=pytest.mark.interop),
     pytest.param(
-        ["java", "-cp", "java/target/dependency/*", "java/Cases.java"],
+        ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", "java/target/dependency/*", "java/Cases.java"],
         ["transactions"],
         id="java",
         marks=pytest.mark.interop,

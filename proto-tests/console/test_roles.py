@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from failover.conftest import cleanup, fsync, node, postgres  # noqa: F401
+from failover.conftest import cleanup, empty_database, fsync, node, postgres  # noqa: F401
 
 pytestmark = pytest.mark.interop
 

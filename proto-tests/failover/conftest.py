@@ -24,9 +24,16 @@ def fsync():
     return "off"
 
 
+@pytest.fixture(scope="session")
+def empty_database():
+    with contextlib.closing(Postgres()) as database:
+        database.create(fsync="off").stop()
+        yield database
+
+
 @pytest.fixture
-def postgres(cleanup, fsync):
-    return cleanup.enter_context(contextlib.closing(Postgres())).create(fsync=fsync)
+def postgres(cleanup, empty_database, fsync):
+    return cleanup.enter_context(contextlib.closing(Postgres())).copy(empty_database, fsync=fsync)
 
 
 @pytest.fixture

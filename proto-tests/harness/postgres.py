@@ -54,6 +54,13 @@ class Postgres:
         self.sql("CREATE DATABASE belfry OWNER belfry", "postgres")
         return self
 
+    def copy(self, stopped: "Postgres", **settings: object) -> "Postgres":
+        """Starts the server on a copy of another's files, which is far quicker than making the database."""
+        subprocess.run(["cp", "--archive", stopped._data, self._data], check=True)
+        self._set(**settings)
+        self.start()
+        return self
+
     def follow(self, primary: "Postgres", *, synchronous: bool = True) -> "Postgres":
         """Starts the server as a replica of another."""
         shutil.rmtree(self._data, ignore_errors=True)
