@@ -99,6 +99,18 @@ def test_new_failures_repeat_it_at_a_limited_rate_and_recovery_must_last(start, 
     api.expect_next(state="resolved", name="orders")
 
 
+def test_a_held_message_that_takes_anothers_place_is_a_new_failure(start, clock):
+    api = start(clock=clock, recover_after=None)
+    api.fail("held.orders", "first")
+    api.expect_next(state="began", error="first", count=1)
+    clock.advance(minutes=7)
+    api.do("DELETE", at("held.orders", api.only("held.orders")))
+    api.fail("held.orders", "second")
+    api.expect_silence()
+    clock.advance(minutes=8)
+    api.expect_next(state="repeated", name="held.orders", error="second", count=1)
+
+
 def test_a_shared_dead_letter_queue_is_told_apart_by_origin(start):
     api = start(policy(dead_letter_queue="DLQ", on_expired="dead-letter"), match="shop.>")
     api.fail("other")
