@@ -5,6 +5,7 @@ import pika
 import pytest
 from proton.utils import BlockingConnection, ConnectionClosed
 
+from amqp091.client import Connection
 from harness import DEADLINE, policy, refused, texts, wait_until
 
 from .client import at
@@ -12,6 +13,16 @@ from .client import at
 
 def names(api, **query):
     return [queue["name"] for queue in api.items("/queues", **query)]
+
+
+def reject_into_errors(api, broker):
+    """`errors` is a queue like any other, until a dead-letter exchange routes to it."""
+    with closing(Connection(broker.amqp_port)) as connection:
+        channel = connection.channel()
+        channel.queue("q", dead_letter_exchange="", dead_letter_routing_key="errors")
+        channel.publish("q", "dead", delivery_mode=2)
+        channel.basic_reject(channel.basic_get("q")[0].delivery_tag, requeue=False)
+    wait_until(lambda: names(api, attention="true") == ["errors"], "the dead letter")
 
 
 def test_a_queue_is_created_paused_purged_and_deleted(api, broker):
@@ -64,6 +75,27 @@ def test_queues_are_filtered_sorted_paged_and_summed(api):
     overview = api.get("/overview")
     assert (overview["queues"], overview["queues_needing_attention"], overview["counters"]["enqueued"]) == (3, 1, 6)
     assert (overview["messages"]["ready"], overview["messages"]["held"]) == (5, 1)
+
+
+def test_a_dead_letter_behind_a_backlog_needs_attention_after_a_restart(api, broker, client):
+    client.send_many("/queue/errors", ["more than a page of ordinary messages"] * 1100)
+    reject_into_errors(api, broker)
+    broker.restart(kill=True)
+    assert names(api, attention="true") == ["errors"]
+
+
+@pytest.mark.parametrize("emptied_by", ["purge", "delete"])
+def test_a_queue_that_is_rid_of_its_dead_letters_is_ordinary_again(api, broker, emptied_by):
+    api.expect(201, "PUT", "/queues/errors")
+    reject_into_errors(api, broker)
+    if emptied_by == "purge":
+        api.expect(200, "POST", "/queues/errors/purge")
+    else:
+        api.do("DELETE", at("errors", api.only("errors")))
+    api.send("errors")
+    assert (names(api, attention="true"), api.get("/queues/errors")["kind"]) == ([], "queue")
+    broker.restart(kill=True)
+    assert (names(api, attention="true"), api.get("/queues/errors")["kind"]) == ([], "queue")
 
 
 @pytest.mark.parametrize("config", ['virtual_hosts = ["staging"]'])

@@ -41,6 +41,10 @@ def fill(broker, clock):
         channel.exchange("headers", "sorted", durable=True)
         channel.exchange_bind("sorted", "events", "order.*")
         channel.queue_bind("limited", "sorted", "", {"x-match": "all", "region": "EU"})
+        channel.queue("rejecting", dead_letter_exchange="", dead_letter_routing_key="declared")
+        channel.publish("rejecting", "rejected", delivery_mode=2)
+        channel.basic_reject(channel.basic_get("rejecting")[0].delivery_tag, requeue=False)
+    api.only("declared")
     with flows.amqp10(broker) as connection:
         fields = {"properties": {"n": int32(2)}, "annotations": {symbol("x-opt-mine"): "kept"}}
         connection.create_sender("dialects").send(Message({"from": "AMQP 1.0"}, durable=True, **fields))
@@ -115,6 +119,7 @@ def assert_all_is_there(broker, clock):
     assert texts(client.drain("/topic/news", n=1)) == ["for the subscriber"]
     assert api.get("/connectors/in")["state"] == "inactive"
 
+    assert (api.get("/queues/declared")["kind"], api.previews("declared")) == ("dead-letters", ["rejected"])
     assert api.only("parked", state="retrying")["last_error"] == "try later"
     assert api.previews("parked", state="held") == ["held"]
     assert api.previews("logged", state="done") == ["done"]

@@ -25,6 +25,7 @@ pub struct QueueStats {
     /// `queue`, `dead-letters`, `declared`, `subscription` or `temporary`.
     pub kind: &'static str,
     pub paused: bool,
+    /// It is a dead-letter queue, or has been sent a dead letter since it was last empty.
     pub holds_dead_letters: bool,
     pub ready: u64,
     pub in_flight: u64,

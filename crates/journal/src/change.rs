@@ -86,8 +86,7 @@ impl Batch {
             Change::Purge { queue, ranges, messages, body_bytes } => {
                 self.delete_ranges(queue, &ranges)?;
                 let tally = self.tally(queue);
-                tally.messages -= messages;
-                tally.body_bytes -= body_bytes;
+                count_out(tally, messages, body_bytes);
                 (tally.retrying, tally.held, tally.blocked) = (0, 0, 0);
             }
             Change::Log(entry) => self.log(&entry)?,
@@ -147,9 +146,7 @@ impl Batch {
             self.release_body(body)?;
             self.writes.delete(Table::States, &keys::beside(states::BODY_HOLDER, queue, place));
         }
-        let tally = self.tally(queue);
-        tally.messages -= 1;
-        tally.body_bytes -= extent.body_bytes;
+        count_out(self.tally(queue), 1, extent.body_bytes);
         Ok(())
     }
 
@@ -163,6 +160,7 @@ impl Batch {
         }
         self.writes.put(Table::States, &keys::beside(states::STATE, queue, place), |bytes| encode(to, bytes));
         let tally = self.tally(queue);
+        tally.has_had_dead_letter |= to.origin.is_some();
         if let Some(count) = parked_count(tally, from) {
             *count -= 1;
         }
@@ -229,6 +227,12 @@ pub(crate) fn lane_of(tally: &mut Tally, lane: Lane) -> &mut LaneRecord {
         tally.lanes.len() - 1
     });
     &mut tally.lanes[index]
+}
+
+fn count_out(tally: &mut Tally, messages: u64, body_bytes: u64) {
+    tally.messages -= messages;
+    tally.body_bytes -= body_bytes;
+    tally.has_had_dead_letter &= tally.messages > 0;
 }
 
 fn lower_floor(tally: &mut Tally, place: Place) {

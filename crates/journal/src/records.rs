@@ -60,6 +60,8 @@ pub struct Tally {
     pub blocked: u64,
     pub lanes: Vec<LaneRecord>,
     pub paused: bool,
+    /// A dead letter has come in since the queue was last empty.
+    pub has_had_dead_letter: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -159,6 +159,7 @@ fn the_records_of_format_one_keep_their_bytes() {
             blocked: 6,
             lanes,
             paused: true,
+            has_had_dead_letter: false,
         },
         DeliveryState {
             status: Status::Retrying { until: time(9), group: None },
@@ -198,7 +199,7 @@ fn the_records_of_format_one_keep_their_bytes() {
     encode(&records, &mut bytes);
     let expected: [&[u8]; 4] = [
         b"\x07\x01q\x03\x01\x00\x01s\x01\x01\x04\x01x\x01k\x00\x01\x01a\x00\x01\x01\x01u",
-        b"\x01\x02\x03\x04\x05\x06\x01\xfb\x07\x08\x01",
+        b"\x01\x02\x03\x04\x05\x06\x01\xfb\x07\x08\x01\x00",
         b"\x01\x09\x00\x02\x01\x01\x01e\x00\x01\x07\x01q\x01\x01\x01t\x01\x03\x03\x01\x01o\x00",
         b"\x01j\x01\x02\x00\x01\x03\x04\x01\x05\x01\x00\x01q\x01\x06\x00\x01\x07\x01\x09\x08\x01\x01q",
     ];

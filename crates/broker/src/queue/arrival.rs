@@ -47,6 +47,7 @@ impl QueueState {
         let mut entry = self.entry_for(placement.message, now);
         (entry.is_stored, entry.has_stored_state) = (is_stored, is_stored && placement.state.is_some());
         entry.state = placement.state;
+        self.has_had_dead_letter |= entry.is_dead_letter();
         self.messages += 1;
         self.body_bytes += entry.extent.body_bytes;
         self.counters.enqueued += 1;
@@ -67,7 +68,6 @@ impl QueueState {
             let state = entry.state.get_or_insert_default();
             state.deliveries = state.deliveries.max(1);
         }
-        self.holds_dead_letters |= entry.is_dead_letter();
         self.entries.insert(stored.place, entry);
     }
 
@@ -98,7 +98,6 @@ impl QueueState {
     /// Shows a ready entry to the windows. If none keeps it, it is left to the disk.
     pub(super) fn offer(&mut self, place: Place) {
         let entry = &self.entries[place];
-        self.holds_dead_letters |= entry.is_dead_letter();
         let subject = entry.message.as_deref().map(|message| Subject::new(message, entry.attempt()));
         for window in self.windows.values_mut().filter(|window| !window.browses) {
             window.consider(place, subject.as_ref());

@@ -95,14 +95,17 @@ impl Queue {
     }
 
     pub(crate) fn stats(&self) -> QueueStats {
+        let takes_dead_letters = self.takes_dead_letters.load(Ordering::Relaxed);
         let kind = match self.record.kind {
-            _ if self.takes_dead_letters.load(Ordering::Relaxed) => "dead-letters",
+            _ if takes_dead_letters => "dead-letters",
             QueueKind::FirstUse | QueueKind::DeadLetters => "queue",
             QueueKind::Declared { .. } => "declared",
             QueueKind::Subscription(_) => "subscription",
             QueueKind::Temporary => "temporary",
         };
-        self.lock().stats(self.name().clone(), kind)
+        let mut stats = self.lock().stats(self.name().clone(), kind);
+        stats.holds_dead_letters |= takes_dead_letters;
+        stats
     }
 
     /// For looking, and for changes that have no effects. All else goes through [`Broker::operate`].

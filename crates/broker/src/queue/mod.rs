@@ -23,7 +23,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_journal::{Change, DeliveryState, Lane, Place, QueueId, QueueKind, RecoveredQueue};
+use belfry_journal::{Change, DeliveryState, Lane, Place, QueueId, RecoveredQueue};
 use belfry_message::{Message, Name, Timestamp};
 
 use self::consumers::Consumers;
@@ -69,8 +69,8 @@ pub(crate) struct QueueState {
     idle_since: Option<Timestamp>,
     pace: Pace,
     pub(crate) paused: bool,
-    /// It is a dead-letter queue, or a dead letter has been seen in it.
-    holds_dead_letters: bool,
+    /// Since it was last empty.
+    has_had_dead_letter: bool,
     pub(crate) deleted: bool,
     counters: QueueCounters,
     effects: Effects,
@@ -148,7 +148,7 @@ impl QueueState {
             idle_since: None,
             pace: Pace::default(),
             paused: tally.paused,
-            holds_dead_letters: stored.record.kind == QueueKind::DeadLetters,
+            has_had_dead_letter: tally.has_had_dead_letter,
             deleted: false,
             counters: QueueCounters::default(),
             effects: Effects::default(),
@@ -180,6 +180,7 @@ impl QueueState {
                 break;
             }
         }
+        self.has_had_dead_letter &= self.messages > 0;
         self.trim(allowance);
         // What it read beyond that would be dropped by the next stall.
         let to_fill = if self.pace.has_just_resumed(now) { self.memory.kept_in_a_stall() } else { allowance };
@@ -237,7 +238,7 @@ impl QueueState {
             name,
             kind,
             paused: self.paused,
-            holds_dead_letters: self.holds_dead_letters,
+            holds_dead_letters: self.has_had_dead_letter,
             ready: self.waiting() - self.parking.retrying - self.parking.held,
             in_flight: self.entries.out_count(),
             retrying: self.parking.retrying,
