@@ -3,6 +3,7 @@
 //! Types that derive `Serialize` are stored by position. Add variants and fields at the end only.
 
 mod address;
+mod destination;
 mod draft;
 mod id;
 mod message;
@@ -11,6 +12,7 @@ mod time;
 mod value;
 
 pub use address::{Address, AddressError, MAX_NAME_BYTES, Name, TOPIC_EXCHANGE};
+pub use destination::{ConsumerOptions, Destination, DestinationError, MAX_COMPOSITE_PARTS};
 pub use draft::{Directives, Draft, Expiry};
 pub use id::{Fingerprint, MessageId};
 pub use message::{Content, DEFAULT_PRIORITY, Dialect, Envelope, Message};
