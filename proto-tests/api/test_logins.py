@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 import websocket
 
-from harness import DEADLINE, login, user, wait_until
+from harness import DEADLINE, login, refused, user, wait_until
 
 from .client import Api, at, basic
 
@@ -37,8 +37,8 @@ def test_no_route_answers_a_stranger(broker, api):
         assert answer.headers["WWW-Authenticate"].startswith('Basic realm="Belfry"')
         assert "password" in answer.json["error"]
     paths = ["/", "/console/main.js", "/healthz", "/readyz", "/metrics"]
-    assert [status(broker, path) for path in paths] == [401, 401, 200, 200, 200]
-    assert [status(broker, path, basic("zoë")) for path in paths] == [200] * 5
+    assert [status(broker, path) for path in paths] == [401, 401, 200, 200, 401]
+    assert [status(broker, path, basic("zoë")) for path in paths] == [200, 200, 200, 200, 403]
 
 
 def test_a_wrong_login_is_counted_and_its_password_is_not_logged(broker, api):
@@ -51,13 +51,35 @@ def test_a_wrong_login_is_counted_and_its_password_is_not_logged(broker, api):
     assert "hunter2" not in broker.log
 
 
-def test_health_and_metrics_can_need_a_login(start_broker, config):
-    broker = start_broker(f"{config}{user('local', manage=ALL)}[http]\nmetrics_need_login = true")
+def test_the_metrics_are_for_those_who_oversee_every_virtual_host(start_broker, config):
+    broker = start_broker(config + user("local", manage=ALL))
     logins = [None, basic("zoë"), basic("local"), basic("root")]
     assert [status(broker, "/metrics", headers) for headers in logins] == [401, 403, 403, 200]
 
+
+def test_a_scraper_reads_the_metrics_and_does_nothing_else(start_broker):
+    broker = start_broker(user("prometheus", metrics=True))
+    assert status(broker, "/metrics", basic("prometheus")) == 200
+    for path in ["/api/queues", "/api/connections", "/api/connectors", "/api/jobs"]:
+        assert status(broker, path, basic("prometheus")) == 403
+    with refused("may not enter"):
+        broker.stomp(login("prometheus"))
+    broker.reload(user("prometheus"))
+    assert status(broker, "/metrics", basic("prometheus")) == 403
+
+
+@pytest.mark.parametrize("has_users", [False, True])
+def test_a_foreign_host_gets_no_metrics_on_loopback(start_broker, has_users):
+    users = user("root", manage=ALL) if has_users else ""
+    broker = start_broker(f'public_url = "https://belfry.example.com"\n{users}')
+    hosts = ["rebound.example.com", "localhost:8161", "belfry.example.com"]
+    assert [status(broker, "/metrics", {"Host": host, **basic("root")}) for host in hosts] == [403, 200, 200]
+
+
+def test_health_can_need_a_login_and_the_metrics_can_do_without(start_broker, config):
+    broker = start_broker(config)
     broker.stop()
-    broker.config_file.write_text(f"{config}[http]\nhealth_needs_login = true")
+    broker.config_file.write_text(f"{config}[http]\nhealth_needs_login = true\nmetrics_need_login = false")
     broker.http = lambda path: (status(broker, path, basic("zoë")), "")
     broker.start()
     assert [status(broker, path) for path in ["/healthz", "/readyz", "/metrics"]] == [401, 401, 200]

@@ -15,6 +15,7 @@ from typing import Any
 from prometheus_client.parser import text_string_to_metric_families
 
 from .clock import Clock
+from .passwords import scraper_login
 from .psql import end_lease
 from .stomp_py import StompPy
 from .waiting import DEADLINE, wait_until
@@ -228,8 +229,11 @@ class Broker:
         return wait_until(lambda: re.search(pattern, self.log), f"a log line that matches {pattern!r}")
 
     def http(self, path: str) -> tuple[int, str]:
+        """Without a login, except that `/metrics` is read as a user who may, if the configuration has one."""
+        headers = scraper_login(self.config_file.read_text()) if path == "/metrics" else {}
+        request = urllib.request.Request(f"http://127.0.0.1:{self.http_port}{path}", headers=headers)
         try:
-            with HTTP.open(f"http://127.0.0.1:{self.http_port}{path}", timeout=DEADLINE) as response:
+            with HTTP.open(request, timeout=DEADLINE) as response:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()

@@ -7,10 +7,7 @@ import subprocess
 from pathlib import Path
 
 from .broker import run_belfry
-
-
-def password(name: str) -> str:
-    return f"secret of {name}"
+from .passwords import password
 
 
 @functools.cache

@@ -72,7 +72,7 @@ impl Admin {
                 scrapes.route_layer(from_fn_with_state(self.clone(), api::oversees_all)).route_layer(login());
         }
         health
-            .merge(scrapes)
+            .merge(site.with_host_check(scrapes))
             .merge(console::router().route_layer(login()))
             .merge(api::router(self, site))
             .with_state(self.clone())

@@ -38,6 +38,8 @@ pub struct User {
     pub name: Name,
     pub password: Password,
     pub rights: Rights,
+    /// The metrics are of the whole process, so this is no right within a virtual host.
+    pub may_scrape: bool,
 }
 
 /// An Argon2 hash.
@@ -52,6 +54,7 @@ pub struct Credentials {
 struct Account {
     access: Access,
     password: Password,
+    may_scrape: bool,
     /// A quick digest of the password, once that has been seen, so that it is hashed only once.
     proof: OnceLock<Vec<u8>>,
 }
@@ -126,7 +129,7 @@ impl Logins {
     pub fn replace(&self, users: &[User]) -> Vec<Name> {
         let mut accounts = self.accounts.write();
         let (mut old, mut losers) = (std::mem::take(&mut *accounts), Vec::new());
-        for User { name, password, rights } in users.iter().cloned() {
+        for User { name, password, rights, may_scrape } in users.iter().cloned() {
             let earlier = old.remove(&name);
             let access = match &earlier {
                 Some(earlier) => {
@@ -135,9 +138,11 @@ impl Logins {
                 }
                 None => Access::of_user(name.clone(), rights),
             };
-            let unchanged = earlier.filter(|earlier| earlier.password == password);
-            let account =
-                unchanged.unwrap_or_else(|| Arc::new(Account { access, password, proof: OnceLock::new() }));
+            let unchanged =
+                earlier.filter(|earlier| earlier.password == password && earlier.may_scrape == may_scrape);
+            let account = unchanged.unwrap_or_else(|| {
+                Arc::new(Account { access, password, may_scrape, proof: OnceLock::new() })
+            });
             accounts.insert(name, account);
         }
         for (name, gone) in old {
@@ -150,6 +155,11 @@ impl Logins {
     /// Without users, any login or none is accepted.
     pub fn are_required(&self) -> bool {
         !self.accounts.read().is_empty()
+    }
+
+    /// Whether the user has `metrics = true`.
+    pub fn may_scrape(&self, user: &str) -> bool {
+        self.accounts.read().get(user).is_some_and(|account| account.may_scrape)
     }
 
     /// Since the program started.

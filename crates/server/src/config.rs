@@ -96,7 +96,7 @@ pub(crate) struct Scheduler {
     pub(crate) max_burst: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table that begins with the line [http]")]
 pub(crate) struct Http {
     pub(crate) allowed_origins: Vec<Origin>,
@@ -176,7 +176,7 @@ impl Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            data_dir: "data".into(),
+            data_dir: default_data_dir(),
             store: StoreTable::default(),
             virtual_hosts: BTreeSet::new(),
             public_url: None,
@@ -193,6 +193,20 @@ impl Default for Config {
             smtp: None,
             alerts: Vec::new(),
         }
+    }
+}
+
+/// The container image names its volume here. Unlike `BELFRY_DATA_DIR`, this gives way to the file.
+fn default_data_dir() -> PathBuf {
+    let local = PathBuf::from("data");
+    let named = std::env::var_os("BELFRY_DEFAULT_DATA_DIR").filter(|folder| !folder.is_empty());
+    // Passing over a folder that holds a store would start an empty broker.
+    named.filter(|_| !local.join("vhosts").exists()).map_or(local, PathBuf::from)
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self { allowed_origins: Vec::new(), health_needs_login: false, metrics_need_login: true }
     }
 }
 

@@ -43,7 +43,7 @@ fn credentials(headers: &HeaderMap) -> Option<Credentials> {
     Some(Credentials { user: user.to_owned(), password: password.into() })
 }
 
-/// For what names the queues of every virtual host. It goes behind [`log_in`].
+/// For the metrics, which name the queues of every virtual host. It goes behind [`log_in`].
 pub(crate) async fn oversees_all(State(admin): State<Arc<Admin>>, request: Request, next: Next) -> Response {
     match check_oversight(&admin, request.extensions().get()) {
         Ok(()) => next.run(request).await,
@@ -55,8 +55,10 @@ fn check_oversight(admin: &Admin, access: Option<&Access>) -> Answer<()> {
     let access = access.ok_or_else(ApiError::stopped)?;
     let hosts = admin.hosts();
     let mut brokers = hosts.iter().flat_map(|hosts| hosts.all());
-    if access.is_administrator() && brokers.all(|broker| access.may_enter(&broker.config().name)) {
+    if access.user().is_some_and(|user| admin.logins.may_scrape(user))
+        || access.is_administrator() && brokers.all(|broker| access.may_enter(&broker.config().name))
+    {
         return Ok(());
     }
-    Err(access.refusal(r#"needs manage = [">"] and every virtual host for this"#).into())
+    Err(access.refusal(r#"needs metrics = true, or manage = [">"] and every virtual host"#).into())
 }

@@ -62,7 +62,7 @@ fn refuse(peer: SocketAddr, headers: &HeaderMap, cause: &str) -> Response {
 
 impl Site {
     /// Gives other routes on the port the API's check of `Host`. They must check `Origin` themselves.
-    pub fn with_host_check(&self, routes: Router) -> Router {
+    pub fn with_host_check<S: Clone + Send + Sync + 'static>(&self, routes: Router<S>) -> Router<S> {
         routes.route_layer(from_fn_with_state(Arc::new(self.clone()), guard_host))
     }
 

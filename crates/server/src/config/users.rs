@@ -18,18 +18,29 @@ pub(super) struct UserTable {
     name: Name,
     #[serde(deserialize_with = "password")]
     password_hash: Password,
-    #[serde(default = "only_root")]
-    virtual_hosts: Vec<HostName>,
+    virtual_hosts: Option<Vec<HostName>>,
     #[serde(default)]
     send: Vec<Pattern>,
     #[serde(default)]
     receive: Vec<Pattern>,
     #[serde(default)]
     manage: Vec<Pattern>,
+    #[serde(default)]
+    metrics: bool,
 }
 
-fn only_root() -> Vec<HostName> {
-    vec![HostName::default()]
+impl UserTable {
+    /// A scraper gets no virtual host by default: even without rights, it could make temporary
+    /// queues there.
+    fn virtual_hosts(&self) -> Vec<HostName> {
+        let only_scrapes =
+            self.metrics && self.send.is_empty() && self.receive.is_empty() && self.manage.is_empty();
+        match &self.virtual_hosts {
+            Some(hosts) => hosts.clone(),
+            None if only_scrapes => Vec::new(),
+            None => vec![HostName::default()],
+        }
+    }
 }
 
 fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {
@@ -48,14 +59,15 @@ fn password<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Password, D::E
 impl Config {
     pub(crate) fn users(&self) -> Vec<User> {
         let user = |table: UserTable| User {
-            name: table.name,
-            password: table.password_hash,
             rights: Rights {
-                virtual_hosts: table.virtual_hosts.iter().map(|host| host.as_str().into()).collect(),
+                virtual_hosts: table.virtual_hosts().iter().map(|host| host.as_str().into()).collect(),
                 send: table.send,
                 receive: table.receive,
                 manage: table.manage,
             },
+            name: table.name,
+            password: table.password_hash,
+            may_scrape: table.metrics,
         };
         self.users.iter().map(|table| user(table.get_ref().clone())).collect()
     }
@@ -65,7 +77,7 @@ impl Config {
         let (hosts, mut names) = (self.virtual_hosts(), BTreeSet::new());
         for table in &self.users {
             let UserTable { name, virtual_hosts, .. } = table.get_ref();
-            let fault = match virtual_hosts.iter().find(|host| !hosts.contains(host)) {
+            let fault = match virtual_hosts.iter().flatten().find(|host| !hosts.contains(host)) {
                 _ if self.allow_anonymous => "allow_anonymous cannot be true once there are users".to_owned(),
                 _ if !names.insert(name) => format!("another user is named {name:?}"),
                 Some(host) => {
