@@ -10,6 +10,7 @@ mod error;
 mod jobs;
 mod login;
 mod messages;
+mod names;
 mod node;
 mod paging;
 mod present;

@@ -54,11 +54,7 @@ pub use inbox::{
     Allowance, Condition, ConsumerId, Inbox, Lease, Load, Notice, Offer, PoolId, Receipt, Ticket,
 };
 pub use jobs::is_scheduler;
-pub use operator::{
-    Action, BindingDetails, ConsumerDetails, Cursor, Edit, Inspected, JobCursor, JobDetails, JobList,
-    JobQuery, MessageKey, MessageState, QueueDetails, Reply, Scope, Setting, SubscriptionDetails, Visit,
-    Visited, Which,
-};
+pub use operator::*;
 pub use outgoing::Outgoing;
 pub use pattern::Pattern;
 pub use policy::{OnExhausted, OnExpired, OnFull, Policy};

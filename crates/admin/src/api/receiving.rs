@@ -19,6 +19,7 @@ use utoipa_axum::routes;
 
 use super::call::{Call, Caller, next_event, outcome};
 use super::error::{Answer, ApiError};
+use super::names::check_selector;
 use super::rights::TO_TAKE;
 use super::{Routes, present};
 use crate::Admin;
@@ -60,6 +61,10 @@ async fn receive(
 ) -> Answer<Response> {
     let wait = duration("wait", query.wait, Duration::ZERO, LONGEST_WAIT)?;
     let term = duration("lease", query.lease, DEFAULT_LEASE, LONGEST_LEASE)?;
+    if term.is_zero() {
+        return Err(ApiError::invalid("a lease of 0 would run out before it could be acknowledged"));
+    }
+    check_selector(query.selector.as_deref())?;
     if admin.leases.0.lock().values().filter(|lease| lease.belongs_to(&caller)).count() >= MAX_LEASES {
         let cause = format!("{MAX_LEASES} leases are open: acknowledge or release some");
         return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));

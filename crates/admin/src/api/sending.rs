@@ -19,6 +19,7 @@ use super::bodies::AnyBytes;
 use super::call::{Call, Caller, outcome};
 use super::error::{Answer, ApiError};
 use super::jobs::SCHEDULER;
+use super::names::bare_name;
 use crate::model::Sent;
 
 /// Each request header that is kept, and the name that it gets.
@@ -27,6 +28,9 @@ const KEPT: [(&str, &str); 3] = [
     ("Content-Encoding", "content-encoding"),
     ("Idempotency-Key", "BELFRY_DEDUP_ID"),
 ];
+
+/// How the headers that tell the broker what to do begin, in HTTP's lower case.
+const DIRECTIVE_PREFIXES: [&str; 5] = ["amq_", "amq-", "belfry_", "belfry-", "x-delay"];
 
 /// STOMP gives these to a frame or a delivery, so they would be lost on the way.
 const NOT_PROPERTIES: [&str; 11] = [
@@ -66,7 +70,7 @@ async fn send_to_queue(
     headers: HeaderMap,
     body: Body,
 ) -> Answer<(StatusCode, Json<Sent>)> {
-    let queue = Address::Queue(Address::check_name(&name).map_err(ApiError::invalid)?);
+    let queue = Address::Queue(caller.queue_name(&name)?);
     send(&caller, queue, parameters, &headers, body).await
 }
 
@@ -86,7 +90,7 @@ async fn send_to_topic(
     headers: HeaderMap,
     body: Body,
 ) -> Answer<(StatusCode, Json<Sent>)> {
-    let topic = Address::Topic(Address::check_name(&name).map_err(ApiError::invalid)?);
+    let topic = Address::Topic(bare_name(&name)?);
     send(&caller, topic, parameters, &headers, body).await
 }
 
@@ -100,12 +104,7 @@ async fn send(
     if to.name().to_ascii_lowercase().starts_with(&SCHEDULER.to_ascii_lowercase()) {
         return Err(ApiError::invalid("over HTTP, jobs are managed at /api/jobs"));
     }
-    for (header, name) in KEPT {
-        let Some(value) = headers.get(header) else { continue };
-        let value = str::from_utf8(value.as_bytes());
-        let value = value.map_err(|error| ApiError::invalid(format_args!("{header}: {error}")))?;
-        parameters.push((name.to_owned(), value.to_owned()));
-    }
+    parameters.extend(kept_headers(headers)?);
     let mut lines = lines_of(caller, &parameters)?;
     let body = caller.read_message(body).await?;
     let content_type = parameters.iter().find(|(name, _)| name == "content-type");
@@ -131,6 +130,23 @@ async fn send(
         routed: unrouted.is_none(),
     };
     Ok((if sent.duplicate { StatusCode::OK } else { StatusCode::CREATED }, Json(sent)))
+}
+
+fn kept_headers(headers: &HeaderMap) -> Answer<Parameters> {
+    // Dropped like any other HTTP header, a delay would send its message at once.
+    let is_misplaced = |name: &str| DIRECTIVE_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    if let Some(name) = headers.keys().find(|name| is_misplaced(name.as_str())) {
+        return Err(ApiError::invalid(format_args!("{name} goes in the query, not in an HTTP header")));
+    }
+    let mut kept = Parameters::new();
+    for (header, name) in KEPT {
+        for value in headers.get_all(header) {
+            let value = str::from_utf8(value.as_bytes());
+            let value = value.map_err(|error| ApiError::invalid(format_args!("{header}: {error}")))?;
+            kept.push((name.to_owned(), value.to_owned()));
+        }
+    }
+    Ok(kept)
 }
 
 pub(super) fn lines_of(caller: &Caller, parameters: &Parameters) -> Answer<BytesMut> {

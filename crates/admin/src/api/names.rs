@@ -1,0 +1,32 @@
+//! Names and selectors in a request, checked for the slips that would make it mean something else.
+
+use belfry_message::{Address, Name};
+
+use super::call::Caller;
+use super::error::{Answer, ApiError};
+
+/// A name in a path. `/queue/orders` there would make a queue that no client means.
+pub(super) fn bare_name(name: &str) -> Answer<Name> {
+    match Address::parse_prefixed(name).map_err(ApiError::invalid)? {
+        None => Address::check_name(name).map_err(ApiError::invalid),
+        Some(address) => Err(ApiError::invalid(format_args!(
+            "'{name}' is an address: give the name alone, as in '{}'",
+            address.name()
+        ))),
+    }
+}
+
+impl Caller {
+    /// A queue that exists is reached by its name, however that is spelt.
+    pub(super) fn queue_name(&self, name: &str) -> Answer<Name> {
+        if self.broker.has_queue(name) { Ok(name.into()) } else { bare_name(name) }
+    }
+}
+
+/// To JMS an empty selector matches all, but here it is more likely a variable that was not set.
+pub(super) fn check_selector(selector: Option<&str>) -> Answer<()> {
+    if selector.is_some_and(|selector| selector.trim().is_empty()) {
+        return Err(ApiError::invalid("the selector is empty: leave it out to mean every message"));
+    }
+    Ok(())
+}
