@@ -63,3 +63,11 @@ def test_a_scheduled_send_is_checked_once_and_its_firings_never(client):
         client.send("/queue/a", "x", BELFRY_DEDUP_ID="1", AMQ_SCHEDULED_PERIOD=10, AMQ_SCHEDULED_REPEAT=2)
     copies = client.take(3) + client.drain("/queue/a", AMQ_SCHEDULED_DELAY=50)
     assert [copy["BELFRY_OCCURRENCE"] for copy in copies] == ["1", "2", "3"]
+
+
+def test_an_id_that_reached_no_subscriber_is_not_remembered(client):
+    client.send("/topic/a", "x", BELFRY_DEDUP_ID="1")
+    client.subscribe("/topic/a")
+    for _ in range(2):
+        client.send("/topic/a", "x", BELFRY_DEDUP_ID="1")
+    assert texts(client.drain("/topic/a")) == ["x"]

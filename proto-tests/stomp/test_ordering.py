@@ -101,3 +101,10 @@ def test_a_sequential_queue_that_dead_letters_moves_on(start_broker):
     consumer.send_many("/queue/a", "ab")
     consumer.nack(consumer.receive())
     assert (consumer.receive().text, broker.consumer("/queue/DLQ.a").receive().text) == ("b", "a")
+
+
+def test_a_negative_sequence_closes_a_group(broker, client):
+    first = broker.consumer("/queue/a", ack="client-individual", prefetch=2)
+    second = broker.consumer("/queue/a", ack="client-individual")
+    client.send_many("/queue/a", [(str(n), {"JMSXGroupID": "g", "JMSXGroupSeq": n}) for n in (1, -1, 2, 3)])
+    assert (texts(first.take(2)), texts(second.take(2))) == (["1", "-1"], ["2", "3"])

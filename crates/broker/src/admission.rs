@@ -57,7 +57,8 @@ impl Broker {
         }
         let patience = patience();
         let (mut admission, mut entered) = (Admission::Admitted, Vec::new());
-        let (is_transaction, mut partly_refused) = (unit.is_transaction(), None);
+        let (is_transaction, is_atomic, mut partly_refused) =
+            (unit.is_transaction(), unit.has_duplicate_id(), None);
         for placements in unit.placements_mut() {
             placements.retain(|placement| {
                 if !limits_senders(&placement.queue) || !matches!(admission, Admission::Admitted) {
@@ -78,7 +79,11 @@ impl Broker {
                     None => entered.push(placement.queue.id()),
                     Some(Overflow::Block) if patience == Patience::Wait => admission = Admission::Wait,
                     Some(Overflow::RefuseCopy { dead_letter }) if !is_transaction => {
-                        partly_refused = Some(full());
+                        // With a duplicate id, the queues that had room would make the retry a duplicate.
+                        match is_atomic {
+                            true => admission = Admission::Refused(full()),
+                            false => partly_refused = Some(full()),
+                        }
                         if dead_letter {
                             self.operate(&placement.queue, now, |state| {
                                 state.turn_away(placement.message.clone())
@@ -148,7 +153,7 @@ impl Broker {
             self.config.resources.wait(shortage, inbox);
             return false;
         }
-        self.reach(address, None, now).iter().filter(|(queue, _)| limits_senders(queue)).all(|(queue, _)| {
+        self.reachable(address, now).filter(limits_senders).all(|queue| {
             let mut state = queue.lock();
             let is_blocking = matches!(state.room_for(1), Room::Lacking(Overflow::Block));
             if is_blocking {

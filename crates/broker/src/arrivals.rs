@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use belfry_journal::{Batch, Change, DeliveryState, JournalError, Place, Status};
+use belfry_journal::{Batch, Change, DeliveryState, ExpiryKey, JournalError, Place, Status};
 use belfry_message::{Message, Now};
 use smallvec::SmallVec;
 
@@ -19,13 +19,22 @@ pub(crate) struct Placement {
     pub(crate) promised: bool,
     /// What it brings along from another queue.
     pub(crate) state: Option<Box<DeliveryState>>,
+    /// Decided when it is given its place.
+    pub(crate) indexed_expiry: Option<ExpiryKey>,
 }
 
 pub(crate) type Placements = SmallVec<[Placement; 1]>;
 
 impl Placement {
     pub(crate) fn new(queue: QueueRef, message: Arc<Message>) -> Self {
-        Self { queue, must_store: message.envelope.persistent, message, promised: false, state: None }
+        Self {
+            queue,
+            must_store: message.envelope.persistent,
+            message,
+            promised: false,
+            state: None,
+            indexed_expiry: None,
+        }
     }
 }
 
@@ -41,7 +50,7 @@ impl Arrivals {
         batch: &mut Batch,
         now: Now,
     ) -> Result<(), JournalError> {
-        let (place, is_stored) = loop {
+        let ((place, indexed_expiry), is_stored) = loop {
             let mut state = placement.queue.lock();
             if !state.deleted {
                 break (state.reserve(&placement.message), state.stores(placement.must_store));
@@ -50,9 +59,13 @@ impl Arrivals {
             let Some(queue) = broker.successor(&placement.queue, now) else { return Ok(()) };
             placement = Placement { queue, promised: false, ..placement };
         };
+        placement.indexed_expiry = indexed_expiry;
         record_queue(&placement.queue, batch)?;
         if is_stored {
             batch.put_message(placement.queue.id(), place, &placement.message)?;
+            if let Some(key) = placement.indexed_expiry {
+                batch.apply(Change::IndexExpiry(placement.queue.id(), key))?;
+            }
             if let Some(state) = placement.state.as_deref().cloned() {
                 batch.apply(Change::SetState {
                     queue: placement.queue.id(),
@@ -102,8 +115,8 @@ impl Broker {
                         left.push(placement);
                         continue;
                     }
-                    let place = state.reserve(&placement.message);
-                    state.arrive(place, placement, false, now.wall);
+                    let (place, indexed_expiry) = state.reserve(&placement.message);
+                    state.arrive(place, Placement { indexed_expiry, ..placement }, false, now.wall);
                 }
             });
         }

@@ -12,8 +12,10 @@ use crate::arrivals::{Arrivals, Placements};
 use crate::duplicates::DuplicateCheck;
 use crate::jobs::{JobChanges, NewJob, Request};
 use crate::outgoing::Intent;
+use crate::routing::Delayed;
 use crate::{
-    Access, Broker, Claim, Inbox, Lease, Load, Notice, Outgoing, QueueRef, Receipt, Refusal, Ticket, Use,
+    Access, Broker, Claim, Inbox, Lease, Load, Notice, Outgoing, QueueRef, Receipt, Refusal, RefusalKind,
+    Ticket, Use,
 };
 
 /// What happens together or not at all, and gets one answer: a send, a transaction, or nothing
@@ -26,6 +28,8 @@ pub struct Unit {
     memos: Vec<(Name, Option<Bytes>)>,
     is_transaction: bool,
     needs_sync: bool,
+    /// Another consumer has finished a message that it acknowledges, so nothing in it happens.
+    is_overtaken: bool,
     footprint: usize,
     receipt: Receipt,
     refusal: Option<Refusal>,
@@ -33,8 +37,18 @@ pub struct Unit {
 
 struct Send {
     action: Action,
+    /// What delayed exchanges on a published message's way hold back.
+    delayed: Delayed,
     duplicate: Option<Box<DuplicateCheck>>,
     is_repeat: bool,
+}
+
+impl Send {
+    /// If not, its duplicate id must not be remembered: the sender's retry would be confirmed and lost.
+    fn stores_something(&self) -> bool {
+        let Action::Publish(placements) = &self.action else { return true };
+        !self.delayed.is_empty() || placements.iter().any(|placement| placement.queue.can_take_messages())
+    }
 }
 
 enum Action {
@@ -72,16 +86,20 @@ impl Unit {
     }
 
     /// Routes a send, and gives back a message that reached no queue.
-    pub fn add(&mut self, broker: &Broker, outgoing: Outgoing, now: Now) -> Option<Message> {
+    pub fn add(&mut self, broker: &Broker, mut outgoing: Outgoing, now: Now) -> Option<Message> {
+        if self.is_transaction {
+            outgoing.restart_clock(now.wall);
+        }
         self.footprint += outgoing.footprint();
-        let mut unrouted = None;
+        let (mut unrouted, mut delayed) = (None, Delayed::new());
         let action = match outgoing.intent {
             Intent::Schedule(job) => Action::Schedule(job),
             Intent::Manage(request) => Action::Manage(request),
             Intent::Publish(messages) => {
                 let mut placements = Placements::new();
                 for message in messages {
-                    unrouted = broker.route(message, &mut placements, now).or(unrouted);
+                    unrouted =
+                        broker.route_or_delay(message, &mut placements, Some(&mut delayed), now).or(unrouted);
                 }
                 // An id that outlived its message would make the sender's retry vanish.
                 placements
@@ -90,7 +108,7 @@ impl Unit {
                 Action::Publish(placements)
             }
         };
-        self.sends.push(Send { action, duplicate: outgoing.duplicate, is_repeat: false });
+        self.sends.push(Send { action, delayed, duplicate: outgoing.duplicate, is_repeat: false });
         unrouted.map(Arc::unwrap_or_clone)
     }
 
@@ -104,6 +122,10 @@ impl Unit {
 
     pub(crate) fn is_transaction(&self) -> bool {
         self.is_transaction
+    }
+
+    pub(crate) fn has_duplicate_id(&self) -> bool {
+        self.sends.iter().any(|send| send.duplicate.is_some())
     }
 
     /// Acknowledging and cancelling must go on during a shortage: they are how it ends.
@@ -124,7 +146,9 @@ impl Unit {
 
     /// Whether it only publishes, so that nothing has to be read to decide it.
     fn is_plain(&self) -> bool {
-        self.sends.iter().all(|send| send.duplicate.is_none() && matches!(send.action, Action::Publish(_)))
+        self.sends.iter().all(|send| {
+            send.duplicate.is_none() && send.delayed.is_empty() && matches!(send.action, Action::Publish(_))
+        })
     }
 
     fn may_skip_journal(&mut self) -> bool {
@@ -154,6 +178,15 @@ impl Unit {
                 }
                 _ => {}
             }
+            for job in &send.delayed {
+                let scheduled = match job {
+                    Ok(job) => jobs.schedule(job, batch)?,
+                    Err(refusal) => Err(refusal.clone()),
+                };
+                if let Err(refusal) = scheduled {
+                    return Ok(Err(refusal));
+                }
+            }
             let job = match &send.action {
                 Action::Publish(_) => Ok(None),
                 Action::Schedule(job) => jobs.schedule(job, batch)?.map(Some),
@@ -163,7 +196,7 @@ impl Unit {
                 Ok(job) => self.receipt = Receipt { job, ..Receipt::default() },
                 Err(refusal) => return Ok(Err(refusal)),
             }
-            if let Some(check) = &send.duplicate {
+            if let Some(check) = send.duplicate.as_ref().filter(|_| send.stores_something()) {
                 check.record(batch, self.receipt.job.clone(), now.wall);
             }
         }
@@ -191,6 +224,7 @@ impl Broker {
             } else {
                 units[0].sends.push(Send {
                     action: Action::Publish(left),
+                    delayed: Delayed::new(),
                     duplicate: None,
                     is_repeat: false,
                 });
@@ -201,13 +235,23 @@ impl Broker {
         }
         let mut claims = Vec::new();
         for (index, unit) in units.iter_mut().enumerate().filter(|(_, unit)| !unit.accepts.is_empty()) {
-            unit.accepts.sort_by_key(|lease| lease.queue);
+            // A message that timed out and came again may be acknowledged twice.
+            unit.accepts.sort_by_key(|lease| (lease.queue, lease.place));
+            unit.accepts.dedup_by(|left, right| left.is_for_same_message(right));
             for leases in unit.accepts.chunk_by(|left, right| left.queue == right.queue) {
                 let Some(queue) = self.queue_by_id(leases[0].queue) else { continue };
                 let leases = self.operate(&queue, now, |state| {
-                    leases.iter().copied().filter(|lease| state.claim(*lease)).collect()
+                    let claimed: Vec<_> =
+                        leases.iter().copied().filter(|lease| state.claim(*lease)).collect();
+                    unit.is_overtaken |= claimed.len() < leases.len() && !state.deleted;
+                    claimed
                 });
                 claims.push(Claims { unit: index, queue, leases });
+            }
+            if unit.is_overtaken {
+                let text = "the transaction was rolled back: a message that it acknowledges went out twice \
+                            after an ack timeout, and has been acknowledged already";
+                unit.refusal = Some(Refusal::new(RefusalKind::RolledBack, text));
             }
         }
         let load = Load { commits: 1, bytes: units.iter().map(Unit::footprint).sum() };
@@ -262,8 +306,8 @@ impl Work<Broker> for Commit {
         let mut claims = self.claims.iter().peekable();
         let first_expiry = batch.first_expiry();
         for (index, unit) in self.units.iter_mut().enumerate() {
-            let mut holds = true;
-            if !unit.is_plain() {
+            let mut holds = !unit.is_overtaken;
+            if holds && !unit.is_plain() {
                 let mut jobs = JobChanges::new(broker, now);
                 match batch.attempt(|batch| unit.decide(&mut jobs, batch, now))? {
                     Ok(()) => self.changed_jobs |= jobs.apply(batch, &mut self.arrivals)?,

@@ -7,9 +7,10 @@ use belfry_journal::{Batch, HistoryEvent, JournalError, Origin, Place, QueueKind
 use belfry_message::{Address, Message, Name, Now, Properties, TOPIC_EXCHANGE, Timestamp, Value};
 
 use crate::arrivals::{Arrivals, Placement, Placements};
+use crate::jobs::JobChanges;
 use crate::queue::{Cause, DeadLetter};
-use crate::routing::ORIGINAL_DESTINATION;
-use crate::settings::DeadLetterTarget;
+use crate::routing::{Delayed, ORIGINAL_DESTINATION};
+use crate::settings::{DeadLetterTarget, Settings};
 use crate::{Broker, QueueRef};
 
 const DEATHS: &str = "x-death";
@@ -25,16 +26,36 @@ pub(crate) struct DeadLetters {
     source: QueueRef,
     letters: Vec<DeadLetter>,
     target: DeadLetterTarget,
-    moved: Vec<Place>,
+    keeps_unrouted: bool,
+    moved: Vec<(Place, Cause)>,
+    /// Those that had nowhere to go, and stay in their queue.
+    held: Vec<Place>,
     arrivals: Arrivals,
+    made_jobs: bool,
 }
 
 impl DeadLetters {
-    pub(crate) fn new(source: QueueRef, letters: Vec<DeadLetter>, target: DeadLetterTarget) -> Self {
-        Self { source, letters, target, moved: Vec::new(), arrivals: Arrivals::default() }
+    pub(crate) fn new(source: QueueRef, letters: Vec<DeadLetter>, settings: &Settings) -> Self {
+        Self {
+            source,
+            letters,
+            target: settings.dead_letters.clone(),
+            keeps_unrouted: settings.keeps_unrouted_dead_letters,
+            moved: Vec::new(),
+            held: Vec::new(),
+            arrivals: Arrivals::default(),
+            made_jobs: false,
+        }
     }
 
-    fn route(&self, broker: &Broker, letter: &DeadLetter, now: Now) -> Placements {
+    /// Gives `None` if the letter is to stay in its queue.
+    fn route(
+        &self,
+        broker: &Broker,
+        letter: &DeadLetter,
+        delayed: &mut Delayed,
+        now: Now,
+    ) -> Option<Placements> {
         let mut message = Message::clone(&letter.message);
         message.envelope.enqueued_at = now.wall;
         message.overlay.retimed |= message.envelope.expires_at.take().is_some();
@@ -59,37 +80,44 @@ impl DeadLetters {
                 explain(&mut message, letter, &original);
                 // Back in its own queue it would come round for ever.
                 let queue =
-                    broker.dead_letter_queue(&name, now).filter(|queue| queue.id() != self.source.id());
-                placements.extend(queue.map(|queue| Placement::new(queue, Arc::new(message))));
+                    broker.dead_letter_queue(&name, now).filter(|queue| queue.id() != self.source.id())?;
+                placements.push(Placement::new(queue, Arc::new(message)));
             }
             DeadLetterTarget::Exchange { exchange, key } => {
                 let deaths = record_death(&mut message, letter, self.source.name(), now.wall);
-                message.envelope.destination = match (key, &letter.message.envelope.destination) {
-                    (Some(key), _) => {
+                message.envelope.destination = match key {
+                    Some(key) => {
                         message.overlay.properties.hide("CC");
                         Address::exchange(exchange.clone(), key.clone())
                     }
-                    (None, Address::Exchange { key, more_keys: more_keys @ Some(_), .. }) => {
-                        Address::Exchange {
-                            exchange: exchange.clone(),
-                            key: key.clone(),
-                            more_keys: more_keys.clone(),
-                        }
-                    }
-                    (None, destination) => Address::exchange(exchange.clone(), destination.name().clone()),
+                    None => letter.message.envelope.destination.on_exchange(exchange.clone()),
                 };
-                broker.route(Arc::new(message), &mut placements, now);
+                broker.route_or_delay(Arc::new(message), &mut placements, Some(delayed), now);
                 placements.retain(|placement| !closes_cycle(&deaths, placement.queue.name()));
+                let is_unrouted = placements.is_empty() && !delayed.iter().any(Result::is_ok);
+                // Holding what a full queue pushes out would make no room.
+                if is_unrouted && self.keeps_unrouted && letter.cause != Cause::Overflow {
+                    return None;
+                }
             }
         }
-        placements
+        Some(placements)
     }
 }
 
 impl Work<Broker> for DeadLetters {
     fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
         for letter in std::mem::take(&mut self.letters) {
-            let placements = self.route(broker, &letter, now);
+            let mut delayed = Delayed::new();
+            let Some(placements) = self.route(broker, &letter, &mut delayed, now) else {
+                self.held.extend(letter.place);
+                continue;
+            };
+            let mut jobs = JobChanges::new(broker, now);
+            for job in delayed.iter().flatten() {
+                jobs.schedule(job, batch)?.expect("only a job with an id of its own can be refused");
+            }
+            self.made_jobs |= jobs.apply(batch, &mut self.arrivals)?;
             let (source, envelope) = (&self.source, &letter.message.envelope);
             let mut state = letter.state.carried_over(envelope.enqueued_at);
             let detail = format!("{} in {}", reason(letter.cause), source.name());
@@ -104,18 +132,24 @@ impl Work<Broker> for DeadLetters {
                 placement.state = Some(Box::new(state.clone()));
                 self.arrivals.add(broker, placement, batch, now)?;
             }
-            self.moved.extend(letter.place);
+            self.moved.extend(letter.place.map(|place| (place, letter.cause)));
         }
         let source = self.source.lock();
         self.moved
             .iter()
-            .filter_map(|place| source.deletion(*place))
+            .filter_map(|(place, _)| source.deletion(*place))
             .try_for_each(|change| batch.apply(change))
     }
 
     fn written(self: Box<Self>, broker: &Broker, now: Now) {
-        broker.operate(&self.source, now, |state| self.moved.iter().for_each(|place| state.moved(*place)));
+        broker.operate(&self.source, now, |state| {
+            self.moved.iter().for_each(|&(place, cause)| state.moved(place, cause));
+            self.held.iter().for_each(|&place| state.hold_dead_letter(place, now.wall));
+        });
         self.arrivals.arrive(broker, now);
+        if self.made_jobs {
+            broker.plan_jobs(&mut broker.jobs.lock(), now);
+        }
     }
 }
 

@@ -124,7 +124,8 @@ impl Broker {
     ) -> QueueRef {
         let record = QueueRecord { id: QueueId(topology.next_queue_id), name, kind };
         topology.next_queue_id += 1;
-        let stored = RecoveredQueue { record, tally: Tally::default(), gates: Vec::new() };
+        let stored =
+            RecoveredQueue { record, tally: Tally::default(), gates: Vec::new(), first_indexed_expiry: None };
         let queue = self.add_queue(topology, stored, durable, owner, now);
         if durable {
             self.journal.submit(RecordQueue(queue.clone()));
@@ -227,8 +228,9 @@ impl Broker {
     /// Where a message goes whose queue was removed as unused after it had been routed.
     pub(crate) fn successor(&self, removed: &QueueRef, now: Now) -> Option<QueueRef> {
         let kind = removed.current_record().kind;
-        let is_made_on_use = matches!(kind, QueueKind::FirstUse | QueueKind::DeadLetters);
-        is_made_on_use.then(|| self.find_or_create(&mut self.topology.lock(), removed.name(), kind, now))?
+        removed
+            .is_made_on_use()
+            .then(|| self.find_or_create(&mut self.topology.lock(), removed.name(), kind, now))?
     }
 }
 

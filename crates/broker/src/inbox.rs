@@ -6,7 +6,7 @@ use std::time::Duration;
 use belfry_dialect::Attempt;
 use belfry_journal::{Place, QueueId};
 use belfry_message::{Message, Name};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use crate::{MessageKey, Refusal};
@@ -127,6 +127,8 @@ pub struct Allowance {
     /// It let a delivery time out, and gets one at a time.
     pub stuck: bool,
     pub pool: Option<PoolId>,
+    /// It waits while its pool is full, but takes no place in it.
+    pub auto_accept: bool,
 }
 
 #[derive(Default)]
@@ -179,7 +181,7 @@ impl State {
     fn count_unsettled(&mut self, consumer: ConsumerId, change: i32) -> Option<&mut Allowance> {
         let allowance = self.allowances.get_mut(&consumer)?;
         allowance.unsettled = allowance.unsettled.saturating_add_signed(change);
-        if let Some(pool) = allowance.pool {
+        if let Some(pool) = allowance.pool.filter(|_| !allowance.auto_accept) {
             let pool = self.pools.entry(pool).or_default();
             pool.unsettled = pool.unsettled.saturating_add_signed(change);
         }
@@ -301,12 +303,22 @@ impl Inbox {
         self.0.lock().pools.entry(pool).or_default().prefetch = prefetch;
     }
 
-    /// The queues that were told no by a consumer that now has room.
-    pub fn take_fed(&self) -> Vec<(ConsumerId, QueueId)> {
-        let state = &mut *self.0.lock();
-        let mut starved = std::mem::take(&mut state.starved);
-        let fed = starved.extract_if(.., |(consumer, _)| state.blocked(*consumer).is_none()).collect();
-        state.starved = starved;
-        fed
+    /// Calls `feed` for the queues that were told no by a consumer that now has room, longest waiting
+    /// first. Those that find the room gone keep their turn, so queues that share a limit alternate.
+    pub fn feed_in_turn(&self, mut feed: impl FnMut(ConsumerId, QueueId)) {
+        let mut state = self.0.lock();
+        if state.starved.iter().all(|(consumer, _)| state.blocked(*consumer).is_some()) {
+            return;
+        }
+        let mut waiting = std::mem::take(&mut state.starved);
+        waiting.retain(|&(consumer, queue)| {
+            let is_blocked = state.blocked(consumer).is_some();
+            if !is_blocked {
+                MutexGuard::unlocked(&mut state, || feed(consumer, queue));
+            }
+            is_blocked
+        });
+        waiting.append(&mut state.starved);
+        state.starved = waiting;
     }
 }

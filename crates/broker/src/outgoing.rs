@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use belfry_message::{Address, Draft, Envelope, Expiry, Message, Now, Overlay};
+use belfry_message::{Address, Draft, Envelope, Expiry, Message, Now, Overlay, Timestamp};
 use belfry_scheduler::{Schedule, ignores_schedule};
 use smallvec::SmallVec;
 
@@ -17,6 +17,7 @@ pub struct Outgoing {
     pub(crate) intent: Intent,
     pub(crate) duplicate: Option<Box<DuplicateCheck>>,
     footprint: usize,
+    expiry: Expiry,
 }
 
 /// One for each destination.
@@ -31,6 +32,18 @@ pub(crate) enum Intent {
 impl Outgoing {
     pub fn footprint(&self) -> usize {
         self.footprint
+    }
+
+    /// A message in a transaction enters its queues at the commit, and its time to live counts from then.
+    pub(crate) fn restart_clock(&mut self, now: Timestamp) {
+        let Intent::Publish(messages) = &mut self.intent else { return };
+        for message in messages {
+            let envelope = &mut Arc::make_mut(message).envelope;
+            envelope.enqueued_at = now;
+            if let Expiry::After(time_to_live) = self.expiry {
+                envelope.expires_at = Some(now.saturating_add(time_to_live));
+            }
+        }
     }
 }
 
@@ -77,6 +90,7 @@ impl Broker {
                 intent: Intent::Manage(Box::new((request, access.clone()))),
                 duplicate: None,
                 footprint,
+                expiry,
             });
         }
         let (mut duplicate, mut schedule) = (None, None);
@@ -97,7 +111,7 @@ impl Broker {
             }
             None => Intent::Publish(copies(message, others)),
         };
-        Ok(Outgoing { intent, duplicate, footprint })
+        Ok(Outgoing { intent, duplicate, footprint, expiry })
     }
 
     /// Makes the queues that a send will need later, so that they count against the limit now.

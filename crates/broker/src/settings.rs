@@ -19,6 +19,8 @@ pub(crate) struct Settings {
     pub(crate) on_exhausted: OnExhausted,
     pub(crate) on_expired: OnExpired,
     pub(crate) dead_letters: DeadLetterTarget,
+    /// Holds a dead letter that its exchange routes nowhere, where RabbitMQ's default drops it.
+    pub(crate) keeps_unrouted_dead_letters: bool,
     /// The last one repeats.
     pub(crate) retry_delays: Vec<Duration>,
     pub(crate) retry_jitter: f64,
@@ -122,6 +124,7 @@ impl Settings {
             dead_letters: DeadLetterTarget::Queue(
                 dead_letter_queue.unwrap_or_else(|| "DLQ.{queue}".to_owned()),
             ),
+            keeps_unrouted_dead_letters: false,
             retry_delays,
             retry_jitter: all.get(|policy| policy.retry_jitter).unwrap_or(0.0),
             sequential,

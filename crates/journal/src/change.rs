@@ -11,8 +11,8 @@ use crate::keys::{self, Key, catalog, states};
 use crate::message_record::encode_message;
 use crate::records::encode;
 use crate::{
-    Batch, BindingRecord, DeliveryState, ExchangeRecord, Extent, Lane, LaneRecord, LogEntry, Place, QueueId,
-    QueueRecord, RetryKey, Status, Table, Tally,
+    Batch, BindingRecord, DeliveryState, ExchangeRecord, ExpiryKey, Extent, Lane, LaneRecord, LogEntry,
+    Place, QueueId, QueueRecord, RetryKey, Status, Table, Tally,
 };
 
 /// A purge reads this many counts of holders in one round trip.
@@ -39,6 +39,8 @@ pub enum Change {
         from: Status,
         to: Box<DeliveryState>,
     },
+    IndexExpiry(QueueId, ExpiryKey),
+    UnindexExpiry(QueueId, ExpiryKey),
     SetFloor {
         queue: QueueId,
         lane: Lane,
@@ -81,10 +83,13 @@ impl Batch {
                 self.delete_message(queue, place, extent, has_state)?;
             }
             Change::SetState { queue, place, from, to } => self.set_state(queue, place, from, &to),
+            Change::IndexExpiry(queue, key) => self.index_expiry(queue, key),
+            Change::UnindexExpiry(queue, key) => self.unindex_expiry(queue, key),
             Change::SetFloor { queue, lane, floor } => lane_of(self.tally(queue), lane).floor = floor,
             Change::SetMark { queue, lane, mark } => lane_of(self.tally(queue), lane).mark = mark,
             Change::Purge { queue, ranges, messages, body_bytes } => {
                 self.delete_ranges(queue, &ranges)?;
+                self.delete_expiry_index(queue);
                 let tally = self.tally(queue);
                 count_out(tally, messages, body_bytes);
                 (tally.retrying, tally.held, tally.blocked) = (0, 0, 0);
@@ -171,6 +176,7 @@ impl Batch {
     }
 
     fn delete_queue(&mut self, queue: QueueId) -> Result<()> {
+        self.delete_expiry_index(queue);
         let Some(tally) = self.tallies.get(&queue) else { return Ok(()) };
         // Range deletions slow every read down, so an empty queue leaves none.
         if tally.messages > 0 {

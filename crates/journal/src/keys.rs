@@ -28,6 +28,7 @@ pub(crate) mod states {
     pub(crate) const BODY_HOLDER: u8 = b'h';
     pub(crate) const RETRY_INDEX: u8 = b'r';
     pub(crate) const STATE: u8 = b's';
+    pub(crate) const EXPIRY_INDEX: u8 = b'x';
 }
 
 const BODY: u8 = b'b';

@@ -7,11 +7,12 @@ use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 
 use crate::error::Result;
+use crate::expiry_index::first_entries;
 use crate::keys::{self, catalog, states};
 use crate::records::Totals;
 use crate::{
-    Batch, BindingRecord, Change, ExchangeRecord, JournalError, Place, QueueId, QueueRecord, Store, Sweep,
-    Table, Tally,
+    Batch, BindingRecord, Change, ExchangeRecord, ExpiryKey, JournalError, Place, QueueId, QueueRecord,
+    Store, Sweep, Table, Tally,
 };
 
 /// The version of everything in `keys`, `records`, `jobs` and `message_record`.
@@ -39,6 +40,7 @@ pub struct RecoveredQueue {
     pub record: QueueRecord,
     pub tally: Tally,
     pub gates: Vec<(Fingerprint, Gate)>,
+    pub first_indexed_expiry: Option<ExpiryKey>,
 }
 
 /// The first parked message of a group. Later ones of that group wait behind it.
@@ -67,6 +69,8 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
     })?;
     let mut unclaimed: FxHashMap<_, _> = tallies.into_iter().collect();
     let mut batch = Batch::new(store.clone(), unclaimed.clone(), totals);
+    let mut expiries: FxHashMap<_, _> = first_entries(&*store)?.into_iter().collect();
+    batch.queues_with_expiry_index.extend(expiries.keys());
 
     let mut queues = Vec::new();
     for record in values::<QueueRecord>(&*store, catalog::QUEUE)? {
@@ -75,10 +79,14 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
         })?;
         let has_parked = [tally.retrying, tally.held, tally.blocked] != [0; 3];
         let gates = if has_parked { gates(&*store, record.id)? } else { Vec::new() };
-        queues.push(RecoveredQueue { record, tally, gates });
+        let first_indexed_expiry = expiries.remove(&record.id);
+        queues.push(RecoveredQueue { record, tally, gates, first_indexed_expiry });
     }
     // A queue that is not durable has no record, only what it spilled.
-    unclaimed.into_keys().try_for_each(|queue| batch.apply(Change::DeleteQueue(queue)))?;
+    unclaimed
+        .into_keys()
+        .chain(expiries.into_keys())
+        .try_for_each(|queue| batch.apply(Change::DeleteQueue(queue)))?;
     batch.put_record(Table::Catalog, &[catalog::FORMAT], &FORMAT);
     batch.put_record(Table::Catalog, &[catalog::RUN], &run);
     batch.write_through(true)?;

@@ -17,8 +17,8 @@ use crate::records::Totals;
 use crate::recovery::FORMAT;
 use crate::rocks::Wreck;
 use crate::{
-    Batch, Change, DeliveryState, Extent, JobRecord, JournalError, LogEntry, Place, QueueId, QueueKind,
-    QueueRecord, RocksStore, Status, Table, Tally, recover,
+    Batch, Change, DeliveryState, ExpiryKey, Extent, JobRecord, JournalError, LogEntry, Place, QueueId,
+    QueueKind, QueueRecord, RocksStore, Status, Table, Tally, recover,
 };
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -129,6 +129,10 @@ impl Rebuilding<'_> {
                 )?;
             }
             this.add_message(queue, place, &message)
+        })?;
+        self.each(Table::States, Some(states::EXPIRY_INDEX), |this, key, _| {
+            let (queue, key) = ExpiryKey::parse(key)?;
+            this.batch.apply(Change::IndexExpiry(queue, key))
         })?;
         for (id, queue) in &mut self.salvaged.queues {
             let tally = self.batch.tally(*id);

@@ -88,6 +88,16 @@ impl Address {
         }
     }
 
+    /// The same routing keys on another exchange.
+    pub fn on_exchange(&self, exchange: Name) -> Self {
+        match self {
+            Self::Exchange { key, more_keys: more_keys @ Some(_), .. } => {
+                Self::Exchange { exchange, key: key.clone(), more_keys: more_keys.clone() }
+            }
+            _ => Self::exchange(exchange, self.name().clone()),
+        }
+    }
+
     /// The name of the queue or topic, or the routing key.
     pub fn name(&self) -> &Name {
         match self {

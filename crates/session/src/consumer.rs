@@ -10,7 +10,8 @@ pub(crate) struct Consumer {
     /// It has a wildcard, and outlives its queues.
     pub(crate) watches: bool,
     pub(crate) auto_accept: bool,
-    pub(crate) times_out: bool,
+    /// Replaces its queues' ack timeouts. Zero is no limit.
+    pub(crate) ack_timeout: Option<Duration>,
     /// It gets nothing more, and stays until it owes nothing.
     pub(crate) is_cancelled: bool,
     pub(crate) unsettled: DenseMap<u64, Unsettled>,
@@ -35,7 +36,8 @@ pub(crate) struct Consumer {
 pub(crate) struct Unsettled {
     /// A browser's copy has none.
     pub(crate) lease: Option<Lease>,
-    /// Its delivery, or the settlement of the one before it if that was later.
+    /// When its timeout began: at its delivery, or when the one before it was settled. A request for
+    /// more time can put this in the future.
     pub(crate) since: Duration,
     pub(crate) timeout: Option<Duration>,
 }

@@ -1,6 +1,7 @@
 //! Starting, steering and ending consumers.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use belfry_broker::{
     Allowance, Attachment, ConsumerId, DenseMap, Exclusivity, Notice, Offer, Pattern, PoolId, Refusal,
@@ -25,6 +26,8 @@ pub struct Subscribe {
     pub auto_accept: bool,
     /// It limits the time for each delivery itself, so no ack timeout applies.
     pub keeps_time: bool,
+    /// Replaces the queue's ack timeout. Zero is no limit.
+    pub ack_timeout: Option<Duration>,
     /// The most that may be unsettled.
     pub prefetch: Option<u32>,
     pub pool: Option<PoolId>,
@@ -67,7 +70,8 @@ impl Session {
             open: terms.ticket.is_none(),
             credit_until,
             prefetch: terms.prefetch.filter(|_| !terms.auto_accept),
-            pool: terms.pool.filter(|_| !terms.auto_accept),
+            pool: terms.pool,
+            auto_accept: terms.auto_accept,
             ..Allowance::default()
         };
         self.inbox.add_consumer(id, allowance);
@@ -82,7 +86,11 @@ impl Session {
             browsing: if browses { queues.clone() } else { Vec::new() },
             queues,
             auto_accept: terms.auto_accept,
-            times_out: !terms.auto_accept && !terms.keeps_time,
+            ack_timeout: if terms.auto_accept || terms.keeps_time {
+                Some(Duration::ZERO)
+            } else {
+                terms.ack_timeout
+            },
             is_cancelled: false,
             unsettled: DenseMap::default(),
             lapsed: BTreeMap::new(),

@@ -162,7 +162,10 @@ impl Session {
             }
         };
         consumer.taken += 1;
-        let timeout = offer.ack_timeout.filter(|_| consumer.times_out && offer.lease.is_some());
+        let timeout = consumer
+            .ack_timeout
+            .or(offer.ack_timeout)
+            .filter(|timeout| !timeout.is_zero() && offer.lease.is_some());
         consumer.unsettled.insert(number, Unsettled { lease: offer.lease, since: self.now.uptime, timeout });
         let id = DeliveryId { consumer: id, number };
         if consumer.auto_accept {

@@ -208,9 +208,7 @@ impl Session {
             });
         }
         if std::mem::take(&mut self.has_more_room) {
-            for (consumer, queue) in self.inbox.take_fed() {
-                self.broker.feed(queue, consumer, self.now);
-            }
+            self.inbox.feed_in_turn(|consumer, queue| self.broker.feed(queue, consumer, self.now));
         }
     }
 

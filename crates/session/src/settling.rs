@@ -1,6 +1,7 @@
 //! Acknowledgements, failures and ack timeouts.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use belfry_broker::{ConsumerId, Failure, Lease, QueueId, Refusal, RefusalKind, Ruling, Settlement};
 use belfry_message::Properties;
@@ -18,6 +19,8 @@ pub enum Outcome {
     Fail(Failure),
     /// Exhausted at once.
     Reject(Failure),
+    /// Expired if its time to live has passed, and otherwise rejected. Qpid JMS says both the same way.
+    Undeliverable(Failure),
     /// A failed attempt of a consumer that has its own rules in place of the queue's.
     Rule(Box<Ruling>),
 }
@@ -46,6 +49,7 @@ impl From<Outcome> for Settlement {
             Outcome::Release => Self::Release,
             Outcome::Fail(failure) => Self::Fail(Box::new(failure)),
             Outcome::Reject(failure) => Self::Reject(Box::new(failure)),
+            Outcome::Undeliverable(failure) => Self::Undeliverable(Box::new(failure)),
             Outcome::Rule(ruling) => Self::Rule(ruling),
         }
     }
@@ -95,7 +99,7 @@ impl Session {
         let Some(consumer) = self.consumers.get_mut(&id.consumer) else { return };
         consumer.settled_at = self.last_number;
         if let Some(next) = consumer.unsettled.first_from_mut(id.number + 1) {
-            next.since = self.now.uptime;
+            next.since = next.since.max(self.now.uptime);
         }
         let (in_time, lapsed) = (consumer.unsettled.remove(id.number), consumer.lapsed.remove(&id.number));
         let lapsed = lapsed.filter(|_| outcome == Outcome::Accept);
@@ -115,12 +119,27 @@ impl Session {
                 offer.lease.is_some_and(|again| again.is_for_same_message(&lease))
             });
             // A cumulative ack may pass an old delivery of a message that was dealt with long ago.
-            is_overtaken = delivery.lease.is_none() && (is_named || self.broker.is_with_consumer(lease));
+            is_overtaken = delivery.lease.is_none() && is_named;
         }
         match transaction {
             Some(transaction) => self.settle_in(transaction, id, delivery, outcome, is_overtaken),
             None => self.settlements.extend(delivery.lease.map(|lease| (lease, outcome.into()))),
         }
+    }
+
+    /// Starts a delivery's ack timeout again, and lets it run for at least `time`. The consumer's later
+    /// deliveries wait behind this one, so they gain as much.
+    pub fn extend(&mut self, id: DeliveryId, time: Option<Duration>) -> Result<(), Refusal> {
+        let consumer =
+            self.consumers.get_mut(&id.consumer).filter(|consumer| consumer.unsettled.contains(id.number));
+        let Some(delivery) = consumer.and_then(|consumer| consumer.unsettled.first_from_mut(id.number))
+        else {
+            let text = "it is too late for more time: the delivery has timed out, or has been settled";
+            return Err(Refusal::new(RefusalKind::UnknownDelivery, text));
+        };
+        let beyond_timeout = time.unwrap_or_default().saturating_sub(delivery.timeout.unwrap_or_default());
+        delivery.since = delivery.since.max(self.now.uptime.saturating_add(beyond_timeout));
+        Ok(())
     }
 
     /// Adds AMQP 1.0 message annotations for the message's later deliveries. Settle it afterwards.

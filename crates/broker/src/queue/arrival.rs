@@ -1,13 +1,16 @@
 //! Messages coming into memory, and leaving it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use belfry_journal::{Change, DeliveryState, Extent, HistoryEvent, LogEntry, Place, Status, StoredMessage};
+use belfry_journal::{
+    Change, DeliveryState, ExpiryKey, Extent, HistoryEvent, LogEntry, Place, Status, StoredMessage,
+};
 use belfry_message::{Fingerprint, Message, Name, Timestamp};
 
-use super::QueueState;
 use super::entries::{Entry, Phase};
 use super::paging::Departure;
+use super::{Cause, QueueState};
 use crate::arrivals::Placement;
 use crate::filter::Subject;
 
@@ -15,10 +18,12 @@ use crate::filter::Subject;
 pub(super) const WHOLE_QUEUE: Fingerprint = Fingerprint(0);
 
 impl QueueState {
-    /// Gives a message the next place. Places must then arrive in this order.
-    pub(crate) fn reserve(&mut self, message: &Message) -> Place {
+    /// Gives a message the next place, and an entry for the expiry index if it needs one. Places must
+    /// then arrive in this order.
+    pub(crate) fn reserve(&mut self, message: &Message) -> (Place, Option<ExpiryKey>) {
+        let place = self.settings.priorities.lane(message.envelope.priority).at(self.next_position);
         self.next_position += 1;
-        self.settings.priorities.lane(message.envelope.priority).at(self.next_position - 1)
+        (place, self.expiry_entry_for(place, message))
     }
 
     pub(crate) fn stores(&self, persistent: bool) -> bool {
@@ -44,9 +49,19 @@ impl QueueState {
             return;
         }
         self.lanes.entry(place.lane()).or_default();
+        let envelope = &placement.message.envelope;
+        let is_immediate = envelope.expires_at == Some(envelope.enqueued_at)
+            || self.settings.time_to_live == Some(Duration::ZERO);
         let mut entry = self.entry_for(placement.message, now);
         (entry.is_stored, entry.has_stored_state) = (is_stored, is_stored && placement.state.is_some());
         entry.state = placement.state;
+        if entry.expires_at == Some(now) && is_immediate {
+            self.expiries.note_immediate(place);
+        }
+        if let Some(key) = placement.indexed_expiry {
+            self.expiries.note_indexed(key);
+            self.effects.changes.extend((!is_stored).then_some(Change::IndexExpiry(self.id, key)));
+        }
         self.has_had_dead_letter |= entry.is_dead_letter();
         self.messages += 1;
         self.body_bytes += entry.extent.body_bytes;
@@ -95,9 +110,12 @@ impl QueueState {
         }
     }
 
-    /// Shows a ready entry to the windows. If none keeps it, it is left to the disk.
+    /// Shows a ready entry to the windows, unless it has expired. If none keeps it, it is left to the disk.
     pub(super) fn offer(&mut self, place: Place) {
         let entry = &self.entries[place];
+        if entry.is_expired(self.now) && !self.is_expiry_suspended() {
+            return self.remove_for(place, Cause::Expired);
+        }
         let subject = entry.message.as_deref().map(|message| Subject::new(message, entry.attempt()));
         for window in self.windows.values_mut().filter(|window| !window.browses) {
             window.consider(place, subject.as_ref());
@@ -110,7 +128,7 @@ impl QueueState {
             return;
         }
         self.drop_content(place);
-        self.note_left_to_disk(place.lane(), self.entries[place].enqueued_at);
+        self.note_left_to_disk(place);
         if self.entries[place].timed_out {
             self.entries.set_phase(place, Phase::Dormant);
         } else {
@@ -199,6 +217,8 @@ impl QueueState {
     pub(super) fn depart(&mut self, place: Place) -> Entry {
         let entry = self.entries.remove(place);
         self.paging.note_departure(place, Departure::ForGood);
+        self.unindex_expiry(place, &entry);
+        self.forget_failures(place, &entry);
         self.messages -= 1;
         self.body_bytes -= entry.extent.body_bytes;
         self.paging.passed_since_floor += u32::from(entry.is_stored);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use belfry_journal::Place;
 use belfry_message::{Fingerprint, Timestamp};
 use belfry_selector::Selector;
+use roaring::RoaringTreemap;
 use rustc_hash::FxHashMap;
 
 use super::QueueState;
@@ -78,8 +79,10 @@ pub(super) struct Consumer {
     pub(super) blocked: Option<Blocked>,
     draining: bool,
     has_browsed: bool,
-    /// Messages of its groups that were passed over while it was full.
+    /// Messages that wait until it has room: those of its groups, and last attempts.
     pub(super) reserved: BTreeSet<Place>,
+    /// The positions of the messages that it has failed.
+    pub(super) failed: RoaringTreemap,
 }
 
 impl Consumer {
@@ -136,6 +139,7 @@ impl QueueState {
             draining: false,
             has_browsed: false,
             reserved: BTreeSet::new(),
+            failed: RoaringTreemap::new(),
         };
         self.consumers.by_id.insert(id, consumer);
         match role {
@@ -263,6 +267,13 @@ impl QueueState {
         for place in std::mem::take(&mut consumer.reserved) {
             self.entries.set_phase(place, Phase::Ready);
             self.offer(place);
+        }
+    }
+
+    /// The group's next message may go to any consumer.
+    pub(super) fn close_group(&mut self, group: Fingerprint) {
+        if let Some(owner) = self.consumers.group_owners.remove(&group) {
+            self.unreserve(owner);
         }
     }
 

@@ -1,7 +1,8 @@
 //! Handing ready messages to consumers.
 
+use belfry_dialect::View;
 use belfry_journal::Place;
-use belfry_message::Timestamp;
+use belfry_message::{Message, Timestamp};
 
 use super::entries::Phase;
 use super::window::{Stall, WindowId};
@@ -61,14 +62,23 @@ impl QueueState {
                 return Some(stall);
             }
         }
-        let Some(owner) = self.owner_of(place, id) else {
+        let group_owner = self.owner_of(place, id);
+        let other = self.consumer_for_last_attempt(place, group_owner.unwrap_or(first_in_line));
+        if let Some(other) = other
+            && let Some(group) = self.entries[place].group.filter(|_| !self.settings.sequential)
+        {
+            // The rest of the group follows the message, or it would overtake it.
+            self.close_group(group);
+            self.assign_group(group, other);
+        }
+        let Some(owner) = other.or(group_owner) else {
             self.deliver(first_in_line, place, allowance);
             return None;
         };
         let consumer = &self.consumers.by_id[&owner];
         if consumer.blocked.is_none() && consumer.reserved.is_empty() {
             self.deliver(owner, place, allowance);
-        } else if self.entries.reserved_cost() < allowance / 2 {
+        } else if self.entries.reserved_cost() < allowance / 2 && !self.settings.sequential {
             self.withdraw_from_windows(place);
             self.entries.set_phase(place, Phase::Reserved(owner));
             self.consumers.get_mut(owner).reserved.insert(place);
@@ -175,7 +185,10 @@ impl QueueState {
             self.note_sent(place);
         }
         if let Some(group) = group.filter(|_| !self.settings.sequential) {
-            self.assign_group(group, id);
+            match self.entries[place].message.as_deref().is_some_and(closes_its_group) {
+                true => self.close_group(group),
+                false => self.assign_group(group, id),
+            }
         }
         if self.entries.out_cost() > allowance {
             self.drop_content(place);
@@ -219,11 +232,9 @@ impl QueueState {
         }
         offered.is_ok()
     }
+}
 
-    pub(super) fn expire_head(&mut self, now: Timestamp) {
-        while let Some(place) = self.main().head().filter(|place| self.entries[*place].is_expired(now)) {
-            self.withdraw(place);
-            self.remove_for(place, Cause::Expired);
-        }
-    }
+/// A negative `JMSXGroupSeq` marks the last message of a group.
+fn closes_its_group(message: &Message) -> bool {
+    View::of_head(&message.content).group_sequence.is_some_and(i32::is_negative)
 }

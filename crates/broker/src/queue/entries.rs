@@ -49,7 +49,7 @@ pub(super) enum Phase {
     Ready,
     /// Ready, in no window, and kept only for a late ack.
     Dormant,
-    /// Set aside for the consumer that has its group.
+    /// Set aside for the consumer that has its group, or that is to make its last attempt.
     Reserved(ConsumerId),
     Out {
         consumer: ConsumerId,
@@ -59,7 +59,7 @@ pub(super) enum Phase {
     Returning {
         awaited: Option<u64>,
     },
-    /// Waits for its message to be read back, to be dead-lettered.
+    /// Waits to be dead-lettered: for its message to be read back, or for disk space.
     Dying(Cause),
     /// Its move to another queue is being written.
     Leaving,

@@ -71,6 +71,16 @@ impl Queue {
         &self.record.name
     }
 
+    /// Whether a message that was routed here is stored: a removed queue is made again only if
+    /// it is of a kind that first use makes.
+    pub(crate) fn can_take_messages(&self) -> bool {
+        self.is_made_on_use() || !self.lock().deleted
+    }
+
+    pub(crate) fn is_made_on_use(&self) -> bool {
+        matches!(self.record.kind, QueueKind::FirstUse | QueueKind::DeadLetters)
+    }
+
     pub(crate) fn current_record(&self) -> QueueRecord {
         let mut record = self.record.clone();
         if self.takes_dead_letters.load(Ordering::Relaxed) {
@@ -138,6 +148,8 @@ impl Broker {
         command: impl FnOnce(&mut QueueState) -> T,
     ) -> (T, bool) {
         let mut state = queue.lock();
+        let (free_disk, watermark) = self.config.resources.disk();
+        (state.now, state.is_disk_short) = (now.wall, free_disk < watermark);
         let result = command(&mut state);
         let wake_at = state.advance(now.wall);
 
@@ -146,11 +158,7 @@ impl Broker {
             self.journal.submit(QueueChanges { queue: queue.clone(), changes, awaited });
         }
         if !dead_letters.is_empty() {
-            self.journal.submit(DeadLetters::new(
-                queue.clone(),
-                dead_letters,
-                state.settings.dead_letters.clone(),
-            ));
+            self.journal.submit(DeadLetters::new(queue.clone(), dead_letters, &state.settings));
         }
         answers.into_iter().for_each(|answer| self.journal.submit(answer.from(queue.clone())));
         if let Some(read) = read.filter(|_| !self.is_stopping()) {

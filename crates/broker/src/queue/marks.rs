@@ -4,6 +4,7 @@
 use belfry_journal::{Change, Lane, LaneRecord, Place, Tally};
 use belfry_message::Timestamp;
 
+use super::entries::Entry;
 use super::{QueueState, Synced};
 
 /// The mark is moved this far ahead when deliveries come within half of it. At 200,000 messages a
@@ -23,6 +24,8 @@ pub(super) struct LaneState {
     /// The mark found at start-up.
     recovered_mark: u64,
     pub(super) oldest_on_disk: Oldest,
+    /// When the first of its ready messages that are only on disk expires.
+    pub(super) head_expiry_on_disk: Option<Timestamp>,
 }
 
 /// When the oldest ready message of a lane that is only on disk came in.
@@ -46,6 +49,7 @@ impl LaneState {
             exact_mark,
             recovered_mark: exact_mark,
             oldest_on_disk: if is_unread { Oldest::Unknown } else { Oldest::None },
+            head_expiry_on_disk: None,
         }
     }
 }
@@ -106,8 +110,15 @@ impl QueueState {
         }
     }
 
-    pub(super) fn note_left_to_disk(&mut self, lane: Lane, enqueued_at: Timestamp) {
-        let oldest = &mut self.lanes.entry(lane).or_default().oldest_on_disk;
+    pub(super) fn note_left_to_disk(&mut self, place: Place) {
+        let Entry { enqueued_at, expires_at, .. } = self.entries[place];
+        let is_first =
+            self.main().unread_in(place.lane()).is_none_or(|unread| place.position() <= unread.start);
+        let lane = self.lanes.entry(place.lane()).or_default();
+        if is_first {
+            lane.head_expiry_on_disk = expires_at;
+        }
+        let oldest = &mut lane.oldest_on_disk;
         *oldest = match *oldest {
             Oldest::NotBefore(time) => Oldest::NotBefore(time.min(enqueued_at)),
             Oldest::Unknown => Oldest::Unknown,

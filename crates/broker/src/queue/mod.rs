@@ -9,7 +9,9 @@ mod consumers;
 mod diagnosis;
 mod dispatch;
 mod entries;
+mod expiry;
 mod handle;
+mod last_attempt;
 mod limits;
 mod marks;
 mod pace;
@@ -29,6 +31,7 @@ use belfry_message::{Message, Name, Timestamp};
 use self::consumers::Consumers;
 pub use self::consumers::{Attachment, Exclusivity, Role};
 use self::entries::Entries;
+use self::expiry::Expiries;
 pub(crate) use self::handle::{Queue, QueueRef};
 use self::limits::Promises;
 pub(crate) use self::limits::Room;
@@ -43,6 +46,9 @@ use crate::budget::{Demand, Share};
 use crate::operator::Answer;
 use crate::settings::Settings;
 use crate::{QueueCounters, QueueStats};
+
+/// How often a queue whose dead letters wait for disk space looks again.
+const DISK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct QueueState {
     id: QueueId,
@@ -61,6 +67,9 @@ pub(crate) struct QueueState {
     /// On their way back to their places. Nothing behind them is delivered meanwhile.
     returning: BTreeSet<Place>,
     parking: Parking,
+    expiries: Expiries,
+    /// Messages to be dead-lettered once the disk has room.
+    awaiting_disk: Vec<Place>,
     paging: Paging,
     promises: Promises,
     memory: Share,
@@ -72,6 +81,9 @@ pub(crate) struct QueueState {
     /// Since it was last empty.
     has_had_dead_letter: bool,
     pub(crate) deleted: bool,
+    /// The time and the state of the disk, as of the command that is running.
+    now: Timestamp,
+    is_disk_short: bool,
     counters: QueueCounters,
     effects: Effects,
 }
@@ -141,6 +153,10 @@ impl QueueState {
             consumers: Consumers::default(),
             returning: BTreeSet::new(),
             parking: Parking::recovered(tally, &stored.gates),
+            expiries: Expiries::recovered(stored),
+            awaiting_disk: Vec::new(),
+            now: Timestamp::EPOCH,
+            is_disk_short: false,
             paging: Paging::default(),
             promises: Promises::default(),
             memory,
@@ -170,10 +186,11 @@ impl QueueState {
             Demand::Moving
         };
         let allowance = self.memory.allowance(demand);
+        self.resume_dead_letters();
         loop {
             self.dispatch(now, allowance);
             let waiting = self.waiting();
-            self.expire_head(now);
+            self.expire_waiting();
             self.enforce_limits();
             // What was removed may have been what a consumer was stalled on.
             if self.waiting() == waiting {
@@ -189,13 +206,17 @@ impl QueueState {
         self.tidy_marks_and_floors();
         self.memory.report(self.entries.total_cost());
 
-        let head_expiry = self.main().head().and_then(|place| self.entries[place].expires_at);
-        let head_expired = head_expiry.map(|last| last.saturating_add(Duration::from_millis(1)));
+        let disk_check = (!self.awaiting_disk.is_empty()).then(|| self.next_disk_check());
         self.pace.note(self.is_every_consumer_full(), now);
         let stalled = self.pace.stalls_at().filter(|_| self.entries.ready_cost() > 0);
-        let wakes = [head_expired, stalled, self.parking.next_retry_due(), self.idle_deadline(now)];
+        let wakes =
+            [self.next_expiry(), disk_check, stalled, self.parking.next_retry_due(), self.idle_deadline(now)];
         // What is due already waits for a read, whose end calls this again.
         wakes.into_iter().flatten().filter(|time| *time > now).min()
+    }
+
+    fn next_disk_check(&self) -> Timestamp {
+        self.now.saturating_add(DISK_CHECK_INTERVAL)
     }
 
     /// The window without a selector. It always exists, and covers every ready message.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
-use belfry_journal::{JournalError, Lane, Page, PageLimit, Place, QueueId, Reader, RetryKey, Status};
+use belfry_journal::{
+    ExpiryKey, ExpiryPage, JournalError, Lane, Page, PageLimit, Place, QueueId, Reader, RetryKey, Status,
+};
 use belfry_message::{Fingerprint, Timestamp};
 
 use super::QueueState;
@@ -15,6 +17,9 @@ use crate::filter::Subject;
 
 const PAGE_MESSAGES: usize = 1024;
 const PAGE_BYTES: usize = 1 << 20;
+
+/// The variants of [`ReadKind`], which take turns.
+const KINDS_OF_READ: usize = 6;
 
 #[derive(Default)]
 pub(super) struct Paging {
@@ -52,6 +57,7 @@ enum ReadKind {
     Contents(Vec<Place>),
     Retries { from: RetryKey, until: Timestamp },
     Group { group: Fingerprint, from: u64 },
+    Expiries { from: ExpiryKey, now: Timestamp },
 }
 
 pub(super) struct Read {
@@ -63,6 +69,7 @@ pub(super) enum Found {
     Places(Page<Place>),
     Retries(Page<RetryKey>),
     Group(Page<u64>),
+    Expiries(ExpiryPage),
 }
 
 impl Read {
@@ -75,6 +82,9 @@ impl Read {
                 Found::Retries(reader.due_retries(queue, from, until, self.limit)?)
             }
             ReadKind::Group { group, from } => Found::Group(reader.group(queue, group, from, self.limit)?),
+            ReadKind::Expiries { from, now } => {
+                Found::Expiries(reader.expired(queue, from, now, self.limit)?)
+            }
         })
     }
 }
@@ -93,13 +103,13 @@ impl Paging {
     }
 
     pub(super) fn note_departure(&mut self, place: Place, departure: Departure) {
-        if let Some(ActiveRead {
-            kind: ReadKind::Window { range, .. } | ReadKind::Visit { range, .. },
-            departed,
-            ..
-        }) = &mut self.active
-            && range.contains(&place)
-        {
+        let Some(ActiveRead { kind, departed, .. }) = &mut self.active else { return };
+        let may_be_on_page = match kind {
+            ReadKind::Window { range, .. } | ReadKind::Visit { range, .. } => range.contains(&place),
+            ReadKind::Expiries { .. } => true,
+            ReadKind::Contents(_) | ReadKind::Retries { .. } | ReadKind::Group { .. } => false,
+        };
+        if may_be_on_page {
             departed.insert(place, departure);
         }
     }
@@ -145,17 +155,18 @@ impl QueueState {
             return;
         }
         let turn = self.paging.turn;
-        let kind = (turn..turn + 5).find_map(|kind| match kind % 5 {
+        let kind = (turn..turn + KINDS_OF_READ).find_map(|kind| match kind % KINDS_OF_READ {
+            5 => self.begin_expiry_read().map(|from| ReadKind::Expiries { from, now }),
             4 => self.visit_to_read().map(|(shelf, range)| ReadKind::Visit { shelf, range }),
             0 => self.contents_to_read(),
-            1 => self.window_to_read(turn / 5, allowance),
+            1 => self.window_to_read(turn / KINDS_OF_READ, allowance),
             2 => self.parking.begin_retry_read(now).map(|from| ReadKind::Retries { from, until: now }),
             _ => self.parking.begin_group_read().map(|(group, from)| ReadKind::Group { group, from }),
         });
         let Some(kind) = kind else { return };
         self.paging.turn += 1;
-        // What a visit reads is not kept.
-        let bytes = if matches!(kind, ReadKind::Visit { .. }) {
+        // What these read is not kept.
+        let bytes = if matches!(kind, ReadKind::Visit { .. } | ReadKind::Expiries { .. }) {
             PAGE_BYTES
         } else {
             (allowance / 2).clamp(1, PAGE_BYTES)
@@ -175,10 +186,12 @@ impl QueueState {
     fn window_to_read(&mut self, turn: usize, allowance: usize) -> Option<ReadKind> {
         let has_room = self.entries.ready_cost() < allowance / 2;
         let to_shed = self.paging.lane_to_shed.take();
-        // The main window also looks into a lane out of turn, to drop from it or to learn its age.
+        // The main window also looks into a lane out of turn, to drop or expire from it, or to learn its age.
         let out_of_turn = self.main().unread().find(|range| {
             let lane = range.start.lane();
-            Some(lane) == to_shed || self.lanes[&lane].oldest_on_disk == Oldest::Unknown
+            Some(lane) == to_shed
+                || self.has_expired_on_disk(lane)
+                || self.lanes[&lane].oldest_on_disk == Oldest::Unknown
         });
         let wanting = self.windows.iter().filter_map(|(id, window)| {
             let range = window.first_unread()?;
@@ -205,6 +218,7 @@ impl QueueState {
             (ReadKind::Contents(places), Found::Places(page)) => self.contents_read(&places, page),
             (_, Found::Retries(page)) => self.retries_read(page),
             (_, Found::Group(page)) => self.group_read(page),
+            (_, Found::Expiries(page)) => self.expiries_read(page, &active.departed),
             (_, Found::Places(_)) => unreachable!("a read is answered in kind"),
         }
     }
@@ -221,13 +235,12 @@ impl QueueState {
         window.end_read(reached.position()..range.end.position());
         if id == WindowId::MAIN {
             let is_caught_up = window.unread().all(|unread| unread.start.lane() != range.start.lane());
-            let last = page
-                .messages
-                .last()
-                .map(|stored| stored.message.envelope.enqueued_at)
-                .filter(|_| !is_caught_up);
-            self.lanes.entry(range.start.lane()).or_default().oldest_on_disk =
-                last.map_or(Oldest::None, Oldest::NotBefore);
+            let last = page.messages.last().map(|stored| &stored.message.envelope).filter(|_| !is_caught_up);
+            // What follows the page is unknown, so it is read as soon as the page has expired.
+            let lane = self.lanes.entry(range.start.lane()).or_default();
+            lane.head_expiry_on_disk = Some(Timestamp::EPOCH);
+            lane.oldest_on_disk =
+                last.map_or(Oldest::None, |envelope| Oldest::NotBefore(envelope.enqueued_at));
         }
         for stored in page.messages {
             match self.entries.get(stored.place).map(|entry| entry.phase) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use belfry_journal::{HistoryEvent, Place, Status};
 use belfry_message::{Fingerprint, Message, Name, Properties, Timestamp};
 
-use super::entries::Phase;
+use super::entries::{Entry, Phase};
 use super::{Cause, DeadLetter, QueueState, Synced};
 use crate::settings::Overflow;
 use crate::{ConsumerId, Lease, OnExhausted, OnExpired, Refusal};
@@ -15,6 +15,9 @@ use crate::{ConsumerId, Lease, OnExhausted, OnExpired, Refusal};
 /// What consumers say about a message is kept with it, so it is bounded.
 const MAX_ERROR_CHARACTERS: usize = 1024;
 const MAX_ANNOTATIONS: usize = 32;
+
+/// A client whose clock is this far ahead still has its word taken that a message has expired.
+const CLOCK_SKEW: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Settlement {
@@ -33,6 +36,8 @@ pub enum Settlement {
     },
     /// Exhausted at once.
     Reject(Box<Failure>),
+    /// A rejection, or the client's way of saying that the message expired in its prefetch buffer.
+    Undeliverable(Box<Failure>),
     Rule(Box<Ruling>),
     /// Adds message annotations for later deliveries, and settles nothing.
     Annotate(Box<Properties>),
@@ -76,10 +81,15 @@ impl Settlement {
 }
 
 impl QueueState {
-    /// Does nothing if the lease has been overtaken, or the queue deleted.
+    /// After the message has gone out again, only an acknowledgement still counts.
     pub(crate) fn settle(&mut self, lease: Lease, settlement: Settlement, now: Timestamp) {
         let place = lease.place;
-        let Some(consumer) = self.holder(lease) else { return };
+        let Some(consumer) = self.holder(lease) else {
+            if settlement == Settlement::Accept && self.take_for_late_ack(place) {
+                self.accept(place, now);
+            }
+            return;
+        };
         match settlement {
             Settlement::TimeOut { .. } => {
                 self.counters.ack_timeouts += 1;
@@ -89,13 +99,7 @@ impl QueueState {
             _ => self.set_stuck(consumer, false),
         }
         match settlement {
-            Settlement::Accept => {
-                self.counters.acknowledged += 1;
-                if self.settings.message_log.is_some() {
-                    self.effects.changes.extend(self.log_entry(place, self.label_of(place), now));
-                }
-                self.discard(place);
-            }
+            Settlement::Accept => self.accept(place, now),
             Settlement::Annotate(annotations) => self.entries.update(place, |entry| {
                 let kept = &mut entry.state.get_or_insert_default().annotations;
                 for (name, value) in *annotations {
@@ -111,12 +115,38 @@ impl QueueState {
                 self.fail(lease, Some("the ack timeout passed".to_owned()), Some(Duration::ZERO), now);
             }
             Settlement::Fail(failure) => self.fail(lease, failure.error, failure.delay, now),
-            Settlement::Reject(failure) => {
+            Settlement::Undeliverable(_)
+                if self.entries[place].is_expired(now.saturating_add(CLOCK_SKEW)) =>
+            {
+                self.remove_for(place, Cause::Expired);
+            }
+            Settlement::Reject(failure) | Settlement::Undeliverable(failure) => {
                 self.count_failure(place, failure.error, now);
                 self.exhaust(place, Cause::Rejected, now);
             }
             Settlement::Rule(ruling) => self.follow(lease, *ruling, now),
         }
+    }
+
+    fn accept(&mut self, place: Place, now: Timestamp) {
+        self.counters.acknowledged += 1;
+        if self.settings.message_log.is_some() {
+            self.effects.changes.extend(self.log_entry(place, self.label_of(place), now));
+        }
+        self.discard(place);
+    }
+
+    /// Takes a message whose delivery timed out from wherever it is on offer. Says whether it is
+    /// still there to be acknowledged.
+    fn take_for_late_ack(&mut self, place: Place) -> bool {
+        let is_there = self
+            .entries
+            .get(place)
+            .is_some_and(|entry| !matches!(entry.phase, Phase::Dying(_) | Phase::Leaving));
+        if is_there {
+            self.withdraw(place);
+        }
+        is_there
     }
 
     fn follow(&mut self, lease: Lease, Ruling { error, failures, fate }: Ruling, now: Timestamp) {
@@ -131,7 +161,6 @@ impl QueueState {
                 self.discard(place);
             }
             Fate::DeadLetter { message, queue, is_rejected } => {
-                self.counters.dead_lettered += 1;
                 let cause = if is_rejected { Cause::Rejected } else { Cause::Exhausted };
                 self.post_dead_letter(place, message, cause, queue);
             }
@@ -145,28 +174,27 @@ impl QueueState {
         }
     }
 
-    pub(crate) fn is_out(&self, place: Place) -> bool {
-        self.entries.get(place).is_some_and(|entry| matches!(entry.phase, Phase::Out { .. }))
-    }
-
-    /// The message that a lease has timed out on, unless another consumer has it or it is gone.
+    /// A lease with which to acknowledge a message whose delivery timed out, unless the message is
+    /// gone. Another consumer that has it keeps it until the acknowledgement takes effect.
     pub(crate) fn reacquire(&mut self, lease: Lease, consumer: ConsumerId) -> Option<Lease> {
         self.set_stuck(consumer, false);
         match self.entries.get(lease.place)?.phase {
-            Phase::Out { consumer: holder, .. } if holder != consumer => return None,
-            Phase::Dying(_) | Phase::Leaving => return None,
-            _ => self.withdraw(lease.place),
+            Phase::Out { consumer: holder, .. } if holder != consumer => return Some(lease),
+            _ => self.take_for_late_ack(lease.place).then_some(())?,
         }
         self.serial += 1;
         self.entries.set_phase(lease.place, Phase::Out { consumer, serial: self.serial });
         Some(Lease { serial: self.serial, ..lease })
     }
 
-    /// Sets a delivered message aside for a transaction that is being written. Says whether the
-    /// lease still held.
+    /// Sets a delivered message aside for a transaction that is being written. Says whether it was
+    /// still there: another consumer may have acknowledged it after an ack timeout.
     pub(crate) fn claim(&mut self, lease: Lease) -> bool {
-        let Some(consumer) = self.holder(lease) else { return false };
-        self.set_stuck(consumer, false);
+        match self.holder(lease) {
+            Some(consumer) => self.set_stuck(consumer, false),
+            None if self.take_for_late_ack(lease.place) => {}
+            None => return false,
+        }
         self.entries.set_phase(lease.place, Phase::Leaving);
         true
     }
@@ -195,13 +223,25 @@ impl QueueState {
     }
 
     /// A dead letter's move is on disk.
-    pub(crate) fn moved(&mut self, place: Place) {
+    pub(crate) fn moved(&mut self, place: Place, cause: Cause) {
         if !self.deleted {
+            match cause {
+                Cause::Expired => self.counters.expired += 1,
+                _ => self.counters.dead_lettered += 1,
+            }
             self.depart(place);
         }
     }
 
+    /// A dead letter had no other queue to go to.
+    pub(crate) fn hold_dead_letter(&mut self, place: Place, now: Timestamp) {
+        if !self.deleted {
+            self.hold(place, None, now);
+        }
+    }
+
     fn count_failure(&mut self, place: Place, error: Option<String>, now: Timestamp) -> u32 {
+        self.note_failed_by_holder(place);
         let by = self.label_of(place);
         self.entries.update(place, |entry| {
             let state = entry.state.get_or_insert_default();
@@ -231,7 +271,10 @@ impl QueueState {
         }
         // `now` has lost its fraction of a millisecond, and a retry is never early.
         let until = now.saturating_add(delay).saturating_add(Duration::from_millis(1));
-        self.park(place, Status::Retrying { until, group: self.entries[place].group });
+        let Entry { expires_at, group, .. } = self.entries[place];
+        // It wakes early to expire.
+        let until = expires_at.map_or(until, |last| until.min(last.saturating_add(Duration::from_millis(1))));
+        self.park(place, Status::Retrying { until, group });
     }
 
     fn exhaust(&mut self, place: Place, cause: Cause, now: Timestamp) {
@@ -310,14 +353,32 @@ impl QueueState {
             Cause::Exhausted | Cause::Rejected => self.settings.on_exhausted == OnExhausted::DeadLetter,
         };
         match cause {
+            _ if dead_letter => return self.send_away(place, cause),
             Cause::Expired => self.counters.expired += 1,
-            _ if dead_letter => self.counters.dead_lettered += 1,
             _ => self.counters.dropped += 1,
         }
-        if dead_letter { self.send_away(place, cause) } else { self.discard(place) }
+        self.discard(place);
+    }
+
+    pub(super) fn resume_dead_letters(&mut self) {
+        if self.is_disk_short || self.awaiting_disk.is_empty() {
+            return;
+        }
+        for place in std::mem::take(&mut self.awaiting_disk) {
+            if let Some(Phase::Dying(cause)) = self.entries.get(place).map(|entry| entry.phase) {
+                self.send_away(place, cause);
+            }
+        }
     }
 
     pub(super) fn send_away(&mut self, place: Place, cause: Cause) {
+        if self.is_disk_short {
+            self.entries.set_phase(place, Phase::Dying(cause));
+            if self.entries[place].is_stored {
+                self.drop_content(place);
+            }
+            return self.awaiting_disk.push(place);
+        }
         let Some(message) = self.entries[place].outgoing() else {
             self.entries.set_phase(place, Phase::Dying(cause));
             return self.paging.recall(place);

@@ -72,6 +72,17 @@ impl Window {
         self.first_unread().is_none_or(|unread| first < unread.start).then_some(first)
     }
 
+    /// The same among the messages of one priority.
+    pub(super) fn head_of(&self, lane: Lane) -> Option<Place> {
+        let (first, ()) =
+            self.ready.iter_from(lane.at(0)).next().filter(|(place, _)| place.lane() == lane)?;
+        self.unread_in(lane).is_none_or(|unread| first.position() < unread.start).then_some(first)
+    }
+
+    pub(super) fn unread_in(&self, lane: Lane) -> Option<&Range<u64>> {
+        self.unread.get(&lane)
+    }
+
     pub(super) fn first_unread(&self) -> Option<Range<Place>> {
         self.unread().next()
     }

@@ -1,6 +1,7 @@
 //! From an address to queues. Topics, temporary topics and exchanges are all exchanges here.
 
 mod bindings;
+mod delayed;
 mod exchange;
 mod headers;
 mod topic_tree;
@@ -13,6 +14,7 @@ use belfry_journal::QueueKind;
 use belfry_message::{Address, Message, Name, Now};
 use smallvec::SmallVec;
 
+pub(crate) use self::delayed::Delayed;
 use self::exchange::Leads;
 pub(crate) use self::exchange::{Exchange, Manner, Route};
 pub(crate) use self::headers::HeaderMatch;
@@ -25,6 +27,9 @@ pub(crate) const ORIGINAL_DESTINATION: &str = "original-destination";
 
 /// A queue that a message has reached, and whether by way of a virtual topic.
 type Reached = SmallVec<[(QueueRef, bool); 4]>;
+
+/// Says whether the delayed exchange of this name holds the message.
+type Holds<'a> = dyn FnMut(&Name, &Subject<'_>) -> bool + 'a;
 
 impl Broker {
     pub(crate) fn exchange_named(&self, name: &str) -> Option<Arc<Exchange>> {
@@ -55,11 +60,22 @@ impl Broker {
     }
 
     /// Adds a placement for each queue that the message's destination leads to, and gives the
-    /// message back if there is none.
+    /// message back if there is none. No delayed exchange holds it.
     pub(crate) fn route(
         &self,
         message: Arc<Message>,
         placements: &mut Placements,
+        now: Now,
+    ) -> Option<Arc<Message>> {
+        self.route_or_delay(message, placements, None, now)
+    }
+
+    /// With `delayed`, a delayed exchange on the way adds a job to it and routes no further.
+    pub(crate) fn route_or_delay(
+        &self,
+        message: Arc<Message>,
+        placements: &mut Placements,
+        mut delayed: Option<&mut Delayed>,
         now: Now,
     ) -> Option<Arc<Message>> {
         if let Address::Queue(name) = &message.envelope.destination
@@ -68,8 +84,18 @@ impl Broker {
             placements.push(Placement::new(queue, message));
             return None;
         }
-        let reached = self.reach(&message.envelope.destination, Some(&message), now);
-        if reached.is_empty() {
+        let mut is_delayed = false;
+        let mut holds = |exchange: &Name, subject: &Subject<'_>| {
+            let Some(delayed) = &mut delayed else { return false };
+            let Some(job) = self.delay_at(exchange, subject, now.wall) else { return false };
+            // A dead letter cannot be refused, so one with a bad delay is routed at once.
+            let holds = job.is_ok();
+            delayed.push(job);
+            is_delayed |= holds;
+            holds
+        };
+        let reached = self.reach(&message.envelope.destination, Some(&message), &mut holds, now);
+        if reached.is_empty() && !is_delayed {
             self.unrouted.fetch_add(1, Ordering::Relaxed);
             return Some(message);
         }
@@ -85,8 +111,18 @@ impl Broker {
         None
     }
 
-    /// Without a message, the queues that any message sent there may reach.
-    pub(crate) fn reach(&self, destination: &Address, message: Option<&Message>, now: Now) -> Reached {
+    /// The queues that any message sent there may reach.
+    pub(crate) fn reachable(&self, destination: &Address, now: Now) -> impl Iterator<Item = QueueRef> {
+        self.reach(destination, None, &mut |_, _| false, now).into_iter().map(|(queue, _)| queue)
+    }
+
+    fn reach(
+        &self,
+        destination: &Address,
+        message: Option<&Message>,
+        holds: &mut Holds<'_>,
+        now: Now,
+    ) -> Reached {
         let directly = |queue| (queue, false);
         let more_keys = match destination {
             Address::Exchange { more_keys: Some(keys), .. } => &**keys,
@@ -95,11 +131,11 @@ impl Broker {
         let keys: SmallVec<[&Name; 1]> = [destination.name()].into_iter().chain(more_keys).collect();
         let mut reached = match destination {
             Address::Queue(name) => self.queue_on_first_use(name, now).map(directly).into_iter().collect(),
-            Address::TemporaryTopic(name) => self.follow(name, &keys, message),
+            Address::TemporaryTopic(name) => self.follow(name, &keys, message, holds),
             _ if destination.exchange_name().is_empty() => {
                 keys.iter().filter_map(|name| self.queue_named(name)).map(directly).collect()
             }
-            _ => self.follow(destination.exchange_name(), &keys, message),
+            _ => self.follow(destination.exchange_name(), &keys, message, holds),
         };
         if reached.len() > 1 {
             // A queue gets one copy, however many routes lead to it.
@@ -109,7 +145,13 @@ impl Broker {
         reached
     }
 
-    fn follow(&self, first: &str, keys: &[&Name], message: Option<&Message>) -> Reached {
+    fn follow(
+        &self,
+        first: &str,
+        keys: &[&Name],
+        message: Option<&Message>,
+        holds: &mut Holds<'_>,
+    ) -> Reached {
         let subject = message.map(|message| Subject::new(message, Attempt::default()));
         let mut reached = Reached::new();
         // Each exchange is visited once, so cycles end.
@@ -117,6 +159,11 @@ impl Broker {
         let mut visited = 0;
         while let Some(exchange) = exchanges.get(visited) {
             visited += 1;
+            if exchange.record.delayed
+                && subject.as_ref().is_some_and(|subject| holds(&exchange.record.name, subject))
+            {
+                continue;
+            }
             let (mut onward, mut matched) = (Vec::new(), false);
             exchange.for_each_match(keys, subject.as_ref(), |route| {
                 matched = true;

@@ -2,8 +2,10 @@
 
 mod credit;
 mod dismissal;
+mod expiry;
 mod ledger;
 mod memos;
+mod more_time;
 mod operator;
 mod shortages;
 mod simulation;
