@@ -9,10 +9,10 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "benches"))
 
-from brokers import RabbitMQ, install_rabbitmq  # noqa: E402
+from peers import RabbitMQ  # noqa: E402
 
 with tempfile.TemporaryDirectory() as folder:
-    rabbitmq = RabbitMQ(Path(folder), install_rabbitmq())
+    rabbitmq = RabbitMQ(Path(folder), RabbitMQ.install())
     try:
         rabbitmq.start()
         environment = os.environ | {"PROTO_TESTS_RABBITMQ_PORT": rabbitmq.address("amqp").rpartition(":")[2]}

@@ -7,7 +7,7 @@ import pytest
 from pika import spec
 from pika.exceptions import AMQPConnectionError
 
-from .raw import HEADER, HEARTBEAT, METHOD, Frame, body, content_header, headers, method, publication
+from .raw import CONTENT_HEADER, HEADER, HEARTBEAT, METHOD, Frame, body, content_header, headers, method, publication
 
 PUBLISH = method(spec.Basic.Publish(routing_key="nowhere"))
 
@@ -70,6 +70,14 @@ def test_a_refused_login_is_only_dropped_for_a_client_that_expects_no_close(sock
     client = socket_to(port)
     client.log_in(response=b"guest", capabilities={})
     assert client.read() is None
+
+
+def test_a_login_must_fit_in_a_frame_of_8_kib(socket_to, belfry):
+    fitting, oversized = socket_to(belfry), socket_to(belfry)
+    fitting.log_in(response=b"\0guest\0" + b"x" * 8000)
+    fitting.expect(spec.Connection.Tune)
+    oversized.log_in(response=b"\0guest\0" + b"x" * 8192)
+    assert "8192" in oversized.expect_close(501).reply_text
 
 
 def test_an_unknown_virtual_host_is_refused(connect):
@@ -143,6 +151,9 @@ ERRORS = {
     "a header without a publish": (505, content_header(1)),
     "a body in place of a header": (505, PUBLISH + body(b"x")),
     "a method in place of a body": (505, PUBLISH + content_header(1) + method(spec.Basic.Qos())),
+    "a heartbeat on a channel": (505, Frame(HEARTBEAT, 1, b"").marshal()),
+    "a header of another class": (505, PUBLISH + Frame(CONTENT_HEADER, 1, struct.pack(">HHQH", 50, 0, 0, 0)).marshal()),
+    "publishing on an unopened channel": (504, publication("nowhere", channel=5)),
     "opening an open channel": (504, method(spec.Channel.Open())),
     "using an unopened channel": (504, method(spec.Basic.Qos(), 5)),
     "immediate": (540, publication("nowhere", immediate=True)),
@@ -192,6 +203,32 @@ def test_a_closed_channel_drops_frames_until_close_ok_and_is_then_free(raw, name
     raw.call(spec.Channel.Open(), spec.Channel.OpenOk)
     raw.write(method(spec.Queue.Declare(queue=name, passive=True)))
     raw.expect_channel_close(404)
+
+
+@pytest.mark.parametrize("stray", ["publish", "ack", "commit", "request"])
+def test_frames_that_follow_a_channel_s_close_are_discarded(raw, name, stray):
+    strays = {
+        "publish": publication(name),
+        "ack": method(spec.Basic.Ack(1)),
+        "commit": method(spec.Tx.Commit()),
+        "request": method(spec.Queue.Delete(queue=name)),
+    }
+    raw.declare(name)
+    raw.write(method(spec.Channel.Close(200, "", 0, 0)), strays[stray])
+    raw.expect(spec.Channel.CloseOk)
+    raw.call(spec.Channel.Open(), spec.Channel.OpenOk)
+    assert raw.declare(name, passive=True).message_count == 0
+
+
+def test_a_publish_or_an_ack_may_cross_the_close_ok_but_a_request_would_wait_for_ever(socket_to, belfry, name):
+    client = socket_to(belfry).open()
+    client.declare(name)
+    client.call(spec.Channel.Close(200, "", 0, 0), spec.Channel.CloseOk)
+    client.write(publication(name), method(spec.Basic.Ack(1)))
+    client.call(spec.Channel.Open(), spec.Channel.OpenOk, 2)
+    assert client.declare(name, 2, passive=True).message_count == 0
+    client.write(method(spec.Basic.Qos()))
+    client.expect_close(504)
 
 
 def test_closes_that_cross_are_both_answered(raw, name):

@@ -225,6 +225,14 @@ def test_deleting_a_queue_cancels_the_consumers_that_can_be_told(raw, socket_to,
     old.call(spec.Basic.Qos(), spec.Basic.QosOk)
 
 
+@pytest.mark.parametrize("durable", [False, True])
+def test_a_channel_that_deletes_its_own_queue_gets_delete_ok_before_the_cancel(raw, name, durable):
+    raw.declare(name, durable=durable)
+    raw.consume(name)
+    raw.call(spec.Queue.Delete(queue=name), spec.Queue.DeleteOk)
+    assert raw.expect(spec.Basic.Cancel).consumer_tag == "c"
+
+
 def test_direct_reply_to(connect, channel, queue):
     replies = channel.consumer(REPLY_TO, auto_ack=True)
     channel.publish(queue, "ping", reply_to=REPLY_TO, correlation_id="7")

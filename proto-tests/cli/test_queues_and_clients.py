@@ -77,6 +77,13 @@ def test_a_connection_is_closed_with_a_reason(belfry, broker):
     belfry("connections", "close", row["ID"], "--yes", status=NOT_FOUND)
 
 
+def test_a_connection_shows_the_name_that_its_client_gave(belfry, broker):
+    named = pika.ConnectionParameters("127.0.0.1", broker.amqp_port, client_properties={"connection_name": "billing-1"})
+    with pika.BlockingConnection(named):
+        [row] = belfry("connections").rows
+    assert row["NAME"] == "billing-1"
+
+
 def test_closing_a_consumer_returns_its_message(belfry, broker):
     belfry("send", "q", "stuck")
     broker.consumer("/queue/q", ack="client", prefetch=5).receive()

@@ -2,6 +2,7 @@
 
 import re
 
+import pika
 import pytest
 from playwright.sync_api import expect
 
@@ -216,6 +217,13 @@ def test_a_connection_is_closed(console, broker):
     console.confirm("Close connection")
     victim.read_until_closed()
     console.expect_text("No connections")
+
+
+def test_a_connection_shows_the_name_that_its_client_gave(console, broker):
+    name = "<b>billing-1</b>"
+    named = pika.ConnectionParameters("127.0.0.1", broker.amqp_port, client_properties={"connection_name": name})
+    with pika.BlockingConnection(named):
+        console.open("connections").expect_text(name)
 
 
 def test_a_virtual_host_is_picked_where_there_are_several(start_broker, open_console):

@@ -57,6 +57,12 @@ impl Answers {
         self.owed.pop_front().expect("a ticket is answered once")
     }
 
+    /// Whether the next answer is the reply to a request on this channel. A request that changes
+    /// something waits for all earlier answers, so its reply is the next until it has gone out.
+    pub(crate) fn is_replying_on(&self, channel: u16) -> bool {
+        matches!(self.owed.front(), Some((owed_to, Answer::Reply(..))) if *owed_to == channel)
+    }
+
     /// Nothing may follow a channel's close.
     pub(crate) fn forget(&mut self, channel: u16) {
         for (_, answer) in self.owed.iter_mut().filter(|(owed_to, _)| *owed_to == channel) {

@@ -40,7 +40,7 @@ impl Amqp091 {
             return Err(Closed::Fault(format!("\"{}\" is not AMQP 0-9-1's header", header.escape_ascii())));
         }
         input.advance(PROTOCOL_HEADER.len());
-        Handshake::greet(out);
+        Handshake::greet(&self.hosts.identity, out);
         self.has_greeted = true;
         Ok(true)
     }
@@ -79,6 +79,10 @@ impl Protocol for Amqp091 {
 
     fn session(&mut self) -> Option<&mut Session> {
         self.open.as_mut().map(Open::session)
+    }
+
+    fn connection_name(&self) -> Option<&str> {
+        self.handshake.terms.connection_name.as_deref()
     }
 
     fn receive(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Closed> {

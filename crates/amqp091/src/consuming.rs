@@ -8,6 +8,7 @@ use belfry_edge::Output;
 use belfry_message::{Address, Name, Properties};
 use belfry_session::{ConsumerId, Delivery, Exclusivity, PoolId, Role, Source, Subscribe};
 
+use crate::answers::Answer;
 use crate::channel::Channel;
 use crate::client::Client;
 use crate::fault::{Code, Fault};
@@ -110,7 +111,8 @@ impl Channel {
             return Err(Fault::precondition("reply consumer already set"));
         } else {
             let queue = client.session.create_temporary_queue()?;
-            let id = self.subscribe(client, queue.name().clone(), key, terms);
+            // Replies must get past a full prefetch window, since its deliveries may be waiting for them.
+            let id = self.subscribe(client, queue.name().clone(), key, Subscribe { pool: None, ..terms });
             let id = id.inspect_err(|_| client.session.delete_temporary(&queue))?;
             self.consumers.replies = Some((id, queue));
         }
@@ -153,7 +155,14 @@ impl Channel {
         if let Some(Key::Tag(tag)) = self.forget(client, id)
             && client.terms.hears_of_cancels
         {
-            Method::BasicCancel { consumer: &tag, no_wait: true }.put(out, self.number);
+            let cancel = Method::BasicCancel { consumer: &tag, no_wait: true };
+            if client.answers.is_replying_on(self.number) {
+                // If this channel deleted the queue, amqplib needs the delete-ok first.
+                let answer = Answer::reply(cancel.id(), |out| cancel.put(out, self.number));
+                client.session.answer_in_turn(client.answers.owe(self.number, answer));
+            } else {
+                cancel.put(out, self.number);
+            }
         }
     }
 

@@ -101,6 +101,7 @@ impl From<codec::Error> for Fault {
     fn from(error: codec::Error) -> Self {
         match error {
             codec::Error::FieldType(_) => Code::InternalError.because(error),
+            codec::Error::ContentClass(_) => Code::UnexpectedFrame.because(error),
             codec::Error::UnknownMethod(id) => Code::NotImplemented.because(error).during(id),
             _ => Code::FrameError.because(error),
         }

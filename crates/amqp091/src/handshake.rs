@@ -1,7 +1,7 @@
 //! From the protocol header to an open virtual host.
 
 use belfry_codec::amqp091::{FRAME_MIN_BYTES, Method, Table};
-use belfry_edge::{Credentials, Hosts};
+use belfry_edge::{Credentials, Hosts, Identity};
 use belfry_message::{Now, Properties, Value};
 use belfry_session::{Access, Client, Session};
 use bytes::BytesMut;
@@ -12,6 +12,8 @@ use crate::names::field;
 const CHANNEL_MAX: u16 = 2047;
 /// pika takes no more.
 const FRAME_MAX: u32 = 131_072;
+/// Until a frame size is agreed, which is after the login. It is RabbitMQ's, and has room for a token.
+const FIRST_FRAME_MAX: usize = 8192;
 const HEARTBEAT_SECONDS: u16 = 60;
 
 /// RabbitMQ's name for a client that gives none.
@@ -33,6 +35,7 @@ const CAPABILITIES: [&str; 9] = [
 #[derive(Clone, Debug)]
 pub(crate) struct Terms {
     pub(crate) user: String,
+    pub(crate) connection_name: Option<String>,
     pub(crate) channel_max: u16,
     pub(crate) frame_max: usize,
     pub(crate) heartbeat_seconds: u16,
@@ -63,8 +66,9 @@ impl Handshake {
     pub(crate) fn new() -> Self {
         let terms = Terms {
             user: String::new(),
+            connection_name: None,
             channel_max: CHANNEL_MAX,
-            frame_max: FRAME_MAX as usize,
+            frame_max: FIRST_FRAME_MAX,
             heartbeat_seconds: 0,
             hears_of_failed_login: false,
             hears_of_blocking: false,
@@ -74,12 +78,14 @@ impl Handshake {
         Self { awaited: Awaited::StartOk, login: None, access: Access::default(), terms }
     }
 
-    pub(crate) fn greet(out: &mut BytesMut) {
+    pub(crate) fn greet(identity: &Identity, out: &mut BytesMut) {
         let capabilities = CAPABILITIES.map(|name| (name.to_owned(), Value::Bool(true)));
         let properties = vec![
             ("capabilities".to_owned(), Value::Map(capabilities.into())),
-            ("product".to_owned(), "Belfry".into()),
-            ("version".to_owned(), env!("CARGO_PKG_VERSION").into()),
+            ("product".to_owned(), identity.product.as_str().into()),
+            ("version".to_owned(), identity.version.as_str().into()),
+            // Whatever Belfry answers as, a person can tell what it is.
+            ("information".to_owned(), Identity::default().to_string().into()),
             ("platform".to_owned(), "Rust".into()),
         ];
         let (mechanisms, locales) = (b"PLAIN AMQPLAIN ANONYMOUS", b"en_US");
@@ -148,7 +154,9 @@ impl Handshake {
         self.terms.hears_of_failed_login = can("authentication_failure_close");
         self.terms.hears_of_blocking = can("connection.blocked");
         self.terms.hears_of_cancels = can("consumer_cancel_notify");
-        self.terms.resizes_consumers = field(client, "product").and_then(Value::as_text) == Some("py-amqp");
+        let text = |name| field(client, name).and_then(Value::as_text);
+        self.terms.resizes_consumers = text("product") == Some("py-amqp");
+        self.terms.connection_name = text("connection_name").map(str::to_owned);
     }
 }
 

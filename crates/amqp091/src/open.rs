@@ -3,7 +3,7 @@
 use belfry_codec::amqp091::{Frame, FrameKind, Method, MethodId};
 use belfry_edge::Output;
 use belfry_session::{ConsumerId, Departure, Event, Refusal, RefusalKind, Session, Ticket};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::answers::Answer;
 use crate::channel::Channel;
@@ -14,6 +14,8 @@ use crate::publishing::PUBLISH;
 pub(crate) struct Open {
     client: Client,
     channels: FxHashMap<u16, Channel>,
+    /// Channels that were closed, and have not been opened again.
+    closed: FxHashSet<u16>,
     /// A request that had to wait for the answers before it.
     held: Option<Frame>,
     awaits_turn: bool,
@@ -35,6 +37,7 @@ impl Open {
         Self {
             client,
             channels,
+            closed: FxHashSet::default(),
             held: None,
             awaits_turn: false,
             has_told_of_blocking: false,
@@ -70,6 +73,9 @@ impl Open {
             FrameKind::Method => {
                 let method = Method::parse(&frame.payload)?;
                 if !is_pipelined(&method) {
+                    if self.is_closing(frame.channel) && !matches!(method, Method::ChannelOpen) {
+                        return Ok(Flow::Continue);
+                    }
                     // A get must also have heard of any queue that was deleted under its getter.
                     let may_go = has_waited
                         || (self.client.session.is_idle() && !matches!(method, Method::BasicGet { .. }));
@@ -84,9 +90,11 @@ impl Open {
                 self.method(frame.channel, method, out).map_err(|fault| fault.during(id))
             }
             FrameKind::Heartbeat if frame.channel == 0 => Ok(Flow::Continue),
-            FrameKind::Heartbeat => Err(Code::FrameError.because("a heartbeat belongs on channel 0")),
+            FrameKind::Heartbeat => Err(Code::UnexpectedFrame.because("a heartbeat belongs on channel 0")),
             FrameKind::Header | FrameKind::Body => {
-                let channel = self.channels.get_mut(&frame.channel).ok_or_else(|| not_open(frame.channel))?;
+                let Some(channel) = self.channels.get_mut(&frame.channel) else {
+                    return self.discard_stray(frame.channel);
+                };
                 let result = channel.content(&mut self.client, frame.kind, frame.payload, out);
                 result.map(|()| Flow::Continue).map_err(|fault| fault.during(PUBLISH))
             }
@@ -126,23 +134,42 @@ impl Open {
                 );
             }
             (None, Method::ChannelOpen) => {
+                self.closed.remove(&number);
                 self.channels.insert(number, Channel::new(number));
                 Method::ChannelOpenOk.put(out, number);
             }
             (Some(channel), close @ Method::ChannelClose { .. }) => {
                 channel.end(client);
                 channel.reply_once_stored(client, close.id(), &Method::ChannelCloseOk);
-                self.channels.remove(&number);
+                self.free_channel(number);
             }
-            (Some(channel), Method::ChannelCloseOk) if channel.has_failed() => {
-                drop(self.channels.remove(&number))
-            }
+            (Some(channel), Method::ChannelCloseOk) if channel.has_failed() => self.free_channel(number),
             // When closes cross, the client's own has freed the channel already.
             (_, Method::ChannelCloseOk) => {}
             (Some(channel), method) => channel.method(client, method, out)?,
+            (None, Method::TxCommit) if !client.answers.is_replying_on(number) => {
+                return Err(not_open(number));
+            }
+            (None, method) if is_pipelined(&method) => return self.discard_stray(number),
             (None, _) => return Err(not_open(number)),
         }
         Ok(Flow::Continue)
+    }
+
+    fn free_channel(&mut self, number: u16) {
+        self.channels.remove(&number);
+        self.closed.insert(number);
+    }
+
+    /// Whether the client's close has yet to be answered. Until then the channel's requests are discarded.
+    fn is_closing(&self, number: u16) -> bool {
+        self.closed.contains(&number) && self.client.answers.is_replying_on(number)
+    }
+
+    /// One of a client's threads may publish or acknowledge while another closes the channel. Such a
+    /// frame can cross the close-ok, and must not cost the other channels their connection.
+    fn discard_stray(&self, number: u16) -> Result<Flow, Fault> {
+        if self.closed.contains(&number) { Ok(Flow::Continue) } else { Err(not_open(number)) }
     }
 
     fn fail_channel(&mut self, number: u16, fault: &Fault) {

@@ -164,8 +164,8 @@ pub(crate) fn open(
             .map(Symbol::from)
             .into(),
         properties: Fields::default()
-            .with("product", "Belfry")
-            .with("version", env!("CARGO_PKG_VERSION"))
+            .with("product", hosts.identity.product.as_str())
+            .with("version", hosts.identity.version.as_str())
             .with("queue-prefix", QUEUE_PREFIX)
             .with("topic-prefix", TOPIC_PREFIX),
         ..Open::default()

@@ -5,11 +5,10 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use belfry_message::{Name, Timestamp};
-use belfry_session::Session;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Ending, Hosts};
+use crate::{Ending, Hosts, Protocol};
 
 /// Beyond this, the oldest makes way, so that sockets which never log in keep nobody out.
 const MAX_HANDSHAKES: usize = 4096;
@@ -45,6 +44,7 @@ pub struct Login {
     pub virtual_host: Name,
     pub client_id: Option<Name>,
     pub user: Option<Name>,
+    pub connection_name: Option<Name>,
 }
 
 impl OpenConnection {
@@ -113,7 +113,12 @@ pub(crate) struct Registered<'a> {
 }
 
 impl Registered<'_> {
-    pub(crate) fn note_login(&self, session: &Session) {
+    pub(crate) fn note_login(&self, protocol: &mut impl Protocol) {
+        if self.connection.login().is_some() {
+            return;
+        }
+        let connection_name = protocol.connection_name().map(Name::from);
+        let Some(session) = protocol.session() else { return };
         self.connection.login.get_or_init(|| {
             let mut registry = self.registry.lock();
             registry.shaking_hands.remove(&self.connection.id);
@@ -122,6 +127,7 @@ impl Registered<'_> {
                 virtual_host: session.virtual_host().clone(),
                 client_id: session.client_id().cloned(),
                 user: session.user().cloned(),
+                connection_name,
             }
         });
     }

@@ -120,8 +120,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 Ok(deadline) => deadline,
                 Err(ending) => return ending,
             };
-            if let Some(session) = self.protocol.session() {
-                registered.note_login(session);
+            if self.protocol.session().is_some() {
+                registered.note_login(&mut self.protocol);
             } else if let Some(credentials) = self.protocol.take_login() {
                 let checking = Box::pin(hosts.logins.check(credentials, listed.peer.ip()));
                 let Some(access) = listed.stop.run_until_cancelled(checking).await else {

@@ -8,12 +8,13 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::connections::Registry;
-use crate::{Logins, Permit};
+use crate::{Identity, Logins, Permit};
 
 /// What every connection is given.
 pub struct Hosts {
     root: Arc<Broker>,
     others: Vec<Arc<Broker>>,
+    pub identity: Identity,
     pub limits: Limits,
     pub logins: Arc<Logins>,
     /// Cancelled to close every connection in order.
@@ -39,6 +40,7 @@ impl Hosts {
         Self {
             root,
             others: brokers,
+            identity: Identity::default(),
             limits,
             logins,
             stop,

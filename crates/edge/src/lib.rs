@@ -4,6 +4,7 @@
 mod connections;
 mod driver;
 mod hosts;
+mod identity;
 mod logins;
 mod output;
 mod permit;
@@ -14,6 +15,7 @@ mod unfinished;
 pub use connections::{Login, OpenConnection};
 pub use driver::serve;
 pub use hosts::{Hosts, Limits};
+pub use identity::Identity;
 pub use logins::{Credentials, Logins, Password, User};
 pub use output::Output;
 pub use permit::Permit;

@@ -20,6 +20,11 @@ pub trait Protocol {
     /// There is none until the handshake is done, which has a deadline.
     fn session(&mut self) -> Option<&mut Session>;
 
+    /// What the client calls this connection, for operators. It is asked for once there is a session.
+    fn connection_name(&self) -> Option<&str> {
+        None
+    }
+
     /// Takes one frame from `input` and acts on it. Gives `false` if there is no whole frame, or
     /// if the protocol waits for an event before it can go on.
     fn receive(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Closed>;

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use belfry_broker::{Policy, Size, Use};
 use belfry_connectors::{AlertTable, FileSource, Forwarder, Smtp};
+use belfry_edge::Identity;
 use belfry_postgres::Settings;
 use belfry_scheduler::Zone;
 use serde::Deserialize;
@@ -43,6 +44,8 @@ pub struct Config {
     store: StoreTable,
     virtual_hosts: BTreeSet<HostName>,
     public_url: Option<PublicUrl>,
+    #[serde(deserialize_with = "values::identity")]
+    pub(crate) answer_as: Identity,
     allow_anonymous: bool,
     pub listen: Listen,
     pub(crate) tls: Option<Tls>,
@@ -180,6 +183,7 @@ impl Default for Config {
             store: StoreTable::default(),
             virtual_hosts: BTreeSet::new(),
             public_url: None,
+            answer_as: Identity::default(),
             allow_anonymous: false,
             listen: Listen::default(),
             tls: None,
@@ -214,7 +218,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             max_message_size: 64 * MIB,
-            max_header_size: 64 * KIB,
+            max_header_size: 256 * KIB,
             max_headers: 1000,
             max_transaction_size: 256 * MIB,
             queue_memory: 64 * MIB,

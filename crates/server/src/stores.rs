@@ -89,6 +89,7 @@ impl Stores {
         };
         let brokers = self.runtimes.iter().map(|runtime| runtime.broker().clone()).collect();
         let mut hosts = Hosts::new(brokers, limits, live.logins.clone());
+        hosts.identity = config.answer_as.clone();
         if let Some(lease) = self.lease.clone() {
             hosts.permit = Permit::only_while(move || lease.is_held());
         }

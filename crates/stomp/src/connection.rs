@@ -14,8 +14,6 @@ use crate::handshake::{Handshake, HeartBeats};
 use crate::refusal::{Refusal, check_length};
 use crate::replies::write_error;
 
-const SERVER: &str = concat!("Belfry/", env!("CARGO_PKG_VERSION"));
-
 static SESSIONS: AtomicU64 = AtomicU64::new(1);
 
 pub(crate) struct Connection<'a> {
@@ -60,7 +58,7 @@ impl<'a> Connection<'a> {
         self.conversation = Some(Conversation::new(session, version));
 
         let mut head = HeadWriter::new(out, Command::Connected, version);
-        head.field("version", &[version.as_str()]).field("server", &[SERVER]);
+        head.field("version", &[version.as_str()]).field("server", &[&self.hosts.identity.to_string()]);
         head.field("heart-beat", &[&heart_beats.answer()]);
         head.field(
             "session",

@@ -141,6 +141,7 @@ export interface Connection {
   peer: string;
   user: string | null;
   client_id: string | null;
+  name: string | null;
   connected_at: number;
 }
 

@@ -32,6 +32,7 @@ function rows(connections) {
     { title: "Address", cell: ({ peer }) => h("code", null, peer) },
     { title: "Protocol", style: "short", cell: ({ protocol }) => protocolName(protocol) },
     { title: "User", style: "short", cell: ({ user }) => user ?? h("span.faint", null, "–") },
+    { title: "Name", style: "capped", cell: ({ name }) => name ?? h("span.faint", null, "–") },
     { title: "Client id", style: "fill", cell: ({ client_id }) => client_id ?? h("span.faint", null, "–") },
     { title: "Connected", style: "number", cell: ({ connected_at }) => when(connected_at, now()) },
     { title: "", style: "number", cell: (connection) => button("Close", () => close(connection)) },

@@ -52,11 +52,12 @@ async fn list_connections(Call(caller, query): Call<ListQuery>) -> Paged<Connect
         peer: connection.peer.to_string(),
         user: connection.login().and_then(|login| login.user.as_deref()).map(str::to_owned),
         client_id: connection.login().and_then(|login| login.client_id.as_deref()).map(str::to_owned),
+        name: connection.login().and_then(|login| login.connection_name.as_deref()).map(str::to_owned),
         connected_at: connection.opened_at.as_millis(),
     });
-    paging::of_list(all.collect(), &query, |Connection { protocol, peer, user, client_id, .. }| {
-        let [user, client_id] = [user, client_id].map(|name| name.as_deref().unwrap_or_default());
-        format!("{protocol} {peer}\n{user}\n{client_id}")
+    paging::of_list(all.collect(), &query, |Connection { protocol, peer, user, client_id, name, .. }| {
+        let [user, client_id, name] = [user, client_id, name].map(|name| name.as_deref().unwrap_or_default());
+        format!("{protocol} {peer}\n{user}\n{client_id}\n{name}")
     })
 }
 

@@ -9,6 +9,8 @@ pub struct Connection {
     pub peer: String,
     pub user: Option<String>,
     pub client_id: Option<String>,
+    /// The `connection_name` that an AMQP client gave.
+    pub name: Option<String>,
     pub connected_at: u64,
 }
 

@@ -41,6 +41,7 @@ impl Run for Connections {
                     Left("PEER"),
                     Left("USER"),
                     Left("SINCE"),
+                    Left("NAME"),
                     Left("CLIENT ID"),
                 ]);
                 context.output.list(
@@ -55,6 +56,7 @@ impl Run for Connections {
                             row.peer,
                             row.user.unwrap_or_default(),
                             since,
+                            row.name.unwrap_or_default(),
                             row.client_id.unwrap_or_default(),
                         ]
                     },

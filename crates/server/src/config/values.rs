@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use axum::http::Uri;
 use belfry_broker::{Policy, Size, Span};
+use belfry_edge::Identity;
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -145,4 +146,8 @@ pub(super) fn policies<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec
     }
 
     deserializer.deserialize_seq(Policies)
+}
+
+pub(super) fn identity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Identity, D::Error> {
+    text::parse(deserializer, r#"a name and a version in quotes, such as "RabbitMQ/4.2.5""#, str::parse)
 }
