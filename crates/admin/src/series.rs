@@ -14,11 +14,16 @@ struct Series<T> {
     value: fn(&T) -> u64,
 }
 
-const PER_HOST: [Series<Stats>; 4] = [
+const PER_HOST: [Series<Stats>; 5] = [
     Series {
         name: "belfry_scheduled_jobs",
         help: "Jobs that are pending or paused.",
         value: |host| host.scheduled_jobs,
+    },
+    Series {
+        name: "belfry_jobs_set_aside_total",
+        help: "Jobs that were paused because their stored schedule could not be read.",
+        value: |host| host.jobs_set_aside,
     },
     Series {
         name: "belfry_messages_unrouted_total",
@@ -32,7 +37,7 @@ const PER_HOST: [Series<Stats>; 4] = [
     },
     Series {
         name: "belfry_schedules_ignored_total",
-        help: "Sends whose schedule was ignored because they carried scheduledJobId.",
+        help: "Sends whose schedule was ignored because their sender set scheduledJobId.",
         value: |host| host.ignored_schedules,
     },
 ];

@@ -34,7 +34,7 @@ pub struct Broker {
     pub(crate) jobs: Mutex<Jobs>,
     /// Connectors' own state, as it is on disk.
     pub(crate) memos: DashMap<Name, Bytes>,
-    pub(crate) timers: Timers,
+    pub(crate) timers: Arc<Timers>,
     pub(crate) budget: Arc<Budget>,
     pub(crate) observer: Arc<dyn Observer>,
     pub(crate) unrouted: AtomicU64,
@@ -103,7 +103,7 @@ impl Broker {
             topology: Mutex::new(Topology::new(recovered.next_queue_id)),
             jobs: Mutex::new(Jobs::recovered(&recovered, now.wall)),
             memos: recovered.memos.into_iter().collect(),
-            timers: Timers::default(),
+            timers: Arc::default(),
             budget: Budget::new(config.queue_memory),
             observer,
             unrouted: AtomicU64::new(0),

@@ -1,5 +1,7 @@
 //! Reading what a client's send asks for.
 
+pub(crate) mod directives;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -83,8 +85,8 @@ impl Broker {
 
         if destinations.iter().any(is_scheduler) {
             let request = Request::parse(&message, others, &directives, &self.config.scheduler, now.wall)?;
-            if let Request::Browse { reply_to, .. } = &request {
-                access.check_send(reply_to)?;
+            if let Request::Browse { recipient, .. } = &request {
+                access.check_send(&recipient.address)?;
             }
             return Ok(Outgoing {
                 intent: Intent::Manage(Box::new((request, access.clone()))),
@@ -95,6 +97,7 @@ impl Broker {
         }
         let (mut duplicate, mut schedule) = (None, None);
         if !directives.is_empty() {
+            directives::check_send(&directives, delayed_exchange)?;
             duplicate = DuplicateCheck::take(&mut message, destinations, &directives, &self.policies())?;
             schedule =
                 Schedule::from_directives(&directives, delayed_exchange, &self.config.scheduler, now.wall)
@@ -130,12 +133,12 @@ impl Broker {
 
     fn note_ignored_schedule(&self, destination: &Address) {
         let count = self.ignored_schedules.fetch_add(1, Ordering::Relaxed) + 1;
-        // Such a consumer is usually in a hot loop, which must not fill the log.
+        // A sender that does this usually does it for every message, which must not fill the log.
         if count.is_power_of_two() {
             tracing::warn!(
                 destination = ?destination.to_string(),
                 count,
-                "AMQ_SCHEDULED_* headers ignored because the message carries scheduledJobId; remove it to schedule again"
+                "sent at once, in spite of AMQ_SCHEDULED_*, because the sender set scheduledJobId; BELFRY_JOB_ID names a job"
             );
         }
     }

@@ -3,8 +3,10 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
+use belfry_message::Timestamp;
 use parking_lot::Mutex;
 
+use crate::timers::{Alarm, Timers};
 use crate::{Inbox, Notice, Refusal, RefusalKind};
 
 pub struct Resources {
@@ -22,6 +24,7 @@ pub struct Resources {
 struct Waiters {
     are_any: AtomicBool,
     inboxes: Mutex<Vec<Weak<Inbox>>>,
+    alarms: Mutex<Vec<(Weak<Timers>, Alarm)>>,
 }
 
 /// What memory is used for, apart from queues.
@@ -100,13 +103,25 @@ impl Resources {
         self.wake_if_over();
     }
 
+    /// For the broker's own work that adds data: it waits while this holds.
+    pub(crate) fn lacks_disk(&self) -> bool {
+        let (free, watermark) = self.disk();
+        free < watermark
+    }
+
+    /// The alarm rings once, for the start of 1970, when [`Self::lacks_disk`] has ended.
+    pub(crate) fn ring_when_disk_has_room(&self, timers: &Arc<Timers>, alarm: Alarm) {
+        self.for_disk.add_alarm(timers, alarm);
+        self.wake_if_over();
+    }
+
     fn lacks_memory(&self) -> bool {
         self.used(Use::Writing) > self.share
     }
 
     fn wake_if_over(&self) {
         self.for_memory.wake_if(|| !self.lacks_memory());
-        self.for_disk.wake_if(|| self.free_disk.load(SeqCst) >= self.min_free_disk.load(SeqCst));
+        self.for_disk.wake_if(|| !self.lacks_disk());
     }
 }
 
@@ -118,11 +133,23 @@ impl Waiters {
         self.are_any.store(true, SeqCst);
     }
 
+    fn add_alarm(&self, timers: &Arc<Timers>, alarm: Alarm) {
+        let mut alarms = self.alarms.lock();
+        if !alarms.iter().any(|(other, set)| other.as_ptr() == Arc::as_ptr(timers) && *set == alarm) {
+            alarms.push((Arc::downgrade(timers), alarm));
+        }
+        self.are_any.store(true, SeqCst);
+    }
+
     fn wake_if(&self, is_over: impl FnOnce() -> bool) {
         if self.are_any.load(SeqCst) && is_over() {
             self.are_any.store(false, SeqCst);
             let inboxes = std::mem::take(&mut *self.inboxes.lock());
             inboxes.iter().filter_map(Weak::upgrade).for_each(|inbox| inbox.notify(Notice::Room));
+            let alarms = std::mem::take(&mut *self.alarms.lock());
+            for (timers, alarm) in alarms {
+                timers.upgrade().iter().for_each(|timers| timers.reset(alarm, None, Some(Timestamp::EPOCH)));
+            }
         }
     }
 }

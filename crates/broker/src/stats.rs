@@ -11,11 +11,13 @@ pub struct Stats {
     /// Named queues and durable subscriptions: not those that end with a connection.
     pub queues: Vec<QueueStats>,
     pub scheduled_jobs: u64,
+    /// Jobs that were paused because their stored schedule could not be read.
+    pub jobs_set_aside: u64,
     /// Messages that reached no queue.
     pub unrouted: u64,
     /// Sends that repeated a duplicate id.
     pub duplicates: u64,
-    /// Sends whose schedule was ignored because they carried `scheduledJobId`.
+    /// Sends whose schedule was ignored because their sender set `scheduledJobId`.
     pub ignored_schedules: u64,
 }
 
@@ -70,6 +72,7 @@ impl Broker {
         Stats {
             queues,
             scheduled_jobs: jobs.count,
+            jobs_set_aside: jobs.set_aside,
             unrouted: self.unrouted.load(Ordering::Relaxed),
             duplicates: self.duplicates.load(Ordering::Relaxed),
             ignored_schedules: self.ignored_schedules.load(Ordering::Relaxed),

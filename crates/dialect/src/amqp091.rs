@@ -17,13 +17,13 @@ mod tests;
 
 use belfry_codec::amqp091::{BasicProperties, Table};
 use belfry_message::{Address, Content, Timestamp, Value};
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 pub use intake::{Intake, Refusal};
 pub use output::{Rendered, routing_key};
 
 use crate::view::typed_id;
-use crate::{Body, ReplyTo, View};
+use crate::{Body, ReplyTo, View, jms_id};
 
 /// The name that a client consumes from, and gives as `reply-to`, to get replies without a queue.
 pub const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
@@ -67,6 +67,16 @@ pub(crate) fn view(content: &Content) -> View {
         }
     }
     view
+}
+
+pub(crate) fn head_with_correlation_id(content: &Content, id: &Value) -> BytesMut {
+    let id = match id {
+        Value::Binary(bytes) => bytes.clone(),
+        other => Bytes::from(jms_id(other, false)),
+    };
+    let mut head = BytesMut::new();
+    BasicProperties { correlation_id: Some(&id), ..stored(content).0 }.put(&mut head);
+    head
 }
 
 fn stored(content: &Content) -> (BasicProperties<'_>, Option<Table<'_>>) {

@@ -24,7 +24,7 @@ mod value;
 mod view;
 
 pub use address::{NodeKind, QUEUE_PREFIX, SpellingError, TOPIC_PREFIX, parse_address, spell_address};
-pub(crate) use edit::replace_body;
+pub(crate) use edit::{head_with_correlation_id, replace_body};
 pub use intake::{HeadLimits, Incoming, MessageError, transaction_control};
 pub use output::write_message;
 pub use value::properties_of;

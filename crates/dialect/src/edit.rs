@@ -1,11 +1,11 @@
 //! An operator's changes to a message. It stays in its dialect, and its body keeps its kind.
 
-use belfry_message::{Dialect, Message};
+use belfry_message::{Content, Dialect, Message, Value};
 use bytes::Bytes;
 use serde_json::{Map, Value as Json};
 
 use crate::json::{from_json, json};
-use crate::{Body, View, amqp10, stomp};
+use crate::{Body, View, amqp10, amqp091, jms_id, stomp};
 
 /// Values take many times the memory of their JSON.
 const MAX_STRUCTURED_BYTES: usize = 1 << 20;
@@ -62,6 +62,21 @@ pub fn with_properties(message: &Message, properties: &Map<String, Json>) -> Res
         }
     }
     Ok(edited)
+}
+
+/// Whether every dialect can carry the id.
+pub fn fits_correlation_id(id: &Value) -> bool {
+    jms_id(id, false).len() <= MAX_NAME_BYTES
+}
+
+/// The id must [fit](fits_correlation_id).
+pub fn set_correlation_id(content: &mut Content, id: &Value) {
+    let head = match content.dialect {
+        Dialect::Stomp => stomp::head_with_correlation_id(&content.head, id),
+        Dialect::Amqp10 => amqp10::head_with_correlation_id(&content.head, id),
+        Dialect::Amqp091 => amqp091::head_with_correlation_id(content, id),
+    };
+    content.head = head.freeze();
 }
 
 fn check_name(name: &str) -> Result<(), EditError> {

@@ -152,7 +152,32 @@ impl View {
             "JMSXGroupID" => self.group_id.clone().map(Value::Text),
             "JMSXGroupSeq" => self.group_sequence.map(Value::I32),
             "JMSXUserID" => self.user_id.clone().map(Value::Text),
-            _ => self.property(name).cloned(),
+            _ => self.property(name).cloned().or_else(|| self.aliased_field(name, message, attempt)),
+        }
+    }
+
+    /// Artemis's names for the header fields, and those of STOMP's that take quotes in a selector.
+    fn aliased_field(&self, name: &str, message: &Message, attempt: Attempt) -> Option<Value> {
+        let Message { envelope, content, .. } = message;
+        let jms = |name| self.jms_field(name, message, attempt);
+        match name {
+            "AMQPriority" => jms("JMSPriority"),
+            "AMQExpiration" => jms("JMSExpiration"),
+            "AMQTimestamp" => jms("JMSTimestamp"),
+            "AMQGroupID" => jms("JMSXGroupID"),
+            "AMQUserID" | "message-id" => jms("JMSMessageID"),
+            "AMQDurable" => Some(if envelope.persistent { "DURABLE" } else { "NON_DURABLE" }.into()),
+            "AMQSize" => Some(Value::U64((content.head.len() + content.body.len()) as u64)),
+            "AMQAddress" => Some((&**envelope.destination.name()).into()),
+            "correlation-id" => jms("JMSCorrelationID"),
+            "content-type" => self.content_type.clone().map(Value::Text),
+            "content-encoding" => self.content_encoding.clone().map(Value::Text),
+            "app-id" => self.app_id.clone().map(Value::Text),
+            "reply-to" => self.reply_to.as_ref().map(|reply_to| match reply_to {
+                ReplyTo::Address(address) => address.to_string().into(),
+                ReplyTo::Verbatim(text) => text.as_str().into(),
+            }),
+            _ => None,
         }
     }
 }

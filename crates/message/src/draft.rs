@@ -33,10 +33,22 @@ pub struct Directives(Properties);
 
 impl Directives {
     /// Whether a dialect should lift this name out of the content.
+    ///
+    /// That includes likely misspellings, so that the broker can refuse them. It runs for every
+    /// header of every message, and the first byte settles most.
     pub fn includes(name: &[u8]) -> bool {
-        const PREFIXES: [&[u8]; 5] = [b"AMQ_SCHEDULE", b"_AMQ_", b"BELFRY_", b"x-opt-delivery-", b"ACTION_"];
-        const NAMES: [&[u8]; 3] = [b"scheduledJobId", b"x-delay", b"x-opt-scheduled-enqueue-time"];
-        PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || NAMES.contains(&name)
+        let begins =
+            |prefix: &[u8]| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
+        match name.first() {
+            Some(b'a' | b'A') if begins(b"amqp") => begins(b"amqp_sched"),
+            Some(b'a' | b'A') => begins(b"amq") || begins(b"aqm_") || name.starts_with(b"ACTION_"),
+            Some(b'b' | b'B') => begins(b"belf"),
+            Some(b'_') => begins(b"_amq"),
+            Some(b's') => name == b"scheduledJobId",
+            Some(b'x' | b'X') if name.len() == b"x-delay".len() => begins(b"x-delay") || begins(b"x_delay"),
+            Some(b'x' | b'X') => begins(b"x-opt-deliv") || begins(b"x_opt_deliv") || begins(b"x-opt-sched"),
+            _ => false,
+        }
     }
 
     pub fn is_empty(&self) -> bool {

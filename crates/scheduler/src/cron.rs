@@ -3,6 +3,7 @@
 //! `croner` reads the fields and matches dates. The clock changes are resolved here, because none of
 //! its rules takes `30 2,14 * * *` for fixed times and also `0 0-23 * * *` for hourly.
 
+mod intake;
 mod pattern;
 mod syntax;
 
@@ -28,7 +29,25 @@ pub struct Cron {
 }
 
 impl Cron {
+    /// `zone` is for an expression that does not begin with `CRON_TZ=`.
     pub fn parse(expression: &str, zone: Zone) -> Result<Self, CronError> {
+        Self::parse_in(expression, None, &zone)
+    }
+
+    /// As [`Self::parse`], where the user may have `chosen` a zone apart from the expression.
+    pub fn parse_in(expression: &str, chosen: Option<Zone>, default: &Zone) -> Result<Self, CronError> {
+        let (named, expression) = intake::split_zone(expression)?;
+        let zone = match (named, chosen) {
+            (Some(named), Some(chosen)) if named != chosen => {
+                return Err(CronError::TwoZones(named.to_string(), chosen.to_string()));
+            }
+            (named, chosen) => named.or(chosen).unwrap_or_else(|| default.clone()),
+        };
+        Self::from_stored(&intake::to_stored(expression)?, zone)
+    }
+
+    /// Reads [`Self::expression`] back, without the checks that new input gets.
+    pub(crate) fn from_stored(expression: &str, zone: Zone) -> Result<Self, CronError> {
         let pattern = syntax::parse(expression)?;
         let expression = expression.split_whitespace().collect::<Vec<_>>().join(" ");
         Ok(Self { expression, pattern, zone })
@@ -36,6 +55,10 @@ impl Cron {
 
     pub(crate) fn expression(&self) -> &str {
         &self.expression
+    }
+
+    pub(crate) fn in_zone(&self, zone: Zone) -> Self {
+        Self { zone, ..self.clone() }
     }
 
     pub fn zone(&self) -> &Zone {

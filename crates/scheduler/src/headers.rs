@@ -1,5 +1,7 @@
 //! The schedule headers in every broker's spelling, and their values.
 
+use std::ops::Range;
+
 use belfry_message::{Directives, Timestamp, Value};
 
 use crate::rule::{Count, LATEST, Missed};
@@ -17,7 +19,7 @@ pub(crate) const EXCHANGE_DELAY: &str = "x-delay";
 
 const JMS_DELIVERY_TIME: &str = "x-opt-delivery-time";
 
-// Where a message has several spellings of one thing, the first here counts.
+// The spellings of each thing. A message that has several must give them one value.
 pub(crate) const TIMES: [&str; 2] = [TIME, "_AMQ_SCHED_DELIVERY"];
 pub(crate) const ANNOTATED_TIMES: [&str; 2] = [JMS_DELIVERY_TIME, "x-opt-scheduled-enqueue-time"];
 pub(crate) const DELAYS: [&str; 2] = [DELAY, "x-opt-delivery-delay"];
@@ -25,10 +27,19 @@ pub(crate) const PERIODS: [&str; 2] = [PERIOD, "x-opt-delivery-period"];
 pub(crate) const REPEATS: [&str; 2] = [REPEAT, "x-opt-delivery-repeat"];
 pub(crate) const CRONS: [&str; 2] = [CRON, "x-opt-delivery-cron"];
 
-/// What a delivered copy's `scheduledJobId` switches off.
+pub(crate) const SENDERS_JOB_ID: &str = "scheduledJobId";
+const OCCURRENCE: &str = "BELFRY_OCCURRENCE";
+
+/// What a `scheduledJobId` that the sender set switches off.
 const ACTIVEMQ: [&str; 5] = [TIME, DELAY, PERIOD, REPEAT, CRON];
 
 const MAX_JOB_ID_BYTES: usize = 256;
+
+/// Read as milliseconds, a smaller number is a time before 1974, which nobody means.
+const EARLIEST_MILLIS: u64 = 100_000_000_000;
+
+/// The years 2001 to 2096.
+const USUAL_SECONDS: Range<u64> = 1_000_000_000..4_000_000_000;
 
 /// How much of a bad value an error repeats.
 const MAX_QUOTED_CHARACTERS: usize = 64;
@@ -47,23 +58,43 @@ impl ScheduleError {
     }
 }
 
+/// Every header that a schedule is read from.
+pub fn schedule_headers() -> impl Iterator<Item = &'static str> {
+    let spellings = [TIMES, DELAYS, PERIODS, REPEATS, CRONS, ANNOTATED_TIMES];
+    spellings.into_iter().flatten().chain([JOB_ID, TIMEZONE, UNTIL, MISSED, EXCHANGE_DELAY])
+}
+
 /// Whether a delivered copy loses this header.
 ///
 /// `x-opt-delivery-time` stays: it is `JMSDeliveryTime`, and schedules nothing once it has passed.
 pub fn is_schedule_header(name: &str) -> bool {
-    let spellings = [TIMES, ANNOTATED_TIMES, DELAYS, PERIODS, REPEATS, CRONS];
-    name != JMS_DELIVERY_TIME
-        && (spellings.as_flattened().contains(&name)
-            || [JOB_ID, TIMEZONE, UNTIL, MISSED, EXCHANGE_DELAY].contains(&name))
+    name != JMS_DELIVERY_TIME && schedule_headers().any(|header| header == name)
 }
 
 /// Whether the message has schedule headers that its `scheduledJobId` switches off.
+///
+/// To ActiveMQ that header means "send now". A job's copy has it too, but carries no schedule
+/// headers, so any that it is sent on with are new and count.
 pub fn ignores_schedule(directives: &Directives) -> bool {
-    is_delivered_copy(directives) && ACTIVEMQ.iter().any(|name| directives.get(name).is_some())
+    let has = |name: &str| is_given(directives, name);
+    has(SENDERS_JOB_ID) && !has(OCCURRENCE) && ACTIVEMQ.into_iter().any(has)
 }
 
-fn is_delivered_copy(directives: &Directives) -> bool {
-    directives.get("scheduledJobId").is_some_and(|id| *id != Value::Null)
+pub(crate) fn is_given(directives: &Directives, name: &str) -> bool {
+    directives.get(name).is_some_and(|value| *value != Value::Null)
+}
+
+/// Refuses a number that is plainly not milliseconds since 1970, and says what it looks like.
+pub fn check_time_unit(number: u64) -> Result<(), String> {
+    let is_in = |parts_of_a_second: u64| USUAL_SECONDS.contains(&(number / parts_of_a_second));
+    let (unit, remedy) = match number {
+        1..EARLIEST_MILLIS if number < USUAL_SECONDS.start => ("a duration", "add the present time"),
+        1..EARLIEST_MILLIS => ("seconds", "multiply it by 1,000"),
+        _ if is_in(1_000_000) => ("microseconds", "divide it by 1,000"),
+        _ if is_in(1_000_000_000) => ("nanoseconds", "divide it by 1,000,000"),
+        _ => return Ok(()),
+    };
+    Err(format!("{number} looks like {unit}, but a time is milliseconds since 1970: {remedy}"))
 }
 
 /// A value, and the header that gave it.
@@ -73,21 +104,30 @@ pub(crate) struct Given<T> {
     pub(crate) value: T,
 }
 
-/// Reads the first of `spellings` that is present. A bad value in any of them is refused.
-pub(crate) fn read<'a, T>(
+/// Reads whichever of `spellings` are present. They must agree.
+pub(crate) fn read<'a, T: PartialEq>(
     directives: &'a Directives,
     spellings: &[&'static str],
     parse: impl Fn(&'a Value) -> Result<T, String>,
 ) -> Result<Option<Given<T>>, ScheduleError> {
-    let mut first = None;
+    let mut first: Option<Given<T>> = None;
     for &header in spellings {
         let Some(value) = directives.get(header).filter(|&value| *value != Value::Null) else { continue };
-        if !(ACTIVEMQ.contains(&header) && is_delivered_copy(directives)) {
-            let value = parse(value).map_err(|reason| ScheduleError::new(header, reason))?;
-            first.get_or_insert(Given { header, value });
+        if ACTIVEMQ.contains(&header) && ignores_schedule(directives) {
+            continue;
+        }
+        let value = parse(value).map_err(|reason| ScheduleError::new(header, reason))?;
+        match &first {
+            Some(first) if first.value != value => return Err(contradiction(header, first.header)),
+            Some(_) => {}
+            None => first = Some(Given { header, value }),
         }
     }
     Ok(first)
+}
+
+pub(crate) fn contradiction(header: &'static str, other: &str) -> ScheduleError {
+    ScheduleError::new(header, format!("it contradicts {other}; give only one of them"))
 }
 
 pub(crate) fn duration(value: &Value) -> Result<u64, String> {
@@ -126,7 +166,12 @@ pub(crate) fn time(value: &Value) -> Result<Timestamp, String> {
             quote(value)
         )),
         Some(..0) => Err(format!("{} is before 1970", quote(value))),
-        Some(millis) => within_reach(millis, value).map(Timestamp::from_millis),
+        Some(millis) => {
+            if integer(value).is_some() || matches!(value, Value::Timestamp(_)) {
+                u64::try_from(millis).map_or(Ok(()), check_time_unit)?;
+            }
+            within_reach(millis, value).map(Timestamp::from_millis)
+        }
     }
 }
 

@@ -112,6 +112,16 @@ impl Plan {
         times
     }
 
+    /// How many copies follow the next one, or -1 for endless. `None` with cron, or if there is only one in all.
+    pub fn repeats_left(&self) -> Option<i64> {
+        (self.rule.cron.is_none() && self.is_recurring()).then(|| self.left.0.try_into().unwrap_or(-1))
+    }
+
+    /// The cron expression in English.
+    pub fn describe_cron(&self) -> Option<String> {
+        self.rule.cron.as_ref().map(|cron| cron.describe())
+    }
+
     /// The schedule as it was given, in ActiveMQ's and Belfry's own headers.
     pub fn headers(&self) -> Properties {
         self.rule.headers()

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use belfry_message::{Directives, Timestamp};
 
-use crate::cron::Cron;
 use crate::headers::{self, Given, ScheduleError, read};
 use crate::plan::Plan;
 use crate::rule::{Count, Rule};
+use crate::terms::{Terms, header, value};
 use crate::zone::Zone;
 
 /// What a message's headers ask for. It has no due time before it is [started](Self::start).
@@ -40,37 +40,33 @@ impl Schedule {
         if directives.is_empty() {
             return Ok(None);
         }
-        let time = read_time(directives, now)?;
-        let delay = read_delay(directives, delayed_exchange)?;
-        let period = read(directives, &headers::PERIODS, headers::duration)?;
-        let repeat = read(directives, &headers::REPEATS, headers::repeat)?;
-        let cron = read_cron(directives, settings)?;
-        let until = read(directives, &[headers::UNTIL], headers::time)?;
-        let missed = read(directives, &[headers::MISSED], headers::missed)?;
+        let terms = Terms::read(directives, delayed_exchange, &settings.timezone, now)?;
         let job_id = read(directives, &[headers::JOB_ID], headers::job_id)?;
+        let Terms { time, delay, period, repeat, until, missed, .. } = terms;
 
         // The header that decides when the first copy is due.
-        let Some(leading) =
-            header(&cron).or(header(&time)).or(header(&delay)).or(header(&period)).or(header(&job_id))
-        else {
-            return match repeat {
-                Some(Given { header, value: Count::ENDLESS }) => Err(endless_without_period(header)),
-                _ => Ok(None),
-            };
-        };
+        let leading = header(&terms.cron).or(header(&time)).or(header(&delay)).or(header(&period));
+        let leading = leading.or(header(&job_id));
+        if !headers::ignores_schedule(directives) {
+            check_that_all_count(&terms, leading.is_some(), directives)?;
+        } else if job_id.is_some() {
+            let reason = format!("{} means \"send now\"; remove it to make a job", headers::SENDERS_JOB_ID);
+            return Err(ScheduleError::new(headers::JOB_ID, reason));
+        }
+        let Some(leading) = leading else { return Ok(None) };
         let rule = Rule {
             time: value(time),
-            delay: value(delay).filter(|_| time.is_none() || cron.is_some()).unwrap_or_default(),
+            delay: value(delay).unwrap_or_default(),
             period: value(period).unwrap_or_default(),
             repeat: value(repeat).unwrap_or_default(),
-            cron: value(cron).map(Arc::new),
+            cron: value(terms.cron).map(Arc::new),
             until: value(until),
             missed: value(missed).unwrap_or_default(),
         };
         if let Some(repeat) = repeat {
             check_repeat(repeat.header, &rule, settings)?;
         }
-        check_that_it_fires(leading, &rule, now)?;
+        check_end(&start_without_end(leading, &rule, now)?)?;
         Ok(Some(Self { rule, job_id: value(job_id) }))
     }
 
@@ -85,47 +81,61 @@ impl Schedule {
     }
 }
 
-fn header<T>(given: &Option<Given<T>>) -> Option<&'static str> {
-    given.as_ref().map(|given| given.header)
-}
-
-fn value<T>(given: Option<Given<T>>) -> Option<T> {
-    given.map(|given| given.value)
-}
-
-fn read_time(directives: &Directives, now: Timestamp) -> Result<Option<Given<Timestamp>>, ScheduleError> {
-    // Artemis's clients write 0 for "not scheduled".
-    let time = read(directives, &headers::TIMES, headers::time)?.filter(|time| time.value > Timestamp::EPOCH);
-    // A delivered message keeps its annotation, and may be sent on with it.
-    let annotated =
-        read(directives, &headers::ANNOTATED_TIMES, headers::time)?.filter(|time| time.value > now);
-    Ok(time.or(annotated))
-}
-
-fn read_delay(directives: &Directives, delayed_exchange: bool) -> Result<Option<Given<u64>>, ScheduleError> {
-    let delay = read(directives, &headers::DELAYS, headers::duration)?;
-    if !delayed_exchange {
-        return Ok(delay);
+/// Refuses a header that would have no effect beside the others.
+fn check_that_all_count(
+    terms: &Terms,
+    makes_job: bool,
+    directives: &Directives,
+) -> Result<(), ScheduleError> {
+    if terms.zone.is_some() && terms.cron.is_none() {
+        return Err(zone_without_cron());
     }
-    let exchange_delay = read(directives, &[headers::EXCHANGE_DELAY], headers::exchange_delay)?;
-    Ok(delay.or(exchange_delay.filter(|delay| delay.value > 0)))
+    // Without a delay or a time, the period is the wait for the only copy.
+    let has_own_start =
+        value(terms.delay).is_some_and(|delay| delay > 0) || (terms.time.is_some() && terms.cron.is_none());
+    if let Some(Given { header, value: 1.. }) = terms.period
+        && has_own_start
+        && terms.repeat.is_none()
+    {
+        return Err(period_without_repeat(header));
+    }
+    if makes_job {
+        return Ok(());
+    }
+    // A time of 0, or one that has just passed, is a schedule that asks for no wait.
+    let mut times = headers::TIMES.into_iter().chain(headers::ANNOTATED_TIMES);
+    let has_time = times.any(|name| headers::is_given(directives, name));
+    match (terms.repeat, header(&terms.until).or(header(&terms.missed))) {
+        (Some(Given { header, value: Count::ENDLESS }), _) => Err(endless_without_period(header)),
+        (Some(Given { header, value: Count(1..) }), _) => Err(without_schedule(header)),
+        (_, Some(header)) if !has_time => Err(without_schedule(header)),
+        _ => Ok(()),
+    }
 }
 
-fn read_cron(directives: &Directives, settings: &Settings) -> Result<Option<Given<Cron>>, ScheduleError> {
-    let zone = value(read(directives, &[headers::TIMEZONE], |name| {
-        headers::text(name)?.parse::<Zone>().map_err(|error| error.to_string())
-    })?);
-    read(directives, &headers::CRONS, |expression| {
-        let zone = zone.as_ref().unwrap_or(&settings.timezone).clone();
-        Cron::parse(headers::text(expression)?, zone).map_err(|error| error.to_string())
-    })
+fn without_schedule(header: &'static str) -> ScheduleError {
+    let reason = format!("it needs a schedule, such as {} or {}", headers::DELAY, headers::PERIOD);
+    ScheduleError::new(header, reason)
+}
+
+pub(crate) fn zone_without_cron() -> ScheduleError {
+    ScheduleError::new(headers::TIMEZONE, format!("it is the zone of {}, and there is none", headers::CRON))
+}
+
+pub(crate) fn period_without_repeat(header: &'static str) -> ScheduleError {
+    let reason = format!("it needs {}: the copies after the first, or -1 for endless", headers::REPEAT);
+    ScheduleError::new(header, reason)
 }
 
 fn endless_without_period(header: &'static str) -> ScheduleError {
     ScheduleError::new(header, format!("-1 (endless) needs an {} above 0", headers::PERIOD))
 }
 
-fn check_repeat(header: &'static str, rule: &Rule, settings: &Settings) -> Result<(), ScheduleError> {
+pub(crate) fn check_repeat(
+    header: &'static str,
+    rule: &Rule,
+    settings: &Settings,
+) -> Result<(), ScheduleError> {
     match rule.repeat {
         Count::ENDLESS if rule.cron.is_some() => Err(ScheduleError::new(
             header,
@@ -144,17 +154,27 @@ fn check_repeat(header: &'static str, rule: &Rule, settings: &Settings) -> Resul
     }
 }
 
-fn check_that_it_fires(leading: &'static str, rule: &Rule, now: Timestamp) -> Result<(), ScheduleError> {
-    let Some(first) = Plan::start(Rule { until: None, ..rule.clone() }, now) else {
+/// Starts the plan even if its first firing is after its end, which is for [`check_end`] to say.
+pub(crate) fn start_without_end(
+    leading: &'static str,
+    rule: &Rule,
+    now: Timestamp,
+) -> Result<Plan, ScheduleError> {
+    let Some(mut plan) = Plan::start(Rule { until: None, ..rule.clone() }, now) else {
         let reason = match &rule.cron {
             Some(cron) => format!("{:?} can never fire: no date to come matches it", cron.expression()),
             None => "the first firing would be beyond the year 9999".to_owned(),
         };
         return Err(ScheduleError::new(leading, reason));
     };
-    if first.next_due() > rule.end() {
-        let (until, first) = (rule.end().as_millis(), first.next_due().as_millis());
-        let reason = format!("the job can never fire: {until} is before its first firing at {first}");
+    plan.rule.until = rule.until;
+    Ok(plan)
+}
+
+pub(crate) fn check_end(plan: &Plan) -> Result<(), ScheduleError> {
+    if plan.next_due() > plan.rule.end() {
+        let (until, next) = (plan.rule.end().as_millis(), plan.next_due().as_millis());
+        let reason = format!("the job can never fire: {until} is before its next firing at {next}");
         return Err(ScheduleError::new(headers::UNTIL, reason));
     }
     Ok(())

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::cron::{Cron, CronError};
 use crate::plan::Plan;
 use crate::rule::{Count, LATEST, Missed, Rule};
-use crate::zone::UnknownZone;
 
 #[derive(Serialize, Deserialize)]
 enum Stored<'a> {
@@ -45,12 +44,19 @@ enum StoredMissed {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
-    #[error("a stored schedule is damaged")]
+    #[error("its stored schedule is damaged")]
     Damaged,
-    #[error("a stored schedule's cron expression is not valid: {0}")]
-    Cron(#[from] CronError),
-    #[error("a stored schedule's zone is missing: {0}")]
-    Zone(#[from] UnknownZone),
+    #[error("its stored cron expression {expression:?} cannot be read: {cause}")]
+    Cron { expression: String, cause: CronError },
+}
+
+impl StoredCron<'_> {
+    fn read(&self) -> Result<Arc<Cron>, DecodeError> {
+        let zone = self.zone.parse().map_err(CronError::Zone);
+        let cron = zone.and_then(|zone| Cron::from_stored(self.expression, zone));
+        cron.map(Arc::new)
+            .map_err(|cause| DecodeError::Cron { expression: self.expression.to_owned(), cause })
+    }
 }
 
 impl Plan {
@@ -98,10 +104,7 @@ impl Plan {
                 until,
                 missed,
             } => {
-                let cron = match cron {
-                    Some(cron) => Some(Arc::new(Cron::parse(cron.expression, cron.zone.parse()?)?)),
-                    None => None,
-                };
+                let cron = cron.map(|cron| cron.read()).transpose()?;
                 let rule = Rule {
                     time: time.map(Timestamp::from_millis),
                     delay,
@@ -125,7 +128,7 @@ impl Plan {
         if largest > LATEST.as_millis() { Err(DecodeError::Damaged) } else { Ok(plan) }
     }
 
-    fn delayed(due: Timestamp, delay: u64) -> Self {
+    pub(crate) fn delayed(due: Timestamp, delay: u64) -> Self {
         let rule = Rule { delay, ..Rule::default() };
         Self { rule, due, left: Count(0), ticked_to: Timestamp::EPOCH, copies_sent: 0 }
     }

@@ -1,5 +1,5 @@
-use std::fmt;
 use std::str::FromStr;
+use std::{env, fmt};
 
 use belfry_message::Timestamp;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
@@ -19,7 +19,24 @@ pub struct UnknownZone(String);
 impl Zone {
     /// The machine's zone, or UTC if it has none.
     pub fn local() -> Self {
-        Self(TimeZone::try_system().ok().filter(|zone| !zone.is_unknown()).unwrap_or(TimeZone::UTC))
+        Self::from_environment().unwrap_or(Self(TimeZone::UTC))
+    }
+
+    /// As [`Self::local`], but a `TZ` that names no zone is an error. Programs call this when they start.
+    pub fn from_environment() -> Result<Self, String> {
+        match (TimeZone::try_system().ok().filter(|zone| !zone.is_unknown()), env::var_os("TZ")) {
+            (Some(zone), _) => Ok(Self(zone)),
+            (None, None) => Ok(Self(TimeZone::UTC)),
+            (None, Some(name)) => Self::named(name.to_string_lossy().trim_start_matches(':'))
+                .map_err(|error| format!("the environment variable TZ: {error}")),
+        }
+    }
+
+    fn named(name: &str) -> Result<Self, UnknownZone> {
+        // Distributions ship older names, such as `US/Eastern`, in a package of their own.
+        let found = TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name));
+        let found = found.ok().filter(|zone| !zone.is_unknown());
+        found.map(Self).ok_or_else(|| UnknownZone(name.chars().take(64).collect()))
     }
 
     /// `time` as a clock in this zone shows it, such as `Mon 2027-01-04 09:00:00 +01:00`.
@@ -34,7 +51,7 @@ impl Zone {
         self.0.iana_name().unwrap_or(LOCAL)
     }
 
-    pub(crate) fn rules(&self) -> &TimeZone {
+    pub fn rules(&self) -> &TimeZone {
         &self.0
     }
 }
@@ -53,13 +70,7 @@ impl FromStr for Zone {
     type Err = UnknownZone;
 
     fn from_str(name: &str) -> Result<Self, UnknownZone> {
-        if name == LOCAL {
-            return Ok(Self::local());
-        }
-        // Distributions ship older names, such as `US/Eastern`, in a package of their own.
-        let found = TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name));
-        let found = found.ok().filter(|zone| !zone.is_unknown());
-        found.map(Self).ok_or_else(|| UnknownZone(name.chars().take(64).collect()))
+        if name == LOCAL { Ok(Self::local()) } else { Self::named(name) }
     }
 }
 

@@ -69,6 +69,9 @@ impl<'a> Parser<'a> {
     /// Whatever tests `value`, or `value` itself if nothing does.
     fn predicate(&mut self, start: usize, value: Expression) -> Parsed {
         if let Token::Comparison(comparison) = *self.peek() {
+            if comparison.is_equality() && matches!(value, Expression::Field(_)) {
+                self.check_quotes_around_equality()?;
+            }
             self.next += 1;
             let left = if comparison.is_equality() { value } else { require(Kind::Number, start, value)? };
             let right = match left.kind().or((!comparison.is_equality()).then_some(Kind::Number)) {
@@ -103,6 +106,18 @@ impl<'a> Parser<'a> {
         } else {
             Ok(value)
         }
+    }
+
+    /// `color = "red"` is nearly always a string in the wrong quotes, which as a name would match nothing.
+    fn check_quotes_around_equality(&self) -> Parsed<()> {
+        let (offset, name) = match &self.tokens[self.next - 1..] {
+            [_, _, _, (_, Token::Operator(_)), ..] => return Ok(()),
+            [_, _, (offset, Token::QuotedName(name)), ..]
+            | [(offset, Token::QuotedName(name)), _, (_, Token::Name(_)), ..] => (*offset, name),
+            _ => return Ok(()),
+        };
+        let reason = format!("strings take single quotes; to compare with the property, write ({name:?})");
+        Err(Fault::new(offset, reason))
     }
 
     fn set(&mut self) -> Parsed<BTreeSet<String>> {
@@ -188,6 +203,7 @@ impl<'a> Parser<'a> {
             Token::Number(number) => Expression::Number(*number),
             Token::Text(text) => Expression::Text(text.clone()),
             Token::Name(name) => Expression::Field((*name).to_owned()),
+            Token::QuotedName(name) => Expression::Field(name.clone()),
             _ => return Err(self.expected("a name or a value")),
         };
         self.next += 1;

@@ -2,7 +2,7 @@ use nom::branch::alt;
 use nom::bytes::complete::{is_not, tag, tag_no_case, take_until, take_while, take_while1};
 use nom::character::complete::{char, digit1, hex_digit1, one_of, satisfy};
 use nom::combinator::{not, opt, recognize, value};
-use nom::multi::{fold_many0, many0_count};
+use nom::multi::{fold_many0, fold_many1, many0_count};
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
 
@@ -13,6 +13,8 @@ use crate::expression::{Comparison, Number, Operator};
 pub(crate) enum Token<'a> {
     Keyword(Keyword),
     Name(&'a str),
+    /// SQL's way to write a name that has other characters in it, such as `"order-type"`.
+    QuotedName(String),
     Text(String),
     Number(Number),
     Operator(Operator),
@@ -63,7 +65,7 @@ pub(crate) fn tokenize(source: &str) -> Result<Vec<(usize, Token<'_>)>, Fault> {
             tokens.push((offset, Token::End));
             return Ok(tokens);
         }
-        let (after, token) = alt((word, text, number, symbol))
+        let (after, token) = alt((word, text, quoted_name, number, symbol))
             .parse(rest)
             .map_err(|_| Fault::new(offset, why_unreadable(rest)))?;
         tokens.push((offset, token));
@@ -74,9 +76,8 @@ pub(crate) fn tokenize(source: &str) -> Result<Vec<(usize, Token<'_>)>, Fault> {
 fn why_unreadable(rest: &str) -> String {
     match rest.chars().next().unwrap_or_default() {
         '\'' => "this string has no closing quote".to_owned(),
-        '"' | '‘' | '’' | '“' | '”' => {
-            "strings take plain single quotes, and names take none".to_owned()
-        }
+        '"' => "this name is empty or has no closing quote".to_owned(),
+        '‘' | '’' | '“' | '”' => "strings take plain single quotes".to_owned(),
         '!' => "write <> for \"not equal\" and NOT for \"not\"".to_owned(),
         '&' | '|' => "write AND and OR in words".to_owned(),
         '0'..='9' => "this number is malformed or too large".to_owned(),
@@ -111,6 +112,12 @@ fn text(input: &str) -> IResult<&str, Token<'_>> {
     let content =
         fold_many0(alt((is_not("'"), value("'", tag("''")))), String::new, |text, piece| text + piece);
     delimited(char('\''), content, char('\'')).map(Token::Text).parse(input)
+}
+
+fn quoted_name(input: &str) -> IResult<&str, Token<'_>> {
+    let content =
+        fold_many1(alt((is_not("\""), value("\"", tag("\"\"")))), String::new, |name, piece| name + piece);
+    delimited(char('"'), content, char('"')).map(Token::QuotedName).parse(input)
 }
 
 /// Java's literals: decimal, hexadecimal and octal with an optional `L`, and floating point.

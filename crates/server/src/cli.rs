@@ -114,6 +114,9 @@ pub(crate) struct Storage {
 
 impl Command {
     pub(crate) fn run(self) -> Result<ExitCode, Box<dyn Error>> {
+        if matches!(self, Self::Serve { .. } | Self::CheckConfig { .. } | Self::Cron { timezone: None, .. }) {
+            Zone::from_environment()?;
+        }
         let outcome = match self {
             Self::Client(command) => return Ok(command.run()),
             Self::CheckFile(command) => return command.run(),
@@ -132,7 +135,7 @@ impl Command {
             }
             Self::HashPassword => print([password::hash_standard_input()?]),
             Self::Cron { expression, timezone, count } => {
-                explain(&Cron::parse(&expression, timezone.unwrap_or_else(Zone::local))?, count)
+                explain(&Cron::parse_in(&expression, timezone, &Zone::local())?, count)
             }
         };
         outcome.map(|()| ExitCode::SUCCESS)

@@ -149,7 +149,7 @@ impl<C: Args + Run> Connected<C> {
         self.command.run(&Context {
             api: Api::new(url, vhost, timeout, login, tls)?,
             output: Output { json },
-            zone: timezone.unwrap_or_else(Zone::local),
+            zone: timezone.map_or_else(Zone::local, Ok)?,
         })
     }
 }

@@ -1,6 +1,5 @@
 //! Scheduled jobs. They are changed as any client would, through the scheduler's own destination.
 
-use std::collections::BTreeMap;
 use std::iter;
 
 use axum::Json;
@@ -10,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use belfry_broker::{JobCursor, JobList, Right, Ticket, now};
 use belfry_message::{Address, Timestamp};
-use belfry_scheduler::{Cron, is_schedule_header};
+use belfry_scheduler::{Cron, Zone, is_schedule_header};
 use belfry_session::SendOptions;
 use utoipa_axum::routes;
 
@@ -82,17 +81,15 @@ pub(super) async fn find(caller: &Caller, id: &str) -> Answer<belfry_broker::Job
 }
 
 fn summary(job: &belfry_broker::JobDetails) -> Job {
-    let schedule: BTreeMap<_, _> =
-        job.headers.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
-    let cron = schedule.get("AMQ_SCHEDULED_CRON").zip(schedule.get("BELFRY_TIMEZONE"));
-    let cron = cron.and_then(|(expression, zone)| Cron::parse(expression, zone.parse().ok()?).ok());
     Job {
         id: job.id.to_string(),
         destinations: job.destinations.iter().map(Address::to_string).collect(),
         due_at: job.due.as_millis(),
         paused: job.paused,
-        description: cron.map(|cron| cron.describe()),
-        schedule,
+        schedule: job.headers.iter().map(|(name, value)| (name.clone(), value.to_string())).collect(),
+        description: job.description.clone(),
+        repeats_left: job.repeats_left,
+        error: job.error.clone(),
         message: present::scheduled(job),
     }
 }
@@ -136,9 +133,10 @@ pub(super) async fn cancel(caller: &Caller, id: &str) -> Answer<StatusCode> {
     manage(caller, id, "REMOVE", Vec::new(), "job cancelled").await
 }
 
-/// Give a job a new schedule
+/// Change a job's schedule
 ///
-/// The object holds schedule headers, as in `{"AMQ_SCHEDULED_DELAY": 5000}`.
+/// The object holds the schedule headers that change, as in `{"AMQ_SCHEDULED_DELAY": 5000}`, and
+/// the rest stays. `null` removes `AMQ_SCHEDULED_CRON` or `BELFRY_UNTIL`.
 #[utoipa::path(post, path = "/api/jobs/{id}/reschedule", params(("id" = String, Path)), request_body = Object,
     responses((status = 204, description = "Done")))]
 async fn reschedule_job(Call(caller, _): Call, Path(id): Path<String>, body: Body) -> Answer<StatusCode> {
@@ -148,7 +146,11 @@ async fn reschedule_job(Call(caller, _): Call, Path(id): Path<String>, body: Bod
             "{name:?} is no part of a schedule, as AMQ_SCHEDULED_DELAY is"
         )));
     }
-    let text = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let text = |value| match value {
+        serde_json::Value::String(text) => text,
+        serde_json::Value::Null => String::new(),
+        other => other.to_string(),
+    };
     let schedule = given.into_iter().map(|(name, value)| (name, text(value))).collect();
     manage(&caller, &id, "RESCHEDULE", schedule, "job rescheduled").await
 }
@@ -204,11 +206,9 @@ async fn preview_cron(Call(caller, query): Call<CronQuery>) -> Answer<Json<CronP
     if !(1..=MAX_PREVIEW).contains(&count) {
         return Err(ApiError::invalid(format_args!("count must be from 1 to {MAX_PREVIEW}, not {count}")));
     }
-    let zone = match query.timezone {
-        Some(name) => name.parse().map_err(ApiError::invalid)?,
-        None => caller.broker.config().scheduler.timezone.clone(),
-    };
-    let cron = Cron::parse(&query.expression, zone).map_err(ApiError::invalid)?;
+    let zone = query.timezone.map(|name| name.parse::<Zone>()).transpose().map_err(ApiError::invalid)?;
+    let cron = Cron::parse_in(&query.expression, zone, &caller.broker.config().scheduler.timezone);
+    let cron = cron.map_err(ApiError::invalid)?;
     let ticks = iter::successors(cron.next_after(now().wall), |&tick| cron.next_after(tick));
     let ticks: Vec<_> = ticks.take(count).collect();
     if ticks.is_empty() {

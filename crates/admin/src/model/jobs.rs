@@ -17,6 +17,10 @@ pub struct Job {
     pub schedule: BTreeMap<String, String>,
     /// The cron expression in words, if there is one.
     pub description: Option<String>,
+    /// The copies that follow the next one, or -1 for endless. A job with cron or of one copy has none.
+    pub repeats_left: Option<i64>,
+    /// Why its stored schedule cannot be read. Such a job is paused when it falls due.
+    pub error: Option<String>,
     /// What each firing sends.
     pub message: Message,
 }

@@ -1,37 +1,54 @@
 use std::ops::{Range, RangeInclusive};
 
+use belfry_dialect::View;
+use belfry_dialect::edit::set_correlation_id;
 use belfry_journal::{Batch, DueKey, JobPage, JournalError, PageLimit, StoredJob, Work};
-use belfry_message::{Address, Message, Now, Timestamp, Value};
+use belfry_message::{Address, Content, Dialect, Envelope, Message, Now, Overlay, Timestamp, Value};
+use belfry_scheduler::Plan;
+use bytes::Bytes;
 
-use super::JOB_ID;
-use super::firing::plan_of;
+use super::{JOB_ID, Jobs};
 use crate::arrivals::{Arrivals, Placements};
 use crate::routing::ORIGINAL_DESTINATION;
 use crate::{Access, Broker};
 
 const PAGE: PageLimit = PageLimit { messages: 256, bytes: 1 << 20 };
 
+/// Where the replies go, and how.
+#[derive(Clone)]
+pub(crate) struct Recipient {
+    pub(crate) address: Address,
+    pub(super) correlation_id: Option<Value>,
+    pub(super) wants_end_marker: bool,
+}
+
 /// Sends a message for each job in a window, a page at a time: running jobs soonest first, then
 /// paused ones.
 pub(super) struct Browse {
-    reply_to: Address,
+    recipient: Recipient,
     access: Access,
     /// What is left to read, last first.
     ranges: Vec<Range<DueKey>>,
+    replies: u64,
 }
 
 impl Browse {
-    pub(super) fn new(reply_to: Address, due: &RangeInclusive<Timestamp>, access: Access) -> Self {
+    pub(super) fn new(recipient: Recipient, due: &RangeInclusive<Timestamp>, access: Access) -> Self {
         Self {
-            reply_to,
+            recipient,
             access,
             ranges: [true, false].map(|paused| DueKey::between(paused, *due.start(), *due.end())).into(),
+            replies: 0,
         }
     }
 
-    pub(super) fn read_page(mut self, broker: &Broker) {
-        let is_wanted = !broker.is_stopping() && broker.check_destination(&self.reply_to).is_ok();
-        let Some(range) = self.ranges.pop().filter(|_| is_wanted) else { return };
+    pub(super) fn read_page(mut self, broker: &Broker, jobs: &mut Jobs) {
+        if broker.is_stopping() || broker.check_destination(&self.recipient.address).is_err() {
+            return;
+        } else if !self.ranges.is_empty() && broker.jobs_wait_for_disk() {
+            return jobs.waiting_browses.push(self);
+        }
+        let Some(range) = self.ranges.pop() else { return };
         let end = range.end;
         broker.journal.read(
             move |reader| reader.jobs(range, PAGE),
@@ -41,28 +58,60 @@ impl Browse {
                         && !broker.jobs.lock().has_swept(&job.record)
                 });
                 self.ranges.extend(next.map(|next| next..end));
+                self.replies += jobs.len() as u64;
                 broker.journal.submit(Replies { browse: self, jobs, arrivals: Arrivals::default() });
             },
         );
     }
 
-    fn reply(&self, broker: &Broker, job: &StoredJob, now: Timestamp) -> Result<Message, JournalError> {
+    fn reply(&self, broker: &Broker, job: &StoredJob, now: Timestamp) -> Message {
         let (mut reply, record) = (Message::clone(&job.message), &job.record);
         reply.id = broker.next_id();
         reply.overlay.renamed = true;
-        let envelope = &mut reply.envelope;
-        reply.overlay.retimed = envelope.expires_at.take().is_some();
-        (envelope.destination, envelope.enqueued_at) = (self.reply_to.clone(), now);
-        (envelope.persistent, envelope.group, envelope.sender) = (false, None, None);
+        reply.overlay.retimed = reply.envelope.expires_at.is_some();
+        reply.envelope = self.envelope(reply.envelope.priority, now);
 
         let destinations: Vec<_> = record.destinations.iter().map(Address::to_string).collect();
         let properties = &mut reply.overlay.properties;
-        plan_of(record)?.headers().into_iter().for_each(|(name, value)| properties.set(&name, value));
+        match Plan::decode(&record.plan) {
+            Ok(plan) => plan.headers().into_iter().for_each(|(name, value)| properties.set(&name, value)),
+            Err(error) => properties.set("BELFRY_LAST_ERROR", error.to_string()),
+        }
+        // A job that was made from a copy has this, and it would make the reply pass for a copy.
+        properties.hide("BELFRY_OCCURRENCE");
         properties.set(JOB_ID, &*record.id);
         properties.set(ORIGINAL_DESTINATION, destinations.join(","));
         properties.set("BELFRY_NEXT_TIME", Value::I64(record.due.as_millis().cast_signed()));
         properties.set("BELFRY_PAUSED", Value::Bool(record.paused));
-        Ok(reply)
+        if let Some(id) = &self.recipient.correlation_id {
+            if let Some(own) = View::of_head(&reply.content).correlation_id {
+                properties.set("original-correlation-id", own);
+            }
+            set_correlation_id(&mut reply.content, id);
+        }
+        reply
+    }
+
+    /// It has the lowest priority, so that it overtakes no reply.
+    fn end_marker(&self, broker: &Broker, now: Timestamp) -> Message {
+        let mut content = Content::new(Dialect::Stomp, b"", Bytes::new());
+        self.recipient.correlation_id.iter().for_each(|id| set_correlation_id(&mut content, id));
+        let mut overlay = Overlay::default();
+        overlay.properties.set("BELFRY_BROWSE_END", Value::I64(self.replies.cast_signed()));
+        let id = broker.next_id();
+        Message { id, body_id: id, envelope: self.envelope(Some(0), now), content, overlay }
+    }
+
+    fn envelope(&self, priority: Option<u8>, now: Timestamp) -> Envelope {
+        Envelope {
+            destination: self.recipient.address.clone(),
+            persistent: false,
+            priority,
+            enqueued_at: now,
+            expires_at: None,
+            group: None,
+            sender: None,
+        }
     }
 }
 
@@ -74,15 +123,17 @@ struct Replies {
 
 impl Work<Broker> for Replies {
     fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
-        let mut placements = Placements::new();
-        for job in &self.jobs {
-            broker.route(self.browse.reply(broker, job, now.wall)?.into(), &mut placements, now);
+        let (browse, mut placements) = (&self.browse, Placements::new());
+        let replies = self.jobs.iter().map(|job| browse.reply(broker, job, now.wall));
+        let has_marker = browse.ranges.is_empty() && browse.recipient.wants_end_marker;
+        for reply in replies.chain(has_marker.then(|| browse.end_marker(broker, now.wall))) {
+            broker.route(reply.into(), &mut placements, now);
         }
         placements.into_iter().try_for_each(|placement| self.arrivals.add(broker, placement, batch, now))
     }
 
     fn written(self: Box<Self>, broker: &Broker, now: Now) {
         self.arrivals.arrive(broker, now);
-        self.browse.read_page(broker);
+        self.browse.read_page(broker, &mut broker.jobs.lock());
     }
 }

@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use belfry_journal::{Batch, DueKey, Extent, JobRecord, JournalError, StoredJob, Sweep};
 use belfry_message::{Name, Now, Timestamp};
-use belfry_scheduler::Plan;
+use belfry_scheduler::{DecodeError, Plan};
 
 use super::browse::Browse;
-use super::firing::{copies_of, plan_of, remember_firing};
+use super::firing::{copies_of, remember_firing};
 use super::request::JobAction;
 use super::sweep::{SWEEP_PAGE, SweepStep, covers};
 use super::{NewJob, Request};
 use crate::arrivals::{Arrivals, Placements};
-use crate::{Access, Broker, Refusal, RefusalKind};
+use crate::{Access, Broker, Refusal, RefusalKind, Shortage};
 
 const GENERATED_PREFIX: &str = "ID:job:";
+
+/// Each one that waits for the disk holds memory.
+const MAX_WAITING_BROWSES: usize = 256;
 
 type Decided<T> = Result<Result<T, Refusal>, JournalError>;
 
@@ -56,8 +59,9 @@ impl<'a> JobChanges<'a> {
                 let text = format!("BELFRY_JOB_ID '{id}' is in use for another destination");
                 return Ok(Err(Refusal::new(RefusalKind::Conflict, text)));
             }
-            let old_plan = plan_of(&old)?;
-            if plan.as_ref().is_some_and(|plan| plan.is_same_cron(&old_plan)) {
+            if let Ok(old_plan) = Plan::decode(&old.plan)
+                && plan.as_ref().is_some_and(|plan| plan.is_same_cron(&old_plan))
+            {
                 (plan, paused, resumed_at) = (Some(old_plan), old.paused, old.resumed_at);
             }
             recent.clone_from(&old.recent);
@@ -93,8 +97,13 @@ impl<'a> JobChanges<'a> {
 
     pub(crate) fn manage(&mut self, request: &Request, access: &Access, batch: &mut Batch) -> Decided<()> {
         match request {
-            Request::Browse { reply_to, due } => {
-                self.edits.push(Edit::Browsed(Browse::new(reply_to.clone(), due, access.clone())))
+            Request::Browse { .. }
+                if self.broker.jobs.lock().waiting_browses.len() >= MAX_WAITING_BROWSES =>
+            {
+                return Ok(Err(lack_of_disk()));
+            }
+            Request::Browse { recipient, due } => {
+                self.edits.push(Edit::Browsed(Browse::new(recipient.clone(), due, access.clone())))
             }
             Request::RemoveAll { due } => {
                 let sweep = Sweep {
@@ -116,7 +125,7 @@ impl<'a> JobChanges<'a> {
                         access.refusal(format_args!("has no right over the destination of job '{id}'"))
                     ));
                 }
-                (Some(job), _) => self.act(job, action, batch)?,
+                (Some(job), _) => return self.act(job, action, batch),
                 (None, JobAction::Remove) => {}
                 (None, _) => return Ok(Err(self.broker.not_found("job", id))),
             },
@@ -124,28 +133,33 @@ impl<'a> JobChanges<'a> {
         Ok(Ok(()))
     }
 
-    fn act(
-        &mut self,
-        mut record: JobRecord,
-        action: &JobAction,
-        batch: &mut Batch,
-    ) -> Result<(), JournalError> {
+    fn act(&mut self, mut record: JobRecord, action: &JobAction, batch: &mut Batch) -> Decided<()> {
         if let JobAction::Remove = action {
-            return self.remove(record, batch);
+            return self.remove(record, batch).map(Ok);
         }
-        let (old, now) = (record.clone(), self.now.wall);
+        let (old, now, settings) = (record.clone(), self.now.wall, &self.broker.config.scheduler);
         let message = Arc::new(batch.job_message(&record)?);
-        let mut plan = plan_of(&record)?;
-        match action {
-            JobAction::Remove => {}
-            JobAction::Pause => record.paused = true,
-            JobAction::Resume if record.paused => (record.paused, record.resumed_at) = (false, now),
-            JobAction::Resume => {}
-            JobAction::Reschedule(schedule) => match schedule.start(now) {
-                Some(new) => plan = new,
-                None => return self.remove(old, batch),
-            },
-            JobAction::Fire => {
+        match (action, Plan::decode(&record.plan)) {
+            (JobAction::Remove, _) => {}
+            (JobAction::Pause, _) => record.paused = true,
+            (JobAction::Reschedule(change), plan) => {
+                let changed = match plan {
+                    Ok(plan) => change.apply(&plan, settings, now),
+                    Err(_) => change.replace(settings, now),
+                };
+                match changed {
+                    Ok(plan) => advance(self.broker, &mut record, &plan),
+                    Err(error) => return Ok(Err(Refusal::invalid(error))),
+                }
+            }
+            (_, Err(error)) => return Ok(Err(unreadable(&record, &error))),
+            (JobAction::Resume, _) if record.paused => (record.paused, record.resumed_at) = (false, now),
+            (JobAction::Resume, _) => {}
+            // Waiting would hold up the cancellations behind it on the same connection.
+            (JobAction::Fire, _) if self.broker.config.resources.lacks_disk() => {
+                return Ok(Err(lack_of_disk()));
+            }
+            (JobAction::Fire, Ok(mut plan)) => {
                 let occurrence = plan.fire_extra(now);
                 let copies = copies_of(self.broker, &record, &message, &plan, occurrence, now);
                 let mut placements = Placements::new();
@@ -153,14 +167,15 @@ impl<'a> JobChanges<'a> {
                 remember_firing(&mut record, occurrence.due, now, &placements);
                 self.edits.push(Edit::Fired(placements));
                 if !plan.is_recurring() {
-                    return self.remove(old, batch);
+                    return self.remove(old, batch).map(Ok);
                 }
+                advance(self.broker, &mut record, &plan);
             }
         }
-        advance(self.broker, &mut record, &plan);
+        record.revision = self.broker.next_id();
         batch.update_job(old.key(), &record);
         self.edits.push(Edit::Moved { from: old.key(), job: StoredJob { record, message } });
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// A job that a sweep has cancelled but not reached yet is deleted here, and not found.
@@ -215,13 +230,22 @@ impl<'a> JobChanges<'a> {
                     jobs.sweeps.push(sweep.clone());
                     broker.journal.submit(SweepStep::first(sweep));
                 }
-                Edit::Browsed(browse) => browse.read_page(broker),
+                Edit::Browsed(browse) => browse.read_page(broker, &mut jobs),
             }
         }
         drop(jobs);
         placements.into_iter().try_for_each(|placement| arrivals.add(broker, placement, batch, self.now))?;
         Ok(true)
     }
+}
+
+fn lack_of_disk() -> Refusal {
+    Refusal::new(RefusalKind::Full, Shortage::Disk.reason())
+}
+
+fn unreadable(job: &JobRecord, error: &DecodeError) -> Refusal {
+    let text = format!("job '{}' must be rescheduled or cancelled, because {error}", job.id);
+    Refusal::new(RefusalKind::Conflict, text)
 }
 
 /// Brings a job's record up to date with its plan.

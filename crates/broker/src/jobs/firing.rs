@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use belfry_journal::{Batch, FiringRecord, JobRecord, JournalError, Work};
 use belfry_message::{Message, Now, Timestamp, Value};
-use belfry_scheduler::{Occurrence, Plan};
+use belfry_scheduler::{DecodeError, Occurrence, Plan};
 
 use super::JOB_ID;
 use super::changes::advance;
@@ -29,9 +29,16 @@ impl Work<Broker> for FireDue {
             && rounds.next().is_some()
             && let Some(mut job) = jobs.window.pop_due(now.wall)
         {
-            let mut is_finished = jobs.has_swept(&job.record);
-            let mut plan = plan_of(&job.record)?;
+            let (old, mut is_finished) = (job.record.key(), jobs.has_swept(&job.record));
             if !is_finished {
+                let mut plan = match Plan::decode(&job.record.plan) {
+                    Ok(plan) => plan,
+                    Err(error) => {
+                        set_aside(broker, job.record, &error, batch);
+                        jobs.set_aside += 1;
+                        continue;
+                    }
+                };
                 let firing = plan.fire(now.wall, jobs.started_at.max(job.record.resumed_at));
                 is_finished = firing.finished;
                 if let Some(occurrence) = firing.occurrence {
@@ -48,13 +55,14 @@ impl Work<Broker> for FireDue {
                         .try_for_each(|placement| self.arrivals.add(broker, placement, batch, now))?;
                     self.due_times.push(occurrence.due);
                 }
+                if !is_finished {
+                    advance(broker, &mut job.record, &plan);
+                }
             }
             if is_finished {
                 batch.delete_job(&job.record)?;
                 jobs.recount(&job.record, -1, batch);
             } else {
-                let old = job.record.key();
-                advance(broker, &mut job.record, &plan);
                 batch.update_job(old, &job.record);
                 jobs.window.insert(job);
             }
@@ -81,8 +89,17 @@ pub(super) fn remember_firing(job: &mut JobRecord, due: Timestamp, at: Timestamp
     job.recent.push(FiringRecord { at, due, queues });
 }
 
-pub(crate) fn plan_of(job: &JobRecord) -> Result<Plan, JournalError> {
-    Plan::decode(&job.plan).map_err(|error| JournalError::Damaged(format!("job {:?}: {error}", job.id)))
+/// Pauses a job that cannot be read, with its stored plan as it is, so that the others go on.
+fn set_aside(broker: &Broker, mut job: JobRecord, error: &DecodeError, batch: &mut Batch) {
+    tracing::error!(
+        vhost = ?broker.config.name,
+        job = ?job.id,
+        %error,
+        "a job is set aside and does not fire: reschedule or cancel it, or mend the cause and resume it"
+    );
+    let old = job.key();
+    (job.paused, job.revision) = (true, broker.next_id());
+    batch.update_job(old, &job);
 }
 
 /// One occurrence of a job, for each of its destinations.

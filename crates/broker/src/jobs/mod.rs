@@ -16,9 +16,9 @@ use std::collections::HashMap;
 use belfry_journal::{Batch, JobRecord, Recovered, Sweep};
 use belfry_message::{Address, Name, Now, Timestamp};
 
+use self::browse::Browse;
 pub(crate) use self::changes::JobChanges;
 use self::firing::FireDue;
-pub(crate) use self::firing::plan_of;
 pub(crate) use self::new_job::NewJob;
 pub(crate) use self::request::Request;
 pub use self::request::is_scheduler;
@@ -31,11 +31,16 @@ const JOB_ID: &str = "scheduledJobId";
 
 pub(crate) struct Jobs {
     pub(crate) count: u64,
+    /// How many this run has paused because it could not read their schedule.
+    pub(crate) set_aside: u64,
     counts_by_queue: HashMap<Name, u64>,
     window: DueWindow,
     sweeps: Vec<Sweep>,
-    /// What was due before this was missed.
+    /// What was due before this was missed: the start, or the end of the last wait for the disk.
     started_at: Timestamp,
+    /// A job is due, and waits for the disk to have room.
+    is_held_back: bool,
+    waiting_browses: Vec<Browse>,
     is_firing: bool,
     alarm: Option<Timestamp>,
 }
@@ -44,10 +49,13 @@ impl Jobs {
     pub(crate) fn recovered(recovered: &Recovered, now: Timestamp) -> Self {
         Self {
             count: recovered.jobs,
+            set_aside: 0,
             counts_by_queue: recovered.jobs_by_queue.iter().cloned().collect(),
             window: DueWindow::new((recovered.jobs > 0).then_some(recovered.due_floor)),
             sweeps: recovered.sweeps.clone(),
             started_at: now,
+            is_held_back: false,
+            waiting_browses: Vec::new(),
             is_firing: false,
             alarm: None,
         }
@@ -87,6 +95,7 @@ impl Broker {
     pub(crate) fn wake_jobs(&self, rung_for: Timestamp, now: Now) {
         let jobs = &mut self.jobs.lock();
         jobs.alarm.take_if(|set| *set == rung_for);
+        std::mem::take(&mut jobs.waiting_browses).into_iter().for_each(|browse| browse.read_page(self, jobs));
         self.plan_jobs(jobs, now);
     }
 
@@ -105,12 +114,31 @@ impl Broker {
                 },
             );
         }
-        let Some(due) = jobs.window.next_due().filter(|_| !jobs.is_firing) else { return };
-        if due <= now.wall {
+        if jobs.is_held_back && !self.jobs_wait_for_disk() {
+            (jobs.is_held_back, jobs.started_at) = (false, now.wall);
+        }
+        let Some(due) = jobs.window.next_due().filter(|_| !jobs.is_firing && !jobs.is_held_back) else {
+            return;
+        };
+        if due > now.wall {
+            if jobs.alarm.is_none_or(|set| due < set) {
+                self.timers.reset(Alarm::Jobs, jobs.alarm.replace(due), Some(due));
+            }
+        } else if self.jobs_wait_for_disk() {
+            jobs.is_held_back = true;
+            tracing::warn!(vhost = ?self.config.name, "scheduled jobs wait until the disk has room");
+        } else {
             jobs.is_firing = true;
             self.journal.submit(FireDue::default());
-        } else if jobs.alarm.is_none_or(|set| due < set) {
-            self.timers.reset(Alarm::Jobs, jobs.alarm.replace(due), Some(due));
         }
+    }
+
+    /// If so, [`Self::wake_jobs`] follows when the disk has room.
+    fn jobs_wait_for_disk(&self) -> bool {
+        let lacks_disk = self.config.resources.lacks_disk();
+        if lacks_disk {
+            self.config.resources.ring_when_disk_has_room(&self.timers, Alarm::Jobs);
+        }
+        lacks_disk
     }
 }

@@ -2,10 +2,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use belfry_journal::{DueKey, FiringRecord, JournalError, PageLimit, StoredJob};
+use belfry_journal::{DueKey, FiringRecord, PageLimit, StoredJob};
 use belfry_message::{Address, Message, MessageId, Name, Properties, Timestamp};
+use belfry_scheduler::Plan;
 
-use crate::jobs::plan_of;
 use crate::{Access, Broker, Refusal, Reply};
 
 const PAGE: PageLimit = PageLimit { messages: 1024, bytes: 4 << 20 };
@@ -43,23 +43,33 @@ pub struct JobDetails {
     pub message: Arc<Message>,
     /// The schedule, as the headers that would make it.
     pub headers: Properties,
+    /// Its cron expression in English.
+    pub description: Option<String>,
+    /// See [`Plan::repeats_left`].
+    pub repeats_left: Option<i64>,
+    /// Why its stored schedule cannot be read.
+    pub error: Option<String>,
     pub upcoming: Vec<Timestamp>,
     pub recent: Vec<FiringRecord>,
 }
 
 impl JobDetails {
-    fn of(job: &StoredJob) -> Result<Self, JournalError> {
-        let (record, plan) = (job.record.clone(), plan_of(&job.record)?);
-        Ok(Self {
+    fn of(job: &StoredJob) -> Self {
+        let (record, decoded) = (job.record.clone(), Plan::decode(&job.record.plan));
+        let plan = decoded.as_ref().ok();
+        Self {
             id: record.id,
             destinations: record.destinations,
             due: record.due,
             paused: record.paused,
             message: job.message.clone(),
-            headers: plan.headers(),
-            upcoming: plan.upcoming(UPCOMING),
+            headers: plan.map(Plan::headers).unwrap_or_default(),
+            description: plan.and_then(Plan::describe_cron),
+            repeats_left: plan.and_then(Plan::repeats_left),
+            error: decoded.as_ref().err().map(ToString::to_string),
+            upcoming: plan.map(|plan| plan.upcoming(UPCOMING)).unwrap_or_default(),
             recent: record.recent,
-        })
+        }
     }
 }
 
@@ -79,9 +89,8 @@ impl Broker {
                 page.jobs.retain(|job| query.queue.as_ref().is_none_or(|queue| is_for(job, queue)));
                 page.jobs.retain(|job| query.access.owns_job(&job.record.destinations));
                 let next = page.jobs.get(limit).map(|job| job.record.key()).or(page.next);
-                let jobs =
-                    page.jobs.into_iter().take(limit).map(|job| Ok((JobDetails::of(&job)?, job.record)));
-                Ok((jobs.collect::<Result<Vec<_>, JournalError>>()?, next))
+                let jobs = page.jobs.into_iter().take(limit).map(|job| (JobDetails::of(&job), job.record));
+                Ok((jobs.collect::<Vec<_>>(), next))
             },
             move |broker, (jobs, next), _| {
                 let live = jobs.into_iter().filter(|(_, record)| !broker.jobs.lock().has_swept(record));
@@ -97,7 +106,7 @@ impl Broker {
     pub fn job(&self, id: &str, reply: Reply<JobDetails>) {
         let (id, missing) = (id.to_owned(), self.not_found("job", id));
         self.journal.read(
-            move |reader| reader.job(&id)?.map(|job| Ok((JobDetails::of(&job)?, job.record))).transpose(),
+            move |reader| Ok(reader.job(&id)?.map(|job| (JobDetails::of(&job), job.record))),
             |broker, job, _| {
                 let live = job.filter(|(_, record)| !broker.jobs.lock().has_swept(record));
                 reply(live.map(|(details, _)| details).ok_or(missing));

@@ -1,10 +1,11 @@
 //! Changing stored content.
 
-use belfry_codec::amqp10::{Encode, Section, write_binary_prefix, write_string_prefix};
+use belfry_codec::amqp10::{Encode, MessageProperties, Section, write_binary_prefix, write_string_prefix};
 use belfry_message::{Content, Dialect, Message, Value};
 use bytes::BytesMut;
 
 use super::JMS_MESSAGE_TYPE;
+use super::foreign::encode_id;
 use super::stored::Head;
 use super::value::Typed;
 use crate::{Body, View};
@@ -42,4 +43,13 @@ pub(crate) fn replace_body(message: &mut Message, body: Body) {
         Body::Empty => Default::default(),
     };
     message.content = Content::new(Dialect::Amqp10, &head, body);
+}
+
+pub(crate) fn head_with_correlation_id(old: &[u8], id: &Value) -> BytesMut {
+    let (old, id, mut head) = (Head::of(old), encode_id(id), BytesMut::new());
+    old.annotations.iter().for_each(|section| section.encode(&mut head));
+    MessageProperties { correlation_id: Some(id.item()), ..old.fields() }.encode(&mut head);
+    old.application_properties.iter().for_each(|section| section.encode(&mut head));
+    head.extend_from_slice(old.body_prefix);
+    head
 }

@@ -77,13 +77,16 @@ fn write_annotations(message: &Message, view: &View, out: &mut BytesMut) {
     map.finish();
 }
 
-fn write_properties(message: &Message, view: &View, out: &mut BytesMut) {
-    let id = |id: &Value| match id {
+pub(super) fn encode_id(id: &Value) -> Encoded {
+    match id {
         Value::U64(_) | Value::Uuid(_) | Value::Binary(_) | Value::Text(_) => Encoded::of(&Typed(id)),
         other => Encoded::of(&other.to_string()),
-    };
-    let message_id = view.message_id.as_ref().map_or_else(|| Encoded::of(&message.id.to_string()), id);
-    let correlation_id = view.correlation_id.as_ref().map(id);
+    }
+}
+
+fn write_properties(message: &Message, view: &View, out: &mut BytesMut) {
+    let message_id = view.message_id.as_ref().map_or_else(|| Encoded::of(&message.id.to_string()), encode_id);
+    let correlation_id = view.correlation_id.as_ref().map(encode_id);
     let to = spell_address(&message.envelope.destination);
     let reply_to = view.reply_to.as_ref().map(|reply_to| match reply_to {
         ReplyTo::Address(address) => spell_address(address),

@@ -1,10 +1,11 @@
 //! Changing stored content.
 
 use belfry_codec::stomp::{Headers, write_stored_header};
-use belfry_message::{Content, Dialect};
+use belfry_message::{Content, Dialect, Value};
 use bytes::{Bytes, BytesMut};
 
 use super::is_reserved;
+use crate::jms_id;
 
 pub(crate) fn replace_body(content: &mut Content, body: Bytes, is_text: bool) {
     let mut head = BytesMut::new();
@@ -21,6 +22,16 @@ pub(crate) fn replace_body(content: &mut Content, body: Bytes, is_text: bool) {
         }
     }
     *content = Content::new(Dialect::Stomp, &head, body);
+}
+
+pub(crate) fn head_with_correlation_id(old: &[u8], id: &Value) -> BytesMut {
+    let mut head = BytesMut::new();
+    write_stored_header("correlation-id", &jms_id(id, false), &mut head);
+    for header in Headers::stored(old).into_iter().filter(|header| header.escaped_name() != b"correlation-id")
+    {
+        head.extend_from_slice(header.line());
+    }
+    head
 }
 
 /// Whether a consumer would take a property of this name for one of the message's own headers.

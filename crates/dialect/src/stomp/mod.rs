@@ -22,7 +22,7 @@ mod send;
 mod tests;
 
 pub use deliver::{Recipient, write_message};
-pub(crate) use edit::{is_header, replace_body};
+pub(crate) use edit::{head_with_correlation_id, is_header, replace_body};
 pub(crate) use read::view;
 pub use send::{BadHeader, Intake, Sending, parse_flag, parse_number};
 

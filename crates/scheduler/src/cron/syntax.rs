@@ -1,11 +1,29 @@
 use croner::parser::CronParser;
 
 use super::pattern::{BeforeLast, Pattern};
+use crate::headers::{PERIOD, REPEAT};
+use crate::zone::UnknownZone;
 
 const MAX_EXPRESSION_BYTES: usize = 1024;
 
-const MONTHS: [&str; 12] =
-    ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
+const MONTHS: [&str; 12] = [
+    "JANUARY",
+    "FEBRUARY",
+    "MARCH",
+    "APRIL",
+    "MAY",
+    "JUNE",
+    "JULY",
+    "AUGUST",
+    "SEPTEMBER",
+    "OCTOBER",
+    "NOVEMBER",
+    "DECEMBER",
+];
+const WEEKDAYS: [&str; 7] = ["SUNDAY", "MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY"];
+
+/// How many letters of a name `croner` reads.
+const SHORT_NAME: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CronError {
@@ -25,6 +43,17 @@ pub enum CronError {
          MON-FRI, or put ? in the day-of-month field for Quartz's numbers"
     )]
     AmbiguousWeekday(String),
+    #[error("with six fields, ? belongs in the fourth or the sixth.{0}")]
+    AwsForm(String),
+    #[error(
+        "a step of {step} is beyond the {field} field, which starts again after {values} values. For a \
+         fixed interval, use {PERIOD} with {REPEAT}"
+    )]
+    Step { field: &'static str, step: u64, values: u64 },
+    #[error(transparent)]
+    Zone(#[from] UnknownZone),
+    #[error("the expression names the zone {0}, and {1} is given too")]
+    TwoZones(String, String),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,10 +62,13 @@ enum Dialect {
     Quartz,
 }
 
+pub(super) fn check_length(expression: &str) -> Result<(), CronError> {
+    if expression.len() > MAX_EXPRESSION_BYTES { Err(CronError::TooLong) } else { Ok(()) }
+}
+
+/// Stored jobs are read with this, so an expression that it accepts must keep its meaning.
 pub(super) fn parse(expression: &str) -> Result<Pattern, CronError> {
-    if expression.len() > MAX_EXPRESSION_BYTES {
-        return Err(CronError::TooLong);
-    }
+    check_length(expression)?;
     let upper = expression.trim().to_ascii_uppercase();
     let given: Vec<&str> = match upper.as_str() {
         "@HOURLY" => "0 * * * *",
@@ -65,6 +97,8 @@ pub(super) fn parse(expression: &str) -> Result<Pattern, CronError> {
     };
 
     let mut fields = given.map(|field| if field == "?" { "*" } else { field }.to_owned());
+    fields[4] = shorten_names(&fields[4], &MONTHS);
+    fields[5] = shorten_names(&fields[5], &WEEKDAYS);
     let before_last = before_last(given[3]).filter(|_| dialect == Dialect::Quartz);
     if dialect == Dialect::Quartz {
         for (field, bounds) in fields.iter_mut().zip([(0, 59), (0, 59), (0, 23), (1, 31), (1, 12)]) {
@@ -98,6 +132,16 @@ pub(super) fn parse(expression: &str) -> Result<Pattern, CronError> {
     Ok(Pattern { fields: cron.pattern, before_last, keeps_pace })
 }
 
+/// Turns `MONDAY` into `MON`, and also `TUES` or `SEPT` into their three letters.
+fn shorten_names(field: &str, names: &[&str]) -> String {
+    let shorten = |piece: &str| {
+        let word = piece.trim_end_matches(|symbol: char| !symbol.is_ascii_alphabetic());
+        let is_name = word.len() > SHORT_NAME && names.iter().any(|name| name.starts_with(word));
+        if is_name { [&word[..SHORT_NAME], &piece[word.len()..]].concat() } else { piece.to_owned() }
+    };
+    field.split_inclusive(|symbol: char| !symbol.is_ascii_alphabetic()).map(shorten).collect()
+}
+
 /// Whether the field's meaning depends on which weekday has which number.
 fn counts_weekdays(field: &str) -> bool {
     field.split(',').any(|item| {
@@ -116,7 +160,9 @@ fn before_last(field: &str) -> Option<BeforeLast> {
 /// Spells out Quartz's ranges that run over the end, such as `22-2` and `NOV-FEB`.
 fn unwrap_ranges(field: &str, (low, high): (usize, usize)) -> String {
     let value = |text: &str| {
-        let month = || MONTHS.iter().position(|&name| name == text && high == 12).map(|index| index + 1);
+        let month = || {
+            MONTHS.iter().position(|name| name[..SHORT_NAME] == *text && high == 12).map(|index| index + 1)
+        };
         text.parse().ok().or_else(month).filter(|value| (low..=high).contains(value))
     };
     let unwrap = |item: &str| {

@@ -146,10 +146,24 @@ impl Import {
             return Ok(Fate::ImportedBefore);
         }
         context.api.post(&["jobs", id, "pause"]).call()?;
-        let schedule: serde_json::Map<_, _> =
-            job.schedule.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
-        context.api.post(&["jobs", id, "reschedule"]).send_json(&schedule)?;
-        Ok(Fate::Imported)
+        unpark(id, job, context).map(|()| Fate::Imported)
+    }
+}
+
+/// Gives a parked job its own time. A cron job may have none.
+fn unpark(id: &str, job: &NewJob, context: &Context) -> Outcome {
+    let given =
+        |wanted| job.schedule.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str());
+    let change = |name: &str, value: &str| {
+        context.api.post(&["jobs", id, "reschedule"]).send_json(&serde_json::json!({ name: value })).map(drop)
+    };
+    match change(TIME, given(TIME).unwrap_or_default()) {
+        // The time has passed by now, which is refused for a job that recurs.
+        Err(Failure { kind: Kind::Refused | Kind::Usage, .. }) => match given("AMQ_SCHEDULED_CRON") {
+            Some(_) => change(TIME, ""),
+            None => change("AMQ_SCHEDULED_DELAY", "0"),
+        },
+        outcome => outcome,
     }
 }
 

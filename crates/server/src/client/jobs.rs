@@ -1,5 +1,3 @@
-use std::collections::BTreeMap;
-
 use belfry_admin::model::{Job, JobDetails};
 use clap::{Args, Subcommand};
 
@@ -8,7 +6,7 @@ use super::failure::Outcome;
 use super::messages::{self, each};
 use super::names::{parse_name, parse_queue};
 use super::output::{self, Limit};
-use super::schedule::{Schedule, WHEN};
+use super::schedule::Change;
 use super::table::Column::{Left, Right};
 use super::table::{Report, Table};
 use super::{Context, Run, text, time};
@@ -21,13 +19,12 @@ pub(crate) enum Command {
     Show(One),
     /// Write the body of a job's message to standard output
     Body(One),
-    /// Replace a job's whole schedule, and keep its message
-    #[command(mut_group(WHEN, |group| group.required(true)))]
+    /// Change the given parts of a job's schedule, and keep the rest
     Reschedule {
         #[command(flatten)]
         job: One,
         #[command(flatten)]
-        schedule: Schedule,
+        change: Change,
     },
     /// Keep jobs from firing
     Pause(Several),
@@ -84,8 +81,8 @@ impl Run for Command {
             Self::List(list) => list.run(context),
             Self::Show(One { id }) => output.report(&details(&id)?, |details| report(details, context)),
             Self::Body(One { id }) => output::write_body(&api.get(&["jobs", &id, "body"]).call()?.bytes()?),
-            Self::Reschedule { job: One { id }, schedule } => {
-                let headers = BTreeMap::from_iter(schedule.headers(zone)?);
+            Self::Reschedule { job: One { id }, change } => {
+                let headers = change.headers(zone)?;
                 api.post(&["jobs", &id, "reschedule"]).send_json(&headers)?;
                 // It may have fired and gone by now.
                 let due = details(&id).map(|details| format!(", next due {}", zone.show(details.job.due_at)));
@@ -128,13 +125,16 @@ impl Run for List {
 }
 
 fn rhythm(job: &Job) -> String {
+    if job.error.is_some() {
+        return "unreadable".to_owned();
+    }
     let header = |name: &str| job.schedule.get(name).map(String::as_str).filter(|&value| value != "0");
     let period = header("AMQ_SCHEDULED_PERIOD").and_then(|period| period.parse().ok()).map(time::span);
-    match (header("AMQ_SCHEDULED_CRON"), period, header("AMQ_SCHEDULED_REPEAT")) {
+    match (header("AMQ_SCHEDULED_CRON"), period, job.repeats_left) {
         (Some(cron), ..) => {
             format!("{cron} {}", header("BELFRY_TIMEZONE").unwrap_or_default()).trim_end().to_owned()
         }
-        (None, Some(period), Some("-1")) => format!("every {period}"),
+        (None, Some(period), Some(-1)) => format!("every {period}"),
         (None, Some(period), Some(repeat)) => format!("every {period}, repeat {repeat}"),
         (None, None, Some(repeat)) => format!("repeat {repeat}"),
         (None, _, None) => "once".to_owned(),
@@ -147,6 +147,7 @@ fn report(details: &JobDetails, context: &Context) -> Report {
         ("Job", Some(job.id.clone())),
         ("To", Some(job.destinations.join(", "))),
         ("Paused", job.paused.then(|| "yes".to_owned())),
+        ("Error", job.error.clone()),
         ("Fires", Some(job.description.clone().unwrap_or_else(|| rhythm(job)))),
     ];
     let upcoming = details.upcoming.iter().map(|&at| [context.zone.show(at)]);

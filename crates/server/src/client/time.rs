@@ -20,9 +20,9 @@ pub(super) struct Zone {
 }
 
 impl Zone {
-    pub(super) fn local() -> Self {
-        let rules = TimeZone::try_system().ok().filter(|zone| !zone.is_unknown());
-        Self { rules: rules.unwrap_or(TimeZone::UTC), chosen: None }
+    pub(super) fn local() -> Outcome<Self> {
+        let zone = belfry_scheduler::Zone::from_environment().map_err(|cause| Kind::Usage.because(cause))?;
+        Ok(Self { rules: zone.rules().clone(), chosen: None })
     }
 
     pub(super) fn show(&self, millis: u64) -> String {
