@@ -19,6 +19,8 @@ COPY --from=build /dist/belfry /usr/bin/
 COPY --from=build /dist/LICENSE /dist/third-party-licenses.txt.gz /usr/share/doc/belfry/
 COPY deploy/container.toml /etc/belfry/belfry.toml
 ENV BELFRY_CONFIG=/etc/belfry/belfry.toml
+# For a mounted configuration that has no data_dir.
+ENV BELFRY_DEFAULT_DATA_DIR=/var/lib/belfry
 USER 10001:10001
 WORKDIR /var/lib/belfry
 VOLUME /var/lib/belfry

@@ -10,6 +10,7 @@ services:
       dockerfile: deploy/Dockerfile
     environment:
       BELFRY_ADMIN_PASSWORD_HASH: ${BELFRY_ADMIN_PASSWORD_HASH:?set it to what `belfry hash-password` prints}
+      BELFRY_METRICS_PASSWORD_HASH: ${BELFRY_METRICS_PASSWORD_HASH:?set it to the hash of BELFRY_METRICS_PASSWORD}
     # On loopback, since these ports have no TLS.
     ports:
       - 127.0.0.1:61613:61613
@@ -17,6 +18,7 @@ services:
       - 127.0.0.1:8161:8161
     volumes:
       - belfry:/var/lib/belfry
+      - ./compose.toml:/etc/belfry/belfry.toml:ro
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
@@ -31,7 +33,12 @@ services:
     volumes:
       - ./prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
+    secrets: [metrics-password]
     restart: unless-stopped
+
+secrets:
+  metrics-password:
+    environment: BELFRY_METRICS_PASSWORD
 
 volumes:
   belfry:

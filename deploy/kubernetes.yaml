@@ -21,6 +21,11 @@ data:
     send = [">"]
     receive = [">"]
     manage = [">"]
+
+    [[user]]
+    name = "prometheus"
+    password_hash = { file = "/etc/belfry/metrics-password-hash" }
+    metrics = true
 ---
 apiVersion: v1
 kind: Service
@@ -52,9 +57,6 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: belfry
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "8161"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -8,5 +8,8 @@ rule_files:
 scrape_configs:
   # The alerts know Belfry by this name.
   - job_name: belfry
+    basic_auth:
+      username: prometheus
+      password_file: /run/secrets/metrics-password
     static_configs:
       - targets: ["belfry:8161"]

@@ -49,3 +49,15 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: a }
             exp_annotations: { summary: "A node lost its lease; it was paused, or the database was slow or away" }
+
+  - name: A lease is lost before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'belfry_lease_losses_total{instance="a"}', values: 1x15 }
+    alert_rule_test:
+      - alertname: BelfryLeaseLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: "A node lost its lease; it was paused, or the database was slow or away" }
+      - { alertname: BelfryLeaseLost, eval_time: 11m }

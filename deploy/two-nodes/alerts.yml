@@ -21,7 +21,11 @@ groups:
         annotations:
           summary: No node could take over {{ $labels.store_name }}
       - alert: BelfryLeaseLost
-        expr: increase(belfry_lease_losses_total[10m]) > 0
+        # increase() misses what a new series, or a new process, counted before its first scrape.
+        expr: >-
+          increase(belfry_lease_losses_total[10m]) > 0
+          or belfry_lease_losses_total > 0 unless belfry_lease_losses_total offset 10m
+          or belfry_lease_losses_total > 0 and on (instance) time() - process_start_time_seconds < 600
         labels: { severity: warning }
         annotations:
           summary: A node lost its lease; it was paused, or the database was slow or away

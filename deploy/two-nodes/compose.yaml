@@ -9,6 +9,7 @@ x-node: &node
     - ./belfry.toml:/etc/belfry/belfry.toml:ro
   environment:
     BELFRY_ADMIN_PASSWORD_HASH: ${BELFRY_ADMIN_PASSWORD_HASH:?set it to what `belfry hash-password` prints}
+    BELFRY_METRICS_PASSWORD_HASH: ${BELFRY_METRICS_PASSWORD_HASH:?set it to the hash of BELFRY_METRICS_PASSWORD}
     DATABASE_PASSWORD: ${DATABASE_PASSWORD:?choose a password for the database}
   # The image asks /readyz, which a standby answers with 503.
   healthcheck:
@@ -58,7 +59,12 @@ services:
     volumes:
       - ..:/deploy:ro
       - prometheus:/prometheus
+    secrets: [metrics-password]
     restart: unless-stopped
+
+secrets:
+  metrics-password:
+    environment: BELFRY_METRICS_PASSWORD
 
 volumes:
   database:

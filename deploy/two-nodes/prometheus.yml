@@ -9,5 +9,8 @@ rule_files:
 scrape_configs:
   # Each node by its own address, never through a load balancer.
   - job_name: belfry
+    basic_auth:
+      username: prometheus
+      password_file: /run/secrets/metrics-password
     static_configs:
       - targets: ["a:8161", "b:8161"]

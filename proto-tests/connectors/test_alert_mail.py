@@ -104,7 +104,18 @@ def test_a_refused_address_holds_up_no_other(start, mail):
     assert mail.inbox("gone@example.com") == []
 
 
-@pytest.mark.parametrize("refusal", [{"mq@example.com": "553 Sender rejected"}, {OPS: "530 Log in first"}])
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        {"mq@example.com": "553 Sender rejected"},
+        {OPS: "530 Log in first"},
+        {OPS: "550 5.7.1 Relaying denied"},
+        {OPS: "554 5.7.1 Relay access denied"},
+        {OPS: "550 relay not permitted"},
+        {OPS: "553 5.1.8 Sender address rejected"},
+        {OPS: "552 5.2.2 Mailbox full"},
+    ],
+)
 def test_an_alert_waits_while_the_fault_is_in_the_configuration(start, mail, refusal):
     mail.listen().refusals = refusal
     api = start()

@@ -109,6 +109,9 @@ def check(tmp_path):
         "total": (CLEAN + "Total,,6\n", {"total_rows": "skip"}),
         "flat": (INTERFACE + CLEAN, {"format": "flat"}),
         "flat from Excel": ("\ufeffEXTSYS1;MXASSETInterface;;EN;\r\n" + SEMICOLONS, {"format": "flat"}),
+        "flat with its line in one cell": (f'"{INTERFACE.strip()}"\n{CLEAN}', {"format": "flat"}),
+        "flat with its line in one of its cells": (f'"{INTERFACE.strip()}",,\n{CLEAN}', {"format": "flat"}),
+        "flat with commas in one of its cells": (f'"{INTERFACE.strip()}";;\n{SEMICOLONS}', {"format": "flat"}),
         "flat below a title": ("Assets\n" + INTERFACE + CLEAN, {"format": "flat"}),
         "flat around comments": (INTERFACE + "# Exported\n# From ERP\n" + CLEAN, {"format": "flat"}),
     }
@@ -178,6 +181,7 @@ def test_other_tables(check, case):
         "missing column": (CLEAN, {"required_columns": ["id", "site"]}, 1, "required_columns id, site", 0),
         "large row": (f"a,b\n1,2\n3,{'x' * 99}\n", {"max_record_size": "99B"}, 3, "99 bytes (max_record_size)", 1),
         "flat without its line": ("a,b,c,d\ne,f,g,h\n", {"format": "flat"}, 1, "system, service, action", 0),
+        "not ASCII": (CLEAN, {"encoding": "us-ascii"}, 2, "not valid US-ASCII", 0),
         "flat without a header": (INTERFACE, {"format": "flat"}, 1, "a header below it", 0),
         "flat with two delimiters": (INTERFACE + "a;b\n1;2\n", {"format": "flat"}, 2, "one delimiter throughout", 0),
     }
@@ -216,6 +220,14 @@ def test_a_flat_files_first_line_becomes_properties(check):
 )
 def test_xml_gives_the_same_messages_however_it_is_saved(check, case):
     assert check.bodies(case, format="xml") == ['<a n="1">Müller\n&amp; Co</a>', "<a/>"]
+
+
+def test_the_key_encoding_settles_a_doubtful_declaration(check):
+    document = '<?xml version="1.0" encoding="ISO-8859-1"?><s><a>é</a></s>'
+    assert check.bodies(document, format="xml", encoding="utf-8") == ["<a>é</a>"]
+    assert check.bodies(document, format="xml", encoding="latin1") == ["<a>Ã©</a>"]
+    latin = document.replace("<a>", "<a>Ã©</a><a>").encode("latin-1")
+    assert check.bodies(latin, format="xml") == ["<a>Ã©</a>", "<a>é</a>"]
 
 
 def test_xml_keeps_its_namespaces(check):
@@ -260,6 +272,8 @@ LAUGHS = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in r
         "control character": ("<set><a>\n\x1b</a></set>", 2, "U+001B", 0),
         "reference to one": ("<set><a>&#1;</a></set>", 1, "not well-formed", 0),
         "Windows-1252": ("<set><a/><a>\nü</a></set>".encode("cp1252"), 2, "not valid UTF-8", 1),
+        "UTF-8 that says ASCII": (f'<?xml version="1.0" encoding="US-ASCII"?>{XML}', 2, "not valid US-ASCII", 0),
+        "UTF-8 that says Latin-1": (f'<?xml version="1.0" encoding="ISO-8859-1"?>{XML}', 2, "looks like UTF-8", 2),
         "external entity": ('<!DOCTYPE s [<!ENTITY e SYSTEM "belfry.toml">]>\n<s><a>&e;</a></s>', 2, 'entity "e"', 0),
         "nested entities": (f'<!DOCTYPE s [<!ENTITY e0 "ha">{LAUGHS}]><s><a n="&e9;"/></s>', 1, 'entity "e9"', 0),
         "default attribute": ('<!DOCTYPE s [<!ATTLIST a n CDATA "1">]><s><a/></s>', 1, "default values", 0),

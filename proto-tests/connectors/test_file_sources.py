@@ -140,13 +140,45 @@ def test_a_bad_file_goes_to_error_with_a_note_and_the_next_is_loaded(inbox):
     inbox.drop("bad.csv", bad := table(2) + "3\n4,row\n", modified=1000)
     inbox.drop("good.csv", table(1, "good"))
     inbox.start()
-    status = inbox.wait_for(files=1, given_up=1, failures=1, messages=3)
-    assert status["last_error"].startswith('"bad.csv" was moved to error/ with 2 of its records sent: line 4: ')
-    assert inbox.records() == numbered(2) + numbered(1, "good")
+    status = inbox.wait_for(files=1, given_up=1, failures=1, messages=1)
+    assert status["last_error"].startswith('"bad.csv" was moved to error/ with none of its records sent: line 4: ')
+    assert inbox.records() == numbered(1, "good")
     assert (inbox.folder / "error/bad.csv").read_text() == bad
     _, fault, sent, _ = (inbox.folder / "error/bad.csv.error.txt").read_text().splitlines()
     assert fault.startswith("line 4: the row has 1 value where the header on line 1 has 2")
-    assert sent == "records sent: 2"
+    assert sent == "records sent: 0"
+
+
+@pytest.mark.parametrize(
+    ("format", "start", "record", "fault", "end"),
+    [
+        ("csv", "n,word\n", "1,a\n", "2\n", ""),
+        ("flat", "S,V,,EN\nn,word\n", "1,a\n", "2\n", ""),
+        ("jsonl", "", "{}\n", "{\n", ""),
+        ("xml", "<s>", "<a/>\n", "<a>", "</s>"),
+    ],
+    ids=["csv", "flat", "jsonl", "xml"],
+)
+def test_a_file_with_a_late_fault_sends_nothing_until_it_is_mended(inbox, format, start, record, fault, end):
+    inbox.start(format=format)
+    inbox.drop("t", start + record * 5000 + fault + end)
+    assert inbox.wait_for(given_up=1)["counters"]["messages"] == 0
+    inbox.drop("t", start + record * 5001 + end)
+    inbox.wait_for(files=1, messages=5001)
+    assert inbox.broker.metric("belfry_queue_messages", queue="q") == 5001
+
+
+def test_a_fault_that_is_added_while_a_file_is_loaded_ends_it_there(inbox):
+    file = inbox.drop("t.csv", table(6))
+    inbox.start(policy(max_length=4))
+    inbox.wait_for("is full", messages=4)
+    inbox.broker.stop()
+    with file.open("a") as writer:
+        writer.write("bad\n")
+    inbox.broker.start()
+    inbox.wait_for(given_up=1, messages=0)
+    assert "records sent: 4" in (inbox.folder / "error/t.csv.error.txt").read_text()
+    assert inbox.records() == numbered(4)
 
 
 @pytest.mark.parametrize("name", ["t.csv", "é" * 125 + ".csv"], ids=["short", "long"])
@@ -225,20 +257,22 @@ def test_only_the_file_that_was_begun_resumes(inbox, change, rest):
     assert inbox.records() == numbered(4) + rest
 
 
-@pytest.mark.parametrize(("shelf", "ending"), [("done", ""), ("error", "bad\n")])
-def test_sigkill_between_the_last_commit_and_the_move(inbox, shelf, ending):
+@pytest.mark.parametrize(("shelf", "ending", "sent"), [("done", "", 3), ("error", "bad\n", 0)])
+def test_sigkill_between_the_last_commit_and_the_move(inbox, shelf, ending, sent):
     (inbox.folder / shelf).write_text("a file in the folder's place")
     inbox.drop("t.csv", table(3) + ending)
     inbox.start(pattern="*.csv")
-    assert inbox.wait_for('"t.csv" cannot be moved', messages=3, files=0, given_up=0)["state"] == "retrying"
+    assert inbox.wait_for('"t.csv" cannot be moved', messages=sent, files=0, given_up=0)["state"] == "retrying"
     inbox.broker.restart(kill=True)
     inbox.wait_for("cannot be moved", messages=0)
     (inbox.folder / shelf).unlink()
     inbox.wait_for("waiting for files", messages=0)
     assert "t.csv" in inbox.names(shelf)
-    assert inbox.records() == numbered(3)
-    assert not ending or "records sent: 3" in (inbox.folder / "error/t.csv.error.txt").read_text()
+    assert inbox.records() == numbered(sent)
+    assert not ending or "records sent: 0" in (inbox.folder / "error/t.csv.error.txt").read_text()
 
+    if ending:
+        (inbox.folder / shelf / "t.csv").write_text(table(3))
     (inbox.folder / shelf / "t.csv").rename(inbox.folder / "t.csv")
     inbox.wait_for(messages=3)
 
@@ -259,7 +293,7 @@ def test_a_full_queue_holds_a_file_up_and_is_not_its_fault(inbox, on_full, limit
 def test_a_record_that_fits_no_transaction_is_a_fault(inbox):
     inbox.drop("t.csv", table(1) + f"2,{'x' * 2000}\n")
     inbox.start('[limits]\nmax_transaction_size = "1KiB"\n')
-    error = inbox.wait_for(given_up=1, messages=1)["last_error"]
+    error = inbox.wait_for(given_up=1, messages=0)["last_error"]
     assert "line 3" in error
     assert "max_transaction_size" in error
 

@@ -13,6 +13,7 @@ import pytest
 from api.client import at
 from harness import DEADLINE, epoch_ms, policy, run_belfry, texts, wait_until
 
+from .alerting import table
 from .forwarding import Forwarding, forwarder
 from .http_server import HttpServer, Reply, endless, hang, reset
 from .mail_server import self_signed
@@ -39,7 +40,9 @@ def gaps(requests):
 
 
 def test_a_request_carries_the_message_and_the_configured_headers(start, http_server):
-    api = start(method="put", headers={"X-Tenant": "north"}, username="erp", password="pass:word")
+    api = start(
+        method="put", headers={"X-Tenant": "north"}, username="erp", password="pass:word", property_headers=["Order"]
+    )
     properties = {"content-type": "application/xml", "order": "17", "correlation-id": "c1"}
     api.broker.stomp().send("/queue/q", b"<a>\xff</a>", properties)
     [request] = http_server.wait_for(1)
@@ -56,9 +59,27 @@ def test_no_property_breaks_out_of_its_header_or_replaces_another(start, http_se
     taken += ["X_Tenant", "Belfry_Attempt"]
     api.broker.stomp().send("/queue/q", "x", {"note": "é%\r\nX-Evil: 1", **dict.fromkeys(taken, "forged")})
     [request] = http_server.wait_for(1)
-    assert request.headers["note"] == "%C3%A9%25%0D%0AX-Evil: 1"
+    assert request.headers["Belfry-Property-note"] == "%C3%A9%25%0D%0AX-Evil: 1"
     assert "X-Evil" not in request.headers
-    assert "forged" not in request.headers.values()
+    forged = {name.lower() for name, value in request.headers.items() if value == "forged"}
+    assert forged == {f"belfry-property-{name.lower().replace(' ', '%20')}" for name in taken}
+
+
+def test_a_property_that_is_not_listed_travels_under_a_prefix(start, http_server):
+    properties = {"X-Remote-User": "root", "X-Auth-Request-Email": "root@example.com", "order": "17"}
+    start().broker.stomp().send("/queue/q", "x", properties)
+    [request] = http_server.wait_for(1)
+    assert [request.headers[name] for name in properties] == [None] * 3
+    assert {name: request.headers[f"Belfry-Property-{name}"] for name in properties} == properties
+
+
+def test_a_listed_header_gets_one_value(start, http_server):
+    start(property_headers=["X-Order"]).broker.stomp().send(
+        "/queue/q", "x", {"x-order": "1", "X-ORDER": "2", "X_Order": "3"}
+    )
+    [request] = http_server.wait_for(1)
+    names = ["X-Order", "Belfry-Property-X-Order", "X_Order"]
+    assert [request.headers.get_all(name) for name in names] == [["1"], ["2"], None]
 
 
 @pytest.mark.parametrize("secret", ["key", "whsec_a2V5"])
@@ -361,6 +382,18 @@ def test_https_needs_a_certificate_that_is_trusted(start, tmp_path):
         ({"non_retry_status": [200]}, "300 to 599"),
         ({"reply_queue": "/queue/q"}, "must differ from its queue"),
         ({"ca_file": "missing.pem"}, "cannot be read"),
+        ({"headers": {"Idempotency-Key": "hidden"}}, "not a header that can be set"),
+        ({"headers": {"webhook-id": "1"}, "hmac_secret": "hidden"}, "not a header that can be set"),
+        ({"property_headers": ["Content-Length"]}, "not a header that can be set"),
+        ({"property_headers": ["Host"]}, "cannot come from a property"),
+        ({"property_headers": ["authorization"], "bearer_token": "hidden"}, "set twice"),
+        ({"url": "http://ann:hidden@127.0.0.1:1/", "bearer_token": "hidden"}, "url has a login"),
+        ({"username": "ann:hidden"}, "cannot have a colon"),
+        ({"queue": None, "source": "stomp://ann:hidden@old/queue/a", "source_username": "bob"}, "not both"),
+        ({"empty_bodies": True}, "applies only together with source"),
+        ({"fail_queue": "failed", "on_exhausted": "drop"}, "nothing would reach fail_queue"),
+        ({"queue": "a,b"}, "expected one queue without options"),
+        ({"queue": "q?consumer.exclusive=true"}, "expected one queue without options"),
         ({"vhost": "other"}, "unknown vhost"),
         ({"is_active": True}, "is_active"),
     ],
@@ -373,3 +406,12 @@ def test_a_mistake_in_the_table_is_named_with_its_line(tmp_path, keys, cause):
     assert cause in output
     assert int(output.split("belfry.toml:")[1].split(":")[0].split()[0]) >= 3
     assert "hidden" not in output
+
+
+def test_authorities_for_a_connection_without_tls_are_a_mistake(tmp_path):
+    ca_file, file = str(self_signed(tmp_path)[0]), tmp_path / "belfry.toml"
+    smtp = table("[smtp]", host="127.0.0.1", tls="none", ca_file=ca_file, **{"from": "mq@example.com"})
+    for config in [forwarder(queue="q", url="http://127.0.0.1:1/", ca_file=ca_file), smtp]:
+        file.write_text(config)
+        status, output = run_belfry("check-config", file)
+        assert status == 1 and "ca_file" in output

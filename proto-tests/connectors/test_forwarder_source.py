@@ -1,5 +1,7 @@
 """A second Belfry as a forwarder's source."""
 
+import contextlib
+
 import pytest
 
 from api.client import Api
@@ -7,6 +9,7 @@ from harness import policy, texts, wait_until
 
 from .forwarding import Forwarding, forwarder
 from .http_server import hang
+from .selectorless_broker import SelectorlessBroker
 
 
 @pytest.fixture
@@ -45,7 +48,7 @@ def test_a_message_leaves_the_other_broker_only_once_it_is_delivered(start, old,
     api.switch("activate")
     wait_for_depth(old, 0)
     last = http_server.requests[4].headers
-    assert (last["Belfry-Attempt"], last["region"]) == ("1", "north")
+    assert (last["Belfry-Attempt"], last["Belfry-Property-region"]) == ("1", "north")
     assert last["Idempotency-Key"] == http_server.requests[0].headers["Idempotency-Key"]
     assert api.take("replies")[0]["correlation-id"] == last["Belfry-Message-Id"]
 
@@ -121,3 +124,17 @@ def test_a_run_goes_on_after_a_lost_connection(start, old, clock, http_server):
     http_server.wait_for(1)
     old.restart()
     wait_for_depth(old, 0)
+
+
+@pytest.mark.parametrize("target", ["to_queue", "url"])
+def test_it_stops_at_a_message_that_its_selector_excludes(start_broker, http_server, target):
+    with contextlib.closing(SelectorlessBroker(["north", "south", "north"])) as old:
+        keys = {
+            "selector": "region = 'north'",
+            "interval": "0s",
+            target: "q" if target == "to_queue" else http_server.url,
+        }
+        api = Forwarding(start_broker(forwarder(source=f"{old.url}/queue/orders", **keys)))
+        assert "does not match the selector" in api.wait_for("stopped")["reason"]
+        assert (old.destination, old.acknowledged) == ("/amq/queue/orders", ["0"])
+    assert (api.previews("q") if target == "to_queue" else http_server.texts) == ["north"]

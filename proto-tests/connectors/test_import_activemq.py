@@ -12,7 +12,7 @@ from api.client import Api
 from cli.program import OTHER, REFUSED, UNREACHABLE, USAGE, Program
 from harness import DEADLINE, StompClient, manage, now_ms, texts, wait_until
 
-from .forwarding import forwarder
+from .forwarding import Forwarding, forwarder
 from .http_server import HttpServer, Reply
 from .mail_server import self_signed
 
@@ -233,6 +233,7 @@ def test_what_cannot_be_recovered_is_listed(old, start_broker):
         ("/queue/large", "x" * 2000, {}),
         ("/queue/property", "x", {"vhost": "v"}),
         ("/queue/empty", "", {}),
+        ("/queue/a,/queue/b", "x", {}),
         ("/queue/february", "x", {CRON: "0 0 31 2 *"}),
     ]:
         old.client.send(destination, body, {DELAY: DAY, **headers})
@@ -242,11 +243,12 @@ def test_what_cannot_be_recovered_is_listed(old, start_broker):
 
     ended = belfry("import-activemq", old.url, "--json", status=OTHER)
     report = json.loads(ended.output)
-    assert report["hidden"] == 3 and "left out 7 jobs; ActiveMQ hides 3 more jobs" in ended.error
+    assert report["hidden"] == 3 and "left out 8 jobs; ActiveMQ hides 3 more jobs" in ended.error
     rows = {row["destination"].replace("/queue/", "").split("/ID:")[0]: row for row in report["jobs"]}
     assert {name for name, row in rows.items() if row["result"] != "left-out"} == {"grouped"}
     causes = {"grouped": "JMSXGroupID", "/remote-temp-queue": "temporary", "large": "max_message_size"}
     causes |= {"property": "vhost", "february": "never fire", **dict.fromkeys(["empty", "object", "map"], "no body")}
+    assert "several destinations" in rows.pop(next(name for name in rows if "," in name))["notes"][0]
     assert rows.keys() == causes.keys() and all(cause in rows[name]["notes"][0] for name, cause in causes.items())
     assert run(belfry, old, "--empty-bodies", status=OTHER)["/queue/empty"]["result"] == "imported"
 
@@ -288,6 +290,30 @@ def test_a_forwarder_drains_a_queue_of_activemq(old, start_broker):
     broker.stop()
     old.client.subscribe("/queue/orders")
     assert old.client.drain("/queue/orders", persistent=True) == []
+
+
+@interop
+@pytest.mark.parametrize("target", ["to_queue", "url"])
+def test_a_forwarder_leaves_a_message_whose_body_stomp_cannot_show(old, start_broker, http_server, target):
+    for kind in ["map", "object", "stream"]:
+        old.client.send(f"/queue/{kind}", f"before {kind}", persistent=True)
+        left = old.ask(f"{kind} now")
+        keys = {target: "q" if target == "to_queue" else http_server.url}
+        api = Forwarding(start_broker(forwarder(source=f"{old.url}/queue/{kind}", interval="0s", **keys)))
+        reason = api.wait_for("stopped")["reason"]
+        assert left in reason and "shows no body" in reason
+        assert (api.previews("q") if target == "to_queue" else http_server.texts[-1:]) == [f"before {kind}"]
+        old.client.subscribe(f"/queue/{kind}")
+        assert old.client.receive()["message-id"] == left
+
+
+@interop
+def test_a_forwarder_takes_empty_bytes_and_if_it_is_told_to_empty_text(old, start_broker):
+    old.client.send("/queue/bytes", b"", {"content-length": 0})
+    old.client.send("/queue/text", "")
+    for queue, keys in [("bytes", {}), ("text", {"empty_bodies": True})]:
+        broker = start_broker(forwarder(source=f"{old.url}/queue/{queue}", to_queue="q", **keys))
+        assert broker.consumer("/queue/q").receive().body == b""
 
 
 def test_a_source_that_is_not_activemq_is_named(belfry, broker):

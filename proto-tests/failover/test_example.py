@@ -7,11 +7,10 @@ import pytest
 
 from deploy.monitoring import Alerts, samples
 from deploy.shipped import DEPLOY, load
-from deploy.test_containers import DOCKERFILE, ports
-from harness import login, password, texts
+from deploy.test_containers import DOCKERFILE, assert_prometheus_has_a_login, hashes, ports
+from harness import login, texts
 from harness.broker import LONG_LEASE
 from harness.postgres import PASSWORD
-from harness.security import password_hash
 
 pytestmark = pytest.mark.interop
 
@@ -21,7 +20,7 @@ URL = urlsplit(tomllib.loads(CONFIG)["store"]["url"])
 
 
 def test_its_nodes_hand_over_and_have_the_series_that_its_alerts_use(node, postgres, tmp_path):
-    values = {"DATABASE_PASSWORD": PASSWORD, "BELFRY_ADMIN_PASSWORD_HASH": password_hash(password("admin"))}
+    values = {"DATABASE_PASSWORD": PASSWORD, **hashes()}
     here = postgres.url.replace(f":{PASSWORD}@", "@")
     config = CONFIG.replace(f'"{URL.geturl()}"', f'"{here}"\nlease = "{LONG_LEASE}"')
     assert here in config
@@ -44,5 +43,6 @@ def test_its_files_agree():
         assert service["environment"]["DATABASE_PASSWORD"] == database["POSTGRES_PASSWORD"]
         assert [int(port.split(":")[2]) for port in service["ports"]] == list(listening.values())
         assert f"\nENV BELFRY_CONFIG={service['volumes'][0].split(':')[1]}\n" in DOCKERFILE
+    assert_prometheus_has_a_login(CONFIG, "two-nodes/compose.yaml", "two-nodes/prometheus.yml")
     [job] = load("two-nodes/prometheus.yml")["scrape_configs"]
     assert job["static_configs"] == [{"targets": [f"{name}:{listening['http']}" for name in "ab"]}]

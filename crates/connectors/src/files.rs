@@ -4,9 +4,11 @@
 //! `loading` commits each batch with its `position`.
 
 mod batches;
+mod charset;
 mod fault;
 mod folder;
 mod header;
+mod interface;
 mod loading;
 mod messages;
 mod position;

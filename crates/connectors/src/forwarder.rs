@@ -5,6 +5,7 @@ mod distant;
 mod draining;
 mod headers;
 mod http;
+mod intake;
 mod local;
 mod notices;
 mod pump;
@@ -111,8 +112,8 @@ impl Forwarder {
             }
             Route::BrokerToHttp(broker, http) => {
                 let caller = Caller::new(http)?;
-                let remote = broker.subscribe(self, self.concurrency, context).await?;
-                let source = Distant::new(broker, remote, &link, context);
+                let (remote, intake) = broker.subscribe(self, self.concurrency, context).await?;
+                let source = Distant::new(broker, remote, intake, &link, context);
                 Pump::new(self, context, &caller, link, source).run().await
             }
             Route::BrokerToQueue(broker, queue) => draining::run(self, broker, queue, link, context).await,

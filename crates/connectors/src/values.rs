@@ -1,6 +1,6 @@
 //! Values of the configuration that several kinds of connector have.
 
-use belfry_message::{Address, Name};
+use belfry_message::{Address, Destination, Name};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -40,7 +40,13 @@ impl QueueName {
 
 impl<'de> Deserialize<'de> for QueueName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Address::parse(&String::deserialize(deserializer)?).map_err(D::Error::custom)? {
+        let text = String::deserialize(deserializer)?;
+        if !Destination::is_plain(&text) {
+            let expected =
+                "expected one queue without options; if that is its name, write /amq/queue/ before it";
+            return Err(D::Error::custom(expected));
+        }
+        match Address::parse(&text).map_err(D::Error::custom)? {
             Address::Queue(name) if !name.split('.').any(|word| word == "*" || word == ">") => Ok(Self(name)),
             _ => Err(D::Error::custom(r#"expected one queue's name, such as "orders""#)),
         }

@@ -48,10 +48,12 @@ impl CheckFile {
         for next in messages {
             next.map_or_else(|error| fault = Some(error), |_| count += 1);
         }
-        let counted = format!("{count} message{}", if count == 1 { "" } else { "s" });
         if let Some(fault) = fault {
-            return Err(format!("{path}: {fault} (it would move to error/ after {counted})").into());
+            return Err(
+                format!("{path}: {fault} (it would move to error/, and nothing would be sent)").into()
+            );
         }
+        let counted = format!("{count} message{}", if count == 1 { "" } else { "s" });
         eprintln!("{counted}, with {}. Nothing was sent.", text::line(&summary));
         Ok(ExitCode::SUCCESS)
     }

@@ -25,8 +25,11 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The mail is safe by then, so a server that dawdles is not waited for.
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// "Authentication required": permanent by its number, but no fault of the mail or its address.
-const LOGIN_REQUIRED: u16 = 530;
+/// The enhanced status codes (RFC 3463, RFC 7505) that blame the recipient's address or the mail's size.
+const FINAL_STATUSES: [&str; 8] = ["5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10", "5.2.1", "5.2.3", "5.3.4"];
+
+/// Those that blame its content begin so.
+const CONTENT_STATUSES: &str = "5.6.";
 
 /// The mail server that alerts go through.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -85,11 +88,7 @@ impl Smtp {
             };
             match handing_over.await {
                 Ok(_) => Ok(connection),
-                Err(error)
-                    if error.is_permanent() && error.status().map(u16::from) != Some(LOGIN_REQUIRED) =>
-                {
-                    Err(Undelivered::Refused(format!("{server}: {error}")))
-                }
+                Err(error) if is_final(&error) => Err(Undelivered::Refused(format!("{server}: {error}"))),
                 Err(error) => Err(later(error)),
             }
         };
@@ -144,6 +143,14 @@ impl Smtp {
     }
 }
 
+/// A bare 550 or 554 does not tell: servers also answer so when they will not relay for Belfry, or
+/// dislike its sender address, and those can be mended.
+fn is_final(error: &Error) -> bool {
+    let text = std::error::Error::source(error).map(ToString::to_string).unwrap_or_default();
+    let status = text.split_whitespace().next().unwrap_or_default();
+    error.is_permanent() && (FINAL_STATUSES.contains(&status) || status.starts_with(CONTENT_STATUSES))
+}
+
 impl TryFrom<Written> for Smtp {
     type Error = &'static str;
 
@@ -158,6 +165,9 @@ impl TryFrom<Written> for Smtp {
         });
         if username.is_some() != password.is_some() {
             return Err("[smtp] needs both username and password, or neither");
+        }
+        if tls == Security::None && authorities.is_some() {
+            return Err(r#"[smtp] has no use for ca_file with tls = "none""#);
         }
         match timeout.map_or(DEFAULT_TIMEOUT, |span| span.0) {
             Duration::ZERO => Err(r#"[smtp] needs a timeout above zero, such as "30s""#),

@@ -1,4 +1,4 @@
-//! Reads a file in batches of drafts. All of this blocks.
+//! Reads a file twice: to its end, to find any fault, and then in batches of drafts. All of this blocks.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -30,6 +30,13 @@ pub(super) struct Batches {
     /// These are read again, to see that the file still begins with them, but not handed out.
     sent: Progress,
     abandoned: CancellationToken,
+    pass: Pass,
+}
+
+enum Pass {
+    /// It hands out nothing, and keeps the largest record so far.
+    Checking(Option<FileMessage>),
+    Loading,
 }
 
 pub(super) struct Batch {
@@ -45,6 +52,8 @@ pub(super) struct Entry {
 }
 
 pub(super) enum End {
+    /// The first reading found no fault. If the broker takes this largest record, it takes them all.
+    Checked(Option<Box<Entry>>),
     Complete,
     Faulty(FileFault),
     /// It was written to, replaced or removed.
@@ -61,7 +70,19 @@ impl Batches {
         sent: Progress,
         abandoned: CancellationToken,
     ) -> Self {
-        Self { source, file, max_message_size, messages: None, read: Progress::default(), sent, abandoned }
+        // A single record is sent or not, so it needs no reading ahead.
+        let pass =
+            if matches!(source.format, Format::Whole { .. }) { Pass::Loading } else { Pass::Checking(None) };
+        Self {
+            source,
+            file,
+            max_message_size,
+            messages: None,
+            read: Progress::default(),
+            sent,
+            abandoned,
+            pass,
+        }
     }
 
     /// An error is not the file's fault.
@@ -94,24 +115,26 @@ impl Batches {
         let (format, mut bytes) = (&self.source.format, 0);
         for _ in 0..BATCH_RECORDS {
             let is_sent = self.read.records < self.sent.records;
-            let Some(FileMessage { number, line, body }) = messages.next().transpose()? else {
-                return Ok(Some(if is_sent { End::Different } else { End::Complete }));
+            let Some(message) = messages.next().transpose()? else {
+                if is_sent {
+                    return Ok(Some(End::Different));
+                }
+                let Pass::Checking(largest) = std::mem::replace(&mut self.pass, Pass::Loading) else {
+                    return Ok(Some(End::Complete));
+                };
+                let largest = largest.map(|it| Box::new(Entry::new(it, messages, format, self.read)));
+                (self.messages, self.read) = (None, Progress::default());
+                return Ok(Some(End::Checked(largest)));
             };
-            (self.read, bytes) = (self.read.after(&body), bytes + body.len());
-            if number == self.sent.records && self.read != self.sent {
+            (self.read, bytes) = (self.read.after(&message.body), bytes + message.body.len());
+            if message.number == self.sent.records && self.read != self.sent {
                 return Ok(Some(End::Different));
             }
-            if !is_sent {
-                let number = number.to_string();
-                let is_text = !matches!(format, Format::Whole { .. })
-                    || Body::is_text(Some(format.content_type()), &body);
-                let own = [
-                    ("record_number", number.as_str()),
-                    ("amq-msg-type", if is_text { "text" } else { "bytes" }),
-                ];
-                let draft =
-                    draft(messages.properties().chain(own), body).expect("no header has a value to parse");
-                entries.push(Entry { draft, line, progress: self.read });
+            match &mut self.pass {
+                _ if is_sent => {}
+                Pass::Checking(Some(largest)) if size(largest) >= size(&message) => {}
+                Pass::Checking(largest) => *largest = Some(message),
+                Pass::Loading => entries.push(Entry::new(message, messages, format, self.read)),
             }
             if bytes >= BATCH_BYTES {
                 break;
@@ -119,6 +142,24 @@ impl Batches {
         }
         Ok(None)
     }
+}
+
+impl Entry {
+    fn new(message: FileMessage, file: &FileMessages, format: &Format, progress: Progress) -> Self {
+        let FileMessage { number, line, body } = message;
+        let number = number.to_string();
+        let is_text =
+            !matches!(format, Format::Whole { .. }) || Body::is_text(Some(format.content_type()), &body);
+        let own =
+            [("record_number", number.as_str()), ("amq-msg-type", if is_text { "text" } else { "bytes" })];
+        let draft = draft(file.properties().chain(own), body).expect("no header has a value to parse");
+        Self { draft, line, progress }
+    }
+}
+
+/// Of the parts that differ between a file's messages: the body and the record's number.
+fn size(message: &FileMessage) -> usize {
+    message.body.len() + message.number.ilog10() as usize
 }
 
 /// The program does not end before its blocking tasks, and the next record may be gigabytes away.

@@ -2,6 +2,7 @@
 //! takes neither.
 
 use super::fault::{FileFault, excerpt};
+use super::interface;
 use super::rows::{Punctuation, is_blank};
 use super::settings::TableOptions;
 use super::text::{is_filler, lines};
@@ -95,7 +96,7 @@ impl Sample<'_> {
         let find = |from: usize, is_it: &dyn Fn(&Row) -> bool| {
             (from..rows.len().min(SAMPLE_ROWS)).find(|&index| is_it(&rows[index]))
         };
-        let top = if options.is_flat { find(0, &Row::has_several_values)? + 1 } else { 0 };
+        let top = if options.is_flat { find(0, &|row| row.could_be_interface(delimiter))? + 1 } else { 0 };
         let header = match &options.required_columns[..] {
             [] => find(top, &Row::has_several_values),
             required => find(top, &|row| row.has_all(required)),
@@ -216,6 +217,13 @@ impl Reading {
 impl Row {
     fn has_several_values(&self) -> bool {
         self.cells.iter().filter(|cell| !is_blank(cell)).nth(1).is_some()
+    }
+
+    /// One cell counts only if it shows that `delimiter` is the file's: by its quotes, or by blank cells.
+    fn could_be_interface(&self, delimiter: u8) -> bool {
+        self.has_several_values()
+            || (self.cells.len() > 1 || self.contains(delimiter))
+                && interface::read_one_cell(self.cells.iter().map(String::as_str)).is_some()
     }
 
     /// Without the blank cells at its end.

@@ -85,6 +85,13 @@ impl<'a> Loader<'a> {
             };
             match end {
                 None => reading = read_ahead(batches),
+                Some(End::Checked(largest)) => {
+                    if let Some(fault) = largest.and_then(|entry| self.try_size(*entry)) {
+                        break Some(fault);
+                    }
+                    reading = read_ahead(batches);
+                    continue;
+                }
                 Some(End::Changed) => return Ok(Loaded::Changed),
                 Some(End::Different) => {
                     let (connector, sent) = (&self.source.name, std::mem::take(&mut position.sent).records);
@@ -101,6 +108,15 @@ impl<'a> Loader<'a> {
             }
         };
         self.put_away(file, position.sent.records, fault).await
+    }
+
+    /// Asks the broker whether a record is too large, in a transaction that is rolled back.
+    fn try_size(&mut self, Entry { draft, line, .. }: Entry) -> Option<FileFault> {
+        let transaction = self.link.begin();
+        let sent = self.link.send_in(transaction, &self.source.queue.address(), draft);
+        self.link.rollback(transaction).ok();
+        let refusal = sent.err().filter(|refusal| refusal.kind == RefusalKind::TooLarge)?;
+        Some(FileFault::at(line, refusal.to_string()))
     }
 
     /// Gives the fault of a record that can never be sent.
@@ -213,6 +229,7 @@ impl<'a> Loader<'a> {
                 context.recovered(Trouble::FileFailed);
             }
             Some(fault) => {
+                let sent = if sent == 0 { "none".to_owned() } else { sent.to_string() };
                 let cause = format!("{name:?} was moved to error/ with {sent} of its records sent: {fault}");
                 context.count(|counters| counters.given_up += 1);
                 context.failed(&cause);

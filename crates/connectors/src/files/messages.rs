@@ -7,6 +7,7 @@ use encoding_rs::UTF_8;
 use serde::de::IgnoredAny;
 
 use super::FileSource;
+use super::charset::Charset;
 use super::fault::{FileFault, excerpt};
 use super::settings::Format;
 use super::table::Table;
@@ -54,8 +55,9 @@ impl FileSource {
             _ => Limit { bytes: max_message_size, key: "limits.max_message_size" },
         };
         let mut file = BufReader::new(file);
-        let text =
-            |file, declared: Option<_>| Text::new(file, self.encoding.or(declared).unwrap_or(UTF_8), limit);
+        let text = |file, declared: Option<_>| {
+            Text::new(file, self.encoding.or(declared).unwrap_or(Charset::Other(UTF_8)), limit)
+        };
         let mut properties = vec![
             ("content-type", self.format.content_type().to_owned()),
             ("file_name", file_name.to_owned()),
@@ -70,7 +72,9 @@ impl FileSource {
             Format::Jsonl => Records::Lines(text(file, None)?),
             Format::Xml { split } => {
                 let declared = if self.encoding.is_none() { xml::encoding(file.fill_buf()?)? } else { None };
-                Records::Elements(Box::new(Elements::new(text(file, declared)?, split)))
+                let text = text(file, declared)?;
+                let text = if declared.is_some() { text.with_doubt() } else { text };
+                Records::Elements(Box::new(Elements::new(text, split)))
             }
             Format::Table(options) => {
                 let table = Table::open(text(file, None)?, options)?;

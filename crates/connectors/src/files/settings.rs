@@ -6,10 +6,10 @@ use std::time::Duration;
 use belfry_broker::{Size, Span};
 use belfry_message::Name;
 use belfry_scheduler::Zone;
-use encoding_rs::Encoding;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+use super::charset::Charset;
 use super::folder::Pattern;
 use super::well_formed::is_name;
 use crate::pace::CronExpression;
@@ -38,7 +38,7 @@ pub struct FileSource {
     pub(super) stable_for: Duration,
     pub(super) external_system: Option<String>,
     pub(super) format: Format,
-    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) encoding: Option<Charset>,
     pub(super) max_record_size: Option<usize>,
 }
 
@@ -109,7 +109,7 @@ struct Keys {
     required_columns: Option<Vec<String>>,
     total_rows: Option<TotalRows>,
     #[serde(default, deserialize_with = "encoding")]
-    encoding: Option<&'static Encoding>,
+    encoding: Option<Charset>,
     max_record_size: Option<Size>,
 }
 
@@ -240,11 +240,11 @@ fn quote<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<u8>
     text(deserializer, r#"one ASCII mark in quotes, such as "'", or "" for none"#, parse).map(Some)
 }
 
-fn encoding<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'static Encoding>, D::Error> {
+fn encoding<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Charset>, D::Error> {
     let expected = r#"an encoding in quotes, such as "utf-8", "windows-1252", "utf-16le" or "shift_jis""#;
     text(deserializer, expected, |label| {
         // Python spells it so.
         let label = label.to_ascii_lowercase().replace("latin-1", "latin1");
-        Encoding::for_label_no_replacement(label.as_bytes()).map(Some)
+        Charset::for_label(&label).map(Some)
     })
 }

@@ -7,18 +7,11 @@ use csv::StringRecord;
 
 use super::fault::{FileFault, excerpt};
 use super::header::{Layout, NAME_THE_COLUMNS, SAMPLE_BYTES, Sample, USUAL_DELIMITERS, values};
+use super::interface;
 use super::messages::Record;
 use super::rows::{Punctuation, Rows, is_blank};
 use super::settings::{TableOptions, TotalRows};
 use super::text::{Text, is_filler};
-
-/// The properties that a flat file's first line gives.
-const INTERFACE: [&str; 4] = ["system", "service", "action", "language"];
-
-const ACTIONS: [&str; 9] =
-    ["", "Add", "AddChange", "Change", "Create", "Delete", "Replace", "Sync", "Update"];
-
-const MAX_INTERFACE_BYTES: usize = 256;
 
 /// As many as a spreadsheet has.
 const MAX_COLUMNS: usize = 16_384;
@@ -63,7 +56,7 @@ impl Table {
             let missing = || FileFault::at(line, "the file is empty, or has no header of column names");
             line = rows.read(&mut row)?.ok_or_else(missing)?;
             if layout.interface_row == Some(index) {
-                interface = read_interface(&row).map_err(|cause| FileFault::at(line, cause))?;
+                interface = interface::read(&row).map_err(|cause| FileFault::at(line, cause))?;
             }
         }
         let header = Header::new(&row, line, options).map_err(|cause| FileFault::at(line, cause))?;
@@ -217,27 +210,6 @@ fn refuse_late_quote(trimmed: &str, quote: Option<char>) -> Result<(), String> {
     match quote.is_some_and(|quote| trimmed.starts_with(quote)) {
         true => Err(format!("a space comes before the quote of {}; remove it", excerpt(trimmed))),
         false => Ok(()),
-    }
-}
-
-fn read_interface(row: &StringRecord) -> Result<Vec<(&'static str, String)>, String> {
-    let cells: Vec<_> = row.iter().map(|cell| cell.trim_matches(is_filler)).collect();
-    match cells[..] {
-        [system, service, action, _, ref rest @ ..]
-            if !system.is_empty()
-                && !service.is_empty()
-                && ACTIONS.iter().any(|known| known.eq_ignore_ascii_case(action))
-                && rest.iter().all(|cell| cell.is_empty())
-                && cells.concat().len() <= MAX_INTERFACE_BYTES =>
-        {
-            let named = INTERFACE.into_iter().zip(cells.iter().map(|&cell| cell.to_owned()));
-            Ok(named.filter(|(_, value)| !value.is_empty()).collect())
-        }
-        _ => Err(format!(
-            "a flat file begins with its system, service, action and language, such as \
-             \"EXTSYS1,MXASSETInterface,AddChange,EN\", not with {}",
-            excerpt(&cells.join(","))
-        )),
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Read};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::charset::{Charset, Declaration};
 use super::fault::FileFault;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -29,7 +30,8 @@ impl Limit {
 /// A parser reads from it, and then [takes](Self::take_to) what it has understood.
 pub(super) struct Text {
     source: Box<dyn Read + Send>,
-    encoding: &'static Encoding,
+    charset: Charset,
+    declaration: Declaration,
     limit: Limit,
     buffer: Vec<u8>,
     /// Places in `buffer`: the parser has been given all before `served`.
@@ -43,10 +45,10 @@ pub(super) struct Text {
 }
 
 impl Text {
-    /// A byte-order mark beats `encoding`.
+    /// A byte-order mark beats `charset`.
     pub(super) fn new(
         mut file: impl BufRead + Send + 'static,
-        encoding: &'static Encoding,
+        charset: Charset,
         limit: Limit,
     ) -> Result<Self, FileFault> {
         let start = file.fill_buf()?;
@@ -55,15 +57,16 @@ impl Text {
                          export or unpack it, since renaming is not enough";
             return Err(FileFault::at(1, cause));
         }
-        let encoding = Encoding::for_bom(start).map_or(encoding, |(marked, _)| marked);
+        let charset = Encoding::for_bom(start).map_or(charset, |(marked, _)| Charset::Other(marked));
         let source = DecodeReaderBytesBuilder::new()
-            .encoding(Some(encoding).filter(|&encoding| encoding != UTF_8))
+            .encoding(Some(charset.encoding()).filter(|&encoding| encoding != UTF_8))
             .utf8_passthru(true)
             .strip_bom(true)
             .build(file);
         Ok(Self {
             source: Box::new(source),
-            encoding,
+            charset,
+            declaration: Declaration::Trusted,
             limit,
             buffer: Vec::new(),
             taken: 0,
@@ -73,6 +76,22 @@ impl Text {
             after_carriage_return: false,
             is_past_limit: false,
         })
+    }
+
+    /// The charset is only the file's own claim, which [`Self::check_declaration`] judges at its end.
+    pub(super) fn with_doubt(self) -> Self {
+        let is_doubted = self.charset.encoding().is_single_byte();
+        Self { declaration: if is_doubted { Declaration::Doubted(None) } else { self.declaration }, ..self }
+    }
+
+    pub(super) fn check_declaration(&self) -> Result<(), FileFault> {
+        let Declaration::Doubted(Some(line)) = self.declaration else { return Ok(()) };
+        let cause = format!(
+            "the file declares {}, but its text looks like UTF-8; mend the declaration, or set encoding to \
+             say which it is",
+            self.charset.name()
+        );
+        Err(FileFault::at(line, cause))
     }
 
     /// That of the first character which has not been taken.
@@ -106,8 +125,11 @@ impl Text {
         (self.taken, self.offset, self.line) = (self.taken + bytes.len(), offset, first_line + lines(bytes));
         let fault = |at: usize, cause: String| FileFault::at(first_line + lines(&bytes[..at]), cause);
         let miscoded = |at: usize| {
-            let advice = r#"save the file as UTF-8, or set encoding, such as "windows-1252""#;
-            fault(at, format!("the text is not valid {}; {advice}", self.encoding.name()))
+            let advice = match self.charset {
+                Charset::Ascii => r#"mend the file's declaration, or set encoding, such as "utf-8""#,
+                Charset::Other(_) => r#"save the file as UTF-8, or set encoding, such as "windows-1252""#,
+            };
+            fault(at, format!("the text is not valid {}; {advice}", self.charset.name()))
         };
         let text = std::str::from_utf8(bytes).map_err(|error| miscoded(error.valid_up_to()))?;
         if let Some(at) = text.find('\0') {
@@ -115,11 +137,17 @@ impl Text {
                          mark, which needs encoding = \"utf-16le\" or \"utf-16be\"";
             return Err(fault(at, cause.to_owned()));
         }
-        // The decoder puts this in the place of what it cannot read.
-        match (self.encoding != UTF_8).then(|| text.find(char::REPLACEMENT_CHARACTER)).flatten() {
-            Some(at) => Err(miscoded(at)),
-            None => Ok(text),
+        let invalid = match self.charset {
+            Charset::Ascii => text.find(|symbol: char| !symbol.is_ascii()),
+            Charset::Other(encoding) if encoding == UTF_8 => None,
+            // The decoder puts this in the place of what it cannot read.
+            Charset::Other(_) => text.find(char::REPLACEMENT_CHARACTER),
+        };
+        if let Some(at) = invalid {
+            return Err(miscoded(at));
         }
+        self.declaration.see(text, self.charset.encoding(), |at| first_line + lines(&bytes[..at]));
+        Ok(text)
     }
 
     /// What a parser's failure to read means.

@@ -3,11 +3,11 @@
 use std::error::Error;
 use std::io;
 
-use encoding_rs::Encoding;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::name::PrefixDeclaration;
 use quick_xml::{NsReader, Reader, Writer};
 
+use super::charset::Charset;
 use super::fault::{FileFault, excerpt};
 use super::messages::Record;
 use super::text::{Text, is_filler, lines};
@@ -43,16 +43,19 @@ struct Begun {
 }
 
 /// The encoding that a document's declaration names.
-pub(super) fn encoding(start: &[u8]) -> Result<Option<&'static Encoding>, FileFault> {
+pub(super) fn encoding(start: &[u8]) -> Result<Option<Charset>, FileFault> {
     let Ok(Event::Decl(declaration)) = Reader::from_reader(start.trim_ascii_start()).read_event() else {
         return Ok(None);
     };
     let Some(Ok(label)) = declaration.encoding() else { return Ok(None) };
-    let encoding = Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+    let charset = Charset::for_label(&label).ok_or_else(|| {
         FileFault::at(1, format!("the encoding {} is unknown; save the file as UTF-8", excerpt(&label)))
     })?;
     // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
-    Ok(Some(encoding.output_encoding()))
+    Ok(Some(match charset {
+        Charset::Ascii => charset,
+        Charset::Other(encoding) => Charset::Other(encoding.output_encoding()),
+    }))
 }
 
 impl Elements {
@@ -188,7 +191,7 @@ impl Elements {
                     format!("no element within {} is named {:?}, as split says", excerpt(root), self.split);
                 Err(FileFault::at(1, cause))
             }
-            (None, Some(_)) => Ok(()),
+            (None, Some(_)) => self.reader.get_ref().check_declaration(),
         }
     }
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belfry_broker::now;
-use belfry_message::{Address, Draft, Envelope, Fingerprint, Message, MessageId, Name, Overlay};
+use belfry_message::{Address, Draft, Fingerprint, Name};
 use belfry_session::{Fate, Outcome, Refusal, RefusalKind, Ruling, TransactionId};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use tokio::time::{Instant, sleep_until};
 
 use super::Forwarder;
+use super::intake::Intake;
 use super::notices::LAST_ERROR;
 use super::source::{Arrival, Parcel, Source, Want, digest};
 use crate::incident::Trouble;
@@ -35,6 +36,7 @@ pub(super) struct SourceAddress {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct OtherBroker {
     pub(super) address: SourceAddress,
+    pub(super) takes_empty_bodies: bool,
     pub(super) max_attempts: Option<u32>,
     pub(super) retry_interval: Duration,
 }
@@ -43,6 +45,7 @@ pub(super) struct Distant<'a> {
     broker: &'a OtherBroker,
     /// Until it fails.
     remote: Option<Remote>,
+    intake: Intake,
     /// Soonest first.
     retries: VecDeque<(Instant, Parcel<RemoteMessage>)>,
     /// Failed attempts by idempotency key. It is stored as JSON, under `counts_key`.
@@ -74,14 +77,16 @@ impl OtherBroker {
         forwarder: &Forwarder,
         prefetch: usize,
         context: &Context,
-    ) -> Result<Remote, Stop> {
+    ) -> Result<(Remote, Intake), Stop> {
         let mut attempts = 0_u32;
         loop {
             let trying = self.try_to_subscribe(forwarder, prefetch, context);
             let error = match context.unless_interrupted(trying).await? {
                 Ok(remote) => {
                     context.recovered(Trouble::Outage);
-                    return Ok(remote);
+                    let (queue, selector) = (self.address.queue.clone(), forwarder.selector.as_deref());
+                    let intake = Intake::new(remote.server(), queue, selector, self.takes_empty_bodies);
+                    return Ok((remote, intake));
                 }
                 Err(error) => format!("{self}: {error}"),
             };
@@ -111,7 +116,9 @@ impl OtherBroker {
         };
         let mut remote = Remote::connect(&self.address.url, options).await?;
         let selector = forwarder.selector.as_deref().map(|selector| ("selector", selector));
-        let (queue, prefetch) = (format!("/queue/{}", self.address.queue), prefetch.try_into());
+        // RabbitMQ takes /queue/ for a declaration, which makes a misspelt queue and fails on one with arguments.
+        let prefix = if remote.server().starts_with("RabbitMQ") { "/amq/queue" } else { "/queue" };
+        let (queue, prefetch) = (format!("{prefix}/{}", self.address.queue), prefetch.try_into());
         remote.subscribe(&queue, prefetch.unwrap_or(u32::MAX), selector.as_slice()).await?;
         Ok(remote)
     }
@@ -139,12 +146,19 @@ impl OtherBroker {
 }
 
 impl<'a> Distant<'a> {
-    pub(super) fn new(broker: &'a OtherBroker, remote: Remote, link: &Link, context: &Context) -> Self {
+    pub(super) fn new(
+        broker: &'a OtherBroker,
+        remote: Remote,
+        intake: Intake,
+        link: &Link,
+        context: &Context,
+    ) -> Self {
         let counts_key = context.key("attempts");
         let counts = link.recall_json(&counts_key).unwrap_or_default();
         Self {
             broker,
             remote: Some(remote),
+            intake,
             retries: VecDeque::new(),
             counts,
             counts_key,
@@ -153,19 +167,8 @@ impl<'a> Distant<'a> {
     }
 
     fn parcel(&self, handle: RemoteMessage) -> Result<Parcel<RemoteMessage>, Stop> {
-        let Draft { priority, group, content, .. } =
-            handle.draft().map_err(|error| self.broker.impasse(error))?;
-        let envelope = Envelope {
-            destination: Address::Queue(self.broker.address.queue.clone()),
-            persistent: true,
-            priority,
-            enqueued_at: now().wall,
-            expires_at: None,
-            group,
-            sender: None,
-        };
-        let (id, overlay) = (MessageId::default(), Overlay::default());
-        let message = Arc::new(Message { id, body_id: id, envelope, content, overlay });
+        let draft = self.intake.admit(&handle).map_err(|cause| self.broker.impasse(cause))?;
+        let message = Arc::new(self.intake.message(draft));
         let idempotency_key = self.broker.key_of(&handle);
         let failures =
             self.counts.iter().find(|(key, _)| *key == idempotency_key).map_or(0, |(_, count)| *count);

@@ -2,12 +2,14 @@
 
 use std::collections::VecDeque;
 
+use belfry_message::Draft;
 use belfry_session::RefusalKind;
 use futures_util::FutureExt;
 use tokio::time::timeout;
 
 use super::Forwarder;
 use super::distant::{EMPTY_AFTER, OtherBroker};
+use super::intake::Intake;
 use crate::context::ROOM_CHECK;
 use crate::incident::Trouble;
 use crate::link::Link;
@@ -26,11 +28,11 @@ pub(super) async fn run(
 ) -> Result<(), Stop> {
     context.make_queue(queue)?;
     let prefetch = if forwarder.interval.is_zero() { PREFETCH } else { 1 };
-    let remote = broker.subscribe(forwarder, prefetch, context).await?;
+    let (remote, intake) = broker.subscribe(forwarder, prefetch, context).await?;
     let latest = link.recall_json(&context.key("moved")).unwrap_or_default();
-    let mut drain = Drain { forwarder, broker, queue, context, link, remote, latest };
+    let mut drain = Drain { forwarder, broker, queue, context, link, remote, intake, latest };
     let ending = drain.run().await;
-    if matches!(ending, Ok(()) | Err(Stop::Interrupted)) {
+    if !matches!(ending, Err(Stop::Fault(_))) {
         drain.remote.close().await.ok();
     }
     ending
@@ -43,6 +45,7 @@ struct Drain<'a> {
     context: &'a Context,
     link: Link,
     remote: Remote,
+    intake: Intake,
     /// The keys of all that the other broker may not have seen acknowledged, stored with the messages.
     latest: VecDeque<String>,
 }
@@ -57,8 +60,21 @@ impl Drain<'_> {
             self.context.show(State::Waiting, "waiting for messages", None);
             let Some(batch) = self.next_batch().await? else { return Ok(()) };
             self.context.show(State::Running, "storing messages", None);
-            self.store(&batch).await?;
-            batch.iter().for_each(|message| self.remote.ack(&message.ack));
+            // Those ahead of a message that cannot be taken still move, so that it is the first that is left.
+            let (mut admitted, mut impasse) = (Vec::new(), None);
+            for message in &batch {
+                match self.intake.admit(message) {
+                    Ok(draft) => admitted.push((message, draft)),
+                    Err(cause) => {
+                        impasse = Some(self.broker.impasse(cause));
+                        break;
+                    }
+                }
+            }
+            let count = admitted.len();
+            self.store(admitted).await?;
+            batch[..count].iter().for_each(|message| self.remote.ack(&message.ack));
+            impasse.map_or(Ok(()), Err)?;
             self.context.recovered(Trouble::Stopped);
             if !self.forwarder.interval.is_zero() {
                 self.context.pause(self.forwarder.interval).await?;
@@ -84,14 +100,13 @@ impl Drain<'_> {
         Ok(Some(batch).filter(|batch| !batch.is_empty()))
     }
 
-    async fn store(&mut self, batch: &[RemoteMessage]) -> Result<(), Stop> {
+    async fn store(&mut self, batch: Vec<(&RemoteMessage, Draft)>) -> Result<(), Stop> {
         let (transaction, mut count) = (self.link.begin(), 0);
-        for message in batch {
+        for (message, draft) in batch {
             let key = self.broker.key_of(message);
             if message.header("redelivered").as_deref() == Some("true") && self.latest.contains(&key) {
                 continue;
             }
-            let draft = message.draft().map_err(|error| self.broker.impasse(error))?;
             self.link.send_in(transaction, &self.queue.address(), draft).map_err(
                 |refusal| match refusal.kind {
                     RefusalKind::Invalid | RefusalKind::TooLarge => self.broker.impasse(refusal),

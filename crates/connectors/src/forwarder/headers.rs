@@ -7,8 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use belfry_dialect::{Body, View};
 use belfry_message::{Timestamp, Value};
 use hmac::{Hmac, KeyInit, Mac};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use sha2::Sha256;
 
 use crate::Secret;
@@ -19,20 +19,17 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 const FRAMING: [&str; 8] =
     ["connection", "content-length", "expect", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
 
-/// A message's sender must not choose who a request seems to come from, what it does, or how it is answered.
-const GUARDED: [&str; 10] = [
-    "accept-encoding",
-    "authorization",
-    "cookie",
-    "forwarded",
-    "host",
-    "origin",
-    "x-method-override",
-    "x-original-url",
-    "x-real-ip",
-    "x-rewrite-url",
-];
-const GUARDED_PREFIXES: [&str; 5] = ["content-", "proxy-", "webhook-", "x-forwarded-", "x-http-method"];
+/// Belfry sets these for each message.
+const OWN: [&str; 3] = ["belfry-attempt", "belfry-message-id", "idempotency-key"];
+const SIGNATURE: [&str; 3] = ["webhook-id", "webhook-signature", "webhook-timestamp"];
+
+/// These come from a message's own fields, or from the URL.
+const NOT_FROM_PROPERTIES: [&str; 3] = ["content-encoding", "content-type", "host"];
+
+/// No endpoint or proxy gives such a header a meaning, so a sender cannot steer the request with it.
+const PROPERTY_PREFIX: &str = "belfry-property-";
+
+const ESCAPED_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Signs as the Standard Webhooks specification says.
 #[derive(Clone, PartialEq)]
@@ -75,11 +72,10 @@ pub(super) fn bearer_login(token: &Secret) -> (String, Secret) {
 }
 
 /// The configuration's headers. An error does not repeat a value.
-pub(super) fn fixed(given: Vec<(String, Secret)>) -> Result<HeaderMap, String> {
+pub(super) fn fixed(given: Vec<(String, Secret)>, is_signed: bool) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     for (text, value) in given {
-        let name = HeaderName::try_from(&text).ok().filter(|name| !FRAMING.contains(&name.as_str()));
-        let name = name.ok_or_else(|| format!("{text:?} is not a header that can be set"))?;
+        let name = settable(&text, is_signed)?;
         let mut value = HeaderValue::try_from(value.expose())
             .map_err(|_| format!("the header {text} has a line break or another control character"))?;
         value.set_sensitive(true);
@@ -90,47 +86,61 @@ pub(super) fn fixed(given: Vec<(String, Secret)>) -> Result<HeaderMap, String> {
     Ok(headers)
 }
 
-/// Adds what is not there yet, so a message cannot replace a header.
-pub(super) fn add_message(view: &View, headers: &mut HeaderMap) {
+/// The key `property_headers`.
+pub(super) fn listed(
+    names: &[String],
+    fixed: &HeaderMap,
+    is_signed: bool,
+) -> Result<Vec<HeaderName>, String> {
+    let check = |text: &String| match settable(text, is_signed)? {
+        name if NOT_FROM_PROPERTIES.contains(&name.as_str()) => {
+            Err(format!("the header {text} cannot come from a property"))
+        }
+        name if fixed.contains_key(&name) => Err(format!("the header {text} is set twice")),
+        name => Ok(name),
+    };
+    names.iter().map(check).collect::<Result<_, _>>().map_err(|cause| format!("property_headers: {cause}"))
+}
+
+fn settable(text: &str, is_signed: bool) -> Result<HeaderName, String> {
+    let signature = SIGNATURE.iter().filter(|_| is_signed);
+    let mut reserved = FRAMING.iter().chain(&OWN).chain(signature);
+    let name = HeaderName::try_from(text).ok().filter(|name| !reserved.any(|own| name == own));
+    name.ok_or_else(|| format!("{text:?} is not a header that can be set"))
+}
+
+/// A message cannot replace a header. Only the `listed` properties keep their own names.
+pub(super) fn add_message(view: &View, listed: &[HeaderName], headers: &mut HeaderMap) {
     let content_type = match (&view.content_type, &view.body) {
         (_, Body::Structured(_)) => "application/json",
         (Some(given), _) => given,
         (None, Body::Text(_)) => "text/plain; charset=utf-8",
         (None, _) => "application/octet-stream",
     };
-    // Servers that pass headers on as variables take an underscore for a hyphen.
-    let set: Vec<_> = headers.keys().map(hyphenated).collect();
-    let mut add = |name: HeaderName, text: &str| {
-        // A map holds tens of thousands, and no server takes that many.
-        if !set.contains(&hyphenated(&name))
-            && let Ok(entry) = headers.try_entry(name)
-        {
-            entry.or_try_insert(text_value(text)).ok();
-        }
-    };
-    add(CONTENT_TYPE, content_type);
-    view.content_encoding.iter().for_each(|encoding| add(CONTENT_ENCODING, encoding));
     let correlation_id = view.correlation_id.as_ref().map(|id| belfry_dialect::jms_id(id, false));
-    let fields =
-        [("correlation-id", &correlation_id), ("type", &view.subject), ("jmsxgroupid", &view.group_id)];
+    let fields = [
+        ("content-type", Some(content_type)),
+        ("content-encoding", view.content_encoding.as_deref()),
+        ("correlation-id", correlation_id.as_deref()),
+        ("type", view.subject.as_deref()),
+        ("jmsxgroupid", view.group_id.as_deref()),
+    ];
     for (name, value) in fields {
-        value.iter().for_each(|value| add(HeaderName::from_static(name), value));
+        if let Some(value) = value {
+            headers.entry(name).or_insert_with(|| text_value(value));
+        }
     }
     for (name, value) in view.properties.iter().filter(|(_, value)| *value != Value::Null) {
-        if let Some(name) = HeaderName::try_from(name).ok().filter(is_open_to_senders) {
-            add(name, &value.as_text().map_or_else(|| value.to_string().into(), Cow::Borrowed));
-        }
+        let own = listed.iter().find(|own| own.as_str().eq_ignore_ascii_case(name));
+        let header = own.filter(|own| !headers.contains_key(*own)).cloned().or_else(|| prefixed(name));
+        let text = value.as_text().map_or_else(|| value.to_string().into(), Cow::Borrowed);
+        // This fails only at tens of thousands of headers or of bytes in a name, which no server takes.
+        header.and_then(|header| headers.try_append(header, text_value(&text)).ok());
     }
 }
 
-fn hyphenated(name: &HeaderName) -> String {
-    name.as_str().replace('_', "-")
-}
-
-fn is_open_to_senders(name: &HeaderName) -> bool {
-    let name = hyphenated(name);
-    !FRAMING.iter().chain(&GUARDED).any(|own| *own == name)
-        && !GUARDED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+fn prefixed(property: &str) -> Option<HeaderName> {
+    format!("{PROPERTY_PREFIX}{}", utf8_percent_encode(property, ESCAPED_IN_NAME)).try_into().ok()
 }
 
 /// Text that is not all printable ASCII is percent-encoded.

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use belfry_broker::now;
 use belfry_dialect::View;
 use bytes::{Bytes, BytesMut};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, RETRY_AFTER};
 use reqwest::{Certificate, Client, Method, StatusCode};
 use tokio::time::timeout;
 
@@ -27,6 +27,8 @@ pub(super) struct Http {
     pub(super) url: Endpoint,
     pub(super) method: Method,
     pub(super) headers: HeaderMap,
+    /// The properties that become headers of their own names.
+    pub(super) property_headers: Vec<HeaderName>,
     pub(super) signer: Option<Signer>,
     /// PEM.
     pub(super) authorities: Vec<u8>,
@@ -76,7 +78,7 @@ impl<'a> Caller<'a> {
         if let Some(signer) = &http.signer {
             signer.sign(key, &body, now().wall, &mut headers);
         }
-        headers::add_message(&view, &mut headers);
+        headers::add_message(&view, &http.property_headers, &mut headers);
         let request = self.client.request(http.method.clone(), http.url.expose().clone());
         match request.headers(headers).body(body).send().await {
             Ok(response) => self.read(response).await,

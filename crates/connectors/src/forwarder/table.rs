@@ -42,10 +42,12 @@ pub(super) struct Table {
     source_password: Option<Secret>,
     max_connection_attempts: Option<u32>,
     connection_retry_interval: Option<Span>,
+    empty_bodies: Option<bool>,
     to_queue: Option<QueueName>,
     url: Option<Endpoint>,
     method: Option<String>,
     headers: Option<BTreeMap<String, Secret>>,
+    property_headers: Option<Vec<String>>,
     timeout: Option<Span>,
     max_response_size: Option<Size>,
     username: Option<Secret>,
@@ -98,6 +100,7 @@ impl Table {
         self.refuse_idle_keys()?;
         self.refuse_loops()?;
         Selector::parse(self.selector.as_deref().unwrap_or_default()).map_err(|error| error.to_string())?;
+        self.refuse_two_logins()?;
         let concurrency = self.concurrency.unwrap_or(1);
         if !(1..=MAX_CONCURRENCY).contains(&concurrency) {
             return Err(format!("concurrency must be from 1 to {MAX_CONCURRENCY}"));
@@ -144,12 +147,20 @@ impl Table {
             source_username,
             source_password,
             max_connection_attempts,
-            connection_retry_interval
+            connection_retry_interval,
+            empty_bodies
         );
         let of_request = first_set!(self, method, headers, timeout, max_response_size, concurrency, ca_file)
             .or(first_set!(self, username, password, bearer_token, hmac_secret, reply_queue, fault_queue))
             .or(first_set!(self, retry_interval, retry_delays, wait_out_outages, max_delivery_attempts))
-            .or(first_set!(self, non_retry_status, retry_on_soap_fault, on_exhausted, fail_queue));
+            .or(first_set!(
+                self,
+                non_retry_status,
+                retry_on_soap_fault,
+                on_exhausted,
+                fail_queue,
+                property_headers
+            ));
         let needs = [
             (of_source, "source", self.source.is_some()),
             (of_request, "url", self.url.is_some()),
@@ -164,6 +175,21 @@ impl Table {
             Some((key, needed)) => Err(format!("{key} applies only together with {needed}")),
             None => Ok(()),
         }
+    }
+
+    fn refuse_two_logins(&self) -> Result<(), String> {
+        refuse_if(
+            self.source_username.is_some() && self.source.as_ref().is_some_and(|it| it.url.login().is_some()),
+            "give the login in source or in source_username, not both",
+        )?;
+        let url = self.url.as_ref().map(Endpoint::expose);
+        let mut headers = self.headers.iter().flat_map(BTreeMap::keys);
+        refuse_if(
+            url.is_some_and(|url| !url.username().is_empty() || url.password().is_some())
+                && (first_set!(self, username, bearer_token).is_some()
+                    || headers.any(|name| name.eq_ignore_ascii_case("authorization"))),
+            "url has a login, so username, bearer_token and an Authorization header cannot be set too",
+        )
     }
 
     fn refuse_loops(&self) -> Result<(), String> {
@@ -182,6 +208,7 @@ impl Table {
         }
         OtherBroker {
             address,
+            takes_empty_bodies: self.empty_bodies.unwrap_or(false),
             max_attempts: self.max_connection_attempts.filter(|limit| *limit > 0),
             retry_interval: self.connection_retry_interval.map_or(A_SECOND, |span| span.0),
         }
@@ -195,13 +222,25 @@ impl Table {
         refuse_if(timeout.is_zero(), "timeout must be more than 0s")?;
         let max_response_size = self.max_response_size.map_or(1 << 20, |size| size.0);
         refuse_if(max_response_size > MAX_RESPONSE_BYTES, "max_response_size must be at most 64MiB")?;
+        refuse_if(
+            self.ca_file.is_some() && url.expose().scheme() == "http",
+            "ca_file applies only to a url that begins with https://",
+        )?;
+        refuse_if(
+            self.username.as_ref().is_some_and(|user| user.expose().contains(':')),
+            "username cannot have a colon, where HTTP's login ends it; the password has a key of its own",
+        )?;
         let mut fixed = self.headers.clone().unwrap_or_default().into_iter().collect::<Vec<_>>();
         fixed.extend(self.username.as_ref().map(|user| headers::basic_login(user, self.password.as_ref())));
         fixed.extend(self.bearer_token.as_ref().map(headers::bearer_login));
+        let is_signed = self.hmac_secret.is_some();
+        let fixed = headers::fixed(fixed, is_signed)?;
+        let listed = self.property_headers.as_deref().unwrap_or_default();
         Ok(Http {
             url: url.clone(),
             method: method.ok_or("method must be POST, PUT, PATCH, DELETE or GET")?,
-            headers: headers::fixed(fixed)?,
+            property_headers: headers::listed(listed, &fixed, is_signed)?,
+            headers: fixed,
             signer: self.hmac_secret.as_ref().map(Signer::new).transpose()?,
             authorities: self.ca_file.clone().unwrap_or_default(),
             timeout,
@@ -229,6 +268,10 @@ impl Table {
         refuse_if(
             on_exhausted == OnExhausted::Hold && self.source.is_some(),
             r#"a message on another broker cannot be held; use on_exhausted = "dead-letter""#,
+        )?;
+        refuse_if(
+            on_exhausted == OnExhausted::Drop && self.fail_queue.is_some(),
+            r#"with on_exhausted = "drop", nothing would reach fail_queue; remove one of them"#,
         )?;
         Ok(Rules {
             delays,

@@ -42,7 +42,7 @@ public final class OldBroker {
         var commands = new Scanner(System.in);
         while (commands.hasNextLine()) {
             var command = commands.nextLine();
-            System.out.println(command.equals("jobs") ? jobs(broker) : schedule(broker, command));
+            System.out.println(command.equals("jobs") ? jobs(broker) : send(broker, command));
         }
         Runtime.getRuntime().halt(0);
     }
@@ -53,17 +53,21 @@ public final class OldBroker {
         return String.join(" ", jobs.stream().map(job -> job.getJobId() + "=" + job.getRepeat()).toList());
     }
 
-    /** Schedules a message of a kind that STOMP cannot send, for tomorrow, to the queue of that name. */
-    private static String schedule(BrokerService broker, String kind) throws JMSException {
+    /** Sends a message of a kind that STOMP cannot send to the queue of that name: tomorrow, or "KIND now". */
+    private static String send(BrokerService broker, String command) throws JMSException {
+        var kind = command.split(" ")[0];
         try (var connection = new ActiveMQConnectionFactory(broker.getVmConnectorURI()).createConnection()) {
             var session = connection.createSession(false, Session.AUTO_ACKNOWLEDGE);
             Message message = switch (kind) {
                 case "object" -> session.createObjectMessage("an object");
                 case "map" -> session.createMapMessage();
+                case "stream" -> session.createStreamMessage();
                 default -> session.createTextMessage("from JMS");
             };
             message.setIntProperty("amount", 5);
-            message.setLongProperty(ScheduledMessage.AMQ_SCHEDULED_DELAY, DAY);
+            if (!command.endsWith(" now")) {
+                message.setLongProperty(ScheduledMessage.AMQ_SCHEDULED_DELAY, DAY);
+            }
             session.createProducer(session.createQueue(kind)).send(message);
             return message.getJMSMessageID();
         }
