@@ -36,7 +36,7 @@ class Faults:
         # A relay leads to the first server only, and the second is tried if that does not answer as a primary.
         timeout = {} if lease else {"connect_timeout": None}
         urls = {name: database_url(relay.port, replica.port, **timeout) for name, relay in self._relays.items()}
-        self._nodes = [node(name, url, CONFIG, lease=lease) for name, url in urls.items()]
+        self._nodes = [node(name, url, CONFIG, lease=lease, accept_loss_on_failover=True) for name, url in urls.items()]
         self._flows = flows.mixed(on_rocksdb=False)
 
     @contextlib.contextmanager

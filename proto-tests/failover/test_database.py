@@ -84,7 +84,7 @@ def test_a_node_waits_for_a_database_that_is_not_there_yet(node, postgres):
 
 def test_what_the_synchronous_replica_lacks_is_not_confirmed_though_it_can_be_read_back(node, postgres, replica):
     replica.follow(postgres)
-    broker = node("a", database_url(replica.port, postgres.port)).start()
+    broker = node("a", database_url(replica.port, postgres.port), accept_loss_on_failover=True).start()
     client = broker.stomp()
     client.send("/queue/q", "on both")
     replica.stop()
@@ -105,7 +105,7 @@ def test_what_the_synchronous_replica_lacks_is_not_confirmed_though_it_can_be_re
 
 def test_a_node_leaves_a_primary_that_has_gone_silent_for_the_promoted_replica(node, postgres, relay, replica):
     replica.follow(postgres)
-    broker = node("a", database_url(relay.port, replica.port)).start()
+    broker = node("a", database_url(relay.port, replica.port), accept_loss_on_failover=True).start()
     client = broker.stomp()
     client.send("/queue/q", "before")
     relay.silence()

@@ -43,7 +43,10 @@ def test_promoting_an_asynchronous_replica_is_seen_to_lose_messages(node, postgr
         broker.stomp().send_many(f"/queue/{flow.queue}", map(flow.ledger.body, numbers))
         flow.ledger.confirmed.update(numbers)
 
-    broker, flow = node("a", database_url(postgres.port, replica.port), lease=SHORT_LEASE).start(), StompToAmqp091()
+    broker, flow = (
+        node("a", database_url(postgres.port, replica.port), lease=SHORT_LEASE, accept_loss_on_failover=True).start(),
+        StompToAmqp091(),
+    )
     send(10)
     replica.follow(postgres, synchronous=False).stop()
     send(3)

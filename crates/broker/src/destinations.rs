@@ -66,8 +66,14 @@ impl Broker {
         for record in standard.map(|(name, kind)| built_in(name, kind)).into_iter().chain(exchanges) {
             self.add_exchange(record, None);
         }
-        for stored in queues {
-            self.add_queue(topology, stored, true, None, now).is_recorded.store(true, Ordering::Relaxed);
+        for mut stored in queues {
+            let damage = stored.damage.take();
+            let queue = self.add_queue(topology, stored, true, None, now);
+            queue.is_recorded.store(true, Ordering::Relaxed);
+            if let Some(error) = damage {
+                let reason = self.report_damage(&queue, &error);
+                queue.lock().set_aside(reason);
+            }
         }
         for binding in bindings {
             // A crash can come between the deletion of a queue or exchange and that of its bindings.
@@ -124,8 +130,13 @@ impl Broker {
     ) -> QueueRef {
         let record = QueueRecord { id: QueueId(topology.next_queue_id), name, kind };
         topology.next_queue_id += 1;
-        let stored =
-            RecoveredQueue { record, tally: Tally::default(), gates: Vec::new(), first_indexed_expiry: None };
+        let stored = RecoveredQueue {
+            record,
+            tally: Tally::default(),
+            gates: Vec::new(),
+            first_indexed_expiry: None,
+            damage: None,
+        };
         let queue = self.add_queue(topology, stored, durable, owner, now);
         if durable {
             self.journal.submit(RecordQueue(queue.clone()));

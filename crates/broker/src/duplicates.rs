@@ -61,7 +61,15 @@ impl DuplicateCheck {
         batch: &Batch,
         now: Timestamp,
     ) -> Result<Result<Option<SeenId>, Refusal>, JournalError> {
-        Ok(match batch.seen_id(self.key.as_bytes())?.filter(|seen| seen.until > now) {
+        let seen = match batch.seen_id(self.key.as_bytes()) {
+            Err(error @ JournalError::Damaged(_)) => {
+                tracing::error!("a send is refused: its duplicate id cannot be checked, because {error}");
+                let text = "the duplicate id cannot be checked, because stored data is damaged: see the broker's log";
+                return Ok(Err(Refusal::new(RefusalKind::Conflict, text)));
+            }
+            seen => seen?,
+        };
+        Ok(match seen.filter(|seen| seen.until > now) {
             Some(seen) if seen.body != self.body => {
                 let (destination, id) = self.key.split_once('\n').unwrap_or_default();
                 let text = format!(

@@ -27,6 +27,9 @@ pub trait Observer: Send + Sync {
     /// A job's copy has reached its queues.
     fn fired(&self, _late_by: Duration) {}
 
+    /// A read has met damage, and what needed it has been set aside or refused. The broker goes on.
+    fn met_damage(&self) {}
+
     /// A write or a read has failed, and the broker will confirm nothing more. Close its sessions,
     /// stop it, drop it, and open the store again.
     fn failed(&self, _error: JournalError) {}

@@ -7,24 +7,33 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::error::Result;
+use crate::error::{Result, unless_damaged};
 use crate::{Batch, JournalError, Store, Table, keys};
+
+/// A body whose count cannot be read is never deleted, since it may have other holders.
+const UNCOUNTED: &str = "a large body will keep its disk space";
 
 impl Batch {
     /// `body` is written only for its first holder.
     pub(crate) fn hold_body(&mut self, id: MessageId, body: &[u8]) -> Result<()> {
         let count_key = keys::body_count(id);
-        let holders: u64 = self.get(Table::Bodies, &count_key)?.unwrap_or(0);
-        if holders == 0 {
+        let holders = unless_damaged(self.get::<u64>(Table::Bodies, &count_key), UNCOUNTED)?
+            .map(Option::unwrap_or_default);
+        if holders.map_or(!body.is_empty(), |holders| holders == 0) {
             self.put_readable(Table::Bodies, &keys::body(id), |bytes| bytes.extend_from_slice(body));
         }
-        self.put_record(Table::Bodies, &count_key, &holders.saturating_add(1));
+        if let Some(holders) = holders {
+            self.put_record(Table::Bodies, &count_key, &holders.saturating_add(1));
+        }
         Ok(())
     }
 
     pub(crate) fn release_body(&mut self, id: MessageId) -> Result<()> {
         let count_key = keys::body_count(id);
-        match self.get::<u64>(Table::Bodies, &count_key)? {
+        let Some(holders) = unless_damaged(self.get::<u64>(Table::Bodies, &count_key), UNCOUNTED)? else {
+            return Ok(());
+        };
+        match holders {
             None | Some(0) => return Err(missing_body(id)),
             Some(1) => {
                 self.delete_readable(Table::Bodies, &count_key);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use belfry_message::{Message, MessageId, Name};
 use bytes::Bytes;
 
-use crate::error::Result;
+use crate::error::{Result, unless_damaged};
 use crate::keys::{self, Key, catalog, states};
 use crate::message_record::encode_message;
 use crate::records::encode;
@@ -196,10 +196,11 @@ impl Batch {
         for Range { start, end } in ranges.iter().cloned() {
             let beside = |tag| keys::beside(tag, queue, start)..keys::beside(tag, queue, end);
             let (holders, mut bodies) = (beside(states::BODY_HOLDER), Vec::<MessageId>::new());
-            self.store.scan(Table::States, &holders.start..&holders.end, &mut |_, value| {
+            let scanned = self.store.scan(Table::States, &holders.start..&holders.end, &mut |_, value| {
                 bodies.push(postcard::from_bytes(value)?);
                 Ok(ControlFlow::Continue(()))
-            })?;
+            });
+            unless_damaged(scanned, "some large bodies of a purged queue keep their disk space")?;
             for bodies in bodies.chunks(BODIES_AT_ONCE) {
                 bodies.iter().for_each(|&body| self.ahead.want_holders(Some(body)));
                 self.ahead.fetch(&*self.store)?;

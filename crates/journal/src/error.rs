@@ -12,11 +12,22 @@ pub enum JournalError {
     Damaged(String),
     #[error(
         "the broker's data is in PostgreSQL: back it up with the database's own tools, such as \
-         pg_basebackup, or pg_dump on a replica"
+         pg_basebackup"
     )]
     NoFiles,
     #[error("the store failed: {0}")]
     Store(String),
+}
+
+/// For housekeeping that damage must not stop: it gives `None`, and logs what is left undone.
+pub(crate) fn unless_damaged<T>(read: Result<T>, consequence: &str) -> Result<Option<T>> {
+    match read {
+        Err(error @ JournalError::Damaged(_)) => {
+            tracing::error!("{consequence}, because {error}");
+            Ok(None)
+        }
+        read => read.map(Some),
+    }
 }
 
 impl From<postcard::Error> for JournalError {

@@ -2,16 +2,21 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use belfry_message::{Fingerprint, Message, MessageId, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::change::lane_of;
-use crate::error::Result;
+use crate::error::{Result, unless_damaged};
 use crate::keys::{self, states};
 use crate::message_record::encode_message;
 use crate::records::encode;
 use crate::{Batch, DeliveryState, Extent, JournalError, Place, QueueId, Table, Write};
+
+/// Where the index of expiries is damaged, deleting goes on with what expires this much later.
+const SKIP_AFTER_DAMAGE: Duration = Duration::from_secs(60);
+const OUTSTAYING: &str = "some duplicate ids or logged messages stay on disk after their time";
 
 /// A duplicate id that a destination has seen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,7 +117,7 @@ impl Batch {
         let Some(first) = self.totals.first_expiry else { return Ok(()) };
         self.write_through(false)?;
         let (start, mut expired, mut next) = (keys::expiry(first), Vec::new(), None);
-        self.store.scan(Table::Expiring, &start..&[keys::EXPIRY + 1], &mut |key, _| {
+        let scanned = self.store.scan(Table::Expiring, &start..&[keys::EXPIRY + 1], &mut |key, _| {
             let (until, _) = Expiring::parse(key)?;
             if until > now || expired.len() == limit {
                 next = Some(until);
@@ -120,7 +125,10 @@ impl Batch {
             }
             expired.push(key.to_vec());
             Ok(ControlFlow::Continue(()))
-        })?;
+        });
+        if unless_damaged(scanned, OUTSTAYING)?.is_none() {
+            next = Some(now.saturating_add(SKIP_AFTER_DAMAGE));
+        }
         if self.store.is_remote() {
             for key in &expired {
                 match Expiring::parse(key)?.1 {
@@ -135,7 +143,10 @@ impl Batch {
             let (until, what) = Expiring::parse(&key)?;
             match what {
                 // The id may have been used again since.
-                Expiring::SeenId(id) if self.seen_id(id)?.is_none_or(|seen| seen.until != until) => {}
+                Expiring::SeenId(id)
+                    if unless_damaged(self.seen_id(id), OUTSTAYING)?
+                        .flatten()
+                        .is_none_or(|seen| seen.until != until) => {}
                 Expiring::SeenId(id) => self.delete_readable(Table::Expiring, &keys::seen_id(id)),
                 Expiring::Logged { log, place, shared_body } => {
                     self.writes.delete(Table::Messages, &keys::message(log, place));

@@ -45,6 +45,6 @@ pub use records::{
     LaneRecord, Origin, QueueKind, QueueRecord, Status, SubscriptionName, SubscriptionRecord, Tally,
 };
 pub use recovery::{Gate, Recovered, RecoveredQueue, recover};
-pub use rocks::RocksStore;
+pub use rocks::{Allowance, RocksStore};
 pub use salvage::{Recount, Salvaged, SalvagedQueue, salvage};
 pub use store::{ORDERED_KEY_BYTES, SnapshotFile, Store, Table, Visitor, Write, Writes};

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 
-use crate::error::Result;
+use crate::error::{Result, unless_damaged};
 use crate::expiry_index::first_entries;
 use crate::keys::{self, catalog, states};
 use crate::records::Totals;
@@ -41,6 +41,8 @@ pub struct RecoveredQueue {
     pub tally: Tally,
     pub gates: Vec<(Fingerprint, Gate)>,
     pub first_indexed_expiry: Option<ExpiryKey>,
+    /// Why its gates could not be read. Without them it would deliver out of order.
+    pub damage: Option<JournalError>,
 }
 
 /// The first parked message of a group. Later ones of that group wait behind it.
@@ -69,7 +71,9 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
     })?;
     let mut unclaimed: FxHashMap<_, _> = tallies.into_iter().collect();
     let mut batch = Batch::new(store.clone(), unclaimed.clone(), totals);
-    let mut expiries: FxHashMap<_, _> = first_entries(&*store)?.into_iter().collect();
+    let expiries =
+        unless_damaged(first_entries(&*store), "some messages will expire only at the head of their queue")?;
+    let mut expiries: FxHashMap<_, _> = expiries.into_iter().flatten().collect();
     batch.queues_with_expiry_index.extend(expiries.keys());
 
     let mut queues = Vec::new();
@@ -78,9 +82,12 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
             JournalError::Damaged(format!("the counters of queue {:?} are missing", record.name))
         })?;
         let has_parked = [tally.retrying, tally.held, tally.blocked] != [0; 3];
-        let gates = if has_parked { gates(&*store, record.id)? } else { Vec::new() };
+        let (gates, damage) = match has_parked.then(|| gates(&*store, record.id)).transpose() {
+            Err(error @ JournalError::Damaged(_)) => (Vec::new(), Some(error)),
+            gates => (gates?.unwrap_or_default(), None),
+        };
         let first_indexed_expiry = expiries.remove(&record.id);
-        queues.push(RecoveredQueue { record, tally, gates, first_indexed_expiry });
+        queues.push(RecoveredQueue { record, tally, gates, first_indexed_expiry, damage });
     }
     // A queue that is not durable has no record, only what it spilled.
     unclaimed

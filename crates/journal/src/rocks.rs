@@ -1,4 +1,5 @@
 mod blobs;
+mod compactions;
 mod logs;
 mod opening;
 mod options;
@@ -16,6 +17,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rocksdb::{DB, ErrorKind, ReadOptions, WriteBatch, WriteOptions};
 
+use self::compactions::Compactions;
+pub use self::options::Allowance;
 use self::options::family;
 use self::upkeep::{Activity, Upkeep};
 use self::witness::Witness;
@@ -39,22 +42,36 @@ pub struct RocksStore {
 /// The witness holds the folder's lock, so it is dropped last.
 struct Files {
     db: DB,
+    compactions: Compactions,
     witness: Witness,
 }
 
 impl RocksStore {
     pub fn open(folder: &Path) -> Result<Self> {
+        Self::open_within(folder, Allowance::default())
+    }
+
+    pub fn open_within(folder: &Path, allowance: Allowance) -> Result<Self> {
         let (witness, testimony) = Witness::open(folder)?;
         let snapshot_folder = snapshot::cleared_folder(folder).into();
-        let files = Arc::new(Files { db: opening::open(&folder.join(JOURNAL), &testimony)?, witness });
+        let compactions = Compactions::new(folder, allowance);
+        let db = opening::open(&folder.join(JOURNAL), &testimony, allowance, &compactions)?;
+        let files = Arc::new(Files { db, compactions, witness });
         files.witness.note_manifest(&files.db);
         Ok(Self { upkeep: Upkeep::start(files.clone())?, files, snapshot_folder })
+    }
+
+    fn failed_read(&self, table: Table, error: rocksdb::Error) -> JournalError {
+        if error.kind() == ErrorKind::Corruption {
+            self.files.compactions.note_damage(&self.files.db, table);
+        }
+        error.into()
     }
 }
 
 impl Store for RocksStore {
     fn write(&self, writes: &Writes, sync: bool) -> Result<()> {
-        let Files { db, witness } = &*self.files;
+        let Files { db, compactions, witness } = &*self.files;
         let families = Table::ALL.map(|table| family(db, table));
         let mut activity = Activity { written_bytes: writes.byte_count() as u64, ..Activity::default() };
         // Each write costs a tag, a family and two lengths.
@@ -82,14 +99,16 @@ impl Store for RocksStore {
         }
         let mut options = WriteOptions::default();
         options.set_sync(sync);
-        db.write_opt(batch, &options)?;
+        db.write_opt(batch, &options).inspect_err(|error| compactions.note_failed_write(db, error))?;
         self.upkeep.note(&activity);
         number.map_or(Ok(()), |number| Ok(witness.note_sync(number)?))
     }
 
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>> {
         let db = &self.files.db;
-        Ok(db.get_pinned_cf(family(db, table), key)?.map(|value| Bytes::copy_from_slice(&value)))
+        let value =
+            db.get_pinned_cf(family(db, table), key).map_err(|error| self.failed_read(table, error))?;
+        Ok(value.map(|value| Bytes::copy_from_slice(&value)))
     }
 
     fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<()> {
@@ -105,7 +124,14 @@ impl Store for RocksStore {
             rows.next();
         }
         // An iterator that met an error looks finished.
-        Ok(rows.status()?)
+        rows.status().map_err(|error| self.failed_read(table, error))
+    }
+
+    fn key_after_damage(&self, table: Table, key: &[u8]) -> Option<Vec<u8>> {
+        let db = &self.files.db;
+        let mut rows = db.raw_iterator_cf(family(db, table));
+        rows.seek(wreck::next_readable(db, table, key)?);
+        rows.key().map(Vec::from)
     }
 
     fn snapshot(&self) -> Result<Vec<SnapshotFile>> {

@@ -21,6 +21,11 @@ pub trait Store: Send + Sync {
     /// Visits the keys in `range` in order, until `visit` breaks.
     fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<()>;
 
+    /// After a scan has met damage at `key`: the first key beyond that damage, if the store can tell.
+    fn key_after_damage(&self, _table: Table, _key: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+
     /// Whether each call is a round trip, so that it pays to read ahead.
     fn is_remote(&self) -> bool {
         false

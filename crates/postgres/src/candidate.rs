@@ -15,6 +15,25 @@ const CREATE: &str = include_str!("schema.sql");
 const EXISTS: &str =
     "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = $1::text AND tablename = 'version')";
 const INSPECT: &str = "SELECT number, current_setting('fsync')::boolean FROM version";
+const IS_SYNCHRONOUS: &str = "SELECT current_setting('synchronous_standby_names') <> ''";
+
+/// Under `SET role`, only the login's own role may end the old node's sessions.
+const END_WRITERS_AS_LOGIN: &str = "
+    DO $$ BEGIN
+        IF current_user <> session_user
+            AND (SELECT proconfig IS NULL FROM pg_proc WHERE oid = 'end_writers_of'::regproc)
+        THEN
+            ALTER FUNCTION end_writers_of SET role = 'none';
+        END IF;
+    END $$";
+
+/// Another login whose open transaction keeps a free lease from being taken.
+const BLOCKING_LOGIN: &str = "
+    SELECT usename::text FROM pg_locks JOIN pg_stat_activity USING (pid), lease
+    WHERE relation IN ('hosts'::regclass, 'lease'::regclass) AND mode = 'RowExclusiveLock'
+        AND datname = current_database() AND expires <= clock_timestamp()
+        AND NOT pg_has_role(session_user, usesysid, 'USAGE')
+        AND NOT pg_has_role(session_user, 'pg_signal_backend', 'USAGE')";
 const LOOK: &str = "SELECT node FROM lease WHERE expires > clock_timestamp() AND holder <> $1";
 const TAKE: &str = "SELECT take_lease($1, $2, $3)";
 
@@ -76,12 +95,29 @@ impl Candidate {
             let asked_at = uptime();
             Ok((asked_at, session.one(TAKE, &[&id, node, &lease.as_secs_f64()]).await?.try_get(0)?))
         })?;
-        let Some(token) = token else { return Ok(Standing::Standby { active: None }) };
+        let Some(token) = token else { return self.explain_wait() };
         let line = std::mem::replace(&mut self.line, Line::new(database.clone()));
         Lease::keep(Term::new(database, token, asked_at), line).map(Standing::Active)
     }
 
+    /// The lease is changing hands, unless a session is in the way that this node may not end.
+    fn explain_wait(&mut self) -> Result<Standing> {
+        let blocking = self.call(CALL_LIMIT, async |session| session.query(BLOCKING_LOGIN, &[]).await)?.pop();
+        let Some(row) = blocking else { return Ok(Standing::Standby { active: None }) };
+        Err(DatabaseError::Away(format!(
+            "the takeover waits for a session of the login {:?}, which this node may not end. Give all nodes \
+             one login, or grant theirs pg_signal_backend",
+            row.try_get::<_, &str>(0)?
+        )))
+    }
+
     fn set_up(&mut self) -> Result<()> {
+        if self.database.settings.needs_synchronous_replica() {
+            let row = self.call(SET_UP_LIMIT, async |session| session.one(IS_SYNCHRONOUS, &[]).await)?;
+            if !row.try_get::<_, bool>(0)? {
+                return Err(DatabaseError::NoSynchronousReplica);
+            }
+        }
         let exists = self.finds_broker()?;
         let row = self.call(SET_UP_LIMIT, async |session| {
             if !exists {
@@ -94,7 +130,9 @@ impl Candidate {
         }
         match row.try_get(0)? {
             found if found > VERSION => Err(DatabaseError::NewerSchema { found, known: VERSION }),
-            _ => Ok(()),
+            _ => self.call(SET_UP_LIMIT, async |session| {
+                Ok(session.client.batch_execute(END_WRITERS_AS_LOGIN).await?)
+            }),
         }
     }
 

@@ -26,9 +26,14 @@ pub struct Settings {
     /// A label for people.
     pub node: String,
     pub lease: Duration,
+    /// Several hosts may be used although no replica is synchronous.
+    pub accept_loss_on_failover: bool,
 }
 
 const SCHEMA_PREFIX: &str = "belfry_";
+
+const TLS_ADVICE: &str = "sslmode is verify-full by default for a host on the network: name its authority \
+    with sslrootcert=FILE, or use sslmode=disable on a network that you trust";
 
 /// How long the host that was the primary last is the only one to be asked.
 const HEAD_START: Duration = Duration::from_millis(200);
@@ -40,6 +45,11 @@ impl Settings {
     /// The schema that holds the broker's tables, unquoted.
     pub fn schema(&self) -> String {
         format!("{SCHEMA_PREFIX}{}", self.name)
+    }
+
+    /// A second host is there to be promoted, and must then have every confirmed commit.
+    pub(crate) fn needs_synchronous_replica(&self) -> bool {
+        self.url.has_several_hosts() && !self.accept_loss_on_failover
     }
 }
 
@@ -116,8 +126,11 @@ impl Database {
             }
         }
         let is_refused = failures.values().any(|error| matches!(error, DatabaseError::Refused(_)));
-        let causes =
+        let mut causes =
             Vec::from_iter(failures.iter().map(|(index, error)| format!("{}: {error}", hosts[*index])));
+        if self.settings.url.verifies_by_default && causes.iter().any(|cause| cause.contains("TLS")) {
+            causes.push(TLS_ADVICE.to_owned());
+        }
         Err(if is_refused { DatabaseError::Refused } else { DatabaseError::Away }(causes.join("; ")))
     }
 }

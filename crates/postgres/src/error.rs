@@ -13,6 +13,12 @@ pub enum DatabaseError {
     /// A login, a certificate or a right is wrong.
     #[error("{0}")]
     Refused(String),
+    #[error(
+        "the URL names several hosts, but the primary has no synchronous replica, so a failover of the \
+         database would lose confirmed messages. Set synchronous_standby_names in PostgreSQL, or \
+         accept_loss_on_failover = true in [store]"
+    )]
+    NoSynchronousReplica,
     #[error("the tables have version {found}, and this Belfry knows up to {known}: use a newer Belfry")]
     NewerSchema { found: i32, known: i32 },
     #[error("the database reports damage: {0}")]
@@ -26,6 +32,10 @@ pub enum DatabaseError {
     #[error("the batch has been written before")]
     AlreadyWritten,
 }
+
+const VERSION_1: &str = "the server's certificate is of X.509 version 1, which has no subjectAltName and cannot be \
+    verified. Issue it again with that extension (openssl x509 -req -extfile), or trust this one certificate \
+    with sslmode=verify-ca and sslrootcert=THE_CERTIFICATE, over TLS 1.3";
 
 pub(crate) type Result<T> = std::result::Result<T, DatabaseError>;
 
@@ -59,7 +69,10 @@ impl From<tokio_postgres::Error> for DatabaseError {
             return Self::reported(reported);
         }
         let causes = iter::successors(Some(&error as &dyn Error), |&error| error.source());
-        let text = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        let mut text = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        if text.contains("UnsupportedCertVersion") {
+            text = format!("{text}: {VERSION_1}");
+        }
         let is_network = match error.source().and_then(|cause| cause.downcast_ref::<io::Error>()) {
             Some(cause) => !cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()),
             None => error.source().is_none(),

@@ -20,7 +20,7 @@ const RENEW: &str = "
     WHERE token = $1 AND holder IS NOT NULL AND (
         SELECT bool_and(is_current(id, $1, written)) IS NOT FALSE
         FROM unnest($3::integer[], $4::bigint[]) AS open (id, written))
-    RETURNING token";
+    RETURNING current_setting('synchronous_standby_names') <> ''";
 const RELEASE: &str = "UPDATE lease SET holder = NULL, node = NULL, expires = '-infinity' WHERE token = $1";
 
 /// The lock on the lease keeps a takeover from missing the new row.
@@ -139,7 +139,8 @@ async fn one_if_held(
 
 /// A renewal is a synced commit: a promoted replica that lacked it would give the lease away too soon.
 fn renew(term: &Term, mut line: Line) -> Line {
-    let (seconds, mut is_failing) = (term.database.settings.lease.as_secs_f64(), false);
+    let settings = &term.database.settings;
+    let (seconds, mut is_failing, mut was_synchronous) = (settings.lease.as_secs_f64(), false, true);
     loop {
         let (pause, limit) = {
             let tenure = term.tenure.lock();
@@ -152,10 +153,20 @@ fn renew(term: &Term, mut line: Line) -> Line {
             let (ids, written): (Vec<_>, Vec<_>) =
                 term.hosts.lock().iter().map(|host| (host.id, host.written.load(SeqCst))).unzip();
             let asked_at = uptime();
-            one_if_held(session, RENEW, &[&term.token, &seconds, &ids, &written]).await.map(|_| asked_at)
+            let row = one_if_held(session, RENEW, &[&term.token, &seconds, &ids, &written]).await?;
+            Ok((asked_at, row.try_get::<_, bool>(0)?))
         });
         match &outcome {
-            Ok(asked_at) => term.tenure.lock().renewed(*asked_at, uptime()),
+            Ok((asked_at, is_synchronous)) => {
+                term.tenure.lock().renewed(*asked_at, uptime());
+                // Service goes on, because this is the usual state right after a promotion.
+                if was_synchronous && !is_synchronous && settings.needs_synchronous_replica() {
+                    tracing::error!(
+                        "the primary has no synchronous replica: a failover of the database would lose confirmed messages"
+                    );
+                }
+                was_synchronous = *is_synchronous;
+            }
             Err(error) if !error.may_pass() => term.end(error.clone()),
             Err(_) if is_failing => {}
             Err(error) => {

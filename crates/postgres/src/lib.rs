@@ -10,6 +10,7 @@ mod error;
 mod lease;
 mod line;
 mod patience;
+mod pooling;
 mod rows;
 mod session;
 mod store;

@@ -6,14 +6,15 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Fuse, FusedFuture};
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{AsyncMessage, Client, Row, Statement};
+use tokio_postgres::{AsyncMessage, Client, Row, SimpleQueryMessage, Statement};
 
 use crate::error::Result;
+use crate::pooling::require_own_sessions;
 use crate::url::Address;
 use crate::{DatabaseError, Settings};
 
@@ -33,9 +34,6 @@ const END_BACKEND: &str = "
 /// The server's function that warns of a cancelled wait. The warning has no code of its own, and its
 /// text may be translated.
 const REPLICA_WAIT: &str = "SyncRepWaitForLSN";
-
-/// Finds a dead peer during a statement that may take minutes.
-const KEEPALIVE: Duration = Duration::from_secs(5);
 
 pub(crate) type Parameters<'a> = [&'a (dyn ToSql + Sync)];
 
@@ -62,9 +60,19 @@ pub(crate) struct Backend {
 
 impl Connection {
     pub(crate) async fn open(settings: &Settings, address: &Address) -> Result<(Self, Backend)> {
+        let mut connection = Self::log_in(settings, address).await?;
+        if !address.has_own_sessions.load(Relaxed) {
+            let mut second = Self::log_in(settings, address).await?;
+            require_own_sessions([&mut connection, &mut second]).await?;
+            address.has_own_sessions.store(true, Relaxed);
+        }
+        let backend = connection.run(async |session| session.set_up(settings).await).await?;
+        Ok((connection, backend))
+    }
+
+    async fn log_in(settings: &Settings, address: &Address) -> Result<Self> {
         let mut config = settings.url.login.clone();
         config.host(&address.host).port(address.port);
-        config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE).keepalives_retries(3);
         if config.get_application_name().is_none() {
             config.application_name(format!("belfry {}", settings.node));
         }
@@ -81,9 +89,7 @@ impl Connection {
             }
         };
         let session = Session { client, statements: HashMap::new() };
-        let mut connection = Self { session, driver: driver.boxed().fuse(), skipped_replica };
-        let backend = connection.run(async |session| session.set_up(settings).await).await?;
-        Ok((connection, backend))
+        Ok(Self { session, driver: driver.boxed().fuse(), skipped_replica })
     }
 
     pub(crate) async fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
@@ -105,18 +111,43 @@ impl Connection {
     }
 }
 
+/// Whether Belfry chooses this setting for its sessions, whatever the login asked for.
+pub(crate) fn overrides(setting: &str, value: &str) -> bool {
+    let is_kept = setting == "synchronous_commit" && matches!(value, "on" | "remote_apply");
+    !is_kept && SET_UP.contains(&format!("\n    ('{setting}',"))
+}
+
 impl Session {
     async fn set_up(&self, settings: &Settings) -> Result<Backend> {
         let (schema, patience) = (settings.schema(), settings.lease.as_millis().to_string());
         let wanted: [(&(dyn ToSql + Sync), _); 2] = [(&schema, Type::TEXT), (&patience, Type::TEXT)];
-        let (_, row) = tokio::try_join!(
-            self.client.query_typed(SET_UP, &wanted),
-            self.client.query_typed_one(DESCRIBE, &[])
-        )?;
+        let setting = async { Ok(self.client.query_typed(SET_UP, &wanted).await?) };
+        let (_, row) =
+            tokio::try_join!(biased; setting, self.as_login(self.client.query_typed_one(DESCRIBE, &[])))?;
         if row.try_get(0)? {
             return Err(DatabaseError::Away("it is read-only, so not the primary".into()));
         }
         Ok(Backend { pid: row.try_get(1)?, started: row.try_get(2)?, server: row.try_get(3)? })
+    }
+
+    /// PostgreSQL lets only the login's own role see and end the login's sessions, and `ALTER ROLE ... SET
+    /// role` puts another in its place. The three requests take one round trip.
+    async fn as_login<T>(
+        &self,
+        query: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
+    ) -> Result<T> {
+        let begin = self.client.batch_execute("BEGIN; SET LOCAL ROLE NONE");
+        Ok(tokio::try_join!(biased; begin, query, self.client.batch_execute("COMMIT"))?.1)
+    }
+
+    /// A simple query is one message, so even a pooler in statement mode answers it.
+    pub(crate) async fn backend_pid(&self) -> Result<i32> {
+        let answer = self.client.simple_query("SELECT pg_backend_pid()").await?;
+        let pid = answer.iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok(),
+            _ => None,
+        });
+        pid.ok_or_else(|| DatabaseError::Refused("the server does not answer as PostgreSQL does".into()))
     }
 
     /// Only the first use on a connection costs a round trip.
@@ -138,6 +169,8 @@ impl Session {
     }
 
     pub(crate) async fn end(&mut self, backend: Backend) -> Result<()> {
-        self.query(END_BACKEND, &[&backend.pid, &backend.started]).await.map(drop)
+        let which: [(&(dyn ToSql + Sync), _); 2] =
+            [(&backend.pid, Type::INT4), (&backend.started, Type::TIMESTAMPTZ)];
+        self.as_login(self.client.query_typed(END_BACKEND, &which)).await.map(drop)
     }
 }

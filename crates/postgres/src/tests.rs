@@ -86,7 +86,13 @@ impl Broker {
         .unwrap();
         let name = format!("it's \"é\"; $$, -- {}", fastrand::u64(..));
         Self {
-            settings: Settings { url, name, node: "a".into(), lease: PATIENCE },
+            settings: Settings {
+                url,
+                name,
+                node: "a".into(),
+                lease: PATIENCE,
+                accept_loss_on_failover: false,
+            },
             lease: RefCell::default(),
         }
     }

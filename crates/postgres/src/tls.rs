@@ -8,12 +8,16 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+    verify_tls13_signature_with_raw_key,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore, SignatureScheme};
 use tokio_postgres::config::SslMode;
+use x509_cert::der::{Decode, Encode};
+use x509_cert::{Certificate, Version};
 
 /// `parameters` are those of the URL.
 pub(crate) fn client(
@@ -24,6 +28,9 @@ pub(crate) fn client(
     let roots = given("sslrootcert");
     let mode = given("sslmode").unwrap_or(if roots == Some("system") { "verify-full" } else { "prefer" });
     let negotiation = match mode {
+        "disable" if parameters.len() > 1 => {
+            return Err("sslrootcert, sslcert and sslkey have no use with sslmode=disable".into());
+        }
         "disable" => SslMode::Disable,
         "allow" | "prefer" => SslMode::Prefer,
         "require" | "verify-ca" | "verify-full" => SslMode::Require,
@@ -43,7 +50,8 @@ pub(crate) fn client(
             algorithms: cryptography.signature_verification_algorithms,
         }),
     };
-    let builder = ClientConfig::builder_with_provider(cryptography).with_safe_default_protocol_versions();
+    let builder =
+        ClientConfig::builder_with_provider(cryptography.clone()).with_safe_default_protocol_versions();
     let builder =
         builder.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(verifier);
     let mut config = match (given("sslcert"), given("sslkey")) {
@@ -53,12 +61,36 @@ pub(crate) fn client(
             let (chain, key_file) = (certificates("sslcert", file)?, key_file.unwrap_or(file));
             let key = PrivateKeyDer::from_pem_slice(read("sslkey", key_file)?.as_bytes())
                 .map_err(|_| format!("sslkey {key_file} holds no private key in PEM without a passphrase"))?;
-            let config = builder.with_client_auth_cert(chain, key);
-            config.map_err(|error| format!("sslcert and sslkey cannot be used: {error}"))?
+            let identity = identity(chain, key, &cryptography)
+                .map_err(|error| format!("sslcert and sslkey cannot be used: {error}"))?;
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
         }
     };
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok((negotiation, config))
+}
+
+/// rustls cannot read a certificate of version 1, but that is for the server to verify.
+fn identity(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+    cryptography: &CryptoProvider,
+) -> Result<CertifiedKey, rustls::Error> {
+    let key = cryptography.key_provider.load_private_key(key)?;
+    let is_version_1_pair =
+        version_1_key(&chain[0]).map(|public| key.public_key().is_none_or(|own| *own == *public));
+    let identity = CertifiedKey::new(chain, key);
+    match is_version_1_pair {
+        Some(true) => Ok(identity),
+        Some(false) => Err(InconsistentKeys::KeyMismatch.into()),
+        None => identity.keys_match().map(|()| identity),
+    }
+}
+
+/// The public key of an X.509 version 1 certificate, which `openssl x509 -req` makes if it is given no extension.
+fn version_1_key(certificate: &CertificateDer<'_>) -> Option<Vec<u8>> {
+    let fields = Certificate::from_der(certificate).ok()?.tbs_certificate;
+    (fields.version == Version::V1).then(|| fields.subject_public_key_info.to_der().ok())?
 }
 
 fn read(parameter: &str, file: &str) -> Result<String, String> {
@@ -104,19 +136,18 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(Trust { certificates, authorities }) = &self.trust {
-            let (parsed, algorithms) = (ParsedCertificate::try_from(shown)?, self.algorithms.all);
             // A self-signed certificate is often its own authority, which a chain may not end in.
             if !certificates.iter().any(|trusted| trusted == shown) {
                 verify_server_cert_signed_by_trust_anchor(
-                    &parsed,
+                    &ParsedCertificate::try_from(shown)?,
                     authorities,
                     intermediates,
                     now,
-                    algorithms,
+                    self.algorithms.all,
                 )?;
             }
             if self.checks_name {
-                verify_server_name(&parsed, name)?;
+                verify_server_name(&ParsedCertificate::try_from(shown)?, name)?;
             }
         }
         Ok(ServerCertVerified::assertion())
@@ -137,7 +168,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        match version_1_key(certificate) {
+            Some(key) => {
+                verify_tls13_signature_with_raw_key(message, &key.into(), signature, &self.algorithms)
+            }
+            None => verify_tls13_signature(message, certificate, signature, &self.algorithms),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -13,12 +13,12 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
+use crate::descriptors::CountedSocket;
 use crate::listener::Listener;
 use crate::protocols::{Protocols, log_closed};
 use crate::{Live, Port};
@@ -60,6 +60,13 @@ impl Entrance {
                 log_closed(entrance.port, peer, &format!("the port has its limit of {places} sockets open"));
                 continue;
             };
+            let stream = match entrance.live.descriptors.admit(stream, entrance.port) {
+                Ok(stream) => stream,
+                Err(reason) => {
+                    log_closed(entrance.port, peer, &reason);
+                    continue;
+                }
+            };
             let entrance = entrance.clone();
             tokio::spawn(async move {
                 // Boxed, so that a plain connection does not pay for TLS's state.
@@ -72,7 +79,7 @@ impl Entrance {
         }
     }
 
-    async fn serve_with_tls(&self, stream: TcpStream, peer: SocketAddr) {
+    async fn serve_with_tls(&self, stream: CountedSocket, peer: SocketAddr) {
         let acceptor = self.live.config().tls.as_ref().expect("a TLS port has a certificate").acceptor();
         let reason = match timeout(TLS_HANDSHAKE_LIMIT, acceptor.accept(stream)).await {
             Ok(Ok(stream)) => return self.serve(stream, peer).await,

@@ -2,6 +2,7 @@ mod address;
 mod connectors;
 mod error;
 mod listen;
+mod reloading;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -140,12 +141,6 @@ impl Config {
     /// The rest is shared equally among its other uses.
     pub(crate) fn memory_share(&self) -> usize {
         (self.limits.memory - self.queue_memory_per_host() * self.virtual_hosts().len()) / Use::ALL.len()
-    }
-
-    pub(crate) fn with_reloadable_parts_of(&self, new: &Self) -> Self {
-        let Self { allow_anonymous, tls, users, policies, limits, .. } = new.clone();
-        let limits = Limits { min_free_disk: limits.min_free_disk, ..self.limits.clone() };
-        Self { allow_anonymous, tls, users, policies, limits, ..self.clone() }
     }
 
     /// The settings that flags, variables or the machine have a say in, a line each.

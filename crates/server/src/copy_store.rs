@@ -8,14 +8,13 @@ use std::time::{Duration, Instant};
 
 use belfry_journal::{Copied, CopyProgress, JournalError, RocksStore, Store};
 use belfry_postgres::{Candidate, Lease, Settings, Standing};
-use belfry_server::{Config, HOSTS, UNFINISHED_COPY, host_folder};
+use belfry_server::{Config, HOSTS, UNFINISHED_COPY, host_folder, host_of, stores_in};
 use bytesize::ByteSize;
 use clap::ValueEnum;
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::print;
 use crate::client::text;
-use crate::salvage::{host_of, stores_in};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 

@@ -2,6 +2,7 @@
 
 mod accepting;
 mod config;
+mod descriptors;
 mod disk;
 mod listener;
 mod live;
@@ -16,4 +17,4 @@ pub use config::{Config, ConfigError, Listen, ListenAddress};
 pub use listener::Port;
 pub use live::Live;
 pub use server::{ServeError, Server};
-pub use stores::{HOSTS, UNFINISHED_COPY, host_folder};
+pub use stores::{HOSTS, UNFINISHED_COPY, host_folder, host_of, stores_in};

@@ -7,6 +7,7 @@ use belfry_edge::{Hosts, Logins};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
+use crate::descriptors::Descriptors;
 use crate::{Config, Port, ServeError};
 
 /// A running server's settings.
@@ -15,6 +16,7 @@ pub struct Live {
     addresses: Vec<(Port, SocketAddr)>,
     hosts: Mutex<Weak<Hosts>>,
     pub(crate) logins: Arc<Logins>,
+    pub(crate) descriptors: Descriptors,
     /// It is worth looking at the disk's free space again.
     pub(crate) disk_changed: Arc<Notify>,
 }
@@ -23,7 +25,8 @@ impl Live {
     pub(crate) fn new(config: Config, addresses: Vec<(Port, SocketAddr)>) -> Self {
         let (hosts, logins, disk_changed): (_, Arc<Logins>, _) = Default::default();
         logins.replace(&config.users());
-        Self { config: RwLock::new(Arc::new(config)), addresses, hosts, logins, disk_changed }
+        let descriptors = Descriptors::new(&config);
+        Self { config: RwLock::new(Arc::new(config)), addresses, hosts, logins, descriptors, disk_changed }
     }
 
     /// Takes the users, the certificates, the policies and the disk's watermark. After an error,
@@ -33,8 +36,10 @@ impl Live {
         let config = self.config().with_reloadable_parts_of(&new);
         self.addresses.iter().try_for_each(|&(port, address)| config.check_listener(port, address))?;
         if config != new {
+            let keys = config.needing_restart(&new).join(", ");
             tracing::warn!(
-                "only users, [tls], policies and min_free_disk are reloaded; the rest needs a restart"
+                ?keys,
+                "a change needs a restart: a reload takes only users, [tls], policies and min_free_disk"
             );
         }
         let losers = self.logins.replace(&config.users());

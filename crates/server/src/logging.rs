@@ -3,14 +3,31 @@ use std::io::{IsTerminal, stderr};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+/// The crates that log.
+const PARTS: [&str; 10] =
+    ["admin", "amqp091", "amqp10", "broker", "connectors", "edge", "journal", "postgres", "server", "stomp"];
+
 /// Reads `debug` or `warn,belfry_stomp=debug`.
 pub(crate) fn parse_filter(text: &str) -> Result<Targets, String> {
     // `Targets` would take a mistyped level for a module's name, and then log nothing.
     let is_valid =
         |part: &str| part.contains('=') || (!part.is_empty() && part.parse::<LevelFilter>().is_ok());
-    text.parse().ok().filter(|_| text.split(',').all(is_valid)).ok_or_else(|| {
+    let filter: Targets = text.parse().ok().filter(|_| text.split(',').all(is_valid)).ok_or_else(|| {
         "expected error, warn, info, debug or trace, or a list such as warn,belfry_stomp=debug".to_owned()
-    })
+    })?;
+    if let Some((target, _)) = filter.iter().find(|(target, _)| !can_log(target)) {
+        return Err(format!(
+            "nothing logs as {target}; expected belfry, or belfry_ and one of {}",
+            PARTS.join(", ")
+        ));
+    }
+    Ok(filter)
+}
+
+fn can_log(target: &str) -> bool {
+    let name = target.split("::").next().unwrap_or_default();
+    name == "belfry"
+        || name.strip_prefix("belfry_").is_some_and(|part| PARTS.iter().any(|known| known.starts_with(part)))
 }
 
 pub(crate) fn start(filter: Targets) {

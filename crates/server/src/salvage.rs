@@ -1,21 +1,22 @@
 //! `belfry salvage`.
 
 use std::error::Error;
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use belfry_journal::{Recount, Salvaged};
-use belfry_server::HOSTS;
+use belfry_server::{HOSTS, host_of, stores_in};
 use clap::Args;
-use percent_encoding::percent_decode_str;
 use tempfile::TempDir;
 
 use crate::cli::print;
 use crate::client::text;
 
 const FOUND_DAMAGE: u8 = 9;
+const OWNER_ONLY: u32 = 0o700;
 const ON_POSTGRES: &str = "salvage reads only a data folder. A broker on PostgreSQL is restored from the database's \
     own backups, and `belfry copy-store --to rocksdb` makes a data folder of it";
 
@@ -53,8 +54,16 @@ impl Salvage {
         // Every file of a store is open at once, twice.
         rlimit::increase_nofile_limit(u64::MAX).ok();
         let unwritable = |error: io::Error| format!("cannot write to {}: {error}", new.display());
-        let draft = fs::create_dir_all(new)
-            .and_then(|()| TempDir::with_prefix_in("unfinished", new))
+        let draft = DirBuilder::new()
+            .recursive(true)
+            .mode(OWNER_ONLY)
+            .create(new)
+            .and_then(|()| {
+                tempfile::Builder::new()
+                    .prefix("unfinished")
+                    .permissions(Permissions::from_mode(OWNER_ONLY))
+                    .tempdir_in(new)
+            })
             .map_err(unwritable)?;
 
         let (mut lines, mut is_whole) = (Vec::new(), true);
@@ -82,24 +91,6 @@ impl Salvage {
         print(lines.iter().map(|line| text::line(line)))?;
         Ok(if is_whole { ExitCode::SUCCESS } else { FOUND_DAMAGE.into() })
     }
-}
-
-pub(crate) fn host_of(store: &Path) -> String {
-    percent_decode_str(&store.file_name().unwrap_or_default().to_string_lossy())
-        .decode_utf8_lossy()
-        .into_owned()
-}
-
-pub(crate) fn stores_in(data_dir: &Path) -> Result<Vec<PathBuf>, String> {
-    let hosts = data_dir.join(HOSTS);
-    let unreadable =
-        |cause: &dyn Error| format!("{} is no data folder: {}: {cause}", data_dir.display(), hosts.display());
-    let entries = fs::read_dir(&hosts)
-        .and_then(Iterator::collect::<io::Result<Vec<_>>>)
-        .map_err(|error| unreadable(&error))?;
-    let mut stores: Vec<_> = entries.iter().map(fs::DirEntry::path).filter(|path| path.is_dir()).collect();
-    stores.sort();
-    if stores.is_empty() { Err(format!("{} holds no store", hosts.display())) } else { Ok(stores) }
 }
 
 fn report(salvaged: &Salvaged) -> impl Iterator<Item = String> {

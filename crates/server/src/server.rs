@@ -47,6 +47,8 @@ pub enum ServeError {
     Unprotected { port: Port, address: SocketAddr },
     #[error("{0} needs a certificate and a key: add [tls] to the configuration")]
     NoCertificate(Port),
+    #[error("[tls] protects no port: set stomp_tls, amqp_tls or http_tls in [listen], or remove [tls]")]
+    UnusedCertificate,
     #[error("the data folder {0} is in use by another process. Stop that, or choose another with --data-dir")]
     Locked(PathBuf),
     #[error("the data folder {folder} cannot be written: {cause}")]
@@ -155,6 +157,7 @@ impl Server {
             for (protocol, address) in addresses {
                 tracing::info!(%protocol, %address, "listening");
             }
+            supervisor.live.descriptors.announce();
         };
         let ending = if let Some(database) = database {
             announce();

@@ -1,17 +1,19 @@
-use std::path::PathBuf;
+use std::error::Error;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use belfry_admin::{HostInstruments, Instruments};
 use belfry_broker::{JournalError, Observer, Resources, Runtime};
 use belfry_edge::{Hosts, Limits, Permit};
-use belfry_journal::{RocksStore, Store};
+use belfry_journal::{Allowance, RocksStore, Store};
 use belfry_postgres::Lease;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Config, Live, ServeError};
+use crate::{Config, Live, ServeError, disk};
 
 /// In the data folder, the folder of the stores.
 pub const HOSTS: &str = "vhosts";
@@ -23,6 +25,26 @@ pub const UNFINISHED_COPY: &str = "unfinished-copy";
 pub fn host_folder(name: &str) -> PathBuf {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     [HOSTS, &utf8_percent_encode(name, ESCAPED).to_string()].iter().collect()
+}
+
+/// The name of the virtual host whose store is in this folder.
+pub fn host_of(store: &Path) -> String {
+    percent_decode_str(&store.file_name().unwrap_or_default().to_string_lossy())
+        .decode_utf8_lossy()
+        .into_owned()
+}
+
+/// The folders of all stores in a data folder.
+pub fn stores_in(data_dir: &Path) -> Result<Vec<PathBuf>, String> {
+    let hosts = data_dir.join(HOSTS);
+    let unreadable =
+        |cause: &dyn Error| format!("{} is no data folder: {}: {cause}", data_dir.display(), hosts.display());
+    let entries = fs::read_dir(&hosts)
+        .and_then(Iterator::collect::<io::Result<Vec<_>>>)
+        .map_err(|error| unreadable(&error))?;
+    let mut stores: Vec<_> = entries.iter().map(fs::DirEntry::path).filter(|path| path.is_dir()).collect();
+    stores.sort();
+    if stores.is_empty() { Err(format!("{} holds no store", hosts.display())) } else { Ok(stores) }
 }
 
 /// Every virtual host's broker, at work on its store. They share a disk or a lease, so they open,
@@ -44,6 +66,10 @@ impl Stores {
     ) -> Result<Self, ServeError> {
         let (config, failure) = (live.config(), CancellationToken::new());
         refuse_half_move(&config, lease.as_deref())?;
+        let mut allowance = Allowance { open_files: live.descriptors.table_files(), ..Allowance::default() };
+        if lease.is_none() {
+            allowance.log_bytes = disk::prepare_recovery(&config.data_dir).unwrap_or(allowance.log_bytes);
+        }
         let mut runtimes = Vec::new();
         for host in config.virtual_hosts() {
             let folder = config.data_dir.join(host_folder(host.as_str()));
@@ -69,11 +95,14 @@ impl Stores {
             };
             let store = match &lease {
                 Some(lease) => lease.store(host.as_str()).map_err(JournalError::from),
-                None => RocksStore::open(&folder).map(|store| Arc::new(store) as Arc<dyn Store>),
+                None => {
+                    RocksStore::open_within(&folder, allowance).map(|store| Arc::new(store) as Arc<dyn Store>)
+                }
             };
             let runtime = store.and_then(|store| Runtime::start(store, settings, Arc::new(watch)));
             runtimes.push(runtime.map_err(|cause| ServeError::opening(&config, folder, cause))?);
         }
+        warn_of_unserved_hosts(&config, lease.as_deref());
         Ok(Self { runtimes, failure, lease })
     }
 
@@ -84,7 +113,7 @@ impl Stores {
             max_message_size: config.limits.max_message_size,
             max_header_size: config.limits.max_header_size,
             max_headers: config.limits.max_headers as usize,
-            max_connections: config.limits.max_connections as usize,
+            max_connections: live.descriptors.max_connections,
             frame_timeout: config.limits.frame_timeout,
         };
         let brokers = self.runtimes.iter().map(|runtime| runtime.broker().clone()).collect();
@@ -130,6 +159,18 @@ fn refuse_half_move(config: &Config, lease: Option<&Lease>) -> Result<(), ServeE
     Ok(())
 }
 
+/// A name that is misspelt in `virtual_hosts`, or missing from one node's, would hide its messages.
+fn warn_of_unserved_hosts(config: &Config, lease: Option<&Lease>) {
+    let stored = match lease {
+        Some(lease) => lease.hosts().unwrap_or_default(),
+        None => stores_in(&config.data_dir).unwrap_or_default().iter().map(|store| host_of(store)).collect(),
+    };
+    let served = config.virtual_hosts();
+    for host in stored.iter().filter(|host| !served.iter().any(|served| served.as_str() == *host)) {
+        tracing::warn!(vhost = ?host, "a stored virtual host is not in virtual_hosts, so its messages and jobs wait");
+    }
+}
+
 struct Watch {
     host: String,
     lease: Option<Arc<Lease>>,
@@ -149,6 +190,10 @@ impl Observer for Watch {
 
     fn fired(&self, late_by: Duration) {
         self.instruments.fired(late_by);
+    }
+
+    fn met_damage(&self) {
+        self.instruments.failed();
     }
 
     fn failed(&self, error: JournalError) {

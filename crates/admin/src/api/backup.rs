@@ -1,6 +1,6 @@
 //! A copy of the data folder, sent to the caller. The caller names no path on the server.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -82,10 +82,19 @@ fn pack(snapshots: Vec<Vec<SnapshotFile>>, output: impl Write) -> io::Result<()>
     let mut files: Vec<_> = snapshots.into_iter().flat_map(|files| files.into_iter().enumerate()).collect();
     files.sort_by_key(|(index, _)| *index > 0);
     let mut archive = tar::Builder::new(output);
-    archive.sparse(false);
-    for (_, SnapshotFile { path, mut file }) in files {
-        archive.append_file(Path::new("vhosts").join(path), &mut file)?;
+    let mut header = tar::Header::new_gnu();
+    for (_, SnapshotFile { path, file }) in files {
+        let metadata = file.metadata()?;
+        header.set_metadata(&metadata);
+        // tar gives an unpacked file the mode that the archive has for it.
+        header.set_mode(0o600);
+        archive.append_data(&mut header, Path::new("vhosts").join(path), file.take(metadata.len()))?;
     }
+    // The folder guards the files that the restored broker will add. As the first entry, it would make a cut archive an empty broker.
+    header.set_entry_type(tar::EntryType::Directory);
+    header.set_mode(0o700);
+    header.set_size(0);
+    archive.append_data(&mut header, "vhosts", io::empty())?;
     archive.into_inner()?.flush()
 }
 

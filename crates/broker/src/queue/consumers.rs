@@ -119,6 +119,9 @@ impl QueueState {
         if self.deleted {
             return Err(Refusal::new(RefusalKind::NotFound, format_args!("no {description}")));
         }
+        if let Some(reason) = self.damage() {
+            return Err(reason.clone());
+        }
         if role == Role::Consumer {
             let cannot_be_alone = self.consumers.regular > 0 || self.settings.single_consumer;
             if self.consumers.sole.is_some() || (exclusivity == Exclusivity::Sole && cannot_be_alone) {

@@ -31,7 +31,9 @@ impl QueueState {
         let consumers = self.consumers.by_id.iter().filter(|(_, consumer)| consumer.role != Role::Browser);
         let served = consumers.filter(|(id, _)| self.consumers.is_served(**id));
         let blocks: Vec<_> = served.map(|(id, consumer)| consumer.inbox.blocked(*id)).collect();
-        let words = if self.paused {
+        let words = if self.damage().is_some() {
+            "set aside, because its stored data is damaged: salvage the data folder, or purge the queue"
+        } else if self.paused {
             "paused by an operator"
         } else if self.waiting() == 0 {
             return None;

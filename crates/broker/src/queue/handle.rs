@@ -176,8 +176,17 @@ impl Broker {
     fn start_read(&self, queue: QueueRef, read: super::paging::Read) {
         let id = queue.id();
         self.journal.read(
-            move |reader| read.run(id, reader),
-            move |broker, found, now| broker.operate(&queue, now, |state| state.read_done(found, now.wall)),
+            move |reader| match read.run(id, reader) {
+                Err(error @ JournalError::Damaged(_)) => Ok(Err(error)),
+                found => found.map(Ok),
+            },
+            move |broker, found, now| {
+                let found = found.map_err(|error| broker.report_damage(&queue, &error));
+                broker.operate(&queue, now, |state| match found {
+                    Ok(found) => state.read_done(found, now.wall),
+                    Err(reason) => state.read_failed(reason),
+                });
+            },
         );
     }
 

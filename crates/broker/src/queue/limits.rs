@@ -172,6 +172,7 @@ impl QueueState {
         self.lanes.values_mut().for_each(|lane| lane.oldest_on_disk = Oldest::None);
         self.parking = Parking::default();
         self.paging.void_read();
+        self.paging.damage = None;
         self.expiries.abandon_read();
         self.forget_purged_failures();
         self.counters.dropped += purged;

@@ -1,5 +1,7 @@
 //! Deciding what to read and what to let go. A queue has one read on its way at a time.
 
+mod damage;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
@@ -13,6 +15,7 @@ use super::entries::Phase;
 use super::marks::Oldest;
 use super::visits::{PendingVisit, Shelf};
 use super::window::WindowId;
+use crate::Refusal;
 use crate::filter::Subject;
 
 const PAGE_MESSAGES: usize = 1024;
@@ -34,6 +37,8 @@ pub(super) struct Paging {
     turn: usize,
     /// Stored messages that have left or been parked since the floors were written.
     pub(super) passed_since_floor: u32,
+    /// Why the queue is set aside. It reads nothing meanwhile.
+    pub(super) damage: Option<Refusal>,
 }
 
 struct ActiveRead {
@@ -151,7 +156,7 @@ impl QueueState {
     }
 
     pub(super) fn plan_read(&mut self, now: Timestamp, allowance: usize) {
-        if self.paging.active.is_some() {
+        if self.paging.active.is_some() || self.refuse_reads() {
             return;
         }
         let turn = self.paging.turn;
@@ -208,6 +213,9 @@ impl QueueState {
         let Some(active) = self.paging.active.take().filter(|active| !active.is_void && !self.deleted) else {
             return;
         };
+        if self.damage().is_some() {
+            return;
+        }
         match (active.kind, found) {
             (ReadKind::Window { id, range }, Found::Places(page)) => {
                 self.window_read(id, range, page, &active.departed)

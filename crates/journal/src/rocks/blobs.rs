@@ -68,6 +68,6 @@ fn read(file: &File, offset: u64, length: usize) -> Option<Vec<u8>> {
     file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
 }
 
-fn masked(checksum: u32) -> u32 {
+pub(super) fn masked(checksum: u32) -> u32 {
     checksum.rotate_right(15).wrapping_add(0xa282_ead8)
 }

@@ -6,21 +6,28 @@ use std::path::Path;
 use rocksdb::DBRecoveryMode::{AbsoluteConsistency, PointInTime};
 use rocksdb::{DB, DBRecoveryMode, Options};
 
+use super::compactions::Compactions;
 use super::logs;
-use super::options::{all_families, database_options, families, family_name};
+use super::options::{Allowance, all_families, all_names, database_options, families, family_name};
 use super::witness::Testimony;
 use crate::error::Result;
 use crate::{JournalError, Table};
 
-pub(super) fn open(journal: &Path, testimony: &Testimony) -> Result<DB> {
+pub(super) fn open(
+    journal: &Path,
+    testimony: &Testimony,
+    allowance: Allowance,
+    compactions: &Compactions,
+) -> Result<DB> {
     let db = open_checked(journal, testimony, |recovery| {
         // A new store may be half made. A newer format may have more families, which must open
         // for its version to be read.
-        let families = match testimony.last_sync {
-            0 => all_families(),
-            _ => families(DB::list_cf(&Options::default(), journal)?),
+        let names = match testimony.last_sync {
+            0 => all_names(),
+            _ => DB::list_cf(&Options::default(), journal)?,
         };
-        with_every_table(DB::open_cf_descriptors(&database_options(recovery), journal, families)?)
+        let families = families(names, |table| compactions.runs_for(table));
+        with_every_table(DB::open_cf_descriptors(&database_options(recovery, allowance), journal, families)?)
     })?;
     if testimony.last_sync == 0 {
         File::open(journal.join(".."))?.sync_all()?;
@@ -34,10 +41,11 @@ pub(super) fn open_checked(
     open: impl Fn(DBRecoveryMode) -> Result<DB>,
 ) -> Result<DB> {
     testimony.check_manifest(journal)?;
-    logs::check(journal)?;
+    let holes = logs::check(journal)?;
+    holes.iter().try_for_each(|hole| hole.end_log_here(testimony.last_sync))?;
     let db = match open(AbsoluteConsistency) {
         // A crash does that, but so does damage. Recovery deletes the logs, so look first.
-        Err(JournalError::Damaged(cause)) if log_ends_early(&cause) => {
+        Err(JournalError::Damaged(cause)) if log_ends_early(&cause) || !holes.is_empty() => {
             testimony.check_last_sync(&read_only(journal, PointInTime)?)?;
             open(PointInTime)?
         }
@@ -48,7 +56,7 @@ pub(super) fn open_checked(
 }
 
 pub(super) fn read_only(journal: &Path, recovery: DBRecoveryMode) -> Result<DB> {
-    let options = database_options(recovery);
+    let options = database_options(recovery, Allowance::default());
     Ok(DB::open_cf_descriptors_read_only(&options, journal, all_families(), false)?)
 }
 

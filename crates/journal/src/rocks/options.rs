@@ -9,6 +9,21 @@ use crate::Table;
 
 const MIB: usize = 1 << 20;
 
+/// What a store may take of the process's file descriptors and of the disk.
+#[derive(Clone, Copy, Debug)]
+pub struct Allowance {
+    /// Table and blob files that stay open. Without a limit all do, and opening checks each one's footer.
+    pub open_files: Option<u16>,
+    /// The size of its logs, which is also the free space that recovery needs to turn them into tables.
+    pub log_bytes: u64,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { open_files: None, log_bytes: 192 * MIB as u64 }
+    }
+}
+
 pub(super) fn family_name(table: Table) -> &'static str {
     match table {
         Table::Catalog => "default",
@@ -22,8 +37,17 @@ pub(super) fn family_name(table: Table) -> &'static str {
     }
 }
 
-pub(super) fn database_options(recovery: DBRecoveryMode) -> Options {
+pub(super) fn database_options(recovery: DBRecoveryMode, allowance: Allowance) -> Options {
     let mut options = Options::default();
+    if allowance.log_bytes < Allowance::default().log_bytes {
+        // On a small disk, the space that each new file sets aside would be most of the reserve.
+        options = options.get_options_from_string("allow_fallocate=false").expect("RocksDB has this option");
+    }
+    if let Some(limit) = allowance.open_files {
+        options.set_max_open_files(limit.into());
+        // Each shard rounds its part of the limit up.
+        options.set_table_cache_num_shard_bits(2);
+    }
     options.create_if_missing(true);
     options.create_missing_column_families(true);
     options.set_wal_recovery_mode(recovery);
@@ -31,7 +55,7 @@ pub(super) fn database_options(recovery: DBRecoveryMode) -> Options {
     options.set_track_and_verify_wals_in_manifest(true);
     options.set_max_manifest_file_size(MIB);
     // Bounds restart time: a quiet table would otherwise keep every log since its last write.
-    options.set_max_total_wal_size(192 * MIB as u64);
+    options.set_max_total_wal_size(allowance.log_bytes);
     options.set_allow_concurrent_memtable_write(false);
     options.set_max_background_jobs(3);
     options.set_bytes_per_sync(MIB as u64);
@@ -43,20 +67,26 @@ pub(super) fn database_options(recovery: DBRecoveryMode) -> Options {
     options
 }
 
-pub(super) fn families(names: impl IntoIterator<Item = String>) -> Vec<ColumnFamilyDescriptor> {
+pub(super) fn families(
+    names: impl IntoIterator<Item = String>,
+    compacts: impl Fn(Table) -> bool,
+) -> Vec<ColumnFamilyDescriptor> {
     let caches = Caches { lookups: Cache::new_lru_cache(48 * MIB), scans: Cache::new_lru_cache(16 * MIB) };
     let describe = |name| {
         let table = Table::ALL.into_iter().find(|table| family_name(*table) == name);
-        ColumnFamilyDescriptor::new(
-            name,
-            table.map(|table| table_options(table, &caches)).unwrap_or_default(),
-        )
+        let mut options = table.map(|table| table_options(table, &caches)).unwrap_or_default();
+        options.set_disable_auto_compactions(!table.is_none_or(&compacts));
+        ColumnFamilyDescriptor::new(name, options)
     };
     names.into_iter().map(describe).collect()
 }
 
 pub(super) fn all_families() -> Vec<ColumnFamilyDescriptor> {
-    families(Table::ALL.map(|table| family_name(table).to_owned()))
+    families(all_names(), |_| true)
+}
+
+pub(super) fn all_names() -> Vec<String> {
+    Table::ALL.map(|table| family_name(table).to_owned()).into()
 }
 
 pub(super) fn family(db: &DB, table: Table) -> &ColumnFamily {

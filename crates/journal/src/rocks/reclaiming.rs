@@ -3,6 +3,7 @@
 
 use rocksdb::{BottommostLevelCompaction, CompactOptions, DB, FlushOptions, LiveFile, ReadOptions};
 
+use super::compactions::Compactions;
 use super::options::{family, family_name};
 use super::upkeep::Activity;
 use crate::Table;
@@ -33,13 +34,13 @@ pub(super) fn is_worthwhile(db: &DB, pending: &Activity) -> bool {
     gain >= (total / 8).clamp(4 * MIB, 256 * MIB)
 }
 
-pub(super) fn reclaim(db: &DB, pending: &Activity) -> Result<()> {
+pub(super) fn reclaim(db: &DB, pending: &Activity, compactions: &Compactions) -> Result<()> {
     if pending.has_deletes() {
         // All of them, since a log stays for as long as any table needs it.
         db.flush_cfs_opt(&Table::ALL.map(|table| family(db, table)), &FlushOptions::default())?;
     }
     let files = db.live_files()?;
-    for table in Table::ALL {
+    for table in Table::ALL.into_iter().filter(|table| !compactions.is_damaged(*table)) {
         let deleting: Vec<_> = files_of(&files, table).filter(|file| file.num_deletions > 0).collect();
         if table == Table::Bodies {
             reclaim_bodies(db, !deleting.is_empty())?;

@@ -65,7 +65,7 @@ impl Upkeep {
 
 impl Drop for Upkeep {
     fn drop(&mut self) {
-        let Files { db, witness } = &*self.shared.files;
+        let Files { db, witness, .. } = &*self.shared.files;
         self.shared.state.lock().closed = true;
         self.shared.changed.notify_one();
         db.cancel_all_background_work(true);
@@ -90,19 +90,21 @@ impl Activity {
 
 impl Shared {
     fn run(&self) {
-        let Files { db, witness } = &*self.files;
+        let Files { db, compactions, witness } = &*self.files;
         // The last run may have ended before it could reclaim.
         let (mut pending, mut deadline) = (Activity::default(), Some(Instant::now()));
         while let Some(latest) = self.tick() {
             let (now, is_calm) = (Instant::now(), latest.written_bytes < CALM_BYTES);
             witness.note_manifest(db);
+            compactions.follow_free_space(db);
             pending.add(&latest);
             deadline = deadline.or(latest.has_deletes().then(|| now + LONGEST_WAIT));
             if deadline
                 .is_some_and(|deadline| deadline <= now || is_calm && reclaiming::is_worthwhile(db, &pending))
             {
                 // RocksDB keeps a failure of the disk, and fails the next write with it.
-                reclaiming::reclaim(db, &std::mem::take(&mut pending)).ok();
+                reclaiming::reclaim(db, &std::mem::take(&mut pending), compactions).ok();
+                compactions.follow_free_space(db);
                 witness.note_manifest(db);
                 deadline = None;
                 self.wait(Some(Instant::now() + REST * now.elapsed()), |_| false);

@@ -4,9 +4,9 @@
 //! in a record's length. It would open without what follows. Only a note kept elsewhere tells the
 //! two apart. A note never says more than has been synced, so it needs no sync of its own.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
 use std::path::Path;
 
 use rocksdb::DB;
@@ -34,6 +34,7 @@ impl Witness {
     pub(super) fn open(folder: &Path) -> Result<(Self, Testimony)> {
         let open = || {
             create_synced(folder)?;
+            shut_out_others(folder);
             File::options().read(true).write(true).create(true).truncate(false).open(folder.join(WITNESS))
         };
         Self::lock(
@@ -129,6 +130,16 @@ fn current_manifest(journal: &Path) -> Option<(u64, String)> {
 fn create_synced(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
     let new = folder.ancestors().take_while(|path| !path.exists()).count();
-    fs::create_dir_all(&folder)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     folder.ancestors().skip(1).take(new).try_for_each(|parent| File::open(parent)?.sync_all())
+}
+
+/// RocksDB makes its files readable by everyone, so the folder has to guard them. A group's access is
+/// the operator's choice, and so is that to a folder of another owner, where this fails.
+fn shut_out_others(folder: &Path) {
+    if let Ok(mode) = fs::metadata(folder).map(|found| found.permissions().mode())
+        && mode & 0o007 != 0
+    {
+        fs::set_permissions(folder, Permissions::from_mode(mode & !0o007)).ok();
+    }
 }

@@ -15,7 +15,7 @@ use rocksdb::{DB, ReadOptions};
 
 use super::blobs::Blobs;
 use super::opening::{open_checked, read_only};
-use super::options::{all_families, database_options, family};
+use super::options::{Allowance, all_families, database_options, family};
 use super::witness::{Testimony, WITNESS, Witness};
 use super::{JOURNAL, logs};
 use crate::error::Result;
@@ -54,7 +54,7 @@ impl Wreck {
             _lock: lock,
         };
         let (copy, testimony): (_, Testimony) = (wreck.copy_to(LISTED)?, testimony.unwrap_or_default());
-        wreck.unless_faulty(logs::check(&wreck.journal));
+        wreck.unless_faulty(logs::check(&wreck.journal).map(drop));
         wreck.listed =
             wreck.unless_faulty(open_checked(&copy, &testimony, |recovery| read_only(&copy, recovery)));
         if wreck.listed.is_none() && testimony.check_manifest(&copy).is_ok() {
@@ -148,7 +148,8 @@ impl Wreck {
     }
 
     fn repair(&self) -> Result<DB> {
-        let (copy, options) = (self.copy_to(REPAIRED)?, database_options(SkipAnyCorruptedRecord));
+        let (copy, options) =
+            (self.copy_to(REPAIRED)?, database_options(SkipAnyCorruptedRecord, Allowance::default()));
         // Repair learns the tables from their files, and drops what a log holds for any other. So
         // each gets a file, whose one key lies before every scan.
         let seeds = DB::open_cf_descriptors(&options, self.scratch.join("seeds"), all_families())?;
@@ -220,7 +221,7 @@ fn after(key: &[u8]) -> Vec<u8> {
 }
 
 /// Finds the end of a gap by taking sixteen bytes of the key for a number, the last ones first.
-fn next_readable(db: &DB, table: Table, gap: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn next_readable(db: &DB, table: Table, gap: &[u8]) -> Option<Vec<u8>> {
     let offsets = (1..gap.len().saturating_sub(16)).rev().step_by(16).chain([0]);
     offsets.into_iter().find_map(|offset| {
         let (prefix, rest) = gap.split_at(offset);

@@ -43,6 +43,9 @@ impl Config {
             self.check_listener(port, address)?;
             addresses.push((port, address));
         }
+        if self.tls.is_some() && !addresses.iter().any(|(port, _)| port.has_tls()) {
+            return Err(ServeError::UnusedCertificate);
+        }
         Ok(addresses)
     }
 

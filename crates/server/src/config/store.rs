@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use super::{Config, ConfigError, MIB, text};
 
 const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
+const DEFAULT_LEASE: Duration = Duration::from_secs(5);
 const DEFAULT_NAME: &str = "default";
 
 /// A body is one value, and `pg_dump` fails on those from twice this size.
@@ -29,11 +30,19 @@ pub(super) struct StoreTable {
     node: Option<String>,
     #[serde(deserialize_with = "lease")]
     lease: Duration,
+    accept_loss_on_failover: bool,
 }
 
 impl Default for StoreTable {
     fn default() -> Self {
-        Self { url: None, password: None, name: None, node: None, lease: Duration::from_secs(5) }
+        Self {
+            url: None,
+            password: None,
+            name: None,
+            node: None,
+            lease: DEFAULT_LEASE,
+            accept_loss_on_failover: false,
+        }
     }
 }
 
@@ -60,6 +69,13 @@ impl Config {
             None if store.name.is_some() || store.password.is_some() => {
                 Err(at("[store]")("a name or a password needs a url, or --store-url".to_owned()))
             }
+            None if store.lease != DEFAULT_LEASE || store.accept_loss_on_failover => {
+                Err(at("[store]")("lease and accept_loss_on_failover need a url, or --store-url".to_owned()))
+            }
+            Some(_) if self.limits.min_free_disk.is_some() => Err(at("min_free_disk")(
+                "Belfry cannot see the disk of a PostgreSQL server: remove this key, and monitor that disk"
+                    .to_owned(),
+            )),
             Some(_) if self.limits.max_message_size > MAX_MESSAGE_SIZE => {
                 Err(at("max_message_size")(r#"on PostgreSQL, expected at most "256MiB""#.to_owned()))
             }
@@ -69,7 +85,7 @@ impl Config {
 
     /// `None` if the data is in the data folder.
     pub fn database(&self) -> Option<Settings> {
-        let StoreTable { url, password, name, lease, .. } = self.store.clone();
+        let StoreTable { url, password, name, lease, accept_loss_on_failover, .. } = self.store.clone();
         let url = match password {
             Some(password) => url?.with_password(password.expose()),
             None => url?,
@@ -79,6 +95,7 @@ impl Config {
             name: name.unwrap_or_else(|| DEFAULT_NAME.to_owned()),
             node: self.node(),
             lease,
+            accept_loss_on_failover,
         })
     }
 

@@ -69,6 +69,9 @@ impl TryFrom<Files> for Tls {
                 rustls::Error::InconsistentKeys(_) => {
                     "the key is not that of the first certificate".to_owned()
                 }
+                error if error.to_string().contains("UnsupportedCertVersion") => {
+                    "the certificate is of X.509 version 1: issue it again with a subjectAltName".to_owned()
+                }
                 error => format!("the certificate and key cannot be used: {error}"),
             })?;
         Ok(Self { files, server: Arc::new(server) })
