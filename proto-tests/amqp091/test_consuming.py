@@ -233,6 +233,16 @@ def test_a_channel_that_deletes_its_own_queue_gets_delete_ok_before_the_cancel(r
     assert raw.expect(spec.Basic.Cancel).consumer_tag == "c"
 
 
+@pytest.mark.usefixtures("belfry")
+def test_a_direct_reply_passes_a_full_global_prefetch(channel, queue):
+    channel.basic_qos(prefetch_count=1, global_qos=True)
+    replies = channel.consumer(REPLY_TO, auto_ack=True)
+    channel.publish(queue, "ping", reply_to=REPLY_TO)
+    request = channel.consumer(queue).receive()
+    channel.publish(request.properties.reply_to, "pong")
+    assert replies.receive().text == "pong"
+
+
 def test_direct_reply_to(connect, channel, queue):
     replies = channel.consumer(REPLY_TO, auto_ack=True)
     channel.publish(queue, "ping", reply_to=REPLY_TO, correlation_id="7")

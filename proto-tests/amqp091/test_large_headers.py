@@ -41,3 +41,10 @@ def test_a_stack_trace_of_110_kb_arrives_whole(protocols, sender, receiver):
     _, receive = protocols[receiver]
     send(TRACE)
     assert receive() == TRACE
+
+
+def test_a_name_that_is_too_long_for_a_table_arrives_beside_its_value(broker, connect_to):
+    first, second = "n" * 300 + "1", "n" * 300 + "2"
+    broker.stomp().send("/queue/q", "x", {first: "a", second: "b"})
+    headers = connect_to(broker).channel().get("q").headers
+    assert [pair for name, pair in headers.items() if name.startswith("x-long-name-")] == [[first, "a"], [second, "b"]]

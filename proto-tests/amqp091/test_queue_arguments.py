@@ -170,13 +170,29 @@ def test_priority_counts_only_up_to_the_queue_s_maximum(channel, given, order):
 
 
 @pytest.mark.usefixtures("belfry")
-def test_a_quorum_queue_has_no_priorities_and_no_limit_unasked(channel):
+def test_a_quorum_queue_has_no_limit_unasked(channel):
     queue = channel.queue(queue_type="quorum")
-    for priority in (1, 9):
-        channel.publish(queue, str(priority), priority=priority)
+    channel.publish(queue, "a")
     for _ in range(30):
         channel.basic_reject(channel.get(queue).tag)
-    assert texts(channel.drain(queue)) == ["1", "9"]
+    assert texts(channel.drain(queue)) == ["a"]
+
+
+def test_a_quorum_queue_has_two_priorities(channel):
+    queue = channel.queue(queue_type="quorum")
+    for priority in (1, 5, None, 4, 9):
+        channel.publish(queue, str(priority), priority=priority)
+    assert texts(channel.drain(queue)) == ["5", "9", "1", "None", "4"]
+
+
+def test_at_least_once_holds_a_dead_letter_that_has_nowhere_to_go(broker, connect_to):
+    channel = connect_to(broker).channel()
+    for strategy in ("at-most-once", "at-least-once"):
+        channel.queue(strategy, queue_type="quorum", dead_letter_exchange="missing", dead_letter_strategy=strategy)
+        channel.publish(strategy, "a")
+        channel.basic_reject(channel.get(strategy).tag, requeue=False)
+    broker.wait_for_metric("belfry_queue_messages", 1, queue="at-least-once", state="held")
+    broker.wait_for_metric("belfry_queue_messages", 0, queue="at-most-once")
 
 
 def test_a_quorum_queue_limits_deliveries(channel, dying, dead):
@@ -222,6 +238,21 @@ def test_a_consumer_timeout_returns_the_message_and_leaves_the_channel_open(chan
     channel.basic_ack(first.tag)
     channel.basic_ack(second.tag)
     channel.round_trip()
+
+
+@pytest.mark.usefixtures("belfry")
+def test_a_consumer_s_own_timeout_replaces_its_queue_s(channel):
+    brief, patient = channel.queue(), channel.queue(consumer_timeout=100)
+    hasty = channel.consumer(brief, arguments={"x-consumer-timeout": 300})
+    slow = channel.consumer(patient, arguments={"x-consumer-timeout": 3_600_000})
+    channel.publish(patient, "long job")
+    channel.publish(brief, "stuck")
+    job = slow.receive()
+    hasty.receive()
+    assert hasty.receive().method.redelivered
+    channel.basic_ack(job.tag)
+    channel.publish(patient, "next")
+    assert slow.receive().text == "next"
 
 
 def test_policies_apply_and_arguments_override_them(start_broker, connect_to):

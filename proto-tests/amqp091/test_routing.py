@@ -137,3 +137,11 @@ def test_publishing_needs_an_exchange_that_is_not_internal(connection, channel, 
         connection.channel().publish("key", "a", exchange=name)
     with closes_channel(403, "internal"):
         channel.publish("key", "a", exchange=channel.exchange("fanout", internal=True))
+
+
+def test_a_headers_exchange_can_match_on_the_group(channel):
+    exchange = channel.exchange("headers")
+    queue = channel.bound_queue(exchange, arguments={"JMSXGroupID": "eu", "JMSXGroupSeq": 1})
+    for group in ("us", "eu"):
+        channel.publish("", group, exchange=exchange, headers={"JMSXGroupID": group, "JMSXGroupSeq": 1})
+    assert texts(channel.drain(queue)) == ["eu"]

@@ -26,11 +26,18 @@ def test_a_delayed_exchange_needs_another_type_to_route_by(channel, kind):
         channel.exchange("x-delayed-message", arguments=kind and {"x-delayed-type": kind})
 
 
-def test_a_redeclare_compares_the_type_but_not_the_delayed_type(channel):
+def test_a_redeclare_compares_the_type_and_the_delayed_type(connection, channel):
     exchange = delayed_exchange(channel, "direct")
-    delayed_exchange(channel, "topic", exchange)
+    delayed_exchange(channel, "direct", exchange)
+    with closes_channel(406, "inequivalent arg 'x-delayed-type'"):
+        delayed_exchange(connection.channel(), "topic", exchange)
     with closes_channel(406, "inequivalent arg 'type'"):
         channel.exchange("direct", exchange)
+
+
+def test_a_delayed_type_is_refused_on_an_exchange_that_would_delay_nothing(channel):
+    with closes_channel(406, "x-delayed-message"):
+        channel.exchange("direct", arguments={"x-delayed-type": "direct"})
 
 
 @pytest.mark.parametrize("delay", [300, "300", 300.9, decimal.Decimal(300)], ids=repr)

@@ -64,3 +64,14 @@ def test_maximo_holds_after_5_tries_and_a_continuous_queue_carries_on(start_brok
     broker.wait_for_metric("belfry_queue_messages", 1, queue="cqin", state="held")
     consumer.send("/queue/cqin", "next")
     assert texts(consumer.drain("/queue/cqin")) == ["next"]
+
+
+def test_rabbitmq_redelivers_at_once_without_limit_and_drops_what_is_rejected(start_broker):
+    broker = start_broker(preset("rabbitmq"))
+    consumer = broker.consumer("/queue/a", ack="client-individual")
+    consumer.send("/queue/a", "x")
+    for _ in range(30):
+        consumer.nack(consumer.receive())
+    consumer.nack(consumer.receive(), requeue=False)
+    broker.wait_for_metric("belfry_messages_dropped_total", 1, queue="a")
+    assert broker.metric("belfry_queue_messages") == 0

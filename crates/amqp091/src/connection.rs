@@ -113,10 +113,8 @@ impl Protocol for Amqp091 {
     }
 
     fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
-        if let Some(open) = &mut self.open {
-            open.handle(event, out);
-        }
-        Ok(())
+        let Some(open) = &mut self.open else { return Ok(()) };
+        open.handle(event, out).map_err(|fault| Closed::Fault(self.fault.get_or_insert(fault).to_string()))
     }
 
     fn end_round(&mut self, out: &mut Output) -> Result<(), Closed> {
@@ -145,13 +143,14 @@ impl Protocol for Amqp091 {
 
     fn farewell(&mut self, ending: &Ending, out: &mut Output) {
         match (ending, &self.fault) {
+            // A publish that was refused because the connection ends is not why it ends.
+            (Ending::Shutdown | Ending::Evicted(_) | Ending::Dismissed(_), _) if self.has_greeted => {
+                Code::ConnectionForced.because(ending).put_close(out, 0);
+            }
             (_, Some(fault))
                 if fault.code == Code::AccessRefused && !self.handshake.terms.hears_of_failed_login => {}
             (_, Some(fault)) => fault.put_close(out, 0),
             (Ending::Closed(Closed::InOrder(_)), _) => Method::ConnectionCloseOk.put(out, 0),
-            (Ending::Shutdown | Ending::Evicted(_) | Ending::Dismissed(_), _) if self.has_greeted => {
-                Code::ConnectionForced.because(ending).put_close(out, 0);
-            }
             _ => {}
         }
     }

@@ -1,7 +1,9 @@
 //! Consumers, gets and their deliveries.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
+use belfry_broker::ArgumentsOf;
 use belfry_codec::amqp091::Method;
 use belfry_dialect::amqp091::{DIRECT_REPLY_TO, routing_key};
 use belfry_edge::Output;
@@ -95,9 +97,11 @@ impl Channel {
         if self.consumers.by_key.contains_key(&key) {
             return Err(Code::NotAllowed.because(format_args!("attempt to reuse consumer tag '{tag}'")));
         }
+        ArgumentsOf::Consumer.check(arguments)?;
         let terms = Subscribe {
             exclusivity: if exclusive { Exclusivity::Sole } else { Exclusivity::Shared },
             priority: priority(arguments)?,
+            ack_timeout: ack_timeout(arguments)?,
             auto_accept: no_ack,
             prefetch: self.consumers.prefetch,
             pool: Some(self.pool()),
@@ -243,4 +247,14 @@ fn priority(arguments: &Properties) -> Result<i32, Fault> {
     let invalid =
         || Fault::precondition(format_args!("invalid arg 'x-priority': expected an integer, not '{given}'"));
     Ok(given.as_integer().ok_or_else(invalid)?.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
+}
+
+fn ack_timeout(arguments: &Properties) -> Result<Option<Duration>, Fault> {
+    let Some(given) = field(arguments, "x-consumer-timeout") else { return Ok(None) };
+    let millis = given.as_integer().and_then(|millis| u64::try_from(millis).ok()).ok_or_else(|| {
+        Fault::precondition(format_args!(
+            "invalid arg 'x-consumer-timeout': expected milliseconds, 0 or more, not '{given}'"
+        ))
+    })?;
+    Ok(Some(Duration::from_millis(millis)))
 }

@@ -20,7 +20,7 @@ pub(crate) struct Open {
     held: Option<Frame>,
     awaits_turn: bool,
     has_told_of_blocking: bool,
-    /// Publishes that a full queue refused, and that no confirm could tell the client of.
+    /// Publishes that `x-overflow` turned away, and that no confirm could tell the client of.
     silently_refused: u64,
 }
 
@@ -180,7 +180,7 @@ impl Open {
         }
     }
 
-    pub(crate) fn handle(&mut self, event: Event, out: &mut Output) {
+    pub(crate) fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Fault> {
         let client = &mut self.client;
         match event {
             Event::Delivery(delivery) => {
@@ -194,46 +194,58 @@ impl Open {
                 }
             }
             Event::Drained(_) => client.end_get(out),
-            Event::Outcome { ticket: Some(ticket), result } => self.answer(ticket, result.err(), out),
-            Event::Outcome { ticket: None, result } => {
-                result.err().iter().for_each(|refusal| self.note_silent(refusal))
-            }
-            Event::Browsed(_) | Event::Room => {}
+            Event::Outcome { ticket: Some(ticket), result } => self.answer(ticket, result.err(), out)?,
+            Event::Outcome { ticket: None, result: Err(refusal) } => self.refuse_unconfirmed(&refusal)?,
+            Event::Outcome { ticket: None, result: Ok(_) } | Event::Browsed(_) | Event::Room => {}
         }
+        Ok(())
     }
 
-    fn answer(&mut self, ticket: Ticket, refusal: Option<Refusal>, out: &mut Output) {
+    fn answer(&mut self, ticket: Ticket, refusal: Option<Refusal>, out: &mut Output) -> Result<(), Fault> {
         let answers = &mut self.client.answers;
         let (channel, answer) = answers.take(ticket);
         if let (Answer::Published(Some(number)), None) = (&answer, &refusal) {
-            return answers.confirm(out, channel, *number);
+            answers.confirm(out, channel, *number);
+            return Ok(());
         }
         answers.put_confirms(out);
-        let fault = match (answer, refusal) {
-            (Answer::Turn, _) => return self.awaits_turn = false,
-            (Answer::Nothing, _) | (Answer::Published(_), None) => return,
-            (Answer::Reply(_, frame), None) => return out.extend_from_slice(&frame),
-            (Answer::Published(number), Some(refusal)) if refusal.kind == RefusalKind::Full => {
-                return match number {
-                    Some(tag) => Method::BasicNack { tag, multiple: false, requeue: false }.put(out, channel),
-                    None => self.note_silent(&refusal),
-                };
-            }
-            (Answer::Published(_), Some(refusal)) => Fault::from(refusal).during(PUBLISH),
-            (Answer::Reply(request, _), Some(refusal)) => Fault::from(refusal).during(request),
-        };
-        answers.forget(channel);
+        match (answer, refusal) {
+            (Answer::Turn, _) => self.awaits_turn = false,
+            (Answer::Nothing, _) | (Answer::Published(_), None) => {}
+            (Answer::Reply(_, frame), None) => out.extend_from_slice(&frame),
+            (Answer::Published(number), Some(refusal)) if refusal.kind == RefusalKind::Full => match number {
+                Some(tag) => Method::BasicNack { tag, multiple: false, requeue: false }.put(out, channel),
+                None => self.refuse_unconfirmed(&refusal)?,
+            },
+            (Answer::Published(_), Some(refusal)) => self.refuse_late(channel, PUBLISH, refusal, out),
+            (Answer::Reply(request, _), Some(refusal)) => self.refuse_late(channel, request, refusal, out),
+        }
+        Ok(())
+    }
+
+    /// Closes a channel for a request that the session had taken on.
+    fn refuse_late(&mut self, channel: u16, request: MethodId, refusal: Refusal, out: &mut Output) {
+        let fault = Fault::from(refusal).during(request);
+        self.client.answers.forget(channel);
         self.fail_channel(channel, &fault);
         fault.put_close(out, channel);
     }
 
-    fn note_silent(&mut self, refusal: &Refusal) {
+    /// Without confirms, only a close can tell a publisher that its message is lost. It is the
+    /// connection's, because tracing each publish to its channel would slow all of them.
+    fn refuse_unconfirmed(&mut self, refusal: &Refusal) -> Result<(), Fault> {
+        if !refusal.is_overflow {
+            let reason = format_args!("a message without a confirm was not stored: {refusal}");
+            return Err(Code::ResourceError.because(reason).during(PUBLISH));
+        }
+        // Whoever declared the queue asked for this, and RabbitMQ's clients expect to carry on.
         self.silently_refused += 1;
         // A publisher that cannot hear the refusals will not stop, and must not fill the log.
         if self.silently_refused.is_power_of_two() {
             let (reason, count) = (refusal.to_string(), self.silently_refused);
             tracing::warn!(?reason, count, "publish refused on a channel without confirms");
         }
+        Ok(())
     }
 
     pub(crate) fn end_round(&mut self, out: &mut Output) {

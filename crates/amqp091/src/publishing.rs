@@ -200,9 +200,10 @@ impl Channel {
             };
             intake.reply_directly_to(self.consumers.reply_queue().ok_or_else(missing)?);
         }
-        if !intake.more_keys().is_empty()
-            && matches!(destination, Address::Exchange { .. } | Address::Topic(_))
-        {
+        if !intake.more_keys().is_empty() {
+            if !matches!(destination, Address::Exchange { .. } | Address::Topic(_)) {
+                return Err(Fault::precondition("a reply to a temporary destination cannot have CC or BCC"));
+            }
             let (exchange, key) = (destination.exchange_name().into(), destination.name().clone());
             *destination = Address::Exchange { exchange, key, more_keys: Some(intake.more_keys().into()) };
         }

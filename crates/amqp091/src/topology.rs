@@ -1,5 +1,6 @@
 //! The methods for exchanges, queues and bindings.
 
+use belfry_broker::ArgumentsOf;
 use belfry_codec::amqp091::Method;
 use belfry_dialect::amqp091::{DIRECT_REPLY_TO, prefixed_address};
 use belfry_edge::Output;
@@ -13,6 +14,10 @@ use crate::fault::{Code, Fault};
 use crate::names::{field, plain_queue};
 
 const DELAYED: &str = "x-delayed-message";
+
+/// NServiceBus declares this stream at every start, and never uses it. It wants to know that the broker
+/// can dead-letter at least once, which in RabbitMQ came with streams.
+const NSERVICEBUS_PROBE: &str = "nsb.v2.verify-stream-flag-enabled";
 
 impl Channel {
     /// A change is on disk before its reply.
@@ -39,6 +44,7 @@ impl Channel {
                 arguments,
                 ..
             } => {
+                ArgumentsOf::Exchange.check(&arguments)?;
                 let (name, delayed, alternate) = (exchange.into(), kind == DELAYED, alternate(&arguments)?);
                 let kind = exchange_kind(kind, &arguments)?;
                 session.declare_exchange(ExchangeRecord {
@@ -71,6 +77,9 @@ impl Channel {
                     return Err(Code::NotFound.because(format_args!("no queue '{queue}' in vhost '{vhost}'")));
                 }
                 (Method::QueueDeclareOk { queue, messages: 0, consumers: 1 }, no_wait, false)
+            }
+            Method::QueueDeclare { queue: queue @ NSERVICEBUS_PROBE, passive: false, no_wait, .. } => {
+                (Method::QueueDeclareOk { queue, messages: 0, consumers: 0 }, no_wait, false)
             }
             Method::QueueDeclare { queue, passive, durable, exclusive, auto_delete, no_wait, arguments } => {
                 summary = if passive {
@@ -151,10 +160,15 @@ fn exchange_binding(destination: &str, source: &str, key: &str, arguments: Prope
 
 /// A delayed exchange routes as the type that its argument names.
 fn exchange_kind(name: &str, arguments: &Properties) -> Result<ExchangeKind, Fault> {
-    let routing = if name == DELAYED {
-        field(arguments, "x-delayed-type").and_then(Value::as_text)
-    } else {
-        Some(name)
+    let routing = match field(arguments, "x-delayed-type") {
+        given if name == DELAYED => given.and_then(Value::as_text),
+        None => Some(name),
+        // Whoever declares it expects delays, and every message would be routed at once.
+        Some(_) => {
+            return Err(Fault::precondition(format_args!(
+                "invalid arg 'x-delayed-type': it needs the exchange type '{DELAYED}', not '{name}'"
+            )));
+        }
     };
     match routing {
         Some("direct") => Ok(ExchangeKind::Direct),

@@ -96,7 +96,8 @@ impl Broker {
                 true
             });
         }
-        if let Some(refusal) = partly_refused {
+        if let Some(mut refusal) = partly_refused {
+            refusal.is_overflow = true;
             unit.refuse_in_part(refusal);
         }
         if !matches!(admission, Admission::Admitted) {

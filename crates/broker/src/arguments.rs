@@ -10,7 +10,7 @@ use crate::{OnExhausted, OnExpired, Refusal};
 
 const TEN_YEARS_MILLIS: u64 = 315_360_000_000;
 
-/// Those that Belfry acts on. Any other is accepted and ignored.
+/// Those that Belfry acts on. [`crate::ArgumentsOf`] says which others it refuses.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Arguments {
     message_ttl: Option<u64>,
@@ -135,12 +135,16 @@ impl Arguments {
         settings.time_to_live = self.message_ttl.map(Duration::from_millis);
         settings.single_consumer = self.single_active_consumer.unwrap_or(false);
         settings.stores_all = self.quorum;
+        settings.keeps_unrouted_dead_letters = self.dead_letter_strategy == Some("at-least-once");
+        if self.quorum {
+            settings.priorities = Priorities::QUORUM;
+        }
         if let Some(millis) = self.expires {
             settings.max_idle = Some(Duration::from_millis(millis));
             settings.idles_only_when_empty = false;
         }
         if let Some(highest) = self.max_priority {
-            settings.priorities = Priorities { highest: highest as u8, default: 0 };
+            settings.priorities = Priorities { highest: highest as u8, ..Priorities::NONE };
         }
         if let Some(redeliveries) = self.delivery_limit {
             settings.max_attempts = Some((redeliveries as u32).saturating_add(1));

@@ -6,7 +6,7 @@ use belfry_message::{Address, Name, Now, Properties};
 use crate::arguments::Arguments;
 use crate::clients::{SERVER_NAMED_PREFIX, SUBSCRIPTION_PREFIX, check_owner};
 use crate::routing::HeaderMatch;
-use crate::{Access, Broker, ClientKey, QueueRef, Refusal, RefusalKind};
+use crate::{Access, ArgumentsOf, Broker, ClientKey, QueueRef, Refusal, RefusalKind};
 
 const RESERVED_PREFIX: &str = "amq.";
 
@@ -70,6 +70,7 @@ impl Broker {
         now: Now,
     ) -> Result<QueueSummary, Refusal> {
         let arguments = Arguments::parse(&wanted.arguments)?;
+        ArgumentsOf::Queue.check(&wanted.arguments)?;
         if arguments.quorum && (!wanted.durable || wanted.exclusive || wanted.auto_delete) {
             return Err(Refusal::invalid(
                 "invalid property: a quorum queue is durable, and neither exclusive nor auto-delete",
@@ -189,6 +190,7 @@ impl Broker {
         let existing = &exchange.record;
         let difference = first_difference([
             ("type", existing.delayed == wanted.delayed && (wanted.delayed || existing.kind == wanted.kind)),
+            ("x-delayed-type", existing.kind == wanted.kind),
             ("durable", existing.durable == wanted.durable),
             ("auto_delete", existing.auto_delete == wanted.auto_delete),
             ("internal", existing.internal == wanted.internal),

@@ -8,6 +8,7 @@
 
 mod access;
 mod admission;
+mod argument_names;
 mod arguments;
 mod arrivals;
 mod broker;
@@ -41,6 +42,7 @@ mod units;
 
 pub use access::{Access, Right, Rights};
 pub use admission::{Admission, Patience};
+pub use argument_names::ArgumentsOf;
 pub use belfry_journal::{
     ExchangeKind, ExchangeRecord, FiringRecord, HistoryEntry, HistoryEvent, JournalError, QueueId,
     SnapshotFile, SubscriptionName, SubscriptionRecord,

@@ -10,6 +10,8 @@ use crate::clients::SUBSCRIPTION_PREFIX;
 #[error("{text}")]
 pub struct Refusal {
     pub kind: RefusalKind,
+    /// A queue turned its copy away, because its `x-overflow` says so.
+    pub is_overflow: bool,
     text: Box<str>,
 }
 
@@ -42,7 +44,7 @@ pub enum RefusalKind {
 
 impl Refusal {
     pub fn new(kind: RefusalKind, text: impl fmt::Display) -> Self {
-        Self { kind, text: text.to_string().into() }
+        Self { kind, is_overflow: false, text: text.to_string().into() }
     }
 
     pub(crate) fn reserved(name: &str) -> Self {

@@ -56,14 +56,18 @@ pub(crate) enum DeadLetterTarget {
 pub(crate) struct Priorities {
     pub(crate) highest: u8,
     pub(crate) default: u8,
+    /// Priorities up to this one all count as 0, and `highest` counts from it.
+    pub(crate) base: u8,
 }
 
 impl Priorities {
-    pub(crate) const NONE: Self = Self { highest: 0, default: 0 };
-    const JMS: Self = Self { highest: 9, default: DEFAULT_PRIORITY };
+    pub(crate) const NONE: Self = Self { highest: 0, default: 0, base: 0 };
+    /// Two levels, as in RabbitMQ: 5 and above is high.
+    pub(crate) const QUORUM: Self = Self { highest: 1, default: 0, base: 4 };
+    const JMS: Self = Self { highest: 9, default: DEFAULT_PRIORITY, base: 0 };
 
     pub(crate) fn lane(self, priority: Option<u8>) -> Lane {
-        Lane::for_priority(priority.unwrap_or(self.default).min(self.highest))
+        Lane::for_priority(priority.unwrap_or(self.default).saturating_sub(self.base).min(self.highest))
     }
 }
 

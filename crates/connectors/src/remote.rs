@@ -48,7 +48,7 @@ impl Default for RemoteOptions {
             timeout: Duration::from_secs(30),
             heart_beat: Duration::from_secs(10),
             max_message_size: 64 << 20,
-            max_header_size: 64 << 10,
+            max_header_size: 256 << 10,
             max_headers: 1000,
         }
     }

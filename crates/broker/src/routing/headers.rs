@@ -29,9 +29,16 @@ impl HeaderMatch {
     }
 
     pub(super) fn matches(&self, view: &View) -> bool {
+        // A view has the group apart from the other headers.
+        let group_field = |name: &str| match name {
+            "JMSXGroupID" => view.group_id.as_deref().map(Value::from),
+            "JMSXGroupSeq" => view.group_sequence.map(Value::I32),
+            _ => None,
+        };
         // A void value asks only that the header be there.
         let holds = |(name, wanted): &(String, Value)| {
-            view.property(name).is_some_and(|value| *wanted == Value::Null || wanted.is_equivalent(value))
+            let fits = |value: &Value| *wanted == Value::Null || wanted.is_equivalent(value);
+            view.property(name).map_or_else(|| group_field(name).as_ref().is_some_and(fits), fits)
         };
         if self.any { self.wanted.iter().any(holds) } else { self.wanted.iter().all(holds) }
     }

@@ -1,6 +1,6 @@
 //! Field tables, with the type codes that clients use, which are not all the specification's.
 
-use belfry_message::{Properties, Value};
+use belfry_message::{Fingerprint, Properties, Value};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use nom::Parser;
 use nom::bytes::complete::take;
@@ -160,11 +160,15 @@ fn properties(checked: &[u8]) -> Properties {
 }
 
 /// Writes one entry of a table, in types that all clients read alike: they disagree about the
-/// narrow integers. A name that is too long for a table cannot be written, and is left out.
+/// narrow integers. A name that is too long for a table goes with its value into an array, under
+/// a short name that is made from it.
 pub fn put_entry(out: &mut BytesMut, name: &str, value: &Value) {
     if name.len() <= SHORT_STRING_BYTES {
         put_short_string(out, name.as_bytes());
         put_value(out, value);
+    } else {
+        let short_name = format!("x-long-name-{:016x}", Fingerprint::of(name).0);
+        put_entry(out, &short_name, &Value::List(vec![name.into(), value.clone()]));
     }
 }
 
