@@ -94,7 +94,7 @@ impl Recipient for Stranger {
 fn over_stomp(message: &Message, attempt: Attempt, version: Version) -> Content {
     let mut out = BytesMut::new();
     let head = &mut HeadWriter::new(&mut out, Command::Message, version);
-    let (body, _) = stomp::write_message(head, message, attempt, &Stranger);
+    let body = stomp::write_message(head, message, attempt, &Stranger, |_| None);
     out.extend_from_slice(&body);
     out.extend_from_slice(FRAME_END);
 

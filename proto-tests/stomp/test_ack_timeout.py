@@ -45,6 +45,42 @@ def test_with_3_attempts_an_unacknowledged_message_arrives_exactly_3_times(start
     assert broker.metric("belfry_ack_timeouts_total", queue="a") >= 3
 
 
+def test_a_nack_can_ask_for_more_time(start_broker):
+    broker = start_broker(policy(ack_timeout="2s"))
+    started = time.monotonic()
+    worker, message = sit_on_a_delivery(broker)
+    try:
+        worker.nack(message, BELFRY_EXTEND=3_600_000)
+    finally:
+        skip_if_stalled(started, 2)
+    wait_out_a_timeout(broker)
+    assert not broker.metric("belfry_ack_timeouts_total", queue="a")
+    worker.ack(message)
+    assert worker.drain("/queue/a") == []
+
+
+@pytest.mark.parametrize(
+    ("command", "headers"),
+    [
+        ("ACK", {"BELFRY_EXTEND": 1000}),
+        ("ACK", {"BELFRY_RETRY_DELAY": 1000}),
+        ("NACK", {"BELFRY_EXTEND": 1000, "requeue": False}),
+        ("NACK", {"BELFRY_EXTEND": "long"}),
+    ],
+)
+def test_an_ack_or_nack_that_contradicts_itself_settles_nothing(broker, command, headers):
+    worker, message = sit_on_a_delivery(broker)
+    with refused("BELFRY_"):
+        worker.request(command, {"id": message["ack"], **headers})
+    worker.ack(message)
+
+
+def test_a_subscription_can_set_its_own_ack_timeout(client):
+    client.subscribe("/queue/a", {"x-consumer-timeout": 100}, ack="client-individual")
+    client.send("/queue/a", "x")
+    assert [message.redelivered for message in client.take(2)] == [False, True]
+
+
 def test_a_timed_out_message_goes_to_another_consumer_without_a_retry_delay(start_broker):
     broker = start_broker(policy(ack_timeout="1s", retry_delays=["1h"], max_delivery_attempts=0))
     stuck, _ = sit_on_a_delivery(broker)

@@ -194,3 +194,68 @@ def test_a_queue_that_the_broker_names_is_never_made_on_first_use(client):
         client.subscribe("/queue/amq.gen-gone")
     with refused("the broker's own"):
         client.send("/queue/subscription:audit:all", "x")
+
+
+@pytest.mark.parametrize("destination", ["/queue", "/topic", "/exchange", "/qeue/orders", "qeue://orders", "a,/b"])
+def test_an_unknown_prefix_makes_no_queue(broker, client, destination):
+    with refused("/queue/NAME"):
+        client.send(destination, "x")
+    with refused("/queue/NAME"):
+        client.subscribe(destination)
+    assert broker.samples("belfry_queue_consumers") == []
+
+
+def test_a_name_with_a_slash_is_a_queue_if_its_type_is_given_or_it_exists(client):
+    client.send("/app/orders", "typed", {"destination-type": "ANYCAST"})
+    client.send("/app/orders", "existing")
+    assert texts(client.browse("/app/orders")) == ["typed", "existing"]
+
+
+def test_the_default_exchange_is_no_destination(client):
+    with refused("no name"):
+        client.send("/exchange//a", "x")
+
+
+def test_amq_queue_needs_a_queue_that_exists(broker, client):
+    with refused("no queue 'typo'"):
+        client.subscribe("/amq/queue/typo")
+    with refused("no queue 'typo'"):
+        client.send("/amq/queue/typo", "x")
+    assert broker.samples("belfry_queue_consumers") == []
+
+    subscription = client.subscribe("/queue/brief", {"auto-delete": True})
+    client.send("/amq/queue/brief", "x")
+    assert client.receive().text == "x"
+    client.unsubscribe(subscription)
+    with refused("no queue 'brief'"):
+        client.send("/amq/queue/brief", "too late")
+
+
+@pytest.mark.parametrize("destination", ["/exchange/amq.fanout", "/exchange/amq.fanout/k", "/exchange/amq.topic"])
+def test_a_message_from_an_exchange_has_the_destination_that_it_was_sent_to(client, destination):
+    client.subscribe(destination)
+    client.send(destination, "x")
+    assert client.receive()["destination"] == destination
+
+
+def test_a_destination_option_makes_a_consumer_exclusive(broker, client):
+    destination = "orders?consumer.exclusive=true"
+    broker.consumer("orders")
+    exclusive = broker.consumer(destination)
+    client.send_many(destination, "abc")
+    assert [(m.text, m["destination"]) for m in exclusive.take(3)] == [(text, "/queue/orders") for text in "abc"]
+
+
+def test_destination_options_select_limit_and_browse(broker, client):
+    client.send_many("/queue/a", [(str(n), {"n": n}) for n in range(4)])
+    consumer = broker.consumer("/queue/a?consumer.prefetchSize=1&consumer.selector=n>1", ack="client", prefetch=9)
+    assert consumer.receive().text == "2"
+    client.subscribe("/queue/a?consumer.browser=true")
+    assert texts(client.take(4)) == ["0", "1", "3", ""]
+
+
+def test_an_unknown_destination_option_is_refused(client):
+    with refused("consumer.exclusiv"):
+        client.subscribe("orders?consumer.exclusiv=true")
+    with refused("consumer.retroactive"):
+        client.send("/topic/a?consumer.retroactive=true", "x")

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness import refused, texts
+from harness import policy, refused, texts
 
 LIMITS = '[limits]\nmax_message_size = "64KiB"\nmax_header_size = "4KiB"\nmax_headers = 20\n'
 
@@ -46,6 +46,13 @@ def test_1_0_takes_backslashes_literally_and_trims_values(broker, client):
     client.subscribe("/queue/a")
     broker.stomp(version="1.0").write(b"SEND\ndestination: /queue/a\npath: c:\\new\\table \n\n\0")
     assert client.receive()["path"] == "c:\\new\\table"
+
+
+@pytest.mark.parametrize("version", ["1.1", "1.2"])
+def test_a_backslash_that_begins_no_escape_is_kept(broker, client, version):
+    client.subscribe("/queue/a")
+    broker.stomp(version=version).write(b"SEND\ndestination:/queue/a\npath:D:\\temp\\\n\n\0")
+    assert client.receive()["path"] == "D:\\temp\\"
 
 
 def test_crlf_blank_lines_and_a_raw_colon_are_accepted(client):
@@ -101,7 +108,6 @@ def test_the_receipt_of_subscribe_precedes_its_first_message(client):
     [
         pytest.param(b"PUBLISH\n\n\0", "command", id="unknown command"),
         pytest.param(b"SEND\ndestination:/queue/a\nno colon\n\n\0", "header", id="no colon"),
-        pytest.param(b"SEND\ndestination:/queue/a\nk:\\t\n\n\0", "escape", id="unknown escape"),
         pytest.param(b"SEND\ndestination:/queue/a\nk:\xff\n\n\0", "utf-8", id="not UTF-8"),
         pytest.param(b"SEND\ndestination:/queue/a\ncontent-length:-1\n\n\0", "content-length", id="bad length"),
         pytest.param(b"SEND\ndestination:/queue/a\ncontent-length:1\n\nxy\0", "content-length", id="short length"),
@@ -139,10 +145,12 @@ REFUSALS = [
     ("SEND", {"destination": "/queue/" + "x" * 2000}, "long"),
     ("SEND", {"destination": "/queue/a", "priority": "high"}, "priority"),
     ("SEND", {"destination": "/queue/a", "expires": "tomorrow"}, "expires"),
+    ("SEND", {"destination": "/queue/a", "expires": 60_000}, "use expiration"),
+    ("SEND", {"destination": "/queue/a", "expires": 4_000_000_000}, "milliseconds since 1970"),
     ("SEND", {"destination": "/queue/a", "expiration": "-5"}, "expiration"),
     ("SEND", {"destination": "/queue/a", "transaction": "ghost"}, "transaction"),
     ("SUBSCRIBE", {"id": "1"}, "destination"),
-    ("SUBSCRIBE", {"destination": "/queue/b"}, "id"),
+    ("SUBSCRIBE", {"destination": "/topic/b", "durable": True}, "needs the header id"),
     ("SUBSCRIBE", {"destination": "/queue/b", "id": "taken"}, "taken"),
     ("SUBSCRIBE", {"destination": "/queue/b", "id": "1", "ack": "sometimes"}, "ack"),
     ("SUBSCRIBE", {"destination": "/queue/b", "id": "1", "activemq.prefetchSize": "many"}, "prefetchSize"),
@@ -162,6 +170,26 @@ def test_a_refusal_names_its_cause_and_receipt_and_the_connection_lives(client, 
     with refused(cause):
         client.request(command, headers)
     assert client.drain("/queue/a") == []
+
+
+def test_disconnect_reports_the_frames_that_were_refused_without_a_receipt(start_broker):
+    broker = start_broker(policy("full", max_length=1, on_full="refuse"))
+    client = broker.stomp()
+    client.send("/queue/full", "stored")
+    client.post("SEND", {"destination": "/queue/full"}, "refused by the queue")
+    client.post("SEND", {"destination": "/queue/a", "priority": "high"}, "refused by the protocol")
+    client.post("SEND", {"destination": "/queue/a"}, "stored")
+    client.post("DISCONNECT", {"receipt": "bye"})
+    first, _, last = client.read_until_closed()
+    assert (last.command, last["receipt-id"]) == ("ERROR", "bye")
+    assert last["message"] == f"2 earlier frames were refused, the first because: {first['message']}"
+    assert [message.text for message in broker.stomp().browse("/queue/a")] == ["stored"]
+
+
+def test_disconnect_does_not_repeat_a_refusal_that_answered_a_receipt(client):
+    with refused("priority"):
+        client.send("/queue/a", priority="high")
+    assert client.request("DISCONNECT", {}).command == "RECEIPT"
 
 
 def test_a_refusal_is_sent_even_without_a_receipt(client):

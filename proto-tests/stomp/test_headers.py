@@ -112,3 +112,10 @@ def test_a_name_of_only_spaces_is_left_out(client):
     client.send("/queue/a", "x", {"  ": "nameless"})
     [message] = client.browse("/queue/a")
     assert "nameless" not in message.headers.values()
+
+
+def test_1_and_0_are_true_and_false(broker, client):
+    for value in "10":
+        client.send("/queue/a", value, persistent=value)
+    broker.restart(kill=True)
+    assert texts(broker.stomp().browse("/queue/a")) == ["1"]

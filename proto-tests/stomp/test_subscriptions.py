@@ -161,3 +161,49 @@ def test_a_subscriber_that_stops_reading_is_dropped_and_harms_nobody(start_broke
         assert healthy.receive().body == body
     broker.wait_for_log("(?i)backlog|behind")
     assert len(stuck.read_until_closed()) < 400
+
+
+@pytest.mark.parametrize("version", ["1.1", "1.2"])
+def test_without_an_id_a_subscription_goes_by_its_destination(broker, version):
+    client = broker.stomp(version=version)
+    client.request("SUBSCRIBE", {"destination": "/queue/a", "ack": "client"})
+    client.send("/queue/a", "acked")
+    message = client.receive()
+    assert message["subscription"] == "/queue/a"
+    client.ack(message)
+    client.request("UNSUBSCRIBE", {"destination": "/queue/a"})
+    client.send("/queue/a", "stays")
+    assert texts(client.browse("/queue/a")) == ["stays"]
+
+
+@pytest.mark.parametrize("header", ["durable", "persistent"])
+def test_a_durable_subscription_needs_an_id_in_1_0_too(broker, header):
+    with refused("needs the header id"):
+        broker.stomp(version="1.0").request("SUBSCRIBE", {"destination": "/topic/a", header: True})
+
+
+@pytest.mark.parametrize(
+    ("destination", "headers", "cause"),
+    [
+        ("/topic/a", {"activemq.retroactive": True}, "activemq.retroactive"),
+        ("/topic/a", {"activemq.maximumPendingMessageLimit": 10}, "x-max-length"),
+        ("/queue/a", {"transformation": "jms-map-xml"}, "transformation"),
+        ("/queue/a", {"activemq.prefetch": 1}, "activemq.prefetch is not supported"),
+        ("/queue/a", {"x-stream-offset": "first"}, "x-stream-offset"),
+        ("/queue/a", {"prefetch_count": 1}, "write it as prefetch-count"),
+        ("/queue/a", {"Selector": "n = 1"}, "write it as selector"),
+        ("/queue/a", {"no-local": True}, "no-local"),
+        ("/queue/a", {"x-queue-name": "b"}, "x-queue-name"),
+        ("/topic/a", {"subscription-name": "s"}, "shared:true"),
+        ("/topic/a", {"subscription-name": "s", "shared": True, "durable": True}, "subscription's name"),
+    ],
+)
+def test_a_header_that_cannot_be_obeyed_is_refused(client, destination, headers, cause):
+    with refused(cause):
+        client.subscribe(destination, headers)
+
+
+def test_an_applications_own_headers_and_those_that_ask_for_nothing_are_accepted(client):
+    headers = {"Authorization": "x", "x-trace": "1", "activemq.retroactive": False, "activemq.dispatchAsync": True}
+    client.subscribe("/topic/a", headers)
+    assert client.drain("/topic/a") == []

@@ -76,6 +76,16 @@ impl Session {
         }
     }
 
+    /// Whether two unsettled deliveries are of one message in one queue, as after a timeout.
+    pub fn is_same_message(&self, one: DeliveryId, other: DeliveryId) -> bool {
+        let lease = |id: DeliveryId| {
+            let consumer = self.consumers.get(&id.consumer)?;
+            let in_time = consumer.unsettled.get(id.number).map(|delivery| delivery.lease);
+            in_time.or_else(|| consumer.lapsed.get(&id.number).copied())?
+        };
+        lease(one).zip(lease(other)).is_some_and(|(one, other)| one.is_for_same_message(&other))
+    }
+
     /// For a client that has gone: only answers come, and a consumer with a delivery waiting gets no more.
     pub fn next_answer(&mut self) -> Option<Event> {
         loop {

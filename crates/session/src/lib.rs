@@ -22,8 +22,8 @@ mod transactions;
 
 pub use belfry_broker::{
     Access, Binding, Bound, Broker, ConsumerId, ExchangeKind, ExchangeRecord, Exclusivity, Failure, Fate,
-    PoolId, QueueDeclaration, QueueSummary, Receipt, Refusal, RefusalKind, Removal, Role, Ruling, Source,
-    SubscriptionName, SubscriptionRecord, Ticket,
+    Pattern, PoolId, QueueDeclaration, QueueSummary, Receipt, Refusal, RefusalKind, Removal, Role, Ruling,
+    Source, SubscriptionName, SubscriptionRecord, Ticket,
 };
 pub use consuming::{Departure, Subscribe};
 pub use events::{Delivery, DeliveryId, Event};

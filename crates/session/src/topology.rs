@@ -7,7 +7,7 @@ use belfry_broker::{
 };
 use belfry_message::{Address, Now, TOPIC_EXCHANGE};
 
-use crate::{Session, permission};
+use crate::{ConsumerId, Session, Source, Subscribe, permission};
 
 impl Session {
     /// It ends with the session.
@@ -39,6 +39,37 @@ impl Session {
         let access = self.access.clone();
         permission::to_declare(&access, &declaration, exists)?;
         self.change(|broker, client, now| broker.declare_queue(client, &access, declaration, now))
+    }
+
+    /// Declares queues for a new consumer. If it cannot start, those that are new are removed again.
+    /// The broker names a queue that has no name, and puts that name in a [`Source::BoundQueue`].
+    pub fn declare_and_subscribe(
+        &mut self,
+        queues: Vec<QueueDeclaration>,
+        source: &mut Source,
+        terms: Subscribe,
+    ) -> Result<ConsumerId, Refusal> {
+        let mut made = Vec::new();
+        let declared = queues.into_iter().try_for_each(|declaration| {
+            let is_new = declaration.name.as_ref().is_none_or(|name| !self.broker.has_queue(name));
+            let name = self.declare_queue(declaration)?.name;
+            if let Source::BoundQueue { queue, .. } = source {
+                queue.clone_from(&name);
+            }
+            made.extend(is_new.then_some(name));
+            Ok(())
+        });
+        declared.and_then(|()| self.subscribe(source, terms)).inspect_err(|_| {
+            let removal = Removal { if_unused: true, if_empty: true };
+            for name in made {
+                self.change(|broker, client, now| broker.delete_queue(client, &name, removal, now)).ok();
+            }
+        })
+    }
+
+    /// Whether no queue has this name. A user without any right over the name is not told.
+    pub fn lacks_queue(&self, name: &str) -> bool {
+        !self.broker.has_queue(name) && self.access.allows(Right::ANY, name)
     }
 
     pub fn inspect_queue(&mut self, name: &str) -> Result<QueueSummary, Refusal> {

@@ -1,10 +1,9 @@
 //! ACK and NACK.
 
-use std::cmp::Reverse;
 use std::time::Duration;
 
 use belfry_codec::stomp::{Command, Frame, Header, Version};
-use belfry_dialect::stomp::{BadHeader, parse_flag, parse_number};
+use belfry_dialect::stomp::{BadHeader, parse_duration, parse_flag};
 use belfry_session::{ConsumerId, DeliveryId, Failure, Outcome, Reach, TransactionId};
 
 use crate::conversation::Conversation;
@@ -23,7 +22,15 @@ struct Fields<'a> {
     transaction: Option<Header<'a>>,
     requeue: Option<Header<'a>>,
     delay: Option<Header<'a>>,
+    extension: Option<Header<'a>>,
     error: Option<Header<'a>>,
+}
+
+/// What an ACK or a NACK asks for.
+enum Request {
+    Settle(Outcome),
+    /// More time before the ack timeout.
+    Extend(Duration),
 }
 
 impl<'a> Fields<'a> {
@@ -37,6 +44,7 @@ impl<'a> Fields<'a> {
                 b"transaction" => &mut fields.transaction,
                 b"requeue" => &mut fields.requeue,
                 b"BELFRY_RETRY_DELAY" => &mut fields.delay,
+                b"BELFRY_EXTEND" => &mut fields.extension,
                 b"message" => &mut fields.error,
                 _ => continue,
             };
@@ -45,11 +53,27 @@ impl<'a> Fields<'a> {
         fields
     }
 
+    fn request(&self, command: Command) -> Result<Request, Refusal> {
+        let is_ack = command == Command::Ack;
+        let asks_for_retry = self.delay.is_some() || self.requeue.map_or(Ok(false), parse_flag)?;
+        match self.extension {
+            Some(_) if is_ack => Err(Refusal::Incompatible("BELFRY_EXTEND", "ACK, only with NACK")),
+            Some(_) if self.requeue.or(self.delay).or(self.transaction).is_some() => {
+                Err(Refusal::Incompatible("BELFRY_EXTEND", "requeue, BELFRY_RETRY_DELAY or transaction"))
+            }
+            Some(header) => Ok(Request::Extend(parse_duration(header)?)),
+            None if is_ack && asks_for_retry => {
+                Err(Refusal::Incompatible("requeue:true or BELFRY_RETRY_DELAY", "ACK, only with NACK"))
+            }
+            None if is_ack => Ok(Request::Settle(Outcome::Accept)),
+            None => Ok(Request::Settle(self.failure()?)),
+        }
+    }
+
     fn failure(&self) -> Result<Outcome, BadHeader> {
-        let delay = self.delay.map(|header| parse_number(header, "a number of milliseconds")).transpose()?;
         let failure = Failure {
             error: self.error.map(|header| header.value().chars().take(MAX_ERROR_CHARACTERS).collect()),
-            delay: delay.map(Duration::from_millis),
+            delay: self.delay.map(parse_duration).transpose()?,
         };
         Ok(if self.requeue.map_or(Ok(true), parse_flag)? {
             Outcome::Fail(failure)
@@ -74,24 +98,28 @@ impl Conversation {
         fields: &Fields<'_>,
         transaction: Option<TransactionId>,
     ) -> Result<(), Refusal> {
-        let outcome = if command == Command::Ack { Outcome::Accept } else { fields.failure()? };
+        let request = fields.request(command)?;
         let (name, header) = match self.version {
             Version::V1_2 => ("id", fields.id.or(fields.message_id)),
             _ => ("message-id", fields.message_id.or(fields.id)),
         };
         let given = header.ok_or(Refusal::MissingHeader(command, name))?.value();
         let exact = parse_ack_id(&given);
-        if exact.is_some_and(|id| self.settle(id, &outcome, transaction)) || given == END_OF_BROWSE {
-            return Ok(());
-        }
-        let subscription = fields.subscription.map(Header::value);
-        let mut candidates = self.deliveries_of(&given, subscription.as_deref());
-        if candidates.any(|id| self.settle(id, &outcome, transaction)) {
-            return Ok(());
+        let subscription = || fields.subscription.map(Header::value);
+        let found = exact.filter(|id| self.awaits_ack(*id));
+        match (found.or_else(|| self.delivery_of(&given, subscription().as_deref(), &request)), request) {
+            (Some(id), Request::Settle(outcome)) => {
+                let is_cumulative = self.subscriptions.ack_mode(id.consumer) == Some(AckMode::Client);
+                let reach = if is_cumulative { Reach::AndEarlier } else { Reach::One };
+                return Ok(self.session.settle(id, reach, outcome, transaction)?);
+            }
+            (Some(id), Request::Extend(time)) => return Ok(self.session.extend(id, Some(time))?),
+            (None, _) if given == END_OF_BROWSE => return Ok(()),
+            (None, _) => {}
         }
 
         let given = check_length(name, given)?.into_owned();
-        if !self.subscriptions.has_ended(exact.map(|id| id.consumer), subscription.as_deref()) {
+        if !self.subscriptions.has_ended(exact.map(|id| id.consumer), subscription().as_deref()) {
             return Err(Refusal::UnknownDelivery(given));
         }
         // An ack that crosses its UNSUBSCRIBE is let pass, as in ActiveMQ: many clients hang up on
@@ -99,33 +127,30 @@ impl Conversation {
         transaction.map_or(Ok(()), |_| Err(Refusal::Unsubscribed(given)))
     }
 
-    /// Says whether the delivery was waiting for this.
-    fn settle(&mut self, id: DeliveryId, outcome: &Outcome, transaction: Option<TransactionId>) -> bool {
-        let reach = match self.subscriptions.ack_mode(id.consumer) {
-            Some(AckMode::Client) => Reach::AndEarlier,
-            Some(AckMode::ClientIndividual) => Reach::One,
-            Some(AckMode::Auto) | None => return false,
-        };
-        self.session.is_unsettled(id) && self.session.settle(id, reach, outcome.clone(), transaction).is_ok()
+    fn awaits_ack(&self, id: DeliveryId) -> bool {
+        self.subscriptions.ack_mode(id.consumer).is_some_and(|mode| mode != AckMode::Auto)
+            && self.session.is_unsettled(id)
     }
 
-    /// What a `message-id` may mean, the most likely first.
-    fn deliveries_of(
+    /// The delivery that a `message-id` means. Several have it if the message came again after a timeout.
+    fn delivery_of(
         &mut self,
         message_id: &str,
         subscription: Option<&str>,
-    ) -> impl Iterator<Item = DeliveryId> + use<> {
-        let mut found = self.message_ids.find(message_id, &self.session);
-        if let Some(subscription) = subscription {
-            let consumer = self.subscriptions.consumer(subscription);
-            found.retain(|(id, _)| Some(id.consumer) == consumer);
-        }
-        // A redelivery goes before the delivery that timed out. Not so for a cumulative ack, which
+        request: &Request,
+    ) -> Option<DeliveryId> {
+        let mut found = self.message_ids.find(message_id);
+        let consumer = subscription.map(|id| self.subscriptions.consumer(id));
+        found.retain(|id| {
+            self.awaits_ack(*id) && consumer.is_none_or(|consumer| consumer == Some(id.consumer))
+        });
+        // The redelivery goes before the delivery that timed out. Not so for a cumulative ack, which
         // would then cover messages that the client may not have come to.
-        let is_individual =
-            |id: DeliveryId| self.subscriptions.ack_mode(id.consumer) == Some(AckMode::ClientIndividual);
-        found.sort_by_key(|&(id, earlier)| Reverse(if is_individual(id) { earlier } else { 0 }));
-        found.into_iter().map(|(id, _)| id)
+        let covers_earlier = |id: &DeliveryId| {
+            matches!(request, Request::Settle(_))
+                && self.subscriptions.ack_mode(id.consumer) == Some(AckMode::Client)
+        };
+        found.last().filter(|latest| !covers_earlier(latest)).or(found.first()).copied()
     }
 }
 

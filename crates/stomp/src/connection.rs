@@ -93,7 +93,7 @@ impl Protocol for Connection<'_> {
             self.fatal_receipt = error.receipt;
             Closed::Fault(match error.fault {
                 // The line may hold a password.
-                Fault::MalformedHeader(_) | Fault::UndefinedEscape(_) if self.conversation.is_none() => {
+                Fault::MalformedHeader(_) if self.conversation.is_none() => {
                     "a header line of the first frame is not of the form name:value".to_owned()
                 }
                 fault => fault.to_string(),

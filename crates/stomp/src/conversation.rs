@@ -9,10 +9,11 @@ use belfry_session::{Departure, Event, Session, Ticket, TransactionId};
 
 use crate::message_ids::MessageIds;
 use crate::refusal::{Refusal, check_length};
-use crate::replies::{Replies, write_error};
+use crate::replies::Replies;
 use crate::sending::Sender;
 use crate::subscribing::Subscriptions;
 use crate::temporaries::Temporaries;
+use crate::terms::Terms;
 
 const MAX_OPEN_TRANSACTIONS: usize = 4096;
 
@@ -78,7 +79,7 @@ impl Conversation {
                 self.state = State::Leaving(frame.clone());
                 self.leave_if_written();
             }
-            Command::Subscribe if frame.header("browser").is_some() && !self.session.is_idle() => {
+            Command::Subscribe if Terms(frame).may_browse() && !self.session.is_idle() => {
                 let ticket = self.replies.issue(None);
                 self.session.answer_in_turn(ticket);
                 self.state = State::CatchingUp(ticket, frame.clone());
@@ -171,12 +172,17 @@ impl Conversation {
     pub(crate) fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
         match event {
             Event::Delivery(delivery) => self.deliver(&delivery, out),
+            Event::Outcome { ticket: Some(ticket), result } if matches!(self.state, State::Left(last) if last == ticket) =>
+            {
+                self.replies.answer_last(ticket, result, self.version, out);
+                return Err(Closed::InOrder("the client disconnected".into()));
+            }
             Event::Outcome { ticket: Some(ticket), result } => {
                 self.replies.answer(ticket, result, self.version, out);
-                return self.go_on_after(ticket);
+                self.go_on_after(ticket);
             }
             Event::Outcome { ticket: None, result: Err(refusal) } => {
-                write_error(&refusal.to_string(), self.version, out, |_| {});
+                self.replies.refuse_unasked(refusal, self.version, out);
             }
             Event::Browsed(consumer) => self.end_browse(consumer, out),
             Event::ConsumerEnded { consumer, reason } => self.report_end(consumer, &reason, out),
@@ -185,16 +191,11 @@ impl Conversation {
         Ok(())
     }
 
-    fn go_on_after(&mut self, answered: Ticket) -> Result<(), Closed> {
-        match &self.state {
-            State::Left(ticket) if *ticket == answered => {
-                Err(Closed::InOrder("the client disconnected".into()))
-            }
-            State::CatchingUp(ticket, frame) if *ticket == answered => {
-                self.state = State::CaughtUp(frame.clone());
-                Ok(())
-            }
-            _ => Ok(()),
+    fn go_on_after(&mut self, answered: Ticket) {
+        if let State::CatchingUp(ticket, frame) = &self.state
+            && *ticket == answered
+        {
+            self.state = State::CaughtUp(frame.clone());
         }
     }
 }

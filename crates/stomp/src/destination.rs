@@ -2,18 +2,32 @@
 
 use belfry_codec::stomp::Header;
 use belfry_dialect::stomp::BadHeader;
-use belfry_message::{Address, Name};
+use belfry_message::{Address, AddressError, ConsumerOptions, Destination, Name};
+use belfry_session::Session;
 
 use crate::refusal::Refusal;
-
-/// Each part of a composite destination is a copy of the message, or a consumer.
-const MAX_PARTS: usize = 256;
 
 /// One part of a destination.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
     Address(Address),
     Private(PrivateName),
+    /// RabbitMQ's `/amq/queue/NAME`, which makes no queue.
+    Existing(Name),
+    /// Text such as `/qeue/a`. It is a mistake, unless a queue has that very name.
+    UnknownPrefix(Name),
+}
+
+impl Part {
+    pub(crate) fn check_exists(&self, session: &Session) -> Result<(), Refusal> {
+        match self {
+            Self::Existing(name) if session.lacks_queue(name) => Err(Refusal::NoQueue(name.clone())),
+            Self::UnknownPrefix(name) if session.lacks_queue(name) => {
+                Err(Refusal::UnknownDestination(name.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// A connection's name for a temporary destination of its own, with its prefix.
@@ -56,26 +70,37 @@ impl Routing {
     }
 }
 
-/// The distinct parts of a destination, which for most is one.
-pub(crate) fn parse(text: &str, routing: Option<Routing>) -> Result<Vec<Part>, Refusal> {
-    // RabbitMQ has no composites: a comma is part of a name there, and a slash in one is `%2F`.
+/// The distinct parts of a destination, which for most is one, and its options.
+pub(crate) fn parse(text: &str, routing: Option<Routing>) -> Result<(Vec<Part>, ConsumerOptions), Refusal> {
+    // In RabbitMQ's spellings, a slash within a name is `%2F`.
+    let name = |text: &str| text.replace("%2F", "/");
     if let Some(path) = text.strip_prefix("/exchange/") {
         Address::check_name(path)?;
         let (exchange, key) = path.split_once('/').unwrap_or((path, ""));
-        let name = |text: &str| text.replace("%2F", "/").into();
-        return Ok(vec![Part::Address(Address::exchange(name(exchange), name(key)))]);
-    }
-    let mut parts = Vec::new();
-    for (index, text) in text.split(',').enumerate() {
-        if index == MAX_PARTS {
-            return Err(Refusal::TooManyParts(MAX_PARTS));
+        if exchange.is_empty() {
+            return Err(AddressError::Empty.into());
         }
-        let part = parse_part(text.trim(), routing)?;
+        let address = Address::exchange(name(exchange).into(), name(key).into());
+        return Ok((vec![Part::Address(address)], ConsumerOptions::default()));
+    }
+    let destination = Destination::parse(text)?;
+    let mut parts = Vec::new();
+    for text in destination.parts().map(str::trim) {
+        let part = match text.strip_prefix("/amq/queue/") {
+            Some(queue) if routing != Some(Routing::Multicast) => {
+                Part::Existing(Address::check_name(&name(queue))?)
+            }
+            _ => parse_part(text, routing)?,
+        };
         if !parts.contains(&part) {
             parts.push(part);
         }
     }
-    Ok(parts)
+    Ok((parts, destination.options))
+}
+
+pub(crate) fn is_topic(address: &Address) -> bool {
+    !address.exchange_name().is_empty()
 }
 
 /// The two names in Artemis's `topic::queue`.
@@ -88,6 +113,10 @@ pub(crate) fn qualified_queue(address: &Address) -> Result<Option<(Name, Name)>,
 fn parse_part(text: &str, routing: Option<Routing>) -> Result<Part, Refusal> {
     if let Some(name) = PrivateName::parse(text)? {
         return Ok(Part::Private(name));
+    }
+    let looks_prefixed = text.starts_with('/') || text.contains("://");
+    if looks_prefixed && routing.is_none() && Address::parse_prefixed(text)?.is_none() {
+        return Ok(Part::UnknownPrefix(Address::check_name(text)?));
     }
     Ok(Part::Address(match (Address::parse(text)?, routing) {
         (Address::Queue(name), Some(Routing::Multicast)) => Address::Topic(name),
@@ -102,13 +131,12 @@ mod tests {
 
     fn check(text: &str, routing: Option<Routing>, expected: &[Address]) {
         let expected: Vec<_> = expected.iter().cloned().map(Part::Address).collect();
-        assert_eq!(parse(text, routing).unwrap(), expected);
+        assert_eq!(parse(text, routing).unwrap().0, expected);
     }
 
     #[test]
     fn a_composite_names_each_part_once() {
         check("/queue/a, /topic/b,a", None, &[Address::Queue("a".into()), Address::Topic("b".into())]);
-        assert!(parse(&vec!["a"; MAX_PARTS + 1].join(","), None).is_err());
     }
 
     #[test]

@@ -6,15 +6,18 @@
 mod acknowledging;
 mod connection;
 mod conversation;
+mod declaring;
 mod destination;
 mod handshake;
 mod message_ids;
 mod refusal;
 mod replies;
 mod sending;
+mod source;
 mod subscribing;
 mod temporaries;
 mod terms;
+mod unsupported;
 mod websocket;
 
 use std::net::SocketAddr;

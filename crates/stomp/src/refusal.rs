@@ -1,6 +1,6 @@
 use belfry_codec::stomp::Command;
 use belfry_dialect::stomp::BadHeader;
-use belfry_message::{AddressError, MAX_NAME_BYTES};
+use belfry_message::{AddressError, DestinationError, MAX_NAME_BYTES, Name};
 use belfry_session::RefusalKind;
 
 /// Why a frame was not carried out. The text is the ERROR's `message`.
@@ -20,8 +20,17 @@ pub(crate) enum Refusal {
     MissingHeader(Command, &'static str),
     #[error("{0} is longer than the limit of {MAX_NAME_BYTES} bytes")]
     TooLong(&'static str),
-    #[error("a composite destination has more parts than the limit of {0}")]
-    TooManyParts(usize),
+    #[error(
+        "the destination '{0}' is neither an existing queue nor of the form /queue/NAME, /topic/NAME or \
+         /exchange/NAME/KEY"
+    )]
+    UnknownDestination(Name),
+    #[error("no queue '{0}' was found: /amq/queue/ needs one that exists, and /queue/ makes it")]
+    NoQueue(Name),
+    #[error("the header {header} is not supported: {remedy}")]
+    Unsupported { header: String, remedy: String },
+    #[error("{0} cannot be used with {1}")]
+    Incompatible(&'static str, &'static str),
     #[error("the connection has reached the limit of {0} {1}")]
     TooMany(usize, &'static str),
     #[error("there is already a subscription with the id '{0}'")]
@@ -32,6 +41,13 @@ pub(crate) enum Refusal {
     NoClientId,
     #[error("shared:true needs subscription-name or durable-subscription-name")]
     NoSharedName,
+    #[error("a durable subscription needs the header id")]
+    DurableWithoutId,
+    #[error(
+        "the durable subscription '{0}' was made without queue arguments: use it so, or delete it with \
+         UNSUBSCRIBE and durable:true"
+    )]
+    MadeWithoutArguments(String),
     #[error("the transaction '{0}' has already begun")]
     TransactionExists(String),
     #[error("there is no open transaction '{0}'")]
@@ -44,6 +60,8 @@ pub(crate) enum Refusal {
     Header(#[from] BadHeader),
     #[error(transparent)]
     Address(#[from] AddressError),
+    #[error(transparent)]
+    Destination(#[from] DestinationError),
     #[error(transparent)]
     Broker(#[from] belfry_session::Refusal),
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use belfry_codec::stomp::{Command, FRAME_END, HeadWriter, Header, Headers, Version};
-use belfry_session::{Receipt, Refusal, Ticket};
+use belfry_session::{Receipt, Refusal, RefusalKind, Ticket};
 use bytes::{Buf, BytesMut};
 
 /// A client that has asked for this much in receipts is not read from until it has taken some.
@@ -17,6 +17,8 @@ pub(crate) struct Replies {
     /// The length of each ticket's line. It is zero if the frame asked for no receipt.
     lengths: VecDeque<usize>,
     issued: u64,
+    /// How many frames without a `receipt` were refused, and why the first was.
+    unasked_refusals: Option<(u64, Refusal)>,
 }
 
 impl Replies {
@@ -61,9 +63,36 @@ impl Replies {
                 }
                 head.lines(line).end_frame();
             }
+            Err(refusal) if length == 0 => self.refuse_unasked(refusal, version, out),
             Err(refusal) => write_error(&refusal.to_string(), version, out, |head| _ = head.lines(line)),
         }
         self.lines.advance(length);
+    }
+
+    /// Writes the ERROR for a frame that asked for no receipt.
+    pub(crate) fn refuse_unasked(&mut self, refusal: Refusal, version: Version, out: &mut BytesMut) {
+        write_error(&refusal.to_string(), version, out, |_| {});
+        self.unasked_refusals.get_or_insert((0, refusal)).0 += 1;
+    }
+
+    /// Writes the answer to DISCONNECT. Clients take its RECEIPT to mean that every earlier frame was
+    /// carried out, and many never look at an ERROR that they did not wait for.
+    pub(crate) fn answer_last(
+        &mut self,
+        ticket: Ticket,
+        mut result: Result<Receipt, Refusal>,
+        version: Version,
+        out: &mut BytesMut,
+    ) {
+        let wants_receipt = self.lengths.front().is_some_and(|length| *length > 0);
+        if let Some((count, first)) = self.unasked_refusals.take().filter(|_| wants_receipt) {
+            let text = match count {
+                1 => format!("1 earlier frame was refused: {first}"),
+                _ => format!("{count} earlier frames were refused, the first because: {first}"),
+            };
+            result = Err(Refusal::new(RefusalKind::Invalid, text));
+        }
+        self.answer(ticket, result, version, out);
     }
 }
 

@@ -1,13 +1,14 @@
 //! SEND.
 
 use belfry_codec::stomp::{Command, Frame};
-use belfry_dialect::stomp::{Intake, Sending};
+use belfry_dialect::stomp::{Intake, QueueHeaders, Sending};
 use belfry_message::{Address, Draft};
 use belfry_session::{SendOptions, Ticket};
 use bytes::Bytes;
 
 use crate::conversation::Conversation;
-use crate::destination::{self, PrivateName, Routing};
+use crate::declaring::declarations;
+use crate::destination::{self, Part, PrivateName, Routing};
 use crate::refusal::Refusal;
 
 /// What one SEND leaves for the next.
@@ -23,6 +24,10 @@ struct Target {
     line: Vec<u8>,
     routing: Option<Routing>,
     addresses: Vec<Address>,
+    /// The parts that no send makes, and that may have been deleted since the last.
+    must_exist: Vec<Part>,
+    /// What its queues were last declared with.
+    declared: QueueHeaders,
 }
 
 impl Conversation {
@@ -41,11 +46,44 @@ impl Conversation {
     ) -> Result<(), Refusal> {
         let sending = sender.intake.read(frame.headers());
         let transaction = self.transaction(sending.transaction)?;
-        let draft =
-            self.aim(&sending, &mut sender.target).and_then(|()| self.draft(sending, frame.body.clone()));
+        let draft = self.prepare(frame, sending, &mut sender.target);
         let draft = draft.inspect_err(|refusal| self.doom(transaction, refusal))?;
         let options = SendOptions { ticket, transaction, ..SendOptions::default() };
         self.session.send(&sender.target.addresses, draft, options)?;
+        Ok(())
+    }
+
+    fn prepare(
+        &mut self,
+        frame: &Frame,
+        mut sending: Sending<'_>,
+        target: &mut Target,
+    ) -> Result<Draft, Refusal> {
+        self.aim(&sending, target)?;
+        // On the way to a topic such headers are the application's own.
+        let declares = sending.describes_queue
+            && target.addresses.iter().any(|address| matches!(address, Address::Queue(_)));
+        if declares {
+            sending.remove_queue_headers();
+        }
+        let draft = self.draft(sending, frame.body.clone())?;
+        if declares {
+            self.declare(QueueHeaders::read(frame.headers())?, target)?;
+        }
+        Ok(draft)
+    }
+
+    /// Clients repeat the headers on every SEND, and a declaration would end the batch each time.
+    fn declare(&mut self, headers: QueueHeaders, target: &mut Target) -> Result<(), Refusal> {
+        let is_gone =
+            |address: &Address| matches!(address, Address::Queue(name) if self.session.lacks_queue(name));
+        if headers != target.declared || target.addresses.iter().any(is_gone) {
+            target.addresses.iter().try_for_each(|address| self.session.check_destination(address))?;
+            for queue in declarations(&target.addresses, &headers)? {
+                self.session.declare_queue(queue)?;
+            }
+            target.declared = headers;
+        }
         Ok(())
     }
 
@@ -53,7 +91,9 @@ impl Conversation {
         let header = sending.destination.ok_or(Refusal::MissingHeader(Command::Send, "destination"))?;
         let routing = sending.destination_type.map(Routing::parse).transpose()?;
         if header.line() != target.line || routing != target.routing {
-            let mut addresses = self.addresses(destination::parse(&header.value(), routing)?)?;
+            // The options are for consumers. Programs use one destination in both directions.
+            let (mut parts, _) = destination::parse(&header.value(), routing)?;
+            let mut addresses = self.addresses(&parts)?;
             // An exchange's key is only a key, even on `amq.topic`.
             if let [address] = &mut addresses[..]
                 && !header.value().starts_with("/exchange/")
@@ -61,9 +101,11 @@ impl Conversation {
             {
                 *address = Address::Queue(queue);
             }
-            *target = Target { line: header.line().to_vec(), routing, addresses };
+            parts.retain(|part| matches!(part, Part::Existing(_) | Part::UnknownPrefix(_)));
+            let (line, declared) = (header.line().to_vec(), QueueHeaders::default());
+            *target = Target { line, routing, addresses, must_exist: parts, declared };
         }
-        Ok(())
+        target.must_exist.iter().try_for_each(|part| part.check_exists(&self.session))
     }
 
     fn draft(&mut self, sending: Sending<'_>, body: Bytes) -> Result<Draft, Refusal> {

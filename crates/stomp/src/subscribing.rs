@@ -6,13 +6,15 @@ use belfry_codec::stomp::{Command, FRAME_END, Frame, HeadWriter, Version};
 use belfry_dialect::stomp::write_message;
 use belfry_edge::Output;
 use belfry_message::Name;
-use belfry_session::{ConsumerId, Delivery, Departure, Removal, Subscribe, Ticket};
+use belfry_session::{ConsumerId, Delivery, Departure, Removal, Source, Subscribe, Ticket};
 
 use crate::conversation::Conversation;
-use crate::destination::{self, Routing};
+use crate::destination::{self, Part, Routing};
 use crate::refusal::{Refusal, check_length};
 use crate::replies::write_error;
-use crate::terms::{AckMode, Kept, Terms};
+use crate::source::Kept;
+use crate::terms::{AckMode, Terms};
+use crate::unsupported;
 
 const MAX_SUBSCRIPTIONS: usize = 1 << 14;
 
@@ -26,7 +28,7 @@ const REMEMBERED_ENDS: usize = 64;
 pub(crate) const END_OF_BROWSE: &str = "0";
 
 pub(crate) struct Subscription {
-    /// A 1.0 client need not give one.
+    /// Without one from the client it is the destination, or in 1.0 there is none.
     pub id: Option<Name>,
     /// As the client wrote it.
     pub destination: Name,
@@ -95,17 +97,16 @@ impl Subscriptions {
 impl Conversation {
     pub(crate) fn subscribe(&mut self, frame: &Frame, ticket: Option<Ticket>) -> Result<(), Refusal> {
         let (terms, bytes) = (Terms(frame), frame.headers().as_bytes().len());
-        let missing = |header| Refusal::MissingHeader(Command::Subscribe, header);
-        let destination = frame.header("destination").ok_or(missing("destination"))?;
+        unsupported::check(frame)?;
+        let missing = Refusal::MissingHeader(Command::Subscribe, "destination");
+        let destination = Name::from(frame.header("destination").ok_or(missing)?);
         let mut subscription = Subscription {
-            id: terms.id()?,
-            destination: destination.into(),
+            id: terms.id()?.or_else(|| (self.version > Version::V1_0).then(|| destination.clone())),
+            destination,
             ack: terms.ack_mode()?,
             kept: None,
         };
-        if subscription.id.is_none() && self.version > Version::V1_0 {
-            return Err(missing("id"));
-        } else if self.subscriptions.consumer(subscription.key()).is_some() {
+        if self.subscriptions.consumer(subscription.key()).is_some() {
             return Err(Refusal::SubscriptionExists(subscription.key().to_string()));
         } else if self.subscriptions.by_key.len() == MAX_SUBSCRIPTIONS {
             return Err(Refusal::TooMany(MAX_SUBSCRIPTIONS, "subscriptions"));
@@ -113,12 +114,17 @@ impl Conversation {
             return Err(Refusal::TooMany(MAX_SUBSCRIBED_BYTES, "bytes in the headers of its subscriptions"));
         }
         let routing = terms.find(&["subscription-type"]).map(Routing::parse).transpose()?;
-        let parts = destination::parse(&subscription.destination, routing)?;
+        let (parts, options) = destination::parse(&subscription.destination, routing)?;
         self.end_implied_consumers(&parts);
-        let addresses = self.addresses(parts)?;
-        let source = terms.source(addresses, self.session.client_id())?;
-        let consumer = self.session.subscribe(&source, Subscribe { ticket, ..terms.consumer(&source)? })?;
-        subscription.kept = Kept::of(&source);
+        let addresses = self.addresses(&parts)?;
+        let mut plan = self.plan(terms, addresses)?;
+        if let ([Part::Existing(name)], Source::Addresses(_)) = (&parts[..], &plan.source) {
+            plan.source = Source::ExistingQueue(name.clone());
+        }
+        let wanted = Subscribe { ticket, ..terms.consumer(&plan.source, options)? };
+        plan.check(&wanted)?;
+        let consumer = self.session.declare_and_subscribe(plan.queues, &mut plan.source, wanted)?;
+        subscription.kept = Kept::of(&plan.source);
         self.subscriptions.by_key.insert(subscription.key().clone(), (consumer, bytes));
         self.subscriptions.bytes += bytes;
         self.subscriptions.by_consumer.insert(consumer, subscription);
@@ -127,6 +133,7 @@ impl Conversation {
 
     /// With the headers that made a subscription durable, this also deletes what it has kept.
     pub(crate) fn unsubscribe(&mut self, frame: &Frame) -> Result<(), Refusal> {
+        unsupported::check(frame)?;
         let terms = Terms(frame);
         let named = terms.durable_name(self.session.client_id())?.map(Kept::Subscription);
         let deletes_own = named.is_none() && terms.is_marked_durable()?;
@@ -188,15 +195,13 @@ impl Conversation {
                 &[consumer.format(delivery.id.consumer.0), "-", number.format(delivery.id.number)],
             );
         }
-        let (body, senders_id) =
-            write_message(&mut head, &delivery.message, delivery.attempt, &self.temporaries);
+        let body =
+            write_message(&mut head, &delivery.message, delivery.attempt, &self.temporaries, |senders_id| {
+                awaits_ack.then(|| self.message_ids.add(delivery, senders_id, &self.session))?
+            });
         out.put_body(&body);
         out.extend_from_slice(FRAME_END);
-        if awaits_ack {
-            self.message_ids.add(delivery, senders_id.as_deref(), &self.session);
-        } else {
-            self.has_unwritten = true;
-        }
+        self.has_unwritten |= !awaits_ack;
     }
 
     pub(crate) fn end_browse(&self, consumer: ConsumerId, out: &mut Output) {

@@ -38,12 +38,15 @@ impl Recipient for Temporaries {
 }
 
 impl Conversation {
-    pub(crate) fn addresses(&mut self, parts: Vec<Part>) -> Result<Vec<Address>, Refusal> {
-        let resolve = |part| match part {
-            Part::Address(address) => Ok(address),
-            Part::Private(name) => self.temporary(&name),
+    pub(crate) fn addresses(&mut self, parts: &[Part]) -> Result<Vec<Address>, Refusal> {
+        let resolve = |part: &Part| match part {
+            Part::Address(address) => Ok(address.clone()),
+            Part::Private(name) => self.temporary(name),
+            Part::Existing(name) | Part::UnknownPrefix(name) => {
+                part.check_exists(&self.session).map(|()| Address::Queue(name.clone()))
+            }
         };
-        parts.into_iter().map(resolve).collect()
+        parts.iter().map(resolve).collect()
     }
 
     /// Makes it on first use.

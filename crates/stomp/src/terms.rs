@@ -1,10 +1,11 @@
 //! What a SUBSCRIBE asks for, in the spellings of ActiveMQ, Artemis and RabbitMQ.
 
 use belfry_codec::stomp::{Frame, Header};
-use belfry_dialect::stomp::{BadHeader, parse_flag, parse_number};
-use belfry_message::{Address, Name};
+use belfry_dialect::stomp::{BadHeader, parse_duration, parse_flag, parse_number};
+use belfry_message::{Address, ConsumerOptions, Destination, Name};
 use belfry_session::{Exclusivity, Role, Source, Subscribe, SubscriptionName};
 
+use crate::destination::is_topic;
 use crate::refusal::{Refusal, check_length};
 
 /// ActiveMQ's defaults. A subscriber to a topic competes with nobody, so it may hold more.
@@ -15,7 +16,7 @@ const DEFAULT_TOPIC_PREFETCH: u32 = 32_767;
 const WINDOW_BYTES_PER_MESSAGE: u32 = 1024;
 
 /// The misspelling is one that ActiveMQ once documented.
-const DURABLE_NAMES: [&str; 4] = [
+pub(crate) const DURABLE_NAMES: [&str; 4] = [
     "durable-subscription-name",
     "durable-subscriber-name",
     "activemq.subscriptionName",
@@ -27,13 +28,6 @@ pub(crate) enum AckMode {
     Auto,
     Client,
     ClientIndividual,
-}
-
-/// What holds a subscription's messages, where that outlives it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Kept {
-    Subscription(SubscriptionName),
-    Queue(Name),
 }
 
 /// The headers of a SUBSCRIBE or an UNSUBSCRIBE.
@@ -54,7 +48,7 @@ impl<'a> Terms<'a> {
         Ok(self.flag(names)? == Some(true))
     }
 
-    fn name(self, names: &[&str]) -> Result<Option<Name>, BadHeader> {
+    pub(crate) fn name(self, names: &[&str]) -> Result<Option<Name>, BadHeader> {
         let check = |header: Header<'_>| {
             Address::check_name(&header.value())
                 .map_err(|_| BadHeader::new(header, "a name of 1 to 1024 printable bytes"))
@@ -92,53 +86,55 @@ impl<'a> Terms<'a> {
         self.is_set(&["durable", "persistent"])
     }
 
-    pub(crate) fn source(self, addresses: Vec<Address>, client_id: Option<&Name>) -> Result<Source, Refusal> {
+    /// The subscription that the frame names in ActiveMQ's or Artemis's way, and whether it is shared.
+    pub(crate) fn named_subscription(
+        self,
+        client_id: Option<&Name>,
+    ) -> Result<Option<(SubscriptionName, bool)>, Refusal> {
         let shared = self.is_set(&["shared"])?;
-        if let Some(name) = self.durable_name(client_id)? {
-            if client_id.is_none() && !shared {
-                return Err(Refusal::NoClientId);
+        let name = match (self.durable_name(client_id)?, self.name(&["subscription-name"])?) {
+            (Some(_), _) if client_id.is_none() && !shared => return Err(Refusal::NoClientId),
+            (Some(durable), _) => durable,
+            (None, Some(name)) if shared => {
+                SubscriptionName { client_id: client_id.cloned(), name, durable: false }
             }
-            return Ok(Source::Subscription { name, topics: addresses, shared });
-        }
-        if shared {
-            let name = self.name(&["subscription-name"])?.ok_or(Refusal::NoSharedName)?;
-            let name = SubscriptionName { client_id: client_id.cloned(), name, durable: false };
-            return Ok(Source::Subscription { name, topics: addresses, shared });
-        }
-        // RabbitMQ's headers describe the queue behind a topic. On a queue they change nothing here.
-        if !addresses.iter().all(is_topic) {
-            return Ok(Source::Addresses(addresses));
-        }
-        if let Some(queue) = self.name(&["x-queue-name"])? {
-            return Ok(Source::BoundQueue { queue, topics: addresses });
-        }
-        if self.is_marked_durable()? && self.flag(&["auto-delete"])? == Some(false) {
-            // Clients number their subscriptions alike, so the id alone would not tell them apart.
-            let id = self.id()?.ok_or(Refusal::MissingHeader(self.0.command, "id"))?;
-            let topics: Vec<_> = addresses.iter().map(Address::to_string).collect();
-            let name = format!("{id}@{}", topics.join(",")).into();
-            let name = SubscriptionName { client_id: None, name, durable: true };
-            return Ok(Source::Subscription { name, topics: addresses, shared: true });
-        }
-        if let [address] = &addresses[..]
-            && let Some((topic, queue)) = crate::destination::qualified_queue(address)?
-        {
-            return Ok(Source::BoundQueue { queue, topics: vec![Address::Topic(topic)] });
-        }
-        Ok(Source::Addresses(addresses))
+            (None, Some(_)) => {
+                return Err(Refusal::MissingHeader(self.0.command, "shared:true for subscription-name"));
+            }
+            (None, None) if shared => return Err(Refusal::NoSharedName),
+            (None, None) => return Ok(None),
+        };
+        Ok(Some((name, shared)))
     }
 
-    pub(crate) fn consumer(self, source: &Source) -> Result<Subscribe, BadHeader> {
+    pub(crate) fn may_browse(self) -> bool {
+        let has_option =
+            |text: &str| Destination::parse(text).is_ok_and(|parsed| parsed.options.browser.is_some());
+        self.find(&["browser"]).is_some()
+            || self.0.header("destination").is_some_and(|text| has_option(&text))
+    }
+
+    /// As in ActiveMQ, a destination's option overrides the header of the same meaning.
+    pub(crate) fn consumer(self, source: &Source, options: ConsumerOptions) -> Result<Subscribe, Refusal> {
+        let selector =
+            self.0.header("selector").filter(|selector| !selector.trim().is_empty()).map(String::from);
+        if selector.is_some() && options.selector.is_some() {
+            return Err(Refusal::Incompatible("the header selector", "the option consumer.selector"));
+        }
         let priority = self.find(&["activemq.priority", "x-priority"]);
-        let is_exclusive = self.is_set(&["activemq.exclusive"])?;
+        let priority = priority.map_or(Ok(0), |header| parse_number(header, "a whole number"))?;
+        let ack_timeout = self.find(&["x-consumer-timeout"]).map(parse_duration).transpose()?;
+        let is_exclusive = options.exclusive.unwrap_or(self.is_set(&["activemq.exclusive"])?);
+        let is_browser = options.browser.unwrap_or(self.is_set(&["browser"])?);
         Ok(Subscribe {
-            selector: self.0.header("selector").map(Into::into),
-            role: if self.is_set(&["browser"])? { Role::Browser } else { Role::Consumer },
+            selector: selector.or(options.selector),
+            role: if is_browser { Role::Browser } else { Role::Consumer },
             exclusivity: if is_exclusive { Exclusivity::Preferred } else { Exclusivity::Shared },
-            priority: priority.map_or(Ok(0), |header| parse_number(header, "a whole number"))?,
-            no_local: self.is_set(&["no-local", "activemq.noLocal"])?,
+            priority: options.priority.unwrap_or(priority),
+            no_local: options.no_local.unwrap_or(self.is_set(&["no-local", "activemq.noLocal"])?),
             auto_accept: self.ack_mode()? == AckMode::Auto,
-            prefetch: self.prefetch(source)?,
+            ack_timeout,
+            prefetch: options.prefetch.map(|count| count.max(1)).or(self.prefetch(source)?),
             ..Subscribe::default()
         })
     }
@@ -160,18 +156,4 @@ impl<'a> Terms<'a> {
             ),
         })
     }
-}
-
-impl Kept {
-    pub(crate) fn of(source: &Source) -> Option<Self> {
-        match source {
-            Source::Subscription { name, .. } if name.durable => Some(Self::Subscription(name.clone())),
-            Source::BoundQueue { queue, .. } => Some(Self::Queue(queue.clone())),
-            _ => None,
-        }
-    }
-}
-
-fn is_topic(address: &Address) -> bool {
-    !address.exchange_name().is_empty()
 }

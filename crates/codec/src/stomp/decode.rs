@@ -55,8 +55,6 @@ pub enum Fault {
     UnknownCommand(String),
     #[error("the header line {0:?} is not of the form name:value")]
     MalformedHeader(String),
-    #[error("the header line {0:?} has an undefined escape; write a backslash as two")]
-    UndefinedEscape(String),
     #[error("a header is not valid UTF-8")]
     NotUtf8,
     #[error("the frame ends before the blank line that follows its headers")]
@@ -123,7 +121,7 @@ impl FrameDecoder {
             .take_while(|line| !line.is_empty() && !line.contains(&0))
             .find_map(|line| line.strip_prefix(b"receipt:"))?;
         let mut value = BytesMut::new();
-        escape::respell(given, Spelling::Of(self.version), &mut value).ok()?;
+        escape::respell(given, Spelling::Of(self.version), &mut value);
         Some(escape::text(&value).into_owned())
     }
 
@@ -293,8 +291,7 @@ impl Head {
         for line in given.split(|&byte| byte == b'\n').take(self.count) {
             let (name, value) = self.split(line)?;
             for (part, end) in [(name, b':'), (value, b'\n')] {
-                escape::respell(part, self.spelling, &mut lines)
-                    .map_err(|()| Fault::UndefinedEscape(excerpt(line)))?;
+                escape::respell(part, self.spelling, &mut lines);
                 lines.put_u8(end);
             }
         }

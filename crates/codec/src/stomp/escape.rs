@@ -11,9 +11,6 @@ use super::{Command, Version};
 pub(super) enum Spelling {
     /// CONNECT and CONNECTED, which come before a version is agreed.
     Literal,
-    /// STOMP, the synonym of CONNECT. The standard can be read both ways: stomp.py escapes it,
-    /// and others do not. So a backslash that begins no escape stands for itself.
-    Lenient,
     Of(Version),
 }
 
@@ -21,7 +18,8 @@ impl Spelling {
     pub(super) fn of(command: Command, version: Version) -> Self {
         match command {
             Command::Connect | Command::Connected => Self::Literal,
-            Command::Stomp => Self::Lenient,
+            // The standard can be read both ways: stomp.py escapes this synonym of CONNECT, and others do not.
+            Command::Stomp => Self::Of(Version::V1_2),
             _ => Self::Of(version),
         }
     }
@@ -60,8 +58,10 @@ pub(super) fn text(escaped: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(&plain).into_owned().into()
 }
 
-/// Appends a name or value that a peer wrote, in 1.2's spelling. Fails on an undefined escape.
-pub(super) fn respell(given: &[u8], spelling: Spelling, out: &mut BytesMut) -> Result<(), ()> {
+/// Appends a name or value that a peer wrote, in 1.2's spelling.
+///
+/// Some clients escape nothing, so a backslash that begins no escape stands for itself, as in ActiveMQ.
+pub(super) fn respell(given: &[u8], spelling: Spelling, out: &mut BytesMut) {
     let mut rest = given;
     while spelling.has_escapes()
         && let Some(backslash) = memchr::memchr(b'\\', rest)
@@ -69,17 +69,15 @@ pub(super) fn respell(given: &[u8], spelling: Spelling, out: &mut BytesMut) -> R
         write(&rest[..backslash], Spelling::Of(Version::V1_2), Part::Value, out);
         rest = &rest[backslash + 1..];
         match rest.first().copied() {
-            Some(b'r') if spelling == Spelling::Of(Version::V1_1) => return Err(()),
+            Some(b'r') if spelling == Spelling::Of(Version::V1_1) => out.put_slice(br"\\"),
             Some(letter) if escaped_by(letter).is_some() => {
                 out.put_slice(&[b'\\', letter]);
                 rest = &rest[1..];
             }
-            _ if spelling == Spelling::Lenient => out.put_slice(br"\\"),
-            _ => return Err(()),
+            _ => out.put_slice(br"\\"),
         }
     }
     write(rest, Spelling::Of(Version::V1_2), Part::Value, out);
-    Ok(())
 }
 
 /// Appends `plain` so that it cannot end its name, its line or its frame.

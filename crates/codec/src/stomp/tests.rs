@@ -45,9 +45,13 @@ fn each_version_has_its_own_escapes() {
     check_header(V1_0, "SEND\na:x\\n\\t:y\n\n\0", "a", "x\\n\\t:y");
     check_header(V1_1, "SEND\na\\cb:x\\n\\\\:y\n\n\0", "a:b", "x\n\\:y");
     check_header(V1_2, "SEND\na:\\r\\\\n\n\n\0", "a", "\r\\n");
-    check_refused(V1_1, b"SEND\na:\\r\nreceipt:7\n\n\0", "undefined escape", Some("7"));
-    check_refused(V1_2, b"SEND\na:\\t\n\n\0", "undefined escape", None);
-    check_refused(V1_2, b"SEND\na:b\\\n\n\0", "undefined escape", None);
+}
+
+#[test]
+fn a_backslash_that_begins_no_escape_stands_for_itself() {
+    check_header(V1_1, "SEND\na:\\r\n\n\0", "a", "\\r");
+    check_header(V1_2, "SEND\na:\\t\\c\n\n\0", "a", "\\t:");
+    check_header(V1_2, "SEND\na:b\\\n\n\0", "a", "b\\");
 }
 
 #[test]

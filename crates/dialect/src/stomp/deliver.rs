@@ -20,13 +20,15 @@ pub trait Recipient {
 /// Writes the headers that describe a message, and ends the head. The caller has begun the frame
 /// with `subscription` and `ack`.
 ///
-/// Returns the body, and the `message-id` where that is the sender's and not the broker's.
+/// The `message-id` is the sender's id, which `replace_id` is given, or else the broker's. `replace_id`
+/// may return another to show instead. The result is the body.
 pub fn write_message(
     head: &mut HeadWriter<'_>,
     message: &Message,
     attempt: Attempt,
     recipient: &impl Recipient,
-) -> (Bytes, Option<String>) {
+    replace_id: impl FnOnce(Option<&str>) -> Option<String>,
+) -> Bytes {
     write_envelope(head, message, attempt, recipient);
     let (body, senders_id) = if message.content.dialect == Dialect::Stomp {
         write_own_content(head, message, recipient);
@@ -34,7 +36,11 @@ pub fn write_message(
     } else {
         foreign::write(head, message, View::of(message), recipient)
     };
-    match &senders_id {
+    let replacement = replace_id(senders_id.as_deref());
+    if let (Some(_), Some(id)) = (&replacement, &senders_id) {
+        head.field("amqp-message-id", &[id]);
+    }
+    match replacement.as_ref().or(senders_id.as_ref()) {
         Some(id) => head.field("message-id", &[id]),
         None => {
             let (mut run, mut sequence) = (itoa::Buffer::new(), itoa::Buffer::new());
@@ -45,7 +51,7 @@ pub fn write_message(
         }
     };
     head.end_head();
-    (body, senders_id)
+    body
 }
 
 fn write_envelope(
@@ -58,7 +64,10 @@ fn write_envelope(
     match (recipient.own_name(&envelope.destination), &envelope.destination) {
         (Some(name), _) => head.field("destination", &[name]),
         (None, Address::Queue(name)) => head.field("destination", &["/queue/", name]),
-        (None, Address::Topic(name)) => head.field("destination", &["/topic/", name]),
+        (None, Address::Topic(name)) if !name.is_empty() => head.field("destination", &["/topic/", name]),
+        (None, address) if address.name().is_empty() && !address.exchange_name().is_empty() => {
+            head.field("destination", &["/exchange/", &address.exchange_name().replace('/', "%2F")])
+        }
         (None, address) => head.field("destination", &[&address.to_string()]),
     };
     head.number("expires", envelope.expires_at.map_or(0, Timestamp::as_millis));

@@ -16,6 +16,7 @@
 mod deliver;
 mod edit;
 mod foreign;
+mod queue_headers;
 mod read;
 mod send;
 #[cfg(test)]
@@ -23,8 +24,9 @@ mod tests;
 
 pub use deliver::{Recipient, write_message};
 pub(crate) use edit::{head_with_correlation_id, is_header, replace_body};
+pub use queue_headers::QueueHeaders;
 pub(crate) use read::view;
-pub use send::{BadHeader, Intake, Sending, parse_flag, parse_number};
+pub use send::{BadHeader, Intake, Sending, parse_duration, parse_flag, parse_number};
 
 /// Whether a client, which may trim what it reads, would take a sender's header for the broker's,
 /// or find it without a name.

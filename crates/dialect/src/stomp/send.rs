@@ -10,10 +10,10 @@ use bytes::{Bytes, BytesMut};
 use memchr::memchr;
 use rustc_hash::FxHashSet;
 
-use super::would_mislead;
+use super::{QueueHeaders, would_mislead};
 
-/// The highest priority in JMS. ActiveMQ reads any higher one as this.
-const MAX_PRIORITY: u64 = 9;
+/// A time in 1973. An `expires` below it is in seconds or is a duration, and the message would be dropped at once.
+const EARLIEST_EXPIRY: Timestamp = Timestamp::from_millis(100_000_000_000);
 
 /// How much of a bad value an error repeats.
 const EXCERPT_CHARACTERS: usize = 60;
@@ -33,6 +33,8 @@ pub struct Sending<'a> {
     pub destination_type: Option<Header<'a>>,
     pub transaction: Option<Header<'a>>,
     pub reply_to: Option<Header<'a>>,
+    /// Some of its headers are [`QueueHeaders`].
+    pub describes_queue: bool,
     fields: Fields<'a>,
     directives: Directives,
     head: &'a mut BytesMut,
@@ -78,6 +80,7 @@ impl Intake {
             destination_type: None,
             transaction: None,
             reply_to: None,
+            describes_queue: false,
             fields: Fields::default(),
             directives: Directives::default(),
             head: &mut self.head,
@@ -106,6 +109,7 @@ impl Intake {
                         && self.names.insert(Fingerprint::of(name))
                     {
                         send.head.extend_from_slice(header.line());
+                        send.describes_queue |= QueueHeaders::includes(name);
                         if Directives::includes(name) {
                             send.directives.push(&header.name(), header.value().into_owned().into());
                         }
@@ -120,17 +124,26 @@ impl Intake {
 }
 
 impl Sending<'_> {
+    /// Keeps them from a consumer, which might send them on and so declare another queue.
+    pub fn remove_queue_headers(&mut self) {
+        let lines = self.head.split();
+        for header in Headers::stored(&lines).filter(|header| !QueueHeaders::includes(header.escaped_name()))
+        {
+            self.head.extend_from_slice(header.line());
+        }
+    }
+
     /// `reply_to` stands in for the sender's header, where that is a name that only it knows.
     pub fn into_draft(self, body: Bytes, reply_to: Option<&Address>) -> Result<Draft, BadHeader> {
         let Self { fields, directives, head, .. } = self;
         let persistent = fields.persistent.map_or(Ok(true), parse_persistence)?;
-        let priority = fields.priority.map(|header| parse_number::<u64>(header, "a number from 0 to 9"));
-        let priority = priority.transpose()?.map(|priority| priority.min(MAX_PRIORITY) as u8);
+        let priority = fields.priority.map(|header| parse_number::<u64>(header, "a number from 0 to 255"));
+        let priority = priority.transpose()?.map(|priority| u8::try_from(priority).unwrap_or(u8::MAX));
         let sent_at = parse_time(fields.timestamp)?;
-        let time_to_live = fields.expiration.map(|header| parse_number(header, "a number of milliseconds"));
-        let expiry = match (parse_time(fields.expires)?, time_to_live.transpose()?) {
+        let time_to_live = fields.expiration.map(parse_duration);
+        let expiry = match (parse_expiry(fields.expires)?, time_to_live.transpose()?) {
             (Some(deadline), _) => Expiry::At { deadline, sent_at },
-            (None, Some(millis)) => Expiry::After(Duration::from_millis(millis)),
+            (None, Some(time)) => Expiry::After(time),
             (None, None) => Expiry::Never,
         };
         if let Some(header) = fields.group_sequence {
@@ -204,11 +217,17 @@ pub fn parse_number<T: FromStr>(header: Header<'_>, expected: &'static str) -> R
     header.value().trim_ascii().parse().map_err(|_| BadHeader::new(header, expected))
 }
 
-/// Any case will do, because Python writes `True`.
+pub fn parse_duration(header: Header<'_>) -> Result<Duration, BadHeader> {
+    parse_number(header, "a number of milliseconds").map(Duration::from_millis)
+}
+
+/// Python writes `True`, and PHP writes `1`.
 pub fn parse_flag(header: Header<'_>) -> Result<bool, BadHeader> {
     match header.escaped_value().trim_ascii() {
         value if value.eq_ignore_ascii_case(b"true") => Ok(true),
         value if value.eq_ignore_ascii_case(b"false") => Ok(false),
+        b"1" => Ok(true),
+        b"0" => Ok(false),
         _ => Err(BadHeader::new(header, "true or false")),
     }
 }
@@ -221,6 +240,16 @@ fn parse_persistence(header: Header<'_>) -> Result<bool, BadHeader> {
             parse_flag(header).map_err(|_| BadHeader::new(header, "PERSISTENT or NON_PERSISTENT"))
         }
         _ => parse_flag(header),
+    }
+}
+
+fn parse_expiry(header: Option<Header<'_>>) -> Result<Option<Timestamp>, BadHeader> {
+    match (header, parse_time(header)?) {
+        (Some(header), Some(deadline)) if deadline < EARLIEST_EXPIRY => Err(BadHeader::new(
+            header,
+            "a time in milliseconds since 1970 (for a time to live, use expiration)",
+        )),
+        (_, deadline) => Ok(deadline),
     }
 }
 

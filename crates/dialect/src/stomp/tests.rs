@@ -55,7 +55,7 @@ fn lines(version: Version, write: impl FnOnce(&mut HeadWriter<'_>)) -> Vec<Strin
 }
 
 fn delivered(message: &Message, version: Version, client: &Client) -> Vec<String> {
-    lines(version, |head| drop(write_message(head, message, Attempt::default(), client)))
+    lines(version, |head| drop(write_message(head, message, Attempt::default(), client, |_| None)))
 }
 
 fn delivered_foreign(view: View) -> (Vec<String>, Bytes, Option<String>) {
@@ -80,9 +80,13 @@ fn headers_set_the_envelope() {
     let plain = draft("", b"").unwrap();
     assert_eq!((plain.persistent, plain.priority, plain.expiry), (true, None, Expiry::Never));
     let full =
-        draft("persistent:False\npriority:300\nexpires:9\ntimestamp:4\nJMSXGroupID:a\\cb\n", b"").unwrap();
-    assert_eq!((full.persistent, full.priority, full.group), (false, Some(9), Some(Fingerprint::of("a:b"))));
-    let (deadline, sent_at) = (Timestamp::from_millis(9), Some(Timestamp::from_millis(4)));
+        draft("persistent:False\npriority:300\nexpires:900000000000\ntimestamp:4\nJMSXGroupID:a\\cb\n", b"")
+            .unwrap();
+    assert_eq!(
+        (full.persistent, full.priority, full.group),
+        (false, Some(255), Some(Fingerprint::of("a:b")))
+    );
+    let (deadline, sent_at) = (Timestamp::from_millis(900_000_000_000), Some(Timestamp::from_millis(4)));
     assert_eq!(full.expiry, Expiry::At { deadline, sent_at });
     let relative = draft("expires:0\nexpiration:20\nJMSDeliveryMode:NON_PERSISTENT\n", b"").unwrap();
     assert_eq!((relative.persistent, relative.expiry), (false, Expiry::After(Duration::from_millis(20))));

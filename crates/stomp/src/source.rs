@@ -1,0 +1,155 @@
+//! What a SUBSCRIBE takes from, and which queues must be declared for it.
+
+use belfry_dialect::stomp::QueueHeaders;
+use belfry_message::{Address, Fingerprint, Name};
+use belfry_session::{QueueDeclaration, Source, Subscribe, SubscriptionName};
+
+use crate::conversation::Conversation;
+use crate::declaring::{declaration, declarations};
+use crate::destination::{is_topic, qualified_queue};
+use crate::refusal::Refusal;
+use crate::terms::Terms;
+
+/// Begins the name of the queue behind a durable subscription that has queue arguments.
+const SUBSCRIPTION_QUEUE_PREFIX: &str = "stomp-subscription.";
+
+pub(crate) struct Plan {
+    pub source: Source,
+    pub queues: Vec<QueueDeclaration>,
+}
+
+/// What holds a subscription's messages, where that outlives it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Kept {
+    Subscription(SubscriptionName),
+    Queue(Name),
+}
+
+impl Kept {
+    pub(crate) fn of(source: &Source) -> Option<Self> {
+        match source {
+            Source::Subscription { name, .. } if name.durable => Some(Self::Subscription(name.clone())),
+            Source::BoundQueue { queue, .. } => Some(Self::Queue(queue.clone())),
+            _ => None,
+        }
+    }
+}
+
+impl Plan {
+    fn of(source: Source) -> Self {
+        Self { source, queues: Vec::new() }
+    }
+
+    fn bound_queue(queue: Name, topics: Vec<Address>, headers: &QueueHeaders) -> Self {
+        let queues = Vec::from_iter((!headers.is_plain()).then(|| declaration(&queue, headers)));
+        Self { source: Source::BoundQueue { queue, topics }, queues }
+    }
+
+    /// A queue that the broker names, and that ends with its one consumer.
+    fn private_queue(topics: Vec<Address>, headers: QueueHeaders) -> Self {
+        let arguments = headers.arguments;
+        let queue =
+            QueueDeclaration { name: None, durable: false, exclusive: true, auto_delete: true, arguments };
+        Self { source: Source::BoundQueue { queue: "".into(), topics }, queues: vec![queue] }
+    }
+
+    /// A subscription filters what enters it, and a queue cannot.
+    pub(crate) fn check(&self, consumer: &Subscribe) -> Result<(), Refusal> {
+        let has_queue = match &self.source {
+            Source::Addresses(addresses) => !addresses.iter().all(is_topic),
+            Source::Subscription { .. } => false,
+            Source::ExistingQueue(_) | Source::BoundQueue { .. } => true,
+        };
+        let is_own = |queue: &QueueDeclaration| {
+            queue.name.as_ref().is_none_or(|name| name.starts_with(SUBSCRIPTION_QUEUE_PREFIX))
+        };
+        if consumer.no_local && has_queue {
+            Err(Refusal::Incompatible("no-local", "a queue, or with queue arguments"))
+        } else if consumer.selector.is_some() && self.queues.iter().any(is_own) {
+            Err(Refusal::Incompatible("a selector on a topic", "queue arguments"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Conversation {
+    pub(crate) fn plan(&mut self, terms: Terms<'_>, addresses: Vec<Address>) -> Result<Plan, Refusal> {
+        let headers = QueueHeaders::read(terms.0.headers())?;
+        let queue_name = terms.name(&["x-queue-name"])?;
+        let is_durable = terms.is_marked_durable()?;
+        if is_durable && terms.id()?.is_none() {
+            return Err(Refusal::DurableWithoutId);
+        }
+        if let Some((name, shared)) = terms.named_subscription(self.session.client_id())? {
+            let contradicts = if name.durable { !headers.is_plain() } else { is_durable };
+            if contradicts || queue_name.is_some() || !headers.arguments.is_empty() {
+                return Err(Refusal::Incompatible("a subscription's name", "headers that describe a queue"));
+            }
+            return Ok(Plan::of(Source::Subscription { name, topics: addresses, shared }));
+        }
+        if !addresses.iter().all(is_topic) {
+            return plan_for_queues(addresses, queue_name.as_ref(), &headers);
+        }
+        if let Some(queue) = queue_name {
+            return Ok(Plan::bound_queue(queue, addresses, &headers));
+        }
+        if let Some(id) = terms.id()?.filter(|_| is_durable && headers.auto_delete == Some(false)) {
+            return self.plan_durable(&id, addresses, &headers);
+        }
+        if let [address] = &addresses[..]
+            && let Some((topic, queue)) = qualified_queue(address)?
+        {
+            return Ok(Plan::bound_queue(queue, vec![Address::Topic(topic)], &headers));
+        }
+        Ok(if headers.arguments.is_empty() {
+            Plan::of(Source::Addresses(addresses))
+        } else {
+            Plan::private_queue(addresses, headers)
+        })
+    }
+
+    /// RabbitMQ's kind of durable subscription. Only a queue can have arguments, so with those it is one.
+    fn plan_durable(
+        &mut self,
+        id: &str,
+        topics: Vec<Address>,
+        headers: &QueueHeaders,
+    ) -> Result<Plan, Refusal> {
+        // Clients number their subscriptions alike, so the id alone would not tell them apart.
+        let spelled: Vec<_> = topics.iter().map(Address::to_string).collect();
+        let name: Name = format!("{id}@{}", spelled.join(",")).into();
+        let user = self.session.user().map_or("", |user| user);
+        let hash = Fingerprint::of(format!("{user}\n{name}")).0;
+        let queue: Name = format!("{SUBSCRIPTION_QUEUE_PREFIX}{hash:016x}").into();
+        let name = SubscriptionName { client_id: None, name, durable: true };
+
+        // Whichever of the two exists has the backlog.
+        if headers.is_plain() && self.session.inspect_queue(&queue).is_err() {
+            Ok(Plan::of(Source::Subscription { name, topics, shared: true }))
+        } else if !headers.is_plain() && self.session.subscription(&name).is_some() {
+            Err(Refusal::MadeWithoutArguments(id.to_owned()))
+        } else {
+            Ok(Plan::bound_queue(queue, topics, headers))
+        }
+    }
+}
+
+fn plan_for_queues(
+    addresses: Vec<Address>,
+    queue_name: Option<&Name>,
+    headers: &QueueHeaders,
+) -> Result<Plan, Refusal> {
+    if queue_name.is_some_and(|name| addresses.iter().any(|address| address.name() != name)) {
+        return Err(Refusal::Incompatible("x-queue-name", "a destination that is another queue"));
+    }
+    // Temporary queues and topics are private already, so only arguments would be lost on them.
+    if !headers.arguments.is_empty() && !addresses.iter().all(|address| matches!(address, Address::Queue(_)))
+    {
+        return Err(Refusal::Incompatible(
+            "queue arguments",
+            "a temporary queue, or a mix of queues and topics",
+        ));
+    }
+    Ok(Plan { queues: declarations(&addresses, headers)?, source: Source::Addresses(addresses) })
+}
