@@ -147,6 +147,18 @@ tests:
           - exp_labels: { severity: warning, vhost: / }
             exp_annotations: { summary: "Jobs of / fire more than a second late" }
 
+  - name: A job that is set aside counts until the next start
+    interval: 1m
+    input_series:
+      - { series: 'belfry_jobs_set_aside_total{vhost="/"}', values: 0 0 1x30 }
+    alert_rule_test:
+      - { alertname: BelfryJobsSetAside, eval_time: 1m }
+      - alertname: BelfryJobsSetAside
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: critical, vhost: / }
+            exp_annotations: { summary: "A job of / cannot be read and does not fire; the log says which" }
+
   - name: Dead letters are expected to wait
     interval: 1m
     input_series:
@@ -159,6 +171,20 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, vhost: /, queue: orders }
             exp_annotations: { summary: "A message has waited in orders for 25m 0s" }
+
+  - name: Messages are expected to wait in a delay queue
+    interval: 1m
+    input_series:
+      - { series: 'belfry_queue_oldest_message_age_seconds{vhost="/",queue="celery_delayed_12"}', values: 0+60x30 }
+      - { series: 'belfry_queue_delaying{vhost="/",queue="celery_delayed_12"}', values: 1x30 }
+      - { series: 'belfry_queue_oldest_message_age_seconds{vhost="/",queue="celery"}', values: 0+60x30 }
+      - { series: 'belfry_queue_delaying{vhost="/",queue="celery"}', values: 0x30 }
+    alert_rule_test:
+      - alertname: BelfryQueueBehind
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, vhost: /, queue: celery }
+            exp_annotations: { summary: "A message has waited in celery for 25m 0s" }
 
   - name: Ready messages do not count
     interval: 1m
@@ -176,14 +202,47 @@ tests:
   - name: A restart sets the counter back, which is no dead letter
     interval: 1m
     input_series:
-      - { series: 'belfry_messages_dead_lettered_total{vhost="/",queue="orders"}', values: 7 7 0 0 1 }
+      - { series: 'belfry_messages_dead_lettered_total{vhost="/",queue="orders"}', values: 7x11 0 0 1 }
     alert_rule_test:
-      - { alertname: BelfryDeadLetters, eval_time: 3m }
+      - { alertname: BelfryDeadLetters, eval_time: 13m }
       - alertname: BelfryDeadLetters
-        eval_time: 4m
+        eval_time: 14m
         exp_alerts:
           - exp_labels: { severity: warning, vhost: /, queue: orders }
             exp_annotations: { summary: "Messages of orders have become dead letters" }
+
+  - name: A new queue has a dead letter before its first scrape
+    interval: 1m
+    input_series:
+      - { series: 'belfry_messages_dead_lettered_total{vhost="/",queue="orders"}', values: _x20 1x15 }
+      - { series: 'belfry_messages_dead_lettered_total{vhost="/",queue="healthy"}', values: _x20 0x15 }
+    alert_rule_test:
+      - alertname: BelfryDeadLetters
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: { severity: warning, vhost: /, queue: orders }
+            exp_annotations: { summary: "Messages of orders have become dead letters" }
+      - { alertname: BelfryDeadLetters, eval_time: 31m }
+
+  - name: A restarted broker is back at its old counts before its first scrape
+    interval: 1m
+    input_series:
+      - { series: 'belfry_messages_dead_lettered_total{instance="a",vhost="/",queue="orders"}', values: 1x35 }
+      - { series: 'belfry_journal_failures_total{instance="a",vhost="/"}', values: 1x35 }
+      - { series: 'process_start_time_seconds{instance="a",job="belfry"}', values: 0x19 1190x15 }
+    alert_rule_test:
+      - { alertname: BelfryDeadLetters, eval_time: 19m }
+      - alertname: BelfryDeadLetters
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, vhost: /, queue: orders }
+            exp_annotations: { summary: "Messages of orders have become dead letters" }
+      - alertname: BelfryStoreFailing
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, vhost: / }
+            exp_annotations: { summary: "The store of / failed a write or a read; check the disk or the database" }
+      - { alertname: BelfryDeadLetters, eval_time: 31m }
 
   - name: A forwarder runs and then stops
     interval: 1m

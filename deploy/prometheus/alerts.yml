@@ -19,7 +19,11 @@ groups:
         annotations:
           summary: Belfry has restarted {{ $value }} times in 30 minutes
       - alert: BelfryStoreFailing
-        expr: increase(belfry_journal_failures_total[10m]) > 0
+        # increase() misses what a new series, or a new process, counted before its first scrape.
+        expr: >-
+          increase(belfry_journal_failures_total[10m]) > 0
+          or belfry_journal_failures_total > 0 unless belfry_journal_failures_total offset 10m
+          or belfry_journal_failures_total > 0 and on (instance) time() - process_start_time_seconds < 600
         labels: { severity: critical }
         annotations:
           summary: The store of {{ $labels.vhost }} failed a write or a read; check the disk or the database
@@ -64,8 +68,15 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Jobs of {{ $labels.vhost }} fire more than a second late
+      - alert: BelfryJobsSetAside
+        expr: belfry_jobs_set_aside_total > 0
+        labels: { severity: critical }
+        annotations:
+          summary: A job of {{ $labels.vhost }} cannot be read and does not fire; the log says which
       - alert: BelfryQueueBehind
-        expr: belfry_queue_oldest_message_age_seconds{queue!~"DLQ\\..*|ActiveMQ\\.DLQ"} > 900
+        expr: >-
+          belfry_queue_oldest_message_age_seconds{queue!~"DLQ\\..*|ActiveMQ\\.DLQ"} > 900
+          unless belfry_queue_delaying == 1
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -77,7 +88,11 @@ groups:
         annotations:
           summary: "Messages held in {{ $labels.queue }} for an operator: {{ $value }}"
       - alert: BelfryDeadLetters
-        expr: increase(belfry_messages_dead_lettered_total[10m]) > 0
+        # As for BelfryStoreFailing. A queue's series is new whenever the queue is.
+        expr: >-
+          increase(belfry_messages_dead_lettered_total[10m]) > 0
+          or belfry_messages_dead_lettered_total > 0 unless belfry_messages_dead_lettered_total offset 10m
+          or belfry_messages_dead_lettered_total > 0 and on (instance) time() - process_start_time_seconds < 600
         labels: { severity: warning }
         annotations:
           summary: Messages of {{ $labels.queue }} have become dead letters

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 
+import pika
 import pytest
 
 from api.client import at
@@ -129,6 +130,55 @@ def test_a_dead_letter_that_a_consumer_takes_at_once_is_still_told(start):
     api.broker.consumer("/queue/DLQ.orders")
     api.fail("orders")
     api.expect_next(state="began", problem="dead-lettered", name="orders")
+
+
+def test_an_expired_dead_letter_that_a_consumer_takes_at_once_is_still_told(start):
+    api = start(policy("offers", on_expired="dead-letter"), recover_after="1h")
+    api.expect_silence()
+    api.broker.consumer("/queue/DLQ.offers")
+    api.send("offers", "late", expiration=1)
+    api.expect_next(state="began", problem="dead-lettered", name="offers")
+
+
+def test_a_dead_letter_that_comes_and_goes_at_the_start_is_told(start, clock):
+    with contextlib.closing(HttpServer()) as endpoint:
+        taker = forwarder(queue="DLQ.offers", url=endpoint.url)
+        api = start(policy("offers", on_expired="dead-letter") + taker, clock, recover_after="1h")
+        api.send("offers", "late", expiration=60_000)
+        api.broker.stop()
+        clock.advance(minutes=2)
+        api.broker.start()
+        endpoint.wait_for(1)
+        api.expect_next(state="began", problem="dead-lettered", name="offers")
+
+
+@pytest.mark.parametrize("ttl_of", ["queue", "message"])
+def test_waiting_out_a_delay_queue_is_no_problem_but_waiting_after_it_is(start, clock, ttl_of):
+    api = start(clock=clock, max_age="10m", match="*.shop")
+    markers = (f"marker{number}.shop" for number in itertools.count())
+
+    def expect_silence():
+        for marker in itertools.islice(markers, 2):
+            api.fail(marker)
+            api.expect_next(name=marker, state="began")
+
+    with pika.BlockingConnection(pika.ConnectionParameters("127.0.0.1", api.broker.amqp_port, heartbeat=0)) as amqp:
+        channel = amqp.channel()
+        channel.confirm_delivery()
+        arguments = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "work.shop"}
+        arguments |= {"x-message-ttl": 3_600_000} if ttl_of == "queue" else {}
+        channel.queue_declare("delay.shop", durable=True, arguments=arguments)
+        expiration = "3600000" if ttl_of == "message" else None
+        channel.basic_publish("", "delay.shop", b"task", pika.BasicProperties(expiration=expiration))
+    api.broker.consumer("/queue/work.shop", {"selector": "busy = 'no'"})
+    clock.advance(minutes=59)
+    expect_silence()
+    assert [api.broker.metric("belfry_queue_delaying", queue=name) for name in ["delay.shop", "work.shop"]] == [1, 0]
+    clock.advance(minutes=2)
+    api.broker.wait_for_metric("belfry_queue_messages", 1, queue="work.shop")
+    expect_silence()
+    clock.advance(minutes=11)
+    api.expect_next(problem="too-old", name="work.shop")
 
 
 def test_a_dead_letter_behind_more_than_a_look_reads_is_told_and_not_taken_for_gone(start):

@@ -316,6 +316,7 @@ def test_check_file_prints_bodies_and_leaves_everything_alone(check, tmp_path):
         "no queue": ({"queue": None}, "missing key `queue`"),
         "no split": ({"format": "xml", "split": None}, "needs split"),
         "split as a tag": ({"format": "xml", "split": "<a>"}, "split: expected an element's name"),
+        "two zones": ({"cron": "CRON_TZ=Asia/Tokyo 0 9 * * *", "timezone": "Europe/Berlin"}, "Europe/Berlin"),
         "key of another format": ({"format": "jsonl", "delimiter": ";"}, 'need "csv" or "flat"'),
         "two paces": ({"interval": "1s", "cron": "* * * * *"}, "not both"),
         "delimiter as a word": ({"delimiter": "tab"}, "delimiter: expected one ASCII mark"),

@@ -373,6 +373,7 @@ def test_https_needs_a_certificate_that_is_trusted(start, tmp_path):
         ({"queue": None, "source": "stomp://old/queue/a", "on_exhausted": "hold"}, "cannot be held"),
         ({"max_connection_attempts": 3}, "max_connection_attempts applies only together with source"),
         ({"timezone": "UTC"}, "timezone applies only together with cron"),
+        ({"cron": "CRON_TZ=Asia/Tokyo 0 9 * * *", "timezone": "Europe/Berlin"}, "Europe/Berlin"),
         ({"concurrency": 0}, "from 1 to 1024"),
         ({"selector": "a ="}, "selector"),
         ({"method": "CONNECT"}, "method must be"),

@@ -233,7 +233,6 @@ def test_what_cannot_be_recovered_is_listed(old, start_broker):
         ("/queue/large", "x" * 2000, {}),
         ("/queue/property", "x", {"vhost": "v"}),
         ("/queue/empty", "", {}),
-        ("/queue/a,/queue/b", "x", {}),
         ("/queue/february", "x", {CRON: "0 0 31 2 *"}),
     ]:
         old.client.send(destination, body, {DELAY: DAY, **headers})
@@ -243,12 +242,11 @@ def test_what_cannot_be_recovered_is_listed(old, start_broker):
 
     ended = belfry("import-activemq", old.url, "--json", status=OTHER)
     report = json.loads(ended.output)
-    assert report["hidden"] == 3 and "left out 8 jobs; ActiveMQ hides 3 more jobs" in ended.error
+    assert report["hidden"] == 3 and "left out 7 jobs; ActiveMQ hides 3 more jobs" in ended.error
     rows = {row["destination"].replace("/queue/", "").split("/ID:")[0]: row for row in report["jobs"]}
     assert {name for name, row in rows.items() if row["result"] != "left-out"} == {"grouped"}
     causes = {"grouped": "JMSXGroupID", "/remote-temp-queue": "temporary", "large": "max_message_size"}
     causes |= {"property": "vhost", "february": "never fire", **dict.fromkeys(["empty", "object", "map"], "no body")}
-    assert "several destinations" in rows.pop(next(name for name in rows if "," in name))["notes"][0]
     assert rows.keys() == causes.keys() and all(cause in rows[name]["notes"][0] for name, cause in causes.items())
     assert run(belfry, old, "--empty-bodies", status=OTHER)["/queue/empty"]["result"] == "imported"
 

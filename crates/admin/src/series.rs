@@ -42,7 +42,7 @@ const PER_HOST: [Series<Stats>; 5] = [
     },
 ];
 
-const PER_QUEUE: [Series<QueueStats>; 10] = [
+const PER_QUEUE: [Series<QueueStats>; 11] = [
     Series {
         name: "belfry_queue_consumers",
         help: "Consumers of the queue.",
@@ -52,6 +52,11 @@ const PER_QUEUE: [Series<QueueStats>; 10] = [
         name: "belfry_queue_bytes",
         help: "Size of the bodies in the queue.",
         value: |queue| queue.body_bytes,
+    },
+    Series {
+        name: "belfry_queue_delaying",
+        help: "1 if nobody consumes the queue and its messages expire into an exchange.",
+        value: |queue| queue.is_delaying.into(),
     },
     Series {
         name: "belfry_messages_enqueued_total",

@@ -29,6 +29,10 @@ pub struct QueueStats {
     pub paused: bool,
     /// It is a dead-letter queue, or has been sent a dead letter since it was last empty.
     pub holds_dead_letters: bool,
+    /// An expired message becomes a dead letter.
+    pub dead_letters_expired: bool,
+    /// Its messages are there to expire into an exchange, and nobody consumes them.
+    pub is_delaying: bool,
     pub ready: u64,
     pub in_flight: u64,
     pub retrying: u64,

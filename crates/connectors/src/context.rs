@@ -33,6 +33,8 @@ pub struct Context {
     /// That of the connector's virtual host.
     pub(crate) broker: Arc<Broker>,
     pub(crate) interruption: CancellationToken,
+    /// Whether it began with the broker, and not with a later activation.
+    pub(crate) is_first_run: bool,
 }
 
 /// Why a run ends.

@@ -29,6 +29,13 @@ impl Pace {
 pub(crate) struct CronExpression(String);
 
 impl CronExpression {
+    /// The expression may name a zone too, and the key `timezone` must not name another.
+    pub(crate) fn check_zone(&self, timezone: Option<&Zone>) -> Result<(), String> {
+        Cron::parse_in(&self.0, timezone.cloned(), &Zone::local())
+            .map(drop)
+            .map_err(|error| error.to_string())
+    }
+
     pub(crate) fn in_zone(&self, zone: &Zone) -> Pace {
         Pace::Cron(Box::new(Cron::parse(&self.0, zone.clone()).expect("it was checked when it was read")))
     }

@@ -52,7 +52,8 @@ enum Step {
 impl Runner {
     pub(crate) fn new(shared: Arc<Shared>, hosts: Arc<Hosts>) -> Self {
         let broker = hosts.get(&shared.identity.vhost).expect("the configuration was checked").clone();
-        let context = Context { shared, hosts, broker, interruption: CancellationToken::new() };
+        let context =
+            Context { shared, hosts, broker, interruption: CancellationToken::new(), is_first_run: true };
         let stored = context.link().ok().and_then(|link| link.recall_json(&context.key(ACTIVATION)));
         let activation = match stored {
             Some(activation) => activation,
@@ -71,6 +72,7 @@ impl Runner {
                 Activation::Inactive { .. } => rest(None, &mut commands).await,
                 Activation::Stopped { until, .. } => rest(until, &mut commands).await,
             };
+            self.context.is_first_run = false;
             let (activation, reply) = match step {
                 Step::End => return,
                 Step::Change(activation) => (activation, None),

@@ -6,6 +6,7 @@
 
 mod arrival;
 mod consumers;
+mod delay;
 mod diagnosis;
 mod dispatch;
 mod entries;
@@ -260,6 +261,8 @@ impl QueueState {
             kind,
             paused: self.paused,
             holds_dead_letters: self.has_had_dead_letter,
+            dead_letters_expired: self.dead_letters_expired(),
+            is_delaying: self.is_delaying(),
             ready: self.waiting() - self.parking.retrying - self.parking.held,
             in_flight: self.entries.out_count(),
             retrying: self.parking.retrying,

@@ -2,6 +2,7 @@
 //!
 //! What waits in a queue outlives a crash, so nothing is missed, and a message's path pays nothing.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 use std::time::Duration;
@@ -65,6 +66,11 @@ impl Survey {
         Self { broker, pattern, max_age, tallies: BTreeMap::new(), counted: None, risen: Vec::new() }
     }
 
+    /// Counts start at zero with the broker, so even the first look can tell that one has risen.
+    pub(super) fn count_from_zero(&mut self) {
+        self.counted = Some((BTreeMap::new(), Timestamp::EPOCH));
+    }
+
     pub(super) async fn look(&mut self) -> Findings {
         let (time, queues) = (now().wall, self.broker.stats().queues);
         let (topics, pattern) = (self.topics(&queues), self.pattern.clone());
@@ -72,7 +78,12 @@ impl Survey {
         let is_watched = |name: &Name| !is_own(name) && pattern.matches(topics.get(name).unwrap_or(name));
         let (mut findings, mut earlier) = (Findings::default(), std::mem::take(&mut self.tallies));
 
+        let delaying: BTreeSet<_> = queues.iter().filter(|it| it.is_delaying).map(|it| &it.name).collect();
+
         for queue in &queues {
+            // What comes from a delay queue has not failed, unless it ends where nobody takes it.
+            let is_on_its_way = queue.is_delaying || queue.consumers > 0 || queue.counters.delivered > 0;
+            let mut has_dead_letters = queue.kind == "dead-letters";
             let waiting = queue.ready + queue.in_flight + queue.retrying + queue.held;
             let held = (queue.held > 0 && is_watched(&queue.name))
                 .then_some((Problem::Held, [queue.held, queue.counters.holds]));
@@ -88,6 +99,12 @@ impl Survey {
                     findings.partly_read.push(queue.name.clone());
                 }
                 for (name, sighting) in &tally.sightings {
+                    if problem == Problem::DeadLettered {
+                        if is_on_its_way && delaying.contains(name) {
+                            continue;
+                        }
+                        has_dead_letters = true;
+                    }
                     if is_watched(name) || (is_watched(&queue.name) && !is_own(name)) {
                         add(
                             &mut findings.standing,
@@ -99,6 +116,8 @@ impl Survey {
                 self.tallies.insert(holder, tally);
             }
             if is_watched(&queue.name)
+                && !has_dead_letters
+                && !queue.is_delaying
                 && let Some(sighting) = self.too_old(queue, time).await
             {
                 findings
@@ -107,9 +126,8 @@ impl Survey {
             }
         }
 
-        let counts =
-            queues.iter().filter(|queue| queue.counters.dead_lettered > 0 && is_watched(&queue.name));
-        let counts = counts.map(|queue| (queue.name.clone(), queue.counters.dead_lettered)).collect();
+        let counts = queues.iter().filter(|queue| dead_letter_count(queue) > 0 && is_watched(&queue.name));
+        let counts = counts.map(|queue| (queue.name.clone(), dead_letter_count(queue))).collect();
         for (name, after) in self.rises(counts, time) {
             let subject = Subject { problem: Problem::DeadLettered, name };
             match findings.standing.get_mut(&subject) {
@@ -162,7 +180,7 @@ impl Survey {
     }
 
     async fn too_old(&self, queue: &QueueStats, time: Timestamp) -> Option<Sighting> {
-        let max_age = self.max_age.filter(|_| !queue.holds_dead_letters)?;
+        let max_age = self.max_age?;
         let waiting = queue.oldest.map(|oldest| (oldest, None));
         // The queue's own figure leaves out a message that waits for its retry.
         let (mut retrying, mut from) = (None, None);
@@ -200,6 +218,12 @@ impl Survey {
             Err(_) => std::future::pending().await,
         }
     }
+}
+
+/// The queue counts an expired message as expired, also if it becomes a dead letter.
+fn dead_letter_count(queue: &QueueStats) -> u64 {
+    let is_expiry_a_failure = queue.dead_letters_expired && !queue.is_delaying;
+    queue.counters.dead_lettered + if is_expiry_a_failure { queue.counters.expired } else { 0 }
 }
 
 /// The queue that the message failed in, and how. What an operator holds has not failed.

@@ -42,6 +42,9 @@ impl<'a> Watch<'a> {
     pub(super) async fn run(mut self, board: &Board<'_>) {
         let (alert, context) = (self.alert, self.context);
         let mut survey = Survey::new(context.broker.clone(), alert.pattern.clone(), alert.max_age);
+        if context.is_first_run {
+            survey.count_from_zero();
+        }
         let mut next_look = Instant::now();
         loop {
             board.set_open_incidents(self.incidents.len());

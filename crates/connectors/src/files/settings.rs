@@ -130,6 +130,9 @@ impl TryFrom<Keys> for FileSource {
         if let Some(conflict) = keys.conflict() {
             return Err(format!("file source {:?}: {conflict}", keys.name));
         }
+        if let Some(Err(conflict)) = keys.cron.as_ref().map(|cron| cron.check_zone(keys.timezone.as_ref())) {
+            return Err(format!("file source {:?}: {conflict}", keys.name));
+        }
         let format = match keys.format {
             FormatName::Whole => Format::Whole { content_type: keys.content_type },
             FormatName::Xml => Format::Xml { split: keys.split.unwrap_or_default() },

@@ -101,6 +101,7 @@ impl Table {
         self.refuse_loops()?;
         Selector::parse(self.selector.as_deref().unwrap_or_default()).map_err(|error| error.to_string())?;
         self.refuse_two_logins()?;
+        self.cron.iter().try_for_each(|cron| cron.check_zone(self.timezone.as_ref()))?;
         let concurrency = self.concurrency.unwrap_or(1);
         if !(1..=MAX_CONCURRENCY).contains(&concurrency) {
             return Err(format!("concurrency must be from 1 to {MAX_CONCURRENCY}"));

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use belfry_message::{Address, Destination, Name, Timestamp};
+use belfry_message::{Address, Name, Timestamp};
 use belfry_scheduler::{Schedule, Settings, Zone, is_schedule_header};
 use bytes::Bytes;
 
@@ -117,9 +117,6 @@ impl NewJob {
     ) -> Result<Self, String> {
         if !destination.starts_with("/queue/") && !destination.starts_with("/topic/") {
             return Err("its destination is temporary, and ends with a connection to ActiveMQ".to_owned());
-        }
-        if !Destination::is_plain(destination) {
-            return Err("it has several destinations; schedule it again in Belfry".to_owned());
         }
         let terms = Terms::of(reply)?;
         let cron = reply.headers.get(CRON).filter(|expression| !expression.is_empty());
