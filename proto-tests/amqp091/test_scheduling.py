@@ -110,6 +110,18 @@ def test_delayed_messages_are_listed_and_cancelled_like_any_job(broker, connect_
     broker.wait_for_metric("belfry_scheduled_jobs", 0)
 
 
+def test_replies_to_browse_carry_its_correlation_id(broker, connect_to):
+    channel = connect_to(broker).channel()
+    channel.publish(channel.queue(), "a", correlation_id="own", type="kept", headers={"AMQ_SCHEDULED_DELAY": DAY})
+    listing = channel.queue("", exclusive=True)
+    browse = {"AMQ_SCHEDULER_ACTION": "BROWSE", "BELFRY_END_MARKER": True}
+    channel.publish(MANAGEMENT, "", reply_to=listing, correlation_id="asked", headers=browse)
+    job = channel.get(listing)
+    assert (job.text, job.properties.type, job.properties.correlation_id) == ("a", "kept", "asked")
+    end = channel.get(listing)
+    assert (end.properties.correlation_id, end.headers["BELFRY_BROWSE_END"]) == ("asked", 1)
+
+
 @pytest.mark.parametrize("exchange", ["", "amq.direct", "amq.topic"])
 def test_schedule_headers_work_on_any_exchange(channel, queue, exchange):
     if exchange:

@@ -62,6 +62,21 @@ def test_a_job_is_rescheduled_paused_fired_and_cancelled(api, broker, clock):
         assert "no job" in api.error(404, method, f"/jobs/j{path}")
 
 
+def test_rescheduling_keeps_what_it_is_not_given(api, broker, clock):
+    start, path = clock.now, "/jobs/j/reschedule"
+    schedule = {"AMQ_SCHEDULED_TIME": start + 1000, "AMQ_SCHEDULED_PERIOD": 1000, "AMQ_SCHEDULED_REPEAT": 9}
+    api.send("q", "x", BELFRY_JOB_ID="j", BELFRY_UNTIL=start + 15_000, **schedule)
+    clock.advance(seconds=7)
+    broker.consumer("/queue/q").take(7)
+    assert "has passed" in api.error(400, "POST", path, {"AMQ_SCHEDULED_TIME": start})
+    assert "9999" in api.error(400, "POST", path, {"AMQ_SCHEDULED_TIME": 600_000_000_000_000})
+    api.do("POST", path, {"AMQ_SCHEDULED_PERIOD": 5000})
+    assert api.get("/jobs/j")["upcoming"] == [start + 8000, start + 13_000]
+    api.do("POST", path, {"BELFRY_UNTIL": None})
+    job = api.get("/jobs/j")
+    assert (job["upcoming"], job["repeats_left"]) == ([start + 8000, start + 13_000, start + 18_000], 2)
+
+
 def test_cron_preview(api):
     preview = api.get("/cron", expression="30 9 * * TUE", timezone="America/New_York", count=2)
     assert preview["upcoming"] == [epoch_ms(f"2030-01-{day}T09:30:00-05:00") for day in ["08", "15"]]

@@ -69,6 +69,15 @@ def test_jobs_are_listed_by_time_and_queue(belfry):
         assert [each["id"] for each in belfry.json("jobs", "list", *flags)] == [job]
 
 
+def test_reschedule_changes_only_what_its_flags_name(belfry):
+    belfry("send", "q", "x", "--job-id", "j", "--at", "2040-01-01", "--period", "1h", "--repeat", 2)
+    assert "has passed" in belfry("jobs", "reschedule", "j", "--at", "2001-01-01", status=USAGE).error
+    belfry("jobs", "reschedule", "j", "--period", "1d")
+    assert belfry.json("jobs", "show", "j")["upcoming"] == [epoch_ms(f"2040-01-0{day}T00:00Z") for day in (1, 2, 3)]
+    for flags in (["--period", "1h"], ["--repeat", 2], ["--until", "2040-01-01"], ["--missed", "all"]):
+        belfry("send", "q", "x", *flags, status=USAGE)
+
+
 def test_a_job_is_paused_fired_rescheduled_and_cancelled(broker):
     belfry, job = Program(broker.http_port), "reports/daily 1"
     belfry("send", "q", "report", "--job-id", job, "--cron", "0 9 * * *")
@@ -84,7 +93,7 @@ def test_a_job_is_paused_fired_rescheduled_and_cancelled(broker):
     assert "2030-01-08 09:00:00 +00:00" in belfry("jobs", "show", job).text
 
     belfry("jobs", "reschedule", job, status=USAGE)
-    assert "2040-01-01 00:00:00" in belfry("jobs", "reschedule", job, "--at", "2040-01-01").text
+    assert "2040-01-01 00:00:00" in belfry("jobs", "reschedule", job, "--at", "2040-01-01", "--without", "cron").text
     assert belfry.json("jobs", "show", job)["upcoming"] == [epoch_ms("2040-01-01T00:00Z")]
 
     belfry("jobs", "cancel", job, status=NOT_CONFIRMED)

@@ -1,8 +1,11 @@
 """Cron on the simulated clock, which starts on Monday 7 January 2030 at 10:00:30 UTC."""
 
+from contextlib import closing
+
 import pytest
 
-from harness import Timeline, refused, run_belfry
+from harness import Timeline, browse_jobs, refused, run_belfry
+from harness.broker import reserve_port
 
 
 def utc(*times):
@@ -25,6 +28,10 @@ def test_every_minute_with_repeat_5_gives_6_each_minute(timeline):
         ("1-10/3 * * * *", utc("01-07T10:01", "01-07T10:04", "01-07T10:07", "01-07T10:10", "01-07T11:01")),
         ("0 0 */2 * *", utc("01-09T00:00", "01-11T00:00")),
         ("0 0 13 * FRI", utc("01-11T00:00", "01-13T00:00", "01-18T00:00")),
+        ("0 0 */2 * MON", utc("01-21T00:00", "02-11T00:00")),
+        ("0 0 * * MONDAY", utc("01-14T00:00", "01-21T00:00")),
+        ("0 0 1 January,July *", ["2030-07-01T00:00Z", "2031-01-01T00:00Z"]),
+        ("CRON_TZ=Asia/Tokyo 0 9 * * *", utc("01-08T00:00", "01-09T00:00")),
         ("0 0 * * 7", utc("01-13T00:00", "01-20T00:00")),
         ("@daily", utc("01-08T00:00", "01-09T00:00")),
         ("0 0 29 FEB *", ["2032-02-29T00:00Z", "2036-02-29T00:00Z"]),
@@ -50,6 +57,34 @@ def test_a_job_ends_with_its_last_year(timeline):
 def test_a_weekday_that_spring_and_quartz_read_differently_is_refused(timeline):
     with refused("names"):
         timeline.schedule(AMQ_SCHEDULED_CRON="0 0 9 * * 1-5")
+
+
+@pytest.mark.parametrize(
+    ("expression", "cause"),
+    [
+        ("0 12 * * ? *", r'AWS.*At 12:00.*"0 0 12 \* \* \? \*".*Quartz.*"0 12 \* \* \* \*"'),
+        ("0 12 ? * MON-FRI *", r'AWS.*"0 0 12 \? \* MON-FRI \*"'),
+        ("*/90 * * * *", "minute field.*AMQ_SCHEDULED_PERIOD"),
+        ("0/120 * * * * ?", "second field.*AMQ_SCHEDULED_PERIOD"),
+    ],
+)
+def test_an_expression_that_would_fire_at_other_times_than_it_says_is_refused(client, expression, cause):
+    with refused(cause):
+        client.send("/queue/a", AMQ_SCHEDULED_CRON=expression)
+
+
+def test_the_stored_form_of_both_day_fields_can_be_sent_again(timeline):
+    job = {"AMQ_SCHEDULED_CRON": "0 0 */2 * MON", "BELFRY_JOB_ID": "j"}
+    timeline.schedule(**job)
+    [listed] = browse_jobs(timeline.broker, 1)
+    timeline.schedule(**{**job, "AMQ_SCHEDULED_CRON": listed["AMQ_SCHEDULED_CRON"]})
+    timeline.down_until(0, kill=True)
+    timeline.fires_at(*utc("01-21T00:00", "02-11T00:00"))
+
+
+def test_two_different_zones_are_refused(client):
+    with refused("Asia/Tokyo.*Europe/Berlin"):
+        client.send("/queue/a", AMQ_SCHEDULED_CRON="CRON_TZ=Asia/Tokyo @daily", BELFRY_TIMEZONE="Europe/Berlin")
 
 
 def test_a_delay_offsets_every_tick(timeline):
@@ -131,6 +166,19 @@ def test_without_a_setting_the_zone_is_the_machines(start_broker, clock):
     timeline = Timeline(start_broker(clock=clock, env={"TZ": "Asia/Kolkata"}), clock)
     timeline.schedule(AMQ_SCHEDULED_CRON="0 9 * * *")
     timeline.fires_at("2030-01-08T09:00+05:30")
+
+
+@pytest.mark.parametrize("command", ["serve", "check-config", "cron @daily", "send q x --at 2040-01-01"])
+def test_a_misspelt_zone_in_the_environment_is_not_taken_for_utc(tmp_path, command):
+    # A broker that did start would end at once, because its data folder is a file.
+    (tmp_path / "file").touch()
+    environment = {"TZ": "Europe/Berln", "BELFRY_DATA_DIR": str(tmp_path / "file")}
+    environment |= {f"BELFRY_{protocol}": "127.0.0.1:0" for protocol in ("STOMP", "AMQP", "HTTP")}
+    with closing(reserve_port()) as unused:
+        environment["BELFRY_URL"] = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        status, output = run_belfry(*command.split(), env=environment, cwd=tmp_path)
+    assert status != 0
+    assert "Europe/Berln" in output
 
 
 def test_belfry_cron_explains_an_expression_and_lists_its_firings(clock):

@@ -4,6 +4,9 @@ import pytest
 
 from harness import MANAGEMENT, browse_jobs, manage, refused, texts
 
+# Before every job of these tests.
+EARLY = 1_700_000_000_000
+
 
 @pytest.fixture
 def three_jobs(timeline):
@@ -57,6 +60,31 @@ def test_a_window_includes_its_bounds_and_is_open_where_it_has_none(timeline, st
     assert texts(timeline.at(3000, len(outside))) == outside
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [{"traceparent": "00-1-2-01"}, {"own": "x", "ACTION_START_TIME": 0, "ACTION_END_TIME": 2**63 - 1}],
+    ids=["tracing", "whole window"],
+)
+def test_removeall_passes_over_headers_that_cannot_be_meant_to_narrow_it(timeline, headers):
+    timeline.schedule(AMQ_SCHEDULED_DELAY=1000)
+    manage(timeline.client, "REMOVEALL", **headers)
+    timeline.at(1001, 0)
+
+
+@pytest.mark.parametrize("count", [0, 300])
+def test_browse_correlates_its_replies_and_marks_their_end_on_request(timeline, count):
+    job = {"AMQ_SCHEDULED_DELAY": 1000, "correlation-id": "own", "priority": 0}
+    timeline.client.send_many(timeline.QUEUE, [(str(n), job) for n in range(count)])
+    asker = timeline.broker.consumer("/temp-queue/jobs")
+    manage(asker, "BROWSE", **{"reply-to": "/temp-queue/jobs", "correlation-id": "asked"}, BELFRY_END_MARKER=True)
+    *replies, end = asker.take(count + 1)
+    assert texts(replies) == [str(n) for n in range(count)]
+    assert all((reply["correlation-id"], reply["original-correlation-id"]) == ("asked", "own") for reply in replies)
+    assert (end.text, end["correlation-id"], end["BELFRY_BROWSE_END"]) == ("", "asked", str(count))
+    assert not any("BELFRY_BROWSE_END" in reply for reply in replies)
+    assert {copy["correlation-id"] for copy in timeline.at(1001, count)} <= {"own"}
+
+
 def test_a_removed_job_stays_removed(timeline):
     job = timeline.schedule("removed", AMQ_SCHEDULED_PERIOD=1000, AMQ_SCHEDULED_REPEAT=-1)
     timeline.schedule("kept", AMQ_SCHEDULED_DELAY=9000)
@@ -107,6 +135,22 @@ def test_fire_leaves_a_recurring_schedule_as_it_is(timeline):
         ("BROWSE", None, {}, "reply-to"),
         ("REMOVE", None, {}, "scheduledJobId"),
         ("REMOVEALL", None, {"ACTION_END_TIME": "noon"}, "ACTION_END_TIME"),
+        ("REMOVEALL", None, {"ACTION_ENDTIME": EARLY}, "ACTION_END_TIME"),
+        ("REMOVEALL", None, {"action_end_time": EARLY}, "ACTION_END_TIME"),
+        ("REMOVEALL", None, {"AMQ_SCHEDULER_ACTION_END_TIME": EARLY}, "nearest is ACTION_END_TIME"),
+        ("REMOVEALL", None, {"endTime": EARLY, "ACTION_START_TIME": 0}, "ACTION_END_TIME"),
+        ("REMOVEALL", None, {"before": EARLY}, "before"),
+        ("REMOVEALL", None, {"queue": "other"}, "queue"),
+        ("REMOVEALL", None, {"ACTION_START_TIME": 2_000_000_000}, "seconds"),
+        ("REMOVEALL", None, {"ACTION_END_TIME": EARLY * 1000}, "microseconds"),
+        ("REMOVEALL", "other", {}, "does not take scheduledJobId"),
+        ("REMOVE", "known", {"ACTION_END_TIME": EARLY}, "does not take ACTION_END_TIME"),
+        ("REMOVE", "known", {"BELFRY_JOB_ID": "other"}, "different jobs"),
+        ("PAUSE", "known", {"BELFRY_UNTIL": EARLY}, "does not take BELFRY_UNTIL"),
+        ("FIRE", "known", {"BELFRY_DEDUP_ID": "1"}, "does not take BELFRY_DEDUP_ID"),
+        ("BROWSE", "known", {"reply-to": "/queue/jobs"}, "does not take scheduledJobId"),
+        ("BROWSE", None, {"reply-to": "/queue/jobs", "BELFRY_END_MARKER": "yes"}, "true or false"),
+        ("RESCHEDULE", "known", {"AMQ_SCHEDULED_DELAY": 1, "BELFRY_UNTILL": EARLY}, "BELFRY_UNTIL"),
         ("PAUSE", "ghost", {}, "ghost"),
         ("RESUME", "ghost", {}, "ghost"),
         ("FIRE", "ghost", {}, "ghost"),
@@ -127,7 +171,7 @@ def test_a_bad_request_is_refused_and_changes_nothing(timeline, action, job, hea
 def test_an_action_obeys_its_transaction(timeline, action, ending, copies):
     job = timeline.schedule(AMQ_SCHEDULED_DELAY=1000)
     transaction = timeline.client.begin()
-    manage(timeline.client, action, job, transaction=transaction)
+    manage(timeline.client, action, None if action == "REMOVEALL" else job, transaction=transaction)
     assert [reply["BELFRY_PAUSED"] for reply in browse_jobs(timeline.broker, 1)] == ["false"]
     getattr(timeline.client, ending)(transaction)
     timeline.at(1001, copies)

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from harness import Timeline, now_ms, refused, texts
+from harness import Timeline, browse_jobs, now_ms, refused, texts
 
 DELAY, TIME, PERIOD, REPEAT, CRON = (f"AMQ_SCHEDULED_{name}" for name in ("DELAY", "TIME", "PERIOD", "REPEAT", "CRON"))
 HOUR = 3_600_000
@@ -41,14 +41,14 @@ def test_period_200_with_repeat_5_gives_6(broker):
     [
         ({DELAY: 5000}, [5001]),
         ({PERIOD: 1000}, [1001]),
-        ({DELAY: 5000, PERIOD: 1000}, [5001]),
+        ({DELAY: 5000, PERIOD: 1000, REPEAT: 0}, [5001]),
         ({PERIOD: 1000, REPEAT: 2}, [1001, 2001, 3001]),
         ({DELAY: 0, PERIOD: 1000, REPEAT: 1}, [1001, 2001]),
         ({DELAY: 5000, PERIOD: 1000, REPEAT: 2}, [5001, 6001, 7001]),
         ({DELAY: 400 * 24 * HOUR}, [400 * 24 * HOUR + 1]),
         ({"x-opt-delivery-delay": 5000, "x-opt-delivery-period": 1000, "x-opt-delivery-repeat": 1}, [5001, 6001]),
     ],
-    ids=["D", "P", "D+P", "P+R", "0+P+R", "D+P+R", "over a year", "annotations"],
+    ids=["D", "P", "D+P+0", "P+R", "0+P+R", "D+P+R", "over a year", "annotations"],
 )
 def test_each_combination_fires_at_its_times_and_then_ends(timeline, headers, times):
     timeline.schedule(**headers)
@@ -77,7 +77,7 @@ def test_repeat_without_a_period_gives_all_copies_at_once(timeline):
     assert [int(copy["BELFRY_OCCURRENCE"]) for copy in timeline.at(1001, 1000)] == list(range(1, 1001))
 
 
-@pytest.mark.parametrize("headers", [{REPEAT: 3}, {"x-delay": HOUR}])
+@pytest.mark.parametrize("headers", [{REPEAT: 0}, {"x-delay": HOUR}])
 def test_some_headers_alone_make_no_job(client, headers):
     client.subscribe("/queue/a")
     assert "scheduledJobId" not in client.send("/queue/a", "x", headers)
@@ -113,15 +113,30 @@ def test_a_copy_keeps_its_content_and_loses_its_schedule(timeline):
     assert not schedule.keys() & copy.headers.keys()
 
 
-def test_a_copy_sent_on_with_a_delay_goes_at_once_and_that_is_logged(timeline):
-    timeline.schedule(**{DELAY: 0})
+def test_a_copy_sent_on_with_a_delay_becomes_a_new_job(timeline):
+    jobs = [timeline.schedule(**{DELAY: 0})]
     [copy] = timeline.at(0, 1)
-    timeline.client.send(timeline.QUEUE, "ActiveMQ's spelling", {**copy.headers, DELAY: HOUR})
-    timeline.client.send(timeline.QUEUE, "Artemis's", {**copy.headers, "_AMQ_SCHED_DELIVERY": timeline.start + HOUR})
-    assert texts(timeline.at(0, 1)) == ["ActiveMQ's spelling"]
-    assert texts(timeline.fires_at(HOUR)) == ["Artemis's"]
+    for retry in (1, 2):
+        jobs.append(timeline.schedule("retry", **copy.headers, **{DELAY: 999}))
+        [copy] = timeline.fires_at(retry * 1000)
+        assert (copy["scheduledJobId"], copy["BELFRY_OCCURRENCE"]) == (jobs[-1], "1")
+    assert len(set(jobs)) == 3
+    assert timeline.broker.metric("belfry_schedules_ignored_total") == 0
+
+
+def test_a_job_id_that_the_sender_set_means_send_now_and_that_is_logged(timeline):
+    timeline.schedule(**{CRON: "@yearly"}, BELFRY_OCCURRENCE=1)
+    [listed] = browse_jobs(timeline.broker, 1)
+    timeline.client.send(timeline.QUEUE, "own id", {DELAY: HOUR}, scheduledJobId="mine")
+    timeline.client.send(timeline.QUEUE, "a reply to BROWSE", {**listed.headers, "destination": timeline.QUEUE})
+    assert texts(timeline.at(0, 2)) == ["own id", "a reply to BROWSE"]
     timeline.broker.wait_for_log("scheduledJobId")
-    assert timeline.broker.metric("belfry_schedules_ignored_total") == 1
+    assert timeline.broker.metric("belfry_schedules_ignored_total") == 2
+
+
+def test_beside_a_time_that_has_passed_the_delay_counts(timeline):
+    timeline.schedule(**{TIME: timeline.start - 1000, DELAY: 5000})
+    timeline.fires_at(5001)
 
 
 def test_a_job_is_routed_when_it_fires(timeline):

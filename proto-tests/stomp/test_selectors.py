@@ -5,6 +5,8 @@ from harness import refused, texts
 HEADERS = {
     "n": 10,
     "m": 9,
+    "order-type": "rush",
+    "content-type": "text/plain",
     "f": 1.5,
     "s": "abc",
     "b": True,
@@ -43,9 +45,15 @@ MATCHING = [
     "JMSPriority = 7 AND JMSType = 'order' AND JMSCorrelationID = 'c1'",
     "JMSDeliveryMode = 'PERSISTENT' AND JMSXGroupID = 'g'",
     "JMSMessageID IS NOT NULL AND JMSTimestamp > 0",
+    """("order-type" = 'rush') AND "n" > "m" AND s = ("s")""",
+    """("correlation-id" = 'c1') AND "content-type" LIKE 'text/%'""",
+    "AMQPriority = 7 AND AMQDurable = 'DURABLE' AND AMQExpiration = 0 AND AMQGroupID = 'g'",
+    "AMQTimestamp > 0 AND AMQSize > 0 AND AMQUserID = JMSMessageID AND AMQAddress LIKE 's%'",
 ]
 FAILING = [
     "n = 11",
+    "AMQPriority = 4",
+    """("order-type" = 'slow')""",
     "s = 'ABC'",
     "S = 'abc'",
     "s > 5",
@@ -79,6 +87,12 @@ def test_a_bad_selector_is_refused_with_the_position_of_its_fault(client, select
     with refused(rf"selector.*\b{position}\b"):
         client.subscribe("/queue/a", selector=selector)
     client.subscribe("/queue/a")
+
+
+@pytest.mark.parametrize("selector", ['colour = "red"', '"dark-red" <> colour'])
+def test_a_string_in_double_quotes_is_not_taken_for_a_name(client, selector):
+    with refused("single quotes"):
+        client.subscribe("/queue/a", selector=selector)
 
 
 def test_a_selector_nested_without_end_is_refused(client):

@@ -22,7 +22,7 @@ const PER_HOST: [Series<Stats>; 5] = [
     },
     Series {
         name: "belfry_jobs_set_aside_total",
-        help: "Jobs that were paused because their stored schedule could not be read.",
+        help: "Jobs that do not fire because they could not be read from the store.",
         value: |host| host.jobs_set_aside,
     },
     Series {

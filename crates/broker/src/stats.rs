@@ -11,7 +11,7 @@ pub struct Stats {
     /// Named queues and durable subscriptions: not those that end with a connection.
     pub queues: Vec<QueueStats>,
     pub scheduled_jobs: u64,
-    /// Jobs that were paused because their stored schedule could not be read.
+    /// Jobs that do not fire because they could not be read from the store.
     pub jobs_set_aside: u64,
     /// Messages that reached no queue.
     pub unrouted: u64,

@@ -3,7 +3,8 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use belfry_message::{Address, Message, MessageId, Name, Timestamp};
+use belfry_message::{Address, Content, Dialect, Envelope, Message, MessageId, Name, Overlay, Timestamp};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
@@ -74,6 +75,44 @@ impl DueKey {
 pub struct StoredJob {
     pub record: JobRecord,
     pub message: Arc<Message>,
+    /// Why it could not be read. Then `message` is empty, and `record` may have only its id and its key.
+    pub damage: Option<Name>,
+}
+
+impl StoredJob {
+    pub fn new(record: JobRecord, message: Arc<Message>) -> Self {
+        Self { record, message, damage: None }
+    }
+
+    fn damaged(key: DueKey, id: &str, record: Option<JobRecord>, cause: &str) -> Self {
+        let record = record.unwrap_or_else(|| JobRecord {
+            id: id.into(),
+            message: key.message,
+            shared_body: None,
+            revision: key.message,
+            due: key.due,
+            paused: key.paused,
+            resumed_at: Timestamp::EPOCH,
+            destinations: Vec::new(),
+            time_to_live_millis: None,
+            annotates: false,
+            plan: Vec::new(),
+            recent: Vec::new(),
+        });
+        let envelope = Envelope {
+            destination: record.destinations.first().cloned().unwrap_or(Address::Queue("".into())),
+            persistent: true,
+            priority: None,
+            enqueued_at: Timestamp::EPOCH,
+            expires_at: None,
+            group: None,
+            sender: None,
+        };
+        let content = Content::new(Dialect::Stomp, b"", Bytes::new());
+        let message =
+            Message { id: key.message, body_id: key.message, envelope, content, overlay: Overlay::default() };
+        Self { record, message: Arc::new(message), damage: Some(cause.into()) }
+    }
 }
 
 pub struct JobPage<T> {
@@ -143,7 +182,8 @@ impl Batch {
         self.writes.delete(Table::DueTimes, &keys::due(job.key()));
         self.writes.delete(Table::JobMessages, &keys::job_message(job.message));
         self.totals.jobs -= 1;
-        job.shared_body.map_or(Ok(()), |body| self.release_body(body))
+        // Where the count of a body's holders is damaged, the body stays and the job still goes.
+        job.shared_body.map_or(Ok(()), |body| unless_damaged(self.release_body(body)).map(drop))
     }
 
     /// Notes that no running job is due before `floor`, so that start-up seeks past deleted keys.
@@ -151,7 +191,7 @@ impl Batch {
         self.totals.due_floor = floor;
     }
 
-    /// Up to `limit` jobs in the range. It misses those that this batch has added or moved.
+    /// Up to `limit` jobs in the range. It misses those that this batch has added or moved, and damaged records.
     pub fn written_jobs(&mut self, range: Range<DueKey>, limit: usize) -> Result<JobPage<JobRecord>> {
         let mut page = JobPage { jobs: Vec::new(), next: None };
         let mut entries = Vec::<(DueKey, Name)>::new();
@@ -171,7 +211,7 @@ impl Batch {
         entries.iter().for_each(|(_, id)| self.ahead.want_job(id));
         self.ahead.fetch(&*self.store)?;
         for (key, id) in entries {
-            page.jobs.extend(self.job(&id)?.filter(|job| job.key() == key));
+            page.jobs.extend(unless_damaged(self.job(&id))?.flatten().filter(|job| job.key() == key));
         }
         Ok(page)
     }
@@ -186,7 +226,7 @@ impl Batch {
 }
 
 impl Reader {
-    /// The first jobs in the range, with their messages.
+    /// The first jobs in the range, with their messages. One that cannot be read has [`StoredJob::damage`].
     pub fn jobs(&self, range: Range<DueKey>, mut limit: PageLimit) -> Result<JobPage<StoredJob>> {
         let mut page = JobPage { jobs: Vec::new(), next: None };
         scan_index(
@@ -205,18 +245,11 @@ impl Reader {
                     return Ok(ControlFlow::Break(()));
                 }
                 let id: &str = postcard::from_bytes(id)?;
-                match self.job_at(key, id, ahead)? {
-                    Some(job) => {
-                        limit.count(&job.message);
-                        page.jobs.push(job);
-                    }
-                    // Unless the writer has moved it in the meantime, the index points at nothing.
-                    None if self.store.get(Table::DueTimes, &keys::due(key))?.is_some() => {
-                        let job = self.job_at(key, id, &ReadAhead::default())?;
-                        page.jobs.push(job.ok_or_else(|| broken_job(id))?);
-                    }
-                    None => {}
-                }
+                let job = match self.indexed_job(key, id, ahead) {
+                    Err(JournalError::Damaged(cause)) => Some(self.damaged_job(key, id, &cause)?),
+                    other => other?,
+                };
+                page.jobs.extend(job.inspect(|job| limit.count(&job.message)));
                 Ok(ControlFlow::Continue(()))
             },
         )?;
@@ -234,11 +267,34 @@ impl Reader {
         else {
             return Ok(None);
         };
-        Ok(self.decode(&bytes)?.map(|message| StoredJob { record, message }))
+        Ok(self.decode(&bytes)?.map(|message| StoredJob::new(record, message)))
+    }
+
+    /// The job that an entry of the index leads to, unless the writer has moved it in the meantime.
+    fn indexed_job(&self, key: DueKey, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
+        match self.job_at(key, id, ahead)? {
+            None if self.store.get(Table::DueTimes, &keys::due(key))?.is_some() => {
+                self.job_at(key, id, &ReadAhead::default())?.ok_or_else(|| broken_job(id)).map(Some)
+            }
+            job => Ok(job),
+        }
+    }
+
+    fn damaged_job(&self, key: DueKey, id: &str, cause: &str) -> Result<StoredJob> {
+        let bytes = unless_damaged(self.store.get(Table::Jobs, id.as_bytes()))?.flatten();
+        let record = bytes.and_then(|bytes| postcard::from_bytes::<JobRecord>(&bytes).ok());
+        Ok(StoredJob::damaged(key, id, record.filter(|record| record.key() == key), cause))
     }
 
     fn job_at(&self, key: DueKey, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
         Ok(self.job_from(id, ahead)?.filter(|job| job.record.key() == key))
+    }
+}
+
+fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(JournalError::Damaged(_)) => Ok(None),
+        other => other.map(Some),
     }
 }
 

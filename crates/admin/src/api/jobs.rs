@@ -186,7 +186,11 @@ async fn manage(
     what: &str,
 ) -> Answer<StatusCode> {
     // The scheduler confirms the removal of a job that it does not know.
-    find(caller, id).await?;
+    match find(caller, id).await {
+        // A damaged job cannot be shown, but perhaps cancelled.
+        Err(error) if error.status != StatusCode::CONFLICT => return Err(error),
+        _ => {}
+    }
     parameters.push(("AMQ_SCHEDULER_ACTION".to_owned(), action.to_owned()));
     parameters.push(("scheduledJobId".to_owned(), id.to_owned()));
     let request = draft(&lines_of(caller, &parameters)?, Bytes::new())?;

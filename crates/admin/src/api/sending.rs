@@ -9,8 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use belfry_broker::Ticket;
 use belfry_codec::stomp::{Headers, write_stored_header};
 use belfry_dialect::stomp::Intake;
-use belfry_message::{Address, Directives, Draft};
-use belfry_scheduler::{is_schedule_header, schedule_headers};
+use belfry_message::{Address, Draft};
 use belfry_session::SendOptions;
 use bytes::BytesMut;
 use utoipa_axum::routes;
@@ -140,7 +139,6 @@ fn kept_headers(headers: &HeaderMap) -> Answer<Parameters> {
         return Err(ApiError::invalid(format_args!("{name} goes in the query, not in an HTTP header")));
     }
     let mut kept = Parameters::new();
-    headers.keys().try_for_each(|name| check_request_header(name.as_str()))?;
     for (header, name) in KEPT {
         for value in headers.get_all(header) {
             let value = str::from_utf8(value.as_bytes());
@@ -149,21 +147,6 @@ fn kept_headers(headers: &HeaderMap) -> Answer<Parameters> {
         }
     }
     Ok(kept)
-}
-
-/// Request headers are not kept, so a schedule in one would be lost and the message sent at once.
-fn check_request_header(name: &str) -> Answer<()> {
-    // A proxy may set `x-delay`, which means nothing to a queue or a topic.
-    if !Directives::includes(name.as_bytes()) || name == "x-delay" {
-        return Ok(());
-    }
-    let mut known = schedule_headers().filter(|known| is_schedule_header(known)).chain(["BELFRY_DEDUP_ID"]);
-    match known.find(|known| known.replace('_', "-").eq_ignore_ascii_case(&name.replace('_', "-"))) {
-        Some(known) => {
-            Err(ApiError::invalid(format_args!("{known} goes in the query, not in a request header")))
-        }
-        None => Ok(()),
-    }
 }
 
 pub(super) fn lines_of(caller: &Caller, parameters: &Parameters) -> Answer<BytesMut> {

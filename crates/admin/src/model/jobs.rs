@@ -19,7 +19,7 @@ pub struct Job {
     pub description: Option<String>,
     /// The copies that follow the next one, or -1 for endless. A job with cron or of one copy has none.
     pub repeats_left: Option<i64>,
-    /// Why its stored schedule cannot be read. Such a job is paused when it falls due.
+    /// Why it cannot be read from the store. Such a job does not fire.
     pub error: Option<String>,
     /// What each firing sends.
     pub message: Message,

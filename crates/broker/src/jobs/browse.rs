@@ -4,10 +4,9 @@ use belfry_dialect::View;
 use belfry_dialect::edit::set_correlation_id;
 use belfry_journal::{Batch, DueKey, JobPage, JournalError, PageLimit, StoredJob, Work};
 use belfry_message::{Address, Content, Dialect, Envelope, Message, Now, Overlay, Timestamp, Value};
-use belfry_scheduler::Plan;
 use bytes::Bytes;
 
-use super::{JOB_ID, Jobs};
+use super::{JOB_ID, Jobs, is_visible_to, plan_of};
 use crate::arrivals::{Arrivals, Placements};
 use crate::routing::ORIGINAL_DESTINATION;
 use crate::{Access, Broker};
@@ -54,8 +53,7 @@ impl Browse {
             move |reader| reader.jobs(range, PAGE),
             move |broker, JobPage { mut jobs, next }, _| {
                 jobs.retain(|job| {
-                    self.access.owns_job(&job.record.destinations)
-                        && !broker.jobs.lock().has_swept(&job.record)
+                    is_visible_to(&self.access, &job.record) && !broker.jobs.lock().has_swept(&job.record)
                 });
                 self.ranges.extend(next.map(|next| next..end));
                 self.replies += jobs.len() as u64;
@@ -73,9 +71,9 @@ impl Browse {
 
         let destinations: Vec<_> = record.destinations.iter().map(Address::to_string).collect();
         let properties = &mut reply.overlay.properties;
-        match Plan::decode(&record.plan) {
+        match plan_of(job) {
             Ok(plan) => plan.headers().into_iter().for_each(|(name, value)| properties.set(&name, value)),
-            Err(error) => properties.set("BELFRY_LAST_ERROR", error.to_string()),
+            Err(error) => properties.set("BELFRY_LAST_ERROR", error),
         }
         // A job that was made from a copy has this, and it would make the reply pass for a copy.
         properties.hide("BELFRY_OCCURRENCE");

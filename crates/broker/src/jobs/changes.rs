@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use belfry_journal::{Batch, DueKey, Extent, JobRecord, JournalError, StoredJob, Sweep};
 use belfry_message::{Name, Now, Timestamp};
-use belfry_scheduler::{DecodeError, Plan};
+use belfry_scheduler::Plan;
 
 use super::browse::Browse;
 use super::firing::{copies_of, remember_firing};
 use super::request::JobAction;
 use super::sweep::{SWEEP_PAGE, SweepStep, covers};
-use super::{NewJob, Request};
+use super::{NewJob, Request, refuse_damage, unreadable};
 use crate::arrivals::{Arrivals, Placements};
 use crate::{Access, Broker, Refusal, RefusalKind, Shortage};
 
@@ -48,7 +48,10 @@ impl<'a> JobChanges<'a> {
         // Drawn here, so that keys rise as they are written and RocksDB need not merge their files.
         let message = self.broker.next_id();
         let (id, replaced): (Name, _) = match new.schedule.job_id() {
-            Some(id) => (id.into(), self.find(id, batch)?),
+            Some(id) => match refuse_damage(id, self.find(id, batch))? {
+                Ok(replaced) => (id.into(), replaced),
+                Err(refusal) => return Ok(Err(refusal)),
+            },
             // Of one width, so that they are written in order.
             None => (format!("{GENERATED_PREFIX}{}:{:012}", message.run, message.sequence).into(), None),
         };
@@ -90,7 +93,7 @@ impl<'a> JobChanges<'a> {
                 recent,
             };
             batch.add_job(&record, &new.message)?;
-            self.edits.push(Edit::Added(StoredJob { record, message: new.message.clone() }));
+            self.edits.push(Edit::Added(StoredJob::new(record, new.message.clone())));
         }
         Ok(Ok(id))
     }
@@ -119,18 +122,28 @@ impl<'a> JobChanges<'a> {
                     self.sweep_page(DueKey::between(paused, sweep.from, sweep.to), &sweep, batch)?;
                 }
             }
-            Request::Job { id, action } => match (self.find(id, batch)?, action) {
-                (Some(job), _) if !access.owns_job(&job.destinations) => {
-                    return Ok(Err(
-                        access.refusal(format_args!("has no right over the destination of job '{id}'"))
-                    ));
-                }
-                (Some(job), _) => return self.act(job, action, batch),
-                (None, JobAction::Remove) => {}
-                (None, _) => return Ok(Err(self.broker.not_found("job", id))),
-            },
+            Request::Job { id, action } => {
+                return refuse_damage(id, self.manage_one(id, action, access, batch)).map(Result::flatten);
+            }
         }
         Ok(Ok(()))
+    }
+
+    fn manage_one(
+        &mut self,
+        id: &str,
+        action: &JobAction,
+        access: &Access,
+        batch: &mut Batch,
+    ) -> Decided<()> {
+        match (self.find(id, batch)?, action) {
+            (Some(job), _) if !access.owns_job(&job.destinations) => {
+                Ok(Err(access.refusal(format_args!("has no right over the destination of job '{id}'"))))
+            }
+            (Some(job), _) => self.act(job, action, batch),
+            (None, JobAction::Remove) => Ok(Ok(())),
+            (None, _) => Ok(Err(self.broker.not_found("job", id))),
+        }
     }
 
     fn act(&mut self, mut record: JobRecord, action: &JobAction, batch: &mut Batch) -> Decided<()> {
@@ -152,7 +165,7 @@ impl<'a> JobChanges<'a> {
                     Err(error) => return Ok(Err(Refusal::invalid(error))),
                 }
             }
-            (_, Err(error)) => return Ok(Err(unreadable(&record, &error))),
+            (_, Err(error)) => return Ok(Err(unreadable::refusal(&record, &error))),
             (JobAction::Resume, _) if record.paused => (record.paused, record.resumed_at) = (false, now),
             (JobAction::Resume, _) => {}
             // Waiting would hold up the cancellations behind it on the same connection.
@@ -174,7 +187,7 @@ impl<'a> JobChanges<'a> {
         }
         record.revision = self.broker.next_id();
         batch.update_job(old.key(), &record);
-        self.edits.push(Edit::Moved { from: old.key(), job: StoredJob { record, message } });
+        self.edits.push(Edit::Moved { from: old.key(), job: StoredJob::new(record, message) });
         Ok(Ok(()))
     }
 
@@ -224,6 +237,7 @@ impl<'a> JobChanges<'a> {
                 Edit::Removed(job) => {
                     jobs.recount(&job, -1, batch);
                     jobs.window.remove(job.key());
+                    jobs.damaged.remove(&job.key());
                 }
                 Edit::Fired(copies) => placements.extend(copies),
                 Edit::Swept(sweep) => {
@@ -241,11 +255,6 @@ impl<'a> JobChanges<'a> {
 
 fn lack_of_disk() -> Refusal {
     Refusal::new(RefusalKind::Full, Shortage::Disk.reason())
-}
-
-fn unreadable(job: &JobRecord, error: &DecodeError) -> Refusal {
-    let text = format!("job '{}' must be rescheduled or cancelled, because {error}", job.id);
-    Refusal::new(RefusalKind::Conflict, text)
 }
 
 /// Brings a job's record up to date with its plan.

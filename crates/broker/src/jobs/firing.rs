@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use belfry_journal::{Batch, FiringRecord, JobRecord, JournalError, Work};
 use belfry_message::{Message, Now, Timestamp, Value};
-use belfry_scheduler::{DecodeError, Occurrence, Plan};
+use belfry_scheduler::{Occurrence, Plan};
 
 use super::JOB_ID;
 use super::changes::advance;
@@ -34,8 +34,7 @@ impl Work<Broker> for FireDue {
                 let mut plan = match Plan::decode(&job.record.plan) {
                     Ok(plan) => plan,
                     Err(error) => {
-                        set_aside(broker, job.record, &error, batch);
-                        jobs.set_aside += 1;
+                        jobs.pause_unreadable(broker, job.record, &error, batch);
                         continue;
                     }
                 };
@@ -67,7 +66,9 @@ impl Work<Broker> for FireDue {
                 jobs.window.insert(job);
             }
         }
-        batch.set_due_floor(jobs.window.floor());
+        batch.set_due_floor(
+            jobs.window.floor().min(jobs.damaged.first().map_or(Timestamp::MAX, |key| key.due)),
+        );
         // Even a copy that is not persistent must not fire again after a crash.
         batch.require_sync();
         Ok(())
@@ -87,19 +88,6 @@ pub(super) fn remember_firing(job: &mut JobRecord, due: Timestamp, at: Timestamp
     let queues = placements.iter().take(KEPT).map(|placement| placement.queue.name().clone()).collect();
     job.recent.drain(..job.recent.len().saturating_sub(KEPT - 1));
     job.recent.push(FiringRecord { at, due, queues });
-}
-
-/// Pauses a job that cannot be read, with its stored plan as it is, so that the others go on.
-fn set_aside(broker: &Broker, mut job: JobRecord, error: &DecodeError, batch: &mut Batch) {
-    tracing::error!(
-        vhost = ?broker.config.name,
-        job = ?job.id,
-        %error,
-        "a job is set aside and does not fire: reschedule or cancel it, or mend the cause and resume it"
-    );
-    let old = job.key();
-    (job.paused, job.revision) = (true, broker.next_id());
-    batch.update_job(old, &job);
 }
 
 /// One occurrence of a job, for each of its destinations.

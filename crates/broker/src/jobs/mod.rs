@@ -9,11 +9,12 @@ mod firing;
 mod new_job;
 mod request;
 mod sweep;
+mod unreadable;
 mod window;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use belfry_journal::{Batch, JobRecord, Recovered, Sweep};
+use belfry_journal::{Batch, DueKey, JobRecord, Recovered, Sweep};
 use belfry_message::{Address, Name, Now, Timestamp};
 
 use self::browse::Browse;
@@ -23,6 +24,7 @@ pub(crate) use self::new_job::NewJob;
 pub(crate) use self::request::Request;
 pub use self::request::is_scheduler;
 use self::sweep::SweepStep;
+pub(crate) use self::unreadable::{is_visible_to, plan_of, refuse_damage};
 use self::window::DueWindow;
 use crate::Broker;
 use crate::timers::Alarm;
@@ -31,10 +33,12 @@ const JOB_ID: &str = "scheduledJobId";
 
 pub(crate) struct Jobs {
     pub(crate) count: u64,
-    /// How many this run has paused because it could not read their schedule.
+    /// How many this run has found that it cannot read.
     pub(crate) set_aside: u64,
     counts_by_queue: HashMap<Name, u64>,
     window: DueWindow,
+    /// Running jobs that the window leaves out.
+    damaged: BTreeSet<DueKey>,
     sweeps: Vec<Sweep>,
     /// What was due before this was missed: the start, or the end of the last wait for the disk.
     started_at: Timestamp,
@@ -52,6 +56,7 @@ impl Jobs {
             set_aside: 0,
             counts_by_queue: recovered.jobs_by_queue.iter().cloned().collect(),
             window: DueWindow::new((recovered.jobs > 0).then_some(recovered.due_floor)),
+            damaged: BTreeSet::new(),
             sweeps: recovered.sweeps.clone(),
             started_at: now,
             is_held_back: false,
@@ -107,8 +112,9 @@ impl Broker {
         if let Some((range, limit)) = jobs.window.begin_read() {
             self.journal.read(
                 move |reader| reader.jobs(range, limit),
-                |broker, page, now| {
+                |broker, mut page, now| {
                     let jobs = &mut broker.jobs.lock();
+                    jobs.leave_out_damaged(broker, &mut page.jobs);
                     jobs.window.end_read(page);
                     broker.plan_jobs(jobs, now);
                 },

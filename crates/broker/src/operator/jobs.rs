@@ -6,6 +6,7 @@ use belfry_journal::{DueKey, FiringRecord, PageLimit, StoredJob};
 use belfry_message::{Address, Message, MessageId, Name, Properties, Timestamp};
 use belfry_scheduler::Plan;
 
+use crate::jobs::{is_visible_to, plan_of, refuse_damage};
 use crate::{Access, Broker, Refusal, Reply};
 
 const PAGE: PageLimit = PageLimit { messages: 1024, bytes: 4 << 20 };
@@ -47,7 +48,7 @@ pub struct JobDetails {
     pub description: Option<String>,
     /// See [`Plan::repeats_left`].
     pub repeats_left: Option<i64>,
-    /// Why its stored schedule cannot be read.
+    /// Why it cannot be read.
     pub error: Option<String>,
     pub upcoming: Vec<Timestamp>,
     pub recent: Vec<FiringRecord>,
@@ -55,7 +56,7 @@ pub struct JobDetails {
 
 impl JobDetails {
     fn of(job: &StoredJob) -> Self {
-        let (record, decoded) = (job.record.clone(), Plan::decode(&job.record.plan));
+        let (record, decoded) = (job.record.clone(), plan_of(job));
         let plan = decoded.as_ref().ok();
         Self {
             id: record.id,
@@ -66,7 +67,7 @@ impl JobDetails {
             headers: plan.map(Plan::headers).unwrap_or_default(),
             description: plan.and_then(Plan::describe_cron),
             repeats_left: plan.and_then(Plan::repeats_left),
-            error: decoded.as_ref().err().map(ToString::to_string),
+            error: decoded.as_ref().err().cloned(),
             upcoming: plan.map(|plan| plan.upcoming(UPCOMING)).unwrap_or_default(),
             recent: record.recent,
         }
@@ -87,7 +88,7 @@ impl Broker {
                 let is_for =
                     |job: &StoredJob, queue| job.record.destinations.iter().any(|to| to.name() == queue);
                 page.jobs.retain(|job| query.queue.as_ref().is_none_or(|queue| is_for(job, queue)));
-                page.jobs.retain(|job| query.access.owns_job(&job.record.destinations));
+                page.jobs.retain(|job| is_visible_to(&query.access, &job.record));
                 let next = page.jobs.get(limit).map(|job| job.record.key()).or(page.next);
                 let jobs = page.jobs.into_iter().take(limit).map(|job| (JobDetails::of(&job), job.record));
                 Ok((jobs.collect::<Vec<_>>(), next))
@@ -106,10 +107,15 @@ impl Broker {
     pub fn job(&self, id: &str, reply: Reply<JobDetails>) {
         let (id, missing) = (id.to_owned(), self.not_found("job", id));
         self.journal.read(
-            move |reader| Ok(reader.job(&id)?.map(|job| (JobDetails::of(&job), job.record))),
+            move |reader| {
+                refuse_damage(
+                    &id,
+                    reader.job(&id).map(|job| job.map(|job| (JobDetails::of(&job), job.record))),
+                )
+            },
             |broker, job, _| {
-                let live = job.filter(|(_, record)| !broker.jobs.lock().has_swept(record));
-                reply(live.map(|(details, _)| details).ok_or(missing));
+                let live = job.map(|job| job.filter(|(_, record)| !broker.jobs.lock().has_swept(record)));
+                reply(live.and_then(|live| live.map(|(details, _)| details).ok_or(missing)));
             },
         );
     }

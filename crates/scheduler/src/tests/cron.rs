@@ -51,6 +51,31 @@ fn in_unix_cron_either_day_field_matches() {
 }
 
 #[test]
+fn a_day_field_that_begins_with_a_star_narrows_the_other() {
+    check("0 0 */2 * MON", "2027-01-11, 2027-01-25, 2027-02-01");
+    check("0 0 13 * */5", "2027-06-13, 2027-08-13");
+    check("0 0 1-31/2 * MON", "2027-01-05, 2027-01-07, 2027-01-09, 2027-01-11");
+}
+
+#[test]
+fn names_may_be_written_out() {
+    check("0 0 * * Tuesday-thurs", "2027-01-05, 2027-01-06, 2027-01-07, 2027-01-12");
+    check("0 0 1 April,SEPT *", "2027-04-01, 2027-09-01");
+    check("0 0 0 1 November-February/3 ?", "2027-02-01, 2027-11-01");
+    check("0 0 0 ? * FRIDAY#3", "2027-01-15");
+}
+
+#[test]
+fn a_step_may_span_its_field_and_no_more() {
+    check("*/60 */24 * * *", "2027-01-05, 2027-01-06");
+    for expression in
+        ["*/61 * * * *", "0 0,*/25 * * *", "0 0 */32 * *", "0 0 1 1/13 *", "0 0 * * */8", "0/61 * * * * ?"]
+    {
+        refused(expression, "AMQ_SCHEDULED_PERIOD");
+    }
+}
+
+#[test]
 fn six_or_seven_fields_are_quartz() {
     check("0/20 * * * * ?", "2027-01-04 00:00:20, 2027-01-04 00:00:40, 2027-01-04 00:01");
     check("0 0 0 ? * 1", "2027-01-10, 2027-01-17");
@@ -103,7 +128,8 @@ fn a_refusal_names_the_field() {
     refused("0 0 0 * *", "day-of-month field");
     refused("0 0 * 13 *", "month field");
     refused("0 0 * * 8", "weekday field");
-    refused("0 0 * * MONDAY", "weekday field");
+    refused("0 0 * * MONDAI", "weekday field");
+    refused("0 0 * MONDAY *", "month field");
     refused("60 * * * * ?", "second field");
     refused("0 0 0 L-31 * ?", "day-of-month field");
     refused("0 0 0 ? * 0", "weekday field, which takes 1 (Sunday) to 7");

@@ -43,14 +43,15 @@ fn every_spelling_of_a_time_is_that_time() {
 fn annotations_mean_what_the_headers_do() {
     let annotated = "x-opt-delivery-delay=5; x-opt-delivery-period=7; x-opt-delivery-repeat=2; x-opt-delivery-cron=@daily";
     assert_eq!(schedule(annotated), schedule("D=5; P=7; R=2; C=@daily"));
-    assert_eq!(schedule("x-opt-delivery-delay=9; D=5"), schedule("D=5"));
+    assert_eq!(schedule("x-opt-delivery-delay=5; D=5"), schedule("D=5"));
+    refused("x-opt-delivery-delay=9; D=5", "x-opt-delivery-delay: it contradicts AMQ_SCHEDULED_DELAY");
 }
 
 #[test]
 fn a_past_time_is_now_and_a_past_annotation_is_nothing() {
-    assert_eq!(first_due("AMQ_SCHEDULED_TIME", "1000".into(), false), Ok(Some(0)));
-    assert_eq!(first_due("x-opt-delivery-time", "1000".into(), false), Ok(None));
-    assert_eq!(schedule("x-opt-delivery-time=1000; D=5"), schedule("D=5"));
+    assert_eq!(first_due("AMQ_SCHEDULED_TIME", "1700000000000".into(), false), Ok(Some(0)));
+    assert_eq!(first_due("x-opt-delivery-time", "1700000000000".into(), false), Ok(None));
+    assert_eq!(schedule("x-opt-delivery-time=1700000000000; D=5"), schedule("D=5"));
     assert_eq!(schedule("_AMQ_SCHED_DELIVERY=0; D=5"), schedule("D=5"));
 }
 
@@ -68,19 +69,20 @@ fn x_delay_counts_on_a_delayed_exchange_only() {
 
 #[test]
 fn these_make_no_job() {
-    for headers in ["", "R=5", "BELFRY_MISSED=all", "BELFRY_TIMEZONE=UTC", "AMQ_SCHEDULED_OTHER=x"] {
+    for headers in ["", "R=0", "T=0; BELFRY_MISSED=all"] {
         assert_eq!(read(&directives(headers), false), Ok(None), "{headers}");
     }
 }
 
 #[test]
-fn a_delivered_copy_that_is_sent_on_ignores_activemqs_headers_only() {
+fn a_senders_own_job_id_switches_off_activemqs_headers_only() {
     let copy = directives("scheduledJobId=1; D=5; C=nonsense");
     assert_eq!(read(&copy, false), Ok(None));
     assert!(ignores_schedule(&copy));
     assert_eq!(schedule("scheduledJobId=1; D=5; x-opt-delivery-delay=9"), schedule("D=9"));
     assert!(!ignores_schedule(&directives("scheduledJobId=1; x-opt-delivery-delay=9")));
     assert!(!ignores_schedule(&directives("D=5")));
+    assert_eq!(schedule("scheduledJobId=1; BELFRY_OCCURRENCE=1; D=5"), schedule("D=5"));
 }
 
 #[test]

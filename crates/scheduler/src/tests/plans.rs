@@ -42,7 +42,7 @@ fn every_combination_of_delay_period_and_repeat() {
     check("D=500", &[501]);
     check("D=0", &[0]);
     check("P=200", &[201]);
-    check("D=500; P=200", &[501]);
+    check("D=500; P=200; R=0", &[501]);
     check("P=200; R=5", &[201, 401, 601, 801, 1001, 1201]);
     check("D=0; P=200; R=2", &[201, 401, 601]);
     check("D=500; P=200; R=2", &[501, 701, 901]);
@@ -175,7 +175,8 @@ fn an_extra_copy_takes_a_number_and_changes_no_time() {
 
 #[test]
 fn recurring_means_more_than_one_copy() {
-    let recurring = ["D=5", "D=5; P=5", "D=5; R=1", "C=@daily"].map(|headers| plan(headers).is_recurring());
+    let recurring =
+        ["D=5", "D=5; P=5; R=0", "D=5; R=1", "C=@daily"].map(|headers| plan(headers).is_recurring());
     assert_eq!(recurring, [false, false, true, true]);
 }
 
@@ -202,6 +203,26 @@ fn the_disk_format_is_pinned() {
             assert_eq!(Plan::decode(&bytes[..length]), Err(DecodeError::Damaged));
         }
         assert_eq!(Plan::decode(&[bytes, &[0]].concat()), Err(DecodeError::Damaged));
+    }
+}
+
+#[test]
+fn an_expression_that_format_1_stored_keeps_its_times() {
+    const HOUR: u64 = 60 * MINUTE;
+    for (expression, times) in [
+        ("0 12 * * ? *", [12 * MINUTE, 72 * MINUTE]),
+        ("*/90 * * * *", [HOUR, 2 * HOUR]),
+        ("0/120 * * * * ?", [MINUTE, 2 * MINUTE]),
+        ("0 0 */2 * MON", [24 * HOUR, 72 * HOUR]),
+    ] {
+        // A plan that is due at the start of 1970 and has ticked to `START`, and then its cron and zone.
+        let before = b"\x01\x00\x00\x80\xd0\xfb\xef\xad\x34\x00\x00\x00\x00\x00\x01";
+        let bytes =
+            [before, &[expression.len() as u8][..], expression.as_bytes(), b"\x03UTC\x00\x00"].concat();
+        let mut plan = Plan::decode(&bytes).unwrap();
+        assert_eq!(plan.encode(), bytes);
+        plan.fire(at(0), at(0));
+        assert_eq!(since_start(plan.upcoming(2)), times, "{expression}");
     }
 }
 
