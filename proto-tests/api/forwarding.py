@@ -10,7 +10,7 @@ class Connected:
 
     def __init__(self, start_broker, folder, **forwarder):
         self.endpoint = Api(start_broker())
-        self.url = f"http://127.0.0.1:{self.endpoint.broker.http_port}/api/queues/gate/resume"
+        self.url = f"http://127.0.0.1:{self.endpoint.broker.http_port}/api/queues/received/messages?vhost=gate"
         self.inbox = folder / "inbox"
         self.inbox.mkdir()
         erp = {"queue": "orders", "url": self.url, "interval": "0s", "retry_interval": "0s", **forwarder}
@@ -36,7 +36,7 @@ class Connected:
         return self.api.connector_in(until, "erp")
 
     def mend(self):
-        self.endpoint.expect(201, "PUT", "/queues/gate")
+        self.endpoint.broker.restart(config='virtual_hosts = ["gate"]')
 
     def wait_for_delivery(self, count=1):
         self.broker.wait_for_metric("belfry_connector_messages_total", count, connector="erp")

@@ -14,10 +14,11 @@ def fill(client, count, queue="q"):
 
 def test_move_and_delete_by_selector(api, broker, client):
     fill(client, 1500)
+    api.expect(201, "PUT", "/queues/other")
     broker.consumer("/queue/q", ack="client-individual", prefetch=1).receive()
     assert api.bulk("q", "move", selector="n < 1200", to="other", dry_run=True) == 1199
     assert api.get("/queues/q")["messages"]["total"] == 1500
-    api.error(404, "GET", "/queues/other")
+    assert api.previews("other") == []
     assert api.bulk("q", "move", selector="n < 1200", to="other") == 1199
     assert api.bulk("q", "delete", selector="n >= 1400", limit=99) == 99
     broker.restart(kill=True)
@@ -69,6 +70,7 @@ def test_the_work_says_why_it_ended_early(api, client):
 
 def test_slow_work_does_not_hold_up_a_stop(api, broker, client):
     fill(client, 5)
+    api.expect(201, "PUT", "/queues/other")
     with api.open("POST", "/queues/q/move", {"rate": 0.01, "to": "other"}):
         wait_until(lambda: api.previews("other") == ["0"], "the first move")
         broker.restart()

@@ -1,6 +1,7 @@
 """An edited message reaches a consumer of its own protocol as if it had been sent that way."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pika
@@ -114,3 +115,37 @@ def test_an_amqp091_dead_letter_is_mended_and_returned(api, broker):
         method, got, body = connection.channel().basic_get("q")
     assert (method.routing_key, body, got.content_type, got.headers["n"]) == ("q", b"{}", "application/json", 2)
     assert "gone" not in got.headers
+
+
+def test_an_edit_does_not_overwrite_one_that_it_has_not_seen(api, broker):
+    api.expect(201, "PUT", "/queues/other")
+    path = at("q", api.send("q", "old", a="1"))
+    seen = {"If-Match": api.expect(200, "GET", path).headers["ETag"]}
+    assert api.get(path)["etag"] == api.expect(200, "GET", f"{path}/body").headers["ETag"] == seen["If-Match"]
+    api.expect(204, "POST", f"{path}/hold", None, seen)
+    first = {"If-Match": api.expect(204, "PUT", f"{path}/body", "first", seen).headers["ETag"]}
+    broker.restart(kill=True)
+    for request in [
+        ("PUT", f"{path}/body", "second"),
+        ("PUT", f"{path}/properties", {}),
+        ("POST", f"{path}/retry", None),
+        ("POST", f"{path}/move", {"to": "other"}),
+        ("DELETE", path, None),
+    ]:
+        assert "edited" in api.error(412, *request, seen)
+    resumed = api.expect(200, "GET", f"{path}/body", None, {"Range": "bytes=2-", "If-Range": seen["If-Match"]})
+    assert resumed.body == b"first"
+    api.expect(204, "PUT", f"{path}/properties", {"a": "2"}, first)
+    api.error(412, "PUT", f"{path}/body", "second", first)
+    assert "quotes" in api.error(400, "PUT", f"{path}/body", "second", {"If-Match": "abc"})
+    api.expect(204, "POST", f"{path}/retry", None, {"If-Match": "*"})
+    assert (api.only("q")["preview"], api.only("q")["properties"]) == ("first", {"a": "2"})
+
+
+def test_of_edits_at_the_same_time_one_wins(api):
+    path = at("q", api.send("q", "old"))
+    api.do("POST", f"{path}/hold")
+    seen = {"If-Match": api.get(path)["etag"]}
+    with ThreadPoolExecutor(8) as pool:
+        statuses = list(pool.map(lambda n: api.request("PUT", f"{path}/body", str(n), seen).status, range(8)))
+    assert (sorted(statuses), api.previews("q")) == ([204] + [412] * 7, [str(statuses.index(204))])

@@ -109,3 +109,41 @@ def test_every_error_is_json_with_its_cause(api):
         (400, "GET", "/queues?serach=x", "search"),
     ]:
         assert cause in api.error(status, method, path), path
+
+
+def test_no_route_ignores_a_parameter_a_body_or_a_safeguard(api):
+    api.send("x", "kept")
+    for method, template, operation in operations(api):
+        path = re.sub(r"{\w+}", "x", template[4:])
+        if not (method == "POST" and path.endswith("/messages")):
+            assert "selektor" in api.error(400, method, path, selektor="a = 1"), path
+        if "requestBody" not in operation and path != "/node":
+            assert "no body" in api.error(400, method, path, {"selector": "a = 1"}), path
+        declared = [parameter["name"] for parameter in operation["parameters"]]
+        for header in ["If-Match", "If-None-Match", "Idempotency-Key"]:
+            if method != "GET" and header not in declared:
+                assert header in api.error(400, method, path, None, {header: '"1"'}), path
+    assert api.previews("x") == ["kept"]
+
+
+def test_a_queue_is_not_made_without_the_arguments_that_it_was_given(api):
+    for body in [{"arguments": {"x-max-length": 5}}, {"durable": False}, "max_length=5"]:
+        assert "policies" in api.error(400, "PUT", "/queues/q", body)
+    assert api.items("/queues") == []
+    api.expect(201, "PUT", "/queues/q", {})
+
+
+def test_a_request_that_would_mean_something_else_is_refused(api):
+    api.send("q", "kept")
+    for request, cause in [
+        (("PUT", at("/queue/orders")), "'orders'"),
+        (("POST", f"{at('/queue/orders')}/messages", "x"), "'orders'"),
+        (("POST", "/topics/%2Ftopic%2Fprices/messages", "x"), "'prices'"),
+        (("POST", "/queues/q/messages", "x", {"AMQ_SCHEDULED_DELAY": "60000"}), "query"),
+        (("POST", "/queues/q/receive?selector="), "empty"),
+        (("POST", "/queues/q/receive?lease=0"), "lease"),
+        (("POST", "/queues/q/delete", {"selector": " "}), "empty"),
+        (("POST", "/queues/q/delete", {"state": "in-flight"}), "in flight"),
+    ]:
+        assert cause in api.error(400, *request), request
+    assert ([queue["name"] for queue in api.items("/queues")], api.previews("q", state="ready")) == (["q"], ["kept"])

@@ -134,6 +134,7 @@ def test_a_move_keeps_the_message_and_its_history(api, broker):
     sent = api.send("a", "x", region="EU")
     assert "already" in api.error(400, "POST", f"{at('a', sent)}/move", {"to": "a"})
     assert "queue" in api.error(400, "POST", f"{at('a', sent)}/move", {"to": "/topic/t"})
+    api.expect(201, "PUT", "/queues/b")
     api.do("POST", f"{at('a', sent)}/move", {"to": "b"})
     broker.restart(kill=True)
     moved = api.only("b")

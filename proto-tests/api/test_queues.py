@@ -165,8 +165,22 @@ def test_a_closed_consumer_gives_back_its_messages(api, broker):
     api.error(404, "DELETE", f"/consumers/{found['id']}")
 
 
+@pytest.mark.parametrize("kind", ["connections", "consumers"])
+def test_an_id_from_before_a_restart_closes_nobody(api, broker, kind):
+    api.expect(201, "PUT", "/queues/q")
+    ids = []
+    for _ in range(2):
+        broker.restart(kill=True)
+        consumer = broker.consumer("/queue/q")
+        ids += [found["id"] for found in api.items(f"/{kind}")]
+    api.error(404, "DELETE", f"/{kind}/{ids[0]}")
+    api.send("q", "x")
+    assert consumer.receive().text == "x"
+
+
 def test_every_change_is_logged_with_who_made_it(api, broker):
     first, second = (at("q", api.send("q")) for _ in range(2))
+    api.send("other")
     api.do("POST", f"{first}/hold")
     api.do("PUT", f"{first}/body", "secret")
     api.do("PUT", f"{first}/properties", {})

@@ -25,7 +25,7 @@ def test_no_message_is_lost_or_doubled(start_broker, shape):
         for n in range(COUNT)
     ]
     broker.stomp().send_many("/queue/q", [(str(n), headers[n]) for n in range(COUNT)])
-    for queue in ["DLQ.q", "aside"]:
+    for queue in ["DLQ.q", "aside", "all"]:
         api.expect(201, "PUT", at(queue))
     consumer = broker.consumer("/queue/q", ack="client-individual", prefetch=5)
     acknowledged, deleted, edited = [], [], set()

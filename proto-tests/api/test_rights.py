@@ -189,6 +189,7 @@ def test_no_message_is_led_to_where_the_user_may_not_send(root, users):
     manager.error(400, "PUT", f"{path}/properties", {"reply-to": "/queue/bank"})
     for route in [f"{path}/move", "/queues/shop/move"]:
         assert "send or manage 'bank'" in manager.error(403, "POST", route, {"to": "bank"})
+    manager.expect(201, "PUT", "/queues/shop.parked")
     manager.do("POST", f"{path}/move", {"to": "shop.parked"})
     assert root.previews("shop.parked") == ["x"]
 

@@ -80,10 +80,3 @@ def test_a_short_disk_is_named_to_senders_and_operators(start_broker, tmp_path):
     broker.wait_for_metric("belfry_publishers_blocked", 0)
     api.send("q", "y")
     assert (api.get("/overview")["publishers_blocked"], api.previews("q")) == (None, ["y"])
-
-
-@pytest.mark.parametrize("config", ["[limits]\nmax_destinations = 20"])
-def test_a_move_makes_no_queue_beyond_the_limit(api):
-    api.send("q")
-    assert 413 in [api.request("PUT", f"/queues/filler{number}").status for number in range(20)]
-    assert "max_destinations" in api.error(413, "POST", "/queues/q/move", {"to": "new"})

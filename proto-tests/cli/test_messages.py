@@ -1,8 +1,8 @@
 import pytest
 
-from harness import DEADLINE, policy, texts, wait_until
+from harness import BINARY, DEADLINE, policy, texts, wait_until
 
-from .program import NOT_CONFIRMED, NOT_FOUND, OTHER, REFUSED, UNREACHABLE, USAGE
+from .program import NOT_CONFIRMED, NOT_FOUND, OTHER, REFUSED, UNREACHABLE, USAGE, Program
 
 POLICIES = policy("ordered", sequential=True, max_delivery_attempts=1) + policy("logged", message_log="1h")
 
@@ -85,9 +85,38 @@ def test_a_body_is_edited_in_the_users_editor(belfry, tmp_path):
     assert list(drafts.iterdir()) == []
 
 
+def test_an_edit_that_was_made_while_the_editor_was_open_stands(belfry, tmp_path):
+    message = held(belfry, "old")
+    env = {"VISUAL": f"'{BINARY}' messages edit q {message} theirs && echo mine >", "TMPDIR": str(tmp_path)}
+    shown = belfry.terminal("messages", "edit", "q", message, "--retry", env=env, status=REFUSED)
+    assert "someone else has edited" in shown
+    assert [draft.read_text() for draft in tmp_path.glob("belfry-*")] == ["mine\n"]
+    assert belfry.bodies("q", "--state", "held") == ["theirs"]
+
+
+def test_an_edit_names_each_property_once(belfry):
+    message = held(belfry, "old")
+    for again in [["-p", "keep=3"], ["--unset", "keep"]]:
+        assert "twice" in belfry("messages", "edit", "q", message, "-p", "keep=2", *again, status=USAGE).error
+    belfry("messages", "edit", "q", message, "new", "-p", "keep=2", "--retry")
+    assert belfry.bodies("q", "--state", "ready", "--selector", "keep = '2'") == ["new"]
+
+
+def test_a_move_into_a_full_queue_says_how_far_it_came(start_broker):
+    broker = start_broker(policy("small", max_length=2, on_full="drop-oldest"))
+    belfry = Program(broker.http_port)
+    numbers(broker.stomp(), 3)
+    belfry("send", "small", "live")
+    error = belfry("messages", "move", "q", "--all", "--to", "small", status=REFUSED).error
+    assert "'small' is full; stopped after at least 1 message" in error
+    assert (belfry.bodies("small"), belfry.bodies("q")) == (["live", "0"], ["1", "2"])
+
+
 def test_messages_are_moved_and_deleted_by_id(belfry, client):
     numbers(client, 5)
     ids = [message["id"] for message in belfry.json("messages", "list", "q")]
+    assert "create it" in belfry("messages", "move", "q", ids[0], "--to", "other", status=NOT_FOUND).error
+    belfry("queues", "create", "other")
     belfry("messages", "move", "q", ids[0], "--to", "other")
     belfry("messages", "delete", "q", ids[1], ids[2], "--yes")
     stopped = belfry("messages", "delete", "q", ids[3], ids[1], ids[4], "--yes", status=NOT_FOUND)
@@ -127,6 +156,7 @@ def test_bulk_work_touches_only_what_is_named(belfry, client):
     ]:
         belfry("messages", "delete", "q", "--yes", *vague, status=USAGE)
     assert belfry.json("messages", "delete", "q", "--all", "--dry-run")["count"] == 6
+    belfry("queues", "create", "odd")
     assert belfry.json("messages", "move", "q", "--to", "odd", "-s", "parity = 'odd'", "--limit", 2)["count"] == 2
     assert belfry.json("messages", "delete", "q", "-s", "parity = 'even'", "--yes")["count"] == 3
     assert (texts(client.browse("/queue/q")), texts(client.browse("/queue/odd"))) == (["5"], ["1", "3"])
@@ -134,6 +164,7 @@ def test_bulk_work_touches_only_what_is_named(belfry, client):
 
 def test_a_terminal_shows_progress(belfry, client):
     numbers(client, 4)
+    belfry("queues", "create", "other")
     shown = belfry.terminal("messages", "move", "q", "--all", "--to", "other", "--rate", 10)
     assert "Moved 1 of 4 (25%)" in shown
     assert shown.endswith("\r\x1b[KMoved 4 messages from q to other.\n")
@@ -151,17 +182,18 @@ def test_interrupting_slow_work_stops_it(belfry, broker, client):
 
 
 @pytest.mark.parametrize("count", [0, 2])
-def test_no_more_are_deleted_than_were_confirmed(belfry, client, count):
+@pytest.mark.parametrize("delete", [["messages", "delete", "q", "--all"], ["queues", "purge", "q"]], ids=" ".join)
+def test_no_more_are_deleted_than_were_confirmed(belfry, client, count, delete):
     belfry("queues", "create", "q")
     numbers(client, count)
-    delete = ["messages", "delete", "q", "--all"]
-    shown = belfry.terminal(*delete, answer="y\n", on_question=lambda: client.send("/queue/q", "latecomer"))
-    assert f"Delete {count} messages from q?" in shown
+    shown = belfry.terminal(*delete, answer="y\n", on_question=lambda: client.send("/queue/q", "latecomer", priority=9))
+    assert f" {count} messages" in shown
     assert belfry.bodies("q") == ["latecomer"]
 
 
 def test_work_that_the_broker_breaks_off_is_not_called_done(belfry, broker, client):
     numbers(client, 100)
+    belfry("queues", "create", "other")
     with belfry.start("messages", "move", "q", "--all", "--to", "other", "--rate", 2) as work:
         try:
             wait_until(lambda: (broker.metric("belfry_queue_messages", queue="other") or 0) > 1, "the work to begin")

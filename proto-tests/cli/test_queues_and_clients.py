@@ -4,7 +4,7 @@ import pika
 
 from harness import policy, wait_until
 
-from .program import NO_MESSAGE, NOT_FOUND, Program
+from .program import NO_MESSAGE, NOT_FOUND, REFUSED, Program
 
 
 def test_a_queue_from_creation_to_deletion(belfry, client):
@@ -23,6 +23,17 @@ def test_a_queue_from_creation_to_deletion(belfry, client):
     assert belfry.json("queues", "delete", "q", "--yes") == {"removed": 1}
     for action in [["show"], ["pause"], ["purge", "--yes"], ["delete", "--yes"]]:
         belfry("queues", *action, "q", status=NOT_FOUND)
+
+
+def test_deleting_a_queue_needs_a_word_on_its_jobs(belfry):
+    belfry("send", "q", "x", "--in", "1h")
+    assert "--jobs" in belfry("queues", "delete", "q", "--yes", status=REFUSED).error
+    assert "--jobs" in belfry.terminal("queues", "delete", "q", status=REFUSED)
+    delete = ["queues", "delete", "q", "--jobs", "cancel"]
+    shown = belfry.terminal(*delete, answer="y\n", on_question=lambda: belfry("send", "q", "late"), status=REFUSED)
+    assert ("and cancel its 1 pending job?" in shown, "have arrived" in shown) == (True, True)
+    assert "Deleted q and 1 message. Cancelled 1 job." in belfry.terminal(*delete, answer="y\n")
+    assert (belfry.json("queues"), belfry.json("jobs")) == ([], [])
 
 
 def test_queues_are_searched_and_sorted(belfry, client):

@@ -21,6 +21,7 @@ def numbers(*bounds):
 
 
 def test_the_matches_on_all_pages_are_counted_and_moved(console, api):
+    api.expect(201, "PUT", "/queues/eu")
     console.open("queue", name="a", selector="region = 'EU'").press("Move matches")
     expect(console.dialog).to_contain_text("30 messages where region = 'EU' will be moved")
     console.dialog.get_by_label("To the queue").fill("eu")
@@ -35,6 +36,43 @@ def test_what_arrives_after_the_count_is_not_deleted(console, api):
     api.send("a", "late", region="US")
     console.confirm("Delete all")
     assert api.previews("a") == [*numbers(0, 60, 2), "late"]
+
+
+def test_a_late_message_does_not_take_the_place_of_a_counted_one(console, api):
+    console.open("queue", name="a", selector="region = 'US'").press("Delete matches")
+    expect(console.dialog).to_contain_text("30 messages")
+    api.send("a", "urgent", region="US", priority=9)
+    console.confirm("Delete all")
+    assert api.previews("a") == ["urgent", *numbers(0, 60, 2)]
+
+
+def test_what_arrives_after_the_count_is_not_purged(console, api):
+    console.open("queue", name="a").press("Purge")
+    expect(console.dialog).to_contain_text("60 messages")
+    api.send("a", "late")
+    console.confirm("Purge queue")
+    assert api.previews("a") == ["late"]
+
+
+def test_a_selector_counts_without_enter(console, api):
+    console.open("queue", name="a", state="ready").main.get_by_label("Selector").fill("region = 'US'")
+    console.press("Delete matches")
+    expect(console.dialog).to_contain_text("30 ready messages where region = 'US'")
+    console.confirm("Delete all")
+    assert api.previews("a") == numbers(0, 60, 2)
+
+
+def test_deleting_a_queue_asks_about_its_jobs_and_about_late_messages(console, api):
+    api.send("a", "job", AMQ_SCHEDULED_DELAY=3_600_000)
+    console.open("queue", name="a").press("Delete")
+    console.dialog.get_by_label("Its 1 pending job").select_option("cancel")
+    api.send("a", "late")
+    console.press("Delete queue", console.dialog)
+    expect(console.dialog.get_by_role("alert")).to_contain_text("have arrived since")
+    assert len(api.items("/jobs")) == 1
+    console.dialog.get_by_label("If more messages arrive").select_option("delete")
+    console.confirm("Delete queue")
+    assert (api.items("/queues"), api.items("/jobs")) == ([], [])
 
 
 def test_going_back_stops_slow_work(console, api, broker):
@@ -56,6 +94,9 @@ def test_one_message_is_moved(console, api):
     console.press("Move message", console.dialog)
     expect(console.dialog.get_by_role("alert")).to_contain_text("only be moved to a queue")
     console.dialog.get_by_label("To the queue").fill("aside")
+    console.press("Move message", console.dialog)
+    expect(console.dialog.get_by_role("alert")).to_contain_text("create it first")
+    api.expect(201, "PUT", "/queues/aside")
     console.confirm("Move message")
     expect(console.figure("Ready")).to_have_text("59")
     assert api.previews("aside") == ["0"]

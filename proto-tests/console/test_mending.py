@@ -7,6 +7,7 @@ import pika
 import pytest
 from playwright.sync_api import expect
 
+from api.client import Api, at
 from harness import policy
 
 pytestmark = pytest.mark.interop
@@ -169,3 +170,17 @@ def test_a_message_is_held_and_is_deleted_only_after_a_question(console, broker,
     console.page.goto(address)
     console.expect_text("This message has left the queue")
     assert [message.text for message in broker.consumer("/queue/a").drain("/queue/a")] == ["second"]
+
+
+def test_an_edit_by_someone_else_is_shown_and_not_overwritten(holding, open_console):
+    api = Api(holding)
+    fail_once(holding, "q", "cannot parse")
+    message = api.only("q", state="held")
+    console = open_console(holding).open("message", queue="q", id=message["id"])
+    console.press("Edit")
+    console.dialog.get_by_label("Body").fill("mine")
+    api.do("PUT", f"{at('q', message)}/body", "theirs")
+    console.press("Save and retry", console.dialog)
+    expect(console.dialog.get_by_role("alert")).to_contain_text("Someone else has edited")
+    expect(console.dialog.get_by_label("Body")).to_have_value("mine")
+    assert api.previews("q", state="held") == ["theirs"]

@@ -6,6 +6,7 @@ import pika
 import pytest
 from playwright.sync_api import expect
 
+from api.client import Api
 from harness import policy
 
 pytestmark = pytest.mark.interop
@@ -198,6 +199,53 @@ def test_a_rescheduled_job_keeps_its_period(start_broker, clock, open_console):
     console.dialog.get_by_label("Time").fill("2030-02-01T08:30")
     console.confirm("Reschedule")
     expect(console.region("Next firings").locator("time")).to_contain_text(["08:30:00", "09:30:00", "10:30:00"])
+
+
+def test_a_new_period_leaves_the_next_firing_and_the_repeats(start_broker, clock, open_console):
+    broker = start_broker(clock=clock)
+    api = Api(broker)
+    schedule = {"AMQ_SCHEDULED_PERIOD": 60_000, "AMQ_SCHEDULED_REPEAT": 10, "BELFRY_MISSED": "all"}
+    api.send("a", "x", BELFRY_JOB_ID="beat", **schedule)
+    clock.set("2030-01-07T10:07:00Z")
+    broker.wait_for_metric("belfry_queue_messages", 7, queue="a")
+    due = api.get("/jobs/beat")["due_at"]
+    console = open_console(broker).open("job", id="beat")
+    console.press("Reschedule")
+    expect(console.dialog.get_by_label("Repeats left")).to_have_value("3")
+    console.dialog.get_by_label("Seconds between copies").fill("3600")
+    console.confirm("Reschedule")
+    assert api.get("/jobs/beat")["upcoming"] == [due + hours * 3_600_000 for hours in range(4)]
+
+
+def test_a_recurring_job_is_not_rescheduled_to_the_past(console, broker):
+    api = Api(broker)
+    api.send(
+        "a",
+        "x",
+        BELFRY_JOB_ID="daily",
+        AMQ_SCHEDULED_DELAY=3_600_000,
+        AMQ_SCHEDULED_PERIOD=1000,
+        AMQ_SCHEDULED_REPEAT=5,
+    )
+    before = api.get("/jobs/daily")["upcoming"]
+    console.open("job", id="daily").press("Reschedule")
+    console.press("At a time", console.dialog)
+    console.dialog.get_by_label("Time").fill("2020-02-01T08:30")
+    console.press("Reschedule", console.dialog)
+    expect(console.dialog.get_by_role("alert")).to_contain_text("AMQ_SCHEDULED_TIME")
+    assert (api.get("/jobs/daily")["upcoming"], api.previews("a")) == (before, [])
+
+
+def test_a_year_of_five_digits_sends_nothing(console, broker):
+    console.open("send", to="a").press("At a time")
+    time = console.main.get_by_label("Time", exact=True)
+    time.fill("20300-02-01T08:30")
+    console.press("Schedule")
+    assert not time.evaluate("field => field.validity.valid")
+    time.fill("2999-02-01T08:30")
+    console.press("Schedule")
+    console.expect_text("Open the job")
+    assert (len(Api(broker).items("/jobs")), Api(broker).previews("a")) == (1, [])
 
 
 def test_routing_leads_from_a_topic_to_its_subscription(console, broker, client):

@@ -7,6 +7,8 @@ mod call;
 mod clients;
 mod connectors;
 mod error;
+mod etag;
+mod inputs;
 mod jobs;
 mod login;
 mod messages;
@@ -16,6 +18,7 @@ mod paging;
 mod present;
 mod queues;
 mod receiving;
+mod removal;
 mod rights;
 mod sending;
 mod site;
@@ -75,6 +78,8 @@ pub(crate) fn router(admin: &Arc<Admin>, site: Site) -> Router<Arc<Admin>> {
     }
     let mut always = node::routes();
     complete(always.get_openapi_mut(), "node");
+    let paths = Arc::new(routes.get_openapi().paths.clone());
+    let routes = routes.route_layer(from_fn_with_state(paths, inputs::refuse_unread));
     let routes = routes.route_layer(from_fn_with_state(admin.clone(), admit)).merge(always);
     let (router, mut document) = routes.split_for_parts();
     let basic = SecurityScheme::Http(Http::new(HttpAuthScheme::Basic));

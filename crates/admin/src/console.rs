@@ -66,6 +66,7 @@ const FILES: &[(&str, &str)] = embed![
     "views/mending.js",
     "views/messages.js",
     "views/queues.js",
+    "views/reschedule.js",
     "views/schedule.js",
     "views/sections.js",
     "views/sidebar.js",

@@ -153,6 +153,7 @@ impl Broker {
         removal: Removal,
         now: Now,
     ) -> Result<u64, Refusal> {
+        self.check_no_jobs(name)?;
         let topology = &mut *self.topology.lock();
         if self.queue_named(name).is_none() {
             return Ok(0);

@@ -3,7 +3,7 @@
 import { parameter, queryString } from "./route.js";
 
 /** @import { Query } from "./route.js" */
-/** @typedef {{ query?: Query, body?: BodyInit, type?: string | null, signal?: AbortSignal }} Options */
+/** @typedef {{ query?: Query, body?: BodyInit, type?: string | null, ifMatch?: string, signal?: AbortSignal }} Options */
 
 const READ_TIMEOUT_MS = 30_000;
 /** No more of a body than this is fetched to be shown or edited. */
@@ -36,8 +36,8 @@ export function address(path, query) {
  * @param {string[]} path
  * @param {Options} [options]
  */
-export async function call(method, path, { query, body, type, signal } = {}) {
-  const headers = type ? { "Content-Type": type } : undefined;
+export async function call(method, path, { query, body, type, ifMatch, signal } = {}) {
+  const headers = { ...(type && { "Content-Type": type }), ...(ifMatch && { "If-Match": ifMatch }) };
   // A relative address would inherit any login in the page's own, which `fetch` refuses.
   const url = new URL(address(path, query), location.origin + location.pathname);
   const response = await fetch(url, { method, body, headers, signal, cache: "no-store" }).catch(() => {

@@ -62,6 +62,7 @@ export interface Queue {
 
 export interface QueueDetails extends Queue {
   now: number;
+  through: string;
   why_stalled: string | null;
   blocked_by: string | null;
   waits_for_forwarder: string | null;
@@ -94,6 +95,7 @@ export interface Message {
 }
 
 export interface MessageDetails extends Message {
+  etag: string;
   protocol: string;
   annotations: Record<string, unknown>;
   history: { at: number; event: string; by: string | null; detail: string | null }[];
@@ -110,6 +112,7 @@ export interface Progress {
   count: number;
   done: boolean;
   forbidden: number;
+  through?: string;
   error?: string;
 }
 
@@ -120,6 +123,8 @@ export interface Job {
   paused: boolean;
   schedule: Record<string, string>;
   description: string | null;
+  repeats_left: number | null;
+  error: string | null;
   message: Message;
 }
 

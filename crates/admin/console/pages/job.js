@@ -8,7 +8,7 @@ import { destinations, jobActions, rhythm } from "../views/jobs.js";
 import { fieldsPanel } from "../views/messages.js";
 import { queueName } from "../views/queues.js";
 import { table } from "../views/table.js";
-import { badge, empty, heading, panel } from "../views/widgets.js";
+import { badge, empty, heading, notice, panel } from "../views/widgets.js";
 
 /** @import { JobDetails } from "../lib/model.js" */
 
@@ -52,6 +52,7 @@ function view(job, viewer) {
       { title, note, crumbs: [["Jobs", link("jobs")]] },
       jobActions(job, () => location.replace(link("jobs"))),
     ),
+    job.error && notice("red", "Its schedule cannot be read, so it does not fire", job.error),
     h("div.columns.top", null, h("div.stack", null, upcoming(job), recent(job)), h("div.stack", null, message)),
   ];
 }

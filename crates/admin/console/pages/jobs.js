@@ -101,7 +101,8 @@ function rows(jobs) {
     {
       title: "Due",
       style: "muted short",
-      cell: ({ due_at, paused }) => (paused ? badge("amber", "Paused") : when(due_at, now())),
+      cell: ({ due_at, paused, error }) =>
+        error ? badge("red", "Unreadable") : paused ? badge("amber", "Paused") : when(due_at, now()),
     },
     {
       title: "Job",

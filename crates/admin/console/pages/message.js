@@ -38,7 +38,7 @@ export function messagePage() {
     async load() {
       /** @type {[MessageDetails, Queue]} */
       const [message, { rights }] = await Promise.all([get(messagePath(queue, id)), get(["queues", queue])]);
-      const version = JSON.stringify([message.size, message.history.findLast(({ event }) => event === "edited")]);
+      const version = message.etag;
       if (body?.version !== version) body = { version, viewer: new BodyViewer(await getBody(messagePath(queue, id))) };
       const { viewer } = body;
       return () => view(queue, message, viewer, rights.manage);

@@ -92,11 +92,16 @@ export function messageList(name) {
  * @param {string} queue
  */
 function bulkBar(queue) {
-  const which = { state: parameter("state") || undefined, selector: parameter("selector") || undefined };
+  // Read again at the click, which may be what ends the typing of a selector.
+  const chosen = () => ({
+    state: parameter("state") || undefined,
+    selector: parameter("selector").trim() || undefined,
+  });
+  const which = chosen();
   if (!(which.state || which.selector) || which.state === "in-flight" || which.state === "scheduled") return null;
   const verbs = which.state === "done" ? [VERBS.resend] : [VERBS.retry, VERBS.move, VERBS.delete];
   const buttons = verbs.map((verb) =>
-    button(`${verb.label} matches`, () => askBulk(queue, verb, which).then(reload), {
+    button(`${verb.label} matches`, () => askBulk(queue, verb, chosen()).then(reload), {
       class: verb === VERBS.delete && "danger",
     }),
   );

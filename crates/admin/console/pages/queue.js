@@ -6,11 +6,11 @@ import { link, messageLink, parameter } from "../lib/route.js";
 import { Samples } from "../lib/samples.js";
 import { retryAll } from "../views/bulk.js";
 import { consumerTable } from "../views/consumers.js";
-import { askToDestroy, attempt } from "../views/dialogs.js";
+import { ask, askToDestroy, attempt } from "../views/dialogs.js";
 import { age, forReaders, mayRead, queueStatus } from "../views/queues.js";
 import { table } from "../views/table.js";
 import { traffic } from "../views/traffic.js";
-import { amount, button, empty, figures, heading, notice, panel, tabs } from "../views/widgets.js";
+import { amount, button, empty, field, figures, heading, notice, panel, tabs } from "../views/widgets.js";
 import { messageList } from "./queue-messages.js";
 
 /** @import { Content } from "../lib/dom.js" */
@@ -147,22 +147,51 @@ function settings({ settings }) {
 }
 
 /** @param {QueueDetails} queue */
-function purge({ name, messages }) {
+function purge({ name, messages, through }) {
   const waiting = plural(messages.total - messages.in_flight, "message");
+  const inFlight = messages.in_flight
+    ? ` So do the ${count(messages.in_flight)} in flight, unless they come back first.`
+    : "";
   return askToDestroy(
     `Purge ${name}?`,
-    `This deletes ${waiting} for good. Messages in flight stay.`,
+    `This deletes ${waiting} for good. Messages that arrive meanwhile stay.${inFlight}`,
     "Purge queue",
     async () => {
-      const { removed } = await (await call("POST", ["queues", name, "purge"])).json();
+      const { removed } = await (await call("POST", ["queues", name, "purge"], { query: { through } })).json();
       return `Purged ${plural(removed, "message")} from ${name}.`;
     },
   );
 }
 
 /** @param {QueueDetails} queue */
-async function remove({ name, messages, consumers }) {
+async function remove({ name, messages, consumers, through }) {
   const consequence = `This deletes the queue and ${plural(messages.total, "message")} for good${consumers ? `, and ends ${plural(consumers, "consumer")}` : ""}.`;
-  const run = () => call("DELETE", ["queues", name]).then(() => `Deleted ${name}.`);
-  if (await askToDestroy(`Delete ${name}?`, consequence, "Delete queue", run)) location.replace(link("queues"));
+  const fates = h(
+    "select",
+    { name: "jobs", required: true },
+    h("option", { value: "" }, "Choose…"),
+    h("option", { value: "cancel" }, "Cancel them"),
+    h("option", { value: "keep" }, "Keep them: the first that fires makes the queue again"),
+  );
+  const arrivals = h(
+    "select",
+    { name: "later" },
+    h("option", { value: "" }, "Do not delete the queue"),
+    h("option", { value: "delete" }, "Delete them too"),
+  );
+  const content = [
+    h("p.muted", null, consequence),
+    messages.scheduled > 0 && field(`Its ${plural(messages.scheduled, "pending job")}`, fates),
+    field("If more messages arrive meanwhile", arrivals),
+  ];
+
+  /** @param {FormData} form */
+  async function run(form) {
+    const query = { jobs: form.get("jobs")?.toString(), through: form.get("later") ? null : through };
+    await call("DELETE", ["queues", name], { query });
+    return `Deleted ${name}.`;
+  }
+
+  const choices = [{ label: "Delete queue", run, destroys: true }];
+  if (await ask({ title: `Delete ${name}?`, content, choices })) location.replace(link("queues"));
 }

@@ -100,11 +100,11 @@ async function send(form, schedule) {
   /** @param {string} name */
   const text = (name) => String(form.get(name) ?? "");
   const name = text("name").trim();
-  const query = {
-    ...readProperties(text("properties")),
-    ...schedule.headers(),
-    ...(text("job") && { BELFRY_JOB_ID: text("job") }),
-  };
+  const properties = readProperties(text("properties"));
+  const timing = { ...schedule.headers(), ...(text("job") && { BELFRY_JOB_ID: text("job") }) };
+  const twice = Object.keys(properties).find((header) => header in timing);
+  if (twice) throw new Error(`${twice} is set under When, and cannot be a property too.`);
+  const query = { ...properties, ...timing };
   const response = await call("POST", [text("kind"), name, "messages"], {
     query,
     body: text("body"),
@@ -136,11 +136,14 @@ function readProperties(text) {
     .split("\n")
     .map((line) => line.trim())
     .filter(Boolean);
+  const seen = new Set();
   return Object.fromEntries(
     lines.map((line) => {
       const [, name, value] = /^([^:]+?)\s*:\s*(.+)$/.exec(line) ?? [];
       if (!name) throw new Error(`The property “${line}” is not written as name: value.`);
       if (name === "vhost") throw new Error("A property cannot be named vhost here: that name picks the virtual host.");
+      if (seen.has(name)) throw new Error(`The property ${name} is given twice.`);
+      seen.add(name);
       return [name, value];
     }),
   );

@@ -1,9 +1,9 @@
 // Work on many messages. The operator is told how many before it begins, and can stop it.
 
-import { bulk } from "../lib/api.js";
+import { bulk, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
-import { ask, causeOf } from "./dialogs.js";
+import { ask, causeOf, toast } from "./dialogs.js";
 import { targetField } from "./mending.js";
 import { field } from "./widgets.js";
 
@@ -27,18 +27,24 @@ export const VERBS = {
  * All that a queue holds, or all its dead letters.
  * @param {import("../lib/model.js").Queue} queue
  */
-export function retryAll({ name, kind, messages }) {
+export async function retryAll({ name }) {
+  /** @type {import("../lib/model.js").QueueDetails | void} */
+  const queue = await get(["queues", name]).catch((error) => toast("That did not work.", error));
+  if (!queue) return false;
+  const { kind, messages, through } = queue;
   const areDead = kind === "dead-letters";
-  return askBulk(name, VERBS.retry, areDead ? {} : { state: "held" }, areDead ? messages.total : messages.held);
+  const counted = { matches: areDead ? messages.total : messages.held, through };
+  return askBulk(name, VERBS.retry, areDead ? {} : { state: "held" }, counted);
 }
 
 /**
  * @param {string} queue
  * @param {Verb} verb
  * @param {Which} which
- * @param {number} [matches] Without it, a dry run counts them.
+ * @param {{ matches?: number, through?: string }} [counted] Without it, a dry run counts them.
  */
-export function askBulk(queue, verb, which, matches) {
+export function askBulk(queue, verb, which, counted) {
+  let { matches, through } = counted ?? {};
   const stop = new AbortController();
   let progress = matches === undefined ? "Counting…" : "";
   let draw = () => {};
@@ -56,7 +62,7 @@ export function askBulk(queue, verb, which, matches) {
     // A move has no target yet, and takes the same messages as a delete.
     const { route } = verb === VERBS.move ? VERBS.delete : verb;
     const last = await bulk(queue, route, { ...which, dry_run: true }, onProgress, stop.signal);
-    [matches, forbidden] = [last.count, last.forbidden];
+    [matches, forbidden, through] = [last.count, last.forbidden, last.through];
     report("");
   }
 
@@ -65,8 +71,8 @@ export function askBulk(queue, verb, which, matches) {
     if (matches === undefined) throw new Error("The messages have not been counted yet.");
     if (matches === 0) return "There was nothing to do.";
     const to = form.get("to")?.toString().trim();
-    // What arrives after the count was not agreed to.
-    const request = { ...which, to, limit: matches, rate: Number(form.get("rate")) || undefined };
+    // What arrives after the count, or comes to match after it, was not agreed to.
+    const request = { ...which, to, through, limit: matches, rate: Number(form.get("rate")) || undefined };
     let done = 0;
     /** @param {number} count */
     function onProgress(count) {

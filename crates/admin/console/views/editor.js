@@ -1,6 +1,6 @@
 // The form that corrects a held message or a dead letter.
 
-import { call, get, getBody } from "../lib/api.js";
+import { ApiError, call, get, getBody } from "../lib/api.js";
 import { h, valueOf } from "../lib/dom.js";
 import { size } from "../lib/format.js";
 import { asText, jsonProblem, layOutJson } from "../lib/layout.js";
@@ -8,7 +8,17 @@ import { ask, toast } from "./dialogs.js";
 import { messagePath, retried } from "./mending.js";
 import { button, field, notice } from "./widgets.js";
 
-/** @import { Message } from "../lib/model.js" */
+/** @import { Message, MessageDetails } from "../lib/model.js" */
+
+const CONFLICT =
+  "Someone else has edited this message since you opened it, and their edit stands. Copy what you typed, go back, and edit it again.";
+
+/**
+ * The body comes second, so that it is never older than the version that a change will name.
+ * @param {string[]} path
+ * @returns {Promise<[MessageDetails, import("./body.js").Body]>}
+ */
+const load = async (path) => [await get(path), await getBody(path)];
 
 /**
  * @param {string} queue
@@ -16,7 +26,7 @@ import { button, field, notice } from "./widgets.js";
  */
 export async function edit(queue, listed) {
   const path = messagePath(queue, listed.id);
-  const loaded = await Promise.all([/** @type {Promise<Message>} */ (get(path)), getBody(path)]).catch((error) => {
+  const loaded = await load(path).catch((error) => {
     toast("The message cannot be edited.", error);
   });
   if (!loaded) return false;
@@ -25,6 +35,20 @@ export async function edit(queue, listed) {
   const body = text === null ? fileBody(message) : textBody(text);
   const properties = JSON.stringify(message.properties, null, 2);
   let savedProperties = properties;
+  let { etag } = message;
+
+  /**
+   * Each change names the version that the last one left, so that nobody's edit is overwritten.
+   * @param {string} method
+   * @param {string} part
+   * @param {import("../lib/api.js").Options} [options]
+   */
+  async function change(method, part, options) {
+    const response = await call(method, [...path, part], { ...options, ifMatch: etag }).catch((error) => {
+      throw error instanceof ApiError && error.status === 412 ? new Error(CONFLICT) : error;
+    });
+    etag = response.headers.get("ETag") ?? etag;
+  }
 
   /** @param {FormData} form */
   async function save(form) {
@@ -32,16 +56,16 @@ export async function edit(queue, listed) {
     const problem = jsonProblem(typed);
     if (problem) throw new Error(`The properties are not JSON: ${problem}`);
     const areChanged = typed !== savedProperties;
-    if (areChanged) await call("PUT", [...path, "properties"], { body: typed, type: "application/json" });
+    if (areChanged) await change("PUT", "properties", { body: typed, type: "application/json" });
     savedProperties = typed;
-    const isChanged = await body.save(form, (content) => call("PUT", [...path, "body"], { body: content }));
+    const isChanged = await body.save(form, (content) => change("PUT", "body", { body: content }));
     return areChanged || isChanged ? `Saved message ${message.id}.` : "Nothing was changed.";
   }
 
   /** @param {FormData} form */
   async function saveAndRetry(form) {
     await save(form);
-    await call("POST", [...path, "retry"]);
+    await change("POST", "retry");
     return retried(message);
   }
 

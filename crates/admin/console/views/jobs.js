@@ -6,7 +6,7 @@ import { capitalized, count, span } from "../lib/format.js";
 import { reload } from "../lib/live.js";
 import { ask, askToDestroy, attempt } from "./dialogs.js";
 import { queueName } from "./queues.js";
-import { ScheduleFields } from "./schedule.js";
+import { reschedule } from "./reschedule.js";
 import { button } from "./widgets.js";
 
 /** @import { Job } from "../lib/model.js" */
@@ -67,42 +67,5 @@ function fire({ id, destinations }) {
     title: `Fire job ${id} now?`,
     content: h("p.muted", null, consequence),
     choices: [{ label: "Fire now", run }],
-  });
-}
-
-/** @param {Job} job */
-function reschedule({ id, schedule }) {
-  let draw = () => {};
-  const fields = new ScheduleFields(() => draw(), schedule);
-
-  /** The headers that the form has no field for. They mean something else with cron than without. */
-  function kept() {
-    const isCron = "AMQ_SCHEDULED_CRON" in fields.headers();
-    const isSameKind = isCron === "AMQ_SCHEDULED_CRON" in schedule;
-    const names = ["BELFRY_UNTIL", "BELFRY_MISSED"];
-    if (isSameKind) names.push("AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_REPEAT");
-    if (isSameKind && isCron) names.push("AMQ_SCHEDULED_DELAY");
-    return Object.entries(schedule).filter(([name]) => names.includes(name));
-  }
-
-  async function run() {
-    const body = JSON.stringify({ ...Object.fromEntries(kept()), ...fields.headers() });
-    await call("POST", ["jobs", id, "reschedule"], { body, type: "application/json" });
-    return "Rescheduled the job.";
-  }
-
-  return ask({
-    title: `Reschedule job ${id}`,
-    content: (redraw) => {
-      draw = redraw;
-      const keeps = kept()
-        .map(([name, value]) => `${name} = ${value}`)
-        .join(", ");
-      return [
-        h("p.muted", null, `The job starts afresh on the new schedule.${keeps && ` It keeps ${keeps}.`}`),
-        fields.view(),
-      ];
-    },
-    choices: [{ label: "Reschedule", run }],
   });
 }

@@ -6,7 +6,7 @@ import { causeOf } from "./dialogs.js";
 import { facts, field, tabs } from "./widgets.js";
 
 /** @import { Attribute, Content } from "../lib/dom.js" */
-/** @typedef {"now" | "delay" | "time" | "cron"} Kind */
+/** @typedef {"now" | "keep" | "delay" | "time" | "cron"} Kind */
 
 /** @type {[Kind, string][]} */
 const KINDS = [
@@ -18,6 +18,8 @@ const KINDS = [
 /** @type {Record<string, number>} */
 const UNITS = { seconds: SECOND, minutes: MINUTE, hours: HOUR, days: DAY };
 const TYPING_MS = 200;
+/** Without it, a browser takes a year of up to six digits. */
+const LAST_TIME = "9999-12-31T23:59:59";
 
 /** The part of a form that says when a message is sent. */
 export class ScheduleFields {
@@ -37,8 +39,8 @@ export class ScheduleFields {
   constructor(redraw, schedule) {
     this.#redraw = redraw;
     if (!schedule) return;
-    this.#kinds = KINDS.slice(1);
-    this.#kind = schedule.AMQ_SCHEDULED_CRON ? "cron" : "delay";
+    this.#kinds = schedule.AMQ_SCHEDULED_CRON ? KINDS.slice(1) : [["keep", "As planned"], ...KINDS.slice(1)];
+    this.#kind = schedule.AMQ_SCHEDULED_CRON ? "cron" : "keep";
     Object.assign(this.#typed, { cron: schedule.AMQ_SCHEDULED_CRON ?? "", zone: schedule.BELFRY_TIMEZONE ?? "" });
     this.#previewSoon();
   }
@@ -47,11 +49,15 @@ export class ScheduleFields {
     return this.#kind !== "now";
   }
 
+  get isCron() {
+    return this.#kind === "cron";
+  }
+
   /** @returns {import("../lib/route.js").Query} */
   headers() {
     const { delay, unit, time, cron, zone } = this.#typed;
     if (this.#kind === "delay") return { AMQ_SCHEDULED_DELAY: Math.round(Number(delay) * UNITS[unit]) };
-    if (this.#kind === "time") return { AMQ_SCHEDULED_TIME: new Date(time).getTime() };
+    if (this.#kind === "time") return { AMQ_SCHEDULED_TIME: millisOf(time) };
     return this.#kind === "cron" ? { AMQ_SCHEDULED_CRON: cron, BELFRY_TIMEZONE: zone.trim() || undefined } : {};
   }
 
@@ -65,10 +71,11 @@ export class ScheduleFields {
 
   #fields() {
     if (this.#kind === "now") return h("p.muted", null, "The message is delivered as soon as it is stored.");
+    if (this.#kind === "keep") return h("p.muted", null, "The next firing stays where it is.");
     if (this.#kind === "time") {
       return field(
         "Time",
-        h("input", this.#bind("time", { type: "datetime-local", step: 1, required: true })),
+        h("input", this.#bind("time", { type: "datetime-local", step: 1, max: LAST_TIME, required: true })),
         `In your zone, ${ZONE}.`,
       );
     }
@@ -114,6 +121,21 @@ export class ScheduleFields {
     }, TYPING_MS);
     this.#timer = timer;
   }
+}
+
+/**
+ * Left out of a request, a time that cannot be read would mean now.
+ * @param {string} time
+ */
+function millisOf(time) {
+  const date = new Date(time);
+  if (Number.isNaN(date.getTime())) throw new Error(`${time} is no time that can be scheduled.`);
+  // A browser moves a time that the clocks skip to another hour.
+  const [hours, minutes] = time.split("T")[1].split(":").map(Number);
+  if (date.getHours() !== hours || date.getMinutes() !== minutes) {
+    throw new Error(`The clocks skip ${time} in your zone, ${ZONE}.`);
+  }
+  return date.getTime();
 }
 
 /**

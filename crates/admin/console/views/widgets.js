@@ -154,6 +154,8 @@ export function searchBox(label, value, search, { placeholder = label, onEnter =
   const oninput = (event) => (!onEnter || !valueOf(event)) && search(valueOf(event));
   /** @param {Event} event */
   const onkeydown = (event) => /** @type {KeyboardEvent} */ (event).key === "Enter" && search(valueOf(event));
+  /** @param {Event} event */
+  const onchange = (event) => onEnter && valueOf(event) !== value && search(valueOf(event));
   return h("input", {
     type: "search",
     "aria-label": label,
@@ -162,5 +164,6 @@ export function searchBox(label, value, search, { placeholder = label, onEnter =
     spellcheck: "false",
     oninput,
     onkeydown,
+    onchange,
   });
 }

@@ -4,10 +4,12 @@ use std::error::Error;
 use std::{io, iter};
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::header::{ACCEPT_RANGES, CONTENT_DISPOSITION, CONTENT_RANGE, CONTENT_TYPE, RANGE};
+use axum::http::header::{
+    ACCEPT_RANGES, CONTENT_DISPOSITION, CONTENT_RANGE, CONTENT_TYPE, ETAG, IF_RANGE, RANGE,
+};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use belfry_broker::Refusal;
+use belfry_broker::{Refusal, Version};
 use belfry_dialect::View;
 use belfry_message::Message;
 use futures_util::StreamExt;
@@ -16,6 +18,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::call::Caller;
 use super::error::{Answer, ApiError};
+use super::etag::etag;
 
 /// A body gets another `frame_timeout` for each this many bytes.
 const PROGRESS_BYTES: usize = 64 * 1024;
@@ -38,6 +41,12 @@ impl Caller {
         serde_json::from_slice(bytes).map_err(|error| {
             ApiError::invalid(format_args!("the body is not the JSON that is expected: {error}"))
         })
+    }
+
+    /// Many clients send `{}` when they have nothing to say.
+    pub(super) async fn says_anything(&self, body: Body) -> Answer<bool> {
+        let bytes = self.read(body, self.hosts.limits.max_header_size, "max_header_size").await?;
+        Ok(!matches!(bytes.trim_ascii(), b"" | b"{}"))
     }
 
     pub(super) fn check_header_count(&self, count: usize) -> Answer<()> {
@@ -99,7 +108,11 @@ pub(super) fn serve(message: &Message, request: &HeaderMap) -> Answer<Response> 
         (belfry_dialect::Body::Text(_), None) => HeaderValue::from_static("text/plain; charset=utf-8"),
         _ => HeaderValue::from_static("application/octet-stream"),
     };
+    let tag = HeaderValue::try_from(etag(Version::of(message))).expect("an ETag is ASCII");
+    // A download that is resumed after an edit starts again.
+    let is_same = request.get(IF_RANGE).is_none_or(|given| *given == tag);
     let headers = [
+        (ETAG, tag),
         (CONTENT_TYPE, content_type),
         (CONTENT_DISPOSITION, HeaderValue::from_static("attachment")),
         (ACCEPT_RANGES, HeaderValue::from_static("bytes")),
@@ -109,7 +122,7 @@ pub(super) fn serve(message: &Message, request: &HeaderMap) -> Answer<Response> 
     // HTTP lets a server ignore a range, which is done for any but a single one.
     let asked =
         request.get(RANGE).and_then(|range| http_range_header::parse_range_header(range.to_str().ok()?).ok());
-    let Some(asked) = asked.filter(|asked| asked.ranges.len() == 1 && size > 0) else {
+    let Some(asked) = asked.filter(|asked| is_same && asked.ranges.len() == 1 && size > 0) else {
         return Ok((headers, bytes).into_response());
     };
     let range = asked.validate(size as u64).ok().and_then(|mut ranges| ranges.pop());

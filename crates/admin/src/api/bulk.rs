@@ -8,7 +8,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use belfry_broker::{Action, Cursor, Inspected, MessageState, Which};
+use belfry_broker::{Action, Conditions, Cursor, Cutoff, Inspected, MessageState, Which};
 use belfry_message::Name;
 use futures_util::future::join_all;
 use futures_util::stream;
@@ -20,6 +20,7 @@ use super::Routes;
 use super::call::{Call, Caller};
 use super::error::{Answer, ApiError};
 use super::messages::{check_return, move_target, state_in_queue};
+use super::names::check_selector;
 use super::rights::{TO_FILL, TO_MANAGE};
 use crate::model::{BulkRequest, Progress};
 
@@ -69,6 +70,15 @@ async fn delete_messages(Call(caller, _): Call, Path(name): Path<String>, body: 
     Bulk::new(caller, name, Verb::Delete, request)?.start().await
 }
 
+/// A purge that must spare later messages. Gives how many went.
+pub(super) async fn delete_through(caller: Caller, queue: String, through: Cutoff) -> Answer<u64> {
+    let mut bulk = Bulk { through, ..Bulk::new(caller, queue, Verb::Delete, BulkRequest::default())? };
+    while !bulk.progress.done {
+        bulk.take_page().await.inspect_err(|_| bulk.log_end())?;
+    }
+    Ok(bulk.progress.count)
+}
+
 enum Verb {
     Redrive,
     Move(Name),
@@ -93,6 +103,7 @@ struct Bulk {
     verb: Verb,
     state: Option<MessageState>,
     request: BulkRequest,
+    through: Cutoff,
     next: Option<Cursor>,
     progress: Progress,
     /// How long the last page is to take, counted from when it began.
@@ -102,6 +113,7 @@ struct Bulk {
 impl Bulk {
     fn new(caller: Caller, queue: String, verb: Verb, request: BulkRequest) -> Answer<Self> {
         let state = request.state.map(state_in_queue).transpose()?;
+        check_selector(request.selector.as_deref())?;
         let fault = if request.to.is_some() {
             "only a move takes `to`"
         } else if matches!(&verb, Verb::Move(to) if **to == queue) {
@@ -112,10 +124,15 @@ impl Bulk {
             "limit must be at least 1"
         } else if state == Some(MessageState::Done) && !matches!(verb, Verb::Redrive) {
             "messages that are done can only be read or sent again"
+        } else if state == Some(MessageState::InFlight) {
+            "messages in flight cannot be changed: close their consumer first"
         } else {
-            let progress = Progress { dry_run: request.dry_run, ..Progress::default() };
+            let through: Cutoff =
+                request.through.as_deref().map_or_else(|| caller.broker.cutoff(&queue), str::parse)?;
+            let (dry_run, shown) = (request.dry_run, request.dry_run.then(|| through.to_string()));
+            let progress = Progress { dry_run, through: shown, ..Progress::default() };
             let pace = (Instant::now(), Duration::ZERO);
-            return Ok(Self { caller, queue, verb, state, request, next: None, progress, pace });
+            return Ok(Self { caller, queue, verb, state, request, through, next: None, progress, pace });
         };
         Err(ApiError::invalid(fault))
     }
@@ -140,11 +157,11 @@ impl Bulk {
         let result = stop.run_until_cancelled(self.work(&reports)).await;
         let last = match result.unwrap_or_else(|| Err(ApiError::stopped())) {
             Ok(()) => Ok(self.progress.clone()),
-            Err(error) if self.next.is_none() => Err(error),
+            Err(error) if self.next.is_none() && self.progress.count == 0 => Err(error),
             Err(error) => Ok(Progress { error: Some(error.cause), ..self.progress.clone() }),
         };
-        if let Ok(Progress { count, done, .. }) = last {
-            self.log(&format!("{} after {count} messages", if done { "finished" } else { "stopped" }));
+        if last.is_ok() {
+            self.log_end();
         }
         // A caller that reads no further must not keep the broker's store open.
         drop(self);
@@ -187,16 +204,18 @@ impl Bulk {
         };
         let (state, selector) = (self.state, self.request.selector.clone());
         let which = Which::Page { state, selector, from: self.next, limit: size.min(left) as usize };
-        let mut visited = self.caller.visit(&self.queue, which, action).await?;
+        let conditions = Conditions { through: Some(self.through), ..Conditions::default() };
+        let mut visited = self.caller.visit_if(&self.queue, which, action, conditions).await?;
         if dry_run || checks_each {
             visited.messages.retain(|found| self.verb.fits(found));
         }
-        let count = if checks_each {
-            self.retry_permitted(visited.messages).await?
+        let before = self.progress.count;
+        if checks_each {
+            self.retry_permitted(visited.messages).await?;
         } else {
-            visited.messages.len() as u64
-        };
-        self.progress.count += count;
+            self.progress.count += visited.messages.len() as u64;
+        }
+        let count = self.progress.count - before;
         self.progress.done = visited.next.is_none() || count >= left;
         self.next = visited.next;
         self.pace = (began, rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(count as f64 / rate)));
@@ -204,22 +223,32 @@ impl Bulk {
     }
 
     /// Dead letters of many queues may share one, so each is checked, and then retried by its id.
-    async fn retry_permitted(&mut self, found: Vec<Inspected>) -> Answer<u64> {
+    async fn retry_permitted(&mut self, found: Vec<Inspected>) -> Answer<()> {
         let scope = self.caller.scope();
         let permitted: Vec<_> = found.iter().filter(|found| check_return(&scope, found).is_ok()).collect();
         self.progress.forbidden += (found.len() - permitted.len()) as u64;
         if self.request.dry_run {
-            return Ok(permitted.len() as u64);
+            self.progress.count += permitted.len() as u64;
+            return Ok(());
         }
         let retries = permitted
             .iter()
             .map(|found| self.caller.visit(&self.queue, Which::One(found.key), Action::Retry));
-        join_all(retries).await.into_iter().try_fold(0, |count, result| match result {
-            Ok(_) => Ok(count + 1),
-            // A consumer or another operator came first.
-            Err(error) if matches!(error.status, StatusCode::NOT_FOUND | StatusCode::CONFLICT) => Ok(count),
-            Err(error) => Err(error),
-        })
+        let mut outcome = Ok(());
+        for result in join_all(retries).await {
+            match result {
+                Ok(_) => self.progress.count += 1,
+                // A consumer or another operator came first.
+                Err(error) if matches!(error.status, StatusCode::NOT_FOUND | StatusCode::CONFLICT) => {}
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+        outcome
+    }
+
+    fn log_end(&self) {
+        let Progress { count, done, .. } = self.progress;
+        self.log(&format!("{} after {count} messages", if done { "finished" } else { "stopped" }));
     }
 
     fn log(&self, stage: &str) {

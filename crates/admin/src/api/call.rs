@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, FromRequestParts, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
 use belfry_broker::{Access, Broker, Receipt, Reply, now};
 use belfry_connectors::Connectors;
 use belfry_edge::Hosts;
@@ -52,10 +52,15 @@ impl<S: Sync, Query: DeserializeOwned> FromRequestParts<S> for Call<Query> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
         let caller = parts.extensions.remove::<Caller>().ok_or_else(ApiError::stopped)?;
-        let query = parts.uri.query().unwrap_or_default();
-        let others: Vec<_> = query.split('&').filter(|pair| !pair.starts_with("vhost=")).collect();
-        Ok(Self(caller, parse(&others.join("&"))?))
+        Ok(Self(caller, own_parameters(&parts.uri)?))
     }
+}
+
+/// All but `vhost`, which every route takes.
+pub(super) fn own_parameters<Query: DeserializeOwned>(uri: &Uri) -> Answer<Query> {
+    let query = uri.query().unwrap_or_default();
+    let others: Vec<_> = query.split('&').filter(|pair| !pair.starts_with("vhost=")).collect();
+    parse(&others.join("&"))
 }
 
 fn parse<Query: DeserializeOwned>(query: &str) -> Answer<Query> {

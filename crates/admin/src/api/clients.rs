@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use belfry_broker::{ConsumerDetails, Scope};
+use belfry_broker::{Broker, ConsumerDetails, Scope};
 use belfry_edge::OpenConnection;
 use utoipa_axum::routes;
 
@@ -23,6 +23,11 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(close_consumer))
 }
 
+/// Connections and consumers are numbered anew in each run, so the number alone could come to mean another.
+fn id_in(broker: &Broker, number: u64) -> String {
+    format!("{}-{number}", broker.run_number())
+}
+
 /// The user's own, or for an administrator all. One that has not named its virtual host yet counts as one of `/`.
 pub(super) fn connections(caller: &Caller) -> impl Iterator<Item = Arc<OpenConnection>> {
     let is_here = |connection: &Arc<OpenConnection>| {
@@ -39,7 +44,7 @@ pub(super) fn connections(caller: &Caller) -> impl Iterator<Item = Arc<OpenConne
 pub(super) fn consumers(caller: &Caller) -> Vec<Consumer> {
     let (all, scope) = (caller.broker.consumers(), caller.scope());
     let visible = all.iter().filter(|details| scope.allows(TO_READ, &details.queue));
-    visible.map(|details| consumer(details, &scope)).collect()
+    visible.map(|details| consumer(caller, details, &scope)).collect()
 }
 
 /// List the connections, oldest first
@@ -47,7 +52,7 @@ pub(super) fn consumers(caller: &Caller) -> Vec<Consumer> {
     responses((status = 200, description = "One page", body = Page<Connection>)))]
 async fn list_connections(Call(caller, query): Call<ListQuery>) -> Paged<Connection> {
     let all = connections(&caller).map(|connection| Connection {
-        id: connection.id.to_string(),
+        id: id_in(&caller.broker, connection.id),
         protocol: connection.protocol.to_owned(),
         peer: connection.peer.to_string(),
         user: connection.login().and_then(|login| login.user.as_deref()).map(str::to_owned),
@@ -70,7 +75,7 @@ async fn close_connection(
     Call(caller, query): Call<CloseQuery>,
     Path(id): Path<String>,
 ) -> Answer<StatusCode> {
-    let connection = connections(&caller).find(|connection| Ok(connection.id) == id.parse());
+    let connection = connections(&caller).find(|connection| id_in(&caller.broker, connection.id) == id);
     let connection = connection.ok_or_else(|| ApiError::not_found(format_args!("no connection '{id}'")))?;
     let reason = query.reason.filter(|reason| !reason.is_empty()).map(|reason| format!(": {reason}"));
     let reason = reason.unwrap_or_default();
@@ -100,7 +105,7 @@ async fn close_consumer(Call(caller, _): Call, Path(id): Path<String>) -> Answer
 
 fn dismiss(caller: &Caller, id: &str) -> Answer<()> {
     let (mut found, scope) = (caller.broker.consumers(), caller.scope());
-    found.retain(|details| Ok(details.id.0) == id.parse());
+    found.retain(|details| id_in(&caller.broker, details.id.0) == id);
     let visible = found.iter().find(|details| scope.allows(TO_READ, &details.queue));
     let visible = visible.ok_or_else(|| ApiError::not_found(format_args!("no consumer '{id}'")))?;
     if !found.iter().all(|details| scope.allows(TO_MANAGE, &details.queue)) {
@@ -114,9 +119,9 @@ fn dismiss(caller: &Caller, id: &str) -> Answer<()> {
     Ok(())
 }
 
-pub(super) fn consumer(details: &ConsumerDetails, scope: &Scope) -> Consumer {
+pub(super) fn consumer(caller: &Caller, details: &ConsumerDetails, scope: &Scope) -> Consumer {
     Consumer {
-        id: details.id.0.to_string(),
+        id: id_in(&caller.broker, details.id.0),
         queue: details.queue.to_string(),
         client: details.connection.as_deref().unwrap_or_default().to_owned(),
         selector: details.selector.clone(),

@@ -3,11 +3,12 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
+use axum::http::header::ETAG;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use belfry_broker::{
-    Action, Cursor, Inspected, JobDetails, MessageState, Refusal, RefusalKind, Scope, Visit, Visited, Which,
-    now,
+    Action, Conditions, Cursor, Inspected, JobDetails, MessageState, Refusal, RefusalKind, Scope, Version,
+    Visit, Visited, Which, now,
 };
 use belfry_dialect::edit::{self, EditError};
 use belfry_dialect::{Attempt, View};
@@ -20,6 +21,7 @@ use utoipa_axum::routes;
 use super::bodies::{self, AnyBytes};
 use super::call::{Call, Caller, ask};
 use super::error::{Answer, ApiError};
+use super::etag::{IfMatch, etag_header};
 use super::paging::{self, Paged};
 use super::rights::TO_FILL;
 use super::{Routes, jobs, present};
@@ -36,6 +38,13 @@ struct MessagePath {
 enum Found {
     Queued(Inspected),
     Scheduled(JobDetails),
+}
+
+impl Found {
+    fn message(&self) -> &Message {
+        let (Self::Queued(Inspected { message, .. }) | Self::Scheduled(JobDetails { message, .. })) = self;
+        message
+    }
 }
 
 pub(super) fn routes() -> Routes {
@@ -105,17 +114,24 @@ fn is_for(job: &JobDetails, queue: &str) -> bool {
 }
 
 /// Show a message with its history
-#[utoipa::path(get, path = "/api/queues/{name}/messages/{id}", params(MessagePath),
+#[utoipa::path(get, path = "/api/queues/{name}/messages/{id}", params(MessagePath, IfMatch),
     responses((status = 200, description = "The message", body = MessageDetails)))]
-async fn show_message(Call(caller, _): Call, Path(path): Path<MessagePath>) -> Answer<Json<MessageDetails>> {
-    Ok(Json(match find(&caller, &path).await? {
+async fn show_message(
+    Call(caller, _): Call,
+    Path(path): Path<MessagePath>,
+    if_match: IfMatch,
+) -> Answer<Response> {
+    let found = find(&caller, &path).await?;
+    if_match.check(found.message())?;
+    let details = match found {
         Found::Queued(found) => present::queued_details(&found),
         Found::Scheduled(job) => present::scheduled_details(&job),
-    }))
+    };
+    Ok(([(ETAG, details.etag.clone())], Json(details)).into_response())
 }
 
 /// Get a message's body
-#[utoipa::path(get, path = "/api/queues/{name}/messages/{id}/body", params(MessagePath),
+#[utoipa::path(get, path = "/api/queues/{name}/messages/{id}/body", params(MessagePath, IfMatch),
     responses(
         (status = 200, description = "The body, with its content type", body = AnyBytes, content_type = "*/*"),
         (status = 206, description = "The part that `Range` asks for", body = AnyBytes, content_type = "*/*"),
@@ -123,38 +139,45 @@ async fn show_message(Call(caller, _): Call, Path(path): Path<MessagePath>) -> A
 async fn message_body(
     Call(caller, _): Call,
     Path(path): Path<MessagePath>,
+    if_match: IfMatch,
     headers: HeaderMap,
 ) -> Answer<Response> {
-    let (Found::Queued(Inspected { message, .. }) | Found::Scheduled(JobDetails { message, .. })) =
-        find(&caller, &path).await?;
-    bodies::serve(&message, &headers)
+    let found = find(&caller, &path).await?;
+    if_match.check(found.message())?;
+    bodies::serve(found.message(), &headers)
 }
 
 /// Replace the body of a held or dead-lettered message
 ///
 /// The message keeps its content type. Text stays text, and a structured body is given as JSON.
-#[utoipa::path(put, path = "/api/queues/{name}/messages/{id}/body", params(MessagePath),
+#[utoipa::path(put, path = "/api/queues/{name}/messages/{id}/body", params(MessagePath, IfMatch),
     request_body(content = AnyBytes, content_type = "*/*"), responses((status = 204, description = "Done")))]
-async fn edit_body(Call(caller, _): Call, Path(path): Path<MessagePath>, body: Body) -> Answer<StatusCode> {
+async fn edit_body(
+    Call(caller, _): Call,
+    Path(path): Path<MessagePath>,
+    if_match: IfMatch,
+    body: Body,
+) -> Answer<Response> {
     let body = caller.read_message(body).await?;
     let action = editing(move |message| edit::with_body(message, body.clone()));
-    act(&caller, &path, action, "message body edited").await
+    act(&caller, &path, &if_match, action, "message body edited").await
 }
 
 /// Replace the properties of a held or dead-lettered message
 ///
 /// The object is the whole new set. A value keeps its AMQP type where it can.
-#[utoipa::path(put, path = "/api/queues/{name}/messages/{id}/properties", params(MessagePath),
+#[utoipa::path(put, path = "/api/queues/{name}/messages/{id}/properties", params(MessagePath, IfMatch),
     request_body = Object, responses((status = 204, description = "Done")))]
 async fn edit_properties(
     Call(caller, _): Call,
     Path(path): Path<MessagePath>,
+    if_match: IfMatch,
     body: Body,
-) -> Answer<StatusCode> {
+) -> Answer<Response> {
     let properties: serde_json::Map<_, _> = caller.read_json(body).await?;
     caller.check_header_count(properties.len())?;
     let action = editing(move |message| edit::with_properties(message, &properties));
-    act(&caller, &path, action, "message properties edited").await
+    act(&caller, &path, &if_match, action, "message properties edited").await
 }
 
 fn editing(edit: impl Fn(&Message) -> Result<Message, EditError> + Send + 'static) -> Action {
@@ -166,30 +189,42 @@ fn editing(edit: impl Fn(&Message) -> Result<Message, EditError> + Send + 'stati
 /// Delete a message
 ///
 /// For a scheduled one, this cancels its job.
-#[utoipa::path(delete, path = "/api/queues/{name}/messages/{id}", params(MessagePath),
+#[utoipa::path(delete, path = "/api/queues/{name}/messages/{id}", params(MessagePath, IfMatch),
     responses((status = 204, description = "Done")))]
-async fn delete_message(Call(caller, _): Call, Path(path): Path<MessagePath>) -> Answer<StatusCode> {
-    act(&caller, &path, Action::Delete, "message deleted").await
+async fn delete_message(
+    Call(caller, _): Call,
+    Path(path): Path<MessagePath>,
+    if_match: IfMatch,
+) -> Answer<Response> {
+    act(&caller, &path, &if_match, Action::Delete, "message deleted").await
 }
 
 /// Keep a message in its place, undelivered
-#[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/hold", params(MessagePath),
+#[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/hold", params(MessagePath, IfMatch),
     responses((status = 204, description = "Done")))]
-async fn hold_message(Call(caller, _): Call, Path(path): Path<MessagePath>) -> Answer<StatusCode> {
-    act(&caller, &path, Action::Hold, "message held").await
+async fn hold_message(
+    Call(caller, _): Call,
+    Path(path): Path<MessagePath>,
+    if_match: IfMatch,
+) -> Answer<Response> {
+    act(&caller, &path, &if_match, Action::Hold, "message held").await
 }
 
 /// Try a message again
 ///
 /// A held or retrying message is ready at once, with a fresh count of attempts. A dead letter goes
 /// back to the queue that it came from. A message in the log is sent again.
-#[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/retry", params(MessagePath),
+#[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/retry", params(MessagePath, IfMatch),
     responses((status = 204, description = "Done")))]
-async fn retry_message(Call(caller, _): Call, Path(path): Path<MessagePath>) -> Answer<StatusCode> {
+async fn retry_message(
+    Call(caller, _): Call,
+    Path(path): Path<MessagePath>,
+    if_match: IfMatch,
+) -> Answer<Response> {
     if let Found::Queued(found) = find(&caller, &path).await? {
         check_return(&caller.scope(), &found)?;
     }
-    act(&caller, &path, Action::Retry, "message retried").await
+    act(&caller, &path, &if_match, Action::Retry, "message retried").await
 }
 
 /// Retrying a dead letter is a send to where it came from.
@@ -199,29 +234,43 @@ pub(super) fn check_return(scope: &Scope, found: &Inspected) -> Result<(), Refus
 }
 
 /// Move a message to the end of another queue
-#[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/move", params(MessagePath),
+#[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/move", params(MessagePath, IfMatch),
     request_body = MoveRequest, responses((status = 204, description = "Done")))]
 async fn move_message(
     Call(caller, _): Call,
     Path(path): Path<MessagePath>,
+    if_match: IfMatch,
     body: Body,
-) -> Answer<StatusCode> {
+) -> Answer<Response> {
     let MoveRequest { to } = caller.read_json(body).await?;
-    act(&caller, &path, Action::Move(move_target(&caller, &to)?), "message moved").await
+    act(&caller, &path, &if_match, Action::Move(move_target(&caller, &to)?), "message moved").await
 }
 
 pub(super) fn move_target(caller: &Caller, to: &str) -> Answer<belfry_message::Name> {
-    match Address::parse(to) {
-        Ok(Address::Queue(name)) => caller.check_queue(TO_FILL, &name).map(|()| name),
-        Ok(_) => Err(ApiError::invalid("to: messages can only be moved to a queue")),
-        Err(error) => Err(ApiError::invalid(format_args!("to: {error}"))),
-    }
+    let name = match Address::parse(to) {
+        Ok(Address::Queue(name)) => name,
+        Ok(_) => return Err(ApiError::invalid("to: messages can only be moved to a queue")),
+        Err(error) => return Err(ApiError::invalid(format_args!("to: {error}"))),
+    };
+    caller.check_queue(TO_FILL, &name)?;
+    caller.broker.check_move_target(&name)?;
+    Ok(name)
 }
 
 impl Caller {
     pub(super) async fn visit(&self, queue: &str, which: Which, action: Action) -> Answer<Visited> {
+        self.visit_if(queue, which, action, Conditions::default()).await
+    }
+
+    pub(super) async fn visit_if(
+        &self,
+        queue: &str,
+        which: Which,
+        action: Action,
+        conditions: Conditions,
+    ) -> Answer<Visited> {
         let visit = Visit { which, action, who: self.who.clone() };
-        ask(|reply| self.broker.visit_messages(queue, visit, now(), reply)).await
+        ask(|reply| self.broker.visit_messages_if(queue, visit, conditions, now(), reply)).await
     }
 }
 
@@ -236,21 +285,48 @@ async fn find(caller: &Caller, path: &MessagePath) -> Answer<Found> {
     }
 }
 
-async fn act(caller: &Caller, path: &MessagePath, action: Action, what: &'static str) -> Answer<StatusCode> {
-    let cancels = matches!(action, Action::Delete);
+/// The version that the request is for, if it names one and the message still has it.
+async fn expected_version(
+    caller: &Caller,
+    path: &MessagePath,
+    if_match: &IfMatch,
+) -> Answer<Option<Version>> {
+    if !if_match.is_given() {
+        return Ok(None);
+    }
+    if_match.check(find(caller, path).await?.message()).map(Some)
+}
+
+async fn act(
+    caller: &Caller,
+    path: &MessagePath,
+    if_match: &IfMatch,
+    action: Action,
+    what: &'static str,
+) -> Answer<Response> {
+    let (cancels, edits) = (matches!(action, Action::Delete), matches!(action, Action::Edit(_)));
+    let conditions = Conditions { version: expected_version(caller, path, if_match).await?, through: None };
     let mut target = format!("{} in {}", path.id, path.name);
     if let Action::Move(to) = &action {
         target += &format!(" to {to}");
     }
     let acting = async {
         let visit = Visit { which: Which::One(path.id.parse()?), action, who: caller.who.clone() };
-        let start = |reply| caller.broker.visit_messages(&path.name, visit, now(), reply);
+        let start = |reply| caller.broker.visit_messages_if(&path.name, visit, conditions, now(), reply);
         caller.change(what, move |_| target.clone(), start).await
     };
-    let Err(error) = acting.await else { return Ok(StatusCode::NO_CONTENT) };
+    let error = match acting.await {
+        Ok(Visited { messages, .. }) => {
+            let etag = messages.first().filter(|_| edits).map(|edited| etag_header(&edited.message));
+            return Ok((StatusCode::NO_CONTENT, etag, ()).into_response());
+        }
+        Err(error) => error,
+    };
+    // The refusal may be of an edit that came between the check above and the change.
+    expected_version(caller, path, if_match).await?;
     let job = job_instead(caller, path, error).await?;
     if cancels {
-        return jobs::cancel(caller, &job.id).await;
+        return jobs::cancel(caller, &job.id).await.map(IntoResponse::into_response);
     }
     Err(ApiError::new(
         StatusCode::CONFLICT,

@@ -1,10 +1,11 @@
 //! The broker's messages in the API's terms.
 
-use belfry_broker::{HistoryEvent, Inspected, JobDetails, MessageState};
+use belfry_broker::{HistoryEvent, Inspected, JobDetails, MessageState, Version};
 use belfry_dialect::json::json;
 use belfry_dialect::{Body, ReplyTo, View};
 use belfry_message::{DEFAULT_PRIORITY, Dialect, Message, Properties, Timestamp, Value};
 
+use super::etag::etag;
 use crate::model::{self, BodyKind, Fields, HistoryEntry, State};
 
 const PREVIEW_BYTES: usize = 200;
@@ -126,6 +127,7 @@ fn details(
     };
     model::MessageDetails {
         message: summary,
+        etag: etag(Version::of(message)),
         protocol: protocol.to_owned(),
         annotations: fields(&view.annotations),
         history,

@@ -14,10 +14,10 @@ use super::call::{Call, Caller, ask};
 use super::error::Answer;
 use super::paging::{self, Paged};
 use super::rights::{TO_MANAGE, TO_READ, TO_TAKE};
-use super::{Routes, clients, connectors, stall};
+use super::{Routes, clients, connectors, removal, stall};
 use crate::model::{
-    Counters, Depths, ListQuery, Overview, Page, Queue, QueueDetails, QueueKind, QueueQuery, QueueSort,
-    Removed, Rights, Setting, VirtualHost,
+    Counters, DeleteQuery, Depths, ListQuery, Overview, Page, PurgeQuery, Queue, QueueDetails, QueueKind,
+    QueueQuery, QueueSort, Removed, Rights, Setting, VirtualHost,
 };
 
 const CONSUMERS_SHOWN: usize = 100;
@@ -138,17 +138,18 @@ async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<J
     Ok(Json(QueueDetails {
         queue: present(&details.stats, &scope),
         now: now().wall.as_millis(),
+        through: details.cutoff.to_string(),
         why_stalled: stall.why,
         blocked_by: stall.held_message,
         waits_for_forwarder: stall.forwarder,
         settings: settings.collect(),
-        consumer_list: consumers.map(|consumer| clients::consumer(consumer, &scope)).collect(),
+        consumer_list: consumers.map(|consumer| clients::consumer(&caller, consumer, &scope)).collect(),
     }))
 }
 
 /// Create a queue
 ///
-/// Its settings come from the policies that match its name.
+/// A queue made here takes no arguments: its settings come from the policies that match its name.
 #[utoipa::path(put, path = "/api/queues/{name}", params(("name" = String, Path)),
     responses(
         (status = 201, description = "It is new", body = QueueDetails),
@@ -156,6 +157,7 @@ async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<J
     ))]
 async fn create_queue(call: Call, Path(name): Path<String>) -> Answer<(StatusCode, Json<QueueDetails>)> {
     let Call(caller, _) = &call;
+    caller.queue_name(&name)?;
     let is_new = ask(|reply| caller.broker.create_named_queue(&name, now(), reply)).await?;
     if is_new {
         caller.log("queue created", &name);
@@ -164,24 +166,29 @@ async fn create_queue(call: Call, Path(name): Path<String>) -> Answer<(StatusCod
 }
 
 /// Delete a queue with its messages
-#[utoipa::path(delete, path = "/api/queues/{name}", params(("name" = String, Path)),
+///
+/// While jobs are pending for it, the parameter `jobs` must say what becomes of them.
+#[utoipa::path(delete, path = "/api/queues/{name}", params(("name" = String, Path), DeleteQuery),
     responses((status = 200, description = "Done", body = Removed)))]
-async fn delete_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<Json<Removed>> {
-    let start = |reply| caller.broker.delete_any_queue(&name, now(), reply);
-    Ok(Json(Removed { removed: caller.change("queue deleted", with_count(&name), start).await? }))
+async fn delete_queue(
+    Call(caller, query): Call<DeleteQuery>,
+    Path(name): Path<String>,
+) -> Answer<Json<Removed>> {
+    let through = query.through.as_deref().map(str::parse).transpose()?;
+    removal::delete(&caller, &name, query.jobs, through).await.map(Json)
 }
 
 /// Delete every message that is not in flight
-#[utoipa::path(post, path = "/api/queues/{name}/purge", params(("name" = String, Path)),
+///
+/// To delete only those that a selector picks, use `/api/queues/{name}/delete`.
+#[utoipa::path(post, path = "/api/queues/{name}/purge", params(("name" = String, Path), PurgeQuery),
     responses((status = 200, description = "Done", body = Removed)))]
-async fn purge_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<Json<Removed>> {
-    let start = |reply| caller.broker.purge_any_queue(&name, now(), reply);
-    Ok(Json(Removed { removed: caller.change("queue purged", with_count(&name), start).await? }))
-}
-
-fn with_count(name: &str) -> impl Fn(&u64) -> String + use<> {
-    let name = name.to_owned();
-    move |count| format!("{name} with {count} messages")
+async fn purge_queue(
+    Call(caller, query): Call<PurgeQuery>,
+    Path(name): Path<String>,
+) -> Answer<Json<Removed>> {
+    let through = query.through.as_deref().map(str::parse).transpose()?;
+    Ok(Json(Removed { removed: removal::purge(caller, name, through).await?, cancelled_jobs: None }))
 }
 
 /// Stop a queue's deliveries

@@ -29,8 +29,8 @@ const KEPT: [(&str, &str); 3] = [
     ("Idempotency-Key", "BELFRY_DEDUP_ID"),
 ];
 
-/// How the headers that tell the broker what to do begin, in HTTP's lower case.
-const DIRECTIVE_PREFIXES: [&str; 5] = ["amq_", "amq-", "belfry_", "belfry-", "x-delay"];
+/// How the schedule headers begin, in HTTP's lower case.
+const SCHEDULE_PREFIXES: [&str; 2] = ["amq_scheduled_", "amq-scheduled-"];
 
 /// STOMP gives these to a frame or a delivery, so they would be lost on the way.
 const NOT_PROPERTIES: [&str; 11] = [
@@ -134,7 +134,7 @@ async fn send(
 
 fn kept_headers(headers: &HeaderMap) -> Answer<Parameters> {
     // Dropped like any other HTTP header, a delay would send its message at once.
-    let is_misplaced = |name: &str| DIRECTIVE_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    let is_misplaced = |name: &str| SCHEDULE_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
     if let Some(name) = headers.keys().find(|name| is_misplaced(name.as_str())) {
         return Err(ApiError::invalid(format_args!("{name} goes in the query, not in an HTTP header")));
     }

@@ -66,6 +66,8 @@ pub enum BodyKind {
 pub struct MessageDetails {
     #[serde(flatten)]
     pub message: Message,
+    /// As in the `ETag` header. It changes with the body and the properties.
+    pub etag: String,
     /// The encoding that it came in: `stomp` (HTTP too), `amqp10` or `amqp091`.
     pub protocol: String,
     #[schema(value_type = Object)]
@@ -147,6 +149,8 @@ pub struct BulkRequest {
     pub rate: Option<f64>,
     /// Stop after this many.
     pub limit: Option<u64>,
+    /// The `through` of a dry run, or of the queue. Messages that have arrived since are left alone.
+    pub through: Option<String>,
 }
 
 /// One line of the answer to bulk work. The last has `done` or `error`.
@@ -159,6 +163,9 @@ pub struct Progress {
     /// Dead letters that a redrive has left, because the user may not send to where they came from.
     #[serde(default)]
     pub forbidden: u64,
+    /// In a dry run: marks the newest message that it covers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<String>,
     /// Why the work stopped early.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,

@@ -105,6 +105,8 @@ pub struct QueueDetails {
     pub queue: Queue,
     /// The broker's clock.
     pub now: u64,
+    /// Marks the newest message so far. A request that is given this leaves later ones alone.
+    pub through: String,
     /// Why nothing moves, in words. Null while none wait, or nothing is in their way.
     pub why_stalled: Option<String>,
     /// The id of the message that blocks a sequential queue.
@@ -165,4 +167,35 @@ pub enum QueueSort {
 pub struct Removed {
     /// How many messages went.
     pub removed: u64,
+    /// Set after `jobs=cancel`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cancelled_jobs: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct PurgeQuery {
+    /// The `through` that the queue had when it was read. Later messages stay.
+    pub through: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct DeleteQuery {
+    /// What becomes of the jobs that are addressed to the queue.
+    #[param(inline)]
+    pub jobs: Option<JobFate>,
+    /// The `through` that the queue had when it was read. Later messages, or later jobs that would
+    /// be cancelled, make the answer 409.
+    pub through: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum JobFate {
+    Cancel,
+    /// The first that fires makes the queue again.
+    Keep,
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use belfry_journal::{Batch, DeliveryState, HistoryEvent, JournalError, Origin, Place, Work};
+use belfry_journal::{Batch, DeliveryState, HistoryEvent, JournalError, Origin, Place, Status, Work};
 use belfry_message::{Address, Message, Name, Now};
 
+use super::headroom::set_room_aside;
 use crate::arrivals::{Arrivals, Placement};
 use crate::dead_letter::EXPLANATION;
-use crate::{Broker, MessageKey, QueueRef, Refusal, RefusalKind, Reply, Visited};
+use crate::{Broker, Cursor, MessageKey, QueueRef, Refusal, RefusalKind, Reply, Visited};
 
 pub(crate) struct Answer {
     reply: Reply<Visited>,
@@ -18,6 +19,9 @@ pub(crate) struct Answer {
 pub(crate) struct Move {
     /// A message from the log leaves no place.
     pub(crate) place: Option<Place>,
+    pub(crate) key: MessageKey,
+    /// Where the work goes on, should this message find no room.
+    pub(crate) resume_at: Cursor,
     pub(crate) message: Arc<Message>,
     pub(crate) state: DeliveryState,
     pub(crate) target: Target,
@@ -25,7 +29,7 @@ pub(crate) struct Move {
 }
 
 pub(crate) enum Target {
-    Queue(Name),
+    Queue(QueueRef),
     Origin(Origin),
     /// The end of the same queue.
     Again,
@@ -45,8 +49,8 @@ struct Answering {
     source: QueueRef,
     answer: Answer,
     arrivals: Arrivals,
-    /// Each place that was to be left, and whether it has been.
-    ended: Vec<(Place, bool)>,
+    /// Each place that was to be left, and the status that it keeps if it has not been.
+    ended: Vec<(Place, Option<Status>)>,
 }
 
 impl Move {
@@ -54,9 +58,9 @@ impl Move {
         let mut message = Arc::unwrap_or_clone(self.message);
         let mut state = self.state.carried_over(message.envelope.enqueued_at);
         let (queue, event) = match self.target {
-            Target::Queue(name) => {
-                message.envelope.destination = Address::Queue(name.clone());
-                (broker.queue_on_first_use(&name, now)?, HistoryEvent::Moved)
+            Target::Queue(queue) => {
+                message.envelope.destination = Address::Queue(queue.name().clone());
+                (queue, HistoryEvent::Moved)
             }
             Target::Origin(origin) => {
                 message.envelope.destination = origin.destination;
@@ -70,6 +74,9 @@ impl Move {
                 (source.clone(), HistoryEvent::Retried)
             }
         };
+        if queue.lock().deleted {
+            return None;
+        }
         message.envelope.enqueued_at = now.wall;
         state.note(now.wall, event, Some(self.who), Some(format!("from {}", source.name())));
         Some(Placement { state: Some(Box::new(state)), ..Placement::new(queue, Arc::new(message)) })
@@ -78,32 +85,41 @@ impl Move {
 
 impl Work<Broker> for Answering {
     fn prepare(&mut self, broker: &Broker, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
-        let mut stranded = Vec::new();
+        let (mut stranded, mut stop) = (Vec::new(), None);
         for item in std::mem::take(&mut self.answer.moves) {
-            let (place, id) = (item.place, item.message.id);
-            let placement = item.placement(broker, &self.source, now);
-            self.ended.extend(place.map(|place| (place, placement.is_some())));
+            let (place, key, status, resume_at) = (item.place, item.key, item.state.status, item.resume_at);
+            // Once one finds no room, those behind it stay too, and so keep their order.
+            let mut placement = if stop.is_none() { item.placement(broker, &self.source, now) } else { None };
+            if let Some(Err(full)) = placement.as_mut().map(set_room_aside) {
+                (placement, stop) = (None, Some((full, resume_at)));
+            }
+            self.ended.extend(place.map(|place| (place, placement.is_none().then_some(status))));
             match placement {
                 Some(placement) => self.arrivals.add(broker, placement, batch, now)?,
-                None => stranded.extend(place.map(|place| MessageKey::new(place, id))),
+                None => stranded.push(key),
             }
         }
         if let Ok(visited) = &mut self.answer.result {
             visited.messages.retain(|message| !stranded.contains(&message.key));
-            if visited.messages.is_empty() && visited.next.is_none() && !stranded.is_empty() {
-                let text = "the queue or subscription that it would go to no longer exists";
-                self.answer.result = Err(Refusal::new(RefusalKind::Conflict, text));
+            match stop {
+                Some((full, _)) if visited.messages.is_empty() => self.answer.result = Err(full),
+                Some((_, resume_at)) => visited.next = Some(resume_at),
+                None if visited.messages.is_empty() && visited.next.is_none() && !stranded.is_empty() => {
+                    let text = "the queue or subscription that it would go to no longer exists";
+                    self.answer.result = Err(Refusal::new(RefusalKind::Conflict, text));
+                }
+                None => {}
             }
         }
         batch.require_sync();
         let source = self.source.lock();
-        let moved = self.ended.iter().filter(|(_, has_moved)| *has_moved);
+        let moved = self.ended.iter().filter(|(_, kept)| kept.is_none());
         moved.filter_map(|(place, _)| source.deletion(*place)).try_for_each(|change| batch.apply(change))
     }
 
     fn written(self: Box<Self>, broker: &Broker, now: Now) {
         broker.operate(&self.source, now, |state| {
-            self.ended.iter().for_each(|(place, has_moved)| state.end_move(*place, *has_moved))
+            self.ended.iter().for_each(|(place, kept)| state.end_move(*place, *kept))
         });
         self.arrivals.arrive(broker, now);
         (self.answer.reply)(self.answer.result);

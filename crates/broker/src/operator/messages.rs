@@ -8,7 +8,7 @@ use belfry_message::{Fingerprint, Message, MessageId, Name, Now, Timestamp};
 use belfry_selector::Selector;
 
 use crate::queue::PendingVisit;
-use crate::{Broker, Refusal, RefusalKind, Reply};
+use crate::{Broker, Conditions, Refusal, RefusalKind, Reply};
 
 pub struct Visit {
     pub which: Which,
@@ -85,13 +85,24 @@ pub struct Cursor {
 
 impl Broker {
     pub fn visit_messages(&self, queue: &str, visit: Visit, now: Now, reply: Reply<Visited>) {
+        self.visit_messages_if(queue, visit, Conditions::default(), now, reply);
+    }
+
+    pub fn visit_messages_if(
+        &self,
+        queue: &str,
+        visit: Visit,
+        conditions: Conditions,
+        now: Now,
+        reply: Reply<Visited>,
+    ) {
+        let Conditions { through, version } = conditions;
         let Visit { which, action, who } = visit;
         let (only, state, selector, from, limit) = match which {
             Which::One(key) => (Some(key), None, None, None, 1),
             Which::Page { state, selector, from, limit } => (None, state, selector, from, limit.max(1)),
         };
-        let room = if let Action::Move(to) = &action { self.check_room_for(to) } else { Ok(()) };
-        let checked = room.and_then(|()| self.any_queue(queue)).and_then(|queue| match &action {
+        let checked = self.queue_as_seen(queue, through).and_then(|queue| match &action {
             Action::Edit(_) if only.is_none() => Err(Refusal::invalid("messages are edited one at a time")),
             Action::Move(to) if to == queue.name() => {
                 Err(Refusal::invalid("the messages are in that queue already"))
@@ -99,15 +110,28 @@ impl Broker {
             _ => Ok((
                 queue,
                 Selector::parse(selector.as_deref().unwrap_or_default()).map_err(Refusal::invalid)?,
+                self.headroom_for(&action)?,
             )),
         });
-        let (queue, selector) = match checked {
+        let (queue, selector, headroom) = match checked {
             Ok(checked) => checked,
             Err(refusal) => return reply(Err(refusal)),
         };
-        let (from, fresh_id) =
-            (from.unwrap_or(Cursor { place: Place::FIRST, end: u64::MAX }), self.next_id());
-        let visit = PendingVisit { only, state, selector, from, limit, action, who, fresh_id, reply };
+        let end = through.map_or(u64::MAX, |cutoff| cutoff.end);
+        let (from, fresh_id) = (from.unwrap_or(Cursor { place: Place::FIRST, end }), self.next_id());
+        let visit = PendingVisit {
+            only,
+            version,
+            state,
+            selector,
+            from,
+            limit,
+            action,
+            headroom,
+            who,
+            fresh_id,
+            reply,
+        };
         self.operate(&queue, now, |state| state.visit(visit));
     }
 }

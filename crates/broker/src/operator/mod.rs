@@ -1,6 +1,8 @@
 //! What an operator can see and do. A change is answered once it is on disk.
 
 mod answer;
+mod conditions;
+mod headroom;
 mod jobs;
 mod messages;
 mod queues;
@@ -8,6 +10,8 @@ mod scope;
 mod settings;
 
 pub(crate) use self::answer::{Answer, Move, Target};
+pub use self::conditions::{Conditions, Cutoff, Version};
+pub(crate) use self::headroom::Headroom;
 pub use self::jobs::{JobCursor, JobDetails, JobList, JobQuery};
 pub use self::messages::{Action, Cursor, Edit, Inspected, MessageKey, MessageState, Visit, Visited, Which};
 pub use self::queues::{BindingDetails, ConsumerDetails, QueueDetails, SubscriptionDetails};

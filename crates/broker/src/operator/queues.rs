@@ -3,11 +3,16 @@ use belfry_message::{Address, Name, Now, Properties};
 
 use super::answer::WhenSynced;
 use super::settings::explain;
-use crate::{Bound, Broker, ConsumerId, QueueRef, QueueStats, Refusal, Reply, Role, Setting};
+use crate::queue::QueueState;
+use crate::{
+    Bound, Broker, ConsumerId, Cutoff, QueueRef, QueueStats, Refusal, RefusalKind, Reply, Role, Setting,
+};
 
 #[derive(Clone, Debug)]
 pub struct QueueDetails {
     pub stats: QueueStats,
+    /// Covers the messages that `stats` counts.
+    pub cutoff: Cutoff,
     pub durable: bool,
     pub why_stalled: Option<String>,
     /// Nothing moves until its first held message is retried or deleted.
@@ -59,10 +64,13 @@ impl Broker {
     pub fn queue_details(&self, name: &str) -> Result<QueueDetails, Refusal> {
         let queue = self.any_queue(name)?;
         let (scheduled, record) = (self.jobs.lock().count_for(name), queue.current_record());
+        // Taken first, so that it covers no message that is not counted.
+        let cutoff = self.cutoff_of(&queue, &queue.lock());
         let stats = QueueStats { scheduled, ..queue.stats() };
         let state = queue.lock();
         Ok(QueueDetails {
             stats,
+            cutoff,
             durable: queue.durable,
             why_stalled: state.why_stalled(),
             is_blocked_by_held: state.is_blocked_by_held(),
@@ -94,10 +102,45 @@ impl Broker {
         self.journal.submit(WhenSynced(reply, result));
     }
 
-    /// Replies with how many messages were waiting in it.
-    pub fn delete_any_queue(&self, name: &str, now: Now, reply: Reply<u64>) {
-        let remove = |queue| self.remove_queue(&mut self.topology.lock(), &queue, now, |_| true).unwrap_or(0);
-        self.journal.submit(WhenSynced(reply, self.any_queue(name).map(remove)));
+    /// Purges in one step if nothing has arrived since the cutoff, and otherwise replies `None`.
+    pub fn purge_unless_grown(&self, name: &str, through: Cutoff, now: Now, reply: Reply<Option<u64>>) {
+        let result = self.queue_as_seen(name, Some(through)).map(|queue| {
+            self.operate(&queue, now, |state| (state.end() <= through.end).then(|| state.purge()))
+        });
+        self.journal.submit(WhenSynced(reply, result));
+    }
+
+    /// Replies with how many messages were waiting in it. Its jobs stay.
+    pub fn delete_any_queue(&self, name: &str, through: Option<Cutoff>, now: Now, reply: Reply<u64>) {
+        let result = self.queue_as_seen(name, through).and_then(|queue| {
+            let mut checked = Ok(());
+            let waiting = self.remove_queue(&mut self.topology.lock(), &queue, now, |state| {
+                checked = check_not_grown(state, through);
+                checked.is_ok()
+            });
+            checked.map(|()| waiting.unwrap_or(0))
+        });
+        self.journal.submit(WhenSynced(reply, result));
+    }
+
+    /// What [`Self::delete_any_queue`] would say now.
+    pub fn check_deletion(&self, name: &str, through: Option<Cutoff>) -> Result<(), Refusal> {
+        let queue = self.queue_as_seen(name, through)?;
+        check_not_grown(&queue.lock(), through)
+    }
+
+    /// Refuses a deletion that the queue's jobs would undo. The topology must not be locked.
+    pub fn check_no_jobs(&self, name: &str) -> Result<(), Refusal> {
+        let count = self.jobs.lock().count_for(name);
+        if count == 0 || !self.has_queue(name) {
+            return Ok(());
+        }
+        let text = format!(
+            "{} has pending jobs ({count}), which would make it again: cancel them first, or delete it \
+             with jobs=cancel or jobs=keep over HTTP, or with --jobs on the command line",
+            self.describe("queue", name)
+        );
+        Err(Refusal::new(RefusalKind::Conflict, text))
     }
 
     pub fn subscriptions(&self) -> Vec<SubscriptionDetails> {
@@ -152,4 +195,12 @@ impl Broker {
         let is_found = self.all_queues().iter().any(|queue| queue.lock().dismiss(id));
         is_found.then_some(()).ok_or_else(|| self.not_found("consumer", &id.0.to_string()))
     }
+}
+
+fn check_not_grown(state: &QueueState, through: Option<Cutoff>) -> Result<(), Refusal> {
+    if through.is_some_and(|cutoff| state.may_hold_later_than(cutoff.end)) {
+        let text = "messages have arrived since they were counted, so the queue was not deleted";
+        return Err(Refusal::new(RefusalKind::Conflict, text));
+    }
+    Ok(())
 }

@@ -15,19 +15,23 @@ use super::QueueState;
 use super::entries::Phase;
 use super::paging::Departure;
 use crate::filter::Subject;
-use crate::operator::{Answer, Move, Target};
-use crate::{Action, Cursor, Inspected, MessageKey, MessageState, Refusal, RefusalKind, Reply, Visited};
+use crate::operator::{Answer, Headroom, Move, Target};
+use crate::{
+    Action, Cursor, Inspected, MessageKey, MessageState, Refusal, RefusalKind, Reply, Version, Visited,
+};
 
 /// A page holds the queue's lock while it is examined, so it is not longer than this.
 const MAX_EXAMINED: usize = 1024;
 
 pub(crate) struct PendingVisit {
     pub(crate) only: Option<MessageKey>,
+    pub(crate) version: Option<Version>,
     pub(crate) state: Option<MessageState>,
     pub(crate) selector: Option<Selector>,
     pub(crate) from: Cursor,
     pub(crate) limit: usize,
     pub(crate) action: Action,
+    pub(crate) headroom: Headroom,
     pub(crate) who: Name,
     /// The name for a new body, if there is to be one.
     pub(crate) fresh_id: MessageId,
@@ -65,6 +69,16 @@ fn conflict(text: &str) -> Refusal {
 }
 
 impl QueueState {
+    /// The position of the next message to arrive.
+    pub(crate) fn end(&self) -> u64 {
+        self.arrived
+    }
+
+    /// Messages that are being written count too.
+    pub(crate) fn may_hold_later_than(&self, end: u64) -> bool {
+        self.next_position > end && (self.messages > 0 || self.next_position > self.arrived)
+    }
+
     pub(crate) fn visit(&mut self, mut visit: PendingVisit) {
         visit.from.end = visit.from.end.min(self.arrived);
         self.paging.visits.push_back(visit);
@@ -142,11 +156,20 @@ impl QueueState {
                 && visit.state.is_none_or(|wanted| wanted == state)
                 && visit.selector.as_ref().is_none_or(|selector| subject.matches(selector));
             if is_wanted {
-                match self.act(&visit, stored, &mut inspected, &mut moves, now) {
+                match self.act(&mut visit, stored, &mut inspected, &mut moves, now) {
                     Ok(()) => messages.push(inspected),
+                    Err(why) if why.kind == RefusalKind::Full => {
+                        (reached, refusal) = (inspected.key.place, Some(why));
+                        break;
+                    }
                     Err(why) => refusal = Some(why),
                 }
             }
+        }
+        // A page that got somewhere ends where the room did, and the next one gives the cause.
+        let lack_of_room = refusal.take_if(|why| why.kind == RefusalKind::Full && messages.is_empty());
+        if let Some(why) = lack_of_room {
+            return self.effects.answers.push(Answer::new(visit.reply, Err(why), moves));
         }
         let result = match visit.only {
             None => {
@@ -195,7 +218,7 @@ impl QueueState {
     /// Refuses before it changes anything. `inspected` is left as the message then is.
     fn act(
         &mut self,
-        visit: &PendingVisit,
+        visit: &mut PendingVisit,
         stored: StoredMessage,
         inspected: &mut Inspected,
         moves: &mut Vec<Move>,
@@ -203,31 +226,32 @@ impl QueueState {
     ) -> Result<(), Refusal> {
         let (place, state, who) = (stored.place, inspected.state, Some(visit.who.clone()));
         let delivery = stored.state.clone().unwrap_or_default();
+        if visit.version.is_some_and(|version| version != Version::of(&stored.message)) {
+            return Err(conflict("the message has been edited since it was read"));
+        }
+        let (key, resume_at, disk) =
+            (inspected.key, Cursor { place, ..visit.from }, visit.headroom.check_disk());
         let mut send_to = |place, target| {
-            moves.push(Move {
-                place,
-                message: stored.message.clone(),
-                state: delivery.clone(),
-                target,
-                who: visit.who.clone(),
+            disk.clone().map(|()| {
+                let (message, state, who) = (stored.message.clone(), delivery.clone(), visit.who.clone());
+                moves.push(Move { place, key, resume_at, message, state, target, who });
             })
         };
         let is_parked = matches!(state, MessageState::Held | MessageState::Retrying);
         match (&visit.action, state) {
             (Action::Look, _) | (Action::Hold, MessageState::Held) => return Ok(()),
-            (Action::Retry, MessageState::Done) => {
-                send_to(None, Target::Again);
-                return Ok(());
-            }
+            (Action::Retry, MessageState::Done) => return send_to(None, Target::Again),
             (_, MessageState::Done) => {
                 return Err(conflict("the message is done, and can only be read or sent again"));
             }
             (_, MessageState::InFlight) => {
                 return Err(conflict("a consumer has the message: close that consumer first"));
             }
-            (Action::Move(queue), _) => send_to(Some(place), Target::Queue(queue.clone())),
+            (Action::Move(_), _) => {
+                send_to(Some(place), Target::Queue(visit.headroom.take(&stored.message)?))?
+            }
             (Action::Retry, _) => match &delivery.origin {
-                Some(origin) => send_to(Some(place), Target::Origin(origin.clone())),
+                Some(origin) => send_to(Some(place), Target::Origin(origin.clone()))?,
                 None if is_parked => {}
                 None => {
                     return Err(conflict(
@@ -241,7 +265,12 @@ impl QueueState {
             (Action::Delete | Action::Hold | Action::Edit(_), _) => {}
         }
         let edited = match &visit.action {
-            Action::Edit(edit) => Some(Message { body_id: visit.fresh_id, ..edit(&stored.message)? }),
+            Action::Edit(edit) => {
+                disk?;
+                let edited = Message { body_id: visit.fresh_id, ..edit(&stored.message)? };
+                self.check_growth(&stored.message, &edited)?;
+                Some(edited)
+            }
             _ => None,
         };
         self.take_in_hand(stored);
@@ -268,6 +297,17 @@ impl QueueState {
         let is_held = matches!(visit.action, Action::Hold)
             || (state == MessageState::Held && !matches!(visit.action, Action::Retry));
         *inspected = self.put_down(place, is_held);
+        Ok(())
+    }
+
+    fn check_growth(&self, old: &Message, new: &Message) -> Result<(), Refusal> {
+        let (_, room) = self.room();
+        if new.content.body.len().saturating_sub(old.content.body.len()) as u64 > room {
+            return Err(Refusal::new(
+                RefusalKind::Full,
+                "the queue is full: the new body would pass its max_bytes",
+            ));
+        }
         Ok(())
     }
 
@@ -320,17 +360,21 @@ impl QueueState {
         self.entries.update(place, |entry| (entry.message, entry.extent) = (Some(message), extent));
     }
 
-    /// An operator's move is on disk, or could not be made.
-    pub(crate) fn end_move(&mut self, place: Place, has_moved: bool) {
+    /// An operator's move is on disk, or could not be made, and the message has its status back.
+    pub(crate) fn end_move(&mut self, place: Place, kept: Option<Status>) {
         if self.deleted {
             return;
         }
-        if has_moved {
-            self.counters.dropped += 1;
-            self.depart(place);
-        } else {
-            self.entries.set_phase(place, Phase::Ready);
-            self.offer(place);
+        match kept {
+            None => {
+                self.counters.dropped += 1;
+                self.depart(place);
+            }
+            Some(status @ (Status::Held { .. } | Status::Retrying { .. })) => self.park(place, status),
+            Some(Status::Ready | Status::Blocked { .. }) => {
+                self.entries.set_phase(place, Phase::Ready);
+                self.offer(place);
+            }
         }
     }
 }

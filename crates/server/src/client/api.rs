@@ -141,7 +141,9 @@ impl Request<'_> {
         let response = agent.run(request).map_err(|error| unanswered(address, error, changes))?;
 
         let status = response.status();
-        let answer = Answer { status, body: response.into_body().into_reader(), address: address.clone() };
+        let etag = response.headers().get(http::header::ETAG).cloned();
+        let answer =
+            Answer { status, etag, body: response.into_body().into_reader(), address: address.clone() };
         if status.is_success() { Ok(answer) } else { Err(answer.into_failure()) }
     }
 }
@@ -185,6 +187,7 @@ fn not_the_api(address: &str, evidence: &str) -> Failure {
 
 pub(super) struct Answer {
     status: StatusCode,
+    pub(super) etag: Option<HeaderValue>,
     body: ureq::BodyReader<'static>,
     address: String,
 }

@@ -64,7 +64,7 @@ impl Bulk {
         };
         let places = format!("from {queue}{}", to.as_ref().map(|to| format!(" to {to}")).unwrap_or_default());
         let Self { filter: Filter { state, selector }, dry_run, rate, limit } = self;
-        let mut request = BulkRequest { selector, state, to, dry_run: false, rate, limit };
+        let mut request = BulkRequest { selector, state, to, dry_run: false, rate, limit, through: None };
         let path = ["queues", queue, route];
         let count = |request: &BulkRequest| {
             let request = BulkRequest { dry_run: true, rate: None, ..request.clone() };
@@ -76,14 +76,15 @@ impl Bulk {
             let sentence = format!("Would {route} {} {places}.", counted(last.count, "message"));
             return report(context, &last, &sentence);
         }
-        let mut total = None;
+        let (mut total, mut through) = (None, None);
         if let Work::Delete(confirmation) = work {
             confirmation.ask(|| {
-                let matching = *total.insert(count(&request)?.count);
-                Ok(format!("Delete {} {places}?", counted(matching, "message")))
+                let matching = count(&request)?;
+                (total, through) = (Some(matching.count), matching.through);
+                Ok(format!("Delete {} {places}?", counted(matching.count, "message")))
             })?;
-            // More may have come while the question stood.
-            request.limit = total.or(limit);
+            // More may have come, or come to match, while the question stood.
+            (request.limit, request.through) = (total.or(limit), through);
         }
         if total.is_none() && io::stderr().is_terminal() {
             total = Some(count(&request)?.count);

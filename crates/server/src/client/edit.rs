@@ -1,3 +1,5 @@
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::{env, mem, process};
@@ -5,6 +7,7 @@ use std::{env, mem, process};
 use belfry_admin::model::{Fields, Message, MessageDetails};
 use clap::Args;
 use serde_json::Value;
+use ureq::http::HeaderValue;
 
 use super::body::{self, BodySource};
 use super::failure::{Kind, Outcome};
@@ -34,7 +37,9 @@ impl Run for Edit {
         let Context { api, output, .. } = context;
         let One { queue, id } = &self.message;
         let path = |last| ["queues", queue, "messages", id, last];
-        let message = api.get(&["queues", queue, "messages", id]).call()?.json::<MessageDetails>()?.message;
+        check_named_once(&self.properties, &self.unset)?;
+        let MessageDetails { message, etag, .. } =
+            api.get(&["queues", queue, "messages", id]).call()?.json()?;
         if !message.editable {
             let state = text::plain(&message.state);
             let cause = format!("only a held message or a dead letter can be edited, and {id} is {state}");
@@ -44,20 +49,37 @@ impl Run for Edit {
         let properties = (!self.properties.is_empty() || !self.unset.is_empty())
             .then(|| change_properties(message.properties.clone(), self.properties, &self.unset))
             .transpose()?;
-        let store = |body: &[u8]| api.put(&path("body")).send(body).map(drop);
+        // Each step names the version that the last one left, so that nobody's edit is overwritten.
+        let etag = RefCell::new(HeaderValue::try_from(etag).ok());
+        let put = |part| api.put(&path(part)).header_if("if-match", etag.borrow().clone());
+        let store = |body: &[u8]| -> Outcome {
+            let stored = put("body").send(body)?;
+            etag.replace(stored.etag);
+            Ok(())
+        };
         match self.body.read()? {
             Some(body) => store(&body)?,
             None if properties.is_some() => {}
             None => edit_by_hand(&message, &api.get(&path("body")).call()?.bytes()?, store)?,
         }
         if let Some(properties) = properties {
-            api.put(&path("properties")).send_json(&properties)?;
+            let stored = put("properties").send_json(&properties)?;
+            etag.replace(stored.etag);
         }
         if self.retry {
-            api.post(&path("retry")).call().map_err(|failure| failure.leaving("the edit is stored"))?;
+            api.post(&path("retry"))
+                .header_if("if-match", etag.take())
+                .call()
+                .map_err(|failure| failure.leaving("the edit is stored"))?;
         }
         output.done(&format!("Edited {}{id}.", if self.retry { "and retried " } else { "" }))
     }
+}
+
+fn check_named_once(set: &[(String, String)], unset: &[String]) -> Outcome {
+    let mut seen = HashSet::new();
+    let repeated = set.iter().map(|(name, _)| name).chain(unset).find(|name| !seen.insert(*name));
+    repeated.map_or(Ok(()), |name| Err(Kind::Usage.because(format!("{name} is given twice"))))
 }
 
 fn change_properties(

@@ -2,7 +2,7 @@ use belfry_admin::model::{Queue, QueueDetails, QueueKind, Removed};
 use clap::{Args, Subcommand};
 
 use super::confirm::Confirmation;
-use super::failure::Outcome;
+use super::failure::{Kind, Outcome};
 use super::names::parse_queue;
 use super::output::Limit;
 use super::table::Column::{Left, Right};
@@ -30,7 +30,13 @@ pub(crate) enum Command {
     /// Delete a queue's messages
     Purge(Doomed),
     /// Delete a queue and its messages
-    Delete(Doomed),
+    Delete {
+        #[command(flatten)]
+        doomed: Doomed,
+        /// What becomes of its pending jobs; one that is kept makes the queue again when it fires
+        #[arg(long, value_parser = ["cancel", "keep"])]
+        jobs: Option<String>,
+    },
 }
 
 #[derive(Args, Default, PartialEq)]
@@ -86,25 +92,67 @@ impl Run for Command {
                 api.post(&["queues", &queue, "resume"]).call()?;
                 output.done(&format!("Resumed {queue}."))
             }
-            Self::Purge(Doomed { queue, confirmation }) => {
-                confirmation.ask(|| {
-                    let total = details(&queue)?.queue.messages.total;
-                    Ok(format!("Purge {queue}, which holds {}?", counted(total, "message")))
-                })?;
-                let gone: Removed = api.post(&["queues", &queue, "purge"]).call()?.json()?;
-                output.answer(&gone, &format!("Purged {} from {queue}.", counted(gone.removed, "message")))
-            }
-            Self::Delete(Doomed { queue, confirmation }) => {
-                confirmation.ask(|| {
-                    let Queue { messages, consumers, .. } = details(&queue)?.queue;
-                    let (messages, consumers) =
-                        (counted(messages.total, "message"), counted(consumers, "consumer"));
-                    Ok(format!("Delete {queue}, which has {messages} and {consumers}?"))
-                })?;
-                let gone: Removed = api.delete(&["queues", &queue]).call()?.json()?;
-                output.answer(&gone, &format!("Deleted {queue} and {}.", counted(gone.removed, "message")))
-            }
+            Self::Purge(doomed) => doomed.purge(context),
+            Self::Delete { doomed, jobs } => doomed.delete(jobs.as_deref(), context),
         }
+    }
+}
+
+impl Doomed {
+    /// Gives the `through` of what the operator has agreed to, if a question was asked.
+    fn confirm(
+        &self,
+        context: &Context,
+        question: impl FnOnce(&Queue) -> Outcome<String>,
+    ) -> Outcome<Option<String>> {
+        let mut through = None;
+        self.confirmation.ask(|| {
+            let details: QueueDetails = context.api.get(&["queues", &self.queue]).call()?.json()?;
+            through = Some(details.through);
+            question(&details.queue)
+        })?;
+        Ok(through)
+    }
+
+    fn purge(&self, context: &Context) -> Outcome {
+        let queue = &self.queue;
+        let through = self.confirm(context, |found| {
+            Ok(format!("Purge {queue}, which holds {}?", counted(found.messages.total, "message")))
+        })?;
+        let request = context.api.post(&["queues", queue, "purge"]);
+        // Sparing later messages takes time in a deep queue.
+        let request = if through.is_some() { request.waiting_for_ever() } else { request };
+        let gone: Removed = request.query_if("through", through).call()?.json()?;
+        context.output.answer(&gone, &format!("Purged {} from {queue}.", counted(gone.removed, "message")))
+    }
+
+    fn delete(&self, jobs: Option<&str>, context: &Context) -> Outcome {
+        let queue = &self.queue;
+        let through = self.confirm(context, |found| {
+            let pending = counted(found.messages.scheduled, "pending job");
+            let fate = match jobs {
+                _ if found.messages.scheduled == 0 => String::new(),
+                Some(verb) => format!(", and {verb} its {pending}"),
+                None => {
+                    return Err(Kind::Refused
+                        .because(format!("{queue} has {pending}: add --jobs cancel or --jobs keep")));
+                }
+            };
+            let (messages, consumers) =
+                (counted(found.messages.total, "message"), counted(found.consumers, "consumer"));
+            Ok(format!("Delete {queue}, which has {messages} and {consumers}{fate}?"))
+        })?;
+        let request =
+            context.api.delete(&["queues", queue]).query_if("jobs", jobs).query_if("through", through);
+        let request = if jobs == Some("cancel") { request.waiting_for_ever() } else { request };
+        let gone: Removed = request.call()?.json()?;
+        let cancelled = gone.cancelled_jobs.map(|count| format!(" Cancelled {}.", counted(count, "job")));
+        let sentence = format!(
+            "Deleted {queue} and {}.{}",
+            counted(gone.removed, "message"),
+            cancelled.unwrap_or_default()
+        );
+        context.output.answer(&gone, &sentence)
     }
 }
 

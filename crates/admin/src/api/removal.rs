@@ -1,0 +1,131 @@
+//! Purging and deleting a queue, no further than the operator has agreed to.
+
+use axum::http::StatusCode;
+use belfry_broker::{Cutoff, JobDetails, now};
+use belfry_message::Address;
+use futures_util::future::join_all;
+
+use super::call::{Caller, ask};
+use super::error::{Answer, ApiError};
+use super::{bulk, jobs};
+use crate::model::{JobFate, JobQuery, Removed};
+
+/// This many cancellations share a write.
+const JOBS_AT_ONCE: usize = 256;
+
+/// Gives how many messages went.
+pub(super) async fn purge(caller: Caller, name: String, through: Option<Cutoff>) -> Answer<u64> {
+    let Some(through) = through else {
+        let start = |reply| caller.broker.purge_any_queue(&name, now(), reply);
+        return caller.change("queue purged", with_count(&name), start).await;
+    };
+    // A task of its own finishes the purge and logs it, although the caller goes.
+    let stop = caller.hosts.stop.clone();
+    let purging = async move {
+        let count = match ask(|reply| caller.broker.purge_unless_grown(&name, through, now(), reply)).await? {
+            Some(count) => count,
+            None => bulk::delete_through(caller.clone(), name.clone(), through).await?,
+        };
+        caller.log("queue purged", with_count(&name)(&count));
+        Ok::<_, ApiError>(count)
+    };
+    let purged = tokio::spawn(async move { stop.run_until_cancelled(purging).await }).await;
+    purged.ok().flatten().unwrap_or_else(|| Err(ApiError::stopped()))
+}
+
+pub(super) async fn delete(
+    caller: &Caller,
+    name: &str,
+    jobs: Option<JobFate>,
+    through: Option<Cutoff>,
+) -> Answer<Removed> {
+    caller.broker.check_deletion(name, through)?;
+    let mut cancelled = 0;
+    let deleting = async {
+        // The jobs go first, because one that fired in between would make the queue again.
+        if jobs == Some(JobFate::Cancel) && caller.broker.check_no_jobs(name).is_err() {
+            check_jobs(caller, name, through).await?;
+            cancel_jobs(caller, name, through, &mut cancelled).await?;
+        }
+        if jobs != Some(JobFate::Keep) {
+            caller.broker.check_no_jobs(name)?;
+        }
+        let start = |reply| caller.broker.delete_any_queue(name, through, now(), reply);
+        caller.change("queue deleted", with_count(name), start).await
+    };
+    let result: Answer<u64> = deleting.await;
+    match result {
+        Ok(removed) => {
+            Ok(Removed { removed, cancelled_jobs: (jobs == Some(JobFate::Cancel)).then_some(cancelled) })
+        }
+        Err(error) if cancelled == 0 => Err(error),
+        Err(ApiError { status, cause }) => {
+            Err(ApiError::new(status, format_args!("{cause}; {cancelled} of its jobs were cancelled")))
+        }
+    }
+}
+
+fn with_count(name: &str) -> impl Fn(&u64) -> String + use<> {
+    let name = name.to_owned();
+    move |count| format!("{name} with {count} messages")
+}
+
+/// Refuses before any job is cancelled.
+async fn check_jobs(caller: &Caller, queue: &str, through: Option<Cutoff>) -> Answer<()> {
+    let mut pages = JobPages::new(queue, through);
+    while pages.next(caller).await?.is_some() {}
+    Ok(())
+}
+
+async fn cancel_jobs(caller: &Caller, queue: &str, through: Option<Cutoff>, count: &mut u64) -> Answer<()> {
+    let mut pages = JobPages::new(queue, through);
+    while let Some(ids) = pages.next(caller).await? {
+        for result in join_all(ids.iter().map(|id| jobs::cancel(caller, id))).await {
+            match result {
+                Ok(_) => *count += 1,
+                // It has fired for the last time meanwhile.
+                Err(error) if error.status == StatusCode::NOT_FOUND => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The ids of the jobs that would make a queue again. One that must not go with the queue is an error.
+struct JobPages {
+    queue: Address,
+    through: Option<Cutoff>,
+    /// Absent after the last page.
+    query: Option<JobQuery>,
+}
+
+impl JobPages {
+    fn new(queue: &str, through: Option<Cutoff>) -> Self {
+        let query =
+            JobQuery { queue: Some(queue.to_owned()), limit: Some(JOBS_AT_ONCE), ..JobQuery::default() };
+        Self { queue: Address::Queue(queue.into()), through, query: Some(query) }
+    }
+
+    async fn next(&mut self, caller: &Caller) -> Answer<Option<Vec<String>>> {
+        let Some(query) = self.query.take() else { return Ok(None) };
+        let own = |job: &JobDetails| job.destinations.contains(&self.queue).then(|| self.id_to_cancel(job));
+        let page = jobs::page(caller, &query, own).await?.0;
+        self.query = page.next.map(|cursor| JobQuery { cursor: Some(cursor), ..query });
+        page.items.into_iter().collect::<Answer<_>>().map(Some)
+    }
+
+    fn id_to_cancel(&self, job: &JobDetails) -> Answer<String> {
+        let obstacle = if job.destinations.iter().any(|destination| *destination != self.queue) {
+            "also sends to other destinations: cancel it by its id, or keep the jobs"
+        } else if self.through.is_some_and(|cutoff| !cutoff.covers(job)) {
+            "was scheduled after the jobs were counted"
+        } else {
+            return Ok(job.id.to_string());
+        };
+        Err(ApiError::new(
+            StatusCode::CONFLICT,
+            format_args!("the queue was not deleted, because job '{}' {obstacle}", job.id),
+        ))
+    }
+}
