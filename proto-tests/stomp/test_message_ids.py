@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import texts
+from harness import refused, texts
 
 VERSIONS = ["1.0", "1.1", "1.2"]
 
@@ -50,3 +50,16 @@ def test_a_message_keeps_its_id_when_it_comes_again_after_a_timeout(broker):
     client.send("/queue/a", "x")
     first, again = client.take(2)
     assert again["message-id"] == first["message-id"]
+
+
+def test_the_id_is_enough_unless_the_ack_names_another_subscription(broker):
+    client = broker.stomp(version="1.1")
+    client.subscribe("/queue/a", ack="client-individual")
+    other = client.subscribe("/queue/b", ack="client-individual")
+    client.send("/queue/a", "x")
+    message = client.receive()
+    with refused("no delivery"):
+        client.ack(message, subscription=other)
+    client.ack(message, subscription="anything")
+    client.disconnect()
+    assert broker.stomp().browse("/queue/a") == []

@@ -140,7 +140,12 @@ impl Conversation {
         request: &Request,
     ) -> Option<DeliveryId> {
         let mut found = self.message_ids.find(message_id);
-        let consumer = subscription.map(|id| self.subscriptions.consumer(id));
+        // The id is enough, and RabbitMQ's clients may put anything in `subscription`. But an ack for
+        // one of this connection's subscriptions must not settle a delivery to another.
+        let consumer = subscription.and_then(|id| match self.subscriptions.consumer(id) {
+            None if !self.subscriptions.has_ended(None, Some(id)) => None,
+            consumer => Some(consumer),
+        });
         found.retain(|id| {
             self.awaits_ack(*id) && consumer.is_none_or(|consumer| consumer == Some(id.consumer))
         });
