@@ -141,3 +141,14 @@ def test_the_frank_preset(start_broker, clock):
     api.wait_for_none("q", state="done")
     api.send("q", "bad", key)
     assert texts(consumer.drain("/queue/q")) == ["bad"]
+
+
+def test_extending_a_lease_sets_when_it_runs_out(api):
+    api.send("q", "x")
+    lease = api.expect(200, "POST", "/queues/q/receive", lease=3_600_000).json["lease"]
+    assert "at most" in api.error(400, "POST", f"/leases/{lease}/extend", lease=3_600_001)
+    api.do("POST", f"/leases/{lease}/extend", lease=3_600_000)
+    assert api.previews("q", state="in-flight") == ["x"]
+    api.do("POST", f"/leases/{lease}/extend", lease=1)
+    assert api.only("q", state="ready")["attempts"] == 1
+    assert "no lease" in api.error(404, "POST", f"/leases/{lease}/extend")

@@ -162,20 +162,37 @@ def test_a_late_ack_finishes_a_message_that_another_consumer_has_and_the_second_
     assert broker.metric("belfry_messages_acknowledged_total", queue="a") == 1
 
 
-@pytest.mark.parametrize("late_one_commits_first", [True, False])
-def test_of_two_transactions_that_acknowledge_one_message_only_the_first_commits(taken_over, late_one_commits_first):
+def test_a_late_ack_leaves_a_message_with_the_transaction_that_acknowledged_it_first(taken_over):
     broker, stuck, delivery, other, transaction = taken_over
-    other.send("/queue/result", "other", transaction=transaction)
-    late = stuck.begin()
-    stuck.send("/queue/result", "late", transaction=late)
-    stuck.ack(delivery, transaction=late)
-    commits = [(stuck, late, "late"), (other, transaction, "other")]
-    (winner, won, result), (loser, lost, _) = commits if late_one_commits_first else reversed(commits)
-    winner.commit(won)
-    with refused("acknowledged already"):
-        loser.commit(lost)
-    assert texts(winner.browse("/queue/result")) == [result]
-    assert broker.metric("belfry_queue_messages", queue="a") == 0
+    stuck.ack(delivery)
+    assert broker.metric("belfry_queue_messages", queue="a") == 1
+    other.commit(transaction)
+    broker.wait_for_metric("belfry_queue_messages", 0, queue="a")
+
+
+def test_a_transaction_with_such_a_late_ack_fails_to_commit(taken_over):
+    _, stuck, delivery, _, _ = taken_over
+    transaction = stuck.begin()
+    stuck.send("/queue/result", "twice", transaction=transaction)
+    stuck.ack(delivery, transaction=transaction)
+    with refused("another|timed out|timeout"):
+        stuck.commit(transaction)
+    assert stuck.browse("/queue/result") == []
+
+
+def test_a_late_ack_that_comes_first_commits_its_transaction_and_fails_the_other(start_broker):
+    broker = start_broker(policy(ack_timeout="1s", max_delivery_attempts=0))
+    slow, delivery = sit_on_a_delivery(broker)
+    other = broker.consumer("/queue/a", ack="client-individual")
+    again = other.receive()
+    first, second = slow.begin(), other.begin()
+    for client, message, transaction in [(slow, delivery, first), (other, again, second)]:
+        client.send("/queue/result", "done", transaction=transaction)
+        client.ack(message, transaction=transaction)
+    with refused("another ack came first"):
+        other.commit(second)
+    slow.commit(first)
+    assert (texts(slow.browse("/queue/result")), broker.metric("belfry_queue_messages", queue="a")) == (["done"], 0)
 
 
 def test_an_ack_in_a_transaction_stops_the_timer(start_broker):

@@ -40,7 +40,6 @@ def test_dead_letters_wait_at_the_disk_watermark_and_consuming_goes_on(start_bro
     assert (good.text, broker.metric("belfry_queue_messages", queue="a")) == ("good", 2)
 
     broker.reload(rules)
-    clock.advance(seconds=2)
     assert sorted(texts(broker.consumer("/queue/DLQ.a").take(2))) == ["expired", "rejected"]
 
 

@@ -14,8 +14,7 @@ use crate::jobs::{JobChanges, NewJob, Request};
 use crate::outgoing::Intent;
 use crate::routing::Delayed;
 use crate::{
-    Access, Broker, Claim, Inbox, Lease, Load, Notice, Outgoing, QueueRef, Receipt, Refusal, RefusalKind,
-    Ticket, Use,
+    Access, Broker, Claim, Inbox, Lease, Load, Notice, Outgoing, QueueRef, Receipt, Refusal, Ticket, Use,
 };
 
 /// What happens together or not at all, and gets one answer: a send, a transaction, or nothing
@@ -28,8 +27,6 @@ pub struct Unit {
     memos: Vec<(Name, Option<Bytes>)>,
     is_transaction: bool,
     needs_sync: bool,
-    /// Another consumer has finished a message that it acknowledges, so nothing in it happens.
-    is_overtaken: bool,
     footprint: usize,
     receipt: Receipt,
     refusal: Option<Refusal>,
@@ -235,23 +232,13 @@ impl Broker {
         }
         let mut claims = Vec::new();
         for (index, unit) in units.iter_mut().enumerate().filter(|(_, unit)| !unit.accepts.is_empty()) {
-            // A message that timed out and came again may be acknowledged twice.
-            unit.accepts.sort_by_key(|lease| (lease.queue, lease.place));
-            unit.accepts.dedup_by(|left, right| left.is_for_same_message(right));
+            unit.accepts.sort_by_key(|lease| lease.queue);
             for leases in unit.accepts.chunk_by(|left, right| left.queue == right.queue) {
                 let Some(queue) = self.queue_by_id(leases[0].queue) else { continue };
                 let leases = self.operate(&queue, now, |state| {
-                    let claimed: Vec<_> =
-                        leases.iter().copied().filter(|lease| state.claim(*lease)).collect();
-                    unit.is_overtaken |= claimed.len() < leases.len() && !state.deleted;
-                    claimed
+                    leases.iter().copied().filter(|lease| state.claim(*lease)).collect()
                 });
                 claims.push(Claims { unit: index, queue, leases });
-            }
-            if unit.is_overtaken {
-                let text = "the transaction was rolled back: a message that it acknowledges went out twice \
-                            after an ack timeout, and has been acknowledged already";
-                unit.refusal = Some(Refusal::new(RefusalKind::RolledBack, text));
             }
         }
         let load = Load { commits: 1, bytes: units.iter().map(Unit::footprint).sum() };
@@ -306,8 +293,8 @@ impl Work<Broker> for Commit {
         let mut claims = self.claims.iter().peekable();
         let first_expiry = batch.first_expiry();
         for (index, unit) in self.units.iter_mut().enumerate() {
-            let mut holds = !unit.is_overtaken;
-            if holds && !unit.is_plain() {
+            let mut holds = true;
+            if !unit.is_plain() {
                 let mut jobs = JobChanges::new(broker, now);
                 match batch.attempt(|batch| unit.decide(&mut jobs, batch, now))? {
                     Ok(()) => self.changed_jobs |= jobs.apply(batch, &mut self.arrivals)?,

@@ -38,9 +38,14 @@ impl Broker {
         });
     }
 
-    /// A lease with which to acknowledge a message whose delivery timed out, unless it is gone.
+    /// A lease with which to acknowledge a message that has timed out, unless another ack came first.
     pub fn reacquire(&self, lease: Lease, consumer: ConsumerId, now: Now) -> Option<Lease> {
         self.with_queue(lease.queue, now, |state| state.reacquire(lease, consumer))?
+    }
+
+    /// Whether the message that a lease was for is out with any consumer now.
+    pub fn is_with_consumer(&self, lease: Lease) -> bool {
+        self.queue_by_id(lease.queue).is_some_and(|queue| queue.lock().is_out(lease.place))
     }
 
     /// Tells a queue that a consumer which it found full has room.

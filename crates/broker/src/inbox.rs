@@ -101,6 +101,8 @@ pub struct Offer {
     pub lease: Option<Lease>,
     pub message: Arc<Message>,
     pub attempt: Attempt,
+    /// An earlier delivery of it timed out, and may still be acknowledged.
+    pub has_timed_out: bool,
     pub ack_timeout: Option<Duration>,
 }
 

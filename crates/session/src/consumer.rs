@@ -40,6 +40,8 @@ pub(crate) struct Unsettled {
     /// more time can put this in the future.
     pub(crate) since: Duration,
     pub(crate) timeout: Option<Duration>,
+    /// A consumer that let the message time out may acknowledge it first.
+    pub(crate) is_contested: bool,
 }
 
 impl Consumer {

@@ -176,7 +176,15 @@ impl Session {
             .ack_timeout
             .or(offer.ack_timeout)
             .filter(|timeout| !timeout.is_zero() && offer.lease.is_some());
-        consumer.unsettled.insert(number, Unsettled { lease: offer.lease, since: self.now.uptime, timeout });
+        consumer.unsettled.insert(
+            number,
+            Unsettled {
+                lease: offer.lease,
+                since: self.now.uptime,
+                timeout,
+                is_contested: offer.has_timed_out,
+            },
+        );
         let id = DeliveryId { consumer: id, number };
         if consumer.auto_accept {
             self.unwritten.push(id);

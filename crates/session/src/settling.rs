@@ -106,11 +106,18 @@ impl Session {
         self.free(id.consumer, in_time.is_some().into()).has_settled = true;
         self.has_unsynced = true;
 
-        let mut delivery =
-            in_time.unwrap_or(Unsettled { lease: None, since: self.now.uptime, timeout: None });
+        let mut delivery = in_time.unwrap_or(Unsettled {
+            lease: None,
+            since: self.now.uptime,
+            timeout: None,
+            is_contested: true,
+        });
         // What an operator has taken back has no lease left.
         let mut is_overtaken = lapsed.is_some();
-        if let Some(lease) = lapsed.flatten() {
+        let commits_later = transaction.is_some() && outcome == Outcome::Accept;
+        if let Some(lease) =
+            lapsed.flatten().or(delivery.lease.filter(|_| delivery.is_contested && commits_later))
+        {
             // Its timeout must have reached the queue first.
             self.submit_outbox();
             self.submit_settlements(None);
@@ -119,7 +126,8 @@ impl Session {
                 offer.lease.is_some_and(|again| again.is_for_same_message(&lease))
             });
             // A cumulative ack may pass an old delivery of a message that was dealt with long ago.
-            is_overtaken = delivery.lease.is_none() && is_named;
+            is_overtaken = delivery.lease.is_none()
+                && (is_named || in_time.is_some() || self.broker.is_with_consumer(lease));
         }
         match transaction {
             Some(transaction) => self.settle_in(transaction, id, delivery, outcome, is_overtaken),

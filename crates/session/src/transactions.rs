@@ -107,7 +107,7 @@ impl Session {
         is_overtaken: bool,
     ) {
         if is_overtaken {
-            let text = "an ack came too late, after a timeout or an operator had taken its message back";
+            let text = "an ack came too late: after a timeout another ack came first, or an operator had taken the message back";
             self.doom(id, &Refusal::new(RefusalKind::RolledBack, text));
         }
         let Ok(transaction) = self.transaction(id) else { return };

@@ -13,8 +13,10 @@ use belfry_broker::{Role, Source, Ticket, now};
 use belfry_dialect::View;
 use belfry_session::{Delivery, Departure, Event, Outcome, Reach, Session, Subscribe};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
-use tokio::time::timeout;
+use serde::Deserialize;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::call::{Call, Caller, next_event, outcome};
@@ -40,12 +42,24 @@ struct Lease {
     queue: String,
     session: Session,
     delivery: belfry_session::DeliveryId,
-    /// Dropping it ends the task that waits for the lease to run out.
-    _watched: oneshot::Sender<()>,
+    /// When it runs out. Dropping this ends the task that waits for that.
+    deadline: watch::Sender<Instant>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct ExtendQuery {
+    /// How many milliseconds from now the caller has to settle it, up to an hour. The default is 30,000.
+    lease: Option<u64>,
 }
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(receive)).routes(routes!(acknowledge)).routes(routes!(release))
+    Routes::new()
+        .routes(routes!(receive))
+        .routes(routes!(acknowledge))
+        .routes(routes!(release))
+        .routes(routes!(extend))
 }
 
 /// Take the next message
@@ -60,18 +74,20 @@ async fn receive(
     Path(name): Path<String>,
 ) -> Answer<Response> {
     let wait = duration("wait", query.wait, Duration::ZERO, LONGEST_WAIT)?;
-    let term = duration("lease", query.lease, DEFAULT_LEASE, LONGEST_LEASE)?;
-    if term.is_zero() {
-        return Err(ApiError::invalid("a lease of 0 would run out before it could be acknowledged"));
-    }
+    let term = lease_term(query.lease)?;
     check_selector(query.selector.as_deref())?;
     if admin.leases.0.lock().values().filter(|lease| lease.belongs_to(&caller)).count() >= MAX_LEASES {
         let cause = format!("{MAX_LEASES} leases are open: acknowledge or release some");
         return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));
     }
     let mut session = caller.session()?;
-    let terms =
-        Subscribe { selector: query.selector, role: Role::Getter, uses_credit: true, ..Subscribe::default() };
+    let terms = Subscribe {
+        selector: query.selector,
+        role: Role::Getter,
+        uses_credit: true,
+        keeps_time: true,
+        ..Subscribe::default()
+    };
     let consumer = session.subscribe(&Source::ExistingQueue(name.as_str().into()), terms)?;
     session.set_credit(consumer, 1);
     let delivery = match timeout(wait, next_delivery(&mut session)).await {
@@ -89,14 +105,14 @@ async fn receive(
     caller.check_queue(TO_TAKE, &name).inspect_err(|_| session.close(Departure::Detached))?;
 
     let lease = format!("{:032x}", fastrand::u128(..));
-    let (_watched, settled) = oneshot::channel();
+    let (deadline, changes) = watch::channel(Instant::now() + term);
     admin.leases.0.lock().insert(
         lease.clone(),
-        Lease { holder: caller.clone(), queue: name, session, delivery: id, _watched },
+        Lease { holder: caller.clone(), queue: name, session, delivery: id, deadline },
     );
     let (watched, stop) = (lease.clone(), caller.hosts.stop.clone());
     tokio::spawn(async move {
-        let has_stopped = stop.run_until_cancelled(timeout(term, settled)).await.is_none();
+        let has_stopped = stop.run_until_cancelled(run_out(changes)).await.is_none();
         if let Ok(mut lease) = admin.leases.take(&watched, &caller) {
             lease.session.close(if has_stopped { Departure::Shutdown } else { Departure::Left });
         }
@@ -113,6 +129,22 @@ async fn receive(
         body,
     };
     Ok(Json(received).into_response())
+}
+
+/// Returns when the lease has run out, or has been settled.
+async fn run_out(mut deadline: watch::Receiver<Instant>) {
+    loop {
+        let until = *deadline.borrow_and_update();
+        if !matches!(timeout_at(until, deadline.changed()).await, Ok(Ok(()))) {
+            return;
+        }
+    }
+}
+
+fn lease_term(millis: Option<u64>) -> Answer<Duration> {
+    Some(duration("lease", millis, DEFAULT_LEASE, LONGEST_LEASE)?)
+        .filter(|term| !term.is_zero())
+        .ok_or_else(|| ApiError::invalid("a lease of 0 would run out before it could be acknowledged"))
 }
 
 fn duration(name: &str, millis: Option<u64>, default: Duration, longest: Duration) -> Answer<Duration> {
@@ -154,15 +186,33 @@ async fn release(
     admin.leases.take(&lease, &caller)?.settle(Outcome::Release).await
 }
 
+/// Ask for more time for a message that was taken
+#[utoipa::path(post, path = "/api/leases/{lease}/extend", params(("lease" = String, Path), ExtendQuery),
+    responses((status = 204, description = "The lease counts from now")))]
+async fn extend(
+    State(admin): State<Arc<Admin>>,
+    Call(caller, query): Call<ExtendQuery>,
+    Path(id): Path<String>,
+) -> Answer<StatusCode> {
+    let term = lease_term(query.lease)?;
+    let leases = admin.leases.0.lock();
+    let lease = leases.get(&id).filter(|lease| lease.belongs_to(&caller)).ok_or_else(|| no_lease(&id))?;
+    caller.check_queue(TO_TAKE, &lease.queue)?;
+    lease.deadline.send_replace(Instant::now() + term);
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn no_lease(id: &str) -> ApiError {
+    ApiError::not_found(format_args!("no lease '{id}': it has run out, or has been settled"))
+}
+
 impl Leases {
     fn take(&self, id: &str, caller: &Caller) -> Answer<Lease> {
         let lease = match self.0.lock().entry(id.to_owned()) {
             Entry::Occupied(entry) if entry.get().belongs_to(caller) => Some(entry.remove()),
             _ => None,
         };
-        let mut lease = lease.ok_or_else(|| {
-            ApiError::not_found(format_args!("no lease '{id}': it has run out, or has been settled"))
-        })?;
+        let mut lease = lease.ok_or_else(|| no_lease(id))?;
         lease.session.advance(now());
         Ok(lease)
     }

@@ -35,7 +35,7 @@ impl<'a> Need<'a> {
         let decode = |name: &'a str| percent_decode_str(name).decode_utf8_lossy();
         let queue = |rights, name: &'a str| Self::Queue(rights, decode(name));
         match (method, &steps[..]) {
-            ("GET", ["vhosts"]) | ("POST", ["leases", _, "ack" | "release"]) => Self::Login,
+            ("GET", ["vhosts"]) | ("POST", ["leases", _, "ack" | "release" | "extend"]) => Self::Login,
 
             ("GET", ["overview" | "queues" | "subscriptions" | "exchanges" | "bindings" | "cron"])
             | ("GET", ["connections" | "consumers"])

@@ -107,6 +107,7 @@ impl QueueState {
             is_stored: true,
             has_stored_state: false,
             timed_out: false,
+            is_acknowledged: false,
         }
     }
 
@@ -124,11 +125,15 @@ impl QueueState {
     }
 
     pub(super) fn evict_if_unwanted(&mut self, place: Place) {
+        if self.main().ready.contains(place) {
+            return;
+        }
+        self.note_unread_expiry(place);
         if self.windows.values().any(|window| window.ready.contains(place)) {
             return;
         }
         self.drop_content(place);
-        self.note_left_to_disk(place);
+        self.note_left_to_disk(place.lane(), self.entries[place].enqueued_at);
         if self.entries[place].timed_out {
             self.entries.set_phase(place, Phase::Dormant);
         } else {

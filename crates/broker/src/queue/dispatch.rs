@@ -177,6 +177,7 @@ impl QueueState {
         self.withdraw(place);
         let (is_stored, group, attempt) = self.entries.update(place, |entry| {
             entry.phase = Phase::Out { consumer: id, serial: lease.serial };
+            entry.is_acknowledged = false;
             (entry.is_stored, entry.group, entry.attempt())
         });
         self.counters.delivered += 1;
@@ -219,6 +220,7 @@ impl QueueState {
                 lease,
                 message: entry.outgoing().expect("the content was checked to be at hand"),
                 attempt: entry.attempt(),
+                has_timed_out: entry.timed_out,
                 ack_timeout: self.settings.ack_timeout,
             }
         });

@@ -41,6 +41,8 @@ pub(super) struct Entry {
     pub(super) has_stored_state: bool,
     /// A delivery of it timed out. The entry stays in memory, for a late ack to find.
     pub(super) timed_out: bool,
+    /// After a timeout, its holder was the first to acknowledge it, perhaps in an open transaction.
+    pub(super) is_acknowledged: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

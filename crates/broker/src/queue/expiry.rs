@@ -117,6 +117,13 @@ impl QueueState {
         heads.find(|place| self.entries[*place].is_expired(self.now))
     }
 
+    /// Follows a ready message that the main window has left to be read again.
+    pub(super) fn note_unread_expiry(&mut self, place: Place) {
+        if self.main().unread_in(place.lane()).is_none_or(|unread| place.position() <= unread.start) {
+            self.lanes.entry(place.lane()).or_default().head_expiry_on_disk = self.entries[place].expires_at;
+        }
+    }
+
     /// When the first message of a priority expires, in memory or on disk.
     fn head_expiry(&self, lane: Lane) -> Option<Timestamp> {
         match self.main().head_of(lane) {
@@ -132,15 +139,20 @@ impl QueueState {
             && !self.is_expiry_suspended()
     }
 
+    fn upcoming_expiries(&self) -> impl Iterator<Item = Timestamp> {
+        let heads = self.lanes.keys().filter_map(|lane| self.head_expiry(*lane));
+        heads.chain(self.expiries.next_indexed.map(|key| key.expires_at))
+    }
+
     /// The next moment after now at which a waiting message may have expired.
     pub(super) fn next_expiry(&self) -> Option<Timestamp> {
-        let heads = self.lanes.keys().filter_map(|lane| self.head_expiry(*lane));
-        let lasts = heads.chain(self.expiries.next_indexed.map(|key| key.expires_at));
-        let wake_at = |last: Timestamp| match last >= self.now {
-            true => Some(last.saturating_add(Duration::from_millis(1))),
-            false => self.is_expiry_suspended().then(|| self.next_disk_check()),
-        };
-        lasts.filter_map(wake_at).min()
+        let last = self.upcoming_expiries().filter(|last| *last >= self.now).min()?;
+        Some(last.saturating_add(Duration::from_millis(1)))
+    }
+
+    /// Whether a waiting message may have expired already.
+    pub(super) fn has_overdue(&self) -> bool {
+        self.upcoming_expiries().any(|last| last < self.now)
     }
 
     pub(super) fn begin_expiry_read(&mut self) -> Option<ExpiryKey> {

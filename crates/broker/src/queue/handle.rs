@@ -148,8 +148,7 @@ impl Broker {
         command: impl FnOnce(&mut QueueState) -> T,
     ) -> (T, bool) {
         let mut state = queue.lock();
-        let (free_disk, watermark) = self.config.resources.disk();
-        (state.now, state.is_disk_short) = (now.wall, free_disk < watermark);
+        (state.now, state.is_disk_short) = (now.wall, self.config.resources.lacks_disk());
         let result = command(&mut state);
         let wake_at = state.advance(now.wall);
 
@@ -163,6 +162,9 @@ impl Broker {
         answers.into_iter().for_each(|answer| self.journal.submit(answer.from(queue.clone())));
         if let Some(read) = read.filter(|_| !self.is_stopping()) {
             self.start_read(queue.clone(), read);
+        }
+        if state.waits_for_disk() {
+            self.config.resources.ring_when_disk_has_room(&self.timers, Alarm::Queue(queue.id()));
         }
         // An alarm that rings too soon costs less than moving it for every message.
         let mut alarm = queue.alarm.lock();

@@ -4,7 +4,6 @@
 use belfry_journal::{Change, Lane, LaneRecord, Place, Tally};
 use belfry_message::Timestamp;
 
-use super::entries::Entry;
 use super::{QueueState, Synced};
 
 /// The mark is moved this far ahead when deliveries come within half of it. At 200,000 messages a
@@ -110,15 +109,8 @@ impl QueueState {
         }
     }
 
-    pub(super) fn note_left_to_disk(&mut self, place: Place) {
-        let Entry { enqueued_at, expires_at, .. } = self.entries[place];
-        let is_first =
-            self.main().unread_in(place.lane()).is_none_or(|unread| place.position() <= unread.start);
-        let lane = self.lanes.entry(place.lane()).or_default();
-        if is_first {
-            lane.head_expiry_on_disk = expires_at;
-        }
-        let oldest = &mut lane.oldest_on_disk;
+    pub(super) fn note_left_to_disk(&mut self, lane: Lane, enqueued_at: Timestamp) {
+        let oldest = &mut self.lanes.entry(lane).or_default().oldest_on_disk;
         *oldest = match *oldest {
             Oldest::NotBefore(time) => Oldest::NotBefore(time.min(enqueued_at)),
             Oldest::Unknown => Oldest::Unknown,

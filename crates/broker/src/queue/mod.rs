@@ -24,7 +24,6 @@ mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use belfry_journal::{Change, DeliveryState, Lane, Place, QueueId, RecoveredQueue};
 use belfry_message::{Message, Name, Timestamp};
@@ -47,9 +46,6 @@ use crate::budget::{Demand, Share};
 use crate::operator::Answer;
 use crate::settings::Settings;
 use crate::{QueueCounters, QueueStats};
-
-/// How often a queue whose dead letters wait for disk space looks again.
-const DISK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct QueueState {
     id: QueueId,
@@ -207,17 +203,16 @@ impl QueueState {
         self.tidy_marks_and_floors();
         self.memory.report(self.entries.total_cost());
 
-        let disk_check = (!self.awaiting_disk.is_empty()).then(|| self.next_disk_check());
         self.pace.note(self.is_every_consumer_full(), now);
         let stalled = self.pace.stalls_at().filter(|_| self.entries.ready_cost() > 0);
-        let wakes =
-            [self.next_expiry(), disk_check, stalled, self.parking.next_retry_due(), self.idle_deadline(now)];
+        let wakes = [self.next_expiry(), stalled, self.parking.next_retry_due(), self.idle_deadline(now)];
         // What is due already waits for a read, whose end calls this again.
         wakes.into_iter().flatten().filter(|time| *time > now).min()
     }
 
-    fn next_disk_check(&self) -> Timestamp {
-        self.now.saturating_add(DISK_CHECK_INTERVAL)
+    /// Whether it may have dead letters to move once the disk has room.
+    fn waits_for_disk(&self) -> bool {
+        self.is_disk_short && (!self.awaiting_disk.is_empty() || (self.messages > 0 && self.has_overdue()))
     }
 
     /// The window without a selector. It always exists, and covers every ready message.

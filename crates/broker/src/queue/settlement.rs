@@ -81,15 +81,10 @@ impl Settlement {
 }
 
 impl QueueState {
-    /// After the message has gone out again, only an acknowledgement still counts.
+    /// Does nothing if the lease has been overtaken, or the queue deleted.
     pub(crate) fn settle(&mut self, lease: Lease, settlement: Settlement, now: Timestamp) {
         let place = lease.place;
-        let Some(consumer) = self.holder(lease) else {
-            if settlement == Settlement::Accept && self.take_for_late_ack(place) {
-                self.accept(place, now);
-            }
-            return;
-        };
+        let Some(consumer) = self.holder(lease) else { return };
         match settlement {
             Settlement::TimeOut { .. } => {
                 self.counters.ack_timeouts += 1;
@@ -136,19 +131,6 @@ impl QueueState {
         self.discard(place);
     }
 
-    /// Takes a message whose delivery timed out from wherever it is on offer. Says whether it is
-    /// still there to be acknowledged.
-    fn take_for_late_ack(&mut self, place: Place) -> bool {
-        let is_there = self
-            .entries
-            .get(place)
-            .is_some_and(|entry| !matches!(entry.phase, Phase::Dying(_) | Phase::Leaving));
-        if is_there {
-            self.withdraw(place);
-        }
-        is_there
-    }
-
     fn follow(&mut self, lease: Lease, Ruling { error, failures, fate }: Ruling, now: Timestamp) {
         let place = lease.place;
         self.count_failure(place, Some(error), now);
@@ -174,27 +156,36 @@ impl QueueState {
         }
     }
 
-    /// A lease with which to acknowledge a message whose delivery timed out, unless the message is
-    /// gone. Another consumer that has it keeps it until the acknowledgement takes effect.
+    /// After an ack timeout, two consumers may be working on one message. The first to acknowledge it
+    /// gets the lease that counts, and the other gets none.
     pub(crate) fn reacquire(&mut self, lease: Lease, consumer: ConsumerId) -> Option<Lease> {
         self.set_stuck(consumer, false);
-        match self.entries.get(lease.place)?.phase {
-            Phase::Out { consumer: holder, .. } if holder != consumer => return Some(lease),
-            _ => self.take_for_late_ack(lease.place).then_some(())?,
+        let entry = self.entries.get(lease.place)?;
+        match entry.phase {
+            // A holder that was not told of the timeout would not ask before it commits.
+            Phase::Out { consumer: holder, .. }
+                if holder != consumer && (entry.is_acknowledged || !entry.timed_out) =>
+            {
+                return None;
+            }
+            Phase::Dying(_) | Phase::Leaving => return None,
+            _ => self.withdraw(lease.place),
         }
         self.serial += 1;
-        self.entries.set_phase(lease.place, Phase::Out { consumer, serial: self.serial });
+        let phase = Phase::Out { consumer, serial: self.serial };
+        self.entries.update(lease.place, |entry| (entry.phase, entry.is_acknowledged) = (phase, true));
         Some(Lease { serial: self.serial, ..lease })
     }
 
-    /// Sets a delivered message aside for a transaction that is being written. Says whether it was
-    /// still there: another consumer may have acknowledged it after an ack timeout.
+    pub(crate) fn is_out(&self, place: Place) -> bool {
+        self.entries.get(place).is_some_and(|entry| matches!(entry.phase, Phase::Out { .. }))
+    }
+
+    /// Sets a delivered message aside for a transaction that is being written. Says whether the
+    /// lease still held.
     pub(crate) fn claim(&mut self, lease: Lease) -> bool {
-        match self.holder(lease) {
-            Some(consumer) => self.set_stuck(consumer, false),
-            None if self.take_for_late_ack(lease.place) => {}
-            None => return false,
-        }
+        let Some(consumer) = self.holder(lease) else { return false };
+        self.set_stuck(consumer, false);
         self.entries.set_phase(lease.place, Phase::Leaving);
         true
     }

@@ -418,9 +418,9 @@ impl Simulation {
         }
         let held = client.held.remove(if self.rng.bool() { 0 } else { self.rng.usize(..client.held.len()) });
         // An ack in a transaction frees its place, and a rollback would then reorder a group.
-        if let Some(open) =
-            client.transaction.as_mut().filter(|_| !held.may_have_lapsed && held.key.1 != "grouped")
-        {
+        // After another consumer's late ack, the commit would fail.
+        let is_its_own = !held.may_have_lapsed && !self.ledger.copies[&held.key].maybe_accepted;
+        if let Some(open) = client.transaction.as_mut().filter(|_| is_its_own && held.key.1 != "grouped") {
             client.session.settle(held.id, Reach::One, Outcome::Accept, Some(open.id)).unwrap();
             narrate!(self, "{index} accepts {:?} in {:?}", held.key, open.id);
             return open.accepts.push(held);

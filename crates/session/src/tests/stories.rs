@@ -279,9 +279,11 @@ fn a_late_ack_completes_a_message_that_no_one_else_has() {
 }
 
 #[test]
-fn a_late_ack_fails_its_transaction_if_another_consumer_has_the_message() {
-    let story = "send a; consume; B: consume; wait 1s; begin; ack a; commit; take; B: take";
-    check("ack_timeout = '1s'", story, "a RolledBack; a*");
+fn after_a_timeout_only_the_transaction_that_acknowledges_first_commits() {
+    let story = "send a; consume; B: consume; wait 1s; begin; B: begin";
+    let commits = "commit; B: commit; take; B: take";
+    check("ack_timeout = '1s'", &format!("{story}; ack a; B: ack a; {commits}"), "a; a* RolledBack");
+    check("ack_timeout = '1s'", &format!("{story}; B: ack a; ack a; {commits}"), "a RolledBack; a*");
 }
 
 #[test]
