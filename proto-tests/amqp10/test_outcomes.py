@@ -3,9 +3,9 @@
 import pytest
 from proton import symbol
 
-from harness import now_ms, policy
+from harness import now_ms, policy, wait_until
 
-from .raw import make, message, seen
+from .raw import Peer, make, message, payload, seen
 
 FAILED = make("modified", delivery_failed=True)
 
@@ -34,12 +34,42 @@ def test_a_returned_message_takes_its_old_place(peer, holding, state, count):
     assert seen(receiver.drain()) == [("a", count), ("b", count), ("d", 0)]
 
 
-def test_without_a_default_outcome_settling_with_no_state_accepts(peer):
+def test_without_a_default_outcome_settling_with_no_state_is_a_failed_attempt(peer):
     peer.sender("q").send_texts("a")
     receiver = peer.receiver("q", 1)
     peer.settle(receiver.receive(), None)
-    receiver.detach()
-    assert peer.receiver("q", 0).drain() == []
+    assert seen(receiver.drain()) == [("a", 1)]
+
+
+@pytest.mark.parametrize("config", [policy("q", sequential=True)])
+def test_an_undeliverable_message_whose_time_is_up_has_expired(start_broker, config, clock):
+    peer = Peer(start_broker(config, clock).amqp_port)
+    peer.open()
+    peer.begin()
+    sender = peer.sender("q")
+    sender.send(payload("stale", ttl=60))
+    sender.send_texts("fresh")
+    receiver = peer.receiver("q", 1)
+    stale = receiver.receive()
+    clock.set(clock.now + 61_000)
+    peer.settle(stale, make("modified", delivery_failed=True, undeliverable_here=True))
+    assert seen(receiver.drain()) == [("fresh", 0)]
+    peer.drop()
+
+
+@pytest.mark.parametrize("config", [policy("q", ack_timeout="4s")])
+def test_the_state_received_starts_the_ack_timeout_again(peer, join):
+    peer.sender("q").send_texts("slow", "timer")
+    slow = peer.receiver("q", 1).receive()
+    # A later delivery is never answered, so its return shows that more than the timeout has passed.
+    other = join().receiver("q", 1)
+    other.receive()
+
+    def has_timer_returned():
+        peer.settle(slow, make("received", section_number=0, section_offset=0), settled=False)
+        return seen(peer.receiver("q", 0, {"distribution_mode": "copy"}).drain())
+
+    assert [body for body, _ in wait_until(has_timer_returned, "the ack timeout")] == ["timer"]
 
 
 @pytest.mark.parametrize(
@@ -67,10 +97,11 @@ def test_modified_merges_annotations(peer, holding, failed):
     assert message(again).annotations == {"x-opt-why": "busy"}
 
 
-def test_modified_can_set_the_retry_delay(peer, holding):
+@pytest.mark.parametrize("failed", [False, True])
+def test_modified_can_set_the_retry_delay(peer, holding, failed):
     receiver, a, *_ = holding
     before = now_ms()
-    peer.settle(a, make("modified", delivery_failed=True, message_annotations={symbol("BELFRY_RETRY_DELAY"): 400}))
+    peer.settle(a, make("modified", delivery_failed=failed, message_annotations={symbol("BELFRY_RETRY_DELAY"): 400}))
     receiver.grant(1)
     again = message(receiver.receive())
     assert now_ms() >= before + 400
@@ -107,21 +138,7 @@ def test_an_unsettled_outcome_is_applied_and_settled(peer, holding):
         "accepted",
     )
     receiver.detach()
-    assert seen(peer.receiver("q", 0).drain()) == [("c", 0)]
-
-
-@pytest.mark.parametrize("leave", ["detach", "end", "close"])
-def test_leaving_in_order_counts_nothing(peer, join, holding, leave):
-    peer.post(leave, **({"handle": holding[0].handle} if leave == "detach" else {}))
-    assert peer.expect(leave).error is None
-    assert seen(join().receiver("q", 0).drain()) == [("a", 0), ("b", 0), ("c", 0)]
-
-
-def test_a_disposition_after_the_detach_is_ignored(peer, holding):
-    receiver, a, _, c = holding
-    receiver.detach()
-    peer.settle(a, make("released"), last=c)
-    assert seen(peer.receiver("q", 0).drain()) == [("a", 0), ("b", 0), ("c", 0)]
+    assert seen(peer.receiver("q", 0).drain()) == [("c", 1)]
 
 
 def test_a_lost_connection_marks_all_that_it_held(peer, join, holding):

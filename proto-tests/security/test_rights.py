@@ -175,16 +175,20 @@ def test_anyone_may_answer_at_a_temporary_queue_and_only_its_owner_read_it(stomp
     assert bodies(amqp091("ann").drain(named)) == ["x"]
 
 
+@pytest.mark.parametrize("config", [user("ann", **own("*.x"))])
+def test_options_cannot_hide_where_a_reply_would_go(stomp):
+    with refused("no right to send or receive at reply-to '/queue/secret'"):
+        stomp("ann").send("/queue/a.x", "", {"reply-to": "/queue/secret?consumer%2Eselector=.x"})
+
+
 def test_a_durable_subscription_is_its_makers_also_after_a_restart(broker, stomp):
     stomp("ann", client_id="c").subscribe("/topic/a.t", DURABLE)
     broker.restart()
     stomp("writer").send("/topic/a.t", "kept")
     for name, topic in (("reader", "/topic/a.t"), ("bob", "/topic/b.t")):
         thief = stomp(name, client_id="c")
-        with refused("another user's"):
-            thief.subscribe(topic, DURABLE)
-        with refused("another user's"):
-            thief.unsubscribe("s", DURABLE)
+        thief.unsubscribe(thief.subscribe(topic, DURABLE), DURABLE)
+        assert not thief.inbox
         thief.disconnect()
     ann = stomp("ann", client_id="c")
     ann.subscribe("/topic/a.t", DURABLE)

@@ -11,10 +11,10 @@ const QUEUES: usize = 10_000;
 const SUBSCRIBERS: usize = 100;
 
 pub(crate) fn routing(criterion: &mut Criterion) {
-    let (now, access) = (now(), Access::default());
+    let (now, access) = (now(), Access::unrestricted());
     let (broker, _writer) =
         Broker::recover(Arc::new(MemoryStore::default()), Config::default(), Arc::new(()), now).unwrap();
-    let client = broker.connect(None, false).unwrap();
+    let client = broker.connect(&access, None, false).unwrap();
     for number in 0..QUEUES {
         let queue = format!("orders.{number}");
         let declaration = QueueDeclaration { name: Some(queue.as_str().into()), ..Default::default() };

@@ -58,7 +58,8 @@ pub(crate) struct Handshake {
     awaited: Awaited,
     /// A login that waits to be checked.
     pub(crate) login: Option<Option<Credentials>>,
-    access: Access,
+    /// There is none until the login has been accepted.
+    access: Option<Access>,
     pub(crate) terms: Terms,
 }
 
@@ -75,7 +76,7 @@ impl Handshake {
             hears_of_cancels: false,
             resizes_consumers: false,
         };
-        Self { awaited: Awaited::StartOk, login: None, access: Access::default(), terms }
+        Self { awaited: Awaited::StartOk, login: None, access: None, terms }
     }
 
     pub(crate) fn greet(identity: &Identity, out: &mut BytesMut) {
@@ -125,7 +126,8 @@ impl Handshake {
                         "vhost '{virtual_host}' not found: it is not among virtual_hosts"
                     ))
                 })?;
-                let client = Client { access: std::mem::take(&mut self.access), ..Client::default() };
+                let client =
+                    Client::without_id(self.access.take().expect("open is awaited only after a login"));
                 let session =
                     hosts.open_session(broker, client, now).map_err(|why| Code::NotAllowed.because(why))?;
                 Method::ConnectionOpenOk.put(out, 0);
@@ -137,7 +139,7 @@ impl Handshake {
     }
 
     pub(crate) fn accept_login(&mut self, access: Access, out: &mut BytesMut) {
-        (self.access, self.awaited) = (access, Awaited::TuneOk);
+        (self.access, self.awaited) = (Some(access), Awaited::TuneOk);
         Method::ConnectionTune {
             channel_max: CHANNEL_MAX,
             frame_max: FRAME_MAX,

@@ -1,26 +1,35 @@
 //! Attaching and detaching links.
 
 use belfry_codec::amqp10::{
-    Attach, Coordinator, Described, Detach, EmptyList, Fields, Performative, Role, SenderSettleMode, Symbol,
-    TargetKind,
+    Attach, Coordinator, Detach, Fields, Performative, Role, SenderSettleMode, Symbol, TargetKind,
 };
 use belfry_dialect::amqp10::{NodeKind, spell_address};
-use belfry_edge::Output;
+use belfry_edge::{ContestedId, Output};
 use belfry_message::Address;
-use belfry_session::{Departure, Outcome, Refusal, RefusalKind, Subscribe};
+use belfry_session::{Departure, RefusalKind, Subscribe};
 
 use crate::connection::{Connection, Hold, departure};
 use crate::fault::{Breach, Condition, Fault};
 use crate::link::{Consumer, Drain, Link, LinkEnd, LinkId, Producer, Target};
+use crate::node::Node;
 use crate::settling::verdict;
 use crate::source::{self, Request};
+use crate::terminus;
 
 const MAX_LINKS: usize = 8192;
 
-const DELETE_ON_CLOSE: u64 = 0x2b;
+/// What a receiver's attach asks for beside its source.
+#[derive(Clone, Copy)]
+struct Wishes<'a> {
+    capabilities: &'a [Symbol],
+    properties: &'a Fields,
+    max_message_size: Option<u64>,
+}
 
 impl Connection {
     pub(crate) fn attach(&mut self, id: LinkId, request: Attach, out: &mut Output) -> Result<(), Breach> {
+        // The new link may reuse a handle, and must find earlier messages back in their place.
+        self.close_detached(id.channel);
         let channel = self.channel(id.channel);
         if id.handle > channel.max_handle {
             let text =
@@ -40,6 +49,8 @@ impl Connection {
         }
 
         let is_producer = request.role == Role::Sender;
+        let is_retry = std::mem::take(&mut self.retries_attach);
+        let retry = (!is_producer && !is_retry && !self.peer.has_id_alone).then(|| request.clone());
         let mut reply = Attach {
             name: request.name,
             handle: id.handle,
@@ -60,10 +71,22 @@ impl Connection {
                 .map(LinkEnd::Producer)
         } else {
             let max_message_size = request.max_message_size.filter(|&size| size > 0);
-            self.new_consumer(&mut reply, &request.desired_capabilities, max_message_size, &mut owned)
-                .map(LinkEnd::Consumer)
+            let wishes = Wishes {
+                capabilities: &request.desired_capabilities,
+                properties: &request.properties,
+                max_message_size,
+            };
+            self.new_consumer(&mut reply, wishes, &mut owned).map(LinkEnd::Consumer)
         };
 
+        // The subscription's consumer may be this client's own earlier connection, and dead.
+        if let (Err(Fault { condition: Condition::ResourceLocked, .. }), Some(request), None) =
+            (&end, retry, &owned)
+        {
+            (self.contested_id, self.retries_attach) = (ContestedId::shared_by(&self.session), true);
+            self.hold = Some(Hold::Frame(id.channel, Performative::Attach(Box::new(request))));
+            return Ok(());
+        }
         let (end, refusal) = end.map_or_else(|fault| (LinkEnd::Closing, Some(fault)), |end| (end, None));
         match &end {
             LinkEnd::Producer(_) => self.low_on_credit.push(id),
@@ -73,6 +96,8 @@ impl Connection {
             LinkEnd::Closing => reply.source = None,
         }
         let is_durable = matches!(end, LinkEnd::Consumer(Consumer { durable: Some(_), .. }));
+        self.channel(id.channel).is_transacted |=
+            matches!(end, LinkEnd::Producer(Producer { target: Target::Coordinator { .. }, .. }));
         self.channel(id.channel).links.insert(id.handle, Link { end, owned });
         self.link_count += 1;
         if is_durable {
@@ -96,47 +121,52 @@ impl Connection {
                     ["amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"];
                 *coordinator = Coordinator { capabilities: offered.map(Symbol::from).into() };
                 let outcomes = reply.source.as_ref().map_or(&[][..], |source| &source.outcomes);
-                let takes_rejections = outcomes.is_empty() || source::has(outcomes, "amqp:rejected:list");
+                let takes_rejections = outcomes.is_empty() || terminus::has(outcomes, "amqp:rejected:list");
                 Target::Coordinator { takes_rejections }
             }
             Some(TargetKind::Node(node)) if node.dynamic => {
-                let address = owned.insert(self.create_temporary(&node.capabilities)?);
-                (node.address, node.dynamic_node_properties) = (Some(spell_address(address)), lifetime());
-                Target::Node(address.clone())
+                let address = owned
+                    .insert(self.create_temporary(&node.capabilities, &mut node.dynamic_node_properties)?);
+                node.address = Some(spell_address(address));
+                Target::Node(vec![address.clone()])
             }
             Some(TargetKind::Node(node)) => match node.address.as_deref() {
                 None | Some("") => Target::Relay,
                 Some(text) => {
-                    let address = source::node(text, source::kind(&node.capabilities))?.address;
-                    self.session.check_destination(&address)?;
-                    Target::Node(address)
+                    let Node { addresses, .. } =
+                        Node::read(text, terminus::kind(&node.capabilities), &mut self.session)?;
+                    addresses.iter().try_for_each(|address| self.session.check_destination(address))?;
+                    Target::Node(addresses)
                 }
             },
         };
+        if let Some(TargetKind::Node(node)) = &mut reply.target {
+            terminus::keep_known_capabilities(&mut node.capabilities);
+        }
         Ok(Producer { target, delivery_count, credit: 0, wants_credit: true, partial: None })
     }
 
     fn new_consumer(
         &mut self,
         reply: &mut Attach,
-        desired: &[Symbol],
-        max_message_size: Option<u64>,
+        wishes: Wishes<'_>,
         owned: &mut Option<Address>,
     ) -> Result<Consumer, Fault> {
         let was_looked_up = reply.source.is_none();
         let terminus = match &mut reply.source {
             Some(terminus) => terminus,
-            absent => absent.insert(source::stored(&self.session, &reply.name, desired)?),
+            absent => absent.insert(source::stored(&self.session, &reply.name, wishes.capabilities)?),
         };
         if terminus.dynamic {
-            let address = owned.insert(self.create_temporary(&terminus.capabilities)?);
-            (terminus.address, terminus.dynamic_node_properties) = (Some(spell_address(address)), lifetime());
+            let address =
+                self.create_temporary(&terminus.capabilities, &mut terminus.dynamic_node_properties)?;
+            terminus.address = Some(spell_address(owned.insert(address)));
         }
-        let Request { source, role, selector, no_local, durable } =
-            Request::read(terminus, &reply.name, self.session.client_id(), was_looked_up)?;
-        let terms = Subscribe { role, selector, no_local, uses_credit: true, ..Subscribe::default() };
+        let Request { source, terms, durable } =
+            Request::read(terminus, &reply.name, wishes.properties, &mut self.session, was_looked_up)?;
+        let terms = Subscribe { uses_credit: true, ..terms };
         let presettled = match reply.snd_settle_mode {
-            SenderSettleMode::Mixed => role == belfry_session::Role::Browser,
+            SenderSettleMode::Mixed => terms.role == belfry_session::Role::Browser,
             mode => mode == SenderSettleMode::Settled,
         };
         let default_outcome = terminus.default_outcome.as_ref().map(verdict).transpose()?;
@@ -147,17 +177,24 @@ impl Connection {
             wants_drain: false,
             drain: Drain::NotAsked,
             presettled,
-            default_outcome: default_outcome.map_or(Outcome::Accept, |verdict| verdict.outcome),
-            max_message_size,
+            default_outcome,
+            latest_settled: None,
+            settled_below: 0,
+            max_message_size: wishes.max_message_size,
             durable,
         })
     }
 
-    fn create_temporary(&mut self, capabilities: &[Symbol]) -> Result<Address, Refusal> {
-        match source::kind(capabilities) {
-            NodeKind::Topic | NodeKind::TemporaryTopic => self.session.create_temporary_topic(),
-            NodeKind::Queue | NodeKind::TemporaryQueue => self.session.create_temporary_queue(),
-        }
+    fn create_temporary(
+        &mut self,
+        capabilities: &[Symbol],
+        properties: &mut Fields,
+    ) -> Result<Address, Fault> {
+        *properties = terminus::dynamic_node_properties(properties)?;
+        Ok(match terminus::kind(capabilities).unwrap_or_default() {
+            NodeKind::Topic | NodeKind::TemporaryTopic => self.session.create_temporary_topic()?,
+            NodeKind::Queue | NodeKind::TemporaryQueue => self.session.create_temporary_queue()?,
+        })
     }
 
     pub(crate) fn detach(&mut self, id: LinkId, detach: &Detach, out: &mut Output) -> Result<(), Breach> {
@@ -165,6 +202,8 @@ impl Connection {
         if !self.channel(id.channel).links.contains_key(&id.handle) {
             return Ok(());
         }
+        let is_durable =
+            self.channel(id.channel).consumer(id.handle).is_some_and(|link| link.durable.is_some());
         let (is_answer, durable) = match self.link_end(id)? {
             LinkEnd::Closing => (true, None),
             // A client that fails does not mean to give up its backlog.
@@ -173,6 +212,9 @@ impl Connection {
             }
             LinkEnd::Producer(_) => (false, None),
         };
+        if detach.error.is_none() {
+            self.detach_consumer(id, is_durable, out);
+        }
         self.release_links(id.channel, &[id.handle], departure(detach.error.is_some()), out);
         self.channel(id.channel).links.remove(&id.handle);
         self.link_count -= 1;
@@ -235,17 +277,13 @@ impl Connection {
                 self.consumers.remove(consumer);
             }
             if let Some(channel) = self.channels.get_mut(&number) {
+                consumers.sort_unstable();
                 channel
                     .unsettled
-                    .retain(|_, unsettled| self.consumers.contains_key(&unsettled.delivery.consumer));
+                    .retain(|_, unsettled| consumers.binary_search(&unsettled.delivery.consumer).is_err());
             }
             self.resume(number, out);
         }
         owned.iter().for_each(|address| self.session.delete_temporary(address));
     }
-}
-
-/// Whatever was asked for, a dynamic node goes with its link.
-fn lifetime() -> Fields {
-    Fields::default().with("lifetime-policy", &Described(DELETE_ON_CLOSE, EmptyList))
 }

@@ -20,6 +20,8 @@ pub(crate) struct Channel {
     pub max_handle: u32,
     /// Belfry has ended it, and drops what comes until the client ends it too.
     pub is_ending: bool,
+    /// It has had a link to the transaction coordinator.
+    pub is_transacted: bool,
     next_incoming_id: u32,
     /// The value of `next_incoming_id` from which the client last heard the window measured.
     announced_id: u32,
@@ -53,6 +55,7 @@ impl Channel {
             links: FxHashMap::default(),
             max_handle: begin.handle_max.unwrap_or(u32::MAX).min(MAX_HANDLE),
             is_ending: false,
+            is_transacted: false,
             next_incoming_id: begin.next_outgoing_id,
             announced_id: begin.next_outgoing_id,
             next_outgoing_id: 0,
@@ -113,6 +116,15 @@ impl Channel {
         // A last that comes before the first covers nothing more.
         let span = i32::try_from(last.wrapping_sub(first)).map_or(0, i32::cast_unsigned);
         start..=start + u64::from(span)
+    }
+
+    /// Whether no delivery that is older than this unsettled one is unsettled on its link.
+    pub(crate) fn is_oldest_of_link(&mut self, number: u64, handle: u32) -> bool {
+        let Some(from) = self.consumer(handle).map(|consumer| consumer.settled_below) else { return false };
+        let oldest = self.unsettled.range(from..).find(|(_, unsettled)| unsettled.handle == handle);
+        let oldest = oldest.map_or(number, |(oldest, _)| *oldest);
+        self.consumer(handle).into_iter().for_each(|consumer| consumer.settled_below = oldest);
+        oldest == number
     }
 
     pub(crate) fn producer(&mut self, handle: u32) -> Option<&mut Producer> {

@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 
 use belfry_codec::amqp10::{Begin, Close, Detach, End, Flow, Performative, Role};
-use belfry_edge::{Limits, Output};
+use belfry_edge::{ContestedId, Limits, Output};
 use belfry_session::{ConsumerId, DeliveryId, Departure, Event, Refusal, Session, Ticket, TransactionId};
 use bytes::{Bytes, BytesMut};
 use rustc_hash::FxHashMap;
 
 use crate::channel::Channel;
 use crate::fault::{Breach, Condition, Fault, shortened};
+use crate::leaving::Detached;
 use crate::link::{LinkEnd, LinkId};
 use crate::producing::Receipt;
 use crate::transactions::{Control, Transaction};
@@ -25,11 +26,16 @@ pub(crate) struct Connection {
     pub channels: FxHashMap<u16, Channel>,
     pub link_count: usize,
     pub consumers: FxHashMap<ConsumerId, LinkId>,
+    /// Oldest first.
+    pub detached: Vec<Detached>,
     pub transactions: FxHashMap<TransactionId, Transaction>,
     /// What to do as each ticket is answered. They are answered in order.
     answers: VecDeque<Answer>,
     last_ticket: u64,
     pub hold: Option<Hold>,
+    /// No frame is read until the driver has taken it. Then the held attach is tried once more.
+    pub contested_id: Option<ContestedId>,
+    pub retries_attach: bool,
     /// Producers that are low on credit, and those among them that wait for room in a queue.
     pub low_on_credit: Vec<LinkId>,
     pub lacking_room: Vec<LinkId>,
@@ -49,6 +55,8 @@ pub(crate) struct Peer {
     pub max_channel: u16,
     pub idle_time_out: Option<u32>,
     pub is_qpid_jms: bool,
+    /// No other connection can have its container id.
+    pub has_id_alone: bool,
 }
 
 pub(crate) enum Answer {
@@ -60,7 +68,7 @@ pub(crate) enum Answer {
 
 /// Why no frames are read until every ticket is answered.
 pub(crate) enum Hold {
-    /// A frame that has not been acted on, because it [`must_follow_sends`].
+    /// A frame that has not been acted on, because it [`must_follow_sends`] or is to be tried again.
     Frame(u16, Performative),
     /// Belfry's answer to an attach or detach that changed a durable subscription.
     Reply(LinkId, Performative),
@@ -78,10 +86,13 @@ impl Connection {
             channels: FxHashMap::default(),
             link_count: 0,
             consumers: FxHashMap::default(),
+            detached: Vec::new(),
             transactions: FxHashMap::default(),
             answers: VecDeque::new(),
             last_ticket: 0,
             hold: None,
+            contested_id: None,
+            retries_attach: false,
             low_on_credit: Vec::new(),
             lacking_room: Vec::new(),
             lacking_socket: Vec::new(),
@@ -92,7 +103,7 @@ impl Connection {
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
-        self.hold.is_some() && !self.answers.is_empty()
+        self.contested_id.is_some() || (self.hold.is_some() && !self.answers.is_empty())
     }
 
     pub(crate) fn take_held(&mut self) -> Option<(u16, Performative)> {
@@ -218,6 +229,7 @@ impl Connection {
     }
 
     pub(crate) fn end_round(&mut self, out: &mut Output) {
+        self.close_overdue_detached();
         self.grant_credit(out);
         for channel in std::mem::take(&mut self.lacking_socket) {
             self.resume(channel, out);
@@ -299,10 +311,12 @@ impl Connection {
     }
 
     fn end_channel(&mut self, number: u16, departure: Departure, fault: Option<Fault>, out: &mut Output) {
-        let channel = self.channel(number);
-        if std::mem::replace(&mut channel.is_ending, true) {
+        if std::mem::replace(&mut self.channel(number).is_ending, true) {
             return;
         }
+        self.roll_back_where(|coordinator| coordinator.channel == number);
+        self.leave_channel(number, departure);
+        let channel = self.channel(number);
         channel.stalled = None;
         let handles: Vec<_> = channel.links.keys().copied().collect();
         self.release_links(number, &handles, departure, out);
@@ -311,10 +325,23 @@ impl Connection {
         self.wire.put(number, &End { error: fault.and_then(|fault| self.wire.error(fault)) }, out);
     }
 
+    fn leave_channel(&mut self, number: u16, departure: Departure) {
+        self.close_detached(number);
+        if departure == Departure::Detached {
+            self.end_consumers(number);
+        }
+    }
+
     fn close(&mut self, close: Close) {
         self.accept_presettled();
         self.roll_back_where(|_| true);
-        self.session.close(departure(close.error.is_some()));
+        let departure = departure(close.error.is_some());
+        // Otherwise a consumer on one channel could be handed what another gives back.
+        self.consumers.keys().for_each(|consumer| self.session.set_credit(*consumer, 0));
+        for number in self.channels.keys().copied().collect::<Vec<_>>() {
+            self.leave_channel(number, departure);
+        }
+        self.session.close(departure);
         self.low_on_credit.clear();
         self.lacking_socket.clear();
         let reason = match close.error.map(|error| (error.condition.0, error.description.unwrap_or_default()))

@@ -20,6 +20,12 @@ pub(crate) struct Outgoing {
     head: Bytes,
 }
 
+impl Outgoing {
+    pub(crate) fn delivery(&self) -> DeliveryId {
+        self.progress.delivery
+    }
+}
+
 struct Progress {
     link: LinkId,
     delivery: DeliveryId,

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use belfry_codec::amqp10::{DecodeError, Fields, FrameError};
 use belfry_dialect::amqp10::{MessageError, SpellingError};
-use belfry_message::AddressError;
+use belfry_message::{AddressError, DestinationError};
 use belfry_session::{Refusal, RefusalKind};
 
 use crate::link::LinkId;
@@ -142,6 +142,7 @@ impl From<MessageError> for Fault {
     fn from(error: MessageError) -> Self {
         match error {
             MessageError::Decode(_) | MessageError::Misplaced(_) => Condition::Decode,
+            MessageError::InDeliveryAnnotations => Condition::InvalidField,
             MessageError::HeadTooLarge(_) | MessageError::TooManyEntries(_) => {
                 Condition::ResourceLimitExceeded
             }
@@ -158,6 +159,12 @@ impl From<SpellingError> for Fault {
 
 impl From<AddressError> for Fault {
     fn from(error: AddressError) -> Self {
+        Condition::InvalidField.because(error)
+    }
+}
+
+impl From<DestinationError> for Fault {
+    fn from(error: DestinationError) -> Self {
         Condition::InvalidField.because(error)
     }
 }

@@ -1,13 +1,15 @@
 //! Protocol headers, SASL and `open`.
 
+use std::sync::Arc;
+
 use belfry_codec::amqp10::{
     Decode, Fields, Frame, HEADER_AMQP, HEADER_SASL, MIN_MAX_FRAME_SIZE, Open, Performative, Sasl,
     SaslChallenge, SaslCode, SaslMechanisms, SaslOutcome, Symbol, write_frame, write_sasl,
 };
 use belfry_dialect::amqp10::{QUEUE_PREFIX, TOPIC_PREFIX};
 use belfry_edge::{Credentials, Hosts, Output};
-use belfry_message::{Address, MAX_NAME_BYTES, Now};
-use belfry_session::{Access, Client, RefusalKind};
+use belfry_message::{Address, MAX_NAME_BYTES};
+use belfry_session::{Access, Broker, Client, Refusal, RefusalKind, Session};
 
 use crate::connection::{Connection, MAX_CHANNEL, Peer};
 use crate::fault::{Condition, Fault};
@@ -115,29 +117,29 @@ impl Handshake {
 }
 
 fn plain_login(response: &[u8]) -> Result<Step, Fault> {
-    let malformed = || Condition::InvalidField.because("the SASL PLAIN response does not have three parts");
+    let malformed = || {
+        Condition::InvalidField
+            .because("the SASL PLAIN response does not have three parts, or asks to act for another user")
+    };
     Ok(Step::Login(Some(Credentials::from_plain(response).ok_or_else(malformed)?)))
 }
 
-pub(crate) fn open(
+/// The virtual host that an `open` asks for, and who is to enter it.
+pub(crate) fn read_open<'a>(
     open: &Open,
     access: Access,
-    hosts: &Hosts,
-    now: Now,
-    out: &mut Output,
-) -> Result<Connection, Fault> {
-    let max_frame_size = open.max_frame_size.unwrap_or(u32::MAX).min(MAX_WRITTEN_FRAME_SIZE);
-    if max_frame_size < MIN_MAX_FRAME_SIZE {
+    hosts: &'a Hosts,
+) -> Result<(&'a Arc<Broker>, Client), Fault> {
+    if open.max_frame_size.is_some_and(|size| size < MIN_MAX_FRAME_SIZE) {
         return Err(Condition::InvalidField
             .because(format_args!("max-frame-size must be at least {MIN_MAX_FRAME_SIZE}")));
     }
-    // Most clients put the host of their URL here, so only an explicit name must be known.
     let hostname = open.hostname.as_deref().unwrap_or_default();
     let broker = match hostname.strip_prefix("vhost:") {
         Some(name) => hosts
             .get(name)
             .ok_or_else(|| Condition::NotFound.because(format_args!("there is no virtual host '{name}'")))?,
-        None => hosts.get(hostname).unwrap_or(hosts.root()),
+        None => hosts.choose(hostname, &access)?,
     };
     let id = (!open.container_id.is_empty())
         .then(|| Address::check_name(&open.container_id))
@@ -147,14 +149,21 @@ pub(crate) fn open(
                 "a container id has at most {MAX_NAME_BYTES} bytes, and no control characters"
             ))
         })?;
-    let alone = open.desired_capabilities.iter().any(|capability| *capability == SOLE_CONNECTION);
-    let session = hosts.open_session(broker, Client { id, alone, access }, now).map_err(|refusal| {
-        match refusal.kind {
-            RefusalKind::InUse => bad_container_id(refusal),
-            _ => refusal.into(),
-        }
-    })?;
+    Ok((broker, Client { id, alone: wants_id_alone(open), access }))
+}
 
+fn wants_id_alone(open: &Open) -> bool {
+    open.desired_capabilities.iter().any(|capability| *capability == SOLE_CONNECTION)
+}
+
+pub(crate) fn refuse_open(refusal: Refusal) -> Fault {
+    match refusal.kind {
+        RefusalKind::InUse => bad_container_id(refusal),
+        _ => refusal.into(),
+    }
+}
+
+pub(crate) fn accept_open(open: &Open, session: Session, hosts: &Hosts, out: &mut Output) -> Connection {
     let reply = Open {
         container_id: "belfry".into(),
         max_frame_size: Some(MAX_FRAME_SIZE),
@@ -172,7 +181,8 @@ pub(crate) fn open(
     };
     write_frame(0, &reply, out);
     let peer = Peer {
-        max_frame_size,
+        max_frame_size: open.max_frame_size.unwrap_or(u32::MAX).min(MAX_WRITTEN_FRAME_SIZE),
+        has_id_alone: wants_id_alone(open),
         max_channel: open.channel_max.unwrap_or(u16::MAX).min(MAX_CHANNEL),
         idle_time_out: open.idle_time_out.filter(|&millis| millis > 0),
         is_qpid_jms: open
@@ -180,7 +190,7 @@ pub(crate) fn open(
             .iter()
             .any(|(key, value)| key == "product" && Decode::decode(value) == Ok("QpidJMS")),
     };
-    Ok(Connection::new(session, peer, hosts.limits))
+    Connection::new(session, peer, hosts.limits)
 }
 
 /// The information makes JMS throw `InvalidClientIDException`.

@@ -9,12 +9,16 @@ mod channel;
 mod connection;
 mod delivering;
 mod fault;
+mod filters;
 mod handshake;
+mod leaving;
 mod link;
+mod node;
 mod producing;
 mod protocol;
 mod settling;
 mod source;
+mod terminus;
 mod transactions;
 mod wire;
 

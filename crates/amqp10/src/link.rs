@@ -2,7 +2,9 @@
 
 use belfry_codec::amqp10::ShortBinary;
 use belfry_message::Address;
-use belfry_session::{ConsumerId, Outcome, SubscriptionName};
+use belfry_session::{ConsumerId, SubscriptionName};
+
+use crate::settling::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LinkId {
@@ -34,7 +36,8 @@ pub(crate) struct Producer {
 }
 
 pub(crate) enum Target {
-    Node(Address),
+    /// One destination, or the parts of a composite.
+    Node(Vec<Address>),
     /// Each message names its own destination.
     Relay,
     Coordinator {
@@ -50,6 +53,7 @@ pub(crate) struct Arrival {
     pub transaction: Option<ShortBinary>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Consumer {
     pub id: ConsumerId,
     pub delivery_count: u32,
@@ -58,7 +62,11 @@ pub(crate) struct Consumer {
     pub wants_drain: bool,
     pub drain: Drain,
     pub presettled: bool,
-    pub default_outcome: Outcome,
+    pub default_outcome: Option<Verdict>,
+    /// The session's number for the newest delivery that it has settled.
+    pub latest_settled: Option<u64>,
+    /// It has no unsettled delivery below this number of its channel.
+    pub settled_below: u64,
     pub max_message_size: Option<u64>,
     pub durable: Option<Durable>,
 }
@@ -73,6 +81,7 @@ pub(crate) enum Drain {
 }
 
 /// A subscription that closing the link deletes.
+#[derive(Clone)]
 pub(crate) struct Durable {
     pub name: SubscriptionName,
     /// The link had no source, which is how JMS unsubscribes.

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use crate::connection::{Answer, Connection};
 use crate::fault::{Breach, Condition, Fault};
 use crate::link::{Arrival, LinkEnd, LinkId, Target};
-use crate::source;
+use crate::node::Node;
 
 /// Also the most by which one producer can overfill a queue that blocks.
 const CREDIT: u32 = 1000;
@@ -192,18 +192,15 @@ impl Connection {
             HeadLimits { max_bytes: self.limits.max_header_size, max_entries: self.limits.max_headers };
         let Incoming { draft, to, to_kind } = Incoming::read(payload, limits)?;
         let producer = self.channels.get_mut(&link.channel).and_then(|channel| channel.producer(link.handle));
-        if let Some(Target::Node(address)) = producer.map(|producer| &producer.target) {
-            self.session.send(
-                std::slice::from_ref(address),
-                draft,
-                SendOptions { has_credit: true, ..options },
-            )?;
+        if let Some(Target::Node(addresses)) = producer.map(|producer| &producer.target) {
+            self.session.send(addresses, draft, SendOptions { has_credit: true, ..options })?;
         } else {
             // A relay's credit is for any destination, so it cannot hold back sends to a full one.
             let to = to.ok_or_else(|| {
                 Condition::InvalidField.because("a message needs a `to` if its link's target has no address")
             })?;
-            self.session.send(&[source::node(to, to_kind)?.address], draft, options)?;
+            let node = Node::read(to, to_kind, &mut self.session)?;
+            self.session.send(&node.addresses, draft, options)?;
         }
         Ok(())
     }
@@ -248,7 +245,8 @@ impl Connection {
             else {
                 continue;
             };
-            if matches!(&producer.target, Target::Node(address) if !self.session.has_room(address)) {
+            let is_full = |address| !self.session.has_room(address);
+            if matches!(&producer.target, Target::Node(addresses) if addresses.iter().any(is_full)) {
                 self.lacking_room.push(link);
             } else {
                 (producer.credit, producer.wants_credit) = (CREDIT, false);

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use belfry_codec::amqp10::{Close, Frame, FrameDecoder, MIN_MAX_FRAME_SIZE, write_heartbeat};
-use belfry_edge::{Closed, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
+use belfry_codec::amqp10::{Close, Frame, FrameDecoder, MIN_MAX_FRAME_SIZE, Open, write_heartbeat};
+use belfry_edge::{Closed, ContestedId, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
 use belfry_message::Now;
-use belfry_session::{Access, Event, Refusal, Session};
+use belfry_session::{Access, Event, Refusal, RefusalKind, Session};
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
@@ -29,6 +29,9 @@ pub struct Amqp10<'a> {
     login: Option<Option<Credentials>>,
     /// The answer. A client that skips SASL has none.
     access: Option<Access>,
+    /// No frame is read until the driver has taken it. Then the `open` is tried once more.
+    contested_id: Option<ContestedId>,
+    open_to_retry: Option<Box<Open>>,
     /// Why Belfry ends the connection.
     fault: Option<Fault>,
 }
@@ -45,6 +48,8 @@ impl<'a> Amqp10<'a> {
             stage: Stage::Handshake(Handshake::FirstHeader),
             login: None,
             access: None,
+            contested_id: None,
+            open_to_retry: None,
             fault: None,
         }
     }
@@ -59,6 +64,8 @@ impl<'a> Amqp10<'a> {
     fn next_frame(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Fault> {
         if self.is_waiting() {
             return Ok(false);
+        } else if let Some(open) = self.open_to_retry.take() {
+            return self.open(open, false, out, now).map(|()| true);
         } else if let Some(connection) = self.connection()
             && let Some((channel, performative)) = connection.take_held()
         {
@@ -77,15 +84,27 @@ impl<'a> Amqp10<'a> {
                 match handshake.step(frame, self.hosts.logins.are_required(), out)? {
                     Step::Next => {}
                     Step::Login(credentials) => self.login = Some(credentials),
-                    Step::Open(open) => {
-                        let access = self.access.take().unwrap_or_default();
-                        self.stage =
-                            Stage::Open(Box::new(handshake::open(&open, access, self.hosts, now, out)?));
-                    }
+                    Step::Open(open) => self.open(open, true, out, now)?,
                 }
             }
         }
         Ok(true)
+    }
+
+    fn open(&mut self, open: Box<Open>, may_retry: bool, out: &mut Output, now: Now) -> Result<(), Fault> {
+        let access = self.access.clone().map_or_else(|| self.hosts.logins.anonymous(), Ok)?;
+        let (broker, client) = handshake::read_open(&open, access, self.hosts)?;
+        let wanted = ContestedId::wanted_by(&client, broker);
+        match self.hosts.open_session(broker, client, now) {
+            Ok(session) => {
+                self.stage = Stage::Open(Box::new(handshake::accept_open(&open, session, self.hosts, out)))
+            }
+            Err(refusal) if refusal.kind == RefusalKind::InUse && may_retry => {
+                (self.contested_id, self.open_to_retry) = (wanted, Some(open));
+            }
+            Err(refusal) => return Err(handshake::refuse_open(refusal)),
+        }
+        Ok(())
     }
 
     fn fail(&mut self, fault: Fault) -> Closed {
@@ -118,6 +137,14 @@ impl Protocol for Amqp10<'_> {
         Ok(())
     }
 
+    fn take_contested_id(&mut self) -> Option<ContestedId> {
+        self.contested_id.take().or_else(|| self.connection()?.contested_id.take())
+    }
+
+    fn next_timeout(&self) -> Option<Duration> {
+        if let Stage::Open(connection) = &self.stage { connection.detached_deadline() } else { None }
+    }
+
     fn half_received(&self) -> usize {
         if let Stage::Open(connection) = &self.stage { connection.partial_bytes } else { 0 }
     }
@@ -144,7 +171,9 @@ impl Protocol for Amqp10<'_> {
     }
 
     fn is_waiting(&self) -> bool {
-        self.login.is_some() || matches!(&self.stage, Stage::Open(connection) if connection.is_waiting())
+        self.login.is_some()
+            || self.contested_id.is_some()
+            || matches!(&self.stage, Stage::Open(connection) if connection.is_waiting())
     }
 
     fn heartbeats(&self) -> Heartbeats {

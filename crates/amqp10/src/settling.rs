@@ -6,12 +6,13 @@ use belfry_codec::amqp10::{self as amqp, DeliveryState, Disposition, Modified, R
 use belfry_dialect::amqp10::properties_of;
 use belfry_edge::Output;
 use belfry_message::{Properties, Value};
-use belfry_session::{Failure, Outcome, Reach, Refusal, RefusalKind};
+use belfry_session::{DeliveryId, Failure, Outcome, Reach, Refusal, RefusalKind, Session};
 
-use crate::channel::low_half;
+use crate::channel::{Unsettled, low_half};
 use crate::connection::Connection;
 use crate::fault::{Breach, Condition, Fault, shortened};
-use crate::link::{LinkEnd, LinkId};
+use crate::leaving::find_detached;
+use crate::link::LinkId;
 use crate::wire::settlement;
 
 const RETRY_DELAY: &str = "BELFRY_RETRY_DELAY";
@@ -22,9 +23,23 @@ const MAX_ANNOTATION_VALUES: usize = 64;
 const MAX_ERROR_BYTES: usize = 1024;
 
 /// An outcome in the broker's terms.
+#[derive(Clone)]
 pub(crate) struct Verdict {
     pub outcome: Outcome,
     annotations: Properties,
+}
+
+impl Verdict {
+    fn failed(error: &str) -> Self {
+        let outcome = Outcome::Fail(Failure { error: Some(error.to_owned()), delay: None });
+        Self { outcome, annotations: Properties::new() }
+    }
+
+    pub(crate) fn annotate(&self, delivery: DeliveryId, session: &mut Session) {
+        if !self.annotations.is_empty() {
+            session.annotate(delivery, self.annotations.clone());
+        }
+    }
 }
 
 pub(crate) fn verdict(outcome: &amqp::Outcome) -> Result<Verdict, Fault> {
@@ -59,8 +74,16 @@ fn modified_verdict(modified: &Modified) -> Result<Verdict, Fault> {
     let delay = annotations.extract_if(.., |(name, _)| name == RETRY_DELAY).last();
     let failure = Failure { error: None, delay: delay.map(|(_, value)| retry_delay(&value)).transpose()? };
     let outcome = match modified {
-        Modified { undeliverable_here: true, .. } => Outcome::Reject(failure),
+        Modified { undeliverable_here: true, .. } if failure.delay.is_some() => {
+            let text = format_args!(
+                "a message that is undeliverable-here is not retried, so it takes no {RETRY_DELAY}"
+            );
+            return Err(Condition::InvalidField.because(text));
+        }
+        Modified { undeliverable_here: true, .. } => Outcome::Undeliverable(failure),
         Modified { delivery_failed: true, .. } => Outcome::Fail(failure),
+        // Only a failed attempt has a delay.
+        _ if failure.delay.is_some() => Outcome::Fail(failure),
         _ => Outcome::Release,
     };
     Ok(Verdict { outcome, annotations })
@@ -89,6 +112,14 @@ fn bare(outcome: &amqp::Outcome) -> amqp::Outcome {
 }
 
 impl Connection {
+    fn restart_timeouts(&mut self, number: u16, first: u32, last: u32) {
+        let Some(channel) = self.channels.get(&number) else { return };
+        for (_, unsettled) in channel.unsettled.range(channel.numbers(first, last)) {
+            // AMQP has no way to tell the client that it is too late.
+            self.session.extend(unsettled.delivery, None).ok();
+        }
+    }
+
     /// Ids that are settled already, or whose link has gone, are passed over. A transaction that
     /// accepts one cannot commit.
     pub(crate) fn disposition(
@@ -98,6 +129,7 @@ impl Connection {
         out: &mut Output,
     ) -> Result<(), Breach> {
         let Disposition { role, first, last, settled, state, .. } = disposition;
+        let is_progress = matches!(state, Some(DeliveryState::Received(_)));
         let (txn_id, outcome) = match state {
             Some(DeliveryState::Accepted(outcome)) => (None, Some(amqp::Outcome::Accepted(outcome))),
             Some(DeliveryState::Rejected(outcome)) => (None, Some(amqp::Outcome::Rejected(outcome))),
@@ -107,7 +139,12 @@ impl Connection {
             Some(DeliveryState::Received(_) | DeliveryState::Declared(_)) | None => (None, None),
         };
         // Belfry settles the client's own deliveries as it answers them, and keeps nothing of them.
-        if role == Role::Sender || (outcome.is_none() && !settled) {
+        if role == Role::Sender {
+            return Ok(());
+        } else if outcome.is_none() && !settled {
+            if is_progress {
+                self.restart_timeouts(number, first, last.unwrap_or(first));
+            }
             return Ok(());
         }
         let transaction = txn_id.map(|txn_id| self.known_transaction(&txn_id)).transpose();
@@ -115,10 +152,15 @@ impl Connection {
             transaction.and_then(|transaction| Ok((transaction, outcome.as_ref().map(verdict).transpose()?)));
 
         let Some(channel) = self.channels.get_mut(&number) else { return Ok(()) };
+        // Outside a transaction, Qpid JMS releases a link's oldest delivery when its listener has thrown. When
+        // it releases its prefetch, it has detached already or holds an older message.
+        let may_be_exception = self.peer.is_qpid_jms
+            && !channel.is_transacted
+            && matches!(outcome, Some(amqp::Outcome::Released(_)));
         let (mut next, end) = channel.numbers(first, last.unwrap_or(first)).into_inner();
         let (mut to_confirm, mut missing) = (None, end - next + 1);
         while next <= end
-            && let Some((&found, unsettled)) = channel.unsettled.range_mut(next..=end).next()
+            && let Some((&found, &unsettled)) = channel.unsettled.range(next..=end).next()
         {
             (next, missing) = (found + 1, missing - 1);
             let (delivery, handle) = (unsettled.delivery, unsettled.handle);
@@ -129,22 +171,34 @@ impl Connection {
                 }
                 continue;
             }
-            let (transaction, verdict) = terms
-                .as_ref()
-                .map_err(|fault| fault.clone().ends_link(LinkId { channel: number, handle }))?;
-            let outcome = match (verdict, channel.links.get(&handle).map(|link| &link.end)) {
-                (Some(verdict), _) => verdict.outcome.clone(),
-                (None, Some(LinkEnd::Consumer(consumer))) => consumer.default_outcome.clone(),
-                (None, _) => Outcome::Release,
+            let link = LinkId { channel: number, handle };
+            let (transaction, verdict) =
+                terms.as_ref().map_err(|fault| match channel.links.contains_key(&handle) {
+                    true => fault.clone().ends_link(link),
+                    false => fault.clone().ends_channel(number),
+                })?;
+            let implied = match verdict {
+                Some(_) if may_be_exception && channel.is_oldest_of_link(found, handle) => {
+                    Some(Verdict::failed("the JMS listener threw an exception, or released the message"))
+                }
+                Some(_) => None,
+                None => {
+                    let consumer = channel.consumer(handle).map(|consumer| &*consumer);
+                    let consumer = consumer.or_else(|| find_detached(&self.detached, delivery.consumer));
+                    let default = consumer.and_then(|consumer| consumer.default_outcome.clone());
+                    Some(default.unwrap_or_else(|| Verdict::failed("it was settled without an outcome")))
+                }
             };
-            if let Some(verdict) = verdict.as_ref().filter(|verdict| !verdict.annotations.is_empty()) {
-                self.session.annotate(delivery, verdict.annotations.clone());
+            let verdict = implied.as_ref().or(verdict.as_ref()).expect("an absent outcome is implied");
+            verdict.annotate(delivery, &mut self.session);
+            if let Some(consumer) = channel.consumer(handle) {
+                consumer.latest_settled = consumer.latest_settled.max(Some(delivery.number));
             }
             // The only refusal is for one that a timed-out transaction has given back already.
-            self.session.settle(delivery, Reach::One, outcome, *transaction).ok();
+            self.session.settle(delivery, Reach::One, verdict.outcome.clone(), *transaction).ok();
             if let Some(open) = transaction.filter(|_| !settled).and_then(|id| self.transactions.get_mut(&id))
             {
-                unsettled.transaction = *transaction;
+                channel.unsettled.insert(found, Unsettled { transaction: *transaction, ..unsettled });
                 open.unsettled.push((number, found));
             } else {
                 channel.unsettled.remove(&found);

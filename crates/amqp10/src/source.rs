@@ -1,113 +1,131 @@
-//! What a terminus asks for, in the broker's terms.
+//! What a source asks for, in the broker's terms.
 
-use belfry_codec::amqp10::{
-    self as amqp, Decode, Described, Descriptor, Durability, EmptyList, Fields, Symbol,
-};
-use belfry_dialect::amqp10::{NodeKind, QUEUE_PREFIX, TOPIC_PREFIX, parse_address, spell_address};
-use belfry_message::{Address, MAX_NAME_BYTES, Name};
-use belfry_session::{Role, Session, Source, SubscriptionName};
+use belfry_codec::amqp10::{self as amqp, Described, Descriptor, Durability, EmptyList, Fields, Symbol};
+use belfry_dialect::amqp10::{NodeKind, parse_address, properties_of, spell_address};
+use belfry_message::{Address, ConsumerOptions, Destination, MAX_NAME_BYTES, Name};
+use belfry_session::{Exclusivity, Role, Session, Source, Subscribe, SubscriptionName};
 
 use crate::fault::{Condition, Fault};
+use crate::filters::Filters;
 use crate::link::Durable;
+use crate::node::Node;
+use crate::terminus::{self, has};
 
-pub(crate) struct Node {
-    pub address: Address,
-    /// The topic in Artemis's `topic::queue`.
-    topic: Option<Address>,
-}
+/// The link properties in which Artemis and RabbitMQ take a consumer's priority.
+const PRIORITY_PROPERTIES: [&str; 2] = ["priority", "rabbitmq:priority"];
 
 pub(crate) struct Request {
     pub source: Source,
-    pub role: Role,
-    pub selector: Option<String>,
-    pub no_local: bool,
+    pub terms: Subscribe,
     pub durable: Option<Durable>,
 }
 
-pub(crate) fn has(symbols: &[Symbol], wanted: &str) -> bool {
-    symbols.iter().any(|symbol| *symbol == wanted)
-}
-
-pub(crate) fn kind(capabilities: &[Symbol]) -> NodeKind {
-    capabilities.iter().find_map(|capability| NodeKind::of_capability(&capability.0)).unwrap_or_default()
-}
-
-pub(crate) fn node(text: &str, kind: NodeKind) -> Result<Node, Fault> {
-    let plain = text.strip_prefix(QUEUE_PREFIX).or_else(|| text.strip_prefix(TOPIC_PREFIX)).unwrap_or(text);
-    let Some((topic, queue)) =
-        plain.split_once("::").filter(|_| !plain.starts_with('/') && !plain.contains("://"))
-    else {
-        return Ok(Node { address: parse_address(text, kind)?, topic: None });
-    };
-    // In Artemis, a plain queue lives at the address of the same name.
-    let topic = (topic != queue).then(|| Address::check_name(topic)).transpose()?.map(Address::Topic);
-    Ok(Node { address: Address::Queue(Address::check_name(queue)?), topic })
-}
-
 impl Request {
-    /// Leaves in the terminus only the filters that apply.
+    /// Leaves the terminus as the reply is to show it.
     pub(crate) fn read(
         terminus: &mut amqp::Source,
         link_name: &str,
-        client_id: Option<&Name>,
+        link_properties: &Fields,
+        session: &mut Session,
         was_looked_up: bool,
     ) -> Result<Self, Fault> {
         let text = terminus
             .address
             .as_deref()
             .ok_or_else(|| Condition::InvalidField.because("the source has no address"))?;
-        let Node { address, topic } = node(text, kind(&terminus.capabilities))?;
-        let is_queue = address.exchange_name().is_empty();
-        let shared = !is_queue && has(&terminus.capabilities, "shared");
+        let Node { addresses, options, bound_topic, must_exist } =
+            Node::read(text, terminus::kind(&terminus.capabilities), session)?;
+        let has_topic = addresses.iter().any(|address| !address.exchange_name().is_empty());
+        let shared = has_topic && has(&terminus.capabilities, "shared");
         let global = shared && has(&terminus.capabilities, "global");
-        let durable = terminus.durable != Durability::None
-            || terminus.expiry_policy.as_ref().is_some_and(|policy| *policy == "never");
-        let copies = terminus.distribution_mode.as_ref().is_some_and(|mode| *mode == "copy");
+        let durable = terminus::is_durable(terminus, has_topic)?;
 
-        let mut selectors = Vec::new();
-        let mut no_local = false;
-        for (key, filter) in std::mem::take(&mut terminus.filter.0) {
-            match filter.item().descriptor() {
-                Some(Descriptor::Code(Descriptor::SELECTOR_FILTER)) => {
-                    let text = String::decode(filter.item());
-                    selectors.push(
-                        text.map_err(|_| Condition::InvalidField.because("a selector must be a string"))?,
-                    );
-                }
-                // Among several clients, no message is anyone's own.
-                Some(Descriptor::Code(Descriptor::NO_LOCAL_FILTER)) if !is_queue && !global => {
-                    no_local = true
-                }
-                _ => continue,
-            }
-            terminus.filter.0.push((key, filter));
+        let mut terms = consumer_terms(Filters::read(&terminus.filter)?, options, link_properties)?;
+        if terminus::wants_copies(terminus)? && !has_topic {
+            terms.role = Role::Browser;
         }
-        if selectors.len() > 1 {
-            return Err(Condition::InvalidField.because("a source may have only one selector"));
+        // Neither a queue nor a subscription of several clients can tell whose a message is.
+        if terms.no_local && (!has_topic || global) {
+            let text = "no-local applies only to a topic, and not to a global shared subscription";
+            return Err(Condition::NotImplemented.because(text));
         }
 
-        let mut request = Self {
-            source: Source::Addresses(Vec::new()),
-            role: Role::Consumer,
-            selector: selectors.pop(),
-            no_local,
-            durable: None,
-        };
-        request.source = if is_queue && copies {
-            request.role = Role::Browser;
-            Source::Addresses(vec![address])
-        } else if let Some(topic) = topic {
-            Source::BoundQueue { queue: address.name().clone(), topics: vec![topic] }
-        } else if !is_queue && !terminus.dynamic && (durable || shared) {
+        let mut kept = None;
+        let source = if must_exist {
+            Source::ExistingQueue(addresses[0].name().clone())
+        } else if let Some(topic) = bound_topic.filter(|_| terms.role != Role::Browser) {
+            Source::BoundQueue { queue: addresses[0].name().clone(), topics: vec![topic] }
+        } else if has_topic && !terminus.dynamic && (durable || shared) {
             let name = subscription_name(if shared { before_bar(link_name) } else { link_name })?;
-            let name = SubscriptionName { client_id: client_id.filter(|_| !global).cloned(), name, durable };
-            request.durable = durable.then(|| Durable { name: name.clone(), was_looked_up });
-            Source::Subscription { name, topics: vec![address], shared }
+            let client_id = session.client_id().filter(|_| !global).cloned();
+            let name = SubscriptionName { client_id, name, durable };
+            check_not_literal(session, &name, text, &addresses)?;
+            kept = durable.then(|| Durable { name: name.clone(), was_looked_up });
+            Source::Subscription { name, topics: addresses, shared }
         } else {
-            Source::Addresses(vec![address])
+            Source::Addresses(addresses)
         };
-        Ok(request)
+        if kept.is_some() {
+            (terminus.expiry_policy, terminus.timeout) = (Some("never".into()), None);
+        }
+        terminus::keep_known_capabilities(&mut terminus.capabilities);
+        Ok(Self { source, terms, durable: kept })
     }
+}
+
+fn consumer_terms(
+    mut filters: Filters,
+    options: ConsumerOptions,
+    link_properties: &Fields,
+) -> Result<Subscribe, Fault> {
+    let ConsumerOptions { exclusive, priority, prefetch, selector, no_local, browser } = options;
+    if let Some(selector) = selector {
+        filters.add_selector(selector)?;
+    }
+    Ok(Subscribe {
+        selector: filters.selector,
+        no_local: filters.no_local || no_local == Some(true),
+        role: if browser == Some(true) { Role::Browser } else { Role::Consumer },
+        exclusivity: if exclusive == Some(true) { Exclusivity::Preferred } else { Exclusivity::Shared },
+        priority: priority.or(link_priority(link_properties)?).unwrap_or(0),
+        // ActiveMQ's 0 means one message at a time, on request.
+        prefetch: prefetch.map(|count| count.max(1)),
+        ..Subscribe::default()
+    })
+}
+
+fn link_priority(properties: &Fields) -> Result<Option<i32>, Fault> {
+    let Some((name, value)) = properties.0.iter().find(|(name, _)| PRIORITY_PROPERTIES.contains(&&*name.0))
+    else {
+        return Ok(None);
+    };
+    let converted = properties_of(&Fields(vec![(name.clone(), value.clone())]), 2);
+    let priority = converted.and_then(|converted| converted.first()?.1.as_integer()?.try_into().ok());
+    priority.map(Some).ok_or_else(|| {
+        Condition::InvalidField
+            .because(format_args!("the link property '{}' must be a 32-bit integer", name.0))
+    })
+}
+
+/// A subscription may be stored for a topic whose very name is `a,b`. Taking that text for a composite
+/// would replace the subscription, and drop its backlog.
+fn check_not_literal(
+    session: &Session,
+    name: &SubscriptionName,
+    text: &str,
+    topics: &[Address],
+) -> Result<(), Fault> {
+    let Ok(literal) = parse_address(text, NodeKind::Topic) else { return Ok(()) };
+    let literal = [literal];
+    if topics != literal && session.subscription(name).is_some_and(|stored| stored.sources == literal) {
+        return Err(Condition::PreconditionFailed.because(format_args!(
+            "the subscription '{}' is to one topic named '{}': receive its backlog from {}, and unsubscribe it",
+            name.name,
+            literal[0].name(),
+            spell_address(&literal[0]),
+        )));
+    }
+    Ok(())
 }
 
 /// JMS adds a suffix after a bar, to keep the links of one shared subscription apart.
@@ -136,11 +154,13 @@ pub(crate) fn stored(session: &Session, link_name: &str, desired: &[Symbol]) -> 
     let record = record.ok_or_else(|| {
         Condition::NotFound.because(format_args!("there is no durable subscription '{link_name}'"))
     })?;
-    // Attaching to it as to any other would replace it, and drop its backlog.
-    let [topic] = &record.sources[..] else {
+    let address = record.sources.iter().map(spell_address).collect::<Vec<_>>().join(",");
+    // Attaching to other topics than its own would replace it, and drop its backlog.
+    let parts = Destination::parse(&address).map_or(0, |destination| destination.parts().count());
+    if parts != record.sources.len() {
         return Err(Condition::NotImplemented
-            .because("the subscription has several topics, which AMQP cannot express"));
-    };
+            .because("the subscription has several exchanges, which no composite can express"));
+    }
 
     let mut filter = Fields::default();
     if let Some(selector) = &record.selector {
@@ -151,7 +171,7 @@ pub(crate) fn stored(session: &Session, link_name: &str, desired: &[Symbol]) -> 
     }
     let capabilities = [("topic", true), ("shared", record.shared), ("global", global)];
     Ok(amqp::Source {
-        address: Some(spell_address(topic)),
+        address: Some(address),
         durable: Durability::UnsettledState,
         expiry_policy: Some("never".into()),
         distribution_mode: Some("copy".into()),

@@ -11,8 +11,8 @@ use crate::{Pattern, Refusal, RefusalKind};
 
 const EVERYTHING: &str = ">";
 
-/// Who a client is. The default is nobody in particular, who may do everything.
-#[derive(Clone, Debug, Default)]
+/// Who a client is, and what it may do. It has no default, so that full rights are never given by omission.
+#[derive(Clone, Debug)]
 pub struct Access(Option<Arc<User>>);
 
 #[derive(Debug)]
@@ -74,6 +74,11 @@ impl Rights {
 }
 
 impl Access {
+    /// For the broker's own work, and for clients of a broker without users.
+    pub fn unrestricted() -> Self {
+        Self(None)
+    }
+
     pub fn of_user(name: Name, rights: Rights) -> Self {
         let tag = format!("{:x}-", Fingerprint::of(name.as_bytes()).0);
         Self(Some(Arc::new(User { name, tag, rights: RwLock::new(rights) })))

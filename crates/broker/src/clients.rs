@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 
-use belfry_journal::{ExchangeKind, ExchangeRecord, QueueKind};
+use belfry_journal::{ExchangeKind, ExchangeRecord, QueueKind, SubscriptionRecord};
 use belfry_message::{Address, Fingerprint, Name, Now};
 
 use crate::{Access, Broker, Refusal, RefusalKind};
@@ -23,14 +23,33 @@ pub(crate) fn is_generated(name: &str) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ClientKey {
     number: u64,
-    /// The same for connections with one client id.
+    /// Marks its messages. It is the same for connections of one user with one client id.
     pub(crate) sender: Fingerprint,
+    /// The same for the client id alone, which is what a no-local subscription stores beside its owner.
+    pub(crate) id: Fingerprint,
+}
+
+/// A user changes only these bits of its client id's fingerprint. So a subscription that was made before
+/// there were users still knows its client by the others.
+const USER_BITS: u64 = 0xffff;
+
+fn sender_of(id: Fingerprint, user: Option<&Name>) -> Fingerprint {
+    Fingerprint(id.0 ^ user.map_or(0, |user| Fingerprint::of(user.as_bytes()).0 & USER_BITS))
+}
+
+/// Whether a no-local subscription leaves out this sender's messages.
+pub(crate) fn skips(subscription: &SubscriptionRecord, sender: Option<Fingerprint>) -> bool {
+    subscription.skipped_sender.zip(sender).is_some_and(|(id, sender)| {
+        (id.0 ^ sender.0) & !USER_BITS == 0
+            && (sender == id
+                || subscription.owner.as_ref().is_none_or(|owner| sender == sender_of(id, Some(owner))))
+    })
 }
 
 #[derive(Default)]
 pub(crate) struct Clients {
-    /// For each client id in use: by how many, and whether one of them wants it alone.
-    ids: HashMap<Name, (usize, bool)>,
+    /// For each user and client id in use: by how many connections, and whether one wants it alone.
+    ids: HashMap<(Option<Name>, Name), (usize, bool)>,
     /// Temporary destinations and exclusive queues.
     owned: HashMap<ClientKey, Vec<Address>>,
 }
@@ -60,13 +79,14 @@ pub(crate) fn check_owner(
 }
 
 impl Broker {
-    pub fn connect(&self, id: Option<&Name>, alone: bool) -> Result<ClientKey, Refusal> {
+    pub fn connect(&self, access: &Access, id: Option<&Name>, alone: bool) -> Result<ClientKey, Refusal> {
         let unique = self.next_id();
+        let key = |id| ClientKey { number: unique.sequence, sender: sender_of(id, access.user()), id };
         let Some(id) = id else {
-            return Ok(ClientKey { number: unique.sequence, sender: Fingerprint::of(unique.to_string()) });
+            return Ok(key(Fingerprint::of(unique.to_string())));
         };
         let mut topology = self.topology.lock();
-        let (users, is_sole) = topology.clients.ids.entry(id.clone()).or_default();
+        let (users, is_sole) = topology.clients.ids.entry((access.user().cloned(), id.clone())).or_default();
         if *users > 0 && (alone || *is_sole) {
             return Err(Refusal::new(
                 RefusalKind::InUse,
@@ -74,16 +94,16 @@ impl Broker {
             ));
         }
         (*users, *is_sole) = (*users + 1, alone);
-        Ok(ClientKey { number: unique.sequence, sender: Fingerprint::of(id.as_bytes()) })
+        Ok(key(Fingerprint::of(id.as_bytes())))
     }
 
-    pub fn disconnect(&self, client: ClientKey, id: Option<&Name>, now: Now) {
+    pub fn disconnect(&self, client: ClientKey, access: &Access, id: Option<&Name>, now: Now) {
         let owned = {
             let clients = &mut self.topology.lock().clients;
-            if let Some(id) = id
-                && let Some((users, is_sole)) = clients.ids.remove(id).filter(|(users, _)| *users > 1)
+            if let Some(id) = id.map(|id| (access.user().cloned(), id.clone()))
+                && let Some((users, is_sole)) = clients.ids.remove(&id).filter(|(users, _)| *users > 1)
             {
-                clients.ids.insert(id.clone(), (users - 1, is_sole));
+                clients.ids.insert(id, (users - 1, is_sole));
             }
             clients.owned.remove(&client).unwrap_or_default()
         };

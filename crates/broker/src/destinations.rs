@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use belfry_journal::{
     Batch, BindingRecord, BindingTarget, Change, ExchangeKind, ExchangeRecord, JournalError, QueueId,
-    QueueKind, QueueRecord, RecoveredQueue, SubscriptionName, Tally, Work,
+    QueueKind, QueueRecord, RecoveredQueue, Tally, Work,
 };
 use belfry_message::{Address, Name, Now, TOPIC_EXCHANGE};
 
@@ -15,13 +15,14 @@ use crate::clients::{Clients, built_in, is_generated};
 use crate::queue::{Queue, QueueState};
 use crate::routing::{Manner, Route};
 use crate::settings::Settings;
+use crate::subscription_names::SubscriptionNames;
 use crate::{Access, Broker, ClientKey, ConsumerId, Inbox, Notice, Pattern, Policy, QueueRef, Right};
 
 /// What is needed only to make, bind and remove things.
 #[derive(Default)]
 pub(crate) struct Topology {
     next_queue_id: u64,
-    pub(crate) subscriptions: HashMap<SubscriptionName, QueueRef>,
+    pub(crate) subscriptions: SubscriptionNames,
     /// The routes that lead to each queue and exchange.
     pub(crate) routes_to: HashMap<BindingTarget, Vec<Arc<Route>>>,
     /// Consumers with a wildcard, which take from queues that do not exist yet.
@@ -158,7 +159,7 @@ impl Broker {
         self.queues_by_id.insert(id, queue.clone());
         self.count_destinations();
         if let QueueKind::Subscription(subscription) = &queue.record.kind {
-            topology.subscriptions.extend(subscription.name.clone().map(|name| (name, queue.clone())));
+            topology.subscriptions.insert(&queue);
             for source in &subscription.sources {
                 self.add_route(topology, topic_binding(source, id), Manner::Derived);
             }
@@ -224,9 +225,7 @@ impl Broker {
         self.queues_by_id.remove(&queue.id());
         self.count_destinations();
         match &queue.record.kind {
-            QueueKind::Subscription(subscription) => {
-                drop(subscription.name.as_ref().map(|name| topology.subscriptions.remove(name)))
-            }
+            QueueKind::Subscription(_) => topology.subscriptions.remove(queue),
             _ => drop(self.queues.remove(queue.name())),
         }
         if let Some(owner) = queue.owner {

@@ -36,6 +36,7 @@ mod routing;
 mod runtime;
 mod settings;
 mod stats;
+mod subscription_names;
 mod subscriptions;
 mod timers;
 mod units;

@@ -5,8 +5,9 @@ use belfry_message::{Address, Name, Now};
 
 use crate::clients::{SUBSCRIPTION_PREFIX, check_owner};
 use crate::destinations::{Topology, Watcher, is_within, topic_binding};
+use crate::subscription_names::record_of;
 use crate::{
-    Access, Attachment, Broker, ClientKey, ConsumerId, Pattern, QueueRef, Refusal, RefusalKind, Right, Role,
+    Access, Attachment, Broker, ClientKey, ConsumerId, Pattern, QueueRef, Refusal, RefusalKind, Role,
 };
 
 /// What a consumer takes from.
@@ -41,7 +42,7 @@ impl Broker {
             name,
             sources: topics.to_vec(),
             selector: attachment.selector.as_ref().map(|selector| selector.source().to_owned()),
-            skipped_sender: no_local.then_some(client.sender),
+            skipped_sender: no_local.then_some(client.id),
             shared,
             owner: access.user().cloned(),
         };
@@ -176,12 +177,11 @@ impl Broker {
         if wanted.sources.is_empty() {
             return Err(Refusal::invalid("a subscription needs a topic"));
         }
-        if let Some(queue) = wanted.name.as_ref().and_then(|name| topology.subscriptions.get(name)).cloned() {
-            let QueueKind::Subscription(existing) = &queue.record.kind else {
-                unreachable!("it is listed as one")
-            };
-            check_user(access, existing)?;
-            // An operator may look in without taking it over.
+        if let Some(queue) =
+            wanted.name.as_ref().and_then(|name| topology.subscriptions.find(access, name)).cloned()
+        {
+            let existing = record_of(&queue);
+            // One that is inherited keeps its owner.
             wanted.owner = existing.owner.clone().or(wanted.owner);
             let is_same = *existing == SubscriptionRecord { owner: existing.owner.clone(), ..wanted.clone() };
             let is_unused = queue.lock().consumer_count() == 0;
@@ -207,13 +207,8 @@ impl Broker {
         self.check_room_for_binding()?;
         let durable = record.name.as_ref().is_some_and(|name| name.durable);
         let label = match &record.name {
-            Some(name) => format!(
-                "{SUBSCRIPTION_PREFIX}{}:{}",
-                name.client_id.as_deref().unwrap_or_default(),
-                name.name
-            )
-            .into(),
-            None => self.generated_name(SUBSCRIPTION_PREFIX, &Access::default()),
+            Some(name) => topology.subscriptions.free_queue_name(name, record.owner.as_ref()),
+            None => self.generated_name(SUBSCRIPTION_PREFIX, &Access::unrestricted()),
         };
         Ok(self.create_queue(topology, label, QueueKind::Subscription(record), durable, None, now))
     }
@@ -230,11 +225,8 @@ impl Broker {
         removed.map(drop).ok_or_else(in_use)
     }
 
-    pub fn subscription(&self, name: &SubscriptionName) -> Option<SubscriptionRecord> {
-        match &self.topology.lock().subscriptions.get(name)?.record.kind {
-            QueueKind::Subscription(record) => Some(record.clone()),
-            _ => None,
-        }
+    pub fn subscription(&self, access: &Access, name: &SubscriptionName) -> Option<SubscriptionRecord> {
+        self.topology.lock().subscriptions.find(access, name).map(|queue| record_of(queue).clone())
     }
 
     pub fn delete_subscription(
@@ -244,11 +236,8 @@ impl Broker {
         now: Now,
     ) -> Result<(), Refusal> {
         let topology = &mut *self.topology.lock();
-        let queue = topology.subscriptions.get(name).cloned();
+        let queue = topology.subscriptions.find(access, name).cloned();
         let queue = queue.ok_or_else(|| self.not_found("subscription", &name.name))?;
-        if let QueueKind::Subscription(record) = &queue.record.kind {
-            check_user(access, record)?;
-        }
         self.remove_unused_subscription(topology, &queue, now)
     }
 
@@ -260,16 +249,4 @@ impl Broker {
     pub fn stop_watching(&self, consumer: ConsumerId) {
         self.topology.lock().watchers.retain(|watcher| watcher.consumer != consumer);
     }
-}
-
-/// A named subscription is its maker's, and theirs who manage its topics. One that was made without
-/// a login is for anyone who may receive from them.
-fn check_user(access: &Access, subscription: &SubscriptionRecord) -> Result<(), Refusal> {
-    let rights: &[Right] = match &subscription.owner {
-        owner if owner.as_ref() == access.user() => return Ok(()),
-        Some(_) => &[Right::Manage],
-        None => &[Right::Receive, Right::Manage],
-    };
-    let checked = subscription.sources.iter().try_for_each(|topic| access.check_address(rights, topic));
-    checked.map_err(|_| access.refusal("cannot use the subscription of that name, which is another user's"))
 }

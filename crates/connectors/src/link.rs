@@ -3,7 +3,7 @@ use std::future::poll_fn;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use belfry_broker::{Broker, now};
+use belfry_broker::{Access, Broker, now};
 use belfry_codec::stomp::{Headers, write_stored_header};
 use belfry_dialect::stomp::Intake;
 use belfry_message::{Address, Draft, Name};
@@ -26,7 +26,7 @@ pub(crate) struct Link {
 
 impl Link {
     pub(crate) fn open(broker: Arc<Broker>, label: Name) -> Result<Self, Refusal> {
-        let session = Session::open(broker, Client::default(), now())?;
+        let session = Session::open(broker, Client::without_id(Access::unrestricted()), now())?;
         session.set_label(label);
         Ok(Self { session, passed_over: VecDeque::new(), last_ticket: 0 })
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use belfry_message::{Name, Timestamp};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Ending, Hosts, Protocol};
@@ -38,6 +39,10 @@ pub struct OpenConnection {
     dismissal: OnceLock<String>,
     /// Cancelled by [`Self::close`], and when the broker stops.
     pub(crate) stop: CancellationToken,
+    /// Cancelled once its session is closed.
+    pub(crate) ended: CancellationToken,
+    /// Asks for a heart-beat, which shows whether the peer is still there.
+    pub(crate) probe: Notify,
 }
 
 pub struct Login {
@@ -89,11 +94,12 @@ impl Hosts {
 
     pub(crate) fn register(&self, protocol: &'static str, peer: SocketAddr) -> Registered<'_> {
         let (opened_at, stop) = (belfry_broker::now().wall, self.stop.child_token());
-        let (login, dismissal) = (OnceLock::new(), OnceLock::new());
+        let (login, dismissal, ended, probe) = Default::default();
         let mut registry = self.registry.lock();
         registry.last_id += 1;
         let id = registry.last_id;
-        let connection = Arc::new(OpenConnection { id, protocol, peer, opened_at, login, dismissal, stop });
+        let connection =
+            Arc::new(OpenConnection { id, protocol, peer, opened_at, login, dismissal, stop, ended, probe });
         registry.open.insert(id, connection.clone());
         registry.shaking_hands.insert(id);
         if registry.shaking_hands.len() > MAX_HANDSHAKES
@@ -139,5 +145,6 @@ impl Drop for Registered<'_> {
         registry.open.remove(&self.connection.id);
         registry.shaking_hands.remove(&self.connection.id);
         registry.logged_in -= usize::from(self.connection.login().is_some());
+        self.connection.ended.cancel();
     }
 }

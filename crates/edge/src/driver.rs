@@ -113,14 +113,19 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
     async fn run(&mut self, registered: &Registered<'_>, hosts: &Hosts) -> Ending {
         let listed = &registered.connection;
         let (mut stopped, mut timer) = (pin!(listed.stop.cancelled()), pin!(sleep(Duration::ZERO)));
-        let mut timer_due = None;
+        let (mut timer_due, mut probed) = (None, pin!(listed.probe.notified()));
         loop {
             let now = now();
             let deadline = match self.round(now).and_then(|()| self.keep_time(now.uptime)) {
                 Ok(deadline) => deadline,
                 Err(ending) => return ending,
             };
-            if self.protocol.session().is_some() {
+            if let Some(id) = self.protocol.take_contested_id() {
+                match listed.stop.run_until_cancelled(Box::pin(hosts.close_dead_holders(id, listed))).await {
+                    Some(()) => continue,
+                    None => return listed.ending(),
+                }
+            } else if self.protocol.session().is_some() {
                 registered.note_login(&mut self.protocol);
             } else if let Some(credentials) = self.protocol.take_login() {
                 let checking = Box::pin(hosts.logins.check(credentials, listed.peer.ip()));
@@ -143,6 +148,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 }
                 if timer_due.is_some() && timer.as_mut().poll(context).is_ready() {
                     timer_due = None;
+                    return Poll::Ready(Ok(()));
+                }
+                if probed.as_mut().poll(context).is_ready() {
+                    probed.set(listed.probe.notified());
+                    // Bytes that wait to be written are a probe already.
+                    if self.is_written() {
+                        self.protocol.put_heartbeat(&mut self.out);
+                    }
                     return Poll::Ready(Ok(()));
                 }
                 stopped.as_mut().poll(context).map(Ok)
@@ -268,7 +281,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
         if self.is_written() && heartbeats.send_after.is_some_and(|after| self.last_write + after <= now) {
             self.protocol.put_heartbeat(&mut self.out);
         }
-        let mut next = self.protocol.session().and_then(|session| session.next_timeout());
+        let next = self.protocol.session().and_then(|session| session.next_timeout());
+        let mut next = next.into_iter().chain(self.protocol.next_timeout()).min();
         let mut watch = |since: Duration, limit: Option<Duration>| {
             let deadline = limit.map(|limit| since.saturating_add(limit));
             next = next.into_iter().chain(deadline).min();

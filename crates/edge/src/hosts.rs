@@ -15,6 +15,8 @@ pub struct Hosts {
     root: Arc<Broker>,
     others: Vec<Arc<Broker>>,
     pub identity: Identity,
+    /// What clients dial to reach the broker, as opposed to the names of virtual hosts.
+    pub broker_names: Vec<String>,
     pub limits: Limits,
     pub logins: Arc<Logins>,
     /// Cancelled to close every connection in order.
@@ -41,6 +43,7 @@ impl Hosts {
             root,
             others: brokers,
             identity: Identity::default(),
+            broker_names: Vec::new(),
             limits,
             logins,
             stop,

@@ -88,11 +88,14 @@ impl std::fmt::Debug for Password {
 }
 
 impl Credentials {
-    /// From SASL PLAIN's three parts. Acting for another user is not offered.
+    /// From SASL PLAIN's three parts. A client may not ask to act for another user.
     pub fn from_plain(response: &[u8]) -> Option<Self> {
-        let [_, user, password] = response.split(|byte| *byte == 0).collect::<Vec<_>>()[..] else {
+        let [acting_for, user, password] = response.split(|byte| *byte == 0).collect::<Vec<_>>()[..] else {
             return None;
         };
+        if !acting_for.is_empty() && acting_for != user {
+            return None;
+        }
         Some(Self { user: String::from_utf8(user.to_vec()).ok()?, password: password.to_vec() })
     }
 }
@@ -174,7 +177,7 @@ impl Logins {
                 "access refused: a user name and password are needed",
             ));
         }
-        Ok(Access::default())
+        Ok(Access::unrestricted())
     }
 
     /// The client learns only that it was refused. The log says why.

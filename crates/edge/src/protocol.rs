@@ -5,7 +5,7 @@ use belfry_message::Now;
 use belfry_session::{Access, Event, Refusal, Session};
 use bytes::BytesMut;
 
-use crate::{Credentials, Output};
+use crate::{ContestedId, Credentials, Output};
 
 /// A protocol's side of one connection: frames to session calls, and events to frames.
 ///
@@ -39,6 +39,17 @@ pub trait Protocol {
         out: &mut Output,
         now: Now,
     ) -> Result<(), Closed>;
+
+    /// A client id that the client needs, and found in use. The driver closes those of its holders that are
+    /// dead, and then the protocol tries once more. [`Self::is_waiting`] is true until this is taken.
+    fn take_contested_id(&mut self) -> Option<ContestedId> {
+        None
+    }
+
+    /// The uptime at which [`Self::end_round`] must be called, even if nothing happens.
+    fn next_timeout(&self) -> Option<Duration> {
+        None
+    }
 
     /// The size of the messages that span frames and have not arrived whole.
     fn half_received(&self) -> usize {

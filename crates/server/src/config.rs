@@ -44,6 +44,7 @@ pub struct Config {
     pub data_dir: PathBuf,
     store: StoreTable,
     virtual_hosts: BTreeSet<HostName>,
+    pub(crate) broker_names: Vec<HostName>,
     public_url: Option<PublicUrl>,
     #[serde(deserialize_with = "values::identity")]
     pub(crate) answer_as: Identity,
@@ -177,6 +178,7 @@ impl Default for Config {
             data_dir: default_data_dir(),
             store: StoreTable::default(),
             virtual_hosts: BTreeSet::new(),
+            broker_names: Vec::new(),
             public_url: None,
             answer_as: Identity::default(),
             allow_anonymous: false,

@@ -118,6 +118,7 @@ impl Stores {
         };
         let brokers = self.runtimes.iter().map(|runtime| runtime.broker().clone()).collect();
         let mut hosts = Hosts::new(brokers, limits, live.logins.clone());
+        hosts.broker_names = config.broker_names.iter().map(|name| name.as_str().to_owned()).collect();
         hosts.identity = config.answer_as.clone();
         if let Some(lease) = self.lease.clone() {
             hosts.permit = Permit::only_while(move || lease.is_held());

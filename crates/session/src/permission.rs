@@ -27,8 +27,10 @@ fn to_be_answered_at(access: &Access, reply_to: ReplyTo) -> Result<(), Refusal> 
         ReplyTo::Address(address) => address.to_string(),
         ReplyTo::Verbatim(text) => text,
     };
-    // Some protocols read a name as a list, or as `topic::queue`.
-    let parts = text.split(',').flat_map(|part| part.split("::")).map(str::trim);
+    // Some protocols read a name as a list, as `topic::queue`, or without what follows a `?`.
+    let without_options = text.split_once('?').map(|(names, _)| names);
+    let lists = [&*text].into_iter().chain(without_options);
+    let parts = lists.flat_map(|list| list.split(',')).flat_map(|part| part.split("::")).map(str::trim);
     for address in [&*text].into_iter().chain(parts).filter_map(|part| Address::parse(part).ok()) {
         if access.check_send(&address).is_err() && access.check_address(&[Right::Receive], &address).is_err()
         {

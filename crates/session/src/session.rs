@@ -57,13 +57,19 @@ pub struct Session {
     is_closed: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Client {
     /// JMS's client id: it scopes subscriptions' names, and says which messages are its own.
     pub id: Option<Name>,
-    /// No other connection may have this id at the same time.
+    /// No other connection of its user may have this id at the same time.
     pub alone: bool,
     pub access: Access,
+}
+
+impl Client {
+    pub fn without_id(access: Access) -> Self {
+        Self { id: None, alone: false, access }
+    }
 }
 
 impl Session {
@@ -73,7 +79,7 @@ impl Session {
             return Err(client.access.refusal(format_args!("may not enter vhost '{host}'")));
         }
         Ok(Self {
-            client: broker.connect(client.id.as_ref(), client.alone)?,
+            client: broker.connect(&client.access, client.id.as_ref(), client.alone)?,
             client_id: client.id,
             access: client.access,
             transaction_memory: broker.config().resources.claim(Use::Transactions),
@@ -228,7 +234,7 @@ impl Session {
         let consumers: Vec<_> = self.consumers.keys().copied().collect();
         self.close_consumers(&consumers, departure);
         self.flush();
-        self.broker.disconnect(self.client, self.client_id.as_ref(), self.now);
+        self.broker.disconnect(self.client, &self.access, self.client_id.as_ref(), self.now);
     }
 
     pub(crate) fn next_number(&mut self) -> u64 {

@@ -25,7 +25,7 @@ impl Session {
     }
 
     pub fn subscription(&self, name: &SubscriptionName) -> Option<SubscriptionRecord> {
-        self.broker.subscription(name)
+        self.broker.subscription(&self.access, name)
     }
 
     /// Refused while it has a consumer.

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use belfry_codec::stomp::{Command, Fault, Frame, FrameDecoder, HeadWriter, Limits, Version};
-use belfry_edge::{Closed, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
+use belfry_edge::{Closed, ContestedId, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
 use belfry_message::Now;
-use belfry_session::{Access, Client, Event, Session};
+use belfry_session::{Access, Client, Event, RefusalKind, Session};
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
@@ -23,6 +23,9 @@ pub(crate) struct Connection<'a> {
     heart_beats: HeartBeats,
     /// A CONNECT whose login is being checked.
     pending: Option<Frame>,
+    /// Once the driver has taken it, the CONNECT is tried once more.
+    contested_id: Option<ContestedId>,
+    may_retry: bool,
     conversation: Option<Conversation>,
     /// The `receipt` of the frame that ended the connection.
     fatal_receipt: Option<String>,
@@ -41,6 +44,8 @@ impl<'a> Connection<'a> {
             version: Version::V1_0,
             heart_beats: HeartBeats::default(),
             pending: None,
+            contested_id: None,
+            may_retry: true,
             conversation: None,
             fatal_receipt: None,
         }
@@ -48,11 +53,18 @@ impl<'a> Connection<'a> {
 
     fn connect(&mut self, frame: &Frame, access: Access, out: &mut Output, now: Now) -> Result<(), Refusal> {
         let Handshake { version, heart_beats, host, client_id } = Handshake::read(frame)?;
-        // Most clients put the server's address there.
-        let broker = host.and_then(|host| self.hosts.get(&host)).unwrap_or(self.hosts.root());
+        let host = host.map(|host| check_length("host", host)).transpose()?;
+        let broker = self.hosts.choose(host.as_deref().unwrap_or_default(), &access)?;
         let id = client_id.map(|id| check_length("client-id", id)).transpose()?;
-        let session =
-            self.hosts.open_session(broker, Client { id: id.map(Into::into), alone: true, access }, now)?;
+        let client = Client { id: id.map(Into::into), alone: true, access };
+        let wanted = ContestedId::wanted_by(&client, broker);
+        let session = match self.hosts.open_session(broker, client, now) {
+            Err(refusal) if refusal.kind == RefusalKind::InUse && self.may_retry => {
+                (self.contested_id, self.pending, self.may_retry) = (wanted, Some(frame.clone()), false);
+                return Ok(());
+            }
+            opened => opened?,
+        };
         (self.version, self.heart_beats) = (version, heart_beats);
         self.decoder.set_version(version);
         self.conversation = Some(Conversation::new(session, version));
@@ -124,6 +136,10 @@ impl Protocol for Connection<'_> {
         let connected =
             access.map_err(Refusal::from).and_then(|access| self.connect(&frame, access, out, now));
         connected.map_err(|refusal| self.turn_away(&frame, &refusal))
+    }
+
+    fn take_contested_id(&mut self) -> Option<ContestedId> {
+        self.contested_id.take()
     }
 
     fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {

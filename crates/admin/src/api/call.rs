@@ -129,7 +129,7 @@ impl Caller {
     }
 
     pub(super) fn session(&self) -> Answer<Session> {
-        let client = Client { access: self.access.clone(), ..Client::default() };
+        let client = Client::without_id(self.access.clone());
         let session = Session::open(self.broker.clone(), client, now())?;
         session.set_label(self.who.clone());
         Ok(session)

@@ -1,6 +1,6 @@
 //! Names and selectors in a request, checked for the slips that would make it mean something else.
 
-use belfry_message::{Address, Name};
+use belfry_message::{Address, Destination, Name};
 
 use super::call::Caller;
 use super::error::{Answer, ApiError};
@@ -8,12 +8,27 @@ use super::error::{Answer, ApiError};
 /// A name in a path. `/queue/orders` there would make a queue that no client means.
 pub(super) fn bare_name(name: &str) -> Answer<Name> {
     match Address::parse_prefixed(name).map_err(ApiError::invalid)? {
+        None if !Destination::is_plain(name) => Err(ApiError::invalid(format_args!(
+            "'{name}' is a composite or has options: give one name alone"
+        ))),
         None => Address::check_name(name).map_err(ApiError::invalid),
         Some(address) => Err(ApiError::invalid(format_args!(
             "'{name}' is an address: give the name alone, as in '{}'",
             address.name()
         ))),
     }
+}
+
+/// Where a send goes: to one name, or to each part of a composite. A sender has no use for options.
+pub(super) fn destinations(text: &str, kind: fn(Name) -> Address) -> Answer<Vec<Address>> {
+    let mut addresses = Vec::new();
+    for part in Destination::parse(text).map_err(ApiError::invalid)?.parts() {
+        let address = kind(bare_name(part)?);
+        if !addresses.contains(&address) {
+            addresses.push(address);
+        }
+    }
+    Ok(addresses)
 }
 
 impl Caller {

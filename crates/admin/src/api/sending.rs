@@ -19,7 +19,7 @@ use super::bodies::AnyBytes;
 use super::call::{Call, Caller, outcome};
 use super::error::{Answer, ApiError};
 use super::jobs::SCHEDULER;
-use super::names::bare_name;
+use super::names::destinations;
 use crate::model::Sent;
 
 /// Each request header that is kept, and the name that it gets.
@@ -70,8 +70,11 @@ async fn send_to_queue(
     headers: HeaderMap,
     body: Body,
 ) -> Answer<(StatusCode, Json<Sent>)> {
-    let queue = Address::Queue(caller.queue_name(&name)?);
-    send(&caller, queue, parameters, &headers, body).await
+    let queues = match caller.broker.has_queue(&name) {
+        true => vec![Address::Queue(name.into())],
+        false => destinations(&name, Address::Queue)?,
+    };
+    send(&caller, &queues, parameters, &headers, body).await
 }
 
 /// Send a message to a topic
@@ -90,18 +93,17 @@ async fn send_to_topic(
     headers: HeaderMap,
     body: Body,
 ) -> Answer<(StatusCode, Json<Sent>)> {
-    let topic = Address::Topic(bare_name(&name)?);
-    send(&caller, topic, parameters, &headers, body).await
+    send(&caller, &destinations(&name, Address::Topic)?, parameters, &headers, body).await
 }
 
 async fn send(
     caller: &Caller,
-    to: Address,
+    to: &[Address],
     mut parameters: Parameters,
     headers: &HeaderMap,
     body: Body,
 ) -> Answer<(StatusCode, Json<Sent>)> {
-    if to.name().to_ascii_lowercase().starts_with(&SCHEDULER.to_ascii_lowercase()) {
+    if to.iter().any(|to| to.name().to_ascii_lowercase().starts_with(&SCHEDULER.to_ascii_lowercase())) {
         return Err(ApiError::invalid("over HTTP, jobs are managed at /api/jobs"));
     }
     parameters.extend(kept_headers(headers)?);
@@ -114,15 +116,16 @@ async fn send(
 
     let mut session = caller.session()?;
     let options = SendOptions { ticket: Some(Ticket(0)), mandatory: true, ..SendOptions::default() };
-    let unrouted = session.send(std::slice::from_ref(&to), draft(&lines, body)?, options)?;
+    let unrouted = session.send(to, draft(&lines, body)?, options)?;
     // Requests that waited for room would pile up with their bodies.
     if let Some(blockage) = session.blockage() {
+        let to = to.iter().map(Address::to_string).collect::<Vec<_>>().join(",");
         let cause = format!("{blockage}, so the message for {to} was not stored");
         return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));
     }
     let receipt = outcome(&mut session).await?;
     let job_id = receipt.job.as_deref().map(str::to_owned);
-    let key = receipt.key.filter(|_| matches!(to, Address::Queue(_)));
+    let key = receipt.key.filter(|_| matches!(to, [Address::Queue(_)]));
     let sent = Sent {
         id: job_id.clone().or(key.map(|key| key.to_string())),
         job_id,

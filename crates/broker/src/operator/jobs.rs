@@ -13,7 +13,7 @@ const PAGE: PageLimit = PageLimit { messages: 1024, bytes: 4 << 20 };
 const UPCOMING: usize = 10;
 
 /// Running jobs come soonest first, and then the paused ones.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct JobQuery {
     /// The name of a queue or topic, or a routing key, that the job is addressed to.
     pub queue: Option<Name>,

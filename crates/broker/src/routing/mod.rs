@@ -189,6 +189,6 @@ impl Broker {
 
 fn wants(queue: &QueueRef, subject: &Subject<'_>) -> bool {
     let QueueKind::Subscription(subscription) = &queue.record.kind else { return true };
-    subscription.skipped_sender.is_none_or(|sender| subject.message.envelope.sender != Some(sender))
+    !crate::clients::skips(subscription, subject.message.envelope.sender)
         && queue.selector.as_ref().is_none_or(|selector| subject.matches(selector))
 }

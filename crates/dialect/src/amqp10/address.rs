@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use belfry_message::{Address, AddressError, Name, TOPIC_EXCHANGE};
+use belfry_message::{Address, AddressError, Destination, Name, TOPIC_EXCHANGE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 /// JMS is told to put these before names, so its messages say what they mean to every client.
@@ -107,7 +107,13 @@ pub fn spell_address(address: &Address) -> String {
     let encode = |segment| Cow::from(utf8_percent_encode(segment, ESCAPED));
     // Without a path, these would be read as Artemis's `topic::queue`, or by their own prefix.
     let needs_path = address.name().contains("::") || parse_one_prefix(address.name()) != Ok(None);
+    // Only RabbitMQ's spellings keep these from being read as a composite, or as options.
+    let needs_encoding = !Destination::is_plain(address.name());
     match address {
+        _ if needs_encoding && address.exchange_name().is_empty() => {
+            format!("/queues/{}", encode(address.name()))
+        }
+        Address::Topic(name) if needs_encoding => format!("/exchanges/{TOPIC_EXCHANGE}/{}", encode(name)),
         _ if needs_path && matches!(address.exchange_name(), "" | TOPIC_EXCHANGE) => address.to_string(),
         Address::Topic(name) if name.is_empty() => format!("/exchanges/{TOPIC_EXCHANGE}"),
         Address::Queue(name) => [QUEUE_PREFIX, name].concat(),

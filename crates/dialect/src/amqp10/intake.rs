@@ -16,7 +16,7 @@ use super::{JMS_DESTINATION, NodeKind};
 pub struct Incoming<'a> {
     pub draft: Draft,
     pub to: Option<&'a str>,
-    pub to_kind: NodeKind,
+    pub to_kind: Option<NodeKind>,
 }
 
 /// Limits on the annotations and properties of one message together.
@@ -36,6 +36,10 @@ pub enum MessageError {
     HeadTooLarge(usize),
     #[error("the message has more annotations and properties than max_headers, {0}")]
     TooManyEntries(usize),
+    #[error(
+        "a schedule or a duplicate id belongs in the message annotations or the application properties, not in the delivery annotations"
+    )]
+    InDeliveryAnnotations,
 }
 
 impl<'a> Incoming<'a> {
@@ -48,7 +52,7 @@ impl<'a> Incoming<'a> {
             count: 0,
             converter: Converter::for_bytes(limits.max_bytes.min(payload.len())),
             directives: Directives::default(),
-            to_kind: NodeKind::default(),
+            to_kind: None,
         };
         // The stored content is `head_start..`, and its body sections are `head_end..`.
         let (mut head_start, mut head_end) = (0, 0);
@@ -86,9 +90,20 @@ impl<'a> Incoming<'a> {
                     plain_body_size = Some(bytes.len());
                 }
                 (Section::Value, Datum::String(text)) => plain_body_size = Some(text.len()),
+                (Section::DeliveryAnnotations, Datum::Map(items)) => {
+                    item.validate()?;
+                    // This section is dropped, so a delay in it would send the message at once.
+                    if items
+                        .pairs()
+                        .flatten()
+                        .any(|(key, _)| key.text_bytes().is_some_and(Directives::includes))
+                    {
+                        return Err(MessageError::InDeliveryAnnotations);
+                    }
+                }
                 (Section::Data, Datum::Binary(_))
                 | (Section::Sequence, Datum::List(_))
-                | (Section::DeliveryAnnotations | Section::Footer, Datum::Map(_))
+                | (Section::Footer, Datum::Map(_))
                 | (Section::Value, _)
                 | (_, Datum::Null) => item.validate()?,
                 _ => return Err(MessageError::Misplaced(section)),
@@ -130,7 +145,7 @@ struct Entries {
     count: usize,
     converter: Converter,
     directives: Directives,
-    to_kind: NodeKind,
+    to_kind: Option<NodeKind>,
 }
 
 impl Entries {
@@ -148,7 +163,7 @@ impl Entries {
         };
         if is_annotation && name == JMS_DESTINATION.as_bytes() {
             let number = self.converter.value(value).and_then(|value| value.as_integer());
-            self.to_kind = number.and_then(NodeKind::of_annotation).unwrap_or_default();
+            self.to_kind = number.and_then(NodeKind::of_annotation);
         } else if Directives::includes(name) {
             value.validate()?;
             let value =

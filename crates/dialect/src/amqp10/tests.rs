@@ -166,7 +166,7 @@ fn directives_and_the_relay_address_are_lifted() {
         .concat(),
     );
     let incoming = Incoming::read(&payload, LIMITS).unwrap();
-    assert_eq!((incoming.to, incoming.to_kind), (Some("news"), NodeKind::Topic));
+    assert_eq!((incoming.to, incoming.to_kind), (Some("news"), Some(NodeKind::Topic)));
     let directives: Vec<_> = incoming.draft.directives.iter().collect();
     assert_eq!(
         directives,
@@ -225,7 +225,7 @@ fn a_message_of_another_protocol_keeps_its_fields() {
     let foreign = holding(Content::new(Dialect::Stomp, head.as_bytes(), "hi".into()));
     let payload = Bytes::from(payload(&foreign));
     let incoming = Incoming::read(&payload, LIMITS).unwrap();
-    assert_eq!((incoming.to, incoming.to_kind), (Some("topic://t"), NodeKind::Topic));
+    assert_eq!((incoming.to, incoming.to_kind), (Some("topic://t"), Some(NodeKind::Topic)));
     let expected = View {
         message_id: Some("ID:1:2".into()),
         correlation_id: Some("c".into()),

@@ -7,7 +7,7 @@ use belfry_broker::{Broker, Config, Policy, QueueStats};
 use belfry_journal::{MemoryStore, ReadResult, Writer};
 use belfry_message::{Address, Content, Dialect, Directives, Draft, Expiry, Fingerprint, Now, Timestamp};
 
-use crate::{Client, Session};
+use crate::{Access, Client, Session};
 
 /// 2027-01-04 00:00:30 UTC, a Monday.
 pub(super) const START: Timestamp = Timestamp::from_millis(1_799_020_830_000);
@@ -54,7 +54,7 @@ impl World {
     }
 
     pub(super) fn session(&self) -> Session {
-        Session::open(self.broker.clone(), Client::default(), self.now).unwrap()
+        Session::open(self.broker.clone(), Client::without_id(Access::unrestricted()), self.now).unwrap()
     }
 
     pub(super) fn pass(&mut self, time: Duration) {

@@ -1,10 +1,12 @@
 package belfry;
 
+import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import jakarta.jms.Connection;
+import jakarta.jms.DeliveryMode;
 import jakarta.jms.JMSException;
 import jakarta.jms.Message;
 import jakarta.jms.MessageConsumer;
@@ -109,18 +111,60 @@ class AcknowledgeTest extends JmsTest {
         assertEquals("a", text(receive(deadLetters(limited))));
     }
 
-    @Test
-    void aListenerThatThrowsInAutoModeSpendsNoAttempts() throws Exception {
-        send(limited, "a");
-        BlockingQueue<Message> handled = new LinkedBlockingQueue<>();
-        AtomicInteger calls = new AtomicInteger();
-        session(Session.AUTO_ACKNOWLEDGE).createConsumer(limited).setMessageListener(message -> {
-            if (calls.incrementAndGet() <= 2 * ATTEMPTS) {
-                throw new IllegalStateException("not yet");
+    @ParameterizedTest
+    @ValueSource(ints = {0, 1, 1000})
+    void aListenerThatThrowsInAutoModeSpendsTheAttempts(int prefetch) throws Exception {
+        send(limited, "poison", "b");
+        BlockingQueue<String> handled = new LinkedBlockingQueue<>();
+        AtomicInteger failures = new AtomicInteger();
+        Session consuming = connect(URL + "?jms.prefetchPolicy.all=" + prefetch, null).createSession();
+        consuming.createConsumer(limited).setMessageListener(message -> {
+            String delivery = assertDoesNotThrow(() -> delivery(message));
+            if (delivery.startsWith("poison")) {
+                failures.incrementAndGet();
+                throw new IllegalStateException("never");
             }
-            handled.add(message);
+            handled.add(delivery);
         });
-        assertEquals("a#1", delivery(take(handled)));
+        assertEquals("poison", text(receive(deadLetters(limited))));
+        assertEquals(ATTEMPTS, failures.get());
+        assertEquals("b#1", take(handled));
+    }
+
+    @Test
+    void aMessageThatIsLeftAtEveryCloseIsDeadLetteredAlone() throws JMSException {
+        send(limited, "poison", "prefetched");
+        for (int attempt = 1; attempt <= ATTEMPTS; attempt++) {
+            try (Connection closing = connect(URL, null)) {
+                Message message = receive(closing.createSession(INDIVIDUAL_ACKNOWLEDGE).createConsumer(limited));
+                assertEquals(attempt, message.getIntProperty("JMSXDeliveryCount"));
+            }
+        }
+        assertEquals("poison", text(receive(deadLetters(limited))));
+        assertEquals("prefetched#1", delivery(receive(limited)));
+    }
+
+    @Test
+    void aConsumerForEachMessageCostsTheOthersNothing() throws JMSException {
+        List<String> texts = List.of("a", "b", "c", "d", "e");
+        send(limited, texts.toArray(String[]::new));
+        for (String text : texts) {
+            assertEquals(text + "#1", delivery(receive(limited)));
+        }
+    }
+
+    @Test
+    void aMessageThatExpiresInThePrefetchDoesNotStopASequentialQueue() throws Exception {
+        Queue sequential = new JmsQueue("sequential." + name);
+        MessageConsumer consumer = session.createConsumer(sequential);
+        Message stale = session.createTextMessage("stale");
+        session.createProducer(sequential).send(stale, DeliveryMode.PERSISTENT, Message.DEFAULT_PRIORITY, 500);
+        send(sequential, "fresh");
+        // The client goes by its own clock, which no test can step.
+        while (System.currentTimeMillis() <= stale.getJMSExpiration()) {
+            Thread.sleep(50);
+        }
+        assertEquals("fresh#1", delivery(receive(consumer)));
     }
 
     @Test

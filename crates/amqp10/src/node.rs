@@ -1,0 +1,77 @@
+//! The address of a terminus or a message, and the destinations that it names.
+
+use belfry_dialect::amqp10::{NodeKind, QUEUE_PREFIX, TOPIC_PREFIX, parse_address};
+use belfry_message::{Address, ConsumerOptions, Destination};
+use belfry_session::Session;
+
+use crate::fault::{Condition, Fault};
+
+/// Other brokers answer requests at these addresses.
+const SERVICE_ADDRESSES: [&str; 2] = ["$management", "$cbs"];
+
+pub(crate) struct Node {
+    /// One, or the distinct parts of a composite.
+    pub addresses: Vec<Address>,
+    pub options: ConsumerOptions,
+    /// The topic in Artemis's `topic::queue`.
+    pub bound_topic: Option<Address>,
+    /// RabbitMQ's `/amq/queue/` names a queue that was made elsewhere.
+    pub must_exist: bool,
+}
+
+impl Node {
+    /// `kind` is what the client's capability or annotation says that a name without a prefix is.
+    pub(crate) fn read(text: &str, kind: Option<NodeKind>, session: &mut Session) -> Result<Self, Fault> {
+        // JMS writes its prefix once, before the whole of a composite.
+        let (names, kind) = match (text.strip_prefix(QUEUE_PREFIX), text.strip_prefix(TOPIC_PREFIX)) {
+            (Some(names), _) => (names, Some(NodeKind::Queue)),
+            (_, Some(names)) => (names, Some(NodeKind::Topic)),
+            _ => (text, kind),
+        };
+        let destination = Destination::parse(names)?;
+        let (mut addresses, mut bound_topic) = (Vec::with_capacity(1), None);
+        for part in destination.parts() {
+            let address = match split_qualified(part) {
+                Some(_) if destination.parts().nth(1).is_some() => {
+                    let text = format_args!("'{part}' has a '::', and cannot be part of a composite");
+                    return Err(Condition::InvalidField.because(text));
+                }
+                Some((topic, queue)) => {
+                    // In Artemis, a plain queue lives at the address of the same name.
+                    bound_topic = (topic != queue).then(|| Address::check_name(topic)).transpose()?;
+                    Address::Queue(Address::check_name(queue)?)
+                }
+                None => parse_address(part, kind.unwrap_or_default())?,
+            };
+            if kind.is_none() && **address.name() == *part {
+                check_bare_name(part, session)?;
+            }
+            if !addresses.contains(&address) {
+                addresses.push(address);
+            }
+        }
+        Ok(Self {
+            addresses,
+            options: destination.options,
+            bound_topic: bound_topic.map(Address::Topic),
+            must_exist: names.starts_with("/amq/queue/"),
+        })
+    }
+}
+
+fn split_qualified(text: &str) -> Option<(&str, &str)> {
+    text.split_once("::").filter(|_| !text.starts_with('/') && !text.contains("://"))
+}
+
+/// A mistyped prefix would otherwise make a queue that nobody reads.
+fn check_bare_name(name: &str, session: &mut Session) -> Result<(), Fault> {
+    let looks_like_address =
+        name.starts_with('/') || name.contains("://") || SERVICE_ADDRESSES.contains(&name);
+    if looks_like_address && session.inspect_queue(name).is_err() {
+        return Err(Condition::NotFound.because(format_args!(
+            "'{name}' is not an address that Belfry knows: begin with {QUEUE_PREFIX}, {TOPIC_PREFIX} or \
+             /exchanges/, or write {QUEUE_PREFIX}{name} for a queue of that very name"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! The fields of a source or a target that say what kind of node it is, and how long it lasts.
+
+use belfry_codec::amqp10::{Described, Descriptor, Durability, EmptyList, Fields, Source, Symbol};
+use belfry_dialect::amqp10::NodeKind;
+
+use crate::fault::{Condition, Fault};
+
+const DELETE_ON_CLOSE: u64 = 0x2b;
+
+pub(crate) fn has(symbols: &[Symbol], wanted: &str) -> bool {
+    symbols.iter().any(|symbol| *symbol == wanted)
+}
+
+pub(crate) fn kind(capabilities: &[Symbol]) -> Option<NodeKind> {
+    capabilities.iter().find_map(|capability| NodeKind::of_capability(&capability.0))
+}
+
+/// In a reply, a capability is a promise.
+pub(crate) fn keep_known_capabilities(capabilities: &mut Vec<Symbol>) {
+    capabilities.retain(|Symbol(name)| {
+        NodeKind::of_capability(name).is_some() || name == "shared" || name == "global"
+    });
+}
+
+/// Whether the source is to outlive its link. A queue does so anyway.
+pub(crate) fn is_durable(source: &Source, has_topic: bool) -> Result<bool, Fault> {
+    let never_expires = match source.expiry_policy.as_ref().map(|policy| policy.0.as_str()) {
+        None | Some("link-detach" | "session-end" | "connection-close") => false,
+        Some("never") => true,
+        Some(other) => {
+            return Err(Condition::InvalidField.because(format_args!("'{other}' is not an expiry-policy")));
+        }
+    };
+    let is_durable = never_expires || source.durable != Durability::None;
+    if has_topic && !is_durable && source.timeout.is_some_and(|seconds| seconds > 0) {
+        let text = "a subscription cannot be kept for a timeout: make the source durable, or its timeout 0";
+        return Err(Condition::NotImplemented.because(text));
+    }
+    Ok(is_durable)
+}
+
+pub(crate) fn wants_copies(source: &Source) -> Result<bool, Fault> {
+    match source.distribution_mode.as_ref().map(|mode| mode.0.as_str()) {
+        None | Some("move") => Ok(false),
+        Some("copy") => Ok(true),
+        Some(other) => Err(Condition::NotImplemented
+            .because(format_args!("the distribution-mode '{other}' is neither move nor copy"))),
+    }
+}
+
+/// Those of the reply. A dynamic node goes with its link, so no other lifetime can be granted.
+pub(crate) fn dynamic_node_properties(asked: &Fields) -> Result<Fields, Fault> {
+    for (name, value) in asked.iter() {
+        let refusal = match name {
+            "lifetime-policy" if value.descriptor() == Some(Descriptor::Code(DELETE_ON_CLOSE)) => continue,
+            "lifetime-policy" => "the only lifetime-policy of a dynamic node is delete-on-close".to_owned(),
+            "supported-dist-modes" => continue,
+            _ => format!("the dynamic node property '{name}' is not supported"),
+        };
+        return Err(Condition::NotImplemented.because(refusal));
+    }
+    Ok(Fields::default().with("lifetime-policy", &Described(DELETE_ON_CLOSE, EmptyList)))
+}

@@ -1,0 +1,98 @@
+//! Whether a peer acknowledges what is written to it, from Linux's table of TCP sockets.
+//!
+//! A timeout on the socket would not do: it also ends a live peer that is too busy to read.
+
+use std::collections::HashMap;
+use std::fs;
+use std::net::{IpAddr, SocketAddr};
+
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+const TABLES: [&str; 2] = ["/proc/net/tcp", "/proc/net/tcp6"];
+const ESTABLISHED: &str = "01";
+
+/// Retransmissions or window probes in a row without an answer. Fewer may be ordinary packet loss.
+const MAX_UNANSWERED: u32 = 3;
+
+/// The tables list every socket, so only one client at a time has them read.
+static READING: Semaphore = Semaphore::const_new(1);
+
+/// The most hopeful comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Liveness {
+    /// It has acknowledged everything.
+    Alive,
+    /// Bytes are on their way, or the system has no such table.
+    Unknown,
+    Dead,
+}
+
+pub(crate) async fn look_up(peers: Vec<SocketAddr>) -> Vec<Liveness> {
+    let turn = READING.acquire().await;
+    let reading = spawn_blocking(move || {
+        let _turn = turn;
+        let mut states = HashMap::new();
+        for table in TABLES.iter().filter_map(|path| fs::read_to_string(path).ok()) {
+            for (peer, state) in table.lines().filter_map(parse_row) {
+                // One port of a peer can be connected to several of ours.
+                states.entry(peer).and_modify(|known| *known = state.min(*known)).or_insert(state);
+            }
+        }
+        states
+    });
+    let states: HashMap<_, Liveness> = reading.await.unwrap_or_default();
+    let state = |peer: &SocketAddr| states.get(&(peer.ip().to_canonical(), peer.port())).copied();
+    peers.iter().map(|peer| state(peer).unwrap_or(Liveness::Unknown)).collect()
+}
+
+fn parse_row(row: &str) -> Option<((IpAddr, u16), Liveness)> {
+    let columns: Vec<_> = row.split_whitespace().collect();
+    let [_, _, remote, ESTABLISHED, queues, _, retransmissions, _, probes, ..] = columns[..] else {
+        return None;
+    };
+    let unanswered = hex(retransmissions)?.max(probes.parse().ok()?);
+    let state = match hex(queues.split_once(':')?.0)? {
+        0 => Liveness::Alive,
+        _ if unanswered >= MAX_UNANSWERED => Liveness::Dead,
+        _ => Liveness::Unknown,
+    };
+    let (address, port) = remote.split_once(':')?;
+    Some(((parse_address(address)?, hex(port)?.try_into().ok()?), state))
+}
+
+/// The kernel prints each four bytes as a number in the machine's byte order.
+fn parse_address(text: &str) -> Option<IpAddr> {
+    let words = (0..text.len()).step_by(8).map(|start| Some(hex(text.get(start..start + 8)?)?.to_ne_bytes()));
+    let bytes = words.collect::<Option<Vec<_>>>()?.concat();
+    let version_4 = <[u8; 4]>::try_from(&bytes[..]).map(IpAddr::from);
+    let address = version_4.or_else(|_| <[u8; 16]>::try_from(&bytes[..]).map(IpAddr::from));
+    Some(address.ok()?.to_canonical())
+}
+
+fn hex(text: &str) -> Option<u32> {
+    u32::from_str_radix(text, 16).ok()
+}
+
+#[cfg(all(test, target_endian = "little"))]
+mod tests {
+    use super::*;
+
+    fn read(remote: &str, unsent: u32, retransmissions: u32, probes: u32) -> (String, Liveness) {
+        let row = format!(
+            " 4: 0100007F:F0AD {remote} 01 {unsent:08X}:00000000 01:00000014 {retransmissions:08X} 0 {probes} 77 1"
+        );
+        let (peer, state) = parse_row(&row).unwrap();
+        (SocketAddr::from(peer).to_string(), state)
+    }
+
+    #[test]
+    fn a_row_names_the_peer_and_says_whether_it_answers() {
+        assert_eq!(read("0200000A:0050", 0, 0, 0), ("10.0.0.2:80".into(), Liveness::Alive));
+        let mapped = "0000000000000000FFFF00000200000A:0050";
+        assert_eq!(read(mapped, 1, 3, 0), ("10.0.0.2:80".into(), Liveness::Dead));
+        let loopback = "00000000000000000000000001000000:0050";
+        assert_eq!(read(loopback, 9000, 0, 0), ("[::1]:80".into(), Liveness::Unknown));
+        assert_eq!(read(loopback, 9000, 0, 3).1, Liveness::Dead);
+    }
+}

@@ -1,0 +1,40 @@
+package belfry;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import jakarta.jms.JMSException;
+import jakarta.jms.MessageConsumer;
+import jakarta.jms.Queue;
+import java.util.List;
+import org.apache.qpid.jms.JmsQueue;
+import org.junit.jupiter.api.Test;
+
+/** Destinations as programs for ActiveMQ write them. */
+class DestinationTest extends JmsTest {
+    @Test
+    void aCompositeSendsToEachPart() throws JMSException {
+        MessageConsumer subscriber = session.createConsumer(topic);
+        send(new JmsQueue(name + "," + limited.getQueueName() + ",topic://" + topic.getTopicName()), "a");
+        assertEquals(List.of("a"), drain(queue));
+        assertEquals(List.of("a"), drain(limited));
+        assertEquals(List.of("a"), drain(topic, subscriber));
+    }
+
+    @Test
+    void anExclusiveConsumerGetsEveryMessageOfTheQueueItself() throws JMSException {
+        Queue withOption = new JmsQueue(name + "?consumer.exclusive=true");
+        MessageConsumer exclusive = session.createConsumer(withOption);
+        session.createConsumer(queue);
+        send(queue, "a", "b");
+        assertEquals(List.of("a", "b"), drain(withOption, exclusive));
+    }
+
+    @Test
+    void anOptionThatCannotBeObeyedIsRefused() {
+        Queue withOption = new JmsQueue(name + "?consumer.retroactive=true");
+        JMSException refusal = assertThrows(JMSException.class, () -> session.createConsumer(withOption));
+        assertTrue(refusal.getMessage().contains("consumer.retroactive"), refusal.getMessage());
+    }
+}

@@ -1,0 +1,85 @@
+"""What an orderly detach, end or close does to the deliveries that it leaves unsettled."""
+
+import pytest
+from proton import symbol
+
+from harness import policy
+
+from .raw import make, message, seen
+
+FAILED = make("modified", delivery_failed=True)
+WAYS = ["detach", "end", "close"]
+
+
+@pytest.fixture
+def config():
+    return policy(">", max_delivery_attempts=3, retry_delays=["1h"])
+
+
+def take(peer, count, default_outcome):
+    receiver = peer.receiver("q", 0, {"default_outcome": default_outcome})
+    receiver.grant(count)
+    return receiver, [receiver.receive() for _ in range(count)]
+
+
+def leave(peer, receiver, way):
+    peer.post(way, **({"handle": receiver.handle} if way == "detach" else {}))
+    assert peer.expect(way).error is None
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("default_outcome", "counts"),
+    [(FAILED, [1, 1]), (make("released"), [0, 0]), (None, [1, 0]), (make("accepted"), [1, 0])],
+    ids=["failed", "released", "none", "accepted"],
+)
+def test_the_default_outcome_decides_what_is_marked(peer, join, way, default_outcome, counts):
+    peer.sender("q").send_texts("a", "b")
+    leave(peer, take(peer, 2, default_outcome)[0], way)
+    assert seen(take(join(), 2, None)[1]) == [("a", counts[0]), ("b", counts[1])]
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("default_outcome", [FAILED, None], ids=["failed", "none"])
+def test_a_message_that_makes_each_consumer_leave_is_dead_lettered_alone(peer, join, way, default_outcome):
+    peer.sender("q").send_texts("poison", "prefetched")
+    for attempt in range(3):
+        consumer = join()
+        receiver, deliveries = take(consumer, 2, default_outcome)
+        assert seen(deliveries)[0] == ("poison", attempt)
+        leave(consumer, receiver, way)
+    dead = message(peer.receiver("DLQ.q").receive())
+    assert (dead.body, dead.properties["BELFRY_LAST_ERROR"]) == ("poison", "the consumer left without an answer")
+    assert message(peer.receiver("q").receive()).body == "prefetched"
+
+
+def test_a_default_outcome_of_rejected_dead_letters(peer):
+    peer.sender("q").send_texts("a")
+    leave(peer, take(peer, 1, make("rejected"))[0], "end")
+    peer.begin()
+    assert message(peer.receiver("DLQ.q").receive()).properties["BELFRY_DEAD_REASON"] == "rejected"
+
+
+def test_without_a_default_outcome_what_follows_the_last_answer_costs_nothing(peer):
+    peer.sender("q").send_texts("passed over", "done", "prefetched")
+    receiver, (_, done, _) = take(peer, 3, None)
+    peer.settle(done)
+    receiver.detach()
+    assert seen(peer.receiver("q", 0).drain()) == [("passed over", 1), ("prefetched", 0)]
+
+
+def test_what_is_released_right_after_the_detach_costs_nothing(peer):
+    peer.sender("q").send_texts("seen", "b", "c")
+    receiver, (_, b, c) = take(peer, 3, FAILED)
+    # In one write, so that no pause of the test counts against the time that it has.
+    release = {"role": True, "first": b.delivery_id, "last": c.delivery_id, "settled": True, "state": make("released")}
+    peer.write(peer.frame("detach", handle=receiver.handle, closed=True) + peer.frame("disposition", **release))
+    receiver.expect("detach")
+    assert seen(peer.receiver("q", 0).drain()) == [("seen", 1), ("b", 0), ("c", 0)]
+
+
+def test_qpid_jms_may_release_its_prefetch_at_any_time_after_the_detach(peer, join):
+    peer.sender("q").send_texts("a", "b")
+    jms = join(properties={symbol("product"): "QpidJMS"})
+    take(jms, 2, FAILED)[0].detach()
+    assert seen(take(peer, 2, None)[1]) == [("a", 0), ("b", 0)]

@@ -1,0 +1,98 @@
+"""A client comes back with its client id, while the broker still has its old socket."""
+
+import contextlib
+import ctypes
+import socket
+import struct
+import threading
+
+import pytest
+import websocket
+from proton import symbol
+
+from amqp10.raw import Peer, seen
+from harness import DEADLINE, refused
+
+SO_ATTACH_FILTER = 26
+SOLE = {"desired_capabilities": symbol("sole-connection-for-container")}
+DURABLE = {"durable": 2, "expiry_policy": "never"}
+
+
+def vanish(end):
+    """Its kernel drops every packet from now on, as if the machine had lost power."""
+    drop_all = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))
+    end.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(drop_all)))
+
+
+def forget(end):
+    """It hangs up at the next byte, as a machine that has restarted would."""
+
+    def wait():
+        with contextlib.suppress(OSError):
+            end.recv(1)
+            end.shutdown(socket.SHUT_RDWR)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+@pytest.fixture
+def dial(broker):
+    with contextlib.ExitStack() as cleanup:
+
+        def dial():
+            peer = Peer(broker.amqp_port)
+            cleanup.callback(peer.drop)
+            return peer
+
+        yield dial
+
+
+@pytest.mark.parametrize("die", [vanish, forget])
+def test_a_dead_stomp_client_gives_way_with_what_it_held(broker, client, die):
+    durable = {"activemq.subscriptionName": "s", "ack": "client"}
+    old = broker.stomp({"client-id": "billing"})
+    old.subscribe("/topic/t", durable)
+    client.send("/topic/t", "unfinished")
+    old.receive()
+    die(old.socket)
+    new = broker.stomp({"client-id": "billing"})
+    new.subscribe("/topic/t", durable)
+    assert new.receive().text == "unfinished"
+
+
+def test_a_dead_websocket_gives_way(broker):
+    url = f"ws://127.0.0.1:{broker.http_port}/ws"
+    old = websocket.create_connection(url, DEADLINE, http_no_proxy=["127.0.0.1"])
+    old.send("CONNECT\naccept-version:1.2\nclient-id:billing\n\n\0")
+    assert old.recv().startswith("CONNECTED\n")
+    vanish(old.sock)
+    assert broker.stomp({"client-id": "billing"}).connected
+    old.shutdown()
+
+
+@pytest.mark.parametrize("fields", [SOLE, {}], ids=["sole", "shared id"])
+@pytest.mark.parametrize("die", [vanish, forget])
+def test_a_dead_amqp_1_0_client_gives_way_with_its_subscription(client, dial, die, fields):
+    def subscribe(peer):
+        assert "amqp:connection-establishment-failed" not in peer.open(container_id="billing", **fields).properties
+        peer.begin()
+        receiver = peer.receiver("topic://t", 0, DURABLE, name="s")
+        assert receiver.reply.source
+        return receiver
+
+    old = dial()
+    subscribe(old)
+    client.send("/topic/t", "kept")
+    die(old.socket)
+    assert seen(subscribe(dial()).drain()) == [("kept", 0)]
+
+
+@pytest.mark.parametrize("backlog", [0, 200], ids=["idle", "too busy to read"])
+def test_a_live_client_keeps_its_client_id(broker, client, backlog):
+    holder = broker.stomp({"client-id": "billing"})
+    holder.subscribe("/queue/a")
+    for _ in range(backlog):
+        client.send("/queue/a", b"x" * 100_000, persistent=False)
+    with refused("already connected"):
+        broker.stomp({"client-id": "billing"})
+    assert len(holder.drain("/queue/a")) == backlog
