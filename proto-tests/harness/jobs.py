@@ -14,7 +14,7 @@ def manage(client: StompClient, action: str, job: str | None = None, **headers: 
 
 
 def browse_jobs(broker: Broker, count: int | None = None, **window: object) -> list[Frame]:
-    """Asks for no end marker, as ActiveMQ's clients do, and waits for `count` replies, by default one for each job that exists."""
+    """Asks for no end marker, and waits for `count` replies, by default one for each job that exists."""
     if count is None:
         count = int(broker.metric("belfry_scheduled_jobs") or 0)
     replies = f"/queue/jobs.{uuid.uuid4().hex}"
