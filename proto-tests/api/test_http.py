@@ -138,6 +138,9 @@ def test_a_request_that_would_mean_something_else_is_refused(api):
     for request, cause in [
         (("PUT", at("/queue/orders")), "'orders'"),
         (("POST", f"{at('/queue/orders')}/messages", "x"), "'orders'"),
+        (("POST", f"{at('/qeue/orders')}/messages", "x"), "leading slash"),
+        (("POST", f"{at('a,b')}/messages", "x"), "comma"),
+        (("POST", f"{at('a?consumer.exclusive=true')}/messages", "x"), "options"),
         (("POST", "/topics/%2Ftopic%2Fprices/messages", "x"), "'prices'"),
         (("POST", "/queues/q/messages", "x", {"AMQ_SCHEDULED_DELAY": "60000"}), "query"),
         (("POST", "/queues/q/receive?selector="), "empty"),
@@ -147,3 +150,5 @@ def test_a_request_that_would_mean_something_else_is_refused(api):
     ]:
         assert cause in api.error(400, *request), request
     assert ([queue["name"] for queue in api.items("/queues")], api.previews("q", state="ready")) == (["q"], ["kept"])
+    api.expect(201, "PUT", at("a,b"))
+    api.send("a,b")

@@ -40,7 +40,6 @@ def test_each_failure_says_what_to_do_and_shows_no_password(belfry, tmp_path):
         (["--user", "ann:hunter2"], {}, USAGE, "BELFRY_PASSWORD"),
         (["--url", with_login], {}, USAGE, "--user"),
         (["--user", "ann", "--password-file", tmp_path / "none"], {}, OTHER, "none cannot be read"),
-        (["--password-file", tmp_path / "none"], {}, USAGE, "needs --user"),
         (["--help"], {**ANN, "BELFRY_PASSWORD": "hunter2"}, 0, ""),
     ]:
         ended = belfry("queues", *arguments, env=env, status=status)

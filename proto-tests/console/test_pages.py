@@ -205,9 +205,9 @@ def test_a_new_period_leaves_the_next_firing_and_the_repeats(start_broker, clock
     broker = start_broker(clock=clock)
     api = Api(broker)
     schedule = {"AMQ_SCHEDULED_PERIOD": 60_000, "AMQ_SCHEDULED_REPEAT": 10, "BELFRY_MISSED": "all"}
-    api.send("a", "x", BELFRY_JOB_ID="beat", **schedule)
+    api.send("a", "x", BELFRY_JOB_ID="beat", AMQ_SCHEDULED_DELAY=1000, **schedule)
     clock.set("2030-01-07T10:07:00Z")
-    broker.wait_for_metric("belfry_queue_messages", 7, queue="a")
+    broker.consumer("/queue/a").take(7)
     due = api.get("/jobs/beat")["due_at"]
     console = open_console(broker).open("job", id="beat")
     console.press("Reschedule")

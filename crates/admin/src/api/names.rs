@@ -32,9 +32,20 @@ pub(super) fn destinations(text: &str, kind: fn(Name) -> Address) -> Answer<Vec<
 }
 
 impl Caller {
-    /// A queue that exists is reached by its name, however that is spelt.
+    /// The queue of a send. One that exists is reached by its name, however that is spelt, but none
+    /// is made for what the other protocols read as a list, as options or as a misspelt prefix.
     pub(super) fn queue_name(&self, name: &str) -> Answer<Name> {
-        if self.broker.has_queue(name) { Ok(name.into()) } else { bare_name(name) }
+        if self.broker.has_queue(name) {
+            return Ok(name.into());
+        }
+        let name = bare_name(name)?;
+        if name.starts_with('/') || !Destination::is_plain(&name) {
+            return Err(ApiError::invalid(format_args!(
+                "there is no queue '{name}', and a send makes none with a comma, options or a leading slash \
+                 in its name: send to one queue at a time, or create this one first"
+            )));
+        }
+        Ok(name)
     }
 }
 

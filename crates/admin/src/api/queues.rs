@@ -12,6 +12,7 @@ use utoipa_axum::routes;
 
 use super::call::{Call, Caller, ask};
 use super::error::Answer;
+use super::names::bare_name;
 use super::paging::{self, Paged};
 use super::rights::{TO_MANAGE, TO_READ, TO_TAKE};
 use super::{Routes, clients, connectors, removal, stall};
@@ -157,7 +158,9 @@ async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<J
     ))]
 async fn create_queue(call: Call, Path(name): Path<String>) -> Answer<(StatusCode, Json<QueueDetails>)> {
     let Call(caller, _) = &call;
-    caller.queue_name(&name)?;
+    if !caller.broker.has_queue(&name) {
+        bare_name(&name)?;
+    }
     let is_new = ask(|reply| caller.broker.create_named_queue(&name, now(), reply)).await?;
     if is_new {
         caller.log("queue created", &name);

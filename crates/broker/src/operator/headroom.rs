@@ -44,14 +44,13 @@ impl Headroom {
 
 impl Broker {
     pub(super) fn headroom_for(&self, action: &Action) -> Result<Headroom, Refusal> {
-        let (free, watermark) = self.config.resources.disk();
         let mut target = None;
         if let Action::Move(name) = action {
             let queue = self.move_target(name)?;
             let (messages, body_bytes) = queue.lock().room();
             target = Some(TargetRoom { queue, messages, body_bytes });
         }
-        Ok(Headroom { lacks_disk: free < watermark, target })
+        Ok(Headroom { lacks_disk: self.config.resources.lacks_disk(), target })
     }
 
     /// A move makes no queue, because a misspelt name would hide the messages from their consumers.

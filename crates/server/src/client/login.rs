@@ -25,10 +25,7 @@ pub(super) struct Login {
 impl Login {
     /// The value of `Authorization`.
     pub(super) fn header(self) -> Outcome<Option<HeaderValue>> {
-        let Some(user) = self.user.filter(|user| !user.is_empty()) else {
-            let unused = |_| Err(Kind::Usage.because("--password-file needs --user"));
-            return self.password_file.map_or(Ok(None), unused);
-        };
+        let Some(user) = self.user.filter(|user| !user.is_empty()) else { return Ok(None) };
         if user.contains(':') {
             return Err(
                 Kind::Usage.because("--user takes a name alone: the password goes in BELFRY_PASSWORD")
