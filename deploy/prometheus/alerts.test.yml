@@ -67,6 +67,18 @@ tests:
           - exp_labels: { severity: critical, vhost: / }
             exp_annotations: { summary: "The store of / failed a write or a read; check the disk or the database" }
 
+  - name: A queue that is damaged from the first scrape on
+    interval: 1m
+    input_series:
+      - { series: 'belfry_queue_set_aside{queue="orders"}', values: 1x20 }
+      - { series: 'belfry_queue_set_aside{queue="mail"}', values: 0x20 }
+    alert_rule_test:
+      - alertname: BelfryQueueSetAside
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, queue: orders }
+            exp_annotations: { summary: "The stored data of orders is damaged; salvage the data folder" }
+
   - name: A moment's wait is back-pressure at work
     interval: 1m
     input_series:

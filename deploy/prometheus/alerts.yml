@@ -27,6 +27,11 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The store of {{ $labels.vhost }} failed a write or a read; check the disk or the database
+      - alert: BelfryQueueSetAside
+        expr: belfry_queue_set_aside > 0
+        labels: { severity: critical }
+        annotations:
+          summary: The stored data of {{ $labels.queue }} is damaged; salvage the data folder
       - alert: BelfryPublishersBlocked
         # Blocking for memory comes and goes, and most of the time is too much.
         expr: avg_over_time(belfry_publishers_blocked[2m]) > 0.5

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -77,11 +78,16 @@ class Postgres:
     def promote(self) -> None:
         assert self.sql(f"SELECT pg_promote(true, {DEADLINE:.0f})") == "t"
 
-    def require_tls(self, certificate: Path, key: Path) -> None:
+    def require_tls(self, certificate: Path, key: Path, clients: Path | None = None) -> None:
+        """With the authority `clients`, a client must show a certificate too."""
         owner = self.folder.stat()
         for name, source in [("server.crt", certificate), ("server.key", key)]:
             os.chown(shutil.copy(source, self._data / name), owner.st_uid, owner.st_gid)
-        (self._data / "pg_hba.conf").write_text("local all all trust\nhostssl all all 127.0.0.1/32 scram-sha-256\n")
+        method = "scram-sha-256"
+        if clients:
+            self._set(ssl_ca_file=shutil.copy(clients, self._data / "root.crt"))
+            method += " clientcert=verify-ca"
+        (self._data / "pg_hba.conf").write_text(f"local all all trust\nhostssl all all 127.0.0.1/32 {method}\n")
         self._set(ssl="on")
         self.stop()
         self.start()
@@ -160,6 +166,25 @@ class Postgres:
         done = subprocess.run(command, capture_output=True, text=True, timeout=2 * DEADLINE, **self._as_owner)
         assert done.returncode == 0, f"{name} failed: {done.stderr}"
         return str(done.stdout)
+
+
+@contextlib.contextmanager
+def pgbouncer(database: Postgres, **settings: object) -> Iterator[int]:
+    """A connection pooler in front of the database. Gives its port."""
+    with reserve_port() as placeholder:
+        port = placeholder.getsockname()[1]
+        users, config, log = (database.folder / f"pgbouncer.{name}" for name in ("users", "ini", "log"))
+        users.write_text(f'"belfry" "{PASSWORD}"\n')
+        settings |= {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": "", "auth_file": users}
+        lines = "".join(f"{name} = {value}\n" for name, value in settings.items())
+        config.write_text(f"[databases]\nbelfry = host=127.0.0.1 port={database.port}\n[pgbouncer]\n{lines}")
+        command = [shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", str(config)]
+        with log.open("wb") as output, subprocess.Popen(command, stderr=output, **database._as_owner) as process:
+            try:
+                wait_until(lambda: "process up" in log.read_text(), lambda: f"PgBouncer:\n{log.read_text()}")
+                yield port
+            finally:
+                process.kill()
 
 
 def status(stat: Path) -> list[str]:

@@ -3,11 +3,12 @@
 import contextlib
 import resource
 import socket
+import subprocess
 import time
 
 import pytest
 
-from harness import texts, wait_until
+from harness import Refused, texts, wait_until
 
 
 @contextlib.contextmanager
@@ -65,3 +66,54 @@ def test_the_limit_on_open_files_is_raised(start_broker):
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
     assert resource.prlimit(broker.pid, resource.RLIMIT_NOFILE) == (hard, hard)
+
+
+@pytest.fixture
+def cramped(start_broker, monkeypatch):
+    """A broker whose hard limit on open files is 1,024."""
+    with monkeypatch.context() as patch:
+        popen = subprocess.Popen
+        patch.setattr(subprocess, "Popen", lambda command, **more: popen(with_few_files(command), **more))
+        broker = start_broker()
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    yield broker
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+def with_few_files(command):
+    return ["prlimit", "--nofile=1024:1024", *command]
+
+
+def keeps_storing(client):
+    """Enough for the store to need new logs and table files."""
+    for _ in range(8):
+        client.send_many("/queue/a", [bytes(1 << 20)] * 12)
+
+
+def test_clients_cannot_take_the_descriptors_that_the_store_needs(cramped):
+    publisher, clients, refusal = cramped.stomp(), 1, None
+    try:
+        while clients < 996:
+            cramped.stomp()
+            clients += 1
+    except Refused as error:
+        refusal = str(error)
+    keeps_storing(publisher)
+    announced = cramped.wait_for_log(r"open_files=1024 max_connections=(\d+)")
+    assert clients == int(announced[1]) > 512
+    assert f"max_connections, {clients}" in refusal
+    assert cramped.metric("belfry_queue_messages", queue="a") == 96
+
+
+@pytest.mark.parametrize("port", ["stomp_port", "amqp_port", "http_port"])
+def test_nor_can_sockets_that_never_log_in(cramped, port):
+    publisher = cramped.stomp()
+    with contextlib.ExitStack() as sockets:
+        for _ in range(1100):
+            sockets.enter_context(socket.create_connection(("127.0.0.1", getattr(cramped, port))))
+        cramped.wait_for_log("limit on open files, 1024|cannot accept")
+        keeps_storing(publisher)
+        if port != "http_port":
+            assert cramped.http("/readyz")[0] == 200
+    assert "cannot accept" not in cramped.log

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BINARY, DEADLINE, ROOT, run_belfry, texts, wait_until
+from harness import BINARY, DEADLINE, ROOT, Authority, run_belfry, texts, wait_until
 from harness.broker import environment
 
 ANY_PORTS = ["--stomp", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0"]
@@ -124,3 +124,56 @@ def test_an_unwritable_data_folder_gets_one_clear_line(tmp_path):
     line = the_one_error((done.returncode, done.stdout + done.stderr))
     assert str(tmp_path) in line
     assert "permission denied" in line.lower()
+
+
+URL = "postgres://belfry@127.0.0.1/belfry"
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "cause"),
+    [
+        (f'[store]\nurl = "{URL}"\n[limits]\nmin_free_disk = "1GiB"', {}, "min_free_disk"),
+        ('[store]\nlease = "30s"', {}, "need a url"),
+        ("", {"BELFRY_DATADIR": "/srv"}, "did you mean BELFRY_DATA_DIR"),
+        ("", {"BELFRY_STORE_PASSWORD": "x"}, "BELFRY_STORE_PASSWORD is unknown"),
+        ("", {"BELFRY_STORE_URL": f"{URL}?load_balance_hosts=random"}, "only the primary"),
+        ("", {"BELFRY_STORE_URL": f"{URL}?connect_timeout=0"}, "connect_timeout"),
+        ("", {"BELFRY_STORE_URL": f"{URL}?port=1,2"}, "one for each host"),
+        ("", {"BELFRY_STORE_URL": f"{URL}?host=localhost"}, "name the hosts once"),
+        ("", {"BELFRY_STORE_URL": f"{URL}?options=-c%20search_path%3Dmine"}, "cannot set search_path"),
+        ("", {"BELFRY_STORE_URL": f"{URL}?options=--synchronous-commit%3Doff"}, "cannot set synchronous_commit"),
+        ("", {"BELFRY_STORE_URL": f"{URL}?sslmode=disable&sslkey=/a.key"}, "no use with sslmode=disable"),
+    ],
+)
+def test_a_setting_that_would_have_no_effect_is_refused(tmp_path, text, variables, cause):
+    (tmp_path / "belfry.toml").write_text(text)
+    status, output = run_belfry("check-config", tmp_path / "belfry.toml", env=variables)
+    assert (status, cause in output) == (1, True), output
+
+
+def test_variables_that_are_meant_for_something_else_are_left_alone(tmp_path):
+    (tmp_path / "belfry.toml").write_text(f'[store]\nurl = "{URL}"\npassword = {{ env = "BELFRY_STORE_PASSWORD" }}')
+    names = ["BELFRY_STORE_PASSWORD", "BELFRY_URL", "BELFRY_PORT", "BELFRY_STORE_SERVICE_HOST"]
+    status, output = run_belfry("check-config", tmp_path / "belfry.toml", env=dict.fromkeys(names, "x"))
+    assert status == 0, output
+
+
+def test_a_certificate_without_a_tls_port_is_refused(tmp_path):
+    certificate, key = Authority(tmp_path / "authority").issue("server")
+    (tmp_path / "belfry.toml").write_text(f'[tls]\ncertificate = "{certificate}"\nkey = "{key}"')
+    assert "protects no port" in the_one_error(run_belfry("check-config", tmp_path / "belfry.toml"))
+
+
+def test_a_log_filter_for_a_part_that_does_not_exist_is_refused(tmp_path):
+    status, output = run_belfry("serve", "--log", "warn,belfry_stmop=debug", "--config", tmp_path / "absent.toml")
+    assert (status, "nothing logs as belfry_stmop" in output) == (2, True), output
+
+
+def test_a_stored_virtual_host_that_is_not_served_is_named(start_broker):
+    broker = start_broker('virtual_hosts = ["staging"]')
+    broker.restart(config='virtual_hosts = ["stagin"]')
+    assert re.search('WARN .*not in virtual_hosts.*"staging"', broker.log)
+
+
+def test_the_sample_configuration_suggests_a_verified_database():
+    assert re.findall(r"sslmode=([\w-]+)", (ROOT / "config/belfry.toml").read_text()) == ["verify-full"]

@@ -1,4 +1,6 @@
 import contextlib
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -29,3 +31,19 @@ def subject(tmp_path):
 def disk(tmp_path):
     """That of the subject named `broker`, if it is given `env=disk.environment`."""
     return Disk(tmp_path / "broker/data", tmp_path / "disk")
+
+
+@pytest.fixture
+def disk_size():
+    return "1g"
+
+
+@pytest.fixture
+def small_disk(tmp_path, disk_size):
+    """A file system in memory, in a mount namespace of its own."""
+    script = f"mount -t tmpfs -o size={disk_size} none {tmp_path} && echo mounted && cat"
+    command = ["unshare", "-rm", "sh", "-c", script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
+        if not owner.stdout.readline():
+            pytest.skip("this user may not make a mount namespace")
+        yield Path(f"/proc/{owner.pid}/root{tmp_path}")

@@ -10,7 +10,6 @@ import statistics
 import subprocess
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -74,18 +73,6 @@ def test_failing_disk(subject, disk, fault):
     for number in range(20):
         rounds.fail(fault, then_cut_power=number % 2 == 1)
     report(f"seed {SEED}, 20 times {fault}: {rounds.check()}")
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    """A file system of 1 GiB in memory, in a mount namespace of its own."""
-    script = f"mount -t tmpfs -o size=1g none {tmp_path} && echo mounted && cat"
-    with subprocess.Popen(
-        ["unshare", "-rm", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as owner:
-        if not owner.stdout.readline():
-            pytest.skip("this user may not make a mount namespace")
-        yield Path(f"/proc/{owner.pid}/root{tmp_path}")
 
 
 def test_a_real_disk_fills_and_empties(small_disk, subject):

@@ -64,6 +64,29 @@ def test_every_virtual_host_is_in_it_and_a_cut_archive_is_refused(subject, tmp_p
     assert not cut.start_or_refuse()
 
 
+def test_data_is_for_its_owner_alone_wherever_it_is_made(subject, tmp_path):
+    def others_may(path):
+        return path.stat().st_mode & 0o077
+
+    broker, restored, archive = subject().start(), subject("restored"), tmp_path / "backup.tar"
+    broker.stomp().send("/queue/a", "secret")
+    assert backup(broker, archive)[0] == 0
+    assert restore(archive, restored) == 0
+    broker.stop()
+    assert run_belfry("salvage", broker.data_dir, tmp_path / "salvaged")[0] == 0
+    folders = [broker.data_dir, tmp_path / "salvaged", restored.data_dir / "vhosts"]
+    files = [path for path in restored.data_dir.rglob("*") if path.is_file()]
+    assert len(files) > 3
+    assert [path for path in folders + files if others_may(path)] == []
+
+
+def test_an_older_store_is_closed_to_other_users_but_not_to_its_group(broker):
+    store = broker.data_dir / "vhosts/%2F"
+    store.chmod(0o755)
+    broker.restart()
+    assert store.stat().st_mode & 0o777 == 0o750
+
+
 def test_it_overwrites_nothing_and_leaves_nothing_after_a_failure(broker, tmp_path):
     folder = tmp_path / "backups"
     folder.mkdir()

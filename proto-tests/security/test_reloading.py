@@ -53,3 +53,8 @@ def test_policies_reach_the_queues_that_exist(broker, client):
     client.ack(second)
     broker.wait_for_metric("belfry_queue_messages", 1, queue="q", state="held")
     assert texts([first, second]) == ["a", "b"]
+
+
+def test_a_reload_names_the_keys_that_it_passes_over(broker):
+    broker.reload('virtual_hosts = ["staging"]\n' + policy(max_length=5) + "[limits]\nmax_headers = 7\n")
+    assert 'keys="virtual_hosts, limits.max_headers"' in broker.log

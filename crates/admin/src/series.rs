@@ -42,7 +42,12 @@ const PER_HOST: [Series<Stats>; 5] = [
     },
 ];
 
-const PER_QUEUE: [Series<QueueStats>; 11] = [
+const PER_QUEUE: [Series<QueueStats>; 12] = [
+    Series {
+        name: "belfry_queue_set_aside",
+        help: "1 while the queue delivers nothing because its stored data is damaged.",
+        value: |queue| queue.is_set_aside.into(),
+    },
     Series {
         name: "belfry_queue_consumers",
         help: "Consumers of the queue.",

@@ -27,6 +27,8 @@ pub struct QueueStats {
     /// `queue`, `dead-letters`, `declared`, `subscription` or `temporary`.
     pub kind: &'static str,
     pub paused: bool,
+    /// It delivers nothing, because its stored data is damaged.
+    pub is_set_aside: bool,
     /// It is a dead-letter queue, or has been sent a dead letter since it was last empty.
     pub holds_dead_letters: bool,
     /// An expired message becomes a dead letter.

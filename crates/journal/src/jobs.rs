@@ -7,12 +7,17 @@ use belfry_message::{Address, Content, Dialect, Envelope, Message, MessageId, Na
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::error::{Result, unless_damaged};
 use crate::keys::{self, Key, catalog};
 use crate::message_record::{decode_message, encode_message};
 use crate::read_ahead::scan_index;
 use crate::records::encode;
-use crate::{Batch, JournalError, PageLimit, ReadAhead, Reader, Table};
+use crate::{Batch, JournalError, PageLimit, ReadAhead, Reader, Store, Table};
+
+/// The id of the entry that stands for all the jobs in a damaged stretch of the due-time index.
+const UNKNOWN_JOBS: &str = "(an unknown number of jobs)";
+
+const NOT_CANCELLED: &str = "some jobs are not cancelled, and salvage may bring them back";
 
 /// The part of a job that changes. Its message is written once, apart from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +65,13 @@ pub struct DueKey {
 }
 
 impl DueKey {
+    fn next(self) -> Self {
+        Self {
+            message: MessageId { sequence: self.message.sequence.saturating_add(1), ..self.message },
+            ..self
+        }
+    }
+
     /// The keys of the running or the paused jobs due from `from` to `to`, both included.
     pub fn between(paused: bool, from: Timestamp, to: Timestamp) -> Range<Self> {
         let last = MessageId { run: u64::MAX, sequence: u64::MAX };
@@ -182,8 +194,9 @@ impl Batch {
         self.writes.delete(Table::DueTimes, &keys::due(job.key()));
         self.writes.delete(Table::JobMessages, &keys::job_message(job.message));
         self.totals.jobs -= 1;
-        // Where the count of a body's holders is damaged, the body stays and the job still goes.
-        job.shared_body.map_or(Ok(()), |body| unless_damaged(self.release_body(body)).map(drop))
+        job.shared_body.map_or(Ok(()), |body| {
+            unless_damaged(self.release_body(body), "a job's body keeps its disk space").map(drop)
+        })
     }
 
     /// Notes that no running job is due before `floor`, so that start-up seeks past deleted keys.
@@ -195,7 +208,7 @@ impl Batch {
     pub fn written_jobs(&mut self, range: Range<DueKey>, limit: usize) -> Result<JobPage<JobRecord>> {
         let mut page = JobPage { jobs: Vec::new(), next: None };
         let mut entries = Vec::<(DueKey, Name)>::new();
-        self.store.scan(
+        let scanned = self.store.scan(
             Table::DueTimes,
             &keys::due(range.start)..&keys::due(range.end),
             &mut |key, id| {
@@ -207,11 +220,17 @@ impl Batch {
                 entries.push((key, postcard::from_bytes(id)?));
                 Ok(ControlFlow::Continue(()))
             },
-        )?;
+        );
+        if unless_damaged(scanned, NOT_CANCELLED)?.is_none() {
+            let unread = entries.last().map_or(range.start, |(key, _)| key.next());
+            page.next = after_damage(&*self.store, unread..range.end);
+        }
         entries.iter().for_each(|(_, id)| self.ahead.want_job(id));
         self.ahead.fetch(&*self.store)?;
         for (key, id) in entries {
-            page.jobs.extend(unless_damaged(self.job(&id))?.flatten().filter(|job| job.key() == key));
+            page.jobs.extend(
+                unless_damaged(self.job(&id), NOT_CANCELLED)?.flatten().filter(|job| job.key() == key),
+            );
         }
         Ok(page)
     }
@@ -229,7 +248,8 @@ impl Reader {
     /// The first jobs in the range, with their messages. One that cannot be read has [`StoredJob::damage`].
     pub fn jobs(&self, range: Range<DueKey>, mut limit: PageLimit) -> Result<JobPage<StoredJob>> {
         let mut page = JobPage { jobs: Vec::new(), next: None };
-        scan_index(
+        let mut unread = range.start;
+        let scanned = scan_index(
             &*self.store,
             Table::DueTimes,
             &keys::due(range.start)..&keys::due(range.end),
@@ -250,9 +270,17 @@ impl Reader {
                     other => other?,
                 };
                 page.jobs.extend(job.inspect(|job| limit.count(&job.message)));
+                unread = key.next();
                 Ok(ControlFlow::Continue(()))
             },
-        )?;
+        );
+        match scanned {
+            Err(JournalError::Damaged(cause)) => {
+                page.jobs.push(StoredJob::damaged(unread, UNKNOWN_JOBS, None, &cause));
+                page.next = after_damage(&*self.store, unread..range.end);
+            }
+            scanned => scanned?,
+        }
         Ok(page)
     }
 
@@ -281,7 +309,9 @@ impl Reader {
     }
 
     fn damaged_job(&self, key: DueKey, id: &str, cause: &str) -> Result<StoredJob> {
-        let bytes = unless_damaged(self.store.get(Table::Jobs, id.as_bytes()))?.flatten();
+        let bytes =
+            unless_damaged(self.store.get(Table::Jobs, id.as_bytes()), "a job's destinations are unknown")?
+                .flatten();
         let record = bytes.and_then(|bytes| postcard::from_bytes::<JobRecord>(&bytes).ok());
         Ok(StoredJob::damaged(key, id, record.filter(|record| record.key() == key), cause))
     }
@@ -291,11 +321,10 @@ impl Reader {
     }
 }
 
-fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(JournalError::Damaged(_)) => Ok(None),
-        other => other.map(Some),
-    }
+/// Where the index can be read again, if that is within the range.
+fn after_damage(store: &dyn Store, unread: Range<DueKey>) -> Option<DueKey> {
+    let key = store.key_after_damage(Table::DueTimes, &keys::due(unread.start))?;
+    keys::parse_due(&key).ok().filter(|key| *key < unread.end)
 }
 
 fn sweep_key(sweep: &Sweep) -> Key {

@@ -74,16 +74,9 @@ struct Broker {
 
 impl Broker {
     fn new() -> Self {
-        Self::with("")
-    }
-
-    fn with(parameter: &str) -> Self {
         let url = std::env::var("BELFRY_TEST_POSTGRES").expect("BELFRY_TEST_POSTGRES is a database's URL");
-        let url = parse(&format!(
-            "{url}{}connect_timeout=60&{parameter}",
-            if url.contains('?') { '&' } else { '?' }
-        ))
-        .unwrap();
+        let url =
+            parse(&format!("{url}{}connect_timeout=60", if url.contains('?') { '&' } else { '?' })).unwrap();
         let name = format!("it's \"é\"; $$, -- {}", fastrand::u64(..));
         Self {
             settings: Settings {

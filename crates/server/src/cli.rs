@@ -16,7 +16,7 @@ use tracing_subscriber::filter::Targets;
 use crate::check_file::CheckFile;
 use crate::copy_store::{self, Target};
 use crate::salvage::Salvage;
-use crate::{client, logging, password};
+use crate::{client, logging, password, variables};
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -122,6 +122,7 @@ impl Command {
             Self::CheckFile(command) => return command.run(),
             Self::Salvage(command) => return command.run(),
             Self::Serve { sources, log } => {
+                variables::check(sources.storage.config.as_deref())?;
                 let config = sources.clone().load()?;
                 logging::start(log);
                 serve(config, sources)
@@ -129,6 +130,7 @@ impl Command {
             Self::CopyStore { to, storage } => copy_store::run(&storage.load()?, to),
             Self::CheckConfig { file, mut sources } => {
                 sources.storage.config = file.or(sources.storage.config);
+                variables::check(sources.storage.config.as_deref())?;
                 let config = sources.load()?;
                 config.addresses()?;
                 print([format!("The configuration is valid.\n{}", config.summary())])

@@ -5,6 +5,7 @@ mod copy_store;
 mod logging;
 mod password;
 mod salvage;
+mod variables;
 
 use std::process::ExitCode;
 

@@ -241,7 +241,9 @@ impl QueueState {
 
     pub(crate) fn is_abandoned(&mut self, now: Timestamp) -> bool {
         let lost_last_consumer = self.settings.ends_with_last_consumer && self.consumers.all_have_left();
+        // A queue that is set aside has lost its consumers, but is not unused.
         !self.deleted
+            && self.damage().is_none()
             && (lost_last_consumer || self.idle_deadline(now).is_some_and(|deadline| deadline <= now))
     }
 
@@ -255,6 +257,7 @@ impl QueueState {
             name,
             kind,
             paused: self.paused,
+            is_set_aside: self.damage().is_some(),
             holds_dead_letters: self.has_had_dead_letter,
             dead_letters_expired: self.dead_letters_expired(),
             is_delaying: self.is_delaying(),

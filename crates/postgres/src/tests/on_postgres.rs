@@ -55,7 +55,11 @@ fn of_nodes_that_start_together_one_leads_until_it_lets_go() {
 #[ignore = "needs a database"]
 fn a_silent_host_does_not_keep_a_node_from_the_primary() {
     let (mut broker, silent) = (Broker::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let address = Address { host: "127.0.0.1".into(), port: silent.local_addr().unwrap().port() };
+    let address = Address {
+        host: "127.0.0.1".into(),
+        port: silent.local_addr().unwrap().port(),
+        has_own_sessions: Default::default(),
+    };
     broker.settings.url.hosts.insert(0, address);
     let started = Instant::now();
     assert_eq!(broker.sql("SELECT 1"), "1");
@@ -188,7 +192,8 @@ fn a_synced_write_is_never_weaker_than_on_nor_than_what_was_set() {
     for (inherited, used) in
         [("off", "on"), ("local", "on"), ("remote_write", "on"), ("remote_apply", "remote_apply")]
     {
-        let broker = Broker::with(&format!("options=-csynchronous_commit%3D{inherited}"));
+        let mut broker = Broker::new();
+        broker.settings.url.login.options(format!("-csynchronous_commit={inherited}"));
         let lease = broker.lead();
         let store = lease.store("/").unwrap();
         broker.sql(

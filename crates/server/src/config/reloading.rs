@@ -25,6 +25,7 @@ impl Config {
             "data_dir": data_dir,
             "[store]": store,
             "virtual_hosts": virtual_hosts,
+            "broker_names": broker_names,
             "public_url": public_url,
             "answer_as": answer_as,
             "[listen]": listen,
