@@ -19,11 +19,11 @@ class Alerting(Api):
     def status(self):
         return self.get("/connectors/ops")
 
-    def fail(self, queue, error="no such customer", connect=None):
+    def fail(self, queue, error="no such customer", connect=None, prefix="/queue/"):
         """A consumer rejects one new message."""
         client = self.broker.stomp(connect)
-        client.subscribe(f"/queue/{queue}", ack="client-individual")
-        client.send(f"/queue/{queue}", "order")
+        client.subscribe(prefix + queue, ack="client-individual")
+        client.send(prefix + queue, "order")
         client.nack(client.receive(), requeue=False, message=error)
         client.disconnect()
 

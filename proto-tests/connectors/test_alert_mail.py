@@ -52,7 +52,7 @@ def test_a_mail_has_the_error_and_a_link_and_its_recovery_follows_in_the_same_th
 def test_names_and_errors_stay_text(start, mail):
     api = start()
     queue = "held.=?utf-8?q?x?= é" + "n" * 900
-    api.fail(queue, "bad\r\n.\r\nRCPT TO:<eve@example.com>\nConsole: http://example.com")
+    api.fail(queue, "bad\r\n.\r\nRCPT TO:<eve@example.com>\nConsole: http://example.com", prefix="/queues/")
     [sent] = mail.listen().wait_for(1)
     assert subjects([sent]) == [f"held.= ?utf-8?q?x?= é{'n' * 100}…: a message is held"]
     assert facts(sent)["Queue"] == queue and "Console" not in facts(sent)

@@ -141,15 +141,14 @@ def test_an_expired_dead_letter_that_a_consumer_takes_at_once_is_still_told(star
 
 
 def test_a_dead_letter_that_comes_and_goes_at_the_start_is_told(start, clock):
-    with contextlib.closing(HttpServer()) as endpoint:
-        taker = forwarder(queue="DLQ.offers", url=endpoint.url)
-        api = start(policy("offers", on_expired="dead-letter") + taker, clock, recover_after="1h")
-        api.send("offers", "late", expiration=60_000)
-        api.broker.stop()
-        clock.advance(minutes=2)
-        api.broker.start()
-        endpoint.wait_for(1)
-        api.expect_next(state="began", problem="dead-lettered", name="offers")
+    keeps_nothing = policy("DLQ.offers", max_bytes="1B", on_full="drop-oldest")
+    api = start(policy("offers", on_expired="dead-letter") + keeps_nothing, clock, recover_after="1h")
+    api.send("offers", "late", expiration=60_000)
+    api.broker.stop()
+    clock.advance(minutes=2)
+    api.broker.start()
+    api.broker.wait_for_metric("belfry_messages_dropped_total", 1, queue="DLQ.offers")
+    api.expect_next(state="began", problem="dead-lettered", name="offers")
 
 
 @pytest.mark.parametrize("ttl_of", ["queue", "message"])

@@ -56,7 +56,7 @@ def test_a_request_carries_the_message_and_the_configured_headers(start, http_se
 def test_no_property_breaks_out_of_its_header_or_replaces_another(start, http_server):
     api = start(headers={"X-Tenant": "north"})
     taken = ["Host", "Authorization", "Transfer-Encoding", "Idempotency-Key", "X-Tenant", "X_Forwarded_For", "a b"]
-    taken += ["X_Tenant", "Belfry_Attempt"]
+    taken += ["X_Tenant", "Belfry-Attempt"]
     api.broker.stomp().send("/queue/q", "x", {"note": "é%\r\nX-Evil: 1", **dict.fromkeys(taken, "forged")})
     [request] = http_server.wait_for(1)
     assert request.headers["Belfry-Property-note"] == "%C3%A9%25%0D%0AX-Evil: 1"
@@ -416,3 +416,5 @@ def test_authorities_for_a_connection_without_tls_are_a_mistake(tmp_path):
         file.write_text(config)
         status, output = run_belfry("check-config", file)
         assert status == 1 and "ca_file" in output
+    file.write_text(forwarder(queue="q", url={"env": "ERP_URL"}, ca_file=ca_file))
+    assert run_belfry("check-config", file, env={"ERP_URL": "http://127.0.0.1:1/"})[0] == 0

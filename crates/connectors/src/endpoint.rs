@@ -25,6 +25,11 @@ impl Endpoint {
         &self.url
     }
 
+    /// One from a file or a variable may have TLS on another machine with the same configuration.
+    pub(crate) fn never_has_tls(&self) -> bool {
+        self.shows_path && self.url.scheme() == "http"
+    }
+
     /// It goes nowhere but here: it follows no redirect and uses no proxy. It trusts the
     /// `authorities`, or if there are none, those of the machine.
     pub(crate) fn client(&self, timeout: Duration, authorities: Vec<Certificate>) -> Result<Client, String> {

@@ -224,7 +224,7 @@ impl Table {
         let max_response_size = self.max_response_size.map_or(1 << 20, |size| size.0);
         refuse_if(max_response_size > MAX_RESPONSE_BYTES, "max_response_size must be at most 64MiB")?;
         refuse_if(
-            self.ca_file.is_some() && url.expose().scheme() == "http",
+            self.ca_file.is_some() && url.never_has_tls(),
             "ca_file applies only to a url that begins with https://",
         )?;
         refuse_if(
