@@ -30,7 +30,7 @@ def leave(peer, receiver, way):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(
     ("default_outcome", "counts"),
-    [(FAILED, [1, 1]), (make("released"), [0, 0]), (None, [1, 0]), (make("accepted"), [1, 0])],
+    [(FAILED, [1, 1]), (make("released"), [0, 0]), (None, [0, 0]), (make("accepted"), [0, 0])],
     ids=["failed", "released", "none", "accepted"],
 )
 def test_the_default_outcome_decides_what_is_marked(peer, join, way, default_outcome, counts):
@@ -40,12 +40,11 @@ def test_the_default_outcome_decides_what_is_marked(peer, join, way, default_out
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("default_outcome", [FAILED, None], ids=["failed", "none"])
-def test_a_message_that_makes_each_consumer_leave_is_dead_lettered_alone(peer, join, way, default_outcome):
+def test_a_message_that_makes_each_consumer_leave_is_dead_lettered_alone(peer, join, way):
     peer.sender("q").send_texts("poison", "prefetched")
     for attempt in range(3):
         consumer = join()
-        receiver, deliveries = take(consumer, 2, default_outcome)
+        receiver, deliveries = take(consumer, 2, FAILED)
         assert seen(deliveries)[0] == ("poison", attempt)
         leave(consumer, receiver, way)
     dead = message(peer.receiver("DLQ.q").receive())
@@ -60,12 +59,12 @@ def test_a_default_outcome_of_rejected_dead_letters(peer):
     assert message(peer.receiver("DLQ.q").receive()).properties["BELFRY_DEAD_REASON"] == "rejected"
 
 
-def test_without_a_default_outcome_what_follows_the_last_answer_costs_nothing(peer):
+def test_qpid_jms_pays_only_for_what_it_has_passed_over(peer, join):
     peer.sender("q").send_texts("passed over", "done", "prefetched")
-    receiver, (_, done, _) = take(peer, 3, None)
-    peer.settle(done)
-    receiver.detach()
-    assert seen(peer.receiver("q", 0).drain()) == [("passed over", 1), ("prefetched", 0)]
+    jms = join(properties={symbol("product"): "QpidJMS"})
+    jms.settle(take(jms, 3, FAILED)[1][1])
+    jms.close()
+    assert seen(take(peer, 2, None)[1]) == [("passed over", 1), ("prefetched", 0)]
 
 
 def test_what_is_released_right_after_the_detach_costs_nothing(peer):

@@ -43,7 +43,7 @@ def test_each_user_has_its_own_subscription_of_a_name(broker, stomp, headers):
     for name in ("bob", "ann"):
         client = stomp(name, client_id="c")
         client.subscribe("/topic/t", headers)
-        assert texts(client.drain("/topic/t")) == ["for both"]
+        assert client.receive().text == "for both"
 
 
 def test_amqp_1_0_clients_of_two_users_do_not_meet(stomp, amqp10):

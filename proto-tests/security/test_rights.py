@@ -37,7 +37,7 @@ def config():
         "/queue/a.x,/queue/b.x",
         "/topic/a.x::b.x",
         "/exchange/amq.topic/b.x",
-        "/exchange//b.x",
+        "/amq/queue/b.x",
         "/exchange/amq.direct/a.x",
         "/queue/Consumer.ann.VirtualTopic.b",
     ],
@@ -202,7 +202,7 @@ def test_a_job_belongs_to_those_who_may_send_to_all_its_destinations(broker, sto
     for job in ("his", "both"):
         for action in ("REMOVE", "PAUSE", "RESUME", "FIRE", "RESCHEDULE"):
             with refused("access refused"):
-                manage(ann, action, job, **LATER)
+                manage(ann, action, job, **(LATER if action == "RESCHEDULE" else {}))
         with refused("in use for another destination"):
             ann.send("a.x", "replaced", LATER, BELFRY_JOB_ID=job)
     with refused("no right to send"):

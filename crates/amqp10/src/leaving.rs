@@ -35,13 +35,14 @@ impl Connection {
             return;
         }
         let Some(channel) = self.channels.get_mut(&link.channel) else { return };
-        let Some(consumer) = channel.consumer(link.handle).cloned() else { return };
-        channel.forget_partial_delivery(|owner| owner == consumer.id);
-        let owes = channel.unsettled.values().any(|unsettled| unsettled.delivery.consumer == consumer.id);
-        if !owes {
+        let Some(consumer) =
+            channel.consumer(link.handle).filter(|consumer| consumer.fails_by_default()).cloned()
+        else {
             return;
-        } else if !consumer.fails_by_default() {
-            return self.settle_left_over(link.channel, &[consumer]);
+        };
+        channel.forget_partial_delivery(|owner| owner == consumer.id);
+        if !channel.unsettled.values().any(|unsettled| unsettled.delivery.consumer == consumer.id) {
+            return;
         }
         channel.links.entry(link.handle).and_modify(|link| link.end = LinkEnd::Closing);
         self.accept_presettled();
@@ -101,25 +102,24 @@ impl Connection {
         self.accept_presettled();
         let mut to_mark = Vec::new();
         for consumer in consumers {
-            let Some(held) = held.get(&consumer.id) else { continue };
-            // Qpid JMS names a default outcome, but leaves its whole prefetch unsettled at every close.
-            let default = consumer.default_outcome.as_ref().filter(|_| !self.peer.is_qpid_jms);
-            let (settled, outcome) = match default.map(|verdict| &verdict.outcome) {
-                Some(Outcome::Release) => continue,
-                Some(Outcome::Fail(failure)) => {
+            let (Some(held), Some(default)) = (held.get(&consumer.id), &consumer.default_outcome) else {
+                continue;
+            };
+            let (settled, outcome) = match &default.outcome {
+                // Qpid JMS leaves its whole prefetch unsettled at every end or close.
+                Outcome::Fail(failure) if self.peer.is_qpid_jms => {
+                    (consumer.probably_seen(held), left_without_answer(failure.delay))
+                }
+                Outcome::Fail(failure) => {
                     to_mark.push(consumer.id);
                     (&held[..1], left_without_answer(failure.delay))
                 }
-                Some(outcome @ (Outcome::Reject(_) | Outcome::Undeliverable(_))) => {
-                    (&held[..], outcome.clone())
-                }
+                Outcome::Reject(_) | Outcome::Undeliverable(_) => (&held[..], default.outcome.clone()),
                 // A default of `accepted` would delete messages that the application has never seen.
-                _ => (consumer.probably_seen(held), left_without_answer(None)),
+                _ => continue,
             };
             for &delivery in settled {
-                if let Some(verdict) = default {
-                    verdict.annotate(delivery, &mut self.session);
-                }
+                default.annotate(delivery, &mut self.session);
                 // The only refusal is for one that a timed-out transaction has given back already.
                 self.session.settle(delivery, Reach::One, outcome.clone(), None).ok();
             }

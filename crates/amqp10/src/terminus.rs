@@ -6,6 +6,7 @@ use belfry_dialect::amqp10::NodeKind;
 use crate::fault::{Condition, Fault};
 
 const DELETE_ON_CLOSE: u64 = 0x2b;
+const DELETE_ON_NO_LINKS: u64 = 0x2c;
 
 pub(crate) fn has(symbols: &[Symbol], wanted: &str) -> bool {
     symbols.iter().any(|symbol| *symbol == wanted)
@@ -48,12 +49,22 @@ pub(crate) fn wants_copies(source: &Source) -> Result<bool, Fault> {
     }
 }
 
-/// Those of the reply. A dynamic node goes with its link, so no other lifetime can be granted.
+/// Those of the reply. A dynamic node goes with its link, so a policy that would keep its messages is refused.
 pub(crate) fn dynamic_node_properties(asked: &Fields) -> Result<Fields, Fault> {
     for (name, value) in asked.iter() {
         let refusal = match name {
-            "lifetime-policy" if value.descriptor() == Some(Descriptor::Code(DELETE_ON_CLOSE)) => continue,
-            "lifetime-policy" => "the only lifetime-policy of a dynamic node is delete-on-close".to_owned(),
+            "lifetime-policy"
+                if matches!(
+                    value.descriptor(),
+                    Some(Descriptor::Code(DELETE_ON_CLOSE | DELETE_ON_NO_LINKS))
+                ) =>
+            {
+                continue;
+            }
+            "lifetime-policy" => {
+                "a dynamic node is deleted with its link, so its lifetime-policy cannot keep messages"
+                    .to_owned()
+            }
             "supported-dist-modes" => continue,
             _ => format!("the dynamic node property '{name}' is not supported"),
         };

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use axum::http::Method;
 use belfry_broker::{Access, Right, Scope};
-use belfry_message::Address;
+use belfry_message::{Address, Destination};
 use percent_encoding::percent_decode_str;
 
 use super::call::Caller;
@@ -67,7 +67,17 @@ impl Caller {
         let access = &self.access;
         match need {
             Need::Login | Need::Entry => Ok(()),
-            Need::Send(name) => Ok(access.check_send(&Address::Queue((**name).into()))?),
+            Need::Send(name) => {
+                let check = |name: &str| access.check_send(&Address::Queue(name.into()));
+                // The session checks again, once it is known whether this is a name or a composite.
+                let is_allowed_in_parts =
+                    |whole: Destination<'_>| whole.parts().all(|part| check(part).is_ok());
+                if Destination::parse(name).is_ok_and(is_allowed_in_parts) {
+                    Ok(())
+                } else {
+                    Ok(check(name)?)
+                }
+            }
             Need::Queue(any_of, name) => self.check_queue(any_of, name),
             Need::Administrator if access.is_administrator() => Ok(()),
             Need::Administrator => Err(access.refusal("is no administrator").into()),

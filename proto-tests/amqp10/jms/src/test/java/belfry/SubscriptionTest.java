@@ -54,7 +54,10 @@ class SubscriptionTest extends JmsTest {
             first.createSession().createDurableConsumer(topic, "s");
         }
         send(topic, "b");
-        assertEquals(List.of("a#1", "b#1"), deliveries(named().createDurableConsumer(topic, "s"), 2));
+        MessageConsumer consumer = named().createDurableConsumer(topic, "s");
+        // It is marked if it reached the consumer that was open at the close.
+        assertEquals("a", text(receive(consumer)));
+        assertEquals("b#1", delivery(receive(consumer)));
     }
 
     @Test
