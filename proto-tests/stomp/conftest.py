@@ -1,6 +1,8 @@
 import pytest
 
-from amqp091.client import Connection
+pytest.register_assert_rewrite("amqp091.client")
+
+from amqp091.client import Connection  # noqa: E402
 
 
 @pytest.fixture

@@ -259,3 +259,9 @@ def test_an_unknown_destination_option_is_refused(client):
         client.subscribe("orders?consumer.exclusiv=true")
     with refused("consumer.retroactive"):
         client.send("/topic/a?consumer.retroactive=true", "x")
+
+
+def test_a_queue_with_options_in_its_name_is_reached_by_rabbitmqs_spelling(client, channel):
+    name = channel.queue("a,b?consumer.exclusive=true")
+    channel.publish(name, "x")
+    assert texts(client.browse(f"/amq/queue/{name}")) == ["x"]

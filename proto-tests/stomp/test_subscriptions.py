@@ -207,3 +207,15 @@ def test_an_applications_own_headers_and_those_that_ask_for_nothing_are_accepted
     headers = {"Authorization": "x", "x-trace": "1", "activemq.retroactive": False, "activemq.dispatchAsync": True}
     client.subscribe("/topic/a", headers)
     assert client.drain("/topic/a") == []
+
+
+@pytest.mark.parametrize("dialect", ["ActiveMQ", "RabbitMQ"])
+def test_a_subscription_to_a_topic_with_options_in_its_name_keeps_its_backlog(broker, dialect):
+    name = "a?consumer.prefetchSize=1"
+    literal, subscriber = f"/exchange/amq.topic/{name}", broker.stomp(APP)
+    subscriber.unsubscribe(subscriber.subscribe(literal, DURABLE[dialect], id="d"))
+    subscriber.send(literal, "kept")
+    with refused("subscribe to /exchange/amq.topic/a"):
+        subscriber.subscribe(f"/topic/{name}", DURABLE[dialect], id="d")
+    subscriber.subscribe(literal, DURABLE[dialect], id="d")
+    assert subscriber.receive().text == "kept"

@@ -48,6 +48,8 @@ pub(crate) enum Refusal {
          UNSUBSCRIBE and durable:true"
     )]
     MadeWithoutArguments(String),
+    #[error("the subscription's topic has these options in its name: subscribe to /exchange/amq.topic/{0}")]
+    OptionsInStoredName(Name),
     #[error("the transaction '{0}' has already begun")]
     TransactionExists(String),
     #[error("there is no open transaction '{0}'")]

@@ -109,6 +109,28 @@ impl Conversation {
         })
     }
 
+    /// A stored subscription may be to a topic whose name ends in what this destination has as options.
+    /// Taking them as options would replace that subscription, and its backlog would be lost.
+    pub(crate) fn check_options_are_no_name(
+        &self,
+        destination: &str,
+        source: &Source,
+    ) -> Result<(), Refusal> {
+        let (Source::Subscription { name, topics, .. }, Some(start)) = (source, destination.find('?')) else {
+            return Ok(());
+        };
+        let options = destination[start..].trim_end();
+        // The name of RabbitMQ's kind ends with its topic.
+        let with_options =
+            SubscriptionName { name: format!("{}{options}", name.name).into(), ..name.clone() };
+        let stored = [name, &with_options].into_iter().filter_map(|name| self.session.subscription(name));
+        let mut stored_topics = stored.flat_map(|subscription| subscription.sources);
+        match stored_topics.find(|topic| topic.name().ends_with(options) && !topics.contains(topic)) {
+            Some(topic) => Err(Refusal::OptionsInStoredName(topic.name().clone())),
+            None => Ok(()),
+        }
+    }
+
     /// RabbitMQ's kind of durable subscription. Only a queue can have arguments, so with those it is one.
     fn plan_durable(
         &mut self,

@@ -123,6 +123,7 @@ impl Conversation {
         }
         let wanted = Subscribe { ticket, ..terms.consumer(&plan.source, options)? };
         plan.check(&wanted)?;
+        self.check_options_are_no_name(&subscription.destination, &plan.source)?;
         let consumer = self.session.declare_and_subscribe(plan.queues, &mut plan.source, wanted)?;
         subscription.kept = Kept::of(&plan.source);
         self.subscriptions.by_key.insert(subscription.key().clone(), (consumer, bytes));
