@@ -10,7 +10,7 @@ from amqp091.client import Connection, closes_channel
 from api.client import Api
 from harness import DEADLINE, now_ms, policy, refused, texts
 
-DELAY, TIME, PERIOD, REPEAT, CRON = (f"AMQ_SCHEDULED_{name}" for name in ("DELAY", "TIME", "PERIOD", "REPEAT", "CRON"))
+DELAY, TIME, CRON = (f"AMQ_SCHEDULED_{name}" for name in ("DELAY", "TIME", "CRON"))
 HOUR = 3_600_000
 LATER = now_ms() + 24 * HOUR
 
@@ -32,14 +32,10 @@ MISSPELT = [
     ({"x-opt-delivery-time": LATER // 1000}, "seconds"),
 ]
 WITHOUT_EFFECT = [
-    ({REPEAT: 3}, "needs a schedule"),
     ({"BELFRY_UNTIL": LATER}, "needs a schedule"),
     ({"BELFRY_MISSED": "all"}, "needs a schedule"),
-    ({DELAY: HOUR, PERIOD: HOUR}, f"needs {REPEAT}"),
-    ({TIME: LATER, PERIOD: HOUR}, f"needs {REPEAT}"),
-    ({DELAY: HOUR, "BELFRY_TIMEZONE": "Asia/Tokyo"}, CRON),
+    ({"cron": "@daily", "BELFRY_TIMEZONE": "Asia/Tokyo"}, CRON),
     ({DELAY: HOUR, "x-opt-delivery-delay": 1}, "contradicts"),
-    ({DELAY: 48 * HOUR, TIME: LATER}, "contradicts"),
     ({TIME: LATER, "_AMQ_SCHED_DELIVERY": LATER + HOUR}, "contradicts"),
     ({DELAY: HOUR, "BELFRY_JOB_ID": "a", "scheduledJobId": "b"}, "send now"),
     ({"BELFRY_RETRY_DELAY": 60_000}, DELAY),

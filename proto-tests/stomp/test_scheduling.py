@@ -41,14 +41,14 @@ def test_period_200_with_repeat_5_gives_6(broker):
     [
         ({DELAY: 5000}, [5001]),
         ({PERIOD: 1000}, [1001]),
-        ({DELAY: 5000, PERIOD: 1000, REPEAT: 0}, [5001]),
+        ({DELAY: 5000, PERIOD: 1000}, [5001]),
         ({PERIOD: 1000, REPEAT: 2}, [1001, 2001, 3001]),
         ({DELAY: 0, PERIOD: 1000, REPEAT: 1}, [1001, 2001]),
         ({DELAY: 5000, PERIOD: 1000, REPEAT: 2}, [5001, 6001, 7001]),
         ({DELAY: 400 * 24 * HOUR}, [400 * 24 * HOUR + 1]),
         ({"x-opt-delivery-delay": 5000, "x-opt-delivery-period": 1000, "x-opt-delivery-repeat": 1}, [5001, 6001]),
     ],
-    ids=["D", "P", "D+P+0", "P+R", "0+P+R", "D+P+R", "over a year", "annotations"],
+    ids=["D", "P", "D+P", "P+R", "0+P+R", "D+P+R", "over a year", "annotations"],
 )
 def test_each_combination_fires_at_its_times_and_then_ends(timeline, headers, times):
     timeline.schedule(**headers)
@@ -77,7 +77,7 @@ def test_repeat_without_a_period_gives_all_copies_at_once(timeline):
     assert [int(copy["BELFRY_OCCURRENCE"]) for copy in timeline.at(1001, 1000)] == list(range(1, 1001))
 
 
-@pytest.mark.parametrize("headers", [{REPEAT: 0}, {"x-delay": HOUR}])
+@pytest.mark.parametrize("headers", [{REPEAT: 3}, {"x-delay": HOUR}])
 def test_some_headers_alone_make_no_job(client, headers):
     client.subscribe("/queue/a")
     assert "scheduledJobId" not in client.send("/queue/a", "x", headers)
@@ -132,11 +132,6 @@ def test_a_job_id_that_the_sender_set_means_send_now_and_that_is_logged(timeline
     assert texts(timeline.at(0, 2)) == ["own id", "a reply to BROWSE"]
     timeline.broker.wait_for_log("scheduledJobId")
     assert timeline.broker.metric("belfry_schedules_ignored_total") == 2
-
-
-def test_beside_a_time_that_has_passed_the_delay_counts(timeline):
-    timeline.schedule(**{TIME: timeline.start - 1000, DELAY: 5000})
-    timeline.fires_at(5001)
 
 
 def test_a_job_is_routed_when_it_fires(timeline):

@@ -7,9 +7,7 @@ use belfry_message::{Directives, Timestamp, Value};
 use crate::headers::{self, Given, ScheduleError};
 use crate::plan::Plan;
 use crate::rule::{Count, Rule};
-use crate::schedule::{
-    Settings, check_end, check_repeat, period_without_repeat, start_without_end, zone_without_cron,
-};
+use crate::schedule::{Settings, check_end, check_repeat, start_without_end};
 use crate::terms::{Terms, header, value};
 
 /// An empty value removes these.
@@ -83,7 +81,10 @@ impl Change {
         let cron = match (&terms.cron, kept_cron, &terms.zone) {
             (Some(given), ..) => Some(Arc::new(given.value.clone())),
             (None, Some(cron), Some(zone)) => Some(Arc::new(cron.in_zone(zone.value.clone()))),
-            (None, None, Some(_)) => return Err(zone_without_cron()),
+            (None, None, Some(zone)) => {
+                let reason = format!("it is the zone of {}, and the job has none", headers::CRON);
+                return Err(ScheduleError::new(zone.header, reason));
+            }
             (None, cron, None) => cron,
         };
         let is_plain_cron = old.cron.is_some() && old.lead() == 0 && old.repeat == Count(0);
@@ -123,7 +124,9 @@ fn with_cron(old: &Plan, rule: Rule, now: Timestamp) -> Result<Plan, ScheduleErr
 
 fn without_cron(old: &Plan, mut rule: Rule, terms: &Terms, now: Timestamp) -> Result<Plan, ScheduleError> {
     if let (Some(Given { header, value: 1.. }), None, Count(0)) = (terms.period, terms.repeat, rule.repeat) {
-        return Err(period_without_repeat(header));
+        let reason =
+            format!("the job has one copy, so give {} too: the copies after it, or -1", headers::REPEAT);
+        return Err(ScheduleError::new(header, reason));
     }
     let had_cron = old.rule.cron.is_some();
     let due = match header(&terms.time).or(header(&terms.delay)) {

@@ -47,13 +47,14 @@ impl Schedule {
         // The header that decides when the first copy is due.
         let leading = header(&terms.cron).or(header(&time)).or(header(&delay)).or(header(&period));
         let leading = leading.or(header(&job_id));
-        if !headers::ignores_schedule(directives) {
-            check_that_all_count(&terms, leading.is_some(), directives)?;
-        } else if job_id.is_some() {
+        let is_sent_now = headers::ignores_schedule(directives);
+        let Some(leading) = leading else {
+            return if is_sent_now { Ok(None) } else { check_without_job(&terms, directives).map(|()| None) };
+        };
+        if is_sent_now && job_id.is_some() {
             let reason = format!("{} means \"send now\"; remove it to make a job", headers::SENDERS_JOB_ID);
             return Err(ScheduleError::new(headers::JOB_ID, reason));
         }
-        let Some(leading) = leading else { return Ok(None) };
         let rule = Rule {
             time: value(time),
             delay: value(delay).unwrap_or_default(),
@@ -81,50 +82,20 @@ impl Schedule {
     }
 }
 
-/// Refuses a header that would have no effect beside the others.
-fn check_that_all_count(
-    terms: &Terms,
-    makes_job: bool,
-    directives: &Directives,
-) -> Result<(), ScheduleError> {
-    if terms.zone.is_some() && terms.cron.is_none() {
-        return Err(zone_without_cron());
-    }
-    // Without a delay or a time, the period is the wait for the only copy.
-    let has_own_start =
-        value(terms.delay).is_some_and(|delay| delay > 0) || (terms.time.is_some() && terms.cron.is_none());
-    if let Some(Given { header, value: 1.. }) = terms.period
-        && has_own_start
-        && terms.repeat.is_none()
-    {
-        return Err(period_without_repeat(header));
-    }
-    if makes_job {
-        return Ok(());
+/// Refuses what shows that the sender meant to schedule a message which would be sent at once.
+fn check_without_job(terms: &Terms, directives: &Directives) -> Result<(), ScheduleError> {
+    if let Some(Given { header, value: Count::ENDLESS }) = terms.repeat {
+        return Err(endless_without_period(header));
     }
     // A time of 0, or one that has just passed, is a schedule that asks for no wait.
     let mut times = headers::TIMES.into_iter().chain(headers::ANNOTATED_TIMES);
-    let has_time = times.any(|name| headers::is_given(directives, name));
-    match (terms.repeat, header(&terms.until).or(header(&terms.missed))) {
-        (Some(Given { header, value: Count::ENDLESS }), _) => Err(endless_without_period(header)),
-        (Some(Given { header, value: Count(1..) }), _) => Err(without_schedule(header)),
-        (_, Some(header)) if !has_time => Err(without_schedule(header)),
+    match header(&terms.zone).or(header(&terms.until)).or(header(&terms.missed)) {
+        Some(header) if !times.any(|name| headers::is_given(directives, name)) => {
+            let reason = format!("it needs a schedule, such as {} or {}", headers::DELAY, headers::CRON);
+            Err(ScheduleError::new(header, reason))
+        }
         _ => Ok(()),
     }
-}
-
-fn without_schedule(header: &'static str) -> ScheduleError {
-    let reason = format!("it needs a schedule, such as {} or {}", headers::DELAY, headers::PERIOD);
-    ScheduleError::new(header, reason)
-}
-
-pub(crate) fn zone_without_cron() -> ScheduleError {
-    ScheduleError::new(headers::TIMEZONE, format!("it is the zone of {}, and there is none", headers::CRON))
-}
-
-pub(crate) fn period_without_repeat(header: &'static str) -> ScheduleError {
-    let reason = format!("it needs {}: the copies after the first, or -1 for endless", headers::REPEAT);
-    ScheduleError::new(header, reason)
 }
 
 fn endless_without_period(header: &'static str) -> ScheduleError {

@@ -11,7 +11,7 @@ use crate::zone::Zone;
 const SAME_MOMENT_MILLIS: u64 = 60_000;
 
 pub(crate) struct Terms {
-    /// Without cron, at most one of `time` and `delay` is there.
+    /// Without cron it beats a delay, as in Artemis, and `delay` is left out.
     pub(crate) time: Option<Given<Timestamp>>,
     pub(crate) delay: Option<Given<u64>>,
     pub(crate) period: Option<Given<u64>>,
@@ -36,16 +36,8 @@ impl Terms {
             let cron = Cron::parse_in(headers::text(expression)?, value(zone.clone()), default_zone);
             cron.map_err(|error| error.to_string())
         })?;
-        let (mut time, mut delay) = (read_time(directives, now)?, read_delay(directives, delayed_exchange)?);
-        if let (Some(at), Some(after), None) = (time, delay, &cron) {
-            if at.value <= now && after.value > 0 {
-                time = None;
-            } else if now.as_millis() + after.value > at.value.max(now).as_millis() + SAME_MOMENT_MILLIS {
-                return Err(contradiction(after.header, at.header));
-            } else {
-                delay = None;
-            }
-        }
+        let time = read_time(directives, now)?;
+        let delay = read_delay(directives, delayed_exchange)?.filter(|_| time.is_none() || cron.is_some());
         Ok(Self {
             time,
             delay,

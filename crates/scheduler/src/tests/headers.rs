@@ -69,7 +69,7 @@ fn x_delay_counts_on_a_delayed_exchange_only() {
 
 #[test]
 fn these_make_no_job() {
-    for headers in ["", "R=0", "T=0; BELFRY_MISSED=all"] {
+    for headers in ["", "R=5", "T=0; BELFRY_MISSED=all"] {
         assert_eq!(read(&directives(headers), false), Ok(None), "{headers}");
     }
 }

@@ -42,7 +42,7 @@ fn every_combination_of_delay_period_and_repeat() {
     check("D=500", &[501]);
     check("D=0", &[0]);
     check("P=200", &[201]);
-    check("D=500; P=200; R=0", &[501]);
+    check("D=500; P=200", &[501]);
     check("P=200; R=5", &[201, 401, 601, 801, 1001, 1201]);
     check("D=0; P=200; R=2", &[201, 401, 601]);
     check("D=500; P=200; R=2", &[501, 701, 901]);
@@ -175,8 +175,7 @@ fn an_extra_copy_takes_a_number_and_changes_no_time() {
 
 #[test]
 fn recurring_means_more_than_one_copy() {
-    let recurring =
-        ["D=5", "D=5; P=5; R=0", "D=5; R=1", "C=@daily"].map(|headers| plan(headers).is_recurring());
+    let recurring = ["D=5", "D=5; P=5", "D=5; R=1", "C=@daily"].map(|headers| plan(headers).is_recurring());
     assert_eq!(recurring, [false, false, true, true]);
 }
 

@@ -141,8 +141,11 @@ impl Actor {
             ["nack", body] => settle(body, None, Outcome::Fail(Failure::default())),
             ["release", body] => settle(body, None, Outcome::Release),
             ["send", bodies, ..] => bodies.split(',').try_for_each(|body| {
-                let headers: Vec<_> =
-                    options.iter().map(|(name, value)| (long_name(name), value.replace('~', " "))).collect();
+                let headers: Vec<_> = options
+                    .iter()
+                    .filter(|(name, _)| *name != "to")
+                    .map(|(name, value)| (long_name(name), value.replace('~', " ")))
+                    .collect();
                 let body = format!(
                     "{body}{}",
                     " ".repeat(option("padding").map_or(0, |size| size.parse().unwrap()))
