@@ -2,7 +2,9 @@ import contextlib
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "reliability.format_1", "reliability.rounds", "deploy.monitoring")
+pytest.register_assert_rewrite(
+    "harness", "amqp091.client", "reliability.format_1", "reliability.rounds", "deploy.monitoring"
+)
 
 from harness import BINARY, DATABASE_URL, Broker, Clock, Timeline, discard_data  # noqa: E402
 
