@@ -243,6 +243,14 @@ def test_a_direct_reply_passes_a_full_global_prefetch(channel, queue):
     assert replies.receive().text == "pong"
 
 
+@pytest.mark.usefixtures("belfry")
+def test_a_direct_reply_is_copied_to_the_queues_in_cc(channel, queue):
+    replies, audit = channel.consumer(REPLY_TO, auto_ack=True), channel.queue()
+    channel.publish(queue, "ping", reply_to=REPLY_TO)
+    channel.publish(channel.get(queue).properties.reply_to, "pong", headers={"CC": [audit]})
+    assert (replies.receive().text, channel.get(audit).text) == ("pong", "pong")
+
+
 def test_direct_reply_to(connect, channel, queue):
     replies = channel.consumer(REPLY_TO, auto_ack=True)
     channel.publish(queue, "ping", reply_to=REPLY_TO, correlation_id="7")

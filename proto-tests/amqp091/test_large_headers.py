@@ -1,11 +1,13 @@
 """A failure that is republished with its stack trace in a header, as Spring AMQP and NServiceBus do."""
 
 from contextlib import closing
+from urllib.parse import urlencode
 
 import proton
 import pytest
 from proton.utils import BlockingConnection
 
+from api.client import Api
 from harness import DEADLINE
 
 FRAME = "\tat com.example.Orders.handle(Orders.java:17)\n"
@@ -41,6 +43,14 @@ def test_a_stack_trace_of_110_kb_arrives_whole(protocols, sender, receiver):
     _, receive = protocols[receiver]
     send(TRACE)
     assert receive() == TRACE
+
+
+def test_over_http_it_travels_in_a_header_because_a_url_is_too_short(broker):
+    api, properties = Api(broker), {"Message-Properties": urlencode({"trace": TRACE, "line": 17})}
+    api.expect(201, "POST", "/queues/errors/messages", "x", properties, region="EU")
+    got = broker.consumer("/queue/errors").receive()
+    assert (got["trace"], got["line"], got["region"]) == (TRACE, "17", "EU")
+    assert "twice" in api.error(400, "POST", "/queues/errors/messages", "x", properties, line=18)
 
 
 def test_a_name_that_is_too_long_for_a_table_arrives_beside_its_value(broker, connect_to):

@@ -1,11 +1,13 @@
 import datetime
 
 import pytest
+from pika import spec
 from pika.exceptions import NackError
 
 from harness import now_ms, policy
 
 from .client import closes_channel, texts
+from .raw import method
 
 
 @pytest.fixture
@@ -224,6 +226,34 @@ def test_a_single_active_consumer_gets_everything_until_it_leaves(channel):
     assert second.receive().text == "d"
     with closes_channel(403):
         channel.consumer(channel.queue(single_active_consumer=True), exclusive=True)
+
+
+def test_a_higher_priority_takes_a_quorum_queue_over_once_the_active_consumer_has_settled(channel):
+    queue = channel.queue(queue_type="quorum", single_active_consumer=True)
+    low = channel.consumer(queue)
+    channel.publish(queue, "a")
+    held = low.receive()
+    high = channel.consumer(queue, auto_ack=True, arguments={"x-priority": 5})
+    channel.publish(queue, "b")
+    assert channel.count(queue) == 1
+    channel.basic_ack(held.tag)
+    assert high.receive().text == "b"
+    channel.basic_cancel(high.tag)
+    channel.publish(queue, "c")
+    assert low.receive().text == "c"
+
+
+@pytest.mark.usefixtures("belfry")
+@pytest.mark.parametrize("requeue", [False, True], ids=["rejected", "pushed out"])
+def test_a_get_finds_the_dead_letter_that_a_nack_has_just_caused(raw, channel, dying, dead, requeue):
+    queue = dying(max_length=1)
+    channel.publish(queue, "failed", delivery_mode=2)
+    tag = raw.call(spec.Basic.Get(queue=queue), spec.Basic.GetOk).delivery_tag
+    raw.read_content()
+    channel.publish(queue, "next", delivery_mode=2)
+    raw.write(method(spec.Basic.Nack(tag, requeue=requeue)), method(spec.Basic.Get(queue=dead)))
+    raw.expect(spec.Basic.GetOk)
+    assert raw.read_content()[1] == [b"failed"]
 
 
 @pytest.mark.usefixtures("belfry")

@@ -85,20 +85,6 @@ def test_a_consumer_may_pass_what_frameworks_do(channel, queue):
     assert consumer.receive().text == "a"
 
 
-def test_a_delivery_mode_that_does_not_exist_is_refused(channel, queue):
-    channel.publish(queue, "unset", delivery_mode=0)
-    with closes_channel(406, "delivery-mode 3"):
-        channel.publish(queue, "a", delivery_mode=3)
-
-
-def test_a_direct_reply_cannot_be_copied_to_other_queues(channel, queue):
-    channel.consumer("amq.rabbitmq.reply-to", auto_ack=True)
-    channel.publish(queue, "ping", reply_to="amq.rabbitmq.reply-to")
-    reply_to = channel.get(queue).properties.reply_to
-    with closes_channel(406, "CC"):
-        channel.publish(reply_to, "pong", headers={"CC": [queue]})
-
-
 @pytest.mark.parametrize("on_full", ["refuse", "block"])
 def test_a_publisher_without_confirms_is_disconnected_when_its_message_is_refused(start_broker, socket_to, on_full):
     client = socket_to(start_broker(policy("full", max_length=1, on_full=on_full))).open()

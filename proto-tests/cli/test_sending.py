@@ -129,3 +129,9 @@ def test_a_write_that_outlasts_its_lease_is_reported(belfry, client):
         wait_until(lambda: belfry.json("messages", "list", "q")[0]["attempts"] == 1, "the lease to end")
         _, error = receiver.communicate(timeout=DEADLINE)
     assert (receiver.returncode, b"may be delivered again" in error) == (REFUSED, True)
+
+
+def test_a_property_may_be_longer_than_a_url(belfry, broker):
+    trace = "at Orders.handle(Orders.java:17)\n" * 3400 + "end"
+    belfry("send", "errors", "x", "--property", f"trace={trace}")
+    assert broker.consumer("/queue/errors").receive()["trace"] == trace

@@ -20,6 +20,8 @@ pub(crate) struct Client {
     pub(crate) consumers: FxHashMap<ConsumerId, Consumer>,
     /// No frame is read while a get is under way.
     pub(crate) get: Option<Get>,
+    /// How many of the journal's writes, one after the other, the next get must wait for.
+    pub(crate) writes_before_get: u8,
     /// The announced sizes of the messages that have not arrived whole.
     pub(crate) half_received_bytes: usize,
 }
@@ -27,7 +29,16 @@ pub(crate) struct Client {
 impl Client {
     pub(crate) fn new(session: Session, terms: Terms, limits: Limits) -> Self {
         let (answers, consumers) = Default::default();
-        Self { session, terms, limits, answers, consumers, get: None, half_received_bytes: 0 }
+        Self {
+            session,
+            terms,
+            limits,
+            answers,
+            consumers,
+            get: None,
+            writes_before_get: 0,
+            half_received_bytes: 0,
+        }
     }
 
     /// Writes the frames that follow a deliver, a get-ok or a return.

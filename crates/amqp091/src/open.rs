@@ -76,11 +76,7 @@ impl Open {
                     if self.is_closing(frame.channel) && !matches!(method, Method::ChannelOpen) {
                         return Ok(Flow::Continue);
                     }
-                    // A get must also have heard of any queue that was deleted under its getter.
-                    let may_go = has_waited
-                        || (self.client.session.is_idle() && !matches!(method, Method::BasicGet { .. }));
-                    if !may_go {
-                        self.client.session.answer_in_turn(self.client.answers.owe(0, Answer::Turn));
+                    if self.ask_for_turn(&method, has_waited) {
                         (self.held, self.awaits_turn) = (Some(frame), true);
                         return Ok(Flow::Wait);
                     }
@@ -109,6 +105,22 @@ impl Open {
             }
             result => result,
         }
+    }
+
+    /// Says whether the request has to wait for an [`Answer::Turn`].
+    fn ask_for_turn(&mut self, request: &Method<'_>, has_waited: bool) -> bool {
+        let Client { session, answers, writes_before_get, .. } = &mut self.client;
+        // A get must also have heard of any queue that was deleted under its getter.
+        let is_get = matches!(request, Method::BasicGet { .. });
+        if is_get && *writes_before_get > 0 {
+            *writes_before_get -= 1;
+            session.answer_after_writes(answers.owe(0, Answer::Turn));
+        } else if has_waited || (session.is_idle() && !is_get) {
+            return false;
+        } else {
+            session.answer_in_turn(answers.owe(0, Answer::Turn));
+        }
+        true
     }
 
     fn method(&mut self, number: u16, method: Method<'_>, out: &mut Output) -> Result<Flow, Fault> {

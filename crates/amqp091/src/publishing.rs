@@ -200,10 +200,8 @@ impl Channel {
             };
             intake.reply_directly_to(self.consumers.reply_queue().ok_or_else(missing)?);
         }
-        if !intake.more_keys().is_empty() {
-            if !matches!(destination, Address::Exchange { .. } | Address::Topic(_)) {
-                return Err(Fault::precondition("a reply to a temporary destination cannot have CC or BCC"));
-            }
+        // A temporary topic is a fanout, where more keys lead to nobody more.
+        if !intake.more_keys().is_empty() && !matches!(destination, Address::TemporaryTopic(_)) {
             let (exchange, key) = (destination.exchange_name().into(), destination.name().clone());
             *destination = Address::Exchange { exchange, key, more_keys: Some(intake.more_keys().into()) };
         }

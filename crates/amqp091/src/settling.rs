@@ -11,6 +11,10 @@ use crate::channel::{Channel, Mode};
 use crate::client::Client;
 use crate::fault::{Code, Fault};
 
+/// A get finds a failed message where it has gone. One write stores the failure, and a second the
+/// dead letters that come of it.
+const WRITES_AFTER_FAILURE: u8 = 2;
+
 /// The deliveries that a channel's client has yet to settle, by tag.
 #[derive(Default)]
 pub(crate) struct Unacked {
@@ -59,6 +63,9 @@ impl Channel {
         multiple: bool,
         outcome: Outcome,
     ) -> Result<(), Fault> {
+        if !matches!(outcome, Outcome::Accept) {
+            client.writes_before_get = WRITES_AFTER_FAILURE;
+        }
         let unacked = &mut self.unacked.by_tag;
         let mut settle = |tag, id| {
             let transaction = match &mut self.mode {
@@ -89,6 +96,7 @@ impl Channel {
         if !requeue {
             return Err(Code::NotImplemented.because("requeue=false"));
         }
+        client.writes_before_get = WRITES_AFTER_FAILURE;
         for id in std::mem::take(&mut self.unacked.by_tag).into_values() {
             client.session.settle(id, Reach::One, Outcome::Fail(Failure::default()), None).ok();
         }

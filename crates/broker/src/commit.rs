@@ -27,6 +27,7 @@ pub struct Unit {
     memos: Vec<(Name, Option<Bytes>)>,
     is_transaction: bool,
     needs_sync: bool,
+    follows_writes: bool,
     footprint: usize,
     receipt: Receipt,
     refusal: Option<Refusal>,
@@ -74,6 +75,11 @@ impl Unit {
     /// The answer then also means that all which was submitted before is on disk.
     pub fn synced(self) -> Self {
         Self { needs_sync: true, ..self }
+    }
+
+    /// The answer then comes after all that the journal was given before, by anyone. It asks for no sync.
+    pub fn after_writes(self) -> Self {
+        Self { follows_writes: true, ..self }
     }
 
     /// Sets or removes a connector's stored state along with the rest.
@@ -150,6 +156,7 @@ impl Unit {
 
     fn may_skip_journal(&mut self) -> bool {
         !self.needs_sync
+            && !self.follows_writes
             && self.accepts.is_empty()
             && self.is_plain()
             && self

@@ -97,6 +97,12 @@ impl Session {
         self.enqueue(Unit::new(Some(ticket)), Some(ticket), false);
     }
 
+    /// Answers once the journal has written what it has now, this client's settlements included.
+    pub fn answer_after_writes(&mut self, ticket: Ticket) {
+        self.flush();
+        self.enqueue(Unit::new(Some(ticket)).after_writes(), Some(ticket), false);
+    }
+
     /// Makes a refusal, the protocol's own or one that a call gave, come as an event after the
     /// answers to all earlier tickets.
     pub fn refuse_in_turn(&mut self, ticket: Ticket, refusal: Refusal) {

@@ -63,7 +63,7 @@ pub(super) fn own_parameters<Query: DeserializeOwned>(uri: &Uri) -> Answer<Query
     parse(&others.join("&"))
 }
 
-fn parse<Query: DeserializeOwned>(query: &str) -> Answer<Query> {
+pub(super) fn parse<Query: DeserializeOwned>(query: &str) -> Answer<Query> {
     let bad = |cause: &dyn std::fmt::Display| ApiError::invalid(format_args!("in the query: {cause}"));
     percent_encoding::percent_decode_str(query).decode_utf8().map_err(|error| bad(&error))?;
     let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));

@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use super::bodies::AnyBytes;
-use super::call::{Call, Caller, outcome};
+use super::call::{Call, Caller, outcome, parse};
 use super::error::{Answer, ApiError};
 use super::jobs::SCHEDULER;
 use super::names::destinations;
@@ -47,6 +47,9 @@ const NOT_PROPERTIES: [&str; 11] = [
     "JMSXUserID",
 ];
 
+/// Holds more parameters, spelled as in a query. A URL is limited to 64 KiB, and a stack trace may be longer.
+const MORE_PARAMETERS: &str = "Message-Properties";
+
 pub(super) type Parameters = Vec<(String, String)>;
 
 pub(super) fn routes() -> Routes {
@@ -58,7 +61,8 @@ pub(super) fn routes() -> Routes {
 /// The request's body is the message. Every query parameter but `vhost` becomes a property, or
 /// means what the STOMP header of its name does, such as `priority` or `AMQ_SCHEDULED_DELAY`.
 #[utoipa::path(post, path = "/api/queues/{name}/messages",
-    params(("name" = String, Path), ("Idempotency-Key" = Option<String>, Header)),
+    params(("name" = String, Path), ("Idempotency-Key" = Option<String>, Header),
+        ("Message-Properties" = Option<String>, Header, description = "More parameters, spelled as in a query")),
     request_body(content = AnyBytes, content_type = "*/*"),
     responses(
         (status = 201, description = "It is on disk", body = Sent),
@@ -81,7 +85,8 @@ async fn send_to_queue(
 ///
 /// The request is the same as for a queue.
 #[utoipa::path(post, path = "/api/topics/{name}/messages",
-    params(("name" = String, Path), ("Idempotency-Key" = Option<String>, Header)),
+    params(("name" = String, Path), ("Idempotency-Key" = Option<String>, Header),
+        ("Message-Properties" = Option<String>, Header, description = "More parameters, spelled as in a query")),
     request_body(content = AnyBytes, content_type = "*/*"),
     responses(
         (status = 201, description = "It is on disk for every durable subscriber", body = Sent),
@@ -142,6 +147,11 @@ fn kept_headers(headers: &HeaderMap) -> Answer<Parameters> {
         return Err(ApiError::invalid(format_args!("{name} goes in the query, not in an HTTP header")));
     }
     let mut kept = Parameters::new();
+    for value in headers.get_all(MORE_PARAMETERS) {
+        let text =
+            value.to_str().map_err(|error| ApiError::invalid(format_args!("{MORE_PARAMETERS}: {error}")))?;
+        kept.extend(parse::<Parameters>(text)?);
+    }
     for (header, name) in KEPT {
         for value in headers.get_all(header) {
             let value = str::from_utf8(value.as_bytes());

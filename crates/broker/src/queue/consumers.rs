@@ -61,8 +61,11 @@ pub(super) struct Consumers {
     regular: usize,
     ever_had_one: bool,
     sole: Option<ConsumerId>,
-    /// Those that want everything, by seniority. The first is the only one served.
-    exclusive: BTreeSet<ConsumerId>,
+    /// Those that want everything, by seniority, or on a quorum queue by priority first. The first is
+    /// the only one served.
+    exclusive: BTreeSet<(Reverse<i32>, ConsumerId)>,
+    /// It was the first of those until one of higher priority came, who waits for it to settle all it has.
+    outranked: Option<ConsumerId>,
     /// Those that wait to hear that there is nothing more.
     asking: BTreeSet<ConsumerId>,
     pub(super) group_owners: FxHashMap<Fingerprint, ConsumerId>,
@@ -105,7 +108,9 @@ impl Consumers {
     }
 
     pub(super) fn is_served(&self, id: ConsumerId) -> bool {
-        self.exclusive.first().is_none_or(|first| *first == id || self.by_id[&id].role != Role::Consumer)
+        self.exclusive.first().is_none_or(|(_, first)| {
+            (*first == id && self.outranked.is_none()) || self.by_id[&id].role != Role::Consumer
+        })
     }
 }
 
@@ -151,12 +156,32 @@ impl QueueState {
         }
         if role == Role::Consumer && (exclusivity == Exclusivity::Preferred || self.settings.single_consumer)
         {
-            self.consumers.exclusive.insert(id);
+            let place = self.place_among_exclusive(id, priority);
+            if let Some(&(_, active)) = self.consumers.exclusive.first().filter(|first| place < **first) {
+                self.consumers.outranked.get_or_insert(active);
+            }
+            self.consumers.exclusive.insert(place);
             self.line_up_all();
         } else {
             self.line_up(id);
         }
         Ok(())
+    }
+
+    /// As in RabbitMQ, only a quorum queue chooses its single active consumer by priority.
+    fn place_among_exclusive(&self, id: ConsumerId, priority: i32) -> (Reverse<i32>, ConsumerId) {
+        let priority_counts = self.settings.single_consumer && self.settings.stores_all;
+        (Reverse(if priority_counts { priority } else { 0 }), id)
+    }
+
+    /// Two consumers must never have messages at once.
+    pub(super) fn finish_handover(&mut self) {
+        let Some(outranked) = self.consumers.outranked else { return };
+        let is_its = |phase| matches!(phase, Phase::Out { consumer, .. } if consumer == outranked);
+        if !self.entries.iter().any(|(_, entry)| is_its(entry.phase)) {
+            self.consumers.outranked = None;
+            self.line_up_all();
+        }
     }
 
     fn join_window(&mut self, selector: Option<Selector>, browses: bool) -> WindowId {
@@ -200,7 +225,8 @@ impl QueueState {
             self.windows.remove(&consumer.window);
             ready.keys().for_each(|place| self.evict_if_unwanted(place));
         }
-        if self.consumers.exclusive.remove(&id) {
+        let place = self.place_among_exclusive(id, consumer.priority);
+        if self.consumers.exclusive.remove(&place) {
             self.line_up_all();
         }
     }

@@ -110,7 +110,14 @@ impl QueueState {
     }
 
     fn drop_oldest(&mut self) {
-        while self.exceeds(self.waiting(), self.waiting_bytes()) {
+        if !self.exceeds(self.waiting(), self.waiting_bytes()) {
+            return;
+        }
+        // A message on its way back counts once it is back. Otherwise a newer one would be dropped in its place.
+        let returning = || self.returning.iter().filter_map(|place| self.entries.get(*place));
+        let (count, bytes) =
+            (returning().count() as u64, returning().map(|entry| entry.extent.body_bytes).sum::<u64>());
+        while self.exceeds(self.waiting() - count, self.waiting_bytes() - bytes) {
             let main = self.main();
             let firsts =
                 self.lanes.keys().filter_map(|lane| Some(main.ready.iter_from(lane.at(0)).next()?.0));

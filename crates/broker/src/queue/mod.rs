@@ -174,6 +174,7 @@ impl QueueState {
         if self.deleted {
             return None;
         }
+        self.finish_handover();
         self.pace.note(self.is_every_consumer_full(), now);
         let demand = if self.consumers.is_empty() {
             Demand::None

@@ -28,8 +28,6 @@ pub enum Refusal {
     Malformed(#[from] codec::Error),
     #[error("invalid expiration {0:?}: it must be a whole number of milliseconds, 0 or more")]
     Expiration(String),
-    #[error("invalid delivery-mode {0}: it must be 1 for transient or 2 for persistent")]
-    DeliveryMode(u8),
     #[error("invalid header {0}: it must be an array of routing keys")]
     Keys(&'static str),
     #[error("the message has more headers than the limit of {0}")]
@@ -40,10 +38,6 @@ impl<'a> Intake<'a> {
     /// Reads the flags and the property list of a content header.
     pub fn read(encoded: &'a [u8], max_headers: usize) -> Result<Self, Refusal> {
         let properties = BasicProperties::parse(encoded)?;
-        // Some clients send 0 for "not set".
-        if let Some(mode) = properties.delivery_mode.filter(|mode| *mode > PERSISTENT) {
-            return Err(Refusal::DeliveryMode(mode));
-        }
         let mut intake = Self {
             encoded,
             properties,

@@ -45,6 +45,8 @@ impl Api {
             // A proxy that is set for the web must see neither messages nor commands.
             .proxy(None)
             .max_redirects(0)
+            // A header must fit in it, and one may hold all of a message's properties.
+            .output_buffer_size(1 << 20)
             .http_status_as_error(false)
             .user_agent(concat!("belfry/", env!("CARGO_PKG_VERSION")))
             .timeout_resolve(Some(timeout))
@@ -77,7 +79,7 @@ impl Api {
     }
 }
 
-fn encode(text: &str) -> PercentEncode<'_> {
+pub(super) fn encode(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, RESERVED)
 }
 

@@ -5,11 +5,15 @@ use belfry_admin::model::{JobDetails, Sent};
 use clap::Args;
 use ureq::http::HeaderValue;
 
+use super::api::encode;
 use super::body::{self, BodySource};
 use super::failure::{Kind, Outcome};
 use super::names::{Destination, parse_destination, parse_name};
 use super::schedule::{Schedule, WHEN};
 use super::{Context, Run, output, time};
+
+/// A whole URL must stay below 64 KiB.
+const MAX_QUERY_BYTES: usize = 48 * 1024;
 
 #[derive(Args)]
 #[command(after_help = "Without BODY or --file, the body is read from standard input.")]
@@ -62,7 +66,14 @@ impl Run for Send {
         };
         let request =
             context.api.post(&[collection, name, "messages"]).header_if("content-type", self.content_type);
-        let request = headers.iter().fold(request, |request, (name, value)| request.query(name, value));
+        let pairs = headers.iter().map(|(name, value)| format!("{}={}", encode(name), encode(value)));
+        let encoded = pairs.collect::<Vec<_>>().join("&");
+        let request = if encoded.len() <= MAX_QUERY_BYTES {
+            headers.iter().fold(request, |request, (name, value)| request.query(name, value))
+        } else {
+            let encoded = HeaderValue::try_from(encoded).expect("percent-encoded text is visible ASCII");
+            request.header_if("message-properties", Some(encoded))
+        };
         let sent: Sent = request.send(&body)?.json()?;
         if !sent.routed && !sent.duplicate && sent.job_id.is_none() {
             output::note(&format!("nothing subscribes to {name}, so the message went nowhere"));
