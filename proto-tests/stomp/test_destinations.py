@@ -211,8 +211,8 @@ def test_a_name_with_a_slash_is_a_queue_if_its_type_is_given_or_it_exists(client
     assert texts(client.browse("/app/orders")) == ["typed", "existing"]
 
 
-def test_the_default_exchange_is_no_destination(client):
-    with refused("no name"):
+def test_a_send_through_the_default_exchange_needs_its_queue(client):
+    with refused("no queue 'a'"):
         client.send("/exchange//a", "x")
 
 

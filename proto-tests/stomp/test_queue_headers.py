@@ -67,6 +67,13 @@ def test_on_the_way_to_a_topic_they_are_ordinary_headers(client):
     assert client.receive()["exclusive"] == "to members"
 
 
+def test_amq_queue_takes_a_queue_as_it_was_declared(client, channel):
+    channel.queue("a", max_priority=5, max_length=10)
+    client.subscribe("/amq/queue/a", {"x-max-priority": 5})
+    client.send("/amq/queue/a", "x", {"x-max-priority": 5})
+    assert client.receive().text == "x"
+
+
 def test_priorities_above_9_count_where_the_queue_has_them(client):
     client.send_many("/queue/a", [(str(n), {"priority": n, "x-max-priority": 30}) for n in (9, 10, 20)])
     assert [(m.text, m["priority"]) for m in client.browse("/queue/a")] == [(n, n) for n in ("20", "10", "9")]

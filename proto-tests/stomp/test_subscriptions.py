@@ -193,7 +193,6 @@ def test_a_durable_subscription_needs_an_id_in_1_0_too(broker, header):
         ("/queue/a", {"prefetch_count": 1}, "write it as prefetch-count"),
         ("/queue/a", {"Selector": "n = 1"}, "write it as selector"),
         ("/queue/a", {"no-local": True}, "no-local"),
-        ("/queue/a", {"x-queue-name": "b"}, "x-queue-name"),
         ("/topic/a", {"subscription-name": "s"}, "shared:true"),
         ("/topic/a", {"subscription-name": "s", "shared": True, "durable": True}, "subscription's name"),
     ],

@@ -2,7 +2,7 @@
 
 use belfry_codec::stomp::Header;
 use belfry_dialect::stomp::BadHeader;
-use belfry_message::{Address, AddressError, ConsumerOptions, Destination, Name};
+use belfry_message::{Address, ConsumerOptions, Destination, Name};
 use belfry_session::Session;
 
 use crate::refusal::Refusal;
@@ -78,7 +78,8 @@ pub(crate) fn parse(text: &str, routing: Option<Routing>) -> Result<(Vec<Part>, 
         Address::check_name(path)?;
         let (exchange, key) = path.split_once('/').unwrap_or((path, ""));
         if exchange.is_empty() {
-            return Err(AddressError::Empty.into());
+            // The default exchange leads to the queue that the key names.
+            return Ok((vec![Part::Existing(Address::check_name(&name(key))?)], ConsumerOptions::default()));
         }
         let address = Address::exchange(name(exchange).into(), name(key).into());
         return Ok((vec![Part::Address(address)], ConsumerOptions::default()));

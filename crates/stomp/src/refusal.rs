@@ -25,7 +25,7 @@ pub(crate) enum Refusal {
          /exchange/NAME/KEY"
     )]
     UnknownDestination(Name),
-    #[error("no queue '{0}' was found: /amq/queue/ needs one that exists, and /queue/ makes it")]
+    #[error("no queue '{0}' was found, and only /queue/ would make it")]
     NoQueue(Name),
     #[error("the header {header} is not supported: {remedy}")]
     Unsupported { header: String, remedy: String },

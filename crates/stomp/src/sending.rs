@@ -60,8 +60,9 @@ impl Conversation {
         target: &mut Target,
     ) -> Result<Draft, Refusal> {
         self.aim(&sending, target)?;
-        // On the way to a topic such headers are the application's own.
+        // On the way to a topic or to `/amq/queue/`, such headers are the application's own.
         let declares = sending.describes_queue
+            && !matches!(target.must_exist[..], [Part::Existing(_)])
             && target.addresses.iter().any(|address| matches!(address, Address::Queue(_)));
         if declares {
             sending.remove_queue_headers();

@@ -36,7 +36,7 @@ impl Kept {
 }
 
 impl Plan {
-    fn of(source: Source) -> Self {
+    pub(crate) fn of(source: Source) -> Self {
         Self { source, queues: Vec::new() }
     }
 
@@ -89,7 +89,7 @@ impl Conversation {
             return Ok(Plan::of(Source::Subscription { name, topics: addresses, shared }));
         }
         if !addresses.iter().all(is_topic) {
-            return plan_for_queues(addresses, queue_name.as_ref(), &headers);
+            return plan_for_queues(addresses, &headers);
         }
         if let Some(queue) = queue_name {
             return Ok(Plan::bound_queue(queue, addresses, &headers));
@@ -157,14 +157,7 @@ impl Conversation {
     }
 }
 
-fn plan_for_queues(
-    addresses: Vec<Address>,
-    queue_name: Option<&Name>,
-    headers: &QueueHeaders,
-) -> Result<Plan, Refusal> {
-    if queue_name.is_some_and(|name| addresses.iter().any(|address| address.name() != name)) {
-        return Err(Refusal::Incompatible("x-queue-name", "a destination that is another queue"));
-    }
+fn plan_for_queues(addresses: Vec<Address>, headers: &QueueHeaders) -> Result<Plan, Refusal> {
     // Temporary queues and topics are private already, so only arguments would be lost on them.
     if !headers.arguments.is_empty() && !addresses.iter().all(|address| matches!(address, Address::Queue(_)))
     {

@@ -12,7 +12,7 @@ use crate::conversation::Conversation;
 use crate::destination::{self, Part, Routing};
 use crate::refusal::{Refusal, check_length};
 use crate::replies::write_error;
-use crate::source::Kept;
+use crate::source::{Kept, Plan};
 use crate::terms::{AckMode, Terms};
 use crate::unsupported;
 
@@ -119,7 +119,7 @@ impl Conversation {
         let addresses = self.addresses(&parts)?;
         let mut plan = self.plan(terms, addresses)?;
         if let ([Part::Existing(name)], Source::Addresses(_)) = (&parts[..], &plan.source) {
-            plan.source = Source::ExistingQueue(name.clone());
+            plan = Plan::of(Source::ExistingQueue(name.clone()));
         }
         let wanted = Subscribe { ticket, ..terms.consumer(&plan.source, options)? };
         plan.check(&wanted)?;

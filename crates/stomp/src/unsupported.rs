@@ -53,8 +53,10 @@ fn check_header(header: Header<'_>) -> Result<(), Refusal> {
         "activemq.maximumPendingMessageLimit" => {
             "x-max-length drops a slow subscriber's oldest messages".to_owned()
         }
-        // This one leaves bodies as they are.
-        "transformation" if header.escaped_value() == b"jms-byte" => return Ok(()),
+        // Only these values make ActiveMQ change a body.
+        "transformation" if !header.value().starts_with("jms-") || header.value() == "jms-byte" => {
+            return Ok(());
+        }
         "transformation" => "a map or a list arrives as plain JSON without it".to_owned(),
         name => match known().find(|known| letters(known).eq(letters(name))) {
             Some(known) => format!("write it as {known}"),
