@@ -39,7 +39,7 @@ def test_a_composite_receives_from_each_part(peer):
 def test_an_exclusive_or_preferred_consumer_gets_everything(peer, address, fields):
     other, preferred = peer.receiver("q"), peer.receiver(address, **fields)
     peer.sync()
-    peer.sender(address).send_texts("a", "b", "c")
+    peer.sender("q").send_texts("a", "b", "c")
     assert other.drain() == []
     assert len(preferred.drain()) == 3
 

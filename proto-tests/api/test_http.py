@@ -139,8 +139,6 @@ def test_a_request_that_would_mean_something_else_is_refused(api):
         (("PUT", at("/queue/orders")), "'orders'"),
         (("POST", f"{at('/queue/orders')}/messages", "x"), "'orders'"),
         (("POST", f"{at('/qeue/orders')}/messages", "x"), "leading slash"),
-        (("POST", f"{at('a,b')}/messages", "x"), "comma"),
-        (("POST", f"{at('a?consumer.exclusive=true')}/messages", "x"), "options"),
         (("POST", "/topics/%2Ftopic%2Fprices/messages", "x"), "'prices'"),
         (("POST", "/queues/q/messages", "x", {"AMQ_SCHEDULED_DELAY": "60000"}), "query"),
         (("POST", "/queues/q/receive?selector="), "empty"),

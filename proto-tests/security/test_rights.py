@@ -37,7 +37,7 @@ def config():
         "/queue/a.x,/queue/b.x",
         "/topic/a.x::b.x",
         "/exchange/amq.topic/b.x",
-        "/amq/queue/b.x",
+        "/exchange//b.x",
         "/exchange/amq.direct/a.x",
         "/queue/Consumer.ann.VirtualTopic.b",
     ],

@@ -2,15 +2,11 @@
 
 use belfry_message::{Address, Destination, Name};
 
-use super::call::Caller;
 use super::error::{Answer, ApiError};
 
 /// A name in a path. `/queue/orders` there would make a queue that no client means.
 pub(super) fn bare_name(name: &str) -> Answer<Name> {
     match Address::parse_prefixed(name).map_err(ApiError::invalid)? {
-        None if !Destination::is_plain(name) => Err(ApiError::invalid(format_args!(
-            "'{name}' is a composite or has options: give one name alone"
-        ))),
         None => Address::check_name(name).map_err(ApiError::invalid),
         Some(address) => Err(ApiError::invalid(format_args!(
             "'{name}' is an address: give the name alone, as in '{}'",
@@ -24,29 +20,17 @@ pub(super) fn destinations(text: &str, kind: fn(Name) -> Address) -> Answer<Vec<
     let mut addresses = Vec::new();
     for part in Destination::parse(text).map_err(ApiError::invalid)?.parts() {
         let address = kind(bare_name(part)?);
+        if matches!(&address, Address::Queue(name) if name.starts_with('/')) {
+            return Err(ApiError::invalid(format_args!(
+                "'{part}' looks like a misspelt prefix, and a send makes no queue with a leading slash in \
+                 its name: create it first, and send to it alone"
+            )));
+        }
         if !addresses.contains(&address) {
             addresses.push(address);
         }
     }
     Ok(addresses)
-}
-
-impl Caller {
-    /// The queue of a send. One that exists is reached by its name, however that is spelt, but none
-    /// is made for what the other protocols read as a list, as options or as a misspelt prefix.
-    pub(super) fn queue_name(&self, name: &str) -> Answer<Name> {
-        if self.broker.has_queue(name) {
-            return Ok(name.into());
-        }
-        let name = bare_name(name)?;
-        if name.starts_with('/') || !Destination::is_plain(&name) {
-            return Err(ApiError::invalid(format_args!(
-                "there is no queue '{name}', and a send makes none with a comma, options or a leading slash \
-                 in its name: send to one queue at a time, or create this one first"
-            )));
-        }
-        Ok(name)
-    }
 }
 
 /// To JMS an empty selector matches all, but here it is more likely a variable that was not set.
