@@ -10,8 +10,9 @@ import pytest
 import websocket
 from proton import symbol
 
-from amqp10.raw import Peer, seen
 from harness import DEADLINE, refused
+
+from .raw import seen
 
 SO_ATTACH_FILTER = 26
 SOLE = {"desired_capabilities": symbol("sole-connection-for-container")}
@@ -33,18 +34,6 @@ def forget(end):
             end.shutdown(socket.SHUT_RDWR)
 
     threading.Thread(target=wait, daemon=True).start()
-
-
-@pytest.fixture
-def dial(broker):
-    with contextlib.ExitStack() as cleanup:
-
-        def dial():
-            peer = Peer(broker.amqp_port)
-            cleanup.callback(peer.drop)
-            return peer
-
-        yield dial
 
 
 @pytest.mark.parametrize("die", [vanish, forget])
