@@ -70,13 +70,13 @@ tests:
   - name: A queue that is damaged from the first scrape on
     interval: 1m
     input_series:
-      - { series: 'belfry_queue_set_aside{queue="orders"}', values: 1x20 }
-      - { series: 'belfry_queue_set_aside{queue="mail"}', values: 0x20 }
+      - { series: 'belfry_queue_set_aside{vhost="/", queue="orders"}', values: 1x20 0 }
     alert_rule_test:
+      - { alertname: BelfryQueueSetAside, eval_time: 21m }
       - alertname: BelfryQueueSetAside
         eval_time: 20m
         exp_alerts:
-          - exp_labels: { severity: critical, queue: orders }
+          - exp_labels: { severity: critical, vhost: /, queue: orders }
             exp_annotations: { summary: "The stored data of orders is damaged; salvage the data folder" }
 
   - name: A moment's wait is back-pressure at work

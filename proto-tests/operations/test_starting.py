@@ -136,13 +136,11 @@ URL = "postgres://belfry@127.0.0.1/belfry"
         ('[store]\nlease = "30s"', {}, "need a url"),
         ("", {"BELFRY_DATADIR": "/srv"}, "did you mean BELFRY_DATA_DIR"),
         ("", {"BELFRY_STORE_PASSWORD": "x"}, "BELFRY_STORE_PASSWORD is unknown"),
-        ("", {"BELFRY_STORE_URL": f"{URL}?load_balance_hosts=random"}, "only the primary"),
         ("", {"BELFRY_STORE_URL": f"{URL}?connect_timeout=0"}, "connect_timeout"),
         ("", {"BELFRY_STORE_URL": f"{URL}?port=1,2"}, "one for each host"),
         ("", {"BELFRY_STORE_URL": f"{URL}?host=localhost"}, "name the hosts once"),
         ("", {"BELFRY_STORE_URL": f"{URL}?options=-c%20search_path%3Dmine"}, "cannot set search_path"),
         ("", {"BELFRY_STORE_URL": f"{URL}?options=--synchronous-commit%3Doff"}, "cannot set synchronous_commit"),
-        ("", {"BELFRY_STORE_URL": f"{URL}?sslmode=disable&sslkey=/a.key"}, "no use with sslmode=disable"),
     ],
 )
 def test_a_setting_that_would_have_no_effect_is_refused(tmp_path, text, variables, cause):

@@ -72,8 +72,11 @@ def test_a_disk_that_another_program_has_filled(broker, small_disk, meanwhile):
 
 def test_endless_jobs_without_a_consumer_stop_at_the_watermark(broker, small_disk, clock):
     jobs, client = 500, broker.stomp()
-    endless = {"AMQ_SCHEDULED_DELAY": 1000, "AMQ_SCHEDULED_PERIOD": 1000, "AMQ_SCHEDULED_REPEAT": -1}
+    endless = {"AMQ_SCHEDULED_PERIOD": 1000, "AMQ_SCHEDULED_REPEAT": -1}
     client.send_many("/queue/a", [(os.urandom(10_000), endless) for _ in range(jobs)])
+
+    # A due time is rounded up to the next millisecond.
+    clock.advance(ms=1)
 
     def stored():
         return broker.metric("belfry_queue_messages", queue="a", state="ready") or 0
@@ -81,13 +84,13 @@ def test_endless_jobs_without_a_consumer_stop_at_the_watermark(broker, small_dis
     def has_stopped():
         return "scheduled jobs wait" in broker.log or broker.metric("belfry_journal_failures_total")
 
-    while not has_stopped():
+    def fire_each_job():
         expected = stored() + jobs
         clock.advance(seconds=1)
-        wait_until(
-            lambda: stored() >= expected or has_stopped(),
-            lambda: f"{expected} messages; there are {stored()}:\n{broker.log}",
-        )  # noqa: B023
+        wait_until(lambda: stored() >= expected or has_stopped(), f"{expected} messages")
+
+    while not has_stopped():
+        fire_each_job()
     assert not broker.metric("belfry_journal_failures_total")
     assert shutil.disk_usage(small_disk).free > 16 * MIB
 

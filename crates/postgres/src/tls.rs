@@ -28,9 +28,6 @@ pub(crate) fn client(
     let roots = given("sslrootcert");
     let mode = given("sslmode").unwrap_or(if roots == Some("system") { "verify-full" } else { "prefer" });
     let negotiation = match mode {
-        "disable" if parameters.len() > 1 => {
-            return Err("sslrootcert, sslcert and sslkey have no use with sslmode=disable".into());
-        }
         "disable" => SslMode::Disable,
         "allow" | "prefer" => SslMode::Prefer,
         "require" | "verify-ca" | "verify-full" => SslMode::Require,

@@ -69,9 +69,6 @@ impl DatabaseUrl {
                 }
                 ("host", value) => host_list = Some(decoded(value)),
                 ("port", value) => port_list = Some(decoded(value)),
-                ("load_balance_hosts", "random") => {
-                    return Err("load_balance_hosts must be disable: Belfry uses only the primary".into());
-                }
                 (key @ ("connect_timeout" | "keepalives_idle" | "keepalives_interval"), value)
                     if value.parse().is_ok_and(|seconds: i64| seconds <= 0) =>
                 {
