@@ -2,7 +2,7 @@ use std::fmt::Display;
 
 use axum::Json;
 use axum::body::to_bytes;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use axum::http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use belfry_broker::{Refusal, RefusalKind};
@@ -59,7 +59,10 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let may_pass = matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
         let retry = may_pass.then_some([(RETRY_AFTER, HeaderValue::from(1))]);
-        (self.status, retry, Json(Failure { error: self.cause })).into_response()
+        // The rest of such a body is not read, so the connection ends and a client must not reuse it.
+        let is_unread = matches!(self.status, StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT);
+        let close = is_unread.then_some([(CONNECTION, HeaderValue::from_static("close"))]);
+        (self.status, retry, close, Json(Failure { error: self.cause })).into_response()
     }
 }
 
