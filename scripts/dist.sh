@@ -48,7 +48,7 @@ third_party_licenses() {
 gather() {
     install -D --strip "$OUT/release/belfry" "$1/belfry"
     check_libraries "$1/belfry"
-    cp -R "$ROOT"/{LICENSE,README.md,config,deploy,docs} "$1"
+    cp -R "$ROOT"/{CHANGELOG.md,LICENSE,README.md,config,deploy,docs} "$1"
     rm -r "$1/deploy/debian"
     sed 's|^data_dir = .*|data_dir = "/var/lib/belfry"|' "$ROOT/config/belfry.toml" >"$1/deploy/belfry.toml"
     third_party_licenses | gzip --no-name --best >"$1/third-party-licenses.txt.gz"

@@ -41,7 +41,9 @@ fn read_message(payload: &Bytes) {
     let Ok(incoming) = Incoming::read(payload, HeadLimits { max_bytes: 2048, max_entries: 32 }) else {
         return;
     };
-    if let Some(Ok(address)) = incoming.to.map(|to| parse_address(to, incoming.to_kind)) {
+    if let Some(Ok(address)) =
+        incoming.to.map(|to| parse_address(to, incoming.to_kind.unwrap_or(NodeKind::Queue)))
+    {
         spell_and_read(address);
     }
     deliver_everywhere(incoming.draft);

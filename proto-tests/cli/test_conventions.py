@@ -165,3 +165,10 @@ def test_a_queue_is_named_alike_in_every_command(belfry):
     assert len(belfry.json("jobs", "--queue", "/queue/a")) == 1
     assert belfry.json("messages", "delete", "/queue/a", "--all", "--dry-run")["count"] == 1
     assert "subscriptions" in belfry("messages", "list", "/topic/a", status=USAGE).error
+
+
+def test_a_password_for_activemq_needs_a_user(belfry, broker):
+    assert (
+        "--username"
+        in belfry("import-activemq", f"stomp://127.0.0.1:{broker.stomp_port}", "--password", "x", status=USAGE).error
+    )

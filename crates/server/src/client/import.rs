@@ -86,11 +86,11 @@ impl Import {
         let (user, password) = url.login().unwrap_or_default();
         let user = self.username.as_deref().unwrap_or(user);
         let password = Some(password).filter(|given| !given.is_empty()).or(self.password.as_deref());
-        Ok(if user.is_empty() {
-            url.clone()
-        } else {
-            url.clone().with_login(user, password.unwrap_or_default())
-        })
+        match (user, password) {
+            ("", Some(_)) => Err(Kind::Usage.because("ActiveMQ's password needs --username")),
+            ("", None) => Ok(url.clone()),
+            _ => Ok(url.clone().with_login(user, password.unwrap_or_default())),
+        }
     }
 
     fn import(&self, job: OldJob, context: &Context) -> Outcome<Row> {
