@@ -235,7 +235,15 @@ fn values_are_written_in_types_that_all_clients_agree_on() {
         let entry = written(|out| put_entry(out, "k", &given));
         assert_eq!(Table::parse(&entry).unwrap().to_properties()[0].1, expected);
     }
-    assert!(written(|out| put_entry(out, &"k".repeat(256), &Value::Null)).is_empty());
+}
+
+#[test]
+fn a_name_that_is_too_long_goes_into_the_value() {
+    let long = "k".repeat(256);
+    let entry = written(|out| put_entry(out, &long, &Value::Null));
+    let (name, value) = Table::parse(&entry).unwrap().to_properties().remove(0);
+    assert!(name.starts_with("x-long-name-"), "{name}");
+    assert_eq!(value, Value::List(vec![long.into(), Value::Null]));
 }
 
 #[test]
