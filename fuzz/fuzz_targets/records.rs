@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use belfry_fuzz::{JOB, QUEUE, Rows, SEEN_ID, sample_rows};
 use belfry_journal::{
-    DueKey, Journal, JournalError, PageLimit, Place, Reader, Recovered, RetryKey, Status, Store, Table,
+    DueKey, Journal, JournalError, PageLimit, Position, Reader, Recovered, RetryKey, Status, Store, Table,
     Writes, recover,
 };
 use belfry_message::{Now, Timestamp};
@@ -62,19 +62,19 @@ fn read(rows: Rows) -> Result {
 }
 
 fn read_queues(reader: &Reader, recovered: &Recovered) -> Result {
-    reader.range(QUEUE.log(), Place::FIRST..Place::LAST, LIMIT)?;
+    reader.range(QUEUE.log(), Position::FIRST..Position::LAST, LIMIT)?;
     for queue in &recovered.queues {
         let id = queue.record.id;
-        reader.range(id, Place::FIRST..Place::LAST, LIMIT)?;
-        reader.with_status(id, Place::FIRST..Place::LAST, |status| status != Status::Ready, LIMIT)?;
+        reader.range(id, Position::FIRST..Position::LAST, LIMIT)?;
+        reader.with_status(id, Position::FIRST..Position::LAST, |status| status != Status::Ready, LIMIT)?;
         reader.due_retries(
             id,
-            RetryKey { due: Timestamp::EPOCH, place: Place::FIRST },
+            RetryKey { due: Timestamp::EPOCH, position: Position::FIRST },
             Timestamp::MAX,
             LIMIT,
         )?;
-        for (group, gate) in &queue.gates {
-            reader.group(id, *group, gate.position, LIMIT)?;
+        for (group, group_block) in &queue.group_blocks {
+            reader.group(id, *group, group_block.offset, LIMIT)?;
         }
     }
     Ok(())

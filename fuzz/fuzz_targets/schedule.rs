@@ -1,7 +1,7 @@
 //! Schedule headers as lines of `name:value`. `now` and `late` set the clock, in milliseconds.
 #![no_main]
 
-use belfry_message::{Directives, Timestamp};
+use belfry_message::{ControlHeaders, Timestamp};
 use belfry_scheduler::{Cron, Plan, Schedule, Settings};
 
 /// The end of the year 9999.
@@ -10,8 +10,9 @@ const FIRINGS: usize = 4;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let headers = input.lines().filter_map(|line| line.split_once(':'));
-    let directives: Directives = headers.map(|(name, value)| (name.to_owned(), value.into())).collect();
-    let text = |name| directives.get(name)?.as_text();
+    let control_headers: ControlHeaders =
+        headers.map(|(name, value)| (name.to_owned(), value.into())).collect();
+    let text = |name| control_headers.get(name)?.as_text();
     let millis = |name| text(name)?.parse::<u64>().ok().filter(|&millis| millis <= LATEST);
     let now = Timestamp::from_millis(millis("now").unwrap_or(1_800_000_000_000));
     let settings = Settings { timezone: "America/New_York".parse().expect("it is a zone"), max_burst: 1000 };
@@ -21,7 +22,9 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     {
         assert!(!cron.describe().is_empty());
     }
-    let Ok(Some(schedule)) = Schedule::from_directives(&directives, true, &settings, now) else { return };
+    let Ok(Some(schedule)) = Schedule::from_control_headers(&control_headers, true, &settings, now) else {
+        return;
+    };
     let plan = schedule.start(now).expect("a schedule that is accepted fires");
     assert!(plan.next_due() >= now, "it is due in the past");
     fire_on_time(plan.clone());

@@ -21,7 +21,7 @@ const NO_LIMIT: usize = 1 << 30;
 /// Delivers a message as it came, as the scheduler would change it, and as an operator might.
 pub fn deliver_everywhere(draft: Draft) {
     let mut overlay = Overlay { renamed: true, retimed: true, ..Overlay::default() };
-    for (name, _) in draft.directives.iter() {
+    for (name, _) in draft.control_headers.iter() {
         overlay.properties.hide(name);
         overlay.annotations.hide(name);
     }

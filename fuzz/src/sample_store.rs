@@ -5,9 +5,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use belfry_journal::{
-    Batch, BindingRecord, BindingTarget, Change, DeliveryState, ExchangeKind, ExchangeRecord, Extent,
-    FiringRecord, HistoryEvent, JobRecord, Journal, JournalError, Lane, LogEntry, MemoryStore, QueueId,
-    QueueKind, QueueRecord, SeenId, Status, Store, Sweep, Table, recover,
+    Batch, BindingRecord, BindingTarget, BodyInfo, BulkCancel, Change, DeliveryState, ExchangeKind,
+    ExchangeRecord, FiringRecord, HistoryEvent, JobRecord, Journal, JournalError, LogEntry, MemoryStore,
+    PriorityLevel, QueueId, QueueKind, QueueRecord, SeenId, Status, Store, Table, recover,
 };
 use belfry_message::{
     Address, Content, Dialect, Envelope, Fingerprint, Message, MessageId, Overlay, Timestamp, Value,
@@ -21,7 +21,7 @@ pub const QUEUE: QueueId = QueueId(1);
 pub const JOB: &str = "job";
 pub const SEEN_ID: &[u8] = b"seen";
 
-const LANE: Lane = Lane::for_priority(4);
+const LEVEL: PriorityLevel = PriorityLevel::for_priority(4);
 const GROUP: Fingerprint = Fingerprint(7);
 const NOW: Timestamp = Timestamp::from_millis(1_800_000_000_000);
 
@@ -64,34 +64,34 @@ fn put_definitions(batch: &mut Batch) -> Result<(), JournalError> {
     batch.apply(Change::PutExchange(Box::new(exchange)))?;
     let binding = BindingRecord { exchange: "e".into(), target, key: "k".into(), arguments };
     batch.apply(Change::PutBinding(Box::new(binding)))?;
-    batch.apply(Change::SetMemo { key: "memo".into(), value: Some("value".into()) })
+    batch.apply(Change::SetConnectorState { key: "memo".into(), value: Some("value".into()) })
 }
 
 fn put_messages(batch: &mut Batch) -> Result<(), JournalError> {
     let mut state = DeliveryState::default();
     state.note(NOW, HistoryEvent::Failed, Some("client".into()), Some("why".into()));
     let retrying = Status::Retrying { until: NOW, group: Some(GROUP) };
-    for (position, status) in
+    for (offset, status) in
         (0..).zip([retrying, Status::Blocked { group: GROUP }, Status::Held { group: None }])
     {
-        let (place, to) = (LANE.at(position), Box::new(DeliveryState { status, ..state.clone() }));
-        batch.put_message(QUEUE, place, &message(position, 4))?;
-        batch.apply(Change::SetState { queue: QUEUE, place, from: Status::Ready, to })?;
+        let (position, to) = (LEVEL.at(offset), Box::new(DeliveryState { status, ..state.clone() }));
+        batch.put_message(QUEUE, position, &message(offset, 4))?;
+        batch.apply(Change::SetState { queue: QUEUE, position, from: Status::Ready, to })?;
     }
     let large = Arc::new(message(3, LARGE_BODY_BYTES));
-    batch.put_message(QUEUE, LANE.at(3), &large)?;
+    batch.put_message(QUEUE, LEVEL.at(3), &large)?;
     // What a queue that is not durable has spilled.
-    batch.put_message(QueueId(2), LANE.at(0), &large)?;
-    let (place, extent) = (LANE.at(4), Extent::of(&large));
-    let logged = LogEntry { queue: QUEUE, place, message: Some(large), extent, state, until: NOW };
+    batch.put_message(QueueId(2), LEVEL.at(0), &large)?;
+    let (position, body_info) = (LEVEL.at(4), BodyInfo::of(&large));
+    let logged = LogEntry { queue: QUEUE, position, message: Some(large), body_info, state, until: NOW };
     batch.put_seen_id(SEEN_ID, &SeenId { until: NOW, body: Fingerprint(1), job: Some(JOB.into()) });
     batch.apply(Change::Log(Box::new(logged)))
 }
 
 fn put_job(batch: &mut Batch) -> Result<(), JournalError> {
     let headers = [("AMQ_SCHEDULED_CRON", "0 9 * * 1"), ("BELFRY_TIMEZONE", "Europe/Berlin")];
-    let directives = headers.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
-    let schedule = Schedule::from_directives(&directives, false, &Settings::default(), NOW);
+    let control_headers = headers.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect();
+    let schedule = Schedule::from_control_headers(&control_headers, false, &Settings::default(), NOW);
     let plan = schedule.ok().flatten().and_then(|schedule| schedule.start(NOW)).expect("it is a schedule");
     let message = message(5, 4);
     let job = JobRecord {
@@ -109,7 +109,7 @@ fn put_job(batch: &mut Batch) -> Result<(), JournalError> {
         recent: vec![FiringRecord { at: NOW, due: NOW, queues: vec!["q".into()] }],
     };
     batch.set_job_count("q".into(), 1);
-    batch.put_sweep(&Sweep { id: message.id, from: NOW, to: NOW, only: Some(vec!["q".into()]) });
+    batch.put_bulk_cancel(&BulkCancel { id: message.id, from: NOW, to: NOW, only: Some(vec!["q".into()]) });
     batch.add_job(&job, &message)
 }
 

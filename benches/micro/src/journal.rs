@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use belfry_journal::{
-    Batch, Change, Extent, Journal, JournalError, Lane, PageLimit, QueueId, RocksStore, Work, Writer, recover,
+    Batch, BodyInfo, Change, Journal, JournalError, PageLimit, PriorityLevel, QueueId, RocksStore,
+    WriteRequest, Writer, recover,
 };
 use belfry_message::{Address, Envelope, Message, MessageId, Now, Overlay};
 use criterion::{Criterion, Throughput};
 
 const QUEUE: QueueId = QueueId(1);
-const LANE: Lane = Lane::for_priority(4);
+const LEVEL: PriorityLevel = PriorityLevel::for_priority(4);
 const PAGE: u64 = 1000;
 /// More than a memtable holds.
 const BACKLOG: u64 = 200 * PAGE;
@@ -29,15 +30,15 @@ struct Commit {
     delete: Range<u64>,
 }
 
-impl Work<()> for Commit {
+impl WriteRequest<()> for Commit {
     fn prepare(&mut self, (): &(), batch: &mut Batch, _: Now) -> Result<(), JournalError> {
-        let message = |position: u64| &self.messages[(position % PAGE) as usize];
-        for position in self.put.clone() {
-            batch.put_message(QUEUE, LANE.at(position), message(position))?;
+        let message = |offset: u64| &self.messages[(offset % PAGE) as usize];
+        for offset in self.put.clone() {
+            batch.put_message(QUEUE, LEVEL.at(offset), message(offset))?;
         }
-        for position in self.delete.clone() {
-            let (place, extent) = (LANE.at(position), Extent::of(message(position)));
-            batch.apply(Change::DeleteMessage { queue: QUEUE, place, extent, has_state: false })?;
+        for offset in self.delete.clone() {
+            let (position, body_info) = (LEVEL.at(offset), BodyInfo::of(message(offset)));
+            batch.apply(Change::DeleteMessage { queue: QUEUE, position, body_info, has_state: false })?;
         }
         batch.require_sync();
         Ok(())
@@ -50,7 +51,7 @@ impl Bench {
     fn new() -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let store = Arc::new(RocksStore::open(folder.path()).unwrap());
-        let (journal, writer) = Journal::new(recover(store, belfry_broker::now().wall).unwrap().1);
+        let (journal, writer) = Journal::new(recover(store, belfry_vhost::now().wall).unwrap().1);
         Self { journal, writer, messages: (0..PAGE).map(message).collect(), _folder: folder }
     }
 
@@ -62,17 +63,17 @@ impl Bench {
     fn read_page(&mut self, first: u64) {
         let limit = PageLimit { messages: PAGE as usize, bytes: usize::MAX };
         self.journal.read(
-            move |reader| reader.range(QUEUE, LANE.at(first)..LANE.at(first + PAGE), limit),
+            move |reader| reader.range(QUEUE, LEVEL.at(first)..LEVEL.at(first + PAGE), limit),
             |(), page, _| assert_eq!(page.messages.len() as u64, PAGE),
         );
         self.write();
-        self.journal.run_next_read().unwrap().unwrap()(&(), belfry_broker::now());
+        self.journal.run_next_read().unwrap().unwrap()(&(), belfry_vhost::now());
     }
 
     fn write(&mut self) -> bool {
-        self.writer.prepare(&(), belfry_broker::now).unwrap();
+        self.writer.prepare(&(), belfry_vhost::now).unwrap();
         let synced = self.writer.write().unwrap();
-        self.writer.finish(&(), belfry_broker::now());
+        self.writer.finish(&(), belfry_vhost::now());
         synced
     }
 }
@@ -83,7 +84,7 @@ fn message(sequence: u64) -> Message {
         destination: Address::Queue("orders".into()),
         persistent: true,
         priority: None,
-        enqueued_at: belfry_broker::now().wall,
+        enqueued_at: belfry_vhost::now().wall,
         expires_at: None,
         group: None,
         sender: None,

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use belfry_broker::{Access, Binding, Bound, Broker, Config, QueueDeclaration, Unit, now};
 use belfry_journal::MemoryStore;
-use belfry_message::{Address, Directives, Draft, Expiry, Properties};
+use belfry_message::{Address, ControlHeaders, Draft, Expiry, Properties};
+use belfry_vhost::{Access, Binding, Commit, Config, NamedTarget, QueueDeclaration, VirtualHost, now};
 use criterion::Criterion;
 
 const QUEUES: usize = 10_000;
@@ -12,22 +12,22 @@ const SUBSCRIBERS: usize = 100;
 
 pub(crate) fn routing(criterion: &mut Criterion) {
     let (now, access) = (now(), Access::unrestricted());
-    let (broker, _writer) =
-        Broker::recover(Arc::new(MemoryStore::default()), Config::default(), Arc::new(()), now).unwrap();
-    let client = broker.connect(&access, None, false).unwrap();
+    let (vhost, _writer) =
+        VirtualHost::recover(Arc::new(MemoryStore::default()), Config::default(), Arc::new(()), now).unwrap();
+    let client = vhost.topology().connect(&access, None, false).unwrap();
     for number in 0..QUEUES {
         let queue = format!("orders.{number}");
         let declaration = QueueDeclaration { name: Some(queue.as_str().into()), ..Default::default() };
-        broker.declare_queue(client, &access, declaration, now).unwrap();
+        vhost.topology().declare_queue(client, &access, declaration, now).unwrap();
         let bind = |exchange: &str, key: &str| {
-            let target = Bound::Queue(queue.as_str().into());
+            let target = NamedTarget::Queue(queue.as_str().into());
             let binding = Binding {
                 exchange: exchange.into(),
                 target,
                 key: key.into(),
                 arguments: Properties::default(),
             };
-            broker.bind(client, binding).unwrap();
+            vhost.topology().bind(client, binding).unwrap();
         };
         bind("amq.direct", &queue);
         bind("amq.topic", &format!("shop.*.{number}.#"));
@@ -52,11 +52,11 @@ pub(crate) fn routing(criterion: &mut Criterion) {
                     priority: None,
                     expiry: Expiry::Never,
                     group: None,
-                    directives: Directives::default(),
+                    control_headers: ControlHeaders::default(),
                     content: content.clone(),
                 };
-                let outgoing = broker.interpret(&address, draft, client, &access, now).unwrap();
-                let unrouted = Unit::new(None).add(&broker, outgoing, now);
+                let outgoing = vhost.publisher().interpret(&address, draft, client, &access, now).unwrap();
+                let unrouted = Commit::new(None).add(&vhost, outgoing, now);
                 assert!(unrouted.is_none());
             });
         });

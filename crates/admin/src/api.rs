@@ -125,8 +125,8 @@ async fn admit(State(admin): State<Arc<Admin>>, mut request: Request, next: Next
         Ok(caller) => caller,
         Err(error) => return error.into_response(),
     };
-    let (stop, permit) = (caller.hosts.stop.clone(), caller.hosts.permit.clone());
+    let (stop, fence) = (caller.hosts.stop.clone(), caller.hosts.fence.clone());
     request.extensions_mut().insert(caller);
-    let response = stop.run_until_cancelled(next.run(request)).await.filter(|_| permit.holds());
+    let response = stop.run_until_cancelled(next.run(request)).await.filter(|_| fence.holds());
     response.unwrap_or_else(|| ApiError::stopped().into_response())
 }

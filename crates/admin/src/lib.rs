@@ -16,9 +16,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use belfry_broker::Resources;
 use belfry_connectors::Connectors;
-use belfry_edge::Logins;
+use belfry_transport::Logins;
+use belfry_vhost::Resources;
 use parking_lot::RwLock;
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use tokio::sync::Mutex;
@@ -83,7 +83,7 @@ impl Admin {
         let mut text = TextEncoder.encode_to_string(&self.instruments.gather())?;
         let of_process =
             series::of_process(&self.resources, &self.logins).chain(series::of_node(self.node()));
-        for family in of_process.chain(snapshot.unwrap_or_default().families(belfry_broker::now().wall)) {
+        for family in of_process.chain(snapshot.unwrap_or_default().families(belfry_vhost::now().wall)) {
             TextEncoder.encode_utf8(&[family], &mut text)?;
         }
         Ok(text)

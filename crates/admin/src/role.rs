@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use belfry_edge::Hosts;
+use belfry_transport::Hosts;
 
 use crate::{Admin, model};
 
@@ -46,7 +46,7 @@ impl Admin {
     /// The virtual hosts while they serve, and otherwise the reason.
     pub(crate) fn hosts(&self) -> Result<Arc<Hosts>, &'static str> {
         match &*self.role.read() {
-            Role::Active(hosts) if hosts.permit.holds() => Ok(hosts.clone()),
+            Role::Active(hosts) if hosts.fence.holds() => Ok(hosts.clone()),
             Role::Active(_) => Err("not ready: this node has lost the lease"),
             Role::Standby(_) => Err("not ready: standby, and another node is active"),
             Role::Cut => Err("not ready: waiting for the database"),
@@ -57,7 +57,7 @@ impl Admin {
     pub(crate) fn node(&self) -> model::Node {
         let (Identity { node, store_name }, [active, standby, waiting]) = (&self.identity, ROLES);
         let (role, active_node) = match &*self.role.read() {
-            Role::Active(hosts) if hosts.permit.holds() => (active, Some(node.clone())),
+            Role::Active(hosts) if hosts.fence.holds() => (active, Some(node.clone())),
             Role::Standby(other) => (standby, Some(other.clone())),
             _ => (waiting, None),
         };

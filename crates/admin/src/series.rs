@@ -1,10 +1,10 @@
 //! The metrics that are read from the brokers at each scrape. They cost a message nothing, and a
 //! queue's series go when it does.
 
-use belfry_broker::{QueueStats, Resources, Shortage, Stats, Use};
 use belfry_connectors::{Counters, State, Status};
-use belfry_edge::{Hosts, Logins};
 use belfry_message::{Name, Timestamp};
+use belfry_transport::{Hosts, Logins};
+use belfry_vhost::{MemoryUse, QueueStats, Resources, Shortage, Stats};
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
 /// A metric whose name ends in `_total` is a counter, and any other a gauge.
@@ -142,7 +142,7 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     pub(crate) fn of(hosts: &Hosts, connectors: Vec<Status>) -> Self {
         Self {
-            hosts: hosts.all().map(|broker| (broker.config().name.clone(), broker.stats())).collect(),
+            hosts: hosts.all().map(|vhost| (vhost.config().name.clone(), vhost.operator().stats())).collect(),
             connections: PROTOCOLS.map(|protocol| hosts.connections(protocol)),
             connectors,
         }
@@ -234,7 +234,7 @@ pub(crate) fn of_process(resources: &Resources, logins: &Logins) -> impl Iterato
     let (free, watermark) = resources.disk();
     let plain = |value: u64| [(Vec::new(), value as f64)];
     let on_disk = |value: u64| plain(value).into_iter().filter(move |_| free != u64::MAX);
-    let used = Use::ALL.map(|usage| (vec![label("use", usage.as_str())], resources.used(usage) as f64));
+    let used = MemoryUse::ALL.map(|usage| (vec![label("use", usage.as_str())], resources.used(usage) as f64));
     let blocked = [("memory", resources.shortage() == Some(Shortage::Memory)), ("disk", free < watermark)]
         .map(|(cause, is_short)| (vec![label("cause", cause)], f64::from(u8::from(is_short))));
     [

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use belfry_codec::amqp091::{Method, MethodId};
-use belfry_session::Ticket;
+use belfry_session::ConfirmId;
 use bytes::BytesMut;
 
 /// The session answers tickets in the order given, so each answer is for the oldest here.
@@ -41,19 +41,19 @@ impl Answer {
 
 impl Answers {
     /// The ticket for the next [`Self::owe`], for a request that may yet be refused.
-    pub(crate) fn next_ticket(&self) -> Ticket {
-        Ticket(self.issued)
+    pub(crate) fn next_confirm_id(&self) -> ConfirmId {
+        ConfirmId(self.issued)
     }
 
-    pub(crate) fn owe(&mut self, channel: u16, answer: Answer) -> Ticket {
-        let ticket = self.next_ticket();
+    pub(crate) fn owe(&mut self, channel: u16, answer: Answer) -> ConfirmId {
+        let confirm_id = self.next_confirm_id();
         self.issued += 1;
         self.owed.push_back((channel, answer));
-        ticket
+        confirm_id
     }
 
-    pub(crate) fn take(&mut self, ticket: Ticket) -> (u16, Answer) {
-        assert_eq!(ticket.0 + self.owed.len() as u64, self.issued, "tickets are answered in order");
+    pub(crate) fn take(&mut self, confirm_id: ConfirmId) -> (u16, Answer) {
+        assert_eq!(confirm_id.0 + self.owed.len() as u64, self.issued, "tickets are answered in order");
         self.owed.pop_front().expect("a ticket is answered once")
     }
 

@@ -1,7 +1,7 @@
 use belfry_codec::amqp091::{FrameKind, Method, MethodId};
-use belfry_edge::Output;
 use belfry_message::Name;
-use belfry_session::{Departure, Failure, Outcome};
+use belfry_session::{CloseReason, Failure, Outcome};
+use belfry_transport::Output;
 use bytes::Bytes;
 
 use crate::answers::Answer;
@@ -109,7 +109,7 @@ impl Channel {
             Method::ChannelOpen => return Err(Code::ChannelError.because("second 'channel.open' seen")),
             Method::ChannelFlow { active: false } => return Err(Code::NotImplemented.because("active=false")),
             Method::ChannelFlow { active } => Method::ChannelFlowOk { active },
-            Method::AccessRequest => Method::AccessRequestOk { ticket: 1 },
+            Method::AccessRequest => Method::AccessRequestOk { confirm_id: 1 },
             // Some clients answer the cancel that tells them of a deleted queue.
             Method::BasicCancelOk { .. } => return Ok(()),
             method => return self.change_topology(client, method, out),
@@ -172,7 +172,7 @@ impl Channel {
         ids.sort_unstable();
         ids.dedup();
         if !ids.is_empty() {
-            client.session.close_consumers(&ids, Departure::Left);
+            client.session.close_consumers(&ids, CloseReason::Left);
         }
         self.forget_consumers(client);
     }

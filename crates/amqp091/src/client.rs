@@ -1,9 +1,9 @@
 use belfry_codec::amqp091::{FRAME_END, body_frames, put_content_header};
 use belfry_dialect::Attempt;
 use belfry_dialect::amqp091::Rendered;
-use belfry_edge::{Limits, Output};
 use belfry_message::Message;
 use belfry_session::{ConsumerId, Session};
+use belfry_transport::{Limits, Output};
 use bytes::BufMut;
 use rustc_hash::FxHashMap;
 

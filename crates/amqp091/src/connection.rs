@@ -4,9 +4,9 @@ use std::time::Duration;
 use belfry_codec::amqp091::{
     Frame, FrameDecoder, FrameKind, HEARTBEAT, Method, PROTOCOL_HEADER, is_protocol_header,
 };
-use belfry_edge::{Closed, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
 use belfry_message::Now;
 use belfry_session::{Access, Event, Refusal, Session};
+use belfry_transport::{CloseCause, Closed, Credentials, Heartbeats, Hosts, Output, Protocol};
 use bytes::{Buf, BytesMut};
 use tokio_util::codec::Decoder;
 
@@ -18,7 +18,7 @@ use crate::open::{Flow, Open};
 /// How many heartbeat intervals a client may be silent for.
 const MISSED_HEARTBEATS: u32 = 3;
 
-/// One AMQP 0-9-1 connection, from its protocol header on, for [`belfry_edge::serve`].
+/// One AMQP 0-9-1 connection, from its protocol header on, for [`belfry_transport::serve`].
 pub struct Amqp091 {
     hosts: Arc<Hosts>,
     has_greeted: bool,
@@ -141,16 +141,18 @@ impl Protocol for Amqp091 {
         out.extend_from_slice(&HEARTBEAT);
     }
 
-    fn farewell(&mut self, ending: &Ending, out: &mut Output) {
+    fn put_close(&mut self, ending: &CloseCause, out: &mut Output) {
         match (ending, &self.fault) {
             // A publish that was refused because the connection ends is not why it ends.
-            (Ending::Shutdown | Ending::Evicted(_) | Ending::Dismissed(_), _) if self.has_greeted => {
+            (CloseCause::Shutdown | CloseCause::Evicted(_) | CloseCause::Dismissed(_), _)
+                if self.has_greeted =>
+            {
                 Code::ConnectionForced.because(ending).put_close(out, 0);
             }
             (_, Some(fault))
                 if fault.code == Code::AccessRefused && !self.handshake.terms.hears_of_failed_login => {}
             (_, Some(fault)) => fault.put_close(out, 0),
-            (Ending::Closed(Closed::InOrder(_)), _) => Method::ConnectionCloseOk.put(out, 0),
+            (CloseCause::Closed(Closed::InOrder(_)), _) => Method::ConnectionCloseOk.put(out, 0),
             _ => {}
         }
     }

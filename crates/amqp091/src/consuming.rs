@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use belfry_broker::ArgumentsOf;
 use belfry_codec::amqp091::Method;
 use belfry_dialect::amqp091::{DIRECT_REPLY_TO, routing_key};
-use belfry_edge::Output;
 use belfry_message::{Address, Name, Properties};
 use belfry_session::{ConsumerId, Delivery, Exclusivity, PoolId, Role, Source, Subscribe};
+use belfry_transport::Output;
+use belfry_vhost::ArgumentsOf;
 
 use crate::answers::Answer;
 use crate::channel::Channel;

@@ -1,9 +1,9 @@
 //! From the protocol header to an open virtual host.
 
 use belfry_codec::amqp091::{FRAME_MIN_BYTES, Method, Table};
-use belfry_edge::{Credentials, Hosts, Identity};
 use belfry_message::{Now, Properties, Value};
 use belfry_session::{Access, Client, Session};
+use belfry_transport::{Credentials, Hosts, Identity};
 use bytes::BytesMut;
 
 use crate::fault::{Code, Fault};
@@ -121,7 +121,7 @@ impl Handshake {
                 self.awaited = Awaited::Open;
             }
             (Awaited::Open, Method::ConnectionOpen { virtual_host }) => {
-                let broker = hosts.get(virtual_host).ok_or_else(|| {
+                let vhost = hosts.get(virtual_host).ok_or_else(|| {
                     Code::NotAllowed.because(format_args!(
                         "vhost '{virtual_host}' not found: it is not among virtual_hosts"
                     ))
@@ -129,7 +129,7 @@ impl Handshake {
                 let client =
                     Client::without_id(self.access.take().expect("open is awaited only after a login"));
                 let session =
-                    hosts.open_session(broker, client, now).map_err(|why| Code::NotAllowed.because(why))?;
+                    hosts.open_session(vhost, client, now).map_err(|why| Code::NotAllowed.because(why))?;
                 Method::ConnectionOpenOk.put(out, 0);
                 return Ok(Some(session));
             }

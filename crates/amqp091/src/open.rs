@@ -1,8 +1,8 @@
 //! An open connection: which channel a frame or an event is for, and when it is a frame's turn.
 
 use belfry_codec::amqp091::{Frame, FrameKind, Method, MethodId};
-use belfry_edge::Output;
-use belfry_session::{ConsumerId, Departure, Event, Refusal, RefusalKind, Session, Ticket};
+use belfry_session::{CloseReason, ConfirmId, ConsumerId, Event, Refusal, RefusalKind, Session};
+use belfry_transport::Output;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::answers::Answer;
@@ -130,7 +130,7 @@ impl Open {
                 self.channels.values_mut().for_each(|channel| channel.end(client));
                 // The close-ok then means that the client's acks are on disk.
                 client.session.confirm(client.answers.owe(0, Answer::Nothing));
-                client.session.close(Departure::Left);
+                client.session.close(CloseReason::Left);
                 return Ok(Flow::Close);
             }
             (None, Method::ConnectionUpdateSecret { .. }) if number == 0 => {
@@ -206,16 +206,23 @@ impl Open {
                 }
             }
             Event::Drained(_) => client.end_get(out),
-            Event::Outcome { ticket: Some(ticket), result } => self.answer(ticket, result.err(), out)?,
-            Event::Outcome { ticket: None, result: Err(refusal) } => self.refuse_unconfirmed(&refusal)?,
-            Event::Outcome { ticket: None, result: Ok(_) } | Event::Browsed(_) | Event::Room => {}
+            Event::Outcome { confirm_id: Some(confirm_id), result } => {
+                self.answer(confirm_id, result.err(), out)?
+            }
+            Event::Outcome { confirm_id: None, result: Err(refusal) } => self.refuse_unconfirmed(&refusal)?,
+            Event::Outcome { confirm_id: None, result: Ok(_) } | Event::Browsed(_) | Event::Room => {}
         }
         Ok(())
     }
 
-    fn answer(&mut self, ticket: Ticket, refusal: Option<Refusal>, out: &mut Output) -> Result<(), Fault> {
+    fn answer(
+        &mut self,
+        confirm_id: ConfirmId,
+        refusal: Option<Refusal>,
+        out: &mut Output,
+    ) -> Result<(), Fault> {
         let answers = &mut self.client.answers;
-        let (channel, answer) = answers.take(ticket);
+        let (channel, answer) = answers.take(confirm_id);
         if let (Answer::Published(Some(number)), None) = (&answer, &refusal) {
             answers.confirm(out, channel, *number);
             return Ok(());
@@ -262,8 +269,9 @@ impl Open {
 
     pub(crate) fn end_round(&mut self, out: &mut Output) {
         self.client.answers.put_confirms(out);
-        let blockage = self.client.session.blockage().filter(|_| self.client.terms.hears_of_blocking);
-        match (std::mem::replace(&mut self.has_told_of_blocking, blockage.is_some()), blockage) {
+        let blocked_reason =
+            self.client.session.blocked_reason().filter(|_| self.client.terms.hears_of_blocking);
+        match (std::mem::replace(&mut self.has_told_of_blocking, blocked_reason.is_some()), blocked_reason) {
             (false, Some(reason)) => Method::ConnectionBlocked { reason }.put(out, 0),
             (true, None) => Method::ConnectionUnblocked.put(out, 0),
             _ => {}

@@ -3,9 +3,9 @@
 use belfry_codec::amqp091::{ContentHeader, Method, MethodId};
 use belfry_dialect::Attempt;
 use belfry_dialect::amqp091::{Intake, prefixed_address, routing_key};
-use belfry_edge::Output;
 use belfry_message::{Address, Draft, Message, Name};
 use belfry_session::{RefusalKind, SendOptions};
+use belfry_transport::Output;
 use bytes::Bytes;
 
 use crate::answers::Answer;
@@ -167,14 +167,17 @@ impl Channel {
                 None
             }
             // A job's id or a duplicate's body may be refused later, which must close this channel.
-            _ => (!draft.directives.is_empty()).then_some(Answer::Published(None)),
+            _ => (!draft.control_headers.is_empty()).then_some(Answer::Published(None)),
         };
-        options.ticket = answer.is_some().then(|| client.answers.next_ticket());
+        options.confirm_id = answer.is_some().then(|| client.answers.next_confirm_id());
         match client.session.send(std::slice::from_ref(destination), draft, options) {
             Ok(Some(unrouted)) => self.put_return(client, &unrouted, out),
             Ok(None) => {}
             Err(refusal) if is_reply && refusal.kind == RefusalKind::NotFound => {
-                options.ticket.into_iter().for_each(|ticket| client.session.answer_in_turn(ticket));
+                options
+                    .confirm_id
+                    .into_iter()
+                    .for_each(|confirm_id| client.session.answer_in_turn(confirm_id));
             }
             Err(refusal) => return Err(refusal.into()),
         }

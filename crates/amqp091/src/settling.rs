@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use belfry_codec::amqp091::{Method, MethodId};
-use belfry_edge::Output;
-use belfry_session::{ConsumerId, DeliveryId, Failure, Outcome, Reach, Session, TransactionId};
+use belfry_session::{AckScope, ConsumerId, DeliveryId, Failure, Outcome, Session, TransactionId};
+use belfry_transport::Output;
 
 use crate::answers::Answer;
 use crate::channel::{Channel, Mode};
@@ -76,7 +76,7 @@ impl Channel {
                 _ => None,
             };
             // A transaction that timed out has returned its deliveries, whose tags are still good.
-            client.session.settle(id, Reach::One, outcome.clone(), transaction).ok();
+            client.session.settle(id, AckScope::One, outcome.clone(), transaction).ok();
         };
         let unknown = || Fault::precondition(format_args!("unknown delivery tag {tag}"));
         if !multiple {
@@ -98,7 +98,7 @@ impl Channel {
         }
         client.writes_before_get = WRITES_AFTER_FAILURE;
         for id in std::mem::take(&mut self.unacked.by_tag).into_values() {
-            client.session.settle(id, Reach::One, Outcome::Fail(Failure::default()), None).ok();
+            client.session.settle(id, AckScope::One, Outcome::Fail(Failure::default()), None).ok();
         }
         Ok(())
     }
@@ -121,7 +121,7 @@ impl Channel {
         out: &mut Output,
     ) -> Result<(), Fault> {
         let ended = self.next_transaction(client)?;
-        let unrouted = client.session.commit(ended.id, Some(client.answers.next_ticket()))?;
+        let unrouted = client.session.commit(ended.id, Some(client.answers.next_confirm_id()))?;
         client
             .answers
             .owe(self.number, Answer::reply(request, |out| Method::TxCommitOk.put(out, self.number)));

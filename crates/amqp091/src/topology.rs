@@ -1,11 +1,13 @@
 //! The methods for exchanges, queues and bindings.
 
-use belfry_broker::ArgumentsOf;
 use belfry_codec::amqp091::Method;
 use belfry_dialect::amqp091::{DIRECT_REPLY_TO, prefixed_address};
-use belfry_edge::Output;
 use belfry_message::{Name, Properties, Value};
-use belfry_session::{Binding, Bound, ExchangeKind, ExchangeRecord, QueueDeclaration, QueueSummary, Removal};
+use belfry_session::{
+    Binding, DeleteConditions, ExchangeKind, ExchangeRecord, NamedTarget, QueueDeclaration, QueueSummary,
+};
+use belfry_transport::Output;
+use belfry_vhost::ArgumentsOf;
 
 use crate::channel::Channel;
 use crate::client::Client;
@@ -121,8 +123,10 @@ impl Channel {
                 (Method::QueuePurgeOk { messages }, no_wait, true)
             }
             Method::QueueDelete { queue, if_unused, if_empty, no_wait } => {
-                let messages =
-                    count(session.delete_queue(&self.queue_named(queue)?, Removal { if_unused, if_empty })?);
+                let messages = count(
+                    session
+                        .delete_queue(&self.queue_named(queue)?, DeleteConditions { if_unused, if_empty })?,
+                );
                 (Method::QueueDeleteOk { messages }, no_wait, true)
             }
             method => return Err(Fault::unexpected(&method)),
@@ -145,14 +149,14 @@ impl Channel {
     ) -> Result<Binding, Fault> {
         let name = self.queue_named(queue)?;
         let key = if queue.is_empty() && key.is_empty() { name.clone() } else { key.into() };
-        Ok(Binding { exchange: exchange.into(), target: Bound::Queue(name), key, arguments })
+        Ok(Binding { exchange: exchange.into(), target: NamedTarget::Queue(name), key, arguments })
     }
 }
 
 fn exchange_binding(destination: &str, source: &str, key: &str, arguments: Properties) -> Binding {
     Binding {
         exchange: source.into(),
-        target: Bound::Exchange(destination.into()),
+        target: NamedTarget::Exchange(destination.into()),
         key: key.into(),
         arguments,
     }

@@ -4,9 +4,9 @@ use belfry_codec::amqp10::{
     Attach, Coordinator, Detach, Fields, Performative, Role, SenderSettleMode, Symbol, TargetKind,
 };
 use belfry_dialect::amqp10::{NodeKind, spell_address};
-use belfry_edge::{ContestedId, Output};
 use belfry_message::Address;
-use belfry_session::{Departure, RefusalKind, Subscribe};
+use belfry_session::{CloseReason, RefusalKind, Subscribe};
+use belfry_transport::{ContestedId, Output};
 
 use crate::connection::{Connection, Hold, departure};
 use crate::fault::{Breach, Condition, Fault};
@@ -240,7 +240,7 @@ impl Connection {
         &mut self,
         number: u16,
         handles: &[u32],
-        departure: Departure,
+        departure: CloseReason,
         out: &mut Output,
     ) {
         let (mut consumers, mut owned, mut had_coordinator, mut had_producer) =

@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 
 use belfry_codec::amqp10::{Begin, Close, Detach, End, Flow, Performative, Role};
-use belfry_edge::{ContestedId, Limits, Output};
-use belfry_session::{ConsumerId, DeliveryId, Departure, Event, Refusal, Session, Ticket, TransactionId};
+use belfry_session::{
+    CloseReason, ConfirmId, ConsumerId, DeliveryId, Event, Refusal, Session, TransactionId,
+};
+use belfry_transport::{ContestedId, Limits, Output};
 use bytes::{Bytes, BytesMut};
 use rustc_hash::FxHashMap;
 
@@ -31,7 +33,7 @@ pub(crate) struct Connection {
     pub transactions: FxHashMap<TransactionId, Transaction>,
     /// What to do as each ticket is answered. They are answered in order.
     answers: VecDeque<Answer>,
-    last_ticket: u64,
+    last_confirm_id: u64,
     pub hold: Option<Hold>,
     /// No frame is read until the driver has taken it. Then the held attach is tried once more.
     pub contested_id: Option<ContestedId>,
@@ -89,7 +91,7 @@ impl Connection {
             detached: Vec::new(),
             transactions: FxHashMap::default(),
             answers: VecDeque::new(),
-            last_ticket: 0,
+            last_confirm_id: 0,
             hold: None,
             contested_id: None,
             retries_attach: false,
@@ -121,9 +123,9 @@ impl Connection {
         }
     }
 
-    pub(crate) fn next_ticket(&mut self) -> Ticket {
-        self.last_ticket += 1;
-        Ticket(self.last_ticket)
+    pub(crate) fn next_confirm_id(&mut self) -> ConfirmId {
+        self.last_confirm_id += 1;
+        ConfirmId(self.last_confirm_id)
     }
 
     /// To be called once for each ticket that the session has taken.
@@ -132,8 +134,8 @@ impl Connection {
     }
 
     pub(crate) fn hold_until_confirmed(&mut self, hold: Hold) {
-        let ticket = self.next_ticket();
-        self.session.confirm(ticket);
+        let confirm_id = self.next_confirm_id();
+        self.session.confirm(confirm_id);
         self.expect(Answer::Confirmed);
         self.hold = Some(hold);
     }
@@ -190,7 +192,7 @@ impl Connection {
     pub(crate) fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Fault> {
         let handled = match event {
             Event::Delivery(delivery) => self.deliver(&delivery, out),
-            Event::Outcome { ticket: Some(_), result } => self.answer(result.map(drop), out),
+            Event::Outcome { confirm_id: Some(_), result } => self.answer(result.map(drop), out),
             Event::Drained(consumer) => {
                 self.drained(consumer, out);
                 Ok(())
@@ -204,7 +206,7 @@ impl Connection {
                 Ok(())
             }
             // A browser learns that it has seen everything by draining.
-            Event::Browsed(_) | Event::Outcome { ticket: None, .. } => Ok(()),
+            Event::Browsed(_) | Event::Outcome { confirm_id: None, .. } => Ok(()),
         };
         handled.or_else(|breach| self.contain(breach, out))
     }
@@ -243,7 +245,7 @@ impl Connection {
             Breach::Connection(fault) => return Err(fault),
             Breach::Channel(channel, fault) => {
                 tracing::warn!(channel, condition = fault.condition.symbol(), reason = ?fault.description, "AMQP session ended");
-                self.end_channel(channel, Departure::Lost, Some(fault), out);
+                self.end_channel(channel, CloseReason::Lost, Some(fault), out);
             }
             Breach::Link(link, fault) => {
                 tracing::warn!(condition = fault.condition.symbol(), reason = ?fault.description, "AMQP link closed");
@@ -310,7 +312,7 @@ impl Connection {
         Ok(())
     }
 
-    fn end_channel(&mut self, number: u16, departure: Departure, fault: Option<Fault>, out: &mut Output) {
+    fn end_channel(&mut self, number: u16, departure: CloseReason, fault: Option<Fault>, out: &mut Output) {
         if std::mem::replace(&mut self.channel(number).is_ending, true) {
             return;
         }
@@ -325,9 +327,9 @@ impl Connection {
         self.wire.put(number, &End { error: fault.and_then(|fault| self.wire.error(fault)) }, out);
     }
 
-    fn leave_channel(&mut self, number: u16, departure: Departure) {
+    fn leave_channel(&mut self, number: u16, departure: CloseReason) {
         self.close_detached(number);
-        if departure == Departure::Detached {
+        if departure == CloseReason::Detached {
             self.end_consumers(number);
         }
     }
@@ -367,6 +369,6 @@ fn must_follow_sends(performative: &Performative) -> bool {
 }
 
 /// After an error, the application may have seen what is unsettled.
-pub(crate) fn departure(has_error: bool) -> Departure {
-    if has_error { Departure::Lost } else { Departure::Detached }
+pub(crate) fn departure(has_error: bool) -> CloseReason {
+    if has_error { CloseReason::Lost } else { CloseReason::Detached }
 }

@@ -2,8 +2,8 @@
 
 use belfry_codec::amqp10::{Flow, Transfer, begin_transfer};
 use belfry_dialect::amqp10::write_message;
-use belfry_edge::Output;
-use belfry_session::{ConsumerId, Delivery, DeliveryId, Outcome, Reach, Session};
+use belfry_session::{AckScope, ConsumerId, Delivery, DeliveryId, Outcome, Session};
+use belfry_transport::Output;
 use bytes::{Buf, Bytes};
 
 use crate::channel::{Channel, Unsettled, low_half, remaining};
@@ -119,7 +119,7 @@ impl Connection {
     pub(crate) fn accept_presettled(&mut self) {
         for delivery in self.unwritten.drain(..) {
             // Only a consumer that has been closed meanwhile can refuse this.
-            self.session.settle(delivery, Reach::One, Outcome::Accept, None).ok();
+            self.session.settle(delivery, AckScope::One, Outcome::Accept, None).ok();
         }
     }
 }

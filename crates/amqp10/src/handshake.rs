@@ -7,9 +7,9 @@ use belfry_codec::amqp10::{
     SaslChallenge, SaslCode, SaslMechanisms, SaslOutcome, Symbol, write_frame, write_sasl,
 };
 use belfry_dialect::amqp10::{QUEUE_PREFIX, TOPIC_PREFIX};
-use belfry_edge::{Credentials, Hosts, Output};
 use belfry_message::{Address, MAX_NAME_BYTES};
-use belfry_session::{Access, Broker, Client, Refusal, RefusalKind, Session};
+use belfry_session::{Access, Client, Refusal, RefusalKind, Session, VirtualHost};
+use belfry_transport::{Credentials, Hosts, Output};
 
 use crate::connection::{Connection, MAX_CHANNEL, Peer};
 use crate::fault::{Condition, Fault};
@@ -129,13 +129,13 @@ pub(crate) fn read_open<'a>(
     open: &Open,
     access: Access,
     hosts: &'a Hosts,
-) -> Result<(&'a Arc<Broker>, Client), Fault> {
+) -> Result<(&'a Arc<VirtualHost>, Client), Fault> {
     if open.max_frame_size.is_some_and(|size| size < MIN_MAX_FRAME_SIZE) {
         return Err(Condition::InvalidField
             .because(format_args!("max-frame-size must be at least {MIN_MAX_FRAME_SIZE}")));
     }
     let hostname = open.hostname.as_deref().unwrap_or_default();
-    let broker = match hostname.strip_prefix("vhost:") {
+    let vhost = match hostname.strip_prefix("vhost:") {
         Some(name) => hosts
             .get(name)
             .ok_or_else(|| Condition::NotFound.because(format_args!("there is no virtual host '{name}'")))?,
@@ -149,7 +149,7 @@ pub(crate) fn read_open<'a>(
                 "a container id has at most {MAX_NAME_BYTES} bytes, and no control characters"
             ))
         })?;
-    Ok((broker, Client { id, alone: wants_id_alone(open), access }))
+    Ok((vhost, Client { id, alone: wants_id_alone(open), access }))
 }
 
 fn wants_id_alone(open: &Open) -> bool {

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use belfry_edge::Output;
-use belfry_session::{ConsumerId, DeliveryId, Departure, Failure, Outcome, Reach};
+use belfry_session::{AckScope, CloseReason, ConsumerId, DeliveryId, Failure, Outcome};
+use belfry_transport::Output;
 use rustc_hash::FxHashMap;
 
 use crate::channel::Channel;
@@ -91,7 +91,7 @@ impl Connection {
         for Detached { channel, consumer, .. } in over {
             let id = consumer.id;
             self.settle_left_over(channel, &[consumer]);
-            self.session.close_consumers(&[id], Departure::Detached);
+            self.session.close_consumers(&[id], CloseReason::Detached);
             self.channel(channel).unsettled.retain(|_, unsettled| unsettled.delivery.consumer != id);
         }
     }
@@ -121,11 +121,11 @@ impl Connection {
             for &delivery in settled {
                 default.annotate(delivery, &mut self.session);
                 // The only refusal is for one that a timed-out transaction has given back already.
-                self.session.settle(delivery, Reach::One, outcome.clone(), None).ok();
+                self.session.settle(delivery, AckScope::One, outcome.clone(), None).ok();
             }
         }
         // Each has just settled its oldest, so this marks the rest and counts nothing more.
-        self.session.close_consumers(&to_mark, Departure::Left);
+        self.session.close_consumers(&to_mark, CloseReason::Left);
     }
 }
 

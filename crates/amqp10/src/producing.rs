@@ -2,8 +2,8 @@
 
 use belfry_codec::amqp10::{DeliveryState, Outcome, Rejected, ShortBinary, TransactionalState, Transfer};
 use belfry_dialect::amqp10::{HeadLimits, Incoming};
-use belfry_edge::Output;
 use belfry_session::{Refusal, RefusalKind, SendOptions};
+use belfry_transport::Output;
 use bytes::Bytes;
 
 use crate::connection::{Answer, Connection};
@@ -152,7 +152,7 @@ impl Connection {
             return self.control(receipt, payload, out);
         }
         let Some(txn_id) = arrival.transaction else {
-            let options = SendOptions { ticket: Some(self.next_ticket()), ..SendOptions::default() };
+            let options = SendOptions { confirm_id: Some(self.next_confirm_id()), ..SendOptions::default() };
             return match self.send(link, arrival.format, payload, options) {
                 Ok(()) => {
                     self.expect(Answer::Send(receipt));
@@ -172,7 +172,8 @@ impl Connection {
             SendOptions { transaction: Some(transaction), ..SendOptions::default() },
         );
         if let Err(fault) = &sent {
-            self.session.doom(transaction, &Refusal::new(RefusalKind::Invalid, &fault.description));
+            self.session
+                .mark_rollback_only(transaction, &Refusal::new(RefusalKind::Invalid, &fault.description));
         }
         self.tell_outcome(receipt, Some(txn_id), sent, out)
     }

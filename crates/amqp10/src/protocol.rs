@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use belfry_codec::amqp10::{Close, Frame, FrameDecoder, MIN_MAX_FRAME_SIZE, Open, write_heartbeat};
-use belfry_edge::{Closed, ContestedId, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
 use belfry_message::Now;
 use belfry_session::{Access, Event, Refusal, RefusalKind, Session};
+use belfry_transport::{CloseCause, Closed, ContestedId, Credentials, Heartbeats, Hosts, Output, Protocol};
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
@@ -21,7 +21,7 @@ const OPEN_LIMIT: Duration = Duration::from_secs(60 * 60);
 
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
 
-/// One AMQP 1.0 connection, to be run by [`belfry_edge::serve`] from the protocol header on.
+/// One AMQP 1.0 connection, to be run by [`belfry_transport::serve`] from the protocol header on.
 pub struct Amqp10<'a> {
     hosts: &'a Hosts,
     stage: Stage,
@@ -93,9 +93,9 @@ impl<'a> Amqp10<'a> {
 
     fn open(&mut self, open: Box<Open>, may_retry: bool, out: &mut Output, now: Now) -> Result<(), Fault> {
         let access = self.access.clone().map_or_else(|| self.hosts.logins.anonymous(), Ok)?;
-        let (broker, client) = handshake::read_open(&open, access, self.hosts)?;
-        let wanted = ContestedId::wanted_by(&client, broker);
-        match self.hosts.open_session(broker, client, now) {
+        let (vhost, client) = handshake::read_open(&open, access, self.hosts)?;
+        let wanted = ContestedId::wanted_by(&client, vhost);
+        match self.hosts.open_session(vhost, client, now) {
             Ok(session) => {
                 self.stage = Stage::Open(Box::new(handshake::accept_open(&open, session, self.hosts, out)))
             }
@@ -198,21 +198,23 @@ impl Protocol for Amqp10<'_> {
         if self.access.is_some() || skips_sasl { OPEN_LIMIT } else { LOGIN_LIMIT }
     }
 
-    fn farewell(&mut self, ending: &Ending, out: &mut Output) {
+    fn put_close(&mut self, ending: &CloseCause, out: &mut Output) {
         let fault = match ending {
-            Ending::HungUp | Ending::Failed(_) | Ending::NotReading(_) => return,
-            Ending::Closed(_) => self.fault.take(),
-            Ending::Shutdown | Ending::Dismissed(_) => Some(Condition::Forced.because(ending)),
-            Ending::NoHandshake(_) | Ending::Silent(_) | Ending::Evicted(_) => {
+            CloseCause::HungUp | CloseCause::Failed(_) | CloseCause::NotReading(_) => return,
+            CloseCause::Closed(_) => self.fault.take(),
+            CloseCause::Shutdown | CloseCause::Dismissed(_) => Some(Condition::Forced.because(ending)),
+            CloseCause::NoHandshake(_) | CloseCause::Silent(_) | CloseCause::Evicted(_) => {
                 Some(Condition::ResourceLimitExceeded.because(ending))
             }
         };
         let wire = match &mut self.stage {
             Stage::Open(connection) => &mut connection.wire,
-            Stage::Handshake(handshake) => match handshake.refuse(matches!(ending, Ending::Closed(_)), out) {
-                true => &mut Wire::new(MIN_MAX_FRAME_SIZE),
-                false => return,
-            },
+            Stage::Handshake(handshake) => {
+                match handshake.refuse(matches!(ending, CloseCause::Closed(_)), out) {
+                    true => &mut Wire::new(MIN_MAX_FRAME_SIZE),
+                    false => return,
+                }
+            }
         };
         wire.put(0, &Close { error: fault.and_then(|fault| wire.error(fault)) }, out);
     }

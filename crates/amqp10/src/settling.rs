@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use belfry_codec::amqp10::{self as amqp, DeliveryState, Disposition, Modified, Rejected, Role};
 use belfry_dialect::amqp10::properties_of;
-use belfry_edge::Output;
 use belfry_message::{Properties, Value};
-use belfry_session::{DeliveryId, Failure, Outcome, Reach, Refusal, RefusalKind, Session};
+use belfry_session::{AckScope, DeliveryId, Failure, Outcome, Refusal, RefusalKind, Session};
+use belfry_transport::Output;
 
 use crate::channel::{Unsettled, low_half};
 use crate::connection::Connection;
@@ -195,7 +195,7 @@ impl Connection {
                 consumer.latest_settled = consumer.latest_settled.max(Some(delivery.number));
             }
             // The only refusal is for one that a timed-out transaction has given back already.
-            self.session.settle(delivery, Reach::One, verdict.outcome.clone(), *transaction).ok();
+            self.session.settle(delivery, AckScope::One, verdict.outcome.clone(), *transaction).ok();
             if let Some(open) = transaction.filter(|_| !settled).and_then(|id| self.transactions.get_mut(&id))
             {
                 channel.unsettled.insert(found, Unsettled { transaction: *transaction, ..unsettled });
@@ -209,7 +209,7 @@ impl Connection {
             && missing > 0
         {
             let text = "it accepts a delivery that is settled already, or went back when its link closed";
-            self.session.doom(transaction, &Refusal::new(RefusalKind::UnknownDelivery, text));
+            self.session.mark_rollback_only(transaction, &Refusal::new(RefusalKind::UnknownDelivery, text));
         }
         if let Some((first, last)) = to_confirm.filter(|_| !settled) {
             let state = outcome.as_ref().map(|outcome| bare(outcome).into());

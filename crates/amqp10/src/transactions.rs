@@ -2,8 +2,8 @@
 
 use belfry_codec::amqp10::{Declared, DeliveryState, Discharge, Role, ShortBinary, TransactionControl};
 use belfry_dialect::amqp10::transaction_control;
-use belfry_edge::Output;
-use belfry_session::{Failure, Outcome, Reach, Refusal, RefusalKind, TransactionId};
+use belfry_session::{AckScope, Failure, Outcome, Refusal, RefusalKind, TransactionId};
+use belfry_transport::Output;
 use rustc_hash::FxHashSet;
 
 use crate::channel::low_half;
@@ -51,20 +51,22 @@ impl Connection {
         let (id, transaction) = match self.read_control(receipt.link, payload) {
             Ok(Control::Commit(id, transaction)) => (id, transaction),
             Ok(control) => {
-                let ticket = self.next_ticket();
-                self.session.answer_in_turn(ticket);
+                let confirm_id = self.next_confirm_id();
+                self.session.answer_in_turn(confirm_id);
                 self.expect(Answer::Control(receipt, Box::new(control)));
                 return Ok(());
             }
             Err(fault) => return self.refuse_control(receipt, fault, out),
         };
         if transaction.unfinished_sends > 0 {
-            self.session
-                .doom(id, &Refusal::new(RefusalKind::Invalid, "a message in it did not arrive whole"));
+            self.session.mark_rollback_only(
+                id,
+                &Refusal::new(RefusalKind::Invalid, "a message in it did not arrive whole"),
+            );
         }
-        let ticket = self.next_ticket();
-        if let Err(refusal) = self.session.commit(id, Some(ticket)) {
-            self.session.refuse_in_turn(ticket, refusal);
+        let confirm_id = self.next_confirm_id();
+        if let Err(refusal) = self.session.commit(id, Some(confirm_id)) {
+            self.session.refuse_in_turn(confirm_id, refusal);
         }
         self.expect(Answer::Control(receipt, Box::new(Control::Commit(id, transaction))));
         Ok(())
@@ -177,7 +179,7 @@ impl Connection {
         for delivery in
             self.session.rollback(id).into_iter().flatten().filter(|delivery| !kept.contains(delivery))
         {
-            self.session.settle(delivery, Reach::One, Outcome::Fail(failure.clone()), None).ok();
+            self.session.settle(delivery, AckScope::One, Outcome::Fail(failure.clone()), None).ok();
         }
     }
 }

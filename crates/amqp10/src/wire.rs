@@ -1,7 +1,7 @@
 //! Writing frames that the client can take.
 
 use belfry_codec::amqp10::{DeliveryState, Disposition, Encode, Error, Role, write_frame};
-use belfry_edge::Output;
+use belfry_transport::Output;
 
 use crate::fault::{Breach, Condition, Fault, shortened};
 

@@ -15,8 +15,8 @@ mod webhook;
 
 use std::time::Duration;
 
-use belfry_broker::Pattern;
 use belfry_message::Name;
+use belfry_vhost::Pattern;
 use futures_util::future::{BoxFuture, join_all};
 
 use self::board::Board;

@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use belfry_broker::Refusal;
-use belfry_edge::Hosts;
 use belfry_message::Name;
+use belfry_transport::Hosts;
+use belfry_vhost::Refusal;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast, mpsc, oneshot};
@@ -112,8 +112,8 @@ impl Connectors {
         for shared in &self.all {
             let (commands, inbox) = mpsc::channel(1);
             running.commands.push(commands);
-            let (runner, permit) = (Runner::new(shared.clone(), hosts.clone()), hosts.permit.clone());
-            running.tasks.spawn(async move { permit.cover(runner.run(inbox)).await.unwrap_or_default() });
+            let (runner, fence) = (Runner::new(shared.clone(), hosts.clone()), hosts.fence.clone());
+            running.tasks.spawn(async move { fence.cover(runner.run(inbox)).await.unwrap_or_default() });
         }
     }
 

@@ -2,10 +2,10 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_broker::{Broker, Refusal, now};
-use belfry_edge::Hosts;
 use belfry_message::{Name, Timestamp};
 use belfry_scheduler::Zone;
+use belfry_transport::Hosts;
+use belfry_vhost::{Refusal, VirtualHost, now};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -31,7 +31,7 @@ pub struct Context {
     pub(crate) shared: Arc<Shared>,
     pub(crate) hosts: Arc<Hosts>,
     /// That of the connector's virtual host.
-    pub(crate) broker: Arc<Broker>,
+    pub(crate) broker: Arc<VirtualHost>,
     pub(crate) interruption: CancellationToken,
     /// Whether it began with the broker, and not with a later activation.
     pub(crate) is_first_run: bool,
@@ -62,7 +62,7 @@ impl Context {
         Link::open(self.broker.clone(), format!("{kind} {name}").into())
     }
 
-    /// A key of this connector's own, for `Session::remember`.
+    /// A key of this connector's own, for `Session::set_connector_state`.
     pub(crate) fn key(&self, what: &str) -> Name {
         let Identity { kind, name, .. } = &self.shared.identity;
         format!("{}/{name}/{what}", kind.as_str()).into()
@@ -103,15 +103,15 @@ impl Context {
 
     /// Until a queue exists, it has no limit to ask about.
     pub(crate) fn make_queue(&self, queue: &QueueName) -> Result<(), Refusal> {
-        self.broker.check_destination(&queue.address())?;
-        self.broker.make_queues(&[queue.address()], now());
+        self.broker.router().check_destination(&queue.address())?;
+        self.broker.publisher().make_queues(&[queue.address()], now());
         Ok(())
     }
 
     /// How many more messages a queue takes from a sender. Nothing announces room in one that refuses,
     /// so ask again after [`ROOM_CHECK`].
     pub(crate) fn room(&self, queue: &str) -> usize {
-        let (messages, bytes) = self.broker.room(queue);
+        let (messages, bytes) = self.broker.publisher().room(queue);
         let is_full = bytes == 0 || self.hosts.resources().shortage().is_some();
         if is_full { 0 } else { messages.try_into().unwrap_or(usize::MAX) }
     }

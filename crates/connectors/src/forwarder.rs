@@ -16,9 +16,9 @@ mod table;
 
 use std::time::Duration;
 
-use belfry_broker::now;
 use belfry_message::Name;
 use belfry_scheduler::Zone;
+use belfry_vhost::now;
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 

@@ -9,8 +9,8 @@ mod times;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use belfry_broker::now;
 use belfry_scheduler::Zone;
+use belfry_vhost::now;
 
 use self::browser::{Browser, Reply};
 use crate::RemoteUrl;

@@ -3,13 +3,13 @@ use std::future::poll_fn;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use belfry_broker::{Access, Broker, now};
 use belfry_codec::stomp::{Headers, write_stored_header};
 use belfry_dialect::stomp::Intake;
 use belfry_message::{Address, Draft, Name};
 use belfry_session::{
-    Client, Departure, Event, Receipt, Refusal, RefusalKind, SendOptions, Session, Ticket, TransactionId,
+    Client, CloseReason, ConfirmId, Event, Receipt, Refusal, RefusalKind, SendOptions, Session, TransactionId,
 };
+use belfry_vhost::{Access, VirtualHost, now};
 use bytes::{Bytes, BytesMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,19 +21,19 @@ pub(crate) struct Link {
     session: Session,
     /// What came while a ticket was awaited.
     passed_over: VecDeque<Event>,
-    last_ticket: u64,
+    last_confirm_id: u64,
 }
 
 impl Link {
-    pub(crate) fn open(broker: Arc<Broker>, label: Name) -> Result<Self, Refusal> {
+    pub(crate) fn open(broker: Arc<VirtualHost>, label: Name) -> Result<Self, Refusal> {
         let session = Session::open(broker, Client::without_id(Access::unrestricted()), now())?;
         session.set_label(label);
-        Ok(Self { session, passed_over: VecDeque::new(), last_ticket: 0 })
+        Ok(Self { session, passed_over: VecDeque::new(), last_confirm_id: 0 })
     }
 
-    pub(crate) fn ticket(&mut self) -> Ticket {
-        self.last_ticket += 1;
-        Ticket(self.last_ticket)
+    pub(crate) fn confirm_id(&mut self) -> ConfirmId {
+        self.last_confirm_id += 1;
+        ConfirmId(self.last_confirm_id)
     }
 
     /// Cancelling this loses nothing.
@@ -50,9 +50,8 @@ impl Link {
     }
 
     /// The answer to one ticket. Other events are kept for [`Self::event`].
-    pub(crate) async fn outcome(&mut self, awaited: Ticket) -> Result<Receipt, Refusal> {
-        let is_answer =
-            |event: &Event| matches!(event, Event::Outcome { ticket, .. } if *ticket == Some(awaited));
+    pub(crate) async fn outcome(&mut self, awaited: ConfirmId) -> Result<Receipt, Refusal> {
+        let is_answer = |event: &Event| matches!(event, Event::Outcome { confirm_id, .. } if *confirm_id == Some(awaited));
         let mut early =
             self.passed_over.iter().position(is_answer).and_then(|at| self.passed_over.remove(at));
         loop {
@@ -61,7 +60,7 @@ impl Link {
                 None => self.fresh_event().await,
             };
             match event {
-                Event::Outcome { ticket, result } if ticket == Some(awaited) => return result,
+                Event::Outcome { confirm_id, result } if confirm_id == Some(awaited) => return result,
                 event => self.passed_over.push_back(event),
             }
         }
@@ -69,16 +68,16 @@ impl Link {
 
     /// Commits, and waits until that is on disk. That takes as long as a full queue has no room.
     pub(crate) async fn finish(&mut self, transaction: TransactionId) -> Result<Receipt, Refusal> {
-        let ticket = self.ticket();
-        self.commit(transaction, Some(ticket))?;
-        self.outcome(ticket).await
+        let confirm_id = self.confirm_id();
+        self.commit(transaction, Some(confirm_id))?;
+        self.outcome(confirm_id).await
     }
 
     /// Waits until all that was sent and settled is on disk.
     pub(crate) async fn sync(&mut self) -> Result<(), Refusal> {
-        let ticket = self.ticket();
-        self.confirm(ticket);
-        self.outcome(ticket).await.map(drop)
+        let confirm_id = self.confirm_id();
+        self.confirm(confirm_id);
+        self.outcome(confirm_id).await.map(drop)
     }
 
     pub(crate) fn send_in(
@@ -91,21 +90,21 @@ impl Link {
         self.send(std::slice::from_ref(to), draft, options).map(drop)
     }
 
-    /// Like [`Self::finish`], but no limit holds it up: see [`Session::commit_regardless`].
+    /// Like [`Self::finish`], but no limit holds it up: see [`Session::commit_ignoring_limits`].
     pub(crate) async fn finish_regardless(&mut self, transaction: TransactionId) -> Result<(), Refusal> {
-        let ticket = self.ticket();
-        self.commit_regardless(transaction, ticket)?;
-        self.outcome(ticket).await.map(drop)
+        let confirm_id = self.confirm_id();
+        self.commit_ignoring_limits(transaction, confirm_id)?;
+        self.outcome(confirm_id).await.map(drop)
     }
 
     /// The names in `state` become a stored format.
     pub(crate) fn remember_json(&mut self, transaction: TransactionId, key: Name, state: &impl Serialize) {
         let json = serde_json::to_vec(state).expect("a connector's state has only text and numbers");
-        self.remember(transaction, key, Some(json.into())).expect("the transaction is open");
+        self.set_connector_state(transaction, key, Some(json.into())).expect("the transaction is open");
     }
 
     pub(crate) fn recall_json<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
-        serde_json::from_slice(&self.recall(key)?).ok()
+        serde_json::from_slice(&self.connector_state(key)?).ok()
     }
 
     async fn fresh_event(&mut self) -> Event {
@@ -145,7 +144,7 @@ impl DerefMut for Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.close(Departure::Shutdown);
+        self.close(CloseReason::Shutdown);
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use belfry_broker::now;
 use belfry_message::Timestamp;
 use belfry_scheduler::{Cron, Zone};
+use belfry_vhost::now;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 

@@ -4,9 +4,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_broker::{Refusal, now};
-use belfry_edge::Hosts;
 use belfry_message::{Name, Timestamp};
+use belfry_transport::Hosts;
+use belfry_vhost::{Refusal, now};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;

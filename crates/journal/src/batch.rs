@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use crate::error::Result;
 use crate::keys::{Key, catalog};
 use crate::records::{Totals, encode};
-use crate::{QueueId, ReadAhead, Store, Table, Tally, Write, Writes};
+use crate::{QueueCounts, QueueId, ReadAhead, Store, Table, Write, Writes};
 
 /// The changes of one group commit. Its reads see what it has changed so far.
 pub struct Batch {
@@ -23,8 +23,8 @@ pub struct Batch {
     /// Each write of such a key, with the index that it displaced.
     displaced: Vec<(usize, Option<usize>)>,
     pub(crate) ahead: ReadAhead,
-    pub(crate) tallies: FxHashMap<QueueId, Tally>,
-    pub(crate) changed_tallies: FxHashSet<QueueId>,
+    pub(crate) queue_counts: FxHashMap<QueueId, QueueCounts>,
+    pub(crate) changed_queue_counts: FxHashSet<QueueId>,
     pub(crate) changed_job_counts: HashMap<Name, u64>,
     pub(crate) queues_with_expiry_index: FxHashSet<QueueId>,
     pub(crate) totals: Totals,
@@ -34,15 +34,19 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub(crate) fn new(store: Arc<dyn Store>, tallies: FxHashMap<QueueId, Tally>, totals: Totals) -> Self {
+    pub(crate) fn new(
+        store: Arc<dyn Store>,
+        queue_counts: FxHashMap<QueueId, QueueCounts>,
+        totals: Totals,
+    ) -> Self {
         Self {
             store,
             writes: Writes::default(),
             latest: HashMap::new(),
             displaced: Vec::new(),
             ahead: ReadAhead::default(),
-            tallies,
-            changed_tallies: FxHashSet::default(),
+            queue_counts,
+            changed_queue_counts: FxHashSet::default(),
             changed_job_counts: HashMap::new(),
             queues_with_expiry_index: FxHashSet::default(),
             totals,
@@ -122,9 +126,9 @@ impl Batch {
     }
 
     pub(crate) fn write_through(&mut self, wants_sync: bool) -> Result<bool> {
-        for queue in self.changed_tallies.drain() {
-            let key = Key::tagged(catalog::TALLY).and(queue.0);
-            self.writes.put(Table::Catalog, &key, |bytes| encode(&self.tallies[&queue], bytes));
+        for queue in self.changed_queue_counts.drain() {
+            let key = Key::tagged(catalog::COUNTS).and(queue.0);
+            self.writes.put(Table::Catalog, &key, |bytes| encode(&self.queue_counts[&queue], bytes));
         }
         for (queue, count) in self.changed_job_counts.drain() {
             let key = Key::tagged(catalog::JOB_COUNT).and_bytes(queue.as_bytes());

@@ -11,8 +11,8 @@ use crate::keys::{self, Key, catalog, states};
 use crate::message_record::encode_message;
 use crate::records::encode;
 use crate::{
-    Batch, BindingRecord, DeliveryState, ExchangeRecord, ExpiryKey, Extent, Lane, LaneRecord, LogEntry,
-    Place, QueueId, QueueRecord, RetryKey, Status, Table, Tally,
+    Batch, BindingRecord, BodyInfo, DeliveryState, ExchangeRecord, ExpiryKey, LevelRecord, LogEntry,
+    Position, PriorityLevel, QueueCounts, QueueId, QueueRecord, RetryKey, Status, Table,
 };
 
 /// A purge reads this many counts of holders in one round trip.
@@ -23,38 +23,38 @@ const BODIES_AT_ONCE: usize = 4096;
 pub enum Change {
     PutMessage {
         queue: QueueId,
-        place: Place,
+        position: Position,
         message: Arc<Message>,
     },
     /// The message must be ready, not parked.
     DeleteMessage {
         queue: QueueId,
-        place: Place,
-        extent: Extent,
+        position: Position,
+        body_info: BodyInfo,
         has_state: bool,
     },
     SetState {
         queue: QueueId,
-        place: Place,
+        position: Position,
         from: Status,
         to: Box<DeliveryState>,
     },
     IndexExpiry(QueueId, ExpiryKey),
     UnindexExpiry(QueueId, ExpiryKey),
-    SetFloor {
+    SetFirstReady {
         queue: QueueId,
-        lane: Lane,
-        floor: u64,
+        level: PriorityLevel,
+        first_ready: u64,
     },
-    SetMark {
+    SetDeliveredUpTo {
         queue: QueueId,
-        lane: Lane,
-        mark: u64,
+        level: PriorityLevel,
+        delivered_up_to: u64,
     },
     /// Deletes the ranges, which must hold every parked message and the given totals.
     Purge {
         queue: QueueId,
-        ranges: Vec<Range<Place>>,
+        ranges: Vec<Range<Position>>,
         messages: u64,
         body_bytes: u64,
     },
@@ -69,7 +69,7 @@ pub enum Change {
     DeleteExchange(Name),
     PutBinding(Box<BindingRecord>),
     DeleteBinding(Box<BindingRecord>),
-    SetMemo {
+    SetConnectorState {
         key: Name,
         value: Option<Bytes>,
     },
@@ -78,26 +78,30 @@ pub enum Change {
 impl Batch {
     pub fn apply(&mut self, change: Change) -> Result<()> {
         match change {
-            Change::PutMessage { queue, place, message } => self.put_message(queue, place, &message)?,
-            Change::DeleteMessage { queue, place, extent, has_state } => {
-                self.delete_message(queue, place, extent, has_state)?;
+            Change::PutMessage { queue, position, message } => self.put_message(queue, position, &message)?,
+            Change::DeleteMessage { queue, position, body_info, has_state } => {
+                self.delete_message(queue, position, body_info, has_state)?;
             }
-            Change::SetState { queue, place, from, to } => self.set_state(queue, place, from, &to),
+            Change::SetState { queue, position, from, to } => self.set_state(queue, position, from, &to),
             Change::IndexExpiry(queue, key) => self.index_expiry(queue, key),
             Change::UnindexExpiry(queue, key) => self.unindex_expiry(queue, key),
-            Change::SetFloor { queue, lane, floor } => lane_of(self.tally(queue), lane).floor = floor,
-            Change::SetMark { queue, lane, mark } => lane_of(self.tally(queue), lane).mark = mark,
+            Change::SetFirstReady { queue, level, first_ready } => {
+                level_of(self.counts(queue), level).first_ready = first_ready
+            }
+            Change::SetDeliveredUpTo { queue, level, delivered_up_to } => {
+                level_of(self.counts(queue), level).delivered_up_to = delivered_up_to
+            }
             Change::Purge { queue, ranges, messages, body_bytes } => {
                 self.delete_ranges(queue, &ranges)?;
                 self.delete_expiry_index(queue);
-                let tally = self.tally(queue);
-                count_out(tally, messages, body_bytes);
-                (tally.retrying, tally.held, tally.blocked) = (0, 0, 0);
+                let counts = self.counts(queue);
+                count_out(counts, messages, body_bytes);
+                (counts.retrying, counts.held, counts.blocked) = (0, 0, 0);
             }
             Change::Log(entry) => self.log(&entry)?,
-            Change::SetPaused { queue, paused } => self.tally(queue).paused = paused,
+            Change::SetPaused { queue, paused } => self.counts(queue).paused = paused,
             Change::PutQueue(record) => {
-                self.tally(record.id);
+                self.counts(record.id);
                 let key = Key::tagged(catalog::QUEUE).and(record.id.0);
                 self.writes.put(Table::Catalog, &key, |bytes| encode(&record, bytes));
             }
@@ -108,8 +112,8 @@ impl Batch {
             Change::DeleteExchange(name) => self.writes.delete(Table::Catalog, &exchange_key(&name)),
             Change::PutBinding(record) => self.writes.put(Table::Catalog, &binding_key(&record), |_| {}),
             Change::DeleteBinding(record) => self.writes.delete(Table::Catalog, &binding_key(&record)),
-            Change::SetMemo { key, value } => {
-                let stored_key = Key::tagged(catalog::MEMO).and_bytes(key.as_bytes());
+            Change::SetConnectorState { key, value } => {
+                let stored_key = Key::tagged(catalog::CONNECTOR_STATE).and_bytes(key.as_bytes());
                 match value {
                     Some(value) => self.put_record(Table::Catalog, &stored_key, &(key, value)),
                     None => self.delete_readable(Table::Catalog, &stored_key),
@@ -119,78 +123,79 @@ impl Batch {
         Ok(())
     }
 
-    pub fn put_message(&mut self, queue: QueueId, place: Place, message: &Message) -> Result<()> {
-        let extent = Extent::of(message);
+    pub fn put_message(&mut self, queue: QueueId, position: Position, message: &Message) -> Result<()> {
+        let body_info = BodyInfo::of(message);
         self.writes
-            .put(Table::Messages, &keys::message(queue, place), |bytes| encode_message(message, bytes));
-        if let Some(body) = extent.shared_body {
+            .put(Table::Messages, &keys::message(queue, position), |bytes| encode_message(message, bytes));
+        if let Some(body) = body_info.shared_body {
             self.hold_body(body, &message.content.body)?;
-            let key = keys::beside(states::BODY_HOLDER, queue, place);
+            let key = keys::beside(states::BODY_HOLDER, queue, position);
             self.writes.put(Table::States, &key, |bytes| encode(&body, bytes));
         }
-        let tally = self.tally(queue);
-        lower_floor(tally, place);
-        tally.next_position = tally.next_position.max(place.position() + 1);
-        tally.messages += 1;
-        tally.body_bytes += extent.body_bytes;
+        let counts = self.counts(queue);
+        lower_first_ready(counts, position);
+        counts.next_offset = counts.next_offset.max(position.offset() + 1);
+        counts.messages += 1;
+        counts.body_bytes += body_info.body_bytes;
         Ok(())
     }
 
     fn delete_message(
         &mut self,
         queue: QueueId,
-        place: Place,
-        extent: Extent,
+        position: Position,
+        body_info: BodyInfo,
         has_state: bool,
     ) -> Result<()> {
-        self.writes.delete(Table::Messages, &keys::message(queue, place));
+        self.writes.delete(Table::Messages, &keys::message(queue, position));
         if has_state {
-            self.writes.delete(Table::States, &keys::beside(states::STATE, queue, place));
+            self.writes.delete(Table::States, &keys::beside(states::STATE, queue, position));
         }
-        if let Some(body) = extent.shared_body {
+        if let Some(body) = body_info.shared_body {
             self.release_body(body)?;
-            self.writes.delete(Table::States, &keys::beside(states::BODY_HOLDER, queue, place));
+            self.writes.delete(Table::States, &keys::beside(states::BODY_HOLDER, queue, position));
         }
-        count_out(self.tally(queue), 1, extent.body_bytes);
+        count_out(self.counts(queue), 1, body_info.body_bytes);
         Ok(())
     }
 
-    fn set_state(&mut self, queue: QueueId, place: Place, from: Status, to: &DeliveryState) {
-        for key in index_keys(queue, place, from) {
+    fn set_state(&mut self, queue: QueueId, position: Position, from: Status, to: &DeliveryState) {
+        for key in index_keys(queue, position, from) {
             self.writes.delete(Table::States, &key);
         }
-        for key in index_keys(queue, place, to.status) {
+        for key in index_keys(queue, position, to.status) {
             let follows = matches!(to.status, Status::Blocked { .. });
-            self.writes.put(Table::States, &key, |bytes| encode(&(place, follows), bytes));
+            self.writes.put(Table::States, &key, |bytes| encode(&(position, follows), bytes));
         }
-        self.writes.put(Table::States, &keys::beside(states::STATE, queue, place), |bytes| encode(to, bytes));
-        let tally = self.tally(queue);
-        tally.has_had_dead_letter |= to.origin.is_some();
-        if let Some(count) = parked_count(tally, from) {
+        self.writes
+            .put(Table::States, &keys::beside(states::STATE, queue, position), |bytes| encode(to, bytes));
+        let counts = self.counts(queue);
+        counts.has_had_dead_letter |= to.origin.is_some();
+        if let Some(count) = parked_count(counts, from) {
             *count -= 1;
         }
-        match parked_count(tally, to.status) {
+        match parked_count(counts, to.status) {
             Some(count) => *count += 1,
-            None => lower_floor(tally, place),
+            None => lower_first_ready(counts, position),
         }
     }
 
     fn delete_queue(&mut self, queue: QueueId) -> Result<()> {
         self.delete_expiry_index(queue);
-        let Some(tally) = self.tallies.get(&queue) else { return Ok(()) };
+        let Some(counts) = self.queue_counts.get(&queue) else { return Ok(()) };
         // Range deletions slow every read down, so an empty queue leaves none.
-        if tally.messages > 0 {
-            self.delete_ranges(queue, &[Place::FIRST..Place::LAST])?;
+        if counts.messages > 0 {
+            self.delete_ranges(queue, &[Position::FIRST..Position::LAST])?;
         }
-        self.tallies.remove(&queue);
-        self.changed_tallies.remove(&queue);
-        for tag in [catalog::QUEUE, catalog::TALLY] {
+        self.queue_counts.remove(&queue);
+        self.changed_queue_counts.remove(&queue);
+        for tag in [catalog::QUEUE, catalog::COUNTS] {
             self.writes.delete(Table::Catalog, &Key::tagged(tag).and(queue.0));
         }
         Ok(())
     }
 
-    fn delete_ranges(&mut self, queue: QueueId, ranges: &[Range<Place>]) -> Result<()> {
+    fn delete_ranges(&mut self, queue: QueueId, ranges: &[Range<Position>]) -> Result<()> {
         // A scan sees only what is written. Nothing needs to be atomic with a purge.
         self.write_through(false)?;
         for Range { start, end } in ranges.iter().cloned() {
@@ -221,48 +226,48 @@ impl Batch {
         Ok(())
     }
 
-    pub(crate) fn tally(&mut self, queue: QueueId) -> &mut Tally {
-        self.changed_tallies.insert(queue);
+    pub(crate) fn counts(&mut self, queue: QueueId) -> &mut QueueCounts {
+        self.changed_queue_counts.insert(queue);
         self.totals.next_queue_id = self.totals.next_queue_id.max(queue.0 + 1);
-        self.tallies.entry(queue).or_default()
+        self.queue_counts.entry(queue).or_default()
     }
 }
 
-pub(crate) fn lane_of(tally: &mut Tally, lane: Lane) -> &mut LaneRecord {
-    let index = tally.lanes.iter().position(|record| record.lane == lane).unwrap_or_else(|| {
-        tally.lanes.push(LaneRecord { lane, floor: tally.next_position, mark: 0 });
-        tally.lanes.len() - 1
+pub(crate) fn level_of(counts: &mut QueueCounts, level: PriorityLevel) -> &mut LevelRecord {
+    let index = counts.levels.iter().position(|record| record.level == level).unwrap_or_else(|| {
+        counts.levels.push(LevelRecord { level, first_ready: counts.next_offset, delivered_up_to: 0 });
+        counts.levels.len() - 1
     });
-    &mut tally.lanes[index]
+    &mut counts.levels[index]
 }
 
-fn count_out(tally: &mut Tally, messages: u64, body_bytes: u64) {
-    tally.messages -= messages;
-    tally.body_bytes -= body_bytes;
-    tally.has_had_dead_letter &= tally.messages > 0;
+fn count_out(counts: &mut QueueCounts, messages: u64, body_bytes: u64) {
+    counts.messages -= messages;
+    counts.body_bytes -= body_bytes;
+    counts.has_had_dead_letter &= counts.messages > 0;
 }
 
-fn lower_floor(tally: &mut Tally, place: Place) {
-    let lane = lane_of(tally, place.lane());
-    lane.floor = lane.floor.min(place.position());
+fn lower_first_ready(counts: &mut QueueCounts, position: Position) {
+    let level = level_of(counts, position.level());
+    level.first_ready = level.first_ready.min(position.offset());
 }
 
-fn parked_count(tally: &mut Tally, status: Status) -> Option<&mut u64> {
+fn parked_count(counts: &mut QueueCounts, status: Status) -> Option<&mut u64> {
     match status {
         Status::Ready => None,
-        Status::Retrying { .. } => Some(&mut tally.retrying),
-        Status::Held { .. } => Some(&mut tally.held),
-        Status::Blocked { .. } => Some(&mut tally.blocked),
+        Status::Retrying { .. } => Some(&mut counts.retrying),
+        Status::Held { .. } => Some(&mut counts.held),
+        Status::Blocked { .. } => Some(&mut counts.blocked),
     }
 }
 
 /// The indexes that lead to a parked message.
-fn index_keys(queue: QueueId, place: Place, status: Status) -> impl Iterator<Item = Key> {
+fn index_keys(queue: QueueId, position: Position, status: Status) -> impl Iterator<Item = Key> {
     let by_time = match status {
-        Status::Retrying { until, .. } => Some(keys::retry(queue, RetryKey { due: until, place })),
+        Status::Retrying { until, .. } => Some(keys::retry(queue, RetryKey { due: until, position })),
         _ => None,
     };
-    by_time.into_iter().chain(status.group().map(|group| keys::group_member(queue, group, place.position())))
+    by_time.into_iter().chain(status.group().map(|group| keys::group_member(queue, group, position.offset())))
 }
 
 fn exchange_key(name: &str) -> Vec<u8> {

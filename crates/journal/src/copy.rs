@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::keys::catalog;
 use crate::records::Totals;
 use crate::recovery::{FORMAT, single, values};
-use crate::{JournalError, Store, Table, Tally, Writes};
+use crate::{JournalError, QueueCounts, Store, Table, Writes};
 
 const WRITE_BYTES: usize = 4 << 20;
 
@@ -67,10 +67,10 @@ pub fn copy(from: &dyn Store, to: &dyn Store, report: &mut dyn FnMut(CopyProgres
             )));
         }
     }
-    let tallies: Vec<Tally> = values(to, catalog::TALLY)?;
+    let queue_counts: Vec<QueueCounts> = values(to, catalog::COUNTS)?;
     Ok(Copied {
-        queues: tallies.len() as u64,
-        messages: tallies.iter().map(|tally| tally.messages).sum(),
+        queues: queue_counts.len() as u64,
+        messages: queue_counts.iter().map(|counts| counts.messages).sum(),
         jobs: single::<Totals>(to, catalog::TOTALS)?.unwrap_or_default().jobs,
         records: progress.records,
     })

@@ -7,12 +7,12 @@ use std::time::Duration;
 use belfry_message::{Fingerprint, Message, MessageId, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::change::lane_of;
+use crate::change::level_of;
 use crate::error::{Result, unless_damaged};
 use crate::keys::{self, states};
 use crate::message_record::encode_message;
 use crate::records::encode;
-use crate::{Batch, DeliveryState, Extent, JournalError, Place, QueueId, Table, Write};
+use crate::{Batch, BodyInfo, DeliveryState, JournalError, Position, QueueId, Table, Write};
 
 /// Where the index of expiries is damaged, deleting goes on with what expires this much later.
 const SKIP_AFTER_DAMAGE: Duration = Duration::from_secs(60);
@@ -31,10 +31,10 @@ pub struct SeenId {
 #[derive(Debug)]
 pub struct LogEntry {
     pub queue: QueueId,
-    pub place: Place,
+    pub position: Position,
     /// Without it, the stored message is copied.
     pub message: Option<Arc<Message>>,
-    pub extent: Extent,
+    pub body_info: BodyInfo,
     pub state: DeliveryState,
     pub until: Timestamp,
 }
@@ -43,7 +43,7 @@ pub struct LogEntry {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Expiring<'a> {
     SeenId(&'a [u8]),
-    Logged { log: QueueId, place: Place, shared_body: Option<MessageId> },
+    Logged { log: QueueId, position: Position, shared_body: Option<MessageId> },
 }
 
 impl<'a> Expiring<'a> {
@@ -66,30 +66,31 @@ impl Batch {
 
     /// It must come before the message's deletion.
     pub(crate) fn log(&mut self, entry: &LogEntry) -> Result<()> {
-        let LogEntry { queue, place, extent, .. } = *entry;
+        let LogEntry { queue, position, body_info, .. } = *entry;
         let (log, mut bytes) = (queue.log(), Vec::new());
         match &entry.message {
             Some(message) => encode_message(message, &mut bytes),
-            None => bytes = self.stored_message(queue, place)?,
+            None => bytes = self.stored_message(queue, position)?,
         }
-        self.writes.put(Table::Messages, &keys::message(log, place), |value| value.extend_from_slice(&bytes));
-        self.writes.put(Table::States, &keys::beside(states::STATE, log, place), |value| {
+        self.writes
+            .put(Table::Messages, &keys::message(log, position), |value| value.extend_from_slice(&bytes));
+        self.writes.put(Table::States, &keys::beside(states::STATE, log, position), |value| {
             encode(&entry.state, value)
         });
-        if let Some(body) = extent.shared_body {
+        if let Some(body) = body_info.shared_body {
             self.hold_body(body, entry.message.as_ref().map_or(&[], |message| &message.content.body))?;
         }
-        self.expire_at(entry.until, &Expiring::Logged { log, place, shared_body: extent.shared_body });
+        self.expire_at(entry.until, &Expiring::Logged { log, position, shared_body: body_info.shared_body });
         // The message may never have been stored, and its position must not come round again.
-        let tally = self.tally(queue);
-        tally.next_position = tally.next_position.max(place.position() + 1);
+        let counts = self.counts(queue);
+        counts.next_offset = counts.next_offset.max(position.offset() + 1);
         // The log is read lane by lane.
-        lane_of(tally, place.lane());
+        level_of(counts, position.level());
         Ok(())
     }
 
-    fn stored_message(&self, queue: QueueId, place: Place) -> Result<Vec<u8>> {
-        let wanted = keys::message(queue, place);
+    fn stored_message(&self, queue: QueueId, position: Position) -> Result<Vec<u8>> {
+        let wanted = keys::message(queue, position);
         let unwritten = || {
             self.writes.iter().find_map(|write| match write {
                 (Table::Messages, Write::Put { key, value }) if key == &*wanted => Some(value.to_vec()),
@@ -148,9 +149,9 @@ impl Batch {
                         .flatten()
                         .is_none_or(|seen| seen.until != until) => {}
                 Expiring::SeenId(id) => self.delete_readable(Table::Expiring, &keys::seen_id(id)),
-                Expiring::Logged { log, place, shared_body } => {
-                    self.writes.delete(Table::Messages, &keys::message(log, place));
-                    self.writes.delete(Table::States, &keys::beside(states::STATE, log, place));
+                Expiring::Logged { log, position, shared_body } => {
+                    self.writes.delete(Table::Messages, &keys::message(log, position));
+                    self.writes.delete(Table::States, &keys::beside(states::STATE, log, position));
                     shared_body.into_iter().try_for_each(|body| self.release_body(body))?;
                 }
             }

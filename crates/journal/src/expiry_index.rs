@@ -9,12 +9,12 @@ use belfry_message::Timestamp;
 
 use crate::error::Result;
 use crate::keys::{self, Key, states};
-use crate::{Batch, PageLimit, Place, QueueId, Reader, Store, StoredMessage, Table};
+use crate::{Batch, PageLimit, Position, QueueId, Reader, Store, StoredMessage, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ExpiryKey {
     pub expires_at: Timestamp,
-    pub place: Place,
+    pub position: Position,
 }
 
 /// Index entries whose time has passed, each with its message if that is stored.
@@ -27,14 +27,14 @@ pub struct ExpiryPage {
 
 impl ExpiryKey {
     fn stored(self, queue: QueueId) -> Key {
-        Key::tagged(states::EXPIRY_INDEX).and(queue.0).and(self.expires_at.as_millis()).and(self.place.0)
+        Key::tagged(states::EXPIRY_INDEX).and(queue.0).and(self.expires_at.as_millis()).and(self.position.0)
     }
 
     pub(crate) fn parse(key: &[u8]) -> Result<(QueueId, Self)> {
-        let [queue, expires_at, place] = keys::tail(key)?;
+        let [queue, expires_at, position] = keys::tail(key)?;
         Ok((
             QueueId(queue).checked()?,
-            Self { expires_at: Timestamp::from_millis(expires_at), place: Place(place) },
+            Self { expires_at: Timestamp::from_millis(expires_at), position: Position(position) },
         ))
     }
 }
@@ -76,13 +76,13 @@ impl Reader {
             due.push(key);
             Ok(ControlFlow::Continue(()))
         })?;
-        let places: Vec<_> = due.iter().map(|key| key.place).collect();
-        let page = self.places(queue, &places, limit)?;
-        if let Some(unread) = due.iter().position(|key| Some(key.place) == page.next) {
+        let positions: Vec<_> = due.iter().map(|key| key.position).collect();
+        let page = self.positions(queue, &positions, limit)?;
+        if let Some(unread) = due.iter().position(|key| Some(key.position) == page.next) {
             next = due.drain(unread..).next();
         }
         let mut messages = page.messages.into_iter().peekable();
-        let with_message = |key: ExpiryKey| (key, messages.next_if(|stored| stored.place == key.place));
+        let with_message = |key: ExpiryKey| (key, messages.next_if(|stored| stored.position == key.position));
         Ok(ExpiryPage { expired: due.into_iter().map(with_message).collect(), next })
     }
 }

@@ -136,7 +136,7 @@ pub struct JobPage<T> {
 /// The cancellation of every job in a window. It is one small write however many jobs there are;
 /// they are deleted afterwards, a page at a time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sweep {
+pub struct BulkCancel {
     /// Jobs written after this id was drawn are spared.
     pub id: MessageId,
     pub from: Timestamp,
@@ -186,7 +186,7 @@ impl Batch {
     fn index_job(&mut self, job: &JobRecord) {
         self.put_record(Table::Jobs, job.id.as_bytes(), job);
         self.writes.put(Table::DueTimes, &keys::due(job.key()), |bytes| encode(&job.id, bytes));
-        self.totals.due_floor = self.totals.due_floor.min(job.due);
+        self.totals.earliest_due = self.totals.earliest_due.min(job.due);
     }
 
     pub fn delete_job(&mut self, job: &JobRecord) -> Result<()> {
@@ -199,9 +199,9 @@ impl Batch {
         })
     }
 
-    /// Notes that no running job is due before `floor`, so that start-up seeks past deleted keys.
-    pub fn set_due_floor(&mut self, floor: Timestamp) {
-        self.totals.due_floor = floor;
+    /// Notes that no running job is due before `first_ready`, so that start-up seeks past deleted keys.
+    pub fn set_earliest_due(&mut self, first_ready: Timestamp) {
+        self.totals.earliest_due = first_ready;
     }
 
     /// Up to `limit` jobs in the range. It misses those that this batch has added or moved, and damaged records.
@@ -235,12 +235,12 @@ impl Batch {
         Ok(page)
     }
 
-    pub fn put_sweep(&mut self, sweep: &Sweep) {
-        self.writes.put(Table::Catalog, &sweep_key(sweep), |bytes| encode(sweep, bytes));
+    pub fn put_bulk_cancel(&mut self, bulk_cancel: &BulkCancel) {
+        self.writes.put(Table::Catalog, &bulk_cancel_key(bulk_cancel), |bytes| encode(bulk_cancel, bytes));
     }
 
-    pub fn delete_sweep(&mut self, sweep: &Sweep) {
-        self.writes.delete(Table::Catalog, &sweep_key(sweep));
+    pub fn delete_bulk_cancel(&mut self, bulk_cancel: &BulkCancel) {
+        self.writes.delete(Table::Catalog, &bulk_cancel_key(bulk_cancel));
     }
 }
 
@@ -327,8 +327,8 @@ fn after_damage(store: &dyn Store, unread: Range<DueKey>) -> Option<DueKey> {
     keys::parse_due(&key).ok().filter(|key| *key < unread.end)
 }
 
-fn sweep_key(sweep: &Sweep) -> Key {
-    Key::tagged(catalog::SWEEP).and_id(sweep.id)
+fn bulk_cancel_key(bulk_cancel: &BulkCancel) -> Key {
+    Key::tagged(catalog::BULK_CANCEL).and_id(bulk_cancel.id)
 }
 
 fn broken_job(id: &str) -> JournalError {

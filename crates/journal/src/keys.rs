@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 use belfry_message::{Fingerprint, MessageId, Timestamp};
 
 use crate::error::Result;
-use crate::{DueKey, JournalError, Place, QueueId, RetryKey};
+use crate::{DueKey, JournalError, Position, QueueId, RetryKey};
 
 /// First bytes in the catalog.
 pub(crate) mod catalog {
@@ -16,10 +16,10 @@ pub(crate) mod catalog {
     pub(crate) const BINDING: u8 = b'b';
     pub(crate) const EXCHANGE: u8 = b'e';
     pub(crate) const JOB_COUNT: u8 = b'j';
-    pub(crate) const MEMO: u8 = b'm';
+    pub(crate) const CONNECTOR_STATE: u8 = b'm';
     pub(crate) const QUEUE: u8 = b'q';
-    pub(crate) const SWEEP: u8 = b's';
-    pub(crate) const TALLY: u8 = b't';
+    pub(crate) const BULK_CANCEL: u8 = b's';
+    pub(crate) const COUNTS: u8 = b't';
 }
 
 /// First bytes in the table of states. Each is followed by a queue's id.
@@ -81,13 +81,13 @@ pub(crate) fn tail<const N: usize>(key: &[u8]) -> Result<[u64; N]> {
     Ok(std::array::from_fn(|index| u64::from_be_bytes(numbers[index])))
 }
 
-pub(crate) fn message(queue: QueueId, place: Place) -> Key {
-    Key::default().and(queue.0).and(place.0)
+pub(crate) fn message(queue: QueueId, position: Position) -> Key {
+    Key::default().and(queue.0).and(position.0)
 }
 
 /// A message's key under one of the tags in [`states`].
-pub(crate) fn beside(tag: u8, queue: QueueId, place: Place) -> Key {
-    Key::tagged(tag).and(queue.0).and(place.0)
+pub(crate) fn beside(tag: u8, queue: QueueId, position: Position) -> Key {
+    Key::tagged(tag).and(queue.0).and(position.0)
 }
 
 /// All of a queue's keys under one of the tags in [`states`].
@@ -96,11 +96,11 @@ pub(crate) fn whole_queue(tag: u8, queue: QueueId) -> Range<Key> {
 }
 
 pub(crate) fn retry(queue: QueueId, retry: RetryKey) -> Key {
-    Key::tagged(states::RETRY_INDEX).and(queue.0).and(retry.due.as_millis()).and(retry.place.0)
+    Key::tagged(states::RETRY_INDEX).and(queue.0).and(retry.due.as_millis()).and(retry.position.0)
 }
 
-pub(crate) fn group_member(queue: QueueId, group: Fingerprint, position: u64) -> Key {
-    Key::tagged(states::GROUP_INDEX).and(queue.0).and(group.0).and(position)
+pub(crate) fn group_member(queue: QueueId, group: Fingerprint, offset: u64) -> Key {
+    Key::tagged(states::GROUP_INDEX).and(queue.0).and(group.0).and(offset)
 }
 
 pub(crate) fn body(id: MessageId) -> Key {

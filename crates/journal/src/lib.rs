@@ -1,6 +1,6 @@
 //! Atomic batches of typed changes, group commit, paged reads, recovery and the format version.
 //!
-//! Everything reaches the disk by one road: [`Journal::submit`] queues a piece of [`Work`], and
+//! Everything reaches the disk by one road: [`Journal::submit`] queues a piece of [`WriteRequest`], and
 //! the [`Writer`] prepares all that is waiting, in order, into one [`Batch`].
 
 mod batch;
@@ -16,7 +16,7 @@ mod mailbox;
 mod memory;
 mod message_record;
 mod pipeline;
-mod place;
+mod position;
 mod read_ahead;
 mod reader;
 mod records;
@@ -33,18 +33,18 @@ pub use copy::{Copied, CopyProgress, copy};
 pub use error::JournalError;
 pub use expiring::{LogEntry, SeenId};
 pub use expiry_index::{ExpiryKey, ExpiryPage};
-pub use jobs::{DueKey, FiringRecord, JobPage, JobRecord, StoredJob, Sweep};
+pub use jobs::{BulkCancel, DueKey, FiringRecord, JobPage, JobRecord, StoredJob};
 pub use memory::MemoryStore;
-pub use message_record::Extent;
-pub use pipeline::{Journal, PendingRead, ReadResult, Work, Writer};
-pub use place::{Lane, Place, QueueId};
+pub use message_record::BodyInfo;
+pub use pipeline::{Journal, PendingRead, ReadResult, WriteRequest, Writer};
+pub use position::{Position, PriorityLevel, QueueId};
 pub use read_ahead::ReadAhead;
 pub use reader::{Page, PageLimit, Reader, RetryKey, StoredMessage};
 pub use records::{
     BindingRecord, BindingTarget, DeliveryState, ExchangeKind, ExchangeRecord, HistoryEntry, HistoryEvent,
-    LaneRecord, Origin, QueueKind, QueueRecord, Status, SubscriptionName, SubscriptionRecord, Tally,
+    LevelRecord, Origin, QueueCounts, QueueKind, QueueRecord, Status, SubscriptionName, SubscriptionRecord,
 };
-pub use recovery::{Gate, Recovered, RecoveredQueue, recover};
+pub use recovery::{GroupBlock, Recovered, RecoveredQueue, recover};
 pub use rocks::{Allowance, RocksStore};
 pub use salvage::{Recount, Salvaged, SalvagedQueue, salvage};
 pub use store::{ORDERED_KEY_BYTES, SnapshotFile, Store, Table, Visitor, Write, Writes};

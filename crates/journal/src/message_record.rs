@@ -16,12 +16,12 @@ const MAX_INLINE_BODY: usize = 16 * 1024;
 
 /// What must be known about a stored message to delete it without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Extent {
+pub struct BodyInfo {
     pub body_bytes: u64,
     pub shared_body: Option<MessageId>,
 }
 
-impl Extent {
+impl BodyInfo {
     pub fn of(message: &Message) -> Self {
         let length = message.content.body.len();
         Self { body_bytes: length as u64, shared_body: (length > MAX_INLINE_BODY).then_some(message.body_id) }
@@ -62,7 +62,7 @@ pub(crate) fn encode_message(message: &Message, bytes: &mut Vec<u8>) {
         overlay: (!overlay.is_empty()).then_some(Cow::Borrowed(overlay)),
         dialect: content.dialect,
         head_bytes: content.head.len(),
-        body_is_shared: Extent::of(message).shared_body.is_some(),
+        body_is_shared: BodyInfo::of(message).shared_body.is_some(),
     };
     encode(&record, bytes);
     bytes.extend_from_slice(&content.head);

@@ -17,9 +17,9 @@ const GROUP_READ_AHEAD: usize = 8192;
 ///
 /// Pieces of work are prepared one at a time and in the order of submission, so each may read,
 /// decide and write without meeting another.
-pub trait Work<C>: Send {
+pub trait WriteRequest<C>: Send {
     /// Names what [`Self::prepare`] will read, so that a whole group's reads take one round trip.
-    fn foresee(&self, _ahead: &mut ReadAhead) {}
+    fn request_keys(&self, _ahead: &mut ReadAhead) {}
 
     fn prepare(&mut self, context: &C, batch: &mut Batch, now: Now) -> Result<()>;
 
@@ -34,7 +34,7 @@ pub type PendingRead<C> = Box<dyn FnOnce(&Reader) -> Result<ReadResult<C>> + Sen
 pub type ReadResult<C> = Box<dyn FnOnce(&C, Now) + Send>;
 
 enum Request<C> {
-    Write(Box<dyn Work<C>>),
+    Write(Box<dyn WriteRequest<C>>),
     Read(PendingRead<C>),
 }
 
@@ -66,7 +66,7 @@ impl<C> Journal<C> {
         (journal, Writer { requests, reads, batch, taken: VecDeque::new(), group: Vec::new() })
     }
 
-    pub fn submit(&self, work: impl Work<C> + 'static) {
+    pub fn submit(&self, work: impl WriteRequest<C> + 'static) {
         self.requests.push(Request::Write(Box::new(work)));
     }
 
@@ -131,7 +131,7 @@ impl<C> Writer<C> {
         let Batch { ahead, store, .. } = &mut self.batch;
         for request in &self.taken {
             match request {
-                Request::Write(work) if ahead.wanted_count() < GROUP_READ_AHEAD => work.foresee(ahead),
+                Request::Write(work) if ahead.wanted_count() < GROUP_READ_AHEAD => work.request_keys(ahead),
                 _ => {}
             }
         }

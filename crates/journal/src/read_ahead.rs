@@ -7,7 +7,7 @@ use belfry_message::{Message, MessageId};
 use bytes::Bytes;
 
 use crate::error::Result;
-use crate::{Change, Extent, Store, Table, keys};
+use crate::{BodyInfo, Change, Store, Table, keys};
 
 /// How many entries of an index are followed at once.
 const INDEX_STRIDE: usize = 256;
@@ -30,13 +30,13 @@ impl ReadAhead {
 
     /// For a message that is to be stored.
     pub fn want_for_message(&mut self, message: &Message) {
-        self.want_holders(Extent::of(message).shared_body);
+        self.want_holders(BodyInfo::of(message).shared_body);
     }
 
     pub fn want_for_change(&mut self, change: &Change) {
         match change {
             Change::PutMessage { message, .. } => self.want_for_message(message),
-            Change::DeleteMessage { extent, .. } => self.want_holders(extent.shared_body),
+            Change::DeleteMessage { body_info, .. } => self.want_holders(body_info.shared_body),
             _ => {}
         }
     }
@@ -81,12 +81,12 @@ impl ReadAhead {
     }
 }
 
-/// Like [`Store::scan`], for a `visit` that reads the keys which `foresee` names for the same entry.
+/// Like [`Store::scan`], for a `visit` that reads the keys which `request_keys` names for the same entry.
 pub(crate) fn scan_index(
     store: &dyn Store,
     table: Table,
     range: Range<&[u8]>,
-    foresee: impl Fn(&[u8], &[u8], &mut ReadAhead) -> Result<()>,
+    request_keys: impl Fn(&[u8], &[u8], &mut ReadAhead) -> Result<()>,
     mut visit: impl FnMut(&[u8], &[u8], &ReadAhead) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
     if !store.is_remote() {
@@ -95,7 +95,7 @@ pub(crate) fn scan_index(
     }
     let mut visit_all = |entries: Vec<(Vec<u8>, Vec<u8>)>| {
         let mut ahead = ReadAhead::default();
-        entries.iter().try_for_each(|(key, value)| foresee(key, value, &mut ahead))?;
+        entries.iter().try_for_each(|(key, value)| request_keys(key, value, &mut ahead))?;
         ahead.fetch(store)?;
         for (key, value) in &entries {
             if visit(key, value, &ahead)?.is_break() {

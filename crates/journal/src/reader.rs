@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::keys::{self, Key, states};
 use crate::message_record::decode_message;
 use crate::read_ahead::scan_index;
-use crate::{DeliveryState, JournalError, Place, QueueId, ReadAhead, Status, Store, Table};
+use crate::{DeliveryState, JournalError, Position, QueueId, ReadAhead, Status, Store, Table};
 
 /// Reads pages of a queue. It runs beside the writer, so it may or may not see a change that was
 /// submitted after the read; whoever asked keeps track of those.
@@ -19,7 +19,7 @@ pub struct Reader {
 
 #[derive(Debug)]
 pub struct StoredMessage {
-    pub place: Place,
+    pub position: Position,
     pub message: Arc<Message>,
     pub state: Option<DeliveryState>,
 }
@@ -51,7 +51,7 @@ impl PageLimit {
 
     pub(crate) fn count(&mut self, message: &Message) {
         self.messages -= 1;
-        self.bytes = self.bytes.saturating_sub(message.footprint());
+        self.bytes = self.bytes.saturating_sub(message.memory_size());
     }
 }
 
@@ -59,7 +59,7 @@ impl PageLimit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RetryKey {
     pub due: Timestamp,
-    pub place: Place,
+    pub position: Position,
 }
 
 impl Reader {
@@ -68,29 +68,34 @@ impl Reader {
     }
 
     /// The first messages in the range, parked ones included.
-    pub fn range(&self, queue: QueueId, range: Range<Place>, mut limit: PageLimit) -> Result<Page<Place>> {
+    pub fn range(
+        &self,
+        queue: QueueId,
+        range: Range<Position>,
+        mut limit: PageLimit,
+    ) -> Result<Page<Position>> {
         let mut page = Page { messages: Vec::new(), next: None };
         let bounds = keys::message(queue, range.start)..keys::message(queue, range.end);
         self.store.scan(Table::Messages, &bounds.start..&bounds.end, &mut |key, value| {
-            let [place] = keys::tail(key)?.map(Place);
+            let [position] = keys::tail(key)?.map(Position);
             if limit.is_reached() {
-                page.next = Some(place);
+                page.next = Some(position);
                 return Ok(ControlFlow::Break(()));
             }
             if let Some(message) = self.decode_at(key, value)? {
                 limit.count(&message);
-                page.messages.push(StoredMessage { place, message, state: None });
+                page.messages.push(StoredMessage { position, message, state: None });
             }
             Ok(ControlFlow::Continue(()))
         })?;
         let (Some(first), Some(last)) = (page.messages.first(), page.messages.last()) else {
             return Ok(page);
         };
-        let [start, end] =
-            [first.place, last.place.next()].map(|place| keys::beside(states::STATE, queue, place));
+        let [start, end] = [first.position, last.position.next()]
+            .map(|position| keys::beside(states::STATE, queue, position));
         self.store.scan(Table::States, &start..&end, &mut |key, value| {
-            let [place] = keys::tail(key)?.map(Place);
-            if let Ok(index) = page.messages.binary_search_by_key(&place, |stored| stored.place) {
+            let [position] = keys::tail(key)?.map(Position);
+            if let Ok(index) = page.messages.binary_search_by_key(&position, |stored| stored.position) {
                 page.messages[index].state = Some(postcard::from_bytes(value)?);
             }
             Ok(ControlFlow::Continue(()))
@@ -103,29 +108,30 @@ impl Reader {
     pub fn with_status(
         &self,
         queue: QueueId,
-        range: Range<Place>,
+        range: Range<Position>,
         wanted: impl Fn(Status) -> bool,
         mut limit: PageLimit,
-    ) -> Result<Page<Place>> {
+    ) -> Result<Page<Position>> {
         let (mut page, mut examined) = (Page { messages: Vec::new(), next: None }, 0..16 * limit.messages);
-        let [start, end] = [range.start, range.end].map(|place| keys::beside(states::STATE, queue, place));
+        let [start, end] =
+            [range.start, range.end].map(|position| keys::beside(states::STATE, queue, position));
         let is_wanted =
             |state: &[u8]| postcard::from_bytes(state).map(|state: DeliveryState| wanted(state.status));
-        let foresee = |key: &[u8], state: &[u8], ahead: &mut ReadAhead| {
+        let request_keys = |key: &[u8], state: &[u8], ahead: &mut ReadAhead| {
             if is_wanted(state)? {
-                want_message(ahead, queue, Place(keys::tail::<1>(key)?[0]));
+                want_message(ahead, queue, Position(keys::tail::<1>(key)?[0]));
             }
             Ok(())
         };
-        scan_index(&*self.store, Table::States, &start..&end, foresee, |key, value, ahead| {
-            let [place] = keys::tail(key)?.map(Place);
+        scan_index(&*self.store, Table::States, &start..&end, request_keys, |key, value, ahead| {
+            let [position] = keys::tail(key)?.map(Position);
             if limit.is_reached() || examined.next().is_none() {
-                page.next = Some(place);
+                page.next = Some(position);
                 return Ok(ControlFlow::Break(()));
             }
             if is_wanted(value)? {
                 page.messages.extend(
-                    self.message(queue, place, ahead)?.inspect(|stored| limit.count(&stored.message)),
+                    self.message(queue, position, ahead)?.inspect(|stored| limit.count(&stored.message)),
                 );
             }
             Ok(ControlFlow::Continue(()))
@@ -133,19 +139,24 @@ impl Reader {
         Ok(page)
     }
 
-    /// Those of the first `places` that are still stored.
-    pub fn places(&self, queue: QueueId, places: &[Place], mut limit: PageLimit) -> Result<Page<Place>> {
+    /// Those of the first `positions` that are still stored.
+    pub fn positions(
+        &self,
+        queue: QueueId,
+        positions: &[Position],
+        mut limit: PageLimit,
+    ) -> Result<Page<Position>> {
         let (mut messages, ahead) = (Vec::new(), &mut ReadAhead::default());
         if self.store.is_remote() {
-            places.iter().take(limit.messages).for_each(|&place| want_message(ahead, queue, place));
+            positions.iter().take(limit.messages).for_each(|&position| want_message(ahead, queue, position));
             ahead.fetch(&*self.store)?;
         }
-        for &place in places {
+        for &position in positions {
             if limit.is_reached() {
-                return Ok(Page { messages, next: Some(place) });
+                return Ok(Page { messages, next: Some(position) });
             }
             messages
-                .extend(self.message(queue, place, ahead)?.inspect(|stored| limit.count(&stored.message)));
+                .extend(self.message(queue, position, ahead)?.inspect(|stored| limit.count(&stored.message)));
         }
         Ok(Page { messages, next: None })
     }
@@ -159,9 +170,9 @@ impl Reader {
         limit: PageLimit,
     ) -> Result<Page<RetryKey>> {
         let range = keys::retry(queue, from)..keys::whole_queue(states::RETRY_INDEX, queue).end;
-        self.indexed(queue, range, limit, |key, place| {
+        self.indexed(queue, range, limit, |key, position| {
             let [due, _] = keys::tail(key)?.map(Timestamp::from_millis);
-            Ok((RetryKey { due, place }, due <= now))
+            Ok((RetryKey { due, position }, due <= now))
         })
     }
 
@@ -174,7 +185,7 @@ impl Reader {
         limit: PageLimit,
     ) -> Result<Page<u64>> {
         let range = keys::group_member(queue, group, from)..keys::group_member(queue, group, u64::MAX);
-        self.indexed(queue, range, limit, |_, place| Ok((place.position(), true)))
+        self.indexed(queue, range, limit, |_, position| Ok((position.offset(), true)))
     }
 
     /// Follows an index for as long as `examine` says that an entry is wanted.
@@ -183,36 +194,48 @@ impl Reader {
         queue: QueueId,
         range: Range<Key>,
         mut limit: PageLimit,
-        examine: impl Fn(&[u8], Place) -> Result<(Next, bool)>,
+        examine: impl Fn(&[u8], Position) -> Result<(Next, bool)>,
     ) -> Result<Page<Next>> {
         let mut page = Page { messages: Vec::new(), next: None };
-        let foresee = |key: &[u8], value: &[u8], ahead: &mut ReadAhead| {
-            let (place, _follows): (Place, bool) = postcard::from_bytes(value)?;
-            if let (_, true) = examine(key, place)? {
-                want_message(ahead, queue, place);
+        let request_keys = |key: &[u8], value: &[u8], ahead: &mut ReadAhead| {
+            let (position, _follows): (Position, bool) = postcard::from_bytes(value)?;
+            if let (_, true) = examine(key, position)? {
+                want_message(ahead, queue, position);
             }
             Ok(())
         };
-        scan_index(&*self.store, Table::States, &range.start..&range.end, foresee, |key, value, ahead| {
-            let (place, _follows): (Place, bool) = postcard::from_bytes(value)?;
-            let (cursor, wanted) = examine(key, place)?;
-            if !wanted || limit.is_reached() {
-                page.next = Some(cursor);
-                return Ok(ControlFlow::Break(()));
-            }
-            page.messages
-                .extend(self.message(queue, place, ahead)?.inspect(|stored| limit.count(&stored.message)));
-            Ok(ControlFlow::Continue(()))
-        })?;
+        scan_index(
+            &*self.store,
+            Table::States,
+            &range.start..&range.end,
+            request_keys,
+            |key, value, ahead| {
+                let (position, _follows): (Position, bool) = postcard::from_bytes(value)?;
+                let (cursor, wanted) = examine(key, position)?;
+                if !wanted || limit.is_reached() {
+                    page.next = Some(cursor);
+                    return Ok(ControlFlow::Break(()));
+                }
+                page.messages.extend(
+                    self.message(queue, position, ahead)?.inspect(|stored| limit.count(&stored.message)),
+                );
+                Ok(ControlFlow::Continue(()))
+            },
+        )?;
         Ok(page)
     }
 
-    fn message(&self, queue: QueueId, place: Place, ahead: &ReadAhead) -> Result<Option<StoredMessage>> {
-        let key = keys::message(queue, place);
+    fn message(
+        &self,
+        queue: QueueId,
+        position: Position,
+        ahead: &ReadAhead,
+    ) -> Result<Option<StoredMessage>> {
+        let key = keys::message(queue, position);
         let Some(value) = ahead.get(&*self.store, Table::Messages, &key)? else { return Ok(None) };
-        let state = ahead.get(&*self.store, Table::States, &keys::beside(states::STATE, queue, place))?;
+        let state = ahead.get(&*self.store, Table::States, &keys::beside(states::STATE, queue, position))?;
         let state = state.map(|bytes| postcard::from_bytes(&bytes)).transpose()?;
-        Ok(self.decode_at(&key, &value)?.map(|message| StoredMessage { place, message, state }))
+        Ok(self.decode_at(&key, &value)?.map(|message| StoredMessage { position, message, state }))
     }
 
     /// Gives `None` for a message that was deleted while it was being read.
@@ -229,7 +252,7 @@ impl Reader {
     }
 }
 
-fn want_message(ahead: &mut ReadAhead, queue: QueueId, place: Place) {
-    ahead.want(Table::Messages, &keys::message(queue, place));
-    ahead.want(Table::States, &keys::beside(states::STATE, queue, place));
+fn want_message(ahead: &mut ReadAhead, queue: QueueId, position: Position) {
+    ahead.want(Table::Messages, &keys::message(queue, position));
+    ahead.want(Table::States, &keys::beside(states::STATE, queue, position));
 }

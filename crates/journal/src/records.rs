@@ -4,7 +4,7 @@
 use belfry_message::{Address, Edits, Fingerprint, Name, Properties, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Lane, QueueId};
+use crate::{PriorityLevel, QueueId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueueRecord {
@@ -51,26 +51,26 @@ pub struct SubscriptionName {
 
 /// A queue's counters and heads, changed in the same batch as its messages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
-    pub next_position: u64,
+pub struct QueueCounts {
+    pub next_offset: u64,
     pub messages: u64,
     pub body_bytes: u64,
     pub retrying: u64,
     pub held: u64,
     pub blocked: u64,
-    pub lanes: Vec<LaneRecord>,
+    pub levels: Vec<LevelRecord>,
     pub paused: bool,
     /// A dead letter has come in since the queue was last empty.
     pub has_had_dead_letter: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LaneRecord {
-    pub lane: Lane,
+pub struct LevelRecord {
+    pub level: PriorityLevel,
     /// No ready message lies below this position, so no read walks the deleted keys there.
-    pub floor: u64,
+    pub first_ready: u64,
     /// Messages below this position may have gone out.
-    pub mark: u64,
+    pub delivered_up_to: u64,
 }
 
 /// What has happened to a message. One that succeeds at once never has this record.
@@ -212,7 +212,7 @@ pub(crate) struct Totals {
     pub(crate) next_queue_id: u64,
     pub(crate) jobs: u64,
     /// No running job is due before this.
-    pub(crate) due_floor: Timestamp,
+    pub(crate) earliest_due: Timestamp,
     /// No duplicate id or logged message is deleted before this.
     pub(crate) first_expiry: Option<Timestamp>,
 }

@@ -11,8 +11,8 @@ use crate::expiry_index::first_entries;
 use crate::keys::{self, catalog, states};
 use crate::records::Totals;
 use crate::{
-    Batch, BindingRecord, Change, ExchangeRecord, ExpiryKey, JournalError, Place, QueueId, QueueRecord,
-    Store, Sweep, Table, Tally,
+    Batch, BindingRecord, BulkCancel, Change, ExchangeRecord, ExpiryKey, JournalError, Position, QueueCounts,
+    QueueId, QueueRecord, Store, Table,
 };
 
 /// The version of everything in `keys`, `records`, `jobs` and `message_record`.
@@ -26,20 +26,20 @@ pub struct Recovered {
     pub queues: Vec<RecoveredQueue>,
     pub exchanges: Vec<ExchangeRecord>,
     pub bindings: Vec<BindingRecord>,
-    pub sweeps: Vec<Sweep>,
+    pub bulk_cancels: Vec<BulkCancel>,
     /// What connectors have asked to have remembered.
-    pub memos: Vec<(Name, Bytes)>,
+    pub connector_states: Vec<(Name, Bytes)>,
     pub jobs: u64,
     /// For each queue that jobs are addressed to, how many.
     pub jobs_by_queue: Vec<(Name, u64)>,
-    pub due_floor: Timestamp,
+    pub earliest_due: Timestamp,
     pub first_expiry: Option<Timestamp>,
 }
 
 pub struct RecoveredQueue {
     pub record: QueueRecord,
-    pub tally: Tally,
-    pub gates: Vec<(Fingerprint, Gate)>,
+    pub counts: QueueCounts,
+    pub group_blocks: Vec<(Fingerprint, GroupBlock)>,
     pub first_indexed_expiry: Option<ExpiryKey>,
     /// Why its gates could not be read. Without them it would deliver out of order.
     pub damage: Option<JournalError>,
@@ -47,8 +47,8 @@ pub struct RecoveredQueue {
 
 /// The first parked message of a group. Later ones of that group wait behind it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Gate {
-    pub position: u64,
+pub struct GroupBlock {
+    pub offset: u64,
     /// The group has no other parked message.
     pub alone: bool,
     /// What the group waited for is gone, and its blocked messages are to be made ready.
@@ -65,11 +65,11 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
     let next_run = next_run.ok_or_else(|| JournalError::Damaged("the run's number is too large".into()))?;
     let run = now.as_millis().max(next_run);
     let totals: Totals = single(&*store, catalog::TOTALS)?.unwrap_or_default();
-    let tallies = all(&*store, catalog::TALLY, |key, value| {
+    let queue_counts = all(&*store, catalog::COUNTS, |key, value| {
         let [queue] = keys::tail(key)?.map(QueueId);
-        Ok((queue.checked()?, postcard::from_bytes::<Tally>(value)?))
+        Ok((queue.checked()?, postcard::from_bytes::<QueueCounts>(value)?))
     })?;
-    let mut unclaimed: FxHashMap<_, _> = tallies.into_iter().collect();
+    let mut unclaimed: FxHashMap<_, _> = queue_counts.into_iter().collect();
     let mut batch = Batch::new(store.clone(), unclaimed.clone(), totals);
     let expiries =
         unless_damaged(first_entries(&*store), "some messages will expire only at the head of their queue")?;
@@ -78,16 +78,16 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
 
     let mut queues = Vec::new();
     for record in values::<QueueRecord>(&*store, catalog::QUEUE)? {
-        let tally = unclaimed.remove(&record.id).ok_or_else(|| {
+        let counts = unclaimed.remove(&record.id).ok_or_else(|| {
             JournalError::Damaged(format!("the counters of queue {:?} are missing", record.name))
         })?;
-        let has_parked = [tally.retrying, tally.held, tally.blocked] != [0; 3];
-        let (gates, damage) = match has_parked.then(|| gates(&*store, record.id)).transpose() {
+        let has_parked = [counts.retrying, counts.held, counts.blocked] != [0; 3];
+        let (group_blocks, damage) = match has_parked.then(|| group_blocks(&*store, record.id)).transpose() {
             Err(error @ JournalError::Damaged(_)) => (Vec::new(), Some(error)),
-            gates => (gates?.unwrap_or_default(), None),
+            group_blocks => (group_blocks?.unwrap_or_default(), None),
         };
         let first_indexed_expiry = expiries.remove(&record.id);
-        queues.push(RecoveredQueue { record, tally, gates, first_indexed_expiry, damage });
+        queues.push(RecoveredQueue { record, counts, group_blocks, first_indexed_expiry, damage });
     }
     // A queue that is not durable has no record, only what it spilled.
     unclaimed
@@ -104,31 +104,31 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
         queues,
         exchanges: values(&*store, catalog::EXCHANGE)?,
         bindings: all(&*store, catalog::BINDING, |key, _| Ok(postcard::from_bytes(&key[1..])?))?,
-        sweeps: values(&*store, catalog::SWEEP)?,
-        memos: values(&*store, catalog::MEMO)?,
+        bulk_cancels: values(&*store, catalog::BULK_CANCEL)?,
+        connector_states: values(&*store, catalog::CONNECTOR_STATE)?,
         jobs: totals.jobs,
         jobs_by_queue: values(&*store, catalog::JOB_COUNT)?,
-        due_floor: totals.due_floor,
+        earliest_due: totals.earliest_due,
         first_expiry: totals.first_expiry,
     };
     Ok((recovered, batch))
 }
 
 /// Reads on through a small group and seeks past a large one.
-fn gates(store: &dyn Store, queue: QueueId) -> Result<Vec<(Fingerprint, Gate)>> {
+fn group_blocks(store: &dyn Store, queue: QueueId) -> Result<Vec<(Fingerprint, GroupBlock)>> {
     const MEMBERS_WORTH_A_SEEK: usize = 64;
     let range = keys::whole_queue(states::GROUP_INDEX, queue);
-    let (mut gates, mut from) = (Vec::<(Fingerprint, Gate)>::new(), Some(range.start));
+    let (mut group_blocks, mut from) = (Vec::<(Fingerprint, GroupBlock)>::new(), Some(range.start));
     while let Some(start) = from.take() {
         let mut members = 0;
         store.scan(Table::States, &start..&range.end, &mut |key, value| {
-            let [group, position] = keys::tail(key)?;
+            let [group, offset] = keys::tail(key)?;
             let group = Fingerprint(group);
-            match gates.last_mut() {
-                Some((last, gate)) if *last == group => gate.alone = false,
+            match group_blocks.last_mut() {
+                Some((last, group_block)) if *last == group => group_block.alone = false,
                 _ => {
-                    let (_, opening): (Place, bool) = postcard::from_bytes(value)?;
-                    gates.push((group, Gate { position, alone: true, opening }));
+                    let (_, opening): (Position, bool) = postcard::from_bytes(value)?;
+                    group_blocks.push((group, GroupBlock { offset, alone: true, opening }));
                     members = 0;
                 }
             }
@@ -140,7 +140,7 @@ fn gates(store: &dyn Store, queue: QueueId) -> Result<Vec<(Fingerprint, Gate)>> 
             Ok(ControlFlow::Break(()))
         })?;
     }
-    Ok(gates)
+    Ok(group_blocks)
 }
 
 pub(crate) fn single<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Option<T>> {

@@ -17,8 +17,8 @@ use crate::records::Totals;
 use crate::recovery::FORMAT;
 use crate::rocks::Wreck;
 use crate::{
-    Batch, Change, DeliveryState, ExpiryKey, Extent, JobRecord, JournalError, LogEntry, Place, QueueId,
-    QueueKind, QueueRecord, RocksStore, Status, Table, Tally, recover,
+    Batch, BodyInfo, Change, DeliveryState, ExpiryKey, JobRecord, JournalError, LogEntry, Position,
+    QueueCounts, QueueId, QueueKind, QueueRecord, RocksStore, Status, Table, recover,
 };
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -102,10 +102,10 @@ impl Rebuilding<'_> {
     }
 
     fn queues(&mut self) -> Result<()> {
-        let mut tallies = HashMap::new();
-        self.each(Table::Catalog, Some(catalog::TALLY), |_, key, value| {
+        let mut queue_counts = HashMap::new();
+        self.each(Table::Catalog, Some(catalog::COUNTS), |_, key, value| {
             let [queue] = keys::tail(key)?.map(QueueId);
-            tallies.insert(queue, postcard::from_bytes::<Tally>(value)?);
+            queue_counts.insert(queue, postcard::from_bytes::<QueueCounts>(value)?);
             Ok(())
         })?;
         self.each(Table::Catalog, Some(catalog::QUEUE), |this, _, value| {
@@ -114,8 +114,8 @@ impl Rebuilding<'_> {
         // With the catalog whole, messages without a queue are what a non-durable one spilled.
         let may_lack_queues = !self.wreck.faults().is_empty();
         self.each(Table::Messages, None, |this, key, value| {
-            let [queue, place] = keys::tail(key)?;
-            let (queue, place) = (QueueId(queue), Place(place));
+            let [queue, position] = keys::tail(key)?;
+            let (queue, position) = (QueueId(queue), Position(position));
             let is_known = this.salvaged.queues.contains_key(&queue);
             if queue == queue.log() || !(is_known || may_lack_queues) {
                 return Ok(());
@@ -128,22 +128,21 @@ impl Rebuilding<'_> {
                     Some(message.envelope.destination.clone()),
                 )?;
             }
-            this.add_message(queue, place, &message)
+            this.add_message(queue, position, &message)
         })?;
         self.each(Table::States, Some(states::EXPIRY_INDEX), |this, key, _| {
             let (queue, key) = ExpiryKey::parse(key)?;
             this.batch.apply(Change::IndexExpiry(queue, key))
         })?;
         for (id, queue) in &mut self.salvaged.queues {
-            let tally = self.batch.tally(*id);
+            let counts = self.batch.counts(*id);
             queue.messages =
-                Recount { found: tally.messages, expected: tallies.get(id).map(|old| old.messages) };
-            if let Some(old) = tallies.get(id) {
-                (tally.paused, tally.next_position) =
-                    (old.paused, old.next_position.max(tally.next_position));
+                Recount { found: counts.messages, expected: queue_counts.get(id).map(|old| old.messages) };
+            if let Some(old) = queue_counts.get(id) {
+                (counts.paused, counts.next_offset) = (old.paused, old.next_offset.max(counts.next_offset));
             }
             // The old marks may be stale, so any message may have gone out.
-            tally.lanes.iter_mut().for_each(|lane| lane.mark = tally.next_position);
+            counts.levels.iter_mut().for_each(|level| level.delivered_up_to = counts.next_offset);
         }
         if let Some(old) = self.old_totals() {
             self.batch.totals.next_queue_id = self.batch.totals.next_queue_id.max(old.next_queue_id);
@@ -157,10 +156,10 @@ impl Rebuilding<'_> {
         self.batch.apply(Change::PutQueue(Box::new(record)))
     }
 
-    fn add_message(&mut self, queue: QueueId, place: Place, message: &Message) -> Result<()> {
-        self.batch.put_message(queue, place, message)?;
-        let Some(state) = self.state(queue, place) else { return Ok(()) };
-        self.batch.apply(Change::SetState { queue, place, from: Status::Ready, to: Box::new(state) })
+    fn add_message(&mut self, queue: QueueId, position: Position, message: &Message) -> Result<()> {
+        self.batch.put_message(queue, position, message)?;
+        let Some(state) = self.state(queue, position) else { return Ok(()) };
+        self.batch.apply(Change::SetState { queue, position, from: Status::Ready, to: Box::new(state) })
     }
 
     /// Start-up drops a binding whose queue or exchange is lost.
@@ -171,12 +170,12 @@ impl Rebuilding<'_> {
         self.each(Table::Catalog, Some(catalog::BINDING), |this, key, _| {
             this.batch.apply(Change::PutBinding(postcard::from_bytes(&key[1..])?))
         })?;
-        self.each(Table::Catalog, Some(catalog::MEMO), |this, _, value| {
+        self.each(Table::Catalog, Some(catalog::CONNECTOR_STATE), |this, _, value| {
             let (key, value) = postcard::from_bytes(value)?;
-            this.batch.apply(Change::SetMemo { key, value: Some(value) })
+            this.batch.apply(Change::SetConnectorState { key, value: Some(value) })
         })?;
-        self.each(Table::Catalog, Some(catalog::SWEEP), |this, _, value| {
-            this.batch.put_sweep(&postcard::from_bytes(value)?);
+        self.each(Table::Catalog, Some(catalog::BULK_CANCEL), |this, _, value| {
+            this.batch.put_bulk_cancel(&postcard::from_bytes(value)?);
             Ok(())
         })
     }
@@ -214,16 +213,18 @@ impl Rebuilding<'_> {
             Ok(())
         })?;
         self.each(Table::Expiring, Some(keys::EXPIRY), |this, key, _| {
-            let (until, Expiring::Logged { log, place, .. }) = Expiring::parse(key)? else { return Ok(()) };
+            let (until, Expiring::Logged { log, position, .. }) = Expiring::parse(key)? else {
+                return Ok(());
+            };
             let queue = log.logged_queue();
-            let stored = this.wreck.get(Table::Messages, &keys::message(log, place));
+            let stored = this.wreck.get(Table::Messages, &keys::message(log, position));
             let Some(stored) = stored.filter(|_| this.salvaged.queues.contains_key(&queue)) else {
                 return Ok(());
             };
             let (message, state) =
-                (Arc::new(this.message(&stored)?), this.state(log, place).unwrap_or_default());
-            let extent = Extent::of(&message);
-            this.batch.log(&LogEntry { queue, place, message: Some(message), extent, state, until })
+                (Arc::new(this.message(&stored)?), this.state(log, position).unwrap_or_default());
+            let body_info = BodyInfo::of(&message);
+            this.batch.log(&LogEntry { queue, position, message: Some(message), body_info, state, until })
         })
     }
 
@@ -233,8 +234,8 @@ impl Rebuilding<'_> {
         message.ok_or_else(|| JournalError::Damaged("a large body is lost".into()))
     }
 
-    fn state(&self, queue: QueueId, place: Place) -> Option<DeliveryState> {
-        record(self.wreck, Table::States, &keys::beside(states::STATE, queue, place))
+    fn state(&self, queue: QueueId, position: Position) -> Option<DeliveryState> {
+        record(self.wreck, Table::States, &keys::beside(states::STATE, queue, position))
     }
 
     fn old_totals(&self) -> Option<Totals> {

@@ -16,7 +16,7 @@ use crate::records::encode;
 use crate::*;
 
 const QUEUE: QueueId = QueueId(7);
-const LANE: Lane = Lane::for_priority(4);
+const LEVEL: PriorityLevel = PriorityLevel::for_priority(4);
 const EVERYTHING: PageLimit = PageLimit { messages: usize::MAX, bytes: usize::MAX };
 
 fn message(sequence: u64) -> Message {
@@ -52,8 +52,8 @@ fn filled_folder() -> tempfile::TempDir {
     let (_, mut batch) = open(folder.path(), 1000).unwrap();
     let record = QueueRecord { id: QUEUE, name: "q".into(), kind: QueueKind::FirstUse };
     batch.apply(Change::PutQueue(Box::new(record))).unwrap();
-    for position in 0..3 {
-        batch.put_message(QUEUE, LANE.at(position), &message(position)).unwrap();
+    for offset in 0..3 {
+        batch.put_message(QUEUE, LEVEL.at(offset), &message(offset)).unwrap();
         batch.require_sync();
         assert!(batch.commit().unwrap());
     }
@@ -70,9 +70,9 @@ fn what_was_written_is_found_again_and_the_run_grows_though_the_clock_went_back(
     let folder = filled_folder();
     let (recovered, batch) = open(folder.path(), 10).unwrap();
     assert_eq!((recovered.run, recovered.next_queue_id), (1001, 8));
-    let tally = &recovered.queues[0].tally;
-    assert_eq!((tally.messages, tally.body_bytes, tally.next_position), (3, 12, 3));
-    let page = Reader::new(batch.store.clone()).range(QUEUE, LANE.at(1)..LANE.at(3), EVERYTHING).unwrap();
+    let counts = &recovered.queues[0].counts;
+    assert_eq!((counts.messages, counts.body_bytes, counts.next_offset), (3, 12, 3));
+    let page = Reader::new(batch.store.clone()).range(QUEUE, LEVEL.at(1)..LEVEL.at(3), EVERYTHING).unwrap();
     let found: Vec<_> = page.messages.iter().map(|stored| Message::clone(&stored.message)).collect();
     assert_eq!(found, [message(1), message(2)]);
 }
@@ -123,7 +123,7 @@ fn a_folder_in_use_is_refused() {
 fn format_one_stores_a_body_apart_above_16_kib() {
     let is_apart = |length| {
         let content = Content::new(Dialect::Stomp, b"", vec![0; length].into());
-        Extent::of(&Message { content, ..message(1) }).shared_body.is_some()
+        BodyInfo::of(&Message { content, ..message(1) }).shared_body.is_some()
     };
     assert_eq!([16_384, 16_385].map(is_apart), [false, true]);
 }
@@ -147,17 +147,17 @@ fn the_records_of_format_one_keep_their_bytes() {
         shared: true,
         owner: Some("u".into()),
     };
-    let lanes = vec![LaneRecord { lane: LANE, floor: 7, mark: 8 }];
+    let levels = vec![LevelRecord { level: LEVEL, first_ready: 7, delivered_up_to: 8 }];
     let records = (
         QueueRecord { id: QUEUE, name: "q".into(), kind: QueueKind::Subscription(subscription) },
-        Tally {
-            next_position: 1,
+        QueueCounts {
+            next_offset: 1,
             messages: 2,
             body_bytes: 3,
             retrying: 4,
             held: 5,
             blocked: 6,
-            lanes,
+            levels,
             paused: true,
             has_had_dead_letter: false,
         },

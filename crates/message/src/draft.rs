@@ -9,7 +9,7 @@ pub struct Draft {
     pub priority: Option<u8>,
     pub expiry: Expiry,
     pub group: Option<Fingerprint>,
-    pub directives: Directives,
+    pub control_headers: ControlHeaders,
     pub content: Content,
 }
 
@@ -29,9 +29,9 @@ pub enum Expiry {
 ///
 /// They stay in the content too; the broker hides those that it has acted on.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Directives(Properties);
+pub struct ControlHeaders(Properties);
 
-impl Directives {
+impl ControlHeaders {
     /// Whether a dialect should lift this name out of the content.
     ///
     /// That includes likely misspellings, so that the broker can refuse them. It runs for every
@@ -69,7 +69,7 @@ impl Directives {
     }
 }
 
-impl FromIterator<(String, Value)> for Directives {
+impl FromIterator<(String, Value)> for ControlHeaders {
     fn from_iter<I: IntoIterator<Item = (String, Value)>>(entries: I) -> Self {
         Self(entries.into_iter().collect())
     }

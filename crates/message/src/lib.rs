@@ -13,7 +13,7 @@ mod value;
 
 pub use address::{Address, AddressError, MAX_NAME_BYTES, Name, TOPIC_EXCHANGE};
 pub use destination::{ConsumerOptions, Destination, DestinationError, MAX_COMPOSITE_PARTS};
-pub use draft::{Directives, Draft, Expiry};
+pub use draft::{ControlHeaders, Draft, Expiry};
 pub use id::{Fingerprint, MessageId};
 pub use message::{Content, DEFAULT_PRIORITY, Dialect, Envelope, Message};
 pub use overlay::{Edits, Overlay};

@@ -24,7 +24,7 @@ pub struct Message {
 
 impl Message {
     /// What the message is charged against memory limits.
-    pub fn footprint(&self) -> usize {
+    pub fn memory_size(&self) -> usize {
         OVERHEAD_BYTES + self.content.head.len() + self.content.body.len()
     }
 }

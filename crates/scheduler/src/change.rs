@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use belfry_message::{Directives, Timestamp, Value};
+use belfry_message::{ControlHeaders, Timestamp, Value};
 
 use crate::headers::{self, Given, ScheduleError};
 use crate::plan::Plan;
@@ -16,24 +16,26 @@ const REMOVABLE: [&str; 3] = [headers::CRON, headers::TIME, headers::UNTIL];
 #[derive(Clone, Debug)]
 pub struct Change {
     /// Kept unread, because a cron expression takes the zone of the job.
-    given: Directives,
+    given: ControlHeaders,
     removed: Vec<&'static str>,
 }
 
 impl Change {
     /// `None` if the headers change nothing.
-    pub fn from_directives(
-        directives: &Directives,
+    pub fn from_control_headers(
+        control_headers: &ControlHeaders,
         settings: &Settings,
         now: Timestamp,
     ) -> Result<Option<Self>, ScheduleError> {
         let is_empty = |name: &&str| {
-            directives.get(name).is_some_and(|value| *value == Value::Null || value.as_text() == Some(""))
+            control_headers
+                .get(name)
+                .is_some_and(|value| *value == Value::Null || value.as_text() == Some(""))
         };
         let removed: Vec<&'static str> = REMOVABLE.into_iter().filter(is_empty).collect();
-        let given: Directives = headers::schedule_headers()
+        let given: ControlHeaders = headers::schedule_headers()
             .filter(|name| !removed.contains(name))
-            .filter_map(|name| Some((name.to_owned(), directives.get(name)?.clone())))
+            .filter_map(|name| Some((name.to_owned(), control_headers.get(name)?.clone())))
             .collect();
         let Terms { time, delay, period, repeat, cron, zone, until, missed } =
             Terms::read(&given, false, &settings.timezone, now)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use belfry_message::{Directives, Timestamp, Value};
+use belfry_message::{ControlHeaders, Timestamp, Value};
 
 use crate::rule::{Count, LATEST, Missed};
 
@@ -75,13 +75,13 @@ pub fn is_schedule_header(name: &str) -> bool {
 ///
 /// To ActiveMQ that header means "send now". A job's copy has it too, but carries no schedule
 /// headers, so any that it is sent on with are new and count.
-pub fn ignores_schedule(directives: &Directives) -> bool {
-    let has = |name: &str| is_given(directives, name);
+pub fn ignores_schedule(control_headers: &ControlHeaders) -> bool {
+    let has = |name: &str| is_given(control_headers, name);
     has(SENDERS_JOB_ID) && !has(OCCURRENCE) && ACTIVEMQ.into_iter().any(has)
 }
 
-pub(crate) fn is_given(directives: &Directives, name: &str) -> bool {
-    directives.get(name).is_some_and(|value| *value != Value::Null)
+pub(crate) fn is_given(control_headers: &ControlHeaders, name: &str) -> bool {
+    control_headers.get(name).is_some_and(|value| *value != Value::Null)
 }
 
 /// Refuses a number that is plainly not milliseconds since 1970, and says what it looks like.
@@ -106,14 +106,16 @@ pub(crate) struct Given<T> {
 
 /// Reads whichever of `spellings` are present. They must agree.
 pub(crate) fn read<'a, T: PartialEq>(
-    directives: &'a Directives,
+    control_headers: &'a ControlHeaders,
     spellings: &[&'static str],
     parse: impl Fn(&'a Value) -> Result<T, String>,
 ) -> Result<Option<Given<T>>, ScheduleError> {
     let mut first: Option<Given<T>> = None;
     for &header in spellings {
-        let Some(value) = directives.get(header).filter(|&value| *value != Value::Null) else { continue };
-        if ACTIVEMQ.contains(&header) && ignores_schedule(directives) {
+        let Some(value) = control_headers.get(header).filter(|&value| *value != Value::Null) else {
+            continue;
+        };
+        if ACTIVEMQ.contains(&header) && ignores_schedule(control_headers) {
             continue;
         }
         let value = parse(value).map_err(|reason| ScheduleError::new(header, reason))?;

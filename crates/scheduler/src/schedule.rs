@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use belfry_message::{Directives, Timestamp};
+use belfry_message::{ControlHeaders, Timestamp};
 
 use crate::headers::{self, Given, ScheduleError, read};
 use crate::plan::Plan;
@@ -31,25 +31,29 @@ impl Default for Settings {
 
 impl Schedule {
     /// `None` means that the message makes no job, and is sent at once.
-    pub fn from_directives(
-        directives: &Directives,
+    pub fn from_control_headers(
+        control_headers: &ControlHeaders,
         delayed_exchange: bool,
         settings: &Settings,
         now: Timestamp,
     ) -> Result<Option<Self>, ScheduleError> {
-        if directives.is_empty() {
+        if control_headers.is_empty() {
             return Ok(None);
         }
-        let terms = Terms::read(directives, delayed_exchange, &settings.timezone, now)?;
-        let job_id = read(directives, &[headers::JOB_ID], headers::job_id)?;
+        let terms = Terms::read(control_headers, delayed_exchange, &settings.timezone, now)?;
+        let job_id = read(control_headers, &[headers::JOB_ID], headers::job_id)?;
         let Terms { time, delay, period, repeat, until, missed, .. } = terms;
 
         // The header that decides when the first copy is due.
         let leading = header(&terms.cron).or(header(&time)).or(header(&delay)).or(header(&period));
         let leading = leading.or(header(&job_id));
-        let is_sent_now = headers::ignores_schedule(directives);
+        let is_sent_now = headers::ignores_schedule(control_headers);
         let Some(leading) = leading else {
-            return if is_sent_now { Ok(None) } else { check_without_job(&terms, directives).map(|()| None) };
+            return if is_sent_now {
+                Ok(None)
+            } else {
+                check_without_job(&terms, control_headers).map(|()| None)
+            };
         };
         if is_sent_now && job_id.is_some() {
             let reason = format!("{} means \"send now\"; remove it to make a job", headers::SENDERS_JOB_ID);
@@ -83,14 +87,14 @@ impl Schedule {
 }
 
 /// Refuses what shows that the sender meant to schedule a message which would be sent at once.
-fn check_without_job(terms: &Terms, directives: &Directives) -> Result<(), ScheduleError> {
+fn check_without_job(terms: &Terms, control_headers: &ControlHeaders) -> Result<(), ScheduleError> {
     if let Some(Given { header, value: Count::ENDLESS }) = terms.repeat {
         return Err(endless_without_period(header));
     }
     // A time of 0, or one that has just passed, is a schedule that asks for no wait.
     let mut times = headers::TIMES.into_iter().chain(headers::ANNOTATED_TIMES);
     match header(&terms.zone).or(header(&terms.until)).or(header(&terms.missed)) {
-        Some(header) if !times.any(|name| headers::is_given(directives, name)) => {
+        Some(header) if !times.any(|name| headers::is_given(control_headers, name)) => {
             let reason = format!("it needs a schedule, such as {} or {}", headers::DELAY, headers::CRON);
             Err(ScheduleError::new(header, reason))
         }

@@ -1,6 +1,6 @@
 //! The parts of a schedule that a message's headers give.
 
-use belfry_message::{Directives, Timestamp};
+use belfry_message::{ControlHeaders, Timestamp};
 
 use crate::cron::Cron;
 use crate::headers::{self, Given, ScheduleError, contradiction, read};
@@ -24,29 +24,30 @@ pub(crate) struct Terms {
 
 impl Terms {
     pub(crate) fn read(
-        directives: &Directives,
+        control_headers: &ControlHeaders,
         delayed_exchange: bool,
         default_zone: &Zone,
         now: Timestamp,
     ) -> Result<Self, ScheduleError> {
-        let zone = read(directives, &[headers::TIMEZONE], |name| {
+        let zone = read(control_headers, &[headers::TIMEZONE], |name| {
             headers::text(name)?.parse::<Zone>().map_err(|error| error.to_string())
         })?;
-        let cron = read(directives, &headers::CRONS, |expression| {
+        let cron = read(control_headers, &headers::CRONS, |expression| {
             let cron = Cron::parse_in(headers::text(expression)?, value(zone.clone()), default_zone);
             cron.map_err(|error| error.to_string())
         })?;
-        let time = read_time(directives, now)?;
-        let delay = read_delay(directives, delayed_exchange)?.filter(|_| time.is_none() || cron.is_some());
+        let time = read_time(control_headers, now)?;
+        let delay =
+            read_delay(control_headers, delayed_exchange)?.filter(|_| time.is_none() || cron.is_some());
         Ok(Self {
             time,
             delay,
-            period: read(directives, &headers::PERIODS, headers::duration)?,
-            repeat: read(directives, &headers::REPEATS, headers::repeat)?,
+            period: read(control_headers, &headers::PERIODS, headers::duration)?,
+            repeat: read(control_headers, &headers::REPEATS, headers::repeat)?,
             cron,
             zone,
-            until: read(directives, &[headers::UNTIL], headers::time)?,
-            missed: read(directives, &[headers::MISSED], headers::missed)?,
+            until: read(control_headers, &[headers::UNTIL], headers::time)?,
+            missed: read(control_headers, &[headers::MISSED], headers::missed)?,
         })
     }
 }
@@ -59,13 +60,17 @@ pub(crate) fn value<T>(given: Option<Given<T>>) -> Option<T> {
     given.map(|given| given.value)
 }
 
-fn read_time(directives: &Directives, now: Timestamp) -> Result<Option<Given<Timestamp>>, ScheduleError> {
+fn read_time(
+    control_headers: &ControlHeaders,
+    now: Timestamp,
+) -> Result<Option<Given<Timestamp>>, ScheduleError> {
     let mut chosen: Option<Given<Timestamp>> = None;
     // Artemis's clients write 0 for "not scheduled". A delivered message keeps its annotation, and
     // may be sent on with it.
     for (spellings, none_until) in [(headers::TIMES, Timestamp::EPOCH), (headers::ANNOTATED_TIMES, now)] {
         for spelling in spellings {
-            let time = read(directives, &[spelling], headers::time)?.filter(|time| time.value > none_until);
+            let time =
+                read(control_headers, &[spelling], headers::time)?.filter(|time| time.value > none_until);
             if let Some((first, time)) = chosen.zip(time)
                 && first.value.as_millis().abs_diff(time.value.as_millis()) > SAME_MOMENT_MILLIS
             {
@@ -77,12 +82,15 @@ fn read_time(directives: &Directives, now: Timestamp) -> Result<Option<Given<Tim
     Ok(chosen)
 }
 
-fn read_delay(directives: &Directives, delayed_exchange: bool) -> Result<Option<Given<u64>>, ScheduleError> {
-    let delay = read(directives, &headers::DELAYS, headers::duration)?;
+fn read_delay(
+    control_headers: &ControlHeaders,
+    delayed_exchange: bool,
+) -> Result<Option<Given<u64>>, ScheduleError> {
+    let delay = read(control_headers, &headers::DELAYS, headers::duration)?;
     if !delayed_exchange {
         return Ok(delay);
     }
-    let exchange_delay = read(directives, &[headers::EXCHANGE_DELAY], headers::exchange_delay)?;
+    let exchange_delay = read(control_headers, &[headers::EXCHANGE_DELAY], headers::exchange_delay)?;
     match (delay, exchange_delay.filter(|delay| delay.value > 0)) {
         (Some(delay), Some(other)) if delay.value != other.value => {
             Err(contradiction(other.header, delay.header))

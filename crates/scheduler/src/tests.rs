@@ -3,7 +3,7 @@ mod cron;
 mod headers;
 mod plans;
 
-use belfry_message::{Directives, Timestamp, Value};
+use belfry_message::{ControlHeaders, Timestamp, Value};
 
 use crate::{Plan, Schedule, Settings};
 
@@ -19,7 +19,7 @@ fn time(rfc3339: &str) -> Timestamp {
 }
 
 /// Reads `D=5; C=* * * * *`. The letters are ActiveMQ's headers, and `@5` is 5 ms after the start.
-fn directives(headers: &str) -> Directives {
+fn control_headers(headers: &str) -> ControlHeaders {
     let header = |header: &str| {
         let (name, value) = header.split_once('=').unwrap();
         let name = match name {
@@ -37,14 +37,14 @@ fn directives(headers: &str) -> Directives {
     headers.split("; ").filter(|header| !header.is_empty()).map(header).collect()
 }
 
-fn read(directives: &Directives, delayed_exchange: bool) -> Result<Option<Schedule>, String> {
+fn read(control_headers: &ControlHeaders, delayed_exchange: bool) -> Result<Option<Schedule>, String> {
     let settings = Settings { timezone: "UTC".parse().unwrap(), max_burst: 1000 };
-    Schedule::from_directives(directives, delayed_exchange, &settings, at(0))
+    Schedule::from_control_headers(control_headers, delayed_exchange, &settings, at(0))
         .map_err(|error| error.to_string())
 }
 
 fn schedule(headers: &str) -> Schedule {
-    read(&directives(headers), false).unwrap().expect("the headers make no job")
+    read(&control_headers(headers), false).unwrap().expect("the headers make no job")
 }
 
 fn plan(headers: &str) -> Plan {

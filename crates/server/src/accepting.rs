@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
-use belfry_broker::Resources;
-use belfry_edge::Meter;
+use belfry_transport::Meter;
+use belfry_vhost::Resources;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;

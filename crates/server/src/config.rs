@@ -16,11 +16,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use belfry_broker::{Policy, Size, Use};
 use belfry_connectors::{AlertTable, FileSource, Forwarder, Smtp};
-use belfry_edge::Identity;
-use belfry_postgres::Settings;
 use belfry_scheduler::Zone;
+use belfry_store_postgres::Settings;
+use belfry_transport::Identity;
+use belfry_vhost::{ConfigSize, MemoryUse, Policy};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -82,7 +82,7 @@ pub(crate) struct Limits {
     queue_memory: usize,
     #[serde(deserialize_with = "values::size")]
     memory: usize,
-    pub(crate) min_free_disk: Option<Size>,
+    pub(crate) min_free_disk: Option<ConfigSize>,
     #[serde(deserialize_with = "values::count")]
     pub(crate) max_connections: u32,
     #[serde(deserialize_with = "values::count")]
@@ -141,7 +141,8 @@ impl Config {
 
     /// The rest is shared equally among its other uses.
     pub(crate) fn memory_share(&self) -> usize {
-        (self.limits.memory - self.queue_memory_per_host() * self.virtual_hosts().len()) / Use::ALL.len()
+        (self.limits.memory - self.queue_memory_per_host() * self.virtual_hosts().len())
+            / MemoryUse::ALL.len()
     }
 
     /// The settings that flags, variables or the machine have a say in, a line each.

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use belfry_journal::{Copied, CopyProgress, JournalError, RocksStore, Store};
-use belfry_postgres::{Candidate, Lease, Settings, Standing};
 use belfry_server::{Config, HOSTS, UNFINISHED_COPY, host_folder, host_of, stores_in};
+use belfry_store_postgres::{Candidate, Lease, Settings, Standing};
 use bytesize::ByteSize;
 use clap::ValueEnum;
 use tokio_util::sync::CancellationToken;

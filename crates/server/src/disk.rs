@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_broker::Resources;
+use belfry_vhost::Resources;
 use tokio::time::sleep;
 
 use self::reserve::Reserve;

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
-use belfry_edge::{Hosts, Logins};
+use belfry_transport::{Hosts, Logins};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
@@ -44,7 +44,9 @@ impl Live {
         }
         let losers = self.logins.replace(&config.users());
         if let Some(hosts) = hosts.upgrade() {
-            hosts.all().for_each(|broker| broker.set_policies(&config.policies, belfry_broker::now()));
+            hosts
+                .all()
+                .for_each(|broker| broker.topology().set_policies(&config.policies, belfry_vhost::now()));
             hosts.close_connections_of(&losers);
         }
         *self.config.write() = Arc::new(config);
@@ -59,7 +61,9 @@ impl Live {
     /// Reloads go to these from now on, and they are given any that came while they recovered.
     pub(crate) fn attach(&self, hosts: &Arc<Hosts>) {
         let mut attached = self.hosts.lock();
-        hosts.all().for_each(|broker| broker.set_policies(&self.config().policies, belfry_broker::now()));
+        hosts
+            .all()
+            .for_each(|broker| broker.topology().set_policies(&self.config().policies, belfry_vhost::now()));
         *attached = Arc::downgrade(hosts);
     }
 }

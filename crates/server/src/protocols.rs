@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::Router;
 use belfry_amqp10::Amqp10;
 use belfry_amqp091::Amqp091;
-use belfry_edge::{Ending, Hosts};
+use belfry_transport::{CloseCause, Hosts};
 use bytes::BytesMut;
 use parking_lot::RwLock;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
@@ -92,21 +92,24 @@ async fn serve_amqp(mut stream: impl AsyncRead + AsyncWrite + Unpin, peer: Socke
     // Each version answers a header that it does not take with its own.
     match header {
         [b'A', b'M', b'Q', b'P', 0, 0, 9, _] | [b'A', b'M', b'Q', b'P', 1, 1, _, _] => {
-            belfry_edge::serve(stream, peer, input, Amqp091::new(hosts.clone()), hosts).await;
+            belfry_transport::serve(stream, peer, input, Amqp091::new(hosts.clone()), hosts).await;
         }
-        _ => belfry_edge::serve(stream, peer, input, Amqp10::new(hosts), hosts).await,
+        _ => belfry_transport::serve(stream, peer, input, Amqp10::new(hosts), hosts).await,
     }
 }
 
 /// Both versions of AMQP begin with eight bytes that name the version.
-async fn read_amqp_header(stream: &mut (impl AsyncRead + Unpin), hosts: &Hosts) -> Result<[u8; 8], Ending> {
+async fn read_amqp_header(
+    stream: &mut (impl AsyncRead + Unpin),
+    hosts: &Hosts,
+) -> Result<[u8; 8], CloseCause> {
     let mut header = [0; 8];
     match hosts.stop.run_until_cancelled(timeout(AMQP_HEADER_LIMIT, stream.read_exact(&mut header))).await {
         Some(Ok(Ok(_))) => Ok(header),
-        Some(Ok(Err(error))) if error.kind() == std::io::ErrorKind::UnexpectedEof => Err(Ending::HungUp),
-        Some(Ok(Err(error))) => Err(Ending::Failed(error)),
-        Some(Err(_)) => Err(Ending::NoHandshake(AMQP_HEADER_LIMIT)),
-        None => Err(Ending::Shutdown),
+        Some(Ok(Err(error))) if error.kind() == std::io::ErrorKind::UnexpectedEof => Err(CloseCause::HungUp),
+        Some(Ok(Err(error))) => Err(CloseCause::Failed(error)),
+        Some(Err(_)) => Err(CloseCause::NoHandshake(AMQP_HEADER_LIMIT)),
+        None => Err(CloseCause::Shutdown),
     }
 }
 

@@ -71,9 +71,8 @@ impl Salvage {
             let name = store.file_name().unwrap_or_default();
             let (scratch, target) =
                 (TempDir::new_in(&draft).map_err(unwritable)?, draft.path().join(HOSTS).join(name));
-            let salvaged =
-                belfry_journal::salvage(&store, &target, scratch.path(), belfry_broker::now().wall)
-                    .map_err(|error| format!("cannot salvage {}: {error}", store.display()))?;
+            let salvaged = belfry_journal::salvage(&store, &target, scratch.path(), belfry_vhost::now().wall)
+                .map_err(|error| format!("cannot salvage {}: {error}", store.display()))?;
             lines.push(format!("Virtual host {}", host_of(&store)));
             lines.extend(report(&salvaged).map(|line| format!("  {line}")));
             is_whole &= salvaged.is_whole();

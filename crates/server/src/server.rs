@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belfry_admin::{Admin, Identity, Site};
-use belfry_broker::{JournalError, Resources};
 use belfry_connectors::Connectors;
-use belfry_postgres::{DatabaseError, Lease, Settings};
+use belfry_store_postgres::{DatabaseError, Lease, Settings};
+use belfry_vhost::{JournalError, Resources};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;

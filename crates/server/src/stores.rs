@@ -5,10 +5,10 @@ use std::time::Duration;
 use std::{fs, io};
 
 use belfry_admin::{HostInstruments, Instruments};
-use belfry_broker::{JournalError, Observer, Resources, Runtime};
-use belfry_edge::{Hosts, Limits, Permit};
 use belfry_journal::{Allowance, RocksStore, Store};
-use belfry_postgres::Lease;
+use belfry_store_postgres::Lease;
+use belfry_transport::{Fence, Hosts, Limits};
+use belfry_vhost::{JournalError, Observer, Resources, Runtime};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -73,7 +73,7 @@ impl Stores {
         let mut runtimes = Vec::new();
         for host in config.virtual_hosts() {
             let folder = config.data_dir.join(host_folder(host.as_str()));
-            let settings = belfry_broker::Config {
+            let settings = belfry_vhost::Config {
                 name: host.as_str().into(),
                 policies: config.policies.clone(),
                 scheduler: belfry_scheduler::Settings {
@@ -116,12 +116,12 @@ impl Stores {
             max_connections: live.descriptors.max_connections,
             frame_timeout: config.limits.frame_timeout,
         };
-        let brokers = self.runtimes.iter().map(|runtime| runtime.broker().clone()).collect();
+        let brokers = self.runtimes.iter().map(|runtime| runtime.vhost().clone()).collect();
         let mut hosts = Hosts::new(brokers, limits, live.logins.clone());
         hosts.broker_names = config.broker_names.iter().map(|name| name.as_str().to_owned()).collect();
         hosts.identity = config.answer_as.clone();
         if let Some(lease) = self.lease.clone() {
-            hosts.permit = Permit::only_while(move || lease.is_held());
+            hosts.fence = Fence::only_while(move || lease.is_held());
         }
         Arc::new(hosts)
     }

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_postgres::{Candidate, DatabaseError, Lease, Settings, Standing};
+use belfry_store_postgres::{Candidate, DatabaseError, Lease, Settings, Standing};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};

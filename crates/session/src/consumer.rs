@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use belfry_broker::{Attachment, DenseMap, Lease, Offer, QueueId, Role};
+use belfry_vhost::{ConsumerSpec, DeliveryHandle, DenseMap, PendingDelivery, QueueId, Role};
 
 /// One consumer and what it owes. Deliveries are keyed by their number, so oldest first.
 pub(crate) struct Consumer {
-    pub(crate) attachment: Attachment,
+    pub(crate) spec: ConsumerSpec,
     pub(crate) queues: Vec<QueueId>,
     /// It has a wildcard, and outlives its queues.
     pub(crate) watches: bool,
@@ -16,7 +16,7 @@ pub(crate) struct Consumer {
     pub(crate) is_cancelled: bool,
     pub(crate) unsettled: DenseMap<u64, Unsettled>,
     /// Deliveries that timed out, and may still be acknowledged.
-    pub(crate) lapsed: BTreeMap<u64, Option<Lease>>,
+    pub(crate) timed_out: BTreeMap<u64, Option<DeliveryHandle>>,
     pub(crate) in_transactions: usize,
     /// The number of the session's latest delivery when this consumer last settled one.
     pub(crate) settled_at: u64,
@@ -26,7 +26,7 @@ pub(crate) struct Consumer {
     pub(crate) taken: u64,
     pub(crate) credit_until: Option<u64>,
     /// A browser's copies that came after its credit had shrunk. No queue would offer them again.
-    pub(crate) parked: Vec<Offer>,
+    pub(crate) parked: Vec<PendingDelivery>,
     /// Queues that have yet to answer a drain, or to end a browse.
     pub(crate) draining: Vec<QueueId>,
     pub(crate) browsing: Vec<QueueId>,
@@ -35,7 +35,7 @@ pub(crate) struct Consumer {
 #[derive(Clone, Copy)]
 pub(crate) struct Unsettled {
     /// A browser's copy has none.
-    pub(crate) lease: Option<Lease>,
+    pub(crate) handle: Option<DeliveryHandle>,
     /// When its timeout began: at its delivery, or when the one before it was settled. A request for
     /// more time can put this in the future.
     pub(crate) since: Duration,
@@ -60,17 +60,20 @@ impl Consumer {
         }
         for (number, delivery) in &overdue {
             self.unsettled.remove(*number);
-            self.lapsed.insert(*number, delivery.lease);
+            self.timed_out.insert(*number, delivery.handle);
         }
         (overdue, next)
     }
 
     /// A getter takes nothing unasked, so it owes only what it holds.
     pub(crate) fn may_owe_acks(&self) -> bool {
-        !self.auto_accept && (self.attachment.role != Role::Getter || !self.unsettled.is_empty())
+        !self.auto_accept && (self.spec.role != Role::Getter || !self.unsettled.is_empty())
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        self.is_cancelled && self.unsettled.is_empty() && self.lapsed.is_empty() && self.in_transactions == 0
+        self.is_cancelled
+            && self.unsettled.is_empty()
+            && self.timed_out.is_empty()
+            && self.in_transactions == 0
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use belfry_broker::{
-    Allowance, Attachment, ConsumerId, DenseMap, Exclusivity, Notice, Offer, Pattern, PoolId, Refusal,
-    RefusalKind, Role, Settlement, Source, Ticket,
-};
 use belfry_message::Address;
 use belfry_selector::Selector;
+use belfry_vhost::{
+    ConfirmId, ConsumerCredit, ConsumerId, ConsumerSpec, DenseMap, Exclusivity, InboxEvent, Pattern,
+    PendingDelivery, PoolId, Refusal, RefusalKind, Role, Settlement, Source,
+};
 
 use crate::consumer::Consumer;
 use crate::{Event, Session, permission};
@@ -34,12 +34,12 @@ pub struct Subscribe {
     /// It gets only what [`Session::set_credit`] allows, and at first nothing.
     pub uses_credit: bool,
     /// Confirms the subscription, before its first delivery.
-    pub ticket: Option<Ticket>,
+    pub confirm_id: Option<ConfirmId>,
 }
 
 /// How a consumer goes, which decides what its unsettled deliveries count as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Departure {
+pub enum CloseReason {
     /// All are marked as redelivered, and the oldest has failed.
     Lost,
     /// All are marked, and the oldest has failed if nothing was settled since its delivery.
@@ -55,9 +55,9 @@ impl Session {
     pub fn subscribe(&mut self, source: &Source, terms: Subscribe) -> Result<ConsumerId, Refusal> {
         permission::to_subscribe(&self.access, source)?;
         let selector = Selector::parse(terms.selector.as_deref().unwrap_or_default());
-        let attachment = Attachment {
+        let spec = ConsumerSpec {
             selector: selector.map_err(|error| Refusal::new(RefusalKind::Invalid, error))?,
-            consumer: self.broker.new_consumer(),
+            consumer: self.vhost.dispatcher().new_consumer(),
             inbox: self.inbox.clone(),
             role: terms.role,
             exclusivity: terms.exclusivity,
@@ -65,23 +65,29 @@ impl Session {
         };
         // What this client has released or sent is there for its new consumer.
         self.flush();
-        let (id, credit_until) = (attachment.consumer, terms.uses_credit.then_some(0));
-        let allowance = Allowance {
-            open: terms.ticket.is_none(),
+        let (id, credit_until) = (spec.consumer, terms.uses_credit.then_some(0));
+        let allowance = ConsumerCredit {
+            open: terms.confirm_id.is_none(),
             credit_until,
             prefetch: terms.prefetch.filter(|_| !terms.auto_accept),
             pool: terms.pool,
             auto_accept: terms.auto_accept,
-            ..Allowance::default()
+            ..ConsumerCredit::default()
         };
         self.inbox.add_consumer(id, allowance);
-        let queues =
-            (self.broker.subscribe(self.client, &self.access, source, terms.no_local, &attachment, self.now))
-                .inspect_err(|_| self.inbox.remove_consumer(id))?;
+        let queues = (self.vhost.dispatcher().subscribe(
+            self.client,
+            &self.access,
+            source,
+            terms.no_local,
+            &spec,
+            self.now,
+        ))
+        .inspect_err(|_| self.inbox.remove_consumer(id))?;
         let is_pattern = |address: &Address| matches!(address, Address::Queue(name) if Pattern::new(name.clone()).has_wildcards());
         let browses = terms.role == Role::Browser;
         let consumer = Consumer {
-            attachment,
+            spec,
             watches: matches!(source, Source::Addresses(addresses) if addresses.iter().any(is_pattern)),
             browsing: if browses { queues.clone() } else { Vec::new() },
             queues,
@@ -93,7 +99,7 @@ impl Session {
             },
             is_cancelled: false,
             unsettled: DenseMap::default(),
-            lapsed: BTreeMap::new(),
+            timed_out: BTreeMap::new(),
             in_transactions: 0,
             settled_at: 0,
             blamed_at: 0,
@@ -104,10 +110,10 @@ impl Session {
         };
         self.consumers.insert(id, consumer);
         self.has_unsynced = true;
-        match terms.ticket {
-            Some(ticket) => {
-                self.starting.push((ticket, id));
-                self.confirm(ticket);
+        match terms.confirm_id {
+            Some(confirm_id) => {
+                self.starting.push((confirm_id, id));
+                self.confirm(confirm_id);
             }
             None => self.end_browse_if_done(id),
         }
@@ -120,7 +126,7 @@ impl Session {
         let until = Some(consumer.taken + u64::from(credit));
         consumer.credit_until = until;
         for offer in consumer.parked.drain(..).rev() {
-            self.notices.push_front(Notice::Delivery { consumer: id, offer });
+            self.notices.push_front(InboxEvent::Delivery { consumer: id, offer });
         }
         self.inbox.adjust(id, 0, |allowance| allowance.credit_until = until);
         self.has_more_room = true;
@@ -134,7 +140,7 @@ impl Session {
             return self.events.push_back(Event::Drained(id));
         };
         if consumer.draining.is_empty() {
-            let answers = |queue: &&_| self.broker.drain(**queue, id, self.now);
+            let answers = |queue: &&_| self.vhost.dispatcher().drain(**queue, id, self.now);
             consumer.draining = consumer.queues.iter().filter(answers).copied().collect();
             if consumer.draining.is_empty() {
                 self.end_drain(id);
@@ -167,16 +173,16 @@ impl Session {
     pub(crate) fn dismiss(&mut self, id: ConsumerId) {
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
         let held = std::mem::take(&mut consumer.unsettled);
-        consumer.lapsed.extend(held.keys().map(|number| (number, None)));
+        consumer.timed_out.extend(held.keys().map(|number| (number, None)));
         self.free(id, held.len().try_into().unwrap_or(i32::MAX));
-        self.give_back(held.iter().filter_map(|(_, delivery)| delivery.lease), None);
+        self.give_back(held.iter().filter_map(|(_, delivery)| delivery.handle), None);
         self.cancel(id);
     }
 
     /// Ends consumers and gives back what they hold. The getters among them count as one consumer.
     /// A subscription that is not durable ends with its last consumer.
-    pub fn close_consumers(&mut self, ids: &[ConsumerId], departure: Departure) {
-        let is_getter = |consumer: &&Consumer| consumer.attachment.role == Role::Getter;
+    pub fn close_consumers(&mut self, ids: &[ConsumerId], departure: CloseReason) {
+        let is_getter = |consumer: &&Consumer| consumer.spec.role == Role::Getter;
         let getters = || ids.iter().filter_map(|id| self.consumers.get(id)).filter(is_getter);
         let oldest_got = getters().filter_map(|consumer| consumer.unsettled.first_key()).min();
         let getters_settled_at = getters().map(|consumer| consumer.settled_at).max().unwrap_or(0);
@@ -191,14 +197,14 @@ impl Session {
             for (number, delivery) in consumer.unsettled.iter() {
                 let is_oldest = Some(number) == oldest;
                 let settlement = match departure {
-                    Departure::Detached => Settlement::Release,
-                    Departure::Lost if is_oldest => Settlement::Abandon("the connection was lost"),
-                    Departure::Left if is_oldest && settled_at < number => {
+                    CloseReason::Detached => Settlement::Release,
+                    CloseReason::Lost if is_oldest => Settlement::Abandon("the connection was lost"),
+                    CloseReason::Left if is_oldest && settled_at < number => {
                         Settlement::Abandon("the consumer left without an answer")
                     }
                     _ => Settlement::Return,
                 };
-                self.settlements.extend(delivery.lease.map(|lease| (lease, settlement)));
+                self.settlements.extend(delivery.handle.map(|handle| (handle, settlement)));
             }
         }
         for id in ids {
@@ -217,11 +223,11 @@ impl Session {
         self.take_back_unseen(id, |_| true);
     }
 
-    pub(crate) fn take_back_unseen(&mut self, id: ConsumerId, which: impl Fn(&Offer) -> bool) {
+    pub(crate) fn take_back_unseen(&mut self, id: ConsumerId, which: impl Fn(&PendingDelivery) -> bool) {
         self.inbox.take(&mut self.notices);
         for notice in std::mem::take(&mut self.notices) {
             match notice {
-                Notice::Delivery { consumer, offer } if consumer == id && which(&offer) => {
+                InboxEvent::Delivery { consumer, offer } if consumer == id && which(&offer) => {
                     self.release_unseen(id, &offer)
                 }
                 notice => self.notices.push_back(notice),
@@ -236,7 +242,7 @@ impl Session {
         consumer.draining.clear();
         consumer.browsing.clear();
         if std::mem::take(&mut consumer.watches) {
-            self.broker.stop_watching(id);
+            self.vhost.dispatcher().stop_watching(id);
         }
         let queues = std::mem::take(&mut consumer.queues);
         self.submit_outbox();

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use belfry_broker::{
-    ConsumerId, Notice, Offer, QueueId, Receipt, Refusal, RefusalKind, Role, Settlement, Ticket,
-};
 use belfry_dialect::Attempt;
 use belfry_message::Message;
+use belfry_vhost::{
+    ConfirmId, ConsumerId, InboxEvent, PendingDelivery, QueueId, Receipt, Refusal, RefusalKind, Role,
+    Settlement,
+};
 
 use crate::Session;
 use crate::consumer::Unsettled;
@@ -16,7 +17,7 @@ pub enum Event {
     Delivery(Delivery),
     /// A ticket's answer, or the refusal of a send or commit that had none.
     Outcome {
-        ticket: Option<Ticket>,
+        confirm_id: Option<ConfirmId>,
         result: Result<Receipt, Refusal>,
     },
     Drained(ConsumerId),
@@ -78,12 +79,12 @@ impl Session {
 
     /// Whether two unsettled deliveries are of one message in one queue, as after a timeout.
     pub fn is_same_message(&self, one: DeliveryId, other: DeliveryId) -> bool {
-        let lease = |id: DeliveryId| {
+        let handle = |id: DeliveryId| {
             let consumer = self.consumers.get(&id.consumer)?;
-            let in_time = consumer.unsettled.get(id.number).map(|delivery| delivery.lease);
-            in_time.or_else(|| consumer.lapsed.get(&id.number).copied())?
+            let in_time = consumer.unsettled.get(id.number).map(|delivery| delivery.handle);
+            in_time.or_else(|| consumer.timed_out.get(&id.number).copied())?
         };
-        lease(one).zip(lease(other)).is_some_and(|(one, other)| one.is_for_same_message(&other))
+        handle(one).zip(handle(other)).is_some_and(|(one, other)| one.is_for_same_message(&other))
     }
 
     /// For a client that has gone: only answers come, and a consumer with a delivery waiting gets no more.
@@ -93,7 +94,7 @@ impl Session {
             if self.notices.is_empty() {
                 self.inbox.take(&mut self.notices);
             }
-            if let Notice::Delivery { consumer, .. } = *self.notices.front()? {
+            if let InboxEvent::Delivery { consumer, .. } = *self.notices.front()? {
                 self.stop_deliveries(consumer);
             } else if let answer @ Some(Event::Outcome { .. }) =
                 self.notices.pop_front().and_then(|notice| self.act_on(notice))
@@ -103,28 +104,29 @@ impl Session {
         }
     }
 
-    fn act_on(&mut self, notice: Notice) -> Option<Event> {
+    fn act_on(&mut self, notice: InboxEvent) -> Option<Event> {
         match notice {
-            Notice::Delivery { consumer, offer } => {
+            InboxEvent::Delivery { consumer, offer } => {
                 return self.take_delivery(consumer, offer).map(Event::Delivery);
             }
-            Notice::Outcome { ticket, result } => {
-                self.unanswered -= usize::from(ticket.is_some());
-                if let Some(index) = self.starting.iter().position(|(starting, _)| Some(*starting) == ticket)
+            InboxEvent::Outcome { confirm_id, result } => {
+                self.unanswered -= usize::from(confirm_id.is_some());
+                if let Some(index) =
+                    self.starting.iter().position(|(starting, _)| Some(*starting) == confirm_id)
                 {
                     let (_, id) = self.starting.remove(index);
                     self.inbox.adjust(id, 0, |allowance| allowance.open = true);
                     self.end_browse_if_done(id);
                 }
-                return Some(Event::Outcome { ticket, result });
+                return Some(Event::Outcome { confirm_id, result });
             }
-            Notice::Room => {
+            InboxEvent::Room => {
                 self.retry_blocked();
                 return Some(Event::Room);
             }
-            Notice::Drained { consumer, queue } => self.queue_drained(consumer, queue),
-            Notice::Browsed { consumer, queue } => self.queue_browsed(consumer, queue),
-            Notice::Dismissed(id) => {
+            InboxEvent::Drained { consumer, queue } => self.queue_drained(consumer, queue),
+            InboxEvent::Browsed { consumer, queue } => self.queue_browsed(consumer, queue),
+            InboxEvent::Dismissed(id) => {
                 let consumer = self.consumers.get(&id).filter(|consumer| !consumer.is_cancelled)?;
                 let was_draining = !consumer.draining.is_empty();
                 self.dismiss(id);
@@ -132,13 +134,13 @@ impl Session {
                 let reason = Refusal::new(RefusalKind::NotFound, "an operator closed the consumer");
                 return Some(Event::ConsumerEnded { consumer: id, reason });
             }
-            Notice::QueueAppeared { consumer, queue } => {
+            InboxEvent::QueueAppeared { consumer, queue } => {
                 let consumer = self.consumers.get_mut(&consumer).filter(|consumer| consumer.watches)?;
-                if self.broker.attach(queue, &consumer.attachment, self.now) {
+                if self.vhost.dispatcher().attach(queue, &consumer.spec, self.now) {
                     consumer.queues.push(queue);
                 }
             }
-            Notice::QueueDeleted { consumer: id, queue } => {
+            InboxEvent::QueueDeleted { consumer: id, queue } => {
                 self.queue_drained(id, queue);
                 self.queue_browsed(id, queue);
                 let consumer = self.consumers.get_mut(&id).filter(|consumer| !consumer.is_cancelled)?;
@@ -154,12 +156,12 @@ impl Session {
         None
     }
 
-    fn take_delivery(&mut self, id: ConsumerId, offer: Offer) -> Option<Delivery> {
+    fn take_delivery(&mut self, id: ConsumerId, offer: PendingDelivery) -> Option<Delivery> {
         let number = self.next_number();
         // Credit can shrink while a delivery is on its way.
         let consumer = match self.consumers.get_mut(&id) {
             Some(consumer) if consumer.credit_until.is_none_or(|until| consumer.taken < until) => consumer,
-            Some(browser) if offer.lease.is_none() => {
+            Some(browser) if offer.handle.is_none() => {
                 browser.parked.push(offer);
                 return None;
             }
@@ -175,11 +177,11 @@ impl Session {
         let timeout = consumer
             .ack_timeout
             .or(offer.ack_timeout)
-            .filter(|timeout| !timeout.is_zero() && offer.lease.is_some());
+            .filter(|timeout| !timeout.is_zero() && offer.handle.is_some());
         consumer.unsettled.insert(
             number,
             Unsettled {
-                lease: offer.lease,
+                handle: offer.handle,
                 since: self.now.uptime,
                 timeout,
                 is_contested: offer.has_timed_out,
@@ -195,9 +197,9 @@ impl Session {
         Some(Delivery { id, message: offer.message, attempt: offer.attempt })
     }
 
-    pub(crate) fn release_unseen(&mut self, id: ConsumerId, offer: &Offer) {
+    pub(crate) fn release_unseen(&mut self, id: ConsumerId, offer: &PendingDelivery) {
         self.free(id, 1).unseen += 1;
-        self.settlements.extend(offer.lease.map(|lease| (lease, Settlement::Release)));
+        self.settlements.extend(offer.handle.map(|handle| (handle, Settlement::Release)));
     }
 
     fn queue_drained(&mut self, id: ConsumerId, queue: QueueId) {
@@ -221,9 +223,10 @@ impl Session {
 
     /// The end of a browse never comes before the confirmation of its start.
     pub(crate) fn end_browse_if_done(&mut self, id: ConsumerId) {
-        let has_seen_all = self.consumers.get(&id).is_some_and(|consumer| {
-            consumer.attachment.role == Role::Browser && consumer.browsing.is_empty()
-        });
+        let has_seen_all = self
+            .consumers
+            .get(&id)
+            .is_some_and(|consumer| consumer.spec.role == Role::Browser && consumer.browsing.is_empty());
         if has_seen_all && !self.starting.iter().any(|(_, starting)| *starting == id) {
             self.events.push_back(Event::Browsed(id));
         }

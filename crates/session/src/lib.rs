@@ -20,14 +20,14 @@ mod tests;
 mod topology;
 mod transactions;
 
-pub use belfry_broker::{
-    Access, Binding, Bound, Broker, ConsumerId, ExchangeKind, ExchangeRecord, Exclusivity, Failure, Fate,
-    Pattern, PoolId, QueueDeclaration, QueueSummary, Receipt, Refusal, RefusalKind, Removal, Role, Ruling,
-    Source, SubscriptionName, SubscriptionRecord, Ticket,
+pub use belfry_vhost::{
+    Access, Binding, ConfirmId, ConsumerId, DeleteConditions, ExchangeKind, ExchangeRecord, Exclusivity,
+    Failure, FailureAction, FailureDecision, NamedTarget, Pattern, PoolId, QueueDeclaration, QueueSummary,
+    Receipt, Refusal, RefusalKind, Role, Source, SubscriptionName, SubscriptionRecord, VirtualHost,
 };
-pub use consuming::{Departure, Subscribe};
+pub use consuming::{CloseReason, Subscribe};
 pub use events::{Delivery, DeliveryId, Event};
 pub use sending::SendOptions;
 pub use session::{Client, Session};
-pub use settling::{Outcome, Reach};
+pub use settling::{AckScope, Outcome};
 pub use transactions::TransactionId;

@@ -1,8 +1,8 @@
 //! Which rights each request needs. Jobs and others' subscriptions are checked where they are found.
 
-use belfry_broker::{Access, Binding, Bound, QueueDeclaration, Refusal, Right, Source};
 use belfry_dialect::{ReplyTo, View};
 use belfry_message::{Address, Content};
+use belfry_vhost::{Access, Binding, NamedTarget, QueueDeclaration, Refusal, Right, Source};
 
 const TO_FILL: &[Right] = &[Right::Send, Right::Manage];
 const TO_TEND: &[Right] = &[Right::Receive, Right::Manage];
@@ -18,7 +18,7 @@ pub(crate) fn to_send(access: &Access, destinations: &[Address], content: &Conte
 }
 
 pub(crate) fn to_address(access: &Access, destination: &Address) -> Result<(), Refusal> {
-    if belfry_broker::is_scheduler(destination) { Ok(()) } else { access.check_send(destination) }
+    if belfry_vhost::is_scheduler(destination) { Ok(()) } else { access.check_send(destination) }
 }
 
 /// Otherwise a responder would lend the sender its own rights.
@@ -83,7 +83,7 @@ fn to_change(access: &Access, binding: &Binding, over_target: &[Right]) -> Resul
         &Address::exchange(binding.exchange.clone(), binding.key.clone()),
     )?;
     match &binding.target {
-        Bound::Queue(name) => access.check(over_target, name),
-        Bound::Exchange(name) => access.check_exchange(over_target, name),
+        NamedTarget::Queue(name) => access.check(over_target, name),
+        NamedTarget::Exchange(name) => access.check_exchange(over_target, name),
     }
 }

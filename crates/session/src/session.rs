@@ -3,17 +3,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use belfry_broker::{
-    Access, Broker, Claim, ClientKey, ConsumerId, Inbox, Lease, Load, Notice, Refusal, Settlement, Shortage,
-    Ticket, Use,
-};
 use belfry_message::{Name, Now};
+use belfry_vhost::{
+    Access, ClientKey, ConfirmId, ConsumerId, DeliveryHandle, Inbox, InboxEvent, MemoryCharge, MemoryUse,
+    PendingWrites, Refusal, Settlement, Shortage, VirtualHost,
+};
 
 use crate::consumer::Consumer;
 use crate::sending::Outbox;
 use crate::settling::Freed;
 use crate::transactions::Transaction;
-use crate::{DeliveryId, Departure, Event, TransactionId};
+use crate::{CloseReason, DeliveryId, Event, TransactionId};
 
 /// A client that has this much on its way to the disk is not read from until some has arrived.
 const MAX_LOAD_BYTES: usize = 4 << 20;
@@ -23,7 +23,7 @@ const MAX_UNREAD_NOTICES: usize = 1 << 18;
 
 /// One connection's dealings with one broker. Dropping it counts as losing the connection.
 pub struct Session {
-    pub(crate) broker: Arc<Broker>,
+    pub(crate) vhost: Arc<VirtualHost>,
     pub(crate) inbox: Arc<Inbox>,
     pub(crate) client: ClientKey,
     client_id: Option<Name>,
@@ -31,16 +31,16 @@ pub struct Session {
     pub(crate) now: Now,
     pub(crate) consumers: BTreeMap<ConsumerId, Consumer>,
     /// Consumers that get nothing until their subscription is confirmed.
-    pub(crate) starting: Vec<(Ticket, ConsumerId)>,
+    pub(crate) starting: Vec<(ConfirmId, ConsumerId)>,
     pub(crate) transactions: BTreeMap<TransactionId, Transaction>,
     /// What they hold together.
-    pub(crate) transaction_memory: Claim,
+    pub(crate) transaction_memory: MemoryCharge,
     pub(crate) outbox: Outbox,
-    pub(crate) settlements: Vec<(Lease, Settlement)>,
+    pub(crate) settlements: Vec<(DeliveryHandle, Settlement)>,
     pub(crate) freed: Vec<Freed>,
     /// Deliveries that are done once they are written.
     pub(crate) unwritten: Vec<DeliveryId>,
-    pub(crate) notices: VecDeque<Notice>,
+    pub(crate) notices: VecDeque<InboxEvent>,
     pub(crate) events: VecDeque<Event>,
     /// Numbers deliveries and transactions.
     pub(crate) last_number: u64,
@@ -51,7 +51,7 @@ pub struct Session {
     /// Something has been written for this client without a sync.
     pub(crate) has_unsynced: bool,
     pub(crate) unanswered: usize,
-    load: Load,
+    load: PendingWrites,
     unread_notices: usize,
     eviction: Option<Refusal>,
     is_closed: bool,
@@ -73,17 +73,17 @@ impl Client {
 }
 
 impl Session {
-    pub fn open(broker: Arc<Broker>, client: Client, now: Now) -> Result<Self, Refusal> {
-        let host = &broker.config().name;
+    pub fn open(vhost: Arc<VirtualHost>, client: Client, now: Now) -> Result<Self, Refusal> {
+        let host = &vhost.config().name;
         if !client.access.may_enter(host) {
             return Err(client.access.refusal(format_args!("may not enter vhost '{host}'")));
         }
         Ok(Self {
-            client: broker.connect(&client.access, client.id.as_ref(), client.alone)?,
+            client: vhost.topology().connect(&client.access, client.id.as_ref(), client.alone)?,
             client_id: client.id,
             access: client.access,
-            transaction_memory: broker.config().resources.claim(Use::Transactions),
-            broker,
+            transaction_memory: vhost.config().resources.claim(MemoryUse::Transactions),
+            vhost,
             inbox: Arc::default(),
             now,
             consumers: BTreeMap::new(),
@@ -100,7 +100,7 @@ impl Session {
             has_more_room: false,
             has_unsynced: false,
             unanswered: 0,
-            load: Load::default(),
+            load: PendingWrites::default(),
             unread_notices: 0,
             eviction: None,
             is_closed: false,
@@ -125,7 +125,7 @@ impl Session {
     }
 
     pub fn virtual_host(&self) -> &Name {
-        &self.broker.config().name
+        &self.vhost.config().name
     }
 
     /// Sets the time for the calls that follow, and acts on the timeouts that have passed.
@@ -176,8 +176,8 @@ impl Session {
     }
 
     /// Why it does.
-    pub fn blockage(&self) -> Option<&'static str> {
-        let shortage = || self.broker.config().resources.shortage();
+    pub fn blocked_reason(&self) -> Option<&'static str> {
+        let shortage = || self.vhost.config().resources.shortage();
         self.is_blocked().then(|| shortage().map_or("a queue is full", Shortage::reason))
     }
 
@@ -208,24 +208,25 @@ impl Session {
         self.submit_settlements(None);
         self.has_more_room |= !self.freed.is_empty();
         for freed in self.freed.drain(..) {
-            self.inbox.adjust(freed.consumer, -freed.places, |allowance| {
+            self.inbox.adjust(freed.consumer, -freed.slots, |allowance| {
                 allowance.sent -= freed.unseen;
                 allowance.stuck &= !freed.has_settled;
             });
         }
         if std::mem::take(&mut self.has_more_room) {
-            self.inbox.feed_in_turn(|consumer, queue| self.broker.feed(queue, consumer, self.now));
+            self.inbox
+                .feed_in_turn(|consumer, queue| self.vhost.dispatcher().feed(queue, consumer, self.now));
         }
     }
 
     /// Rolls back, gives back what is unsettled, and removes what the client owned. Answers to
     /// what was already sent still come as events.
-    pub fn close(&mut self, departure: Departure) {
+    pub fn close(&mut self, departure: CloseReason) {
         if std::mem::replace(&mut self.is_closed, true) {
             return;
         }
         self.abandon_blocked();
-        if departure == Departure::Shutdown {
+        if departure == CloseReason::Shutdown {
             self.give_back_transactions();
         }
         for transaction in self.transactions.keys().copied().collect::<Vec<_>>() {
@@ -234,7 +235,7 @@ impl Session {
         let consumers: Vec<_> = self.consumers.keys().copied().collect();
         self.close_consumers(&consumers, departure);
         self.flush();
-        self.broker.disconnect(self.client, &self.access, self.client_id.as_ref(), self.now);
+        self.vhost.topology().disconnect(self.client, &self.access, self.client_id.as_ref(), self.now);
     }
 
     pub(crate) fn next_number(&mut self) -> u64 {
@@ -245,6 +246,6 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.close(Departure::Lost);
+        self.close(CloseReason::Lost);
     }
 }

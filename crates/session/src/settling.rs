@@ -3,8 +3,10 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use belfry_broker::{ConsumerId, Failure, Lease, QueueId, Refusal, RefusalKind, Ruling, Settlement};
 use belfry_message::Properties;
+use belfry_vhost::{
+    ConsumerId, DeliveryHandle, Failure, FailureDecision, QueueId, Refusal, RefusalKind, Settlement,
+};
 
 use crate::consumer::Unsettled;
 use crate::{DeliveryId, Session, TransactionId};
@@ -22,11 +24,11 @@ pub enum Outcome {
     /// Expired if its time to live has passed, and otherwise rejected. Qpid JMS says both the same way.
     Undeliverable(Failure),
     /// A failed attempt of a consumer that has its own rules in place of the queue's.
-    Rule(Box<Ruling>),
+    Rule(Box<FailureDecision>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum AckScope {
     One,
     /// Also every earlier delivery to the same consumer.
     AndEarlier,
@@ -36,7 +38,7 @@ pub enum Reach {
 /// message could overtake one that is on its way back.
 pub(crate) struct Freed {
     pub(crate) consumer: ConsumerId,
-    pub(crate) places: i32,
+    pub(crate) slots: i32,
     /// Deliveries that it was never shown, whose credit is unspent.
     pub(crate) unseen: u64,
     pub(crate) has_settled: bool,
@@ -62,7 +64,7 @@ impl Session {
     pub fn settle(
         &mut self,
         id: DeliveryId,
-        reach: Reach,
+        reach: AckScope,
         outcome: Outcome,
         transaction: Option<TransactionId>,
     ) -> Result<(), Refusal> {
@@ -72,14 +74,14 @@ impl Session {
         if !self.is_unsettled(id) {
             let text = "the delivery is unknown, or has been settled already";
             let refusal = Refusal::new(RefusalKind::UnknownDelivery, text);
-            transaction.into_iter().for_each(|transaction| self.doom(transaction, &refusal));
+            transaction.into_iter().for_each(|transaction| self.mark_rollback_only(transaction, &refusal));
             return Err(refusal);
         }
         let consumer = &self.consumers[&id.consumer];
         let mut earlier = Vec::new();
-        if reach == Reach::AndEarlier {
+        if reach == AckScope::AndEarlier {
             earlier.extend(consumer.unsettled.keys().take_while(|number| *number < id.number));
-            earlier.extend(consumer.lapsed.range(..id.number).map(|(number, _)| *number));
+            earlier.extend(consumer.timed_out.range(..id.number).map(|(number, _)| *number));
         }
         for number in earlier {
             self.settle_one(DeliveryId { number, ..id }, outcome.clone(), transaction, false);
@@ -101,37 +103,38 @@ impl Session {
         if let Some(next) = consumer.unsettled.first_from_mut(id.number + 1) {
             next.since = next.since.max(self.now.uptime);
         }
-        let (in_time, lapsed) = (consumer.unsettled.remove(id.number), consumer.lapsed.remove(&id.number));
-        let lapsed = lapsed.filter(|_| outcome == Outcome::Accept);
+        let (in_time, timed_out) =
+            (consumer.unsettled.remove(id.number), consumer.timed_out.remove(&id.number));
+        let timed_out = timed_out.filter(|_| outcome == Outcome::Accept);
         self.free(id.consumer, in_time.is_some().into()).has_settled = true;
         self.has_unsynced = true;
 
         let mut delivery = in_time.unwrap_or(Unsettled {
-            lease: None,
+            handle: None,
             since: self.now.uptime,
             timeout: None,
             is_contested: true,
         });
         // What an operator has taken back has no lease left.
-        let mut is_overtaken = lapsed.is_some();
+        let mut is_overtaken = timed_out.is_some();
         let commits_later = transaction.is_some() && outcome == Outcome::Accept;
-        if let Some(lease) =
-            lapsed.flatten().or(delivery.lease.filter(|_| delivery.is_contested && commits_later))
+        if let Some(handle) =
+            timed_out.flatten().or(delivery.handle.filter(|_| delivery.is_contested && commits_later))
         {
             // Its timeout must have reached the queue first.
             self.submit_outbox();
             self.submit_settlements(None);
-            delivery.lease = self.broker.reacquire(lease, id.consumer, self.now);
+            delivery.handle = self.vhost.dispatcher().reacquire(handle, id.consumer, self.now);
             self.take_back_unseen(id.consumer, |offer| {
-                offer.lease.is_some_and(|again| again.is_for_same_message(&lease))
+                offer.handle.is_some_and(|again| again.is_for_same_message(&handle))
             });
             // A cumulative ack may pass an old delivery of a message that was dealt with long ago.
-            is_overtaken = delivery.lease.is_none()
-                && (is_named || in_time.is_some() || self.broker.is_with_consumer(lease));
+            is_overtaken = delivery.handle.is_none()
+                && (is_named || in_time.is_some() || self.vhost.dispatcher().is_with_consumer(handle));
         }
         match transaction {
             Some(transaction) => self.settle_in(transaction, id, delivery, outcome, is_overtaken),
-            None => self.settlements.extend(delivery.lease.map(|lease| (lease, outcome.into()))),
+            None => self.settlements.extend(delivery.handle.map(|handle| (handle, outcome.into()))),
         }
     }
 
@@ -152,14 +155,14 @@ impl Session {
 
     /// Adds AMQP 1.0 message annotations for the message's later deliveries. Settle it afterwards.
     pub fn annotate(&mut self, id: DeliveryId, annotations: Properties) {
-        let lease =
-            self.consumers.get(&id.consumer).and_then(|consumer| consumer.unsettled.get(id.number)?.lease);
-        self.settlements.extend(lease.map(|lease| (lease, Settlement::Annotate(Box::new(annotations)))));
+        let handle =
+            self.consumers.get(&id.consumer).and_then(|consumer| consumer.unsettled.get(id.number)?.handle);
+        self.settlements.extend(handle.map(|handle| (handle, Settlement::Annotate(Box::new(annotations)))));
     }
 
     pub fn is_unsettled(&self, id: DeliveryId) -> bool {
         self.consumers.get(&id.consumer).is_some_and(|consumer| {
-            consumer.unsettled.contains(id.number) || consumer.lapsed.contains_key(&id.number)
+            consumer.unsettled.contains(id.number) || consumer.timed_out.contains_key(&id.number)
         })
     }
 
@@ -180,10 +183,10 @@ impl Session {
         self.unwritten = unwritten;
     }
 
-    pub(crate) fn free(&mut self, consumer: ConsumerId, places: i32) -> &mut Freed {
+    pub(crate) fn free(&mut self, consumer: ConsumerId, slots: i32) -> &mut Freed {
         let freed = self.freed.pop_if(|last| last.consumer == consumer);
-        let mut freed = freed.unwrap_or(Freed { consumer, places: 0, unseen: 0, has_settled: false });
-        freed.places += places;
+        let mut freed = freed.unwrap_or(Freed { consumer, slots: 0, unseen: 0, has_settled: false });
+        freed.slots += slots;
         self.freed.push(freed);
         self.freed.last_mut().expect("it was just pushed")
     }
@@ -202,38 +205,44 @@ impl Session {
                     consumer.blamed_at = self.last_number;
                 }
                 self.inbox.adjust(*id, 0, |allowance| allowance.stuck = true);
-                self.freed.push(Freed { consumer: *id, places: 1, unseen: 0, has_settled: false });
-                self.settlements.extend(delivery.lease.map(|lease| (lease, Settlement::TimeOut { blamed })));
+                self.freed.push(Freed { consumer: *id, slots: 1, unseen: 0, has_settled: false });
+                self.settlements
+                    .extend(delivery.handle.map(|handle| (handle, Settlement::TimeOut { blamed })));
             }
         }
         next_deadline.into_iter().for_each(|deadline| self.wake_at(deadline));
     }
 
     /// Returns deliveries marked as redelivered. With `blame`, the first has failed.
-    pub(crate) fn give_back(&mut self, leases: impl Iterator<Item = Lease>, mut blame: Option<&'static str>) {
+    pub(crate) fn give_back(
+        &mut self,
+        handles: impl Iterator<Item = DeliveryHandle>,
+        mut blame: Option<&'static str>,
+    ) {
         self.settlements.extend(
-            leases.map(|lease| (lease, blame.take().map_or(Settlement::Return, Settlement::Abandon))),
+            handles.map(|handle| (handle, blame.take().map_or(Settlement::Return, Settlement::Abandon))),
         );
     }
 
     /// The deliveries of a transaction that did not commit have all failed.
-    pub(crate) fn fail_all(&mut self, leases: impl Iterator<Item = Lease>, error: impl Display) {
-        self.settlements.extend(leases.map(|lease| (lease, Settlement::failed(&error))));
+    pub(crate) fn fail_all(&mut self, handles: impl Iterator<Item = DeliveryHandle>, error: impl Display) {
+        self.settlements.extend(handles.map(|handle| (handle, Settlement::failed(&error))));
     }
 
     /// Goes to each queue once. A consumer that is `leaving` its queues does so in the same step.
     pub(crate) fn submit_settlements(&mut self, leaving: Option<(ConsumerId, Vec<QueueId>)>) {
         let (consumer, mut queues) =
             leaving.map_or((None, Vec::new()), |(consumer, queues)| (Some(consumer), queues));
-        self.settlements.sort_by_key(|(lease, _)| lease.queue);
+        self.settlements.sort_by_key(|(handle, _)| handle.queue);
         let mut settlements = self.settlements.drain(..).peekable();
-        while let Some(queue) = settlements.peek().map(|(lease, _)| lease.queue) {
-            let mut of_queue = std::iter::from_fn(|| settlements.next_if(|(lease, _)| lease.queue == queue));
-            self.broker.settle(queue, &mut of_queue, consumer, self.now);
+        while let Some(queue) = settlements.peek().map(|(handle, _)| handle.queue) {
+            let mut of_queue =
+                std::iter::from_fn(|| settlements.next_if(|(handle, _)| handle.queue == queue));
+            self.vhost.dispatcher().settle(queue, &mut of_queue, consumer, self.now);
             // A deleted queue takes none of them.
             of_queue.for_each(drop);
             queues.retain(|other| *other != queue);
         }
-        queues.into_iter().for_each(|queue| self.broker.settle(queue, [], consumer, self.now));
+        queues.into_iter().for_each(|queue| self.vhost.dispatcher().settle(queue, [], consumer, self.now));
     }
 }

@@ -1,44 +1,44 @@
 //! Making and removing destinations. Each call takes effect at once, and [`Session::confirm`]
 //! says when it is on disk. Counts leave out sends that are on their way: see [`Session::is_idle`].
 
-use belfry_broker::{
-    Binding, Broker, ClientKey, ExchangeRecord, QueueDeclaration, QueueSummary, Refusal, Removal, Right,
-    SubscriptionName, SubscriptionRecord,
-};
 use belfry_message::{Address, Now, TOPIC_EXCHANGE};
+use belfry_vhost::{
+    Binding, ClientKey, DeleteConditions, ExchangeRecord, QueueDeclaration, QueueSummary, Refusal, Right,
+    SubscriptionName, SubscriptionRecord, VirtualHost,
+};
 
 use crate::{ConsumerId, Session, Source, Subscribe, permission};
 
 impl Session {
     /// It ends with the session.
     pub fn create_temporary_queue(&mut self) -> Result<Address, Refusal> {
-        self.broker.create_temporary_queue(self.client, &self.access, self.now)
+        self.vhost.topology().create_temporary_queue(self.client, &self.access, self.now)
     }
 
     /// It ends with the session.
     pub fn create_temporary_topic(&mut self) -> Result<Address, Refusal> {
-        self.broker.create_temporary_topic(self.client, &self.access)
+        self.vhost.topology().create_temporary_topic(self.client, &self.access)
     }
 
     pub fn delete_temporary(&mut self, address: &Address) {
-        self.change(|broker, client, now| broker.delete_owned(client, address, now));
+        self.change(|vhost, client, now| vhost.topology().delete_owned(client, address, now));
     }
 
     pub fn subscription(&self, name: &SubscriptionName) -> Option<SubscriptionRecord> {
-        self.broker.subscription(&self.access, name)
+        self.vhost.dispatcher().subscription(&self.access, name)
     }
 
     /// Refused while it has a consumer.
     pub fn delete_subscription(&mut self, name: &SubscriptionName) -> Result<(), Refusal> {
         let access = self.access.clone();
-        self.change(|broker, _, now| broker.delete_subscription(&access, name, now))
+        self.change(|vhost, _, now| vhost.dispatcher().delete_subscription(&access, name, now))
     }
 
     pub fn declare_queue(&mut self, declaration: QueueDeclaration) -> Result<QueueSummary, Refusal> {
-        let exists = declaration.name.as_ref().is_some_and(|name| self.broker.has_queue(name));
+        let exists = declaration.name.as_ref().is_some_and(|name| self.vhost.topology().has_queue(name));
         let access = self.access.clone();
         permission::to_declare(&access, &declaration, exists)?;
-        self.change(|broker, client, now| broker.declare_queue(client, &access, declaration, now))
+        self.change(|vhost, client, now| vhost.topology().declare_queue(client, &access, declaration, now))
     }
 
     /// Declares queues for a new consumer. If it cannot start, those that are new are removed again.
@@ -51,7 +51,7 @@ impl Session {
     ) -> Result<ConsumerId, Refusal> {
         let mut made = Vec::new();
         let declared = queues.into_iter().try_for_each(|declaration| {
-            let is_new = declaration.name.as_ref().is_none_or(|name| !self.broker.has_queue(name));
+            let is_new = declaration.name.as_ref().is_none_or(|name| !self.vhost.topology().has_queue(name));
             let name = self.declare_queue(declaration)?.name;
             if let Source::BoundQueue { queue, .. } = source {
                 queue.clone_from(&name);
@@ -60,32 +60,41 @@ impl Session {
             Ok(())
         });
         declared.and_then(|()| self.subscribe(source, terms)).inspect_err(|_| {
-            let removal = Removal { if_unused: true, if_empty: true };
+            let removal = DeleteConditions { if_unused: true, if_empty: true };
             for name in made {
-                self.change(|broker, client, now| broker.delete_queue(client, &name, removal, now)).ok();
+                self.change(|vhost, client, now| {
+                    vhost
+                        .scheduler()
+                        .check_no_jobs(&name)
+                        .and_then(|()| vhost.topology().delete_queue(client, &name, removal, now))
+                })
+                .ok();
             }
         })
     }
 
     /// Whether no queue has this name. A user without any right over the name is not told.
     pub fn lacks_queue(&self, name: &str) -> bool {
-        !self.broker.has_queue(name) && self.access.allows(Right::ANY, name)
+        !self.vhost.topology().has_queue(name) && self.access.allows(Right::ANY, name)
     }
 
     pub fn inspect_queue(&mut self, name: &str) -> Result<QueueSummary, Refusal> {
         self.access.check(Right::ANY, name)?;
         self.flush();
-        self.broker.inspect_queue(self.client, name, self.now)
+        self.vhost.topology().inspect_queue(self.client, name, self.now)
     }
 
     pub fn purge_queue(&mut self, name: &str) -> Result<u64, Refusal> {
         self.access.check(&[Right::Manage], name)?;
-        self.change(|broker, client, now| broker.purge_queue(client, name, now))
+        self.change(|vhost, client, now| vhost.topology().purge_queue(client, name, now))
     }
 
-    pub fn delete_queue(&mut self, name: &str, removal: Removal) -> Result<u64, Refusal> {
+    pub fn delete_queue(&mut self, name: &str, removal: DeleteConditions) -> Result<u64, Refusal> {
         self.access.check(&[Right::Manage], name)?;
-        self.change(|broker, client, now| broker.delete_queue(client, name, removal, now))
+        self.change(|vhost, client, now| {
+            vhost.scheduler().check_no_jobs(name)?;
+            vhost.topology().delete_queue(client, name, removal, now)
+        })
     }
 
     pub fn declare_exchange(&mut self, exchange: ExchangeRecord) -> Result<(), Refusal> {
@@ -96,34 +105,34 @@ impl Session {
                 .iter()
                 .try_for_each(|other| self.access.check_exchange(&[Right::Send], other))?;
         }
-        self.change(|broker, _, _| broker.declare_exchange(exchange))
+        self.change(|vhost, _, _| vhost.topology().declare_exchange(exchange))
     }
 
     pub fn inspect_exchange(&self, name: &str) -> Result<ExchangeRecord, Refusal> {
         if name != TOPIC_EXCHANGE {
             self.access.check(Right::ANY, name)?;
         }
-        self.broker.inspect_exchange(name)
+        self.vhost.topology().inspect_exchange(name)
     }
 
     pub fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<(), Refusal> {
         self.access.check(&[Right::Manage], name)?;
-        self.change(|broker, _, _| broker.delete_exchange(name, if_unused))
+        self.change(|vhost, _, _| vhost.topology().delete_exchange(name, if_unused))
     }
 
     pub fn bind(&mut self, binding: Binding) -> Result<(), Refusal> {
         permission::to_bind(&self.access, &binding)?;
-        self.change(|broker, client, _| broker.bind(client, binding))
+        self.change(|vhost, client, _| vhost.topology().bind(client, binding))
     }
 
     pub fn unbind(&mut self, binding: Binding) -> Result<(), Refusal> {
         permission::to_unbind(&self.access, &binding)?;
-        self.change(|broker, client, _| broker.unbind(client, binding))
+        self.change(|vhost, client, _| vhost.topology().unbind(client, binding))
     }
 
-    fn change<T>(&mut self, change: impl FnOnce(&Broker, ClientKey, Now) -> T) -> T {
+    fn change<T>(&mut self, change: impl FnOnce(&VirtualHost, ClientKey, Now) -> T) -> T {
         self.flush();
         self.has_unsynced = true;
-        change(&self.broker, self.client, self.now)
+        change(&self.vhost, self.client, self.now)
     }
 }

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use belfry_broker::{Outgoing, Refusal, RefusalKind, Ticket, Unit};
 use belfry_message::{Address, Message, Name};
+use belfry_vhost::{Commit, ConfirmId, Publish, Refusal, RefusalKind};
 use bytes::Bytes;
 
 use crate::consumer::Unsettled;
@@ -16,13 +16,13 @@ pub struct TransactionId(pub u64);
 #[derive(Default)]
 pub(crate) struct Transaction {
     /// Each with whether it is mandatory.
-    sends: Vec<(Outgoing, bool)>,
+    sends: Vec<(Publish, bool)>,
     bytes: usize,
-    memos: BTreeMap<Name, Option<Bytes>>,
+    connector_states: BTreeMap<Name, Option<Bytes>>,
     settled: BTreeMap<DeliveryId, (Unsettled, Outcome)>,
     deadline: Option<Duration>,
     /// Why it cannot commit.
-    doom: Option<Refusal>,
+    rollback_cause: Option<Refusal>,
 }
 
 impl Transaction {
@@ -47,12 +47,12 @@ impl Session {
     }
 
     /// Makes the commit fail, because a part of the transaction was refused.
-    pub fn doom(&mut self, id: TransactionId, cause: &Refusal) {
+    pub fn mark_rollback_only(&mut self, id: TransactionId, cause: &Refusal) {
         let Some(transaction) = self.transactions.get_mut(&id) else { return };
         let text = format_args!("the transaction was rolled back: {cause}");
         let kind =
             if cause.kind == RefusalKind::TransactionTimedOut { cause.kind } else { RefusalKind::RolledBack };
-        transaction.doom.get_or_insert(Refusal::new(kind, text));
+        transaction.rollback_cause.get_or_insert(Refusal::new(kind, text));
         transaction.sends.clear();
         self.transaction_memory.set(self.transaction_memory.bytes() - std::mem::take(&mut transaction.bytes));
     }
@@ -61,15 +61,15 @@ impl Session {
         &mut self,
         id: TransactionId,
         destinations: &[Address],
-        outgoing: Result<Outgoing, Refusal>,
+        outgoing: Result<Publish, Refusal>,
         mandatory: bool,
     ) -> Result<(), Refusal> {
-        if let Some(doom) = &self.transaction(id)?.doom {
-            return Err(doom.clone());
+        if let Some(rollback_cause) = &self.transaction(id)?.rollback_cause {
+            return Err(rollback_cause.clone());
         }
-        let limit = self.broker.config().max_transaction_size;
+        let limit = self.vhost.config().max_transaction_size;
         let outgoing = outgoing.and_then(|outgoing| {
-            let total = self.transaction_memory.bytes() + outgoing.footprint();
+            let total = self.transaction_memory.bytes() + outgoing.memory_size();
             if total > limit {
                 let text =
                     format!("a connection's open transactions may hold {limit} bytes (max_transaction_size)");
@@ -77,25 +77,30 @@ impl Session {
             }
             self.transaction_memory.try_set(total).map(|()| outgoing)
         });
-        let outgoing = outgoing.inspect_err(|refusal| self.doom(id, refusal))?;
-        self.broker.make_queues(destinations, self.now);
+        let outgoing = outgoing.inspect_err(|refusal| self.mark_rollback_only(id, refusal))?;
+        self.vhost.publisher().make_queues(destinations, self.now);
         let transaction = self.transaction(id)?;
-        transaction.bytes += outgoing.footprint();
+        transaction.bytes += outgoing.memory_size();
         transaction.sends.push((outgoing, mandatory));
-        self.limit_time(id, self.broker.transaction_timeout_for(destinations));
+        self.limit_time(id, self.vhost.publisher().transaction_timeout_for(destinations));
         Ok(())
     }
 
     /// Stores a connector's own state with the commit, or removes it. Keys are shared by the whole
     /// virtual host, and every value stays in memory, so it must be small.
-    pub fn remember(&mut self, id: TransactionId, key: Name, value: Option<Bytes>) -> Result<(), Refusal> {
-        self.transaction(id)?.memos.insert(key, value);
+    pub fn set_connector_state(
+        &mut self,
+        id: TransactionId,
+        key: Name,
+        value: Option<Bytes>,
+    ) -> Result<(), Refusal> {
+        self.transaction(id)?.connector_states.insert(key, value);
         Ok(())
     }
 
     /// What the last finished commit has [remembered](Self::remember).
-    pub fn recall(&self, key: &str) -> Option<Bytes> {
-        self.broker.memo(key)
+    pub fn connector_state(&self, key: &str) -> Option<Bytes> {
+        self.vhost.connector_state(key)
     }
 
     pub(crate) fn settle_in(
@@ -108,14 +113,14 @@ impl Session {
     ) {
         if is_overtaken {
             let text = "an ack came too late: after a timeout another ack came first, or an operator had taken the message back";
-            self.doom(id, &Refusal::new(RefusalKind::RolledBack, text));
+            self.mark_rollback_only(id, &Refusal::new(RefusalKind::RolledBack, text));
         }
         let Ok(transaction) = self.transaction(id) else { return };
         transaction.settled.insert(delivery, (unsettled, outcome));
         self.consumers.entry(delivery.consumer).and_modify(|consumer| consumer.in_transactions += 1);
         self.limit_time(
             id,
-            unsettled.lease.and_then(|lease| self.broker.transaction_timeout_of(lease.queue)),
+            unsettled.handle.and_then(|handle| self.vhost.dispatcher().transaction_timeout_of(handle.queue)),
         );
     }
 
@@ -131,51 +136,65 @@ impl Session {
     /// The ticket is answered once the commit is on disk. After an error here it gets no answer.
     /// If the commit fails, here or in that answer, the transaction is over and its deliveries have
     /// failed. The result is the mandatory messages that reached no queue.
-    pub fn commit(&mut self, id: TransactionId, ticket: Option<Ticket>) -> Result<Vec<Message>, Refusal> {
-        let (unit, unrouted) = self.unit_of(id, ticket)?;
-        self.enqueue(unit, ticket, false);
+    pub fn commit(
+        &mut self,
+        id: TransactionId,
+        confirm_id: Option<ConfirmId>,
+    ) -> Result<Vec<Message>, Refusal> {
+        let (commit, unrouted) = self.commit_of(id, confirm_id)?;
+        self.enqueue(commit, confirm_id, false);
         Ok(unrouted)
     }
 
     /// Like a dead letter, what it sends gets in however full the queue or the broker is. It is for
     /// a connector's record of what has already happened, which asked for room before it acted.
-    pub fn commit_regardless(&mut self, id: TransactionId, ticket: Ticket) -> Result<(), Refusal> {
-        let (unit, _) = self.unit_of(id, Some(ticket))?;
+    pub fn commit_ignoring_limits(
+        &mut self,
+        id: TransactionId,
+        confirm_id: ConfirmId,
+    ) -> Result<(), Refusal> {
+        let (commit, _) = self.commit_of(id, Some(confirm_id))?;
         self.unanswered += 1;
-        self.push_admitted(unit);
+        self.push_admitted(commit);
         Ok(())
     }
 
-    fn unit_of(
+    fn commit_of(
         &mut self,
         id: TransactionId,
-        ticket: Option<Ticket>,
-    ) -> Result<(Unit, Vec<Message>), Refusal> {
+        confirm_id: Option<ConfirmId>,
+    ) -> Result<(Commit, Vec<Message>), Refusal> {
         let transaction = self.end_transaction(id)?;
         let settled = self.release_consumers(transaction.settled);
-        if let Some(doom) = transaction.doom {
-            self.fail_all(settled.iter().filter_map(|(delivery, _)| delivery.lease), &doom);
-            return Err(doom);
+        if let Some(rollback_cause) = transaction.rollback_cause {
+            self.fail_all(settled.iter().filter_map(|(delivery, _)| delivery.handle), &rollback_cause);
+            return Err(rollback_cause);
         }
         let mut accepts = Vec::new();
         for (delivery, outcome) in settled {
             match outcome {
-                Outcome::Accept => accepts.extend(delivery.lease),
-                outcome => self.settlements.extend(delivery.lease.map(|lease| (lease, outcome.into()))),
+                Outcome::Accept => accepts.extend(delivery.handle),
+                outcome => self.settlements.extend(delivery.handle.map(|handle| (handle, outcome.into()))),
             }
         }
         if !self.settlements.is_empty() {
             self.flush();
         }
-        let mut unit = Unit::transaction(ticket, accepts);
-        transaction.memos.into_iter().for_each(|(key, value)| unit.remember(key, value));
+        let mut commit = Commit::transaction(confirm_id, accepts);
+        transaction
+            .connector_states
+            .into_iter()
+            .for_each(|(key, value)| commit.set_connector_state(key, value));
         let mut unrouted = Vec::new();
         for (outgoing, mandatory) in transaction.sends {
-            unrouted.extend(unit.add(&self.broker, outgoing, self.now).filter(|_| mandatory));
+            unrouted.extend(commit.add(&self.vhost, outgoing, self.now).filter(|_| mandatory));
         }
-        let unit =
-            if ticket.is_some() && std::mem::take(&mut self.has_unsynced) { unit.synced() } else { unit };
-        Ok((unit, unrouted))
+        let commit = if confirm_id.is_some() && std::mem::take(&mut self.has_unsynced) {
+            commit.synced()
+        } else {
+            commit
+        };
+        Ok((commit, unrouted))
     }
 
     /// Drops the sends. The deliveries that it had settled are unsettled again with the same
@@ -185,7 +204,7 @@ impl Session {
         let mut restored = Vec::new();
         for (id, (delivery, _)) in self.end_transaction(id)?.settled {
             let Some(consumer) = self.consumers.get_mut(&id.consumer) else {
-                self.fail_all(delivery.lease.into_iter(), "the transaction was rolled back");
+                self.fail_all(delivery.handle.into_iter(), "the transaction was rolled back");
                 continue;
             };
             consumer.in_transactions -= 1;
@@ -204,7 +223,7 @@ impl Session {
     pub(crate) fn give_back_transactions(&mut self) {
         for transaction in std::mem::take(&mut self.transactions).into_values() {
             self.give_back(
-                transaction.settled.into_values().filter_map(|(delivery, _)| delivery.lease),
+                transaction.settled.into_values().filter_map(|(delivery, _)| delivery.handle),
                 None,
             );
         }
@@ -237,13 +256,13 @@ impl Session {
                 continue;
             }
             let text = "it held work for longer than transaction_timeout";
-            self.doom(id, &Refusal::new(RefusalKind::TransactionTimedOut, text));
+            self.mark_rollback_only(id, &Refusal::new(RefusalKind::TransactionTimedOut, text));
             let Ok(transaction) = self.transaction(id) else { continue };
             transaction.deadline = None;
             let settled = std::mem::take(&mut transaction.settled);
             let settled = self.release_consumers(settled);
             self.give_back(
-                settled.iter().filter_map(|(delivery, _)| delivery.lease),
+                settled.iter().filter_map(|(delivery, _)| delivery.handle),
                 Some("the transaction timed out"),
             );
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use belfry_codec::stomp::{Command, Frame, Header, Version};
 use belfry_dialect::stomp::{BadHeader, parse_duration, parse_flag};
-use belfry_session::{ConsumerId, DeliveryId, Failure, Outcome, Reach, TransactionId};
+use belfry_session::{AckScope, ConsumerId, DeliveryId, Failure, Outcome, TransactionId};
 
 use crate::conversation::Conversation;
 use crate::refusal::{Refusal, check_length};
@@ -88,7 +88,7 @@ impl Conversation {
         let fields = Fields::read(frame);
         let transaction = self.transaction(fields.transaction)?;
         self.settle_named(frame.command, &fields, transaction)
-            .inspect_err(|refusal| self.doom(transaction, refusal))
+            .inspect_err(|refusal| self.mark_rollback_only(transaction, refusal))
     }
 
     /// Clients mix up the versions' ways of naming a delivery, so each is taken in every version.
@@ -110,7 +110,7 @@ impl Conversation {
         match (found.or_else(|| self.delivery_of(&given, subscription().as_deref(), &request)), request) {
             (Some(id), Request::Settle(outcome)) => {
                 let is_cumulative = self.subscriptions.ack_mode(id.consumer) == Some(AckMode::Client);
-                let reach = if is_cumulative { Reach::AndEarlier } else { Reach::One };
+                let reach = if is_cumulative { AckScope::AndEarlier } else { AckScope::One };
                 return Ok(self.session.settle(id, reach, outcome, transaction)?);
             }
             (Some(id), Request::Extend(time)) => return Ok(self.session.extend(id, Some(time))?),

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use belfry_codec::stomp::{Command, Fault, Frame, FrameDecoder, HeadWriter, Limits, Version};
-use belfry_edge::{Closed, ContestedId, Credentials, Ending, Heartbeats, Hosts, Output, Protocol};
 use belfry_message::Now;
 use belfry_session::{Access, Client, Event, RefusalKind, Session};
+use belfry_transport::{CloseCause, Closed, ContestedId, Credentials, Heartbeats, Hosts, Output, Protocol};
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
@@ -54,11 +54,11 @@ impl<'a> Connection<'a> {
     fn connect(&mut self, frame: &Frame, access: Access, out: &mut Output, now: Now) -> Result<(), Refusal> {
         let Handshake { version, heart_beats, host, client_id } = Handshake::read(frame)?;
         let host = host.map(|host| check_length("host", host)).transpose()?;
-        let broker = self.hosts.choose(host.as_deref().unwrap_or_default(), &access)?;
+        let vhost = self.hosts.choose(host.as_deref().unwrap_or_default(), &access)?;
         let id = client_id.map(|id| check_length("client-id", id)).transpose()?;
         let client = Client { id: id.map(Into::into), alone: true, access };
-        let wanted = ContestedId::wanted_by(&client, broker);
-        let session = match self.hosts.open_session(broker, client, now) {
+        let wanted = ContestedId::wanted_by(&client, vhost);
+        let session = match self.hosts.open_session(vhost, client, now) {
             Err(refusal) if refusal.kind == RefusalKind::InUse && self.may_retry => {
                 (self.contested_id, self.pending, self.may_retry) = (wanted, Some(frame.clone()), false);
                 return Ok(());
@@ -170,9 +170,9 @@ impl Protocol for Connection<'_> {
         out.extend_from_slice(b"\n");
     }
 
-    fn farewell(&mut self, ending: &Ending, out: &mut Output) {
+    fn put_close(&mut self, ending: &CloseCause, out: &mut Output) {
         // A WebSocket that has failed on too long a message can still be told so.
-        if matches!(ending, Ending::Closed(Closed::InOrder(_)) | Ending::HungUp) {
+        if matches!(ending, CloseCause::Closed(Closed::InOrder(_)) | CloseCause::HungUp) {
             return;
         }
         write_error(&ending.to_string(), self.version, out, |head| {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use belfry_codec::stomp::{Command, Frame, Header, Version};
-use belfry_edge::{Closed, Output};
-use belfry_session::{Departure, Event, Session, Ticket, TransactionId};
+use belfry_session::{CloseReason, ConfirmId, Event, Session, TransactionId};
+use belfry_transport::{Closed, Output};
 
 use crate::message_ids::MessageIds;
 use crate::refusal::{Refusal, check_length};
@@ -34,12 +34,12 @@ pub(crate) struct Conversation {
 enum State {
     Open,
     /// A browser must see what its client has just sent, so its SUBSCRIBE waits for this ticket.
-    CatchingUp(Ticket, Frame),
+    CatchingUp(ConfirmId, Frame),
     CaughtUp(Frame),
     /// A DISCONNECT waits for deliveries to be written, or they would be returned as well.
     Leaving(Frame),
     /// The session is closed, and this ticket is the last.
-    Left(Ticket),
+    Left(ConfirmId),
 }
 
 impl Conversation {
@@ -80,9 +80,9 @@ impl Conversation {
                 self.leave_if_written();
             }
             Command::Subscribe if Terms(frame).may_browse() && !self.session.is_idle() => {
-                let ticket = self.replies.issue(None);
-                self.session.answer_in_turn(ticket);
-                self.state = State::CatchingUp(ticket, frame.clone());
+                let confirm_id = self.replies.issue(None);
+                self.session.answer_in_turn(confirm_id);
+                self.state = State::CatchingUp(confirm_id, frame.clone());
             }
             _ => self.answer(frame),
         }
@@ -92,16 +92,16 @@ impl Conversation {
         if let State::Leaving(frame) = &self.state
             && !self.has_unwritten
         {
-            self.session.close(Departure::Left);
-            let ticket = self.replies.issue(receipt_of(frame));
-            self.session.confirm(ticket);
-            self.state = State::Left(ticket);
+            self.session.close(CloseReason::Left);
+            let confirm_id = self.replies.issue(receipt_of(frame));
+            self.session.confirm(confirm_id);
+            self.state = State::Left(confirm_id);
         }
     }
 
     fn answer(&mut self, frame: &Frame) {
         let receipt = receipt_of(frame);
-        match self.carry_out(frame, receipt.map(|_| self.replies.next_ticket())) {
+        match self.carry_out(frame, receipt.map(|_| self.replies.next_confirm_id())) {
             Ok(()) if receipt.is_none() => {}
             Ok(()) => _ = self.replies.issue(receipt),
             Err(refusal) => self.session.refuse_in_turn(self.replies.issue(receipt), refusal.for_session()),
@@ -109,13 +109,13 @@ impl Conversation {
     }
 
     /// Hands the ticket to the session, unless it fails.
-    fn carry_out(&mut self, frame: &Frame, ticket: Option<Ticket>) -> Result<(), Refusal> {
+    fn carry_out(&mut self, frame: &Frame, confirm_id: Option<ConfirmId>) -> Result<(), Refusal> {
         match frame.command {
-            Command::Send => return self.send(frame, ticket),
-            Command::Subscribe => return self.subscribe(frame, ticket),
+            Command::Send => return self.send(frame, confirm_id),
+            Command::Subscribe => return self.subscribe(frame, confirm_id),
             Command::Commit => {
                 let transaction = self.take_transaction(frame)?;
-                self.session.commit(transaction, ticket)?;
+                self.session.commit(transaction, confirm_id)?;
                 return Ok(());
             }
             Command::Ack | Command::Nack => self.acknowledge(frame)?,
@@ -128,10 +128,12 @@ impl Conversation {
             Command::Connect | Command::Stomp => return Err(Refusal::AlreadyConnected),
             command => return Err(Refusal::ServersCommand(command)),
         }
-        match ticket {
+        match confirm_id {
             // Nothing in a transaction is promised before its commit.
-            Some(ticket) if frame.header("transaction").is_some() => self.session.answer_in_turn(ticket),
-            Some(ticket) => self.session.confirm(ticket),
+            Some(confirm_id) if frame.header("transaction").is_some() => {
+                self.session.answer_in_turn(confirm_id)
+            }
+            Some(confirm_id) => self.session.confirm(confirm_id),
             None => {}
         }
         Ok(())
@@ -163,37 +165,37 @@ impl Conversation {
             .ok_or_else(|| Refusal::UnknownTransaction(name.into()))
     }
 
-    pub(crate) fn doom(&mut self, transaction: Option<TransactionId>, refusal: &Refusal) {
+    pub(crate) fn mark_rollback_only(&mut self, transaction: Option<TransactionId>, refusal: &Refusal) {
         if let Some(transaction) = transaction {
-            self.session.doom(transaction, &refusal.for_session());
+            self.session.mark_rollback_only(transaction, &refusal.for_session());
         }
     }
 
     pub(crate) fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
         match event {
             Event::Delivery(delivery) => self.deliver(&delivery, out),
-            Event::Outcome { ticket: Some(ticket), result } if matches!(self.state, State::Left(last) if last == ticket) =>
+            Event::Outcome { confirm_id: Some(confirm_id), result } if matches!(self.state, State::Left(last) if last == confirm_id) =>
             {
-                self.replies.answer_last(ticket, result, self.version, out);
+                self.replies.answer_last(confirm_id, result, self.version, out);
                 return Err(Closed::InOrder("the client disconnected".into()));
             }
-            Event::Outcome { ticket: Some(ticket), result } => {
-                self.replies.answer(ticket, result, self.version, out);
-                self.go_on_after(ticket);
+            Event::Outcome { confirm_id: Some(confirm_id), result } => {
+                self.replies.answer(confirm_id, result, self.version, out);
+                self.go_on_after(confirm_id);
             }
-            Event::Outcome { ticket: None, result: Err(refusal) } => {
+            Event::Outcome { confirm_id: None, result: Err(refusal) } => {
                 self.replies.refuse_unasked(refusal, self.version, out);
             }
             Event::Browsed(consumer) => self.end_browse(consumer, out),
             Event::ConsumerEnded { consumer, reason } => self.report_end(consumer, &reason, out),
-            Event::Outcome { ticket: None, result: Ok(_) } | Event::Drained(_) | Event::Room => {}
+            Event::Outcome { confirm_id: None, result: Ok(_) } | Event::Drained(_) | Event::Room => {}
         }
         Ok(())
     }
 
-    fn go_on_after(&mut self, answered: Ticket) {
-        if let State::CatchingUp(ticket, frame) = &self.state
-            && *ticket == answered
+    fn go_on_after(&mut self, answered: ConfirmId) {
+        if let State::CatchingUp(confirm_id, frame) = &self.state
+            && *confirm_id == answered
         {
             self.state = State::CaughtUp(frame.clone());
         }

@@ -22,7 +22,7 @@ mod websocket;
 
 use std::net::SocketAddr;
 
-use belfry_edge::Hosts;
+use belfry_transport::Hosts;
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -31,5 +31,5 @@ pub use crate::websocket::websocket_routes;
 
 /// Runs one connection to its end.
 pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, hosts: &Hosts) {
-    belfry_edge::serve(stream, peer, BytesMut::new(), Connection::new(hosts), hosts).await;
+    belfry_transport::serve(stream, peer, BytesMut::new(), Connection::new(hosts), hosts).await;
 }

@@ -34,7 +34,7 @@ enum Key {
 impl Key {
     /// A sender's id may be spelled like one of the broker's, as when a message is sent on.
     fn of(text: &str) -> Self {
-        brokers_id(text).map_or_else(|| Self::Other(Fingerprint::of(text)), Self::Brokers)
+        vhosts_id(text).map_or_else(|| Self::Other(Fingerprint::of(text)), Self::Brokers)
     }
 }
 
@@ -101,7 +101,7 @@ impl MessageIds {
     }
 }
 
-fn brokers_id(text: &str) -> Option<MessageId> {
+fn vhosts_id(text: &str) -> Option<MessageId> {
     let (run, sequence) = text.strip_prefix("ID:")?.split_once(':')?;
     Some(MessageId { run: run.parse().ok()?, sequence: sequence.parse().ok()? })
 }

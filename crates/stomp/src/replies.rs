@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use belfry_codec::stomp::{Command, FRAME_END, HeadWriter, Header, Headers, Version};
-use belfry_session::{Receipt, Refusal, RefusalKind, Ticket};
+use belfry_session::{ConfirmId, Receipt, Refusal, RefusalKind};
 use bytes::{Buf, BytesMut};
 
 /// A client that has asked for this much in receipts is not read from until it has taken some.
@@ -23,12 +23,12 @@ pub(crate) struct Replies {
 
 impl Replies {
     /// What [`Self::issue`] will give next.
-    pub(crate) fn next_ticket(&self) -> Ticket {
-        Ticket(self.issued)
+    pub(crate) fn next_confirm_id(&self) -> ConfirmId {
+        ConfirmId(self.issued)
     }
 
-    pub(crate) fn issue(&mut self, receipt: Option<Header<'_>>) -> Ticket {
-        let (ticket, before) = (self.next_ticket(), self.lines.len());
+    pub(crate) fn issue(&mut self, receipt: Option<Header<'_>>) -> ConfirmId {
+        let (confirm_id, before) = (self.next_confirm_id(), self.lines.len());
         if let Some(receipt) = receipt {
             self.lines.extend_from_slice(b"receipt-id:");
             self.lines.extend_from_slice(receipt.escaped_value());
@@ -36,7 +36,7 @@ impl Replies {
         }
         self.lengths.push_back(self.lines.len() - before);
         self.issued += 1;
-        ticket
+        confirm_id
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -46,12 +46,16 @@ impl Replies {
     /// Writes the answer to the oldest ticket.
     pub(crate) fn answer(
         &mut self,
-        ticket: Ticket,
+        confirm_id: ConfirmId,
         result: Result<Receipt, Refusal>,
         version: Version,
         out: &mut BytesMut,
     ) {
-        debug_assert_eq!(ticket.0, self.issued - self.lengths.len() as u64, "tickets are answered in order");
+        debug_assert_eq!(
+            confirm_id.0,
+            self.issued - self.lengths.len() as u64,
+            "tickets are answered in order"
+        );
         let length = self.lengths.pop_front().expect("every ticket is issued here");
         let line = Headers::stored(&self.lines[..length]);
         match result {
@@ -79,7 +83,7 @@ impl Replies {
     /// carried out, and many never look at an ERROR that they did not wait for.
     pub(crate) fn answer_last(
         &mut self,
-        ticket: Ticket,
+        confirm_id: ConfirmId,
         mut result: Result<Receipt, Refusal>,
         version: Version,
         out: &mut BytesMut,
@@ -92,7 +96,7 @@ impl Replies {
             };
             result = Err(Refusal::new(RefusalKind::Invalid, text));
         }
-        self.answer(ticket, result, version, out);
+        self.answer(confirm_id, result, version, out);
     }
 }
 

@@ -3,7 +3,7 @@
 use belfry_codec::stomp::{Command, Frame};
 use belfry_dialect::stomp::{Intake, QueueHeaders, Sending};
 use belfry_message::{Address, Draft};
-use belfry_session::{SendOptions, Ticket};
+use belfry_session::{ConfirmId, SendOptions};
 use bytes::Bytes;
 
 use crate::conversation::Conversation;
@@ -31,9 +31,9 @@ struct Target {
 }
 
 impl Conversation {
-    pub(crate) fn send(&mut self, frame: &Frame, ticket: Option<Ticket>) -> Result<(), Refusal> {
+    pub(crate) fn send(&mut self, frame: &Frame, confirm_id: Option<ConfirmId>) -> Result<(), Refusal> {
         let mut sender = std::mem::take(&mut self.sender);
-        let result = self.send_with(&mut sender, frame, ticket);
+        let result = self.send_with(&mut sender, frame, confirm_id);
         self.sender = sender;
         result
     }
@@ -42,13 +42,13 @@ impl Conversation {
         &mut self,
         sender: &mut Sender,
         frame: &Frame,
-        ticket: Option<Ticket>,
+        confirm_id: Option<ConfirmId>,
     ) -> Result<(), Refusal> {
         let sending = sender.intake.read(frame.headers());
         let transaction = self.transaction(sending.transaction)?;
         let draft = self.prepare(frame, sending, &mut sender.target);
-        let draft = draft.inspect_err(|refusal| self.doom(transaction, refusal))?;
-        let options = SendOptions { ticket, transaction, ..SendOptions::default() };
+        let draft = draft.inspect_err(|refusal| self.mark_rollback_only(transaction, refusal))?;
+        let options = SendOptions { confirm_id, transaction, ..SendOptions::default() };
         self.session.send(&sender.target.addresses, draft, options)?;
         Ok(())
     }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use belfry_codec::stomp::{Command, FRAME_END, Frame, HeadWriter, Version};
 use belfry_dialect::stomp::write_message;
-use belfry_edge::Output;
 use belfry_message::Name;
-use belfry_session::{ConsumerId, Delivery, Departure, Removal, Source, Subscribe, Ticket};
+use belfry_session::{CloseReason, ConfirmId, ConsumerId, DeleteConditions, Delivery, Source, Subscribe};
+use belfry_transport::Output;
 
 use crate::conversation::Conversation;
 use crate::destination::{self, Part, Routing};
@@ -95,7 +95,7 @@ impl Subscriptions {
 }
 
 impl Conversation {
-    pub(crate) fn subscribe(&mut self, frame: &Frame, ticket: Option<Ticket>) -> Result<(), Refusal> {
+    pub(crate) fn subscribe(&mut self, frame: &Frame, confirm_id: Option<ConfirmId>) -> Result<(), Refusal> {
         let (terms, bytes) = (Terms(frame), frame.headers().as_bytes().len());
         unsupported::check(frame)?;
         let missing = Refusal::MissingHeader(Command::Subscribe, "destination");
@@ -121,7 +121,7 @@ impl Conversation {
         if let ([Part::Existing(name)], Source::Addresses(_)) = (&parts[..], &plan.source) {
             plan = Plan::of(Source::ExistingQueue(name.clone()));
         }
-        let wanted = Subscribe { ticket, ..terms.consumer(&plan.source, options)? };
+        let wanted = Subscribe { confirm_id, ..terms.consumer(&plan.source, options)? };
         plan.check(&wanted)?;
         self.check_options_are_no_name(&subscription.destination, &plan.source)?;
         let consumer = self.session.declare_and_subscribe(plan.queues, &mut plan.source, wanted)?;
@@ -157,7 +157,7 @@ impl Conversation {
         for kept in own.into_iter().filter(|_| deletes_own).chain(named) {
             match kept {
                 Kept::Subscription(name) => self.session.delete_subscription(&name)?,
-                Kept::Queue(name) => _ = self.session.delete_queue(&name, Removal::default())?,
+                Kept::Queue(name) => _ = self.session.delete_queue(&name, DeleteConditions::default())?,
             }
         }
         Ok(())
@@ -169,7 +169,7 @@ impl Conversation {
         match subscription.ack {
             // What it holds is on its way to the socket, and must not be returned as well.
             AckMode::Auto => self.session.cancel(consumer),
-            _ => self.session.close_consumers(&[consumer], Departure::Left),
+            _ => self.session.close_consumers(&[consumer], CloseReason::Left),
         }
         subscription.kept
     }
@@ -179,7 +179,7 @@ impl Conversation {
         automatic.into_iter().for_each(|consumer| self.session.cancel(consumer));
         // In one call, so that none is handed what another gives back.
         let others = self.subscriptions.such_that(|subscription| subscription.ack != AckMode::Auto);
-        self.session.close_consumers(&others, Departure::Left);
+        self.session.close_consumers(&others, CloseReason::Left);
     }
 
     pub(crate) fn deliver(&mut self, delivery: &Delivery, out: &mut Output) {

@@ -35,7 +35,7 @@ const OBEYED: [&str; 21] = [
 ];
 
 /// A header that begins so is a broker's, and no application's.
-const BROKER_PREFIXES: [&str; 6] =
+const VHOST_PREFIXES: [&str; 6] =
     ["activemq.", "BELFRY_", "x-dead-letter-", "x-max-", "x-queue-", "x-stream-"];
 
 pub(crate) fn check(frame: &Frame) -> Result<(), Refusal> {
@@ -60,7 +60,7 @@ fn check_header(header: Header<'_>) -> Result<(), Refusal> {
         "transformation" => "a map or a list arrives as plain JSON without it".to_owned(),
         name => match known().find(|known| letters(known).eq(letters(name))) {
             Some(known) => format!("write it as {known}"),
-            None if BROKER_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => {
+            None if VHOST_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => {
                 "Belfry has no such feature".to_owned()
             }
             None => return Ok(()),

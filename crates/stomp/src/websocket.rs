@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
-use belfry_edge::{Hosts, Meter};
+use belfry_transport::{Hosts, Meter};
 
 use self::stream::Stream;
 

@@ -12,7 +12,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
-use belfry_broker::{JournalError, SnapshotFile};
+use belfry_vhost::{JournalError, SnapshotFile};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Semaphore, mpsc};

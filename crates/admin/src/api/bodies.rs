@@ -9,9 +9,9 @@ use axum::http::header::{
 };
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use belfry_broker::{Refusal, Version};
 use belfry_dialect::View;
 use belfry_message::Message;
+use belfry_vhost::{Refusal, Version};
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};

@@ -8,8 +8,8 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use belfry_broker::{Action, Conditions, Cursor, Cutoff, Inspected, MessageState, Which};
 use belfry_message::Name;
+use belfry_vhost::{Conditions, Cutoff, MessageFilter, MessageState, ScanAction, ScanCursor, ScannedMessage};
 use futures_util::future::join_all;
 use futures_util::stream;
 use tokio::sync::mpsc;
@@ -87,7 +87,7 @@ enum Verb {
 
 impl Verb {
     /// What a dry run counts: the messages that the broker would act on.
-    fn fits(&self, found: &Inspected) -> bool {
+    fn fits(&self, found: &ScannedMessage) -> bool {
         match (self, found.state) {
             (_, MessageState::InFlight) => false,
             (Self::Redrive, MessageState::Ready) => found.dead_letter_of.is_some(),
@@ -104,7 +104,7 @@ struct Bulk {
     state: Option<MessageState>,
     request: BulkRequest,
     through: Cutoff,
-    next: Option<Cursor>,
+    next: Option<ScanCursor>,
     progress: Progress,
     /// How long the last page is to take, counted from when it began.
     pace: (Instant, Duration),
@@ -127,8 +127,10 @@ impl Bulk {
         } else if state == Some(MessageState::InFlight) {
             "messages in flight cannot be changed: close their consumer first"
         } else {
-            let through: Cutoff =
-                request.through.as_deref().map_or_else(|| caller.broker.cutoff(&queue), str::parse)?;
+            let through: Cutoff = request
+                .through
+                .as_deref()
+                .map_or_else(|| caller.vhost.operator().cutoff(&queue), str::parse)?;
             let (dry_run, shown) = (request.dry_run, request.dry_run.then(|| through.to_string()));
             let progress = Progress { dry_run, through: shown, ..Progress::default() };
             let pace = (Instant::now(), Duration::ZERO);
@@ -197,13 +199,13 @@ impl Bulk {
         let left = limit.unwrap_or(u64::MAX) - self.progress.count;
         let size = rate.map_or(LARGEST_PAGE, |rate| (rate / PAGES_PER_SECOND) as u64).clamp(1, LARGEST_PAGE);
         let action = match &self.verb {
-            _ if dry_run || checks_each => Action::Look,
-            Verb::Redrive => Action::Retry,
-            Verb::Move(to) => Action::Move(to.clone()),
-            Verb::Delete => Action::Delete,
+            _ if dry_run || checks_each => ScanAction::Read,
+            Verb::Redrive => ScanAction::Retry,
+            Verb::Move(to) => ScanAction::Move(to.clone()),
+            Verb::Delete => ScanAction::Delete,
         };
         let (state, selector) = (self.state, self.request.selector.clone());
-        let which = Which::Page { state, selector, from: self.next, limit: size.min(left) as usize };
+        let which = MessageFilter::Page { state, selector, from: self.next, limit: size.min(left) as usize };
         let conditions = Conditions { through: Some(self.through), ..Conditions::default() };
         let mut visited = self.caller.visit_if(&self.queue, which, action, conditions).await?;
         if dry_run || checks_each {
@@ -223,7 +225,7 @@ impl Bulk {
     }
 
     /// Dead letters of many queues may share one, so each is checked, and then retried by its id.
-    async fn retry_permitted(&mut self, found: Vec<Inspected>) -> Answer<()> {
+    async fn retry_permitted(&mut self, found: Vec<ScannedMessage>) -> Answer<()> {
         let scope = self.caller.scope();
         let permitted: Vec<_> = found.iter().filter(|found| check_return(&scope, found).is_ok()).collect();
         self.progress.forbidden += (found.len() - permitted.len()) as u64;
@@ -233,7 +235,7 @@ impl Bulk {
         }
         let retries = permitted
             .iter()
-            .map(|found| self.caller.visit(&self.queue, Which::One(found.key), Action::Retry));
+            .map(|found| self.caller.visit(&self.queue, MessageFilter::One(found.key), ScanAction::Retry));
         let mut outcome = Ok(());
         for result in join_all(retries).await {
             match result {

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use axum::extract::{ConnectInfo, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
-use belfry_broker::{Access, Broker, Receipt, Reply, now};
 use belfry_connectors::Connectors;
-use belfry_edge::Hosts;
 use belfry_message::Name;
 use belfry_session::{Client, Event, Session};
+use belfry_transport::Hosts;
+use belfry_vhost::{Access, Receipt, Reply, VirtualHost, now};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
@@ -28,7 +28,7 @@ pub(super) struct Call<Query = NoQuery>(pub(super) Caller, pub(super) Query);
 #[derive(Clone)]
 pub(super) struct Caller {
     pub(super) hosts: Arc<Hosts>,
-    pub(super) broker: Arc<Broker>,
+    pub(super) vhost: Arc<VirtualHost>,
     pub(super) connectors: Arc<Connectors>,
     pub(super) access: Access,
     /// For histories and the log.
@@ -77,7 +77,7 @@ impl Caller {
         let access: Access = request.extensions().get().cloned().ok_or_else(ApiError::stopped)?;
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().ok_or_else(ApiError::stopped)?.0;
         let need = Need::of(request.method(), request.uri().path());
-        let broker = if let Need::Login = need {
+        let vhost = if let Need::Login = need {
             hosts.root()
         } else {
             let name = parse::<HostQuery>(request.uri().query().unwrap_or_default())?.vhost;
@@ -86,14 +86,14 @@ impl Caller {
             hosts.get(name).ok_or_else(|| ApiError::not_found(format_args!("no virtual host '{name}'")))?
         };
         let user = access.user().map(|user| format!("{user}@")).unwrap_or_default();
-        let (broker, connectors) = (broker.clone(), admin.connectors.clone());
-        let caller = Self { hosts, broker, connectors, access, who: format!("http {user}{peer}").into() };
+        let (vhost, connectors) = (vhost.clone(), admin.connectors.clone());
+        let caller = Self { hosts, vhost, connectors, access, who: format!("http {user}{peer}").into() };
         caller.check(&need)?;
         Ok(caller)
     }
 
     pub(super) fn vhost(&self) -> &Name {
-        &self.broker.config().name
+        &self.vhost.config().name
     }
 
     pub(super) fn log(&self, what: &str, target: impl Debug) {
@@ -130,7 +130,7 @@ impl Caller {
 
     pub(super) fn session(&self) -> Answer<Session> {
         let client = Client::without_id(self.access.clone());
-        let session = Session::open(self.broker.clone(), client, now())?;
+        let session = Session::open(self.vhost.clone(), client, now())?;
         session.set_label(self.who.clone());
         Ok(session)
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use belfry_broker::{Broker, ConsumerDetails, Scope};
-use belfry_edge::OpenConnection;
+use belfry_transport::OpenConnection;
+use belfry_vhost::{ConsumerDetails, Scope, VirtualHost};
 use utoipa_axum::routes;
 
 use super::Routes;
@@ -24,8 +24,8 @@ pub(super) fn routes() -> Routes {
 }
 
 /// Connections and consumers are numbered anew in each run, so the number alone could come to mean another.
-fn id_in(broker: &Broker, number: u64) -> String {
-    format!("{}-{number}", broker.run_number())
+fn id_in(vhost: &VirtualHost, number: u64) -> String {
+    format!("{}-{number}", vhost.operator().run_number())
 }
 
 /// The user's own, or for an administrator all. One that has not named its virtual host yet counts as one of `/`.
@@ -42,7 +42,7 @@ pub(super) fn connections(caller: &Caller) -> impl Iterator<Item = Arc<OpenConne
 
 /// Those of the queues that the user may read.
 pub(super) fn consumers(caller: &Caller) -> Vec<Consumer> {
-    let (all, scope) = (caller.broker.consumers(), caller.scope());
+    let (all, scope) = (caller.vhost.operator().consumers(), caller.scope());
     let visible = all.iter().filter(|details| scope.allows(TO_READ, &details.queue));
     visible.map(|details| consumer(caller, details, &scope)).collect()
 }
@@ -52,7 +52,7 @@ pub(super) fn consumers(caller: &Caller) -> Vec<Consumer> {
     responses((status = 200, description = "One page", body = Page<Connection>)))]
 async fn list_connections(Call(caller, query): Call<ListQuery>) -> Paged<Connection> {
     let all = connections(&caller).map(|connection| Connection {
-        id: id_in(&caller.broker, connection.id),
+        id: id_in(&caller.vhost, connection.id),
         protocol: connection.protocol.to_owned(),
         peer: connection.peer.to_string(),
         user: connection.login().and_then(|login| login.user.as_deref()).map(str::to_owned),
@@ -75,7 +75,7 @@ async fn close_connection(
     Call(caller, query): Call<CloseQuery>,
     Path(id): Path<String>,
 ) -> Answer<StatusCode> {
-    let connection = connections(&caller).find(|connection| id_in(&caller.broker, connection.id) == id);
+    let connection = connections(&caller).find(|connection| id_in(&caller.vhost, connection.id) == id);
     let connection = connection.ok_or_else(|| ApiError::not_found(format_args!("no connection '{id}'")))?;
     let reason = query.reason.filter(|reason| !reason.is_empty()).map(|reason| format!(": {reason}"));
     let reason = reason.unwrap_or_default();
@@ -104,8 +104,8 @@ async fn close_consumer(Call(caller, _): Call, Path(id): Path<String>) -> Answer
 }
 
 fn dismiss(caller: &Caller, id: &str) -> Answer<()> {
-    let (mut found, scope) = (caller.broker.consumers(), caller.scope());
-    found.retain(|details| id_in(&caller.broker, details.id.0) == id);
+    let (mut found, scope) = (caller.vhost.operator().consumers(), caller.scope());
+    found.retain(|details| id_in(&caller.vhost, details.id.0) == id);
     let visible = found.iter().find(|details| scope.allows(TO_READ, &details.queue));
     let visible = visible.ok_or_else(|| ApiError::not_found(format_args!("no consumer '{id}'")))?;
     if !found.iter().all(|details| scope.allows(TO_MANAGE, &details.queue)) {
@@ -114,14 +114,14 @@ fn dismiss(caller: &Caller, id: &str) -> Answer<()> {
             .refusal(format_args!("does not manage every queue of consumer '{id}'"))
             .into());
     }
-    caller.broker.close_consumer(visible.id)?;
+    caller.vhost.operator().close_consumer(visible.id)?;
     caller.log("consumer closed", id);
     Ok(())
 }
 
 pub(super) fn consumer(caller: &Caller, details: &ConsumerDetails, scope: &Scope) -> Consumer {
     Consumer {
-        id: id_in(&caller.broker, details.id.0),
+        id: id_in(&caller.vhost, details.id.0),
         queue: details.queue.to_string(),
         client: details.connection.as_deref().unwrap_or_default().to_owned(),
         selector: details.selector.clone(),

@@ -6,9 +6,9 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use belfry_broker::Right;
 use belfry_connectors::{ControlError, Counters, Kind, Status};
 use belfry_message::Timestamp;
+use belfry_vhost::Right;
 use utoipa_axum::routes;
 
 use super::Routes;

@@ -5,7 +5,7 @@ use axum::body::to_bytes;
 use axum::http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use belfry_broker::{Refusal, RefusalKind};
+use belfry_vhost::{Refusal, RefusalKind};
 
 use crate::model::Failure;
 

@@ -4,8 +4,8 @@ use axum::extract::FromRequestParts;
 use axum::http::header::{ETAG, IF_MATCH};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, StatusCode};
-use belfry_broker::Version;
 use belfry_message::Message;
+use belfry_vhost::Version;
 use utoipa::IntoParams;
 
 use super::error::{Answer, ApiError};

@@ -7,10 +7,10 @@ use axum::body::{Body, Bytes};
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
-use belfry_broker::{JobCursor, JobList, Right, Ticket, now};
 use belfry_message::{Address, Timestamp};
 use belfry_scheduler::{Cron, Zone, is_schedule_header};
 use belfry_session::SendOptions;
+use belfry_vhost::{ConfirmId, JobCursor, JobList, Right, now};
 use utoipa_axum::routes;
 
 use super::bodies::{self, AnyBytes};
@@ -50,12 +50,12 @@ async fn list_jobs(Call(caller, query): Call<JobQuery>) -> Paged<Job> {
 pub(super) async fn page<T>(
     caller: &Caller,
     query: &JobQuery,
-    present: impl Fn(&belfry_broker::JobDetails) -> Option<T>,
+    present: impl Fn(&belfry_vhost::JobDetails) -> Option<T>,
 ) -> Paged<T> {
     let present = &present;
     let read = |cursor: Option<JobCursor>, limit| async move {
         let (from, to) = (query.from.map(Timestamp::from_millis), query.to.map(Timestamp::from_millis));
-        let query = belfry_broker::JobQuery {
+        let query = belfry_vhost::JobQuery {
             queue: query.queue.as_deref().map(Into::into),
             from,
             to,
@@ -63,14 +63,14 @@ pub(super) async fn page<T>(
             limit,
             access: caller.access.clone(),
         };
-        let JobList { jobs, next } = ask(|reply| caller.broker.list_jobs(query, reply)).await?;
+        let JobList { jobs, next } = ask(|reply| caller.vhost.operator().list_jobs(query, reply)).await?;
         Ok((jobs.iter().filter_map(present).collect(), next))
     };
     paging::of_store(query.cursor.as_deref(), query.limit, read).await
 }
 
-pub(super) async fn find(caller: &Caller, id: &str) -> Answer<belfry_broker::JobDetails> {
-    let job = ask(|reply| caller.broker.job(id, reply)).await?;
+pub(super) async fn find(caller: &Caller, id: &str) -> Answer<belfry_vhost::JobDetails> {
+    let job = ask(|reply| caller.vhost.operator().job(id, reply)).await?;
     if !caller.access.owns_job(&job.destinations) {
         return Err(caller
             .access
@@ -80,7 +80,7 @@ pub(super) async fn find(caller: &Caller, id: &str) -> Answer<belfry_broker::Job
     Ok(job)
 }
 
-fn summary(job: &belfry_broker::JobDetails) -> Job {
+fn summary(job: &belfry_vhost::JobDetails) -> Job {
     Job {
         id: job.id.to_string(),
         destinations: job.destinations.iter().map(Address::to_string).collect(),
@@ -195,7 +195,7 @@ async fn manage(
     parameters.push(("scheduledJobId".to_owned(), id.to_owned()));
     let request = draft(&lines_of(caller, &parameters)?, Bytes::new())?;
     let mut session = caller.session()?;
-    let options = SendOptions { ticket: Some(Ticket(0)), ..SendOptions::default() };
+    let options = SendOptions { confirm_id: Some(ConfirmId(0)), ..SendOptions::default() };
     session.send(&[Address::Topic(SCHEDULER.into())], request, options)?;
     // From here on it happens, whether or not the caller waits.
     caller.log(what, id);
@@ -211,7 +211,7 @@ async fn preview_cron(Call(caller, query): Call<CronQuery>) -> Answer<Json<CronP
         return Err(ApiError::invalid(format_args!("count must be from 1 to {MAX_PREVIEW}, not {count}")));
     }
     let zone = query.timezone.map(|name| name.parse::<Zone>()).transpose().map_err(ApiError::invalid)?;
-    let cron = Cron::parse_in(&query.expression, zone, &caller.broker.config().scheduler.timezone);
+    let cron = Cron::parse_in(&query.expression, zone, &caller.vhost.config().scheduler.timezone);
     let cron = cron.map_err(ApiError::invalid)?;
     let ticks = iter::successors(cron.next_after(now().wall), |&tick| cron.next_after(tick));
     let ticks: Vec<_> = ticks.take(count).collect();

@@ -9,8 +9,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use belfry_broker::Access;
-use belfry_edge::Credentials;
+use belfry_transport::Credentials;
+use belfry_vhost::Access;
 
 use super::error::{Answer, ApiError};
 use crate::Admin;
@@ -54,9 +54,9 @@ pub(crate) async fn oversees_all(State(admin): State<Arc<Admin>>, request: Reque
 fn check_oversight(admin: &Admin, access: Option<&Access>) -> Answer<()> {
     let access = access.ok_or_else(ApiError::stopped)?;
     let hosts = admin.hosts();
-    let mut brokers = hosts.iter().flat_map(|hosts| hosts.all());
+    let mut vhosts = hosts.iter().flat_map(|hosts| hosts.all());
     if access.user().is_some_and(|user| admin.logins.may_scrape(user))
-        || access.is_administrator() && brokers.all(|broker| access.may_enter(&broker.config().name))
+        || access.is_administrator() && vhosts.all(|vhost| access.may_enter(&vhost.config().name))
     {
         return Ok(());
     }

@@ -6,14 +6,14 @@ use axum::extract::Path;
 use axum::http::header::ETAG;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use belfry_broker::{
-    Action, Conditions, Cursor, Inspected, JobDetails, MessageState, Refusal, RefusalKind, Scope, Version,
-    Visit, Visited, Which, now,
-};
 use belfry_dialect::edit::{self, EditError};
 use belfry_dialect::{Attempt, View};
 use belfry_message::{Address, Dialect, Message};
 use belfry_selector::Selector;
+use belfry_vhost::{
+    Conditions, JobDetails, MessageFilter, MessageScan, MessageState, Refusal, RefusalKind, ScanAction,
+    ScanCursor, ScanPage, ScannedMessage, Scope, Version, now,
+};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -36,13 +36,14 @@ struct MessagePath {
 }
 
 enum Found {
-    Queued(Inspected),
+    Queued(ScannedMessage),
     Scheduled(JobDetails),
 }
 
 impl Found {
     fn message(&self) -> &Message {
-        let (Self::Queued(Inspected { message, .. }) | Self::Scheduled(JobDetails { message, .. })) = self;
+        let (Self::Queued(ScannedMessage { message, .. }) | Self::Scheduled(JobDetails { message, .. })) =
+            self;
         message
     }
 }
@@ -69,9 +70,9 @@ async fn list_messages(
         return list_scheduled(&caller, &name, query).await;
     };
     let (caller, name, selector) = (&caller, &name, &query.selector);
-    let read = |from: Option<Cursor>, limit| async move {
-        let which = Which::Page { state, selector: selector.clone(), from, limit };
-        let Visited { messages, next } = caller.visit(name, which, Action::Look).await?;
+    let read = |from: Option<ScanCursor>, limit| async move {
+        let which = MessageFilter::Page { state, selector: selector.clone(), from, limit };
+        let ScanPage { messages, next } = caller.visit(name, which, ScanAction::Read).await?;
         Ok((messages.iter().map(present::queued).collect(), next))
     };
     paging::of_store(query.cursor.as_deref(), query.limit, read).await
@@ -89,7 +90,7 @@ pub(super) fn state_in_queue(state: State) -> Answer<MessageState> {
 }
 
 async fn list_scheduled(caller: &Caller, queue: &str, query: MessageQuery) -> Paged<model::Message> {
-    caller.broker.queue_details(queue)?;
+    caller.vhost.operator().queue_details(queue)?;
     let selector =
         Selector::parse(query.selector.as_deref().unwrap_or_default()).map_err(ApiError::invalid)?;
     let present = |job: &JobDetails| {
@@ -180,8 +181,8 @@ async fn edit_properties(
     act(&caller, &path, &if_match, action, "message properties edited").await
 }
 
-fn editing(edit: impl Fn(&Message) -> Result<Message, EditError> + Send + 'static) -> Action {
-    Action::Edit(Box::new(move |message| {
+fn editing(edit: impl Fn(&Message) -> Result<Message, EditError> + Send + 'static) -> ScanAction {
+    ScanAction::Edit(Box::new(move |message| {
         edit(message).map_err(|error| Refusal::new(RefusalKind::Invalid, error))
     }))
 }
@@ -196,7 +197,7 @@ async fn delete_message(
     Path(path): Path<MessagePath>,
     if_match: IfMatch,
 ) -> Answer<Response> {
-    act(&caller, &path, &if_match, Action::Delete, "message deleted").await
+    act(&caller, &path, &if_match, ScanAction::Delete, "message deleted").await
 }
 
 /// Keep a message in its place, undelivered
@@ -207,7 +208,7 @@ async fn hold_message(
     Path(path): Path<MessagePath>,
     if_match: IfMatch,
 ) -> Answer<Response> {
-    act(&caller, &path, &if_match, Action::Hold, "message held").await
+    act(&caller, &path, &if_match, ScanAction::Hold, "message held").await
 }
 
 /// Try a message again
@@ -224,11 +225,11 @@ async fn retry_message(
     if let Found::Queued(found) = find(&caller, &path).await? {
         check_return(&caller.scope(), &found)?;
     }
-    act(&caller, &path, &if_match, Action::Retry, "message retried").await
+    act(&caller, &path, &if_match, ScanAction::Retry, "message retried").await
 }
 
 /// Retrying a dead letter is a send to where it came from.
-pub(super) fn check_return(scope: &Scope, found: &Inspected) -> Result<(), Refusal> {
+pub(super) fn check_return(scope: &Scope, found: &ScannedMessage) -> Result<(), Refusal> {
     let origin = found.dead_letter_of.as_ref().filter(|_| found.state != MessageState::Done);
     origin.map_or(Ok(()), |origin| scope.check(TO_FILL, origin))
 }
@@ -243,7 +244,7 @@ async fn move_message(
     body: Body,
 ) -> Answer<Response> {
     let MoveRequest { to } = caller.read_json(body).await?;
-    act(&caller, &path, &if_match, Action::Move(move_target(&caller, &to)?), "message moved").await
+    act(&caller, &path, &if_match, ScanAction::Move(move_target(&caller, &to)?), "message moved").await
 }
 
 pub(super) fn move_target(caller: &Caller, to: &str) -> Answer<belfry_message::Name> {
@@ -253,30 +254,36 @@ pub(super) fn move_target(caller: &Caller, to: &str) -> Answer<belfry_message::N
         Err(error) => return Err(ApiError::invalid(format_args!("to: {error}"))),
     };
     caller.check_queue(TO_FILL, &name)?;
-    caller.broker.check_move_target(&name)?;
+    caller.vhost.operator().check_move_target(&name)?;
     Ok(name)
 }
 
 impl Caller {
-    pub(super) async fn visit(&self, queue: &str, which: Which, action: Action) -> Answer<Visited> {
+    pub(super) async fn visit(
+        &self,
+        queue: &str,
+        which: MessageFilter,
+        action: ScanAction,
+    ) -> Answer<ScanPage> {
         self.visit_if(queue, which, action, Conditions::default()).await
     }
 
     pub(super) async fn visit_if(
         &self,
         queue: &str,
-        which: Which,
-        action: Action,
+        which: MessageFilter,
+        action: ScanAction,
         conditions: Conditions,
-    ) -> Answer<Visited> {
-        let visit = Visit { which, action, who: self.who.clone() };
-        ask(|reply| self.broker.visit_messages_if(queue, visit, conditions, now(), reply)).await
+    ) -> Answer<ScanPage> {
+        let visit = MessageScan { which, action, who: self.who.clone() };
+        ask(|reply| self.vhost.operator().scan_messages_if(queue, visit, conditions, now(), reply)).await
     }
 }
 
 async fn find(caller: &Caller, path: &MessagePath) -> Answer<Found> {
     let looking = async {
-        let mut visited = caller.visit(&path.name, Which::One(path.id.parse()?), Action::Look).await?;
+        let mut visited =
+            caller.visit(&path.name, MessageFilter::One(path.id.parse()?), ScanAction::Read).await?;
         visited.messages.pop().ok_or_else(|| ApiError::not_found(format_args!("no message {}", path.id)))
     };
     match looking.await {
@@ -301,22 +308,24 @@ async fn act(
     caller: &Caller,
     path: &MessagePath,
     if_match: &IfMatch,
-    action: Action,
+    action: ScanAction,
     what: &'static str,
 ) -> Answer<Response> {
-    let (cancels, edits) = (matches!(action, Action::Delete), matches!(action, Action::Edit(_)));
+    let (cancels, edits) = (matches!(action, ScanAction::Delete), matches!(action, ScanAction::Edit(_)));
     let conditions = Conditions { version: expected_version(caller, path, if_match).await?, through: None };
     let mut target = format!("{} in {}", path.id, path.name);
-    if let Action::Move(to) = &action {
+    if let ScanAction::Move(to) = &action {
         target += &format!(" to {to}");
     }
     let acting = async {
-        let visit = Visit { which: Which::One(path.id.parse()?), action, who: caller.who.clone() };
-        let start = |reply| caller.broker.visit_messages_if(&path.name, visit, conditions, now(), reply);
+        let visit =
+            MessageScan { which: MessageFilter::One(path.id.parse()?), action, who: caller.who.clone() };
+        let start =
+            |reply| caller.vhost.operator().scan_messages_if(&path.name, visit, conditions, now(), reply);
         caller.change(what, move |_| target.clone(), start).await
     };
     let error = match acting.await {
-        Ok(Visited { messages, .. }) => {
+        Ok(ScanPage { messages, .. }) => {
             let etag = messages.first().filter(|_| edits).map(|edited| etag_header(&edited.message));
             return Ok((StatusCode::NO_CONTENT, etag, ()).into_response());
         }

@@ -3,7 +3,7 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use axum::Json;
-use belfry_broker::Refusal;
+use belfry_vhost::Refusal;
 
 use super::error::{Answer, ApiError};
 use crate::model::{ListQuery, Page};

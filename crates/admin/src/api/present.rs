@@ -1,9 +1,9 @@
 //! The broker's messages in the API's terms.
 
-use belfry_broker::{HistoryEvent, Inspected, JobDetails, MessageState, Version};
 use belfry_dialect::json::json;
 use belfry_dialect::{Body, ReplyTo, View};
 use belfry_message::{DEFAULT_PRIORITY, Dialect, Message, Properties, Timestamp, Value};
+use belfry_vhost::{HistoryEvent, JobDetails, MessageState, ScannedMessage, Version};
 
 use super::etag::etag;
 use crate::model::{self, BodyKind, Fields, HistoryEntry, State};
@@ -40,7 +40,7 @@ pub(super) fn message(id: String, state: State, message: &Message, view: &View) 
     }
 }
 
-pub(super) fn queued(found: &Inspected) -> model::Message {
+pub(super) fn queued(found: &ScannedMessage) -> model::Message {
     let state = match found.state {
         MessageState::Ready => State::Ready,
         MessageState::InFlight => State::InFlight,
@@ -68,7 +68,7 @@ pub(super) fn scheduled(job: &JobDetails) -> model::Message {
     }
 }
 
-pub(super) fn queued_details(found: &Inspected) -> model::MessageDetails {
+pub(super) fn queued_details(found: &ScannedMessage) -> model::MessageDetails {
     let entries = found.history.iter().map(|entry| HistoryEntry {
         at: entry.at.as_millis(),
         event: match entry.event {

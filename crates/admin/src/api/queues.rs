@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use belfry_broker::{QueueStats, Right, Scope, Shortage, Stats, now};
 use belfry_connectors::State;
 use belfry_message::Timestamp;
+use belfry_vhost::{QueueStats, Right, Scope, Shortage, Stats, now};
 use utoipa_axum::routes;
 
 use super::call::{Call, Caller, ask};
@@ -53,7 +53,7 @@ fn sum_up(caller: &Caller) -> Overview {
         user: caller.access.user().map(ToString::to_string),
         publishers_blocked: caller.hosts.resources().shortage().map(Shortage::reason).map(str::to_owned),
         now: now().wall.as_millis(),
-        timezone: caller.broker.config().scheduler.timezone.to_string(),
+        timezone: caller.vhost.config().scheduler.timezone.to_string(),
         queues: stats.queues.len() as u64,
         queues_needing_attention: sum(|queue| needs_attention(queue).into()),
         dead_letters: sum(|queue| if queue.holds_dead_letters { total(queue) } else { 0 }),
@@ -69,7 +69,7 @@ fn sum_up(caller: &Caller) -> Overview {
 }
 
 fn visible_stats(caller: &Caller, scope: &Scope) -> Stats {
-    let mut stats = caller.broker.stats();
+    let mut stats = caller.vhost.operator().stats();
     stats.queues.retain(|queue| scope.allows(Right::ANY, &queue.name));
     stats
 }
@@ -78,7 +78,7 @@ fn visible_stats(caller: &Caller, scope: &Scope) -> Stats {
 #[utoipa::path(get, path = "/api/vhosts", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<VirtualHost>)))]
 async fn list_virtual_hosts(Call(caller, query): Call<ListQuery>) -> Paged<VirtualHost> {
-    let hosts = caller.hosts.all().map(|broker| VirtualHost { name: broker.config().name.to_string() });
+    let hosts = caller.hosts.all().map(|vhost| VirtualHost { name: vhost.config().name.to_string() });
     let own = hosts.filter(|host| caller.access.may_enter(&host.name));
     paging::of_list(own.collect(), &query, |host| host.name.clone())
 }
@@ -126,7 +126,7 @@ fn rank(queue: &QueueStats, sort: QueueSort) -> u64 {
 #[utoipa::path(get, path = "/api/queues/{name}", params(("name" = String, Path)),
     responses((status = 200, description = "The queue", body = QueueDetails)))]
 async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<Json<QueueDetails>> {
-    let details = caller.broker.queue_details(&name)?;
+    let details = caller.vhost.operator().queue_details(&name)?;
     let stall = stall::explain(&caller, &details).await?;
     let settings = details.settings.into_iter().map(|setting| Setting {
         key: setting.key.to_owned(),
@@ -158,10 +158,10 @@ async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<J
     ))]
 async fn create_queue(call: Call, Path(name): Path<String>) -> Answer<(StatusCode, Json<QueueDetails>)> {
     let Call(caller, _) = &call;
-    if !caller.broker.has_queue(&name) {
+    if !caller.vhost.topology().has_queue(&name) {
         bare_name(&name)?;
     }
-    let is_new = ask(|reply| caller.broker.create_named_queue(&name, now(), reply)).await?;
+    let is_new = ask(|reply| caller.vhost.operator().create_named_queue(&name, now(), reply)).await?;
     if is_new {
         caller.log("queue created", &name);
     }
@@ -212,7 +212,7 @@ async fn resume_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer
 
 async fn set_paused(caller: &Caller, name: &str, paused: bool) -> Answer<StatusCode> {
     let (what, target) = (if paused { "queue paused" } else { "queue resumed" }, name.to_owned());
-    let start = |reply| caller.broker.set_paused(name, paused, now(), reply);
+    let start = |reply| caller.vhost.operator().set_paused(name, paused, now(), reply);
     caller.change(what, move |()| target.clone(), start).await.map(|()| StatusCode::NO_CONTENT)
 }
 

@@ -9,9 +9,9 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use belfry_broker::{Role, Source, Ticket, now};
 use belfry_dialect::View;
-use belfry_session::{Delivery, Departure, Event, Outcome, Reach, Session, Subscribe};
+use belfry_session::{AckScope, CloseReason, Delivery, Event, Outcome, Session, Subscribe};
+use belfry_vhost::{ConfirmId, Role, Source, now};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::watch;
@@ -102,7 +102,7 @@ async fn receive(
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
 
-    caller.check_queue(TO_TAKE, &name).inspect_err(|_| session.close(Departure::Detached))?;
+    caller.check_queue(TO_TAKE, &name).inspect_err(|_| session.close(CloseReason::Detached))?;
 
     let lease = format!("{:032x}", fastrand::u128(..));
     let (deadline, changes) = watch::channel(Instant::now() + term);
@@ -114,7 +114,7 @@ async fn receive(
     tokio::spawn(async move {
         let has_stopped = stop.run_until_cancelled(run_out(changes)).await.is_none();
         if let Ok(mut lease) = admin.leases.take(&watched, &caller) {
-            lease.session.close(if has_stopped { Departure::Shutdown } else { Departure::Left });
+            lease.session.close(if has_stopped { CloseReason::Shutdown } else { CloseReason::Left });
         }
     });
 
@@ -226,9 +226,9 @@ impl Lease {
     async fn settle(mut self, settlement: Outcome) -> Answer<StatusCode> {
         self.holder
             .check_queue(TO_TAKE, &self.queue)
-            .inspect_err(|_| self.session.close(Departure::Shutdown))?;
-        self.session.settle(self.delivery, Reach::One, settlement, None)?;
-        self.session.confirm(Ticket(0));
+            .inspect_err(|_| self.session.close(CloseReason::Shutdown))?;
+        self.session.settle(self.delivery, AckScope::One, settlement, None)?;
+        self.session.confirm(ConfirmId(0));
         outcome(&mut self.session).await.map(|_| StatusCode::NO_CONTENT)
     }
 }

@@ -1,8 +1,8 @@
 //! Purging and deleting a queue, no further than the operator has agreed to.
 
 use axum::http::StatusCode;
-use belfry_broker::{Cutoff, JobDetails, now};
 use belfry_message::Address;
+use belfry_vhost::{Cutoff, JobDetails, now};
 use futures_util::future::join_all;
 
 use super::call::{Caller, ask};
@@ -16,16 +16,19 @@ const JOBS_AT_ONCE: usize = 256;
 /// Gives how many messages went.
 pub(super) async fn purge(caller: Caller, name: String, through: Option<Cutoff>) -> Answer<u64> {
     let Some(through) = through else {
-        let start = |reply| caller.broker.purge_any_queue(&name, now(), reply);
+        let start = |reply| caller.vhost.operator().purge_any_queue(&name, now(), reply);
         return caller.change("queue purged", with_count(&name), start).await;
     };
     // A task of its own finishes the purge and logs it, although the caller goes.
     let stop = caller.hosts.stop.clone();
     let purging = async move {
-        let count = match ask(|reply| caller.broker.purge_unless_grown(&name, through, now(), reply)).await? {
-            Some(count) => count,
-            None => bulk::delete_through(caller.clone(), name.clone(), through).await?,
-        };
+        let count =
+            match ask(|reply| caller.vhost.operator().purge_unless_grown(&name, through, now(), reply))
+                .await?
+            {
+                Some(count) => count,
+                None => bulk::delete_through(caller.clone(), name.clone(), through).await?,
+            };
         caller.log("queue purged", with_count(&name)(&count));
         Ok::<_, ApiError>(count)
     };
@@ -39,18 +42,18 @@ pub(super) async fn delete(
     jobs: Option<JobFate>,
     through: Option<Cutoff>,
 ) -> Answer<Removed> {
-    caller.broker.check_deletion(name, through)?;
+    caller.vhost.operator().check_deletion(name, through)?;
     let mut cancelled = 0;
     let deleting = async {
         // The jobs go first, because one that fired in between would make the queue again.
-        if jobs == Some(JobFate::Cancel) && caller.broker.check_no_jobs(name).is_err() {
+        if jobs == Some(JobFate::Cancel) && caller.vhost.scheduler().check_no_jobs(name).is_err() {
             check_jobs(caller, name, through).await?;
             cancel_jobs(caller, name, through, &mut cancelled).await?;
         }
         if jobs != Some(JobFate::Keep) {
-            caller.broker.check_no_jobs(name)?;
+            caller.vhost.scheduler().check_no_jobs(name)?;
         }
-        let start = |reply| caller.broker.delete_any_queue(name, through, now(), reply);
+        let start = |reply| caller.vhost.operator().delete_any_queue(name, through, now(), reply);
         caller.change("queue deleted", with_count(name), start).await
     };
     let result: Answer<u64> = deleting.await;

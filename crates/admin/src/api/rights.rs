@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use axum::http::Method;
-use belfry_broker::{Access, Right, Scope};
 use belfry_message::{Address, Destination};
+use belfry_vhost::{Access, Right, Scope};
 use percent_encoding::percent_decode_str;
 
 use super::call::Caller;
@@ -94,7 +94,7 @@ impl Caller {
     }
 
     pub(super) fn scope(&self) -> Scope<'_> {
-        self.broker.scope(&self.access)
+        self.vhost.operator().scope(&self.access)
     }
 }
 

@@ -6,11 +6,11 @@ use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
-use belfry_broker::Ticket;
 use belfry_codec::stomp::{Headers, write_stored_header};
 use belfry_dialect::stomp::Intake;
 use belfry_message::{Address, Draft};
 use belfry_session::SendOptions;
+use belfry_vhost::ConfirmId;
 use bytes::BytesMut;
 use utoipa_axum::routes;
 
@@ -74,7 +74,7 @@ async fn send_to_queue(
     headers: HeaderMap,
     body: Body,
 ) -> Answer<(StatusCode, Json<Sent>)> {
-    let queues = match caller.broker.has_queue(&name) {
+    let queues = match caller.vhost.topology().has_queue(&name) {
         true => vec![Address::Queue(name.into())],
         false => destinations(&name, Address::Queue)?,
     };
@@ -120,12 +120,12 @@ async fn send(
     write_stored_header("amq-msg-type", if is_text { "text" } else { "bytes" }, &mut lines);
 
     let mut session = caller.session()?;
-    let options = SendOptions { ticket: Some(Ticket(0)), mandatory: true, ..SendOptions::default() };
+    let options = SendOptions { confirm_id: Some(ConfirmId(0)), mandatory: true, ..SendOptions::default() };
     let unrouted = session.send(to, draft(&lines, body)?, options)?;
     // Requests that waited for room would pile up with their bodies.
-    if let Some(blockage) = session.blockage() {
+    if let Some(blocked_reason) = session.blocked_reason() {
         let to = to.iter().map(Address::to_string).collect::<Vec<_>>().join(",");
-        let cause = format!("{blockage}, so the message for {to} was not stored");
+        let cause = format!("{blocked_reason}, so the message for {to} was not stored");
         return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));
     }
     let receipt = outcome(&mut session).await?;

@@ -1,7 +1,7 @@
 //! Why nothing moves in a queue. The broker says what its consumers do, and this adds who is behind that.
 
-use belfry_broker::{Action, MessageState, QueueDetails, Which};
 use belfry_connectors::{Kind, State, Status};
+use belfry_vhost::{MessageFilter, MessageState, QueueDetails, ScanAction};
 
 use super::call::Caller;
 use super::connectors;
@@ -47,8 +47,8 @@ pub(super) async fn explain(caller: &Caller, details: &QueueDetails) -> Answer<S
 async fn first_held(caller: &Caller, queue: &str) -> Answer<Option<String>> {
     let mut from = None;
     loop {
-        let which = Which::Page { state: Some(MessageState::Held), selector: None, from, limit: 1 };
-        let visited = caller.visit(queue, which, Action::Look).await?;
+        let which = MessageFilter::Page { state: Some(MessageState::Held), selector: None, from, limit: 1 };
+        let visited = caller.visit(queue, which, ScanAction::Read).await?;
         from = visited.next;
         if from.is_none() || !visited.messages.is_empty() {
             return Ok(visited.messages.first().map(|found| found.key.to_string()));

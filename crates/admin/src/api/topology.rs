@@ -1,7 +1,7 @@
 //! How messages find their queues.
 
-use belfry_broker::{BindingDetails, Bound, ExchangeKind, ExchangeRecord, Right, SubscriptionDetails};
 use belfry_message::Address;
+use belfry_vhost::{BindingDetails, ExchangeKind, ExchangeRecord, NamedTarget, Right, SubscriptionDetails};
 use utoipa_axum::routes;
 
 use super::call::{Call, Caller};
@@ -65,8 +65,8 @@ async fn list_exchanges(Call(caller, query): Call<ListQuery>) -> Paged<Exchange>
 async fn list_bindings(Call(caller, query): Call<ListQuery>) -> Paged<Binding> {
     let all = caller.survey(bindings).await?.into_iter().map(|binding| {
         let (kind, target) = match binding.target {
-            Bound::Queue(name) => ("queue", name),
-            Bound::Exchange(name) => ("exchange", name),
+            NamedTarget::Queue(name) => ("queue", name),
+            NamedTarget::Exchange(name) => ("exchange", name),
         };
         Binding {
             exchange: binding.exchange.to_string(),
@@ -82,25 +82,25 @@ async fn list_bindings(Call(caller, query): Call<ListQuery>) -> Paged<Binding> {
 }
 
 fn subscriptions(caller: &Caller) -> Vec<SubscriptionDetails> {
-    let (mut all, scope) = (caller.broker.subscriptions(), caller.scope());
+    let (mut all, scope) = (caller.vhost.operator().subscriptions(), caller.scope());
     all.retain(|subscription| scope.allows(Right::ANY, &subscription.stats.name));
     all
 }
 
 fn exchanges(caller: &Caller) -> Vec<ExchangeRecord> {
-    let mut all = caller.broker.exchanges();
+    let mut all = caller.vhost.operator().exchanges();
     all.retain(|exchange| caller.access.check_exchange(Right::ANY, &exchange.name).is_ok());
     all
 }
 
 /// It takes a right over both ends. Whoever learns a temporary queue's name can send there.
 fn bindings(caller: &Caller) -> Vec<BindingDetails> {
-    let (mut all, scope, access) = (caller.broker.bindings(), caller.scope(), &caller.access);
+    let (mut all, scope, access) = (caller.vhost.operator().bindings(), caller.scope(), &caller.access);
     all.retain(|BindingDetails { exchange, key, target, .. }| {
         access.check_address(Right::ANY, &Address::exchange(exchange.clone(), key.clone())).is_ok()
             && match target {
-                Bound::Queue(name) => scope.allows(Right::ANY, name),
-                Bound::Exchange(name) => access.check_exchange(Right::ANY, name).is_ok(),
+                NamedTarget::Queue(name) => scope.allows(Right::ANY, name),
+                NamedTarget::Exchange(name) => access.check_exchange(Right::ANY, name).is_ok(),
             }
     });
     all

@@ -93,7 +93,7 @@ methods! {
     20 41 ChannelCloseOk;
 
     30 10 AccessRequest [&str, u8];
-    30 11 AccessRequestOk { ticket: u16 };
+    30 11 AccessRequestOk { confirm_id: u16 };
 
     40 10 ExchangeDeclare [u16] {
         exchange: &'a str, kind: &'a str, passive: bool, durable: bool, auto_delete: bool, internal: bool,

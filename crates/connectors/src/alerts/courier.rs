@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use belfry_broker::now;
 use belfry_message::Address;
-use belfry_session::{Event, Outcome, Reach, Source, Subscribe};
+use belfry_session::{AckScope, Event, Outcome, Source, Subscribe};
+use belfry_vhost::now;
 use lettre::message::Mailbox;
 
 use super::board::Board;
@@ -73,7 +73,7 @@ impl Recipient {
             }
         };
         let transaction = link.begin();
-        link.settle(delivery.id, Reach::One, Outcome::Accept, Some(transaction))?;
+        link.settle(delivery.id, AckScope::One, Outcome::Accept, Some(transaction))?;
         match self.deliver(&delivery.message.content.body, context).await {
             Ok(()) => context.count(|counters| counters.messages += 1),
             Err(Undelivered::Later(cause)) => return Err(Stop::Fault(cause)),

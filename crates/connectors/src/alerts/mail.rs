@@ -3,8 +3,8 @@
 use std::num::NonZeroU16;
 use std::time::{Duration, SystemTime};
 
-use belfry_broker::Span;
 use belfry_scheduler::Zone;
+use belfry_vhost::ConfigDuration;
 use lettre::Message;
 use lettre::message::Mailbox;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
@@ -58,7 +58,7 @@ struct Written {
     authorities: Option<Vec<u8>>,
     username: Option<Secret>,
     password: Option<Secret>,
-    timeout: Option<Span>,
+    timeout: Option<ConfigDuration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,11 +7,11 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_broker::{
-    Action, Broker, Cursor, HistoryEvent, Inspected, MessageState, Pattern, QueueStats, Visit, Visited,
-    Which, now,
-};
 use belfry_message::{Name, Timestamp};
+use belfry_vhost::{
+    HistoryEvent, MessageFilter, MessageScan, MessageState, Pattern, QueueStats, ScanAction, ScanCursor,
+    ScanPage, ScannedMessage, VirtualHost, now,
+};
 use tokio::sync::oneshot;
 
 use super::QUEUE_PREFIX;
@@ -24,7 +24,7 @@ const MAX_MESSAGES: usize = 4096;
 const MAX_BYTES: usize = 64 << 20;
 
 pub(super) struct Survey {
-    broker: Arc<Broker>,
+    broker: Arc<VirtualHost>,
     pattern: Pattern,
     max_age: Option<Duration>,
     /// By the queue that holds the messages.
@@ -62,7 +62,7 @@ impl Findings {
 }
 
 impl Survey {
-    pub(super) fn new(broker: Arc<Broker>, pattern: Pattern, max_age: Option<Duration>) -> Self {
+    pub(super) fn new(broker: Arc<VirtualHost>, pattern: Pattern, max_age: Option<Duration>) -> Self {
         Self { broker, pattern, max_age, tallies: BTreeMap::new(), counted: None, risen: Vec::new() }
     }
 
@@ -72,7 +72,7 @@ impl Survey {
     }
 
     pub(super) async fn look(&mut self) -> Findings {
-        let (time, queues) = (now().wall, self.broker.stats().queues);
+        let (time, queues) = (now().wall, self.broker.operator().stats().queues);
         let (topics, pattern) = (self.topics(&queues), self.pattern.clone());
         let is_own = |name: &Name| name.contains(QUEUE_PREFIX);
         let is_watched = |name: &Name| !is_own(name) && pattern.matches(topics.get(name).unwrap_or(name));
@@ -145,7 +145,7 @@ impl Survey {
         if queues.iter().all(|queue| queue.kind != "subscription") {
             return BTreeMap::new();
         }
-        let subscriptions = self.broker.subscriptions().into_iter();
+        let subscriptions = self.broker.operator().subscriptions().into_iter();
         subscriptions
             .filter_map(|it| Some((it.stats.name, it.record.sources.first()?.name().clone())))
             .collect()
@@ -166,7 +166,7 @@ impl Survey {
         let state = (holder.problem == Problem::Held).then_some(MessageState::Held);
         let (mut sightings, mut from, mut examined, mut bytes) = (BTreeMap::new(), None, 0, 0);
         loop {
-            let Visited { messages, next } = self.page(&holder.name, state, from, PAGE).await;
+            let ScanPage { messages, next } = self.page(&holder.name, state, from, PAGE).await;
             examined += messages.len();
             bytes += messages.iter().map(|found| found.message.content.body.len()).sum::<usize>();
             for (name, sighting) in messages.into_iter().filter_map(|message| failure_of(message, holder)) {
@@ -185,7 +185,7 @@ impl Survey {
         // The queue's own figure leaves out a message that waits for its retry.
         let (mut retrying, mut from) = (None, None);
         while queue.retrying > 0 && retrying.is_none() {
-            let Visited { mut messages, next } =
+            let ScanPage { mut messages, next } =
                 self.page(&queue.name, Some(MessageState::Retrying), from, 1).await;
             retrying = messages.pop().map(|first| (first.message.envelope.enqueued_at, first.last_error));
             let Some(next) = next else { break };
@@ -194,7 +194,7 @@ impl Survey {
         let (oldest, error) = waiting.into_iter().chain(retrying).min()?;
         (time.since(oldest) > max_age).then(|| Sighting {
             failed_at: oldest,
-            error: error.or_else(|| self.broker.queue_details(&queue.name).ok()?.why_stalled),
+            error: error.or_else(|| self.broker.operator().queue_details(&queue.name).ok()?.why_stalled),
             count: 0,
             queue: Some(queue.name.clone()),
         })
@@ -205,15 +205,15 @@ impl Survey {
         &self,
         queue: &str,
         state: Option<MessageState>,
-        from: Option<Cursor>,
+        from: Option<ScanCursor>,
         limit: usize,
-    ) -> Visited {
-        let which = Which::Page { state, selector: None, from, limit };
-        let visit = Visit { which, action: Action::Look, who: "alert".into() };
+    ) -> ScanPage {
+        let which = MessageFilter::Page { state, selector: None, from, limit };
+        let visit = MessageScan { which, action: ScanAction::Read, who: "alert".into() };
         let (reply, answer) = oneshot::channel();
-        self.broker.visit_messages(queue, visit, now(), Box::new(|page| drop(reply.send(page))));
+        self.broker.operator().scan_messages(queue, visit, now(), Box::new(|page| drop(reply.send(page))));
         match answer.await {
-            Ok(page) => page.unwrap_or(Visited { messages: Vec::new(), next: None }),
+            Ok(page) => page.unwrap_or(ScanPage { messages: Vec::new(), next: None }),
             // The broker is stopping, which must not pass for a recovery.
             Err(_) => std::future::pending().await,
         }
@@ -227,7 +227,7 @@ fn dead_letter_count(queue: &QueueStats) -> u64 {
 }
 
 /// The queue that the message failed in, and how. What an operator holds has not failed.
-fn failure_of(message: Inspected, holder: &Subject) -> Option<(Name, Sighting)> {
+fn failure_of(message: ScannedMessage, holder: &Subject) -> Option<(Name, Sighting)> {
     let last = |event| message.history.iter().rfind(|entry| entry.event == event);
     let (name, failed_at, reason) = if holder.problem == Problem::Held {
         (holder.name.clone(), last(HistoryEvent::Held).filter(|entry| entry.by.is_none())?.at, None)

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use belfry_broker::{Pattern, Span};
 use belfry_message::Name;
+use belfry_vhost::{ConfigDuration, Pattern};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -34,9 +34,9 @@ pub struct AlertTable {
     #[serde(default, deserialize_with = "addresses")]
     email: Vec<MailAddress>,
     webhook: Option<Endpoint>,
-    max_age: Option<Span>,
-    repeat_interval: Option<Span>,
-    recover_after: Option<Span>,
+    max_age: Option<ConfigDuration>,
+    repeat_interval: Option<ConfigDuration>,
+    recover_after: Option<ConfigDuration>,
     #[serde(default = "values::yes")]
     active: bool,
 }

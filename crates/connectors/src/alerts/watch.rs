@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use belfry_broker::{Refusal, now};
+use belfry_vhost::{Refusal, now};
 use bytes::Bytes;
 use tokio::time::{Instant, sleep_until};
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_broker::{Refusal, RefusalKind, now};
 use belfry_session::SendOptions;
+use belfry_vhost::{Refusal, RefusalKind, now};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
@@ -157,7 +157,7 @@ impl<'a> Loader<'a> {
     fn portion(&self, entries: &[Entry]) -> usize {
         // This makes the queue, so that its limits are known.
         self.link.has_room(&self.source.queue.address());
-        let (messages, mut body_bytes) = self.context.broker.room(&self.source.queue.0);
+        let (messages, mut body_bytes) = self.context.broker.publisher().room(&self.source.queue.0);
         let mut bytes = self.context.broker.config().max_transaction_size;
         let fitting = entries.iter().take(messages.try_into().unwrap_or(usize::MAX)).map_while(|entry| {
             let content = &entry.draft.content;
@@ -185,16 +185,16 @@ impl<'a> Loader<'a> {
         }
         match position {
             Some(position) => self.link.remember_json(transaction, self.context.key(POSITION), position),
-            None => self.link.remember(transaction, self.context.key(POSITION), None)?,
+            None => self.link.set_connector_state(transaction, self.context.key(POSITION), None)?,
         }
-        let ticket = self.link.ticket();
-        self.link.commit(transaction, Some(ticket))?;
+        let confirm_id = self.link.confirm_id();
+        self.link.commit(transaction, Some(confirm_id))?;
         let outcome = match position.filter(|_| self.link.is_blocked()) {
             Some(next) => {
                 self.show_full(next.sent.records - entries.len() as u64, &next.name);
-                self.context.unless_interrupted(self.link.outcome(ticket)).await?
+                self.context.unless_interrupted(self.link.outcome(confirm_id)).await?
             }
-            None => self.link.outcome(ticket).await,
+            None => self.link.outcome(confirm_id).await,
         };
         // Notices of room would pile up.
         while self.link.ready_event().is_some() {}

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use belfry_broker::{Size, Span};
 use belfry_message::Name;
 use belfry_scheduler::Zone;
+use belfry_vhost::{ConfigDuration, ConfigSize};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -91,10 +91,10 @@ struct Keys {
     #[serde(default)]
     pattern: Pattern,
     queue: QueueName,
-    interval: Option<Span>,
+    interval: Option<ConfigDuration>,
     cron: Option<CronExpression>,
     timezone: Option<Zone>,
-    stable_for: Option<Span>,
+    stable_for: Option<ConfigDuration>,
     #[serde(default, deserialize_with = "property")]
     external_system: Option<String>,
     format: FormatName,
@@ -110,7 +110,7 @@ struct Keys {
     total_rows: Option<TotalRows>,
     #[serde(default, deserialize_with = "encoding")]
     encoding: Option<Charset>,
-    max_record_size: Option<Size>,
+    max_record_size: Option<ConfigSize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -193,7 +193,7 @@ impl Keys {
                 r#"format "whole" passes a file's bytes on, and has no encoding"#,
             ),
             (quote == Some(self.delimiter.unwrap_or(b',')), "delimiter and quote must differ"),
-            (self.max_record_size == Some(Size(0)), "max_record_size must be more than 0"),
+            (self.max_record_size == Some(ConfigSize(0)), "max_record_size must be more than 0"),
         ];
         conflicts.into_iter().find_map(|(holds, conflict)| holds.then_some(conflict))
     }

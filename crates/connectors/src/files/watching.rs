@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_broker::now;
+use belfry_vhost::now;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 

@@ -5,9 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_broker::now;
 use belfry_message::{Address, Draft, Fingerprint, Name};
-use belfry_session::{Fate, Outcome, Refusal, RefusalKind, Ruling, TransactionId};
+use belfry_session::{FailureAction, FailureDecision, Outcome, Refusal, RefusalKind, TransactionId};
+use belfry_vhost::now;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use tokio::time::{Instant, sleep_until};
@@ -229,7 +229,9 @@ impl Source for Distant<'_> {
         outcome: &Outcome,
     ) -> Result<Option<(Address, Draft)>, Refusal> {
         let Outcome::Rule(ruling) = outcome else { return Ok(None) };
-        let Ruling { error, failures, fate: Fate::DeadLetter { queue, is_rejected, .. } } = &**ruling else {
+        let FailureDecision { error, failures, fate: FailureAction::DeadLetter { queue, is_rejected, .. } } =
+            &**ruling
+        else {
             return Ok(None);
         };
         let origin = &self.broker.address.queue;
@@ -251,7 +253,7 @@ impl Source for Distant<'_> {
     fn settle(&mut self, link: &mut Link, parcel: Parcel<RemoteMessage>, outcome: Outcome) {
         self.silent_since = None;
         if let Outcome::Rule(ruling) = &outcome
-            && let Fate::Retry(delay) = ruling.fate
+            && let FailureAction::Retry(delay) = ruling.fate
         {
             self.store_count(link, &parcel.idempotency_key, Some(ruling.failures));
             self.retry(Parcel { failures: ruling.failures, ..parcel }, delay);

@@ -88,7 +88,7 @@ impl Drain<'_> {
             Some(_) => self.context.unless_interrupted(timeout(EMPTY_AFTER, self.remote.next())).await?.ok(),
             None => Some(self.context.unless_interrupted(self.remote.next()).await?),
         };
-        let (most, most_bytes) = self.context.broker.room(&self.queue.0);
+        let (most, most_bytes) = self.context.broker.publisher().room(&self.queue.0);
         let (mut next, mut batch, mut bytes) = (first, Vec::new(), 0);
         while let Some(message) = next.transpose().map_err(|error| self.broker.fault(error))? {
             bytes += message.body().len() as u64;

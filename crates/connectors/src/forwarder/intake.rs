@@ -1,10 +1,10 @@
 //! Decides whether a message of another broker may be taken from it. Once it is acknowledged there,
 //! whatever did not come along is lost.
 
-use belfry_broker::now;
 use belfry_dialect::{Attempt, View};
 use belfry_message::{Address, Draft, Envelope, Message, MessageId, Name, Overlay, Value};
 use belfry_selector::Selector;
+use belfry_vhost::now;
 
 use crate::RemoteMessage;
 

@@ -2,7 +2,7 @@
 
 use belfry_message::{Address, Draft, Name};
 use belfry_session::{
-    ConsumerId, Delivery, DeliveryId, Event, Outcome, Reach, Refusal, Subscribe, TransactionId,
+    AckScope, ConsumerId, Delivery, DeliveryId, Event, Outcome, Refusal, Subscribe, TransactionId,
 };
 
 use super::source::{Arrival, Parcel, Source, Want, digest};
@@ -69,7 +69,7 @@ impl Source for Local {
 
     fn accept_in(&mut self, link: &mut Link, transaction: TransactionId, id: &DeliveryId) -> bool {
         // A refusal fails the commit.
-        link.settle(*id, Reach::One, Outcome::Accept, Some(transaction)).ok();
+        link.settle(*id, AckScope::One, Outcome::Accept, Some(transaction)).ok();
         true
     }
 
@@ -78,7 +78,7 @@ impl Source for Local {
     }
 
     fn settle(&mut self, link: &mut Link, parcel: Parcel<DeliveryId>, outcome: Outcome) {
-        link.settle(parcel.handle, Reach::One, outcome, None).expect("a parcel is settled once");
+        link.settle(parcel.handle, AckScope::One, outcome, None).expect("a parcel is settled once");
     }
 
     async fn close(self, link: &mut Link) {

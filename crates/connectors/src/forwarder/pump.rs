@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use belfry_broker::now;
-use belfry_session::{Event, Fate, Outcome, Refusal, Ruling};
+use belfry_session::{Event, FailureAction, FailureDecision, Outcome, Refusal};
+use belfry_vhost::now;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -98,7 +98,7 @@ impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
                         self.send(parcel);
                         Ok(())
                     }
-                    Ok(Arrival::Event(Event::Outcome { ticket: Some(_), result })) => self.stored(result.map(drop)),
+                    Ok(Arrival::Event(Event::Outcome { confirm_id: Some(_), result })) => self.stored(result.map(drop)),
                     other => other.map(drop),
                 },
                 () = async { sleep(ROOM_CHECK).await }, if self.lacks_room => Ok(()),
@@ -159,13 +159,13 @@ impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
             self.finish(Sequel { settlement: Some((parcel, outcome)), pause });
             return Ok(());
         }
-        let (transaction, ticket) = (self.link.begin(), self.link.ticket());
+        let (transaction, confirm_id) = (self.link.begin(), self.link.confirm_id());
         for (queue, draft) in notices {
             self.link.send_in(transaction, &queue, draft)?;
         }
         let is_settled =
             outcome == Outcome::Accept && self.source.accept_in(&mut self.link, transaction, &parcel.handle);
-        self.link.commit_regardless(transaction, ticket)?;
+        self.link.commit_ignoring_limits(transaction, confirm_id)?;
         let settlement = (!is_settled).then_some((parcel, outcome));
         self.storing.push_back(Sequel { settlement, pause });
         Ok(())
@@ -178,17 +178,17 @@ impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
             Verdict::Delivered => return (Outcome::Accept, interval),
             Verdict::Outage(wait) => return (Outcome::Release, wait),
             // Back at the head of its queue, it is the next to be taken.
-            Verdict::Retry(delay) if concurrency == 1 => (Fate::Retry(Duration::ZERO), delay),
+            Verdict::Retry(delay) if concurrency == 1 => (FailureAction::Retry(Duration::ZERO), delay),
             Verdict::Retry(delay) => {
                 self.last_retry_due = self.last_retry_due.max(Some(Instant::now() + delay + RETRY_SLACK));
-                (Fate::Retry(delay), interval)
+                (FailureAction::Retry(delay), interval)
             }
             Verdict::Refused(action) | Verdict::Exhausted(action) => {
                 let fate = match action {
-                    OnExhausted::Deactivate => Fate::Retry(Duration::ZERO),
-                    OnExhausted::Drop => Fate::Drop,
-                    OnExhausted::Hold => Fate::Hold,
-                    OnExhausted::DeadLetter => Fate::DeadLetter {
+                    OnExhausted::Deactivate => FailureAction::Retry(Duration::ZERO),
+                    OnExhausted::Drop => FailureAction::Drop,
+                    OnExhausted::Hold => FailureAction::Hold,
+                    OnExhausted::DeadLetter => FailureAction::DeadLetter {
                         message: attempt.parcel.message.clone(),
                         queue: rules.fail_queue.as_ref().map(|queue| queue.0.clone()),
                         is_rejected: matches!(verdict, Verdict::Refused(_)),
@@ -197,7 +197,7 @@ impl<'a, S: Source<Handle: 'a>> Pump<'a, S> {
                 (fate, interval)
             }
         };
-        let ruling = Ruling { error: attempt.answer.to_string(), failures: attempt.number, fate };
+        let ruling = FailureDecision { error: attempt.answer.to_string(), failures: attempt.number, fate };
         (Outcome::Rule(Box::new(ruling)), pause)
     }
 

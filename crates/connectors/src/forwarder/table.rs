@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use belfry_broker::{Size, Span};
 use belfry_message::Name;
 use belfry_scheduler::Zone;
 use belfry_selector::Selector;
+use belfry_vhost::{ConfigDuration, ConfigSize};
 use reqwest::Method;
 use serde::Deserialize;
 
@@ -41,34 +41,34 @@ pub(super) struct Table {
     source_username: Option<Secret>,
     source_password: Option<Secret>,
     max_connection_attempts: Option<u32>,
-    connection_retry_interval: Option<Span>,
+    connection_retry_interval: Option<ConfigDuration>,
     empty_bodies: Option<bool>,
     to_queue: Option<QueueName>,
     url: Option<Endpoint>,
     method: Option<String>,
     headers: Option<BTreeMap<String, Secret>>,
     property_headers: Option<Vec<String>>,
-    timeout: Option<Span>,
-    max_response_size: Option<Size>,
+    timeout: Option<ConfigDuration>,
+    max_response_size: Option<ConfigSize>,
     username: Option<Secret>,
     password: Option<Secret>,
     bearer_token: Option<Secret>,
     hmac_secret: Option<Secret>,
     #[serde(default, deserialize_with = "crate::endpoint::authorities")]
     ca_file: Option<Vec<u8>>,
-    interval: Option<Span>,
+    interval: Option<ConfigDuration>,
     cron: Option<CronExpression>,
     timezone: Option<Zone>,
     concurrency: Option<usize>,
-    retry_interval: Option<Span>,
-    retry_delays: Option<Vec<Span>>,
+    retry_interval: Option<ConfigDuration>,
+    retry_delays: Option<Vec<ConfigDuration>>,
     wait_out_outages: Option<bool>,
     max_delivery_attempts: Option<u32>,
     non_retry_status: Option<Vec<u16>>,
     retry_on_soap_fault: Option<bool>,
     on_exhausted: Option<OnExhausted>,
     fail_queue: Option<QueueName>,
-    reactivate_after: Option<Span>,
+    reactivate_after: Option<ConfigDuration>,
     reply_queue: Option<QueueName>,
     fault_queue: Option<QueueName>,
     deactivate_queue: Option<QueueName>,

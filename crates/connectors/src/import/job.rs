@@ -257,11 +257,12 @@ fn is_made_by_tick(id: &str) -> bool {
 }
 
 fn first_firing(schedule: &Headers, zone: &Zone, now: Timestamp) -> Result<Timestamp, String> {
-    let directives = schedule.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
+    let control_headers =
+        schedule.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
     // The broker applies its own limit.
     let settings = Settings { timezone: zone.clone(), max_burst: u32::MAX };
-    let schedule =
-        Schedule::from_directives(&directives, false, &settings, now).map_err(|error| error.to_string())?;
+    let schedule = Schedule::from_control_headers(&control_headers, false, &settings, now)
+        .map_err(|error| error.to_string())?;
     let plan = schedule.and_then(|schedule| schedule.start(now));
     plan.map(|plan| plan.next_due()).ok_or_else(|| "it can never fire".to_owned())
 }

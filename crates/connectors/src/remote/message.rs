@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use belfry_codec::stomp::{Frame, Headers, Version};
 use belfry_dialect::stomp::{BadHeader, Intake};
-use belfry_message::{Directives, Draft};
+use belfry_message::{ControlHeaders, Draft};
 use bytes::Bytes;
 
 /// A MESSAGE frame from another broker.
@@ -54,6 +54,6 @@ impl RemoteMessage {
     /// Headers that address a broker have done their work there, and do not act again.
     pub fn draft(&self) -> Result<Draft, BadHeader> {
         let draft = Intake::default().read(self.headers()).into_draft(self.body().clone(), None)?;
-        Ok(Draft { persistent: true, directives: Directives::default(), ..draft })
+        Ok(Draft { persistent: true, control_headers: ControlHeaders::default(), ..draft })
     }
 }

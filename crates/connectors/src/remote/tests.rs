@@ -91,7 +91,7 @@ async fn a_message_that_overtakes_a_receipt_is_kept_and_settled_in_the_agreed_ve
         assert_eq!(peer.frame().await, format!("ACK\n{named}\n\0"));
         assert_eq!(peer.frame().await, format!("NACK\n{named}requeue:false\n\n\0"));
         let draft = message.draft().unwrap();
-        assert!(draft.persistent && draft.directives.is_empty());
+        assert!(draft.persistent && draft.control_headers.is_empty());
         assert_eq!(draft.content.body, "hello");
     }
 }

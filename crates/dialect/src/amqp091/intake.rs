@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use belfry_codec::amqp091::{self as codec, BasicProperties, Field, Table};
-use belfry_message::{Content, Dialect, Directives, Draft, Expiry, Fingerprint, Name, Value};
+use belfry_message::{Content, ControlHeaders, Dialect, Draft, Expiry, Fingerprint, Name, Value};
 use bytes::{Bytes, BytesMut};
 
 use super::{DIRECT_REPLY_TO, GROUP_ID, group_name};
@@ -18,7 +18,7 @@ pub struct Intake<'a> {
     reply_to: Option<String>,
     expiry: Expiry,
     group: Option<Fingerprint>,
-    directives: Directives,
+    control_headers: ControlHeaders,
     more_keys: Vec<Name>,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Intake<'a> {
             reply_to: None,
             expiry: properties.expiration.map_or(Ok(Expiry::Never), expiry)?,
             group: None,
-            directives: Directives::default(),
+            control_headers: ControlHeaders::default(),
             more_keys: Vec::new(),
         };
         if let Some(headers) = properties.headers {
@@ -66,8 +66,8 @@ impl<'a> Intake<'a> {
                 self.headers_to_mend = Some(headers);
             } else if name == GROUP_ID.as_bytes() {
                 self.group = group_name(&field.to_value()).map(Fingerprint::of);
-            } else if Directives::includes(name) {
-                self.directives.push(&String::from_utf8_lossy(name), field.to_value());
+            } else if ControlHeaders::includes(name) {
+                self.control_headers.push(&String::from_utf8_lossy(name), field.to_value());
             }
         }
         Ok(())
@@ -109,7 +109,7 @@ impl<'a> Intake<'a> {
             priority: self.properties.priority,
             expiry: self.expiry,
             group: self.group,
-            directives: self.directives,
+            control_headers: self.control_headers,
             content,
         }
     }

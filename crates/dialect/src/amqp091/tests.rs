@@ -56,7 +56,7 @@ fn the_envelope_is_lifted_out_of_the_properties() {
     assert_eq!((draft.persistent, draft.priority), (true, Some(7)));
     assert_eq!(draft.expiry, Expiry::After(Duration::from_millis(1500)));
     assert_eq!(draft.group, Some(Fingerprint::of("g")));
-    assert_eq!(draft.directives.iter().collect::<Vec<_>>(), [("x-delay", &Value::I32(5))]);
+    assert_eq!(draft.control_headers.iter().collect::<Vec<_>>(), [("x-delay", &Value::I32(5))]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use belfry_codec::amqp10::{
     Datum, Decode, DecodeError, Header, Item, MessageProperties, Millis, Section, TransactionControl,
 };
-use belfry_message::{Content, Dialect, Directives, Draft, Expiry, Fingerprint, Timestamp};
+use belfry_message::{Content, ControlHeaders, Dialect, Draft, Expiry, Fingerprint, Timestamp};
 use bytes::Bytes;
 
 use super::value::Converter;
@@ -51,7 +51,7 @@ impl<'a> Incoming<'a> {
             limits,
             count: 0,
             converter: Converter::for_bytes(limits.max_bytes.min(payload.len())),
-            directives: Directives::default(),
+            control_headers: ControlHeaders::default(),
             to_kind: None,
         };
         // The stored content is `head_start..`, and its body sections are `head_end..`.
@@ -96,7 +96,7 @@ impl<'a> Incoming<'a> {
                     if items
                         .pairs()
                         .flatten()
-                        .any(|(key, _)| key.text_bytes().is_some_and(Directives::includes))
+                        .any(|(key, _)| key.text_bytes().is_some_and(ControlHeaders::includes))
                     {
                         return Err(MessageError::InDeliveryAnnotations);
                     }
@@ -119,7 +119,7 @@ impl<'a> Incoming<'a> {
             priority: header.priority,
             expiry: expiry(&header, &properties),
             group: properties.group_id.map(Fingerprint::of),
-            directives: entries.directives,
+            control_headers: entries.control_headers,
             content: Content::new(Dialect::Amqp10, &payload[head_start..split], payload.slice(split..)),
         };
         Ok(Self { draft, to: properties.to, to_kind: entries.to_kind })
@@ -144,7 +144,7 @@ struct Entries {
     limits: HeadLimits,
     count: usize,
     converter: Converter,
-    directives: Directives,
+    control_headers: ControlHeaders,
     to_kind: Option<NodeKind>,
 }
 
@@ -164,11 +164,11 @@ impl Entries {
         if is_annotation && name == JMS_DESTINATION.as_bytes() {
             let number = self.converter.value(value).and_then(|value| value.as_integer());
             self.to_kind = number.and_then(NodeKind::of_annotation);
-        } else if Directives::includes(name) {
+        } else if ControlHeaders::includes(name) {
             value.validate()?;
             let value =
                 self.converter.value(value).ok_or(MessageError::HeadTooLarge(self.limits.max_bytes))?;
-            self.directives.push(Decode::decode(key)?, value);
+            self.control_headers.push(Decode::decode(key)?, value);
         }
         Ok(())
     }

@@ -152,7 +152,7 @@ fn expiry_comes_from_the_absolute_time_before_the_time_to_live() {
 }
 
 #[test]
-fn directives_and_the_relay_address_are_lifted() {
+fn control_headers_and_the_relay_address_are_lifted() {
     let annotations = [("x-opt-jms-dest", Value::I8(1)), ("x-opt-delivery-time", Value::Timestamp(9))];
     let payload = Bytes::from(
         [
@@ -167,9 +167,9 @@ fn directives_and_the_relay_address_are_lifted() {
     );
     let incoming = Incoming::read(&payload, LIMITS).unwrap();
     assert_eq!((incoming.to, incoming.to_kind), (Some("news"), Some(NodeKind::Topic)));
-    let directives: Vec<_> = incoming.draft.directives.iter().collect();
+    let control_headers: Vec<_> = incoming.draft.control_headers.iter().collect();
     assert_eq!(
-        directives,
+        control_headers,
         [("x-opt-delivery-time", &Value::Timestamp(9)), ("AMQ_SCHEDULED_CRON", &"@daily".into())]
     );
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use belfry_codec::stomp::{Header, Headers, write_stored_header};
-use belfry_message::{Address, Content, Dialect, Directives, Draft, Expiry, Fingerprint, Timestamp};
+use belfry_message::{Address, Content, ControlHeaders, Dialect, Draft, Expiry, Fingerprint, Timestamp};
 use bytes::{Bytes, BytesMut};
 use memchr::memchr;
 use rustc_hash::FxHashSet;
@@ -36,7 +36,7 @@ pub struct Sending<'a> {
     /// Some of its headers are [`QueueHeaders`].
     pub describes_queue: bool,
     fields: Fields<'a>,
-    directives: Directives,
+    control_headers: ControlHeaders,
     head: &'a mut BytesMut,
 }
 
@@ -82,7 +82,7 @@ impl Intake {
             reply_to: None,
             describes_queue: false,
             fields: Fields::default(),
-            directives: Directives::default(),
+            control_headers: ControlHeaders::default(),
             head: &mut self.head,
         };
         for header in headers {
@@ -110,8 +110,8 @@ impl Intake {
                     {
                         send.head.extend_from_slice(header.line());
                         send.describes_queue |= QueueHeaders::includes(name);
-                        if Directives::includes(name) {
-                            send.directives.push(&header.name(), header.value().into_owned().into());
+                        if ControlHeaders::includes(name) {
+                            send.control_headers.push(&header.name(), header.value().into_owned().into());
                         }
                     }
                     continue;
@@ -135,7 +135,7 @@ impl Sending<'_> {
 
     /// `reply_to` stands in for the sender's header, where that is a name that only it knows.
     pub fn into_draft(self, body: Bytes, reply_to: Option<&Address>) -> Result<Draft, BadHeader> {
-        let Self { fields, directives, head, .. } = self;
+        let Self { fields, control_headers, head, .. } = self;
         let persistent = fields.persistent.map_or(Ok(true), parse_persistence)?;
         let priority = fields.priority.map(|header| parse_number::<u64>(header, "a number from 0 to 255"));
         let priority = priority.transpose()?.map(|priority| u8::try_from(priority).unwrap_or(u8::MAX));
@@ -178,7 +178,7 @@ impl Sending<'_> {
             priority,
             expiry,
             group: group.map(|group| Fingerprint::of(group.as_bytes())),
-            directives,
+            control_headers,
             content: Content::new(Dialect::Stomp, head, body),
         })
     }

@@ -103,9 +103,12 @@ fn a_bad_value_is_refused_by_its_name() {
 }
 
 #[test]
-fn directives_are_lifted_and_kept() {
+fn control_headers_are_lifted_and_kept() {
     let draft = draft("AMQ_SCHEDULED_DELAY:5\nAMQ_SCHEDULED_DELAY:6\nother:1\n", b"").unwrap();
-    assert_eq!(draft.directives.iter().collect::<Vec<_>>(), [("AMQ_SCHEDULED_DELAY", &Value::from("5"))]);
+    assert_eq!(
+        draft.control_headers.iter().collect::<Vec<_>>(),
+        [("AMQ_SCHEDULED_DELAY", &Value::from("5"))]
+    );
     assert_eq!(draft.content.head, "AMQ_SCHEDULED_DELAY:5\nother:1\n");
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use belfry_message::Timestamp;
 use tempfile::TempDir;
 
-use super::{EVERYTHING, LANE, QUEUE, filled_folder, message, open};
+use super::{EVERYTHING, LEVEL, QUEUE, filled_folder, message, open};
 use crate::keys::catalog;
 use crate::*;
 
@@ -36,13 +36,13 @@ fn changed(folder: &Path, file: &Path, change: impl FnOnce(&mut Vec<u8>)) -> Tem
 /// The positions that the queue holds, which its counter must agree with.
 fn contents(folder: &Path) -> Result<Vec<u64>, JournalError> {
     let (recovered, batch) = open(folder, 5000)?;
-    let page = Reader::new(batch.store.clone()).range(QUEUE, Place::FIRST..Place::LAST, EVERYTHING)?;
+    let page = Reader::new(batch.store.clone()).range(QUEUE, Position::FIRST..Position::LAST, EVERYTHING)?;
     assert_eq!(
-        recovered.queues.iter().map(|queue| queue.tally.messages).sum::<u64>(),
+        recovered.queues.iter().map(|queue| queue.counts.messages).sum::<u64>(),
         page.messages.len() as u64
     );
-    assert!(page.messages.iter().all(|stored| *stored.message == message(stored.place.position())));
-    Ok(page.messages.iter().map(|stored| stored.place.position()).collect())
+    assert!(page.messages.iter().all(|stored| *stored.message == message(stored.position.offset())));
+    Ok(page.messages.iter().map(|stored| stored.position.offset()).collect())
 }
 
 fn salvaged(folder: &Path) -> (Salvaged, Vec<u64>) {
@@ -69,8 +69,8 @@ fn a_flipped_bit_in_the_header_of_a_logs_record_is_refused() {
     for (at, bit) in header_flips(log) {
         let copy = changed(folder.path(), log, |bytes| bytes[at] ^= bit);
         assert!(matches!(contents(copy.path()), Err(JournalError::Damaged(_))), "byte {at}");
-        let (report, positions) = salvaged(copy.path());
-        assert!(!report.is_whole() && [0, 1, 2].starts_with(&positions), "byte {at}: {report:?}");
+        let (report, offsets) = salvaged(copy.path());
+        assert!(!report.is_whole() && [0, 1, 2].starts_with(&offsets), "byte {at}: {report:?}");
     }
 }
 
@@ -94,7 +94,7 @@ fn an_unsynced_write_that_is_cut_short_is_dropped_whole() {
     let (_, mut batch) = open(folder.path(), 2000).unwrap();
     let log = &files(folder.path(), ".log").pop().unwrap();
     let synced = fs::metadata(log).unwrap().len() as usize;
-    (3..1000).for_each(|position| batch.put_message(QUEUE, LANE.at(position), &message(position)).unwrap());
+    (3..1000).for_each(|offset| batch.put_message(QUEUE, LEVEL.at(offset), &message(offset)).unwrap());
     assert!(!batch.commit().unwrap());
     drop(batch);
     // Within a header, within a record, and between the parts of one that spans two blocks.
@@ -110,7 +110,7 @@ fn an_unsynced_write_that_is_cut_short_is_dropped_whole() {
 fn a_log_that_is_no_longer_written_is_watched_too() {
     let folder = filled_folder();
     let (_, mut batch) = open(folder.path(), 2000).unwrap();
-    batch.put_message(QUEUE, LANE.at(3), &message(3)).unwrap();
+    batch.put_message(QUEUE, LEVEL.at(3), &message(3)).unwrap();
     // Filling another table begins a new log, while the message keeps the old one.
     for _ in 0..3 {
         batch.writes.put(Table::DueTimes, b"filler", |bytes| bytes.resize(bytes.len() + (5 << 20), 1));
@@ -140,7 +140,7 @@ fn salvage_loses_only_the_damaged_block_of_a_table_file() {
     const COUNT: u64 = 10_000;
     let folder = filled_folder();
     let (_, mut batch) = open(folder.path(), 2000).unwrap();
-    (3..COUNT).for_each(|position| batch.put_message(QUEUE, LANE.at(position), &message(position)).unwrap());
+    (3..COUNT).for_each(|offset| batch.put_message(QUEUE, LEVEL.at(offset), &message(offset)).unwrap());
     batch.commit().unwrap();
     drop(batch);
     drop(open(folder.path(), 3000).unwrap());
@@ -149,12 +149,12 @@ fn salvage_loses_only_the_damaged_block_of_a_table_file() {
     let copy = changed(folder.path(), &largest, |bytes| bytes[100_000] ^= 1);
     assert!(matches!(contents(copy.path()), Err(JournalError::Damaged(_))));
 
-    let (report, positions) = salvaged(copy.path());
-    let found = positions.len() as u64;
+    let (report, offsets) = salvaged(copy.path());
+    let found = offsets.len() as u64;
     assert_eq!(report.queues[&QUEUE].messages, Recount { found, expected: Some(COUNT) });
     // A block has 32 KiB, and a message takes over 40 bytes of it.
     assert!((COUNT - 820..COUNT).contains(&found), "{found}");
-    assert_eq!(positions.windows(2).filter(|pair| pair[1] != pair[0] + 1).count(), 1);
+    assert_eq!(offsets.windows(2).filter(|pair| pair[1] != pair[0] + 1).count(), 1);
     assert!(report.faults[0].contains(&*largest.file_name().unwrap().to_string_lossy()), "{report:?}");
 }
 
@@ -176,10 +176,10 @@ fn a_snapshot_opens_only_with_its_last_file() {
 
 #[test]
 fn numbers_that_cannot_be_right_are_refused() {
-    let last_queue = [&[catalog::TALLY][..], &[0xff; 8]].concat();
+    let last_queue = [&[catalog::COUNTS][..], &[0xff; 8]].concat();
     let rows = [
         (vec![catalog::RUN], postcard::to_stdvec(&u64::MAX)),
-        (last_queue, postcard::to_stdvec(&Tally::default())),
+        (last_queue, postcard::to_stdvec(&QueueCounts::default())),
     ];
     let fresh = || recover(Arc::new(MemoryStore::default()), Timestamp::EPOCH).unwrap().1;
     for (key, value) in rows {

@@ -8,7 +8,7 @@ fn first_due(name: &str, value: Value, delayed_exchange: bool) -> Result<Option<
 
 #[track_caller]
 fn refused(headers: &str, expected: &str) {
-    let error = read(&directives(headers), false).unwrap_err();
+    let error = read(&control_headers(headers), false).unwrap_err();
     assert!(error.starts_with(expected), "{headers}: {error}");
 }
 
@@ -70,18 +70,18 @@ fn x_delay_counts_on_a_delayed_exchange_only() {
 #[test]
 fn these_make_no_job() {
     for headers in ["", "R=5", "T=0; BELFRY_MISSED=all"] {
-        assert_eq!(read(&directives(headers), false), Ok(None), "{headers}");
+        assert_eq!(read(&control_headers(headers), false), Ok(None), "{headers}");
     }
 }
 
 #[test]
 fn a_senders_own_job_id_switches_off_activemqs_headers_only() {
-    let copy = directives("scheduledJobId=1; D=5; C=nonsense");
+    let copy = control_headers("scheduledJobId=1; D=5; C=nonsense");
     assert_eq!(read(&copy, false), Ok(None));
     assert!(ignores_schedule(&copy));
     assert_eq!(schedule("scheduledJobId=1; D=5; x-opt-delivery-delay=9"), schedule("D=9"));
-    assert!(!ignores_schedule(&directives("scheduledJobId=1; x-opt-delivery-delay=9")));
-    assert!(!ignores_schedule(&directives("D=5")));
+    assert!(!ignores_schedule(&control_headers("scheduledJobId=1; x-opt-delivery-delay=9")));
+    assert!(!ignores_schedule(&control_headers("D=5")));
     assert_eq!(schedule("scheduledJobId=1; BELFRY_OCCURRENCE=1; D=5"), schedule("D=5"));
 }
 

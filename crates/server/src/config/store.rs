@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use belfry_broker::Span;
 use belfry_connectors::{Secret, cryptography};
-use belfry_postgres::{DatabaseUrl, Settings};
+use belfry_store_postgres::{DatabaseUrl, Settings};
+use belfry_vhost::ConfigDuration;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -123,6 +123,6 @@ fn checked_name(name: &str) -> Result<Option<String>, String> {
 }
 
 fn lease<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let lease = Some(Span::deserialize(deserializer)?.0).filter(|lease| LEASES.contains(lease));
+    let lease = Some(ConfigDuration::deserialize(deserializer)?.0).filter(|lease| LEASES.contains(lease));
     lease.ok_or_else(|| D::Error::custom(r#"expected a duration from "1s" to "10m""#))
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use belfry_broker::{Pattern, Rights};
 use belfry_connectors::Secret;
-use belfry_edge::{Password, User};
 use belfry_message::{Address, Name};
+use belfry_transport::{Password, User};
+use belfry_vhost::{Pattern, Rights};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::http::Uri;
-use belfry_broker::{Policy, Size, Span};
-use belfry_edge::Identity;
+use belfry_transport::Identity;
+use belfry_vhost::{ConfigDuration, ConfigSize, Policy};
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -114,13 +114,13 @@ pub(super) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D
 }
 
 pub(super) fn timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let timeout = Some(Span::deserialize(deserializer)?.0).filter(|timeout| !timeout.is_zero());
+    let timeout = Some(ConfigDuration::deserialize(deserializer)?.0).filter(|timeout| !timeout.is_zero());
     timeout.ok_or_else(|| D::Error::custom(r#"expected a duration above zero, such as "60s""#))
 }
 
 /// The lower bound catches a forgotten unit, with which the broker would refuse everything.
 pub(super) fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
-    let size = usize::try_from(Size::deserialize(deserializer)?.0).ok().filter(|&size| size >= KIB);
+    let size = usize::try_from(ConfigSize::deserialize(deserializer)?.0).ok().filter(|&size| size >= KIB);
     size.ok_or_else(|| D::Error::custom(r#"expected a size of at least "1KiB", such as "64MiB""#))
 }
 

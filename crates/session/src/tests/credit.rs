@@ -19,7 +19,7 @@ fn credit_that_is_taken_back_and_given_again_neither_skips_nor_reorders() {
 
         // The answer to this ticket lies between "b" and "c", and interrupts the taking back.
         session.set_credit(consumer, 2);
-        session.answer_in_turn(crate::Ticket(1));
+        session.answer_in_turn(crate::ConfirmId(1));
         session.flush();
         world.run();
         session.set_credit(consumer, 4);

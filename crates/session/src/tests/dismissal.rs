@@ -1,7 +1,7 @@
 //! An operator closes a consumer while its client is in the middle of something.
 
 use super::world::{World, draft, queue};
-use crate::{ConsumerId, Event, Outcome, Reach, RefusalKind, SendOptions, Session, Source, Subscribe};
+use crate::{AckScope, ConsumerId, Event, Outcome, RefusalKind, SendOptions, Session, Source, Subscribe};
 
 fn consumer(world: &World, terms: Subscribe) -> (Session, ConsumerId) {
     let mut session = world.session();
@@ -13,7 +13,7 @@ fn consumer(world: &World, terms: Subscribe) -> (Session, ConsumerId) {
 fn a_drain_is_still_answered() {
     let world = World::new("", 1 << 20);
     let (mut session, id) = consumer(&world, Subscribe { uses_credit: true, ..Subscribe::default() });
-    world.broker.close_consumer(id).unwrap();
+    world.vhost.operator().close_consumer(id).unwrap();
     session.drain(id);
     let events: Vec<_> = std::iter::from_fn(|| session.next_event()).collect();
     assert!(matches!(events[..], [Event::ConsumerEnded { .. }, Event::Drained(_)]), "{events:?}");
@@ -27,11 +27,11 @@ fn a_transaction_cannot_commit_an_ack_of_what_was_taken_back() {
     session.flush();
     world.run();
     let Some(Event::Delivery(delivery)) = session.next_event() else { panic!("nothing was delivered") };
-    world.broker.close_consumer(id).unwrap();
+    world.vhost.operator().close_consumer(id).unwrap();
     assert!(matches!(session.next_event(), Some(Event::ConsumerEnded { .. })));
 
     let transaction = session.begin();
-    session.settle(delivery.id, Reach::One, Outcome::Accept, Some(transaction)).unwrap();
+    session.settle(delivery.id, AckScope::One, Outcome::Accept, Some(transaction)).unwrap();
     assert_eq!(session.commit(transaction, None).unwrap_err().kind, RefusalKind::RolledBack);
     assert_eq!(world.stats("q").ready, 1);
 }

@@ -7,7 +7,7 @@ use belfry_message::Timestamp;
 use fastrand::Rng;
 
 use super::world::{World, draft, queue};
-use crate::{Event, Outcome, Reach, SendOptions, Source, Subscribe};
+use crate::{AckScope, Event, Outcome, SendOptions, Source, Subscribe};
 
 const POLICIES: &str = "[[policy]]\nmatch = 'q'\non_expired = 'dead-letter'";
 const STEP: Duration = Duration::from_millis(250);
@@ -65,7 +65,7 @@ fn only_a_message_that_expires_before_one_ahead_is_indexed_and_its_ack_removes_t
     session.subscribe(&Source::Addresses(vec![queue("q")]), Subscribe::default()).unwrap();
     world.run();
     while let Some(Event::Delivery(delivery)) = session.next_event() {
-        session.settle(delivery.id, Reach::One, Outcome::Accept, None).unwrap();
+        session.settle(delivery.id, AckScope::One, Outcome::Accept, None).unwrap();
     }
     session.flush();
     world.run();

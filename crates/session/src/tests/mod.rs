@@ -1,10 +1,10 @@
 //! The whole core on a simulated clock and disk.
 
+mod connector_states;
 mod credit;
 mod dismissal;
 mod expiry;
 mod ledger;
-mod memos;
 mod more_time;
 mod operator;
 mod shortages;

@@ -2,8 +2,8 @@
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use belfry_broker::{Action, MessageKey, MessageState, Visit, Visited, Which};
 use belfry_message::Message;
+use belfry_vhost::{MessageFilter, MessageKey, MessageScan, MessageState, ScanAction, ScanPage};
 use fastrand::Rng;
 
 use super::world::World;
@@ -23,8 +23,8 @@ impl Default for Operator {
     }
 }
 
-fn page(state: Option<MessageState>, limit: usize) -> Which {
-    Which::Page { state, selector: None, from: None, limit }
+fn page(state: Option<MessageState>, limit: usize) -> MessageFilter {
+    MessageFilter::Page { state, selector: None, from: None, limit }
 }
 
 impl Operator {
@@ -38,41 +38,43 @@ impl Operator {
         };
         let mut queue = rng.choice(QUEUES).unwrap();
         let (which, action) = match rng.u32(..20) {
-            0 => return world.broker.purge_any_queue(queue, world.now, Box::new(drop)),
-            1 => return world.broker.set_paused(queue, rng.u32(..3) == 0, world.now, Box::new(drop)),
-            2..4 => (page(None, 1), Action::Delete),
-            4..10 => (page(None, rng.usize(1..4)), Action::Hold),
+            0 => return world.vhost.operator().purge_any_queue(queue, world.now, Box::new(drop)),
+            1 => {
+                return world.vhost.operator().set_paused(queue, rng.u32(..3) == 0, world.now, Box::new(drop));
+            }
+            2..4 => (page(None, 1), ScanAction::Delete),
+            4..10 => (page(None, rng.usize(1..4)), ScanAction::Hold),
             10..13 => (
                 page(rng.choice([None, Some(MessageState::Held), Some(MessageState::Retrying)]).unwrap(), 2),
-                Action::Retry,
+                ScanAction::Retry,
             ),
             _ => match self.seen.1.try_recv() {
                 Ok((seen_in, key)) => {
                     queue = seen_in;
-                    (Which::One(key), Action::Edit(Box::new(resize)))
+                    (MessageFilter::One(key), ScanAction::Edit(Box::new(resize)))
                 }
-                Err(_) => (page(None, 3), Action::Look),
+                Err(_) => (page(None, 3), ScanAction::Read),
             },
         };
-        let (seen, visit) = (self.seen.0.clone(), Visit { which, action, who: "operator".into() });
-        let remember = move |visited: Result<Visited, _>| {
+        let (seen, visit) = (self.seen.0.clone(), MessageScan { which, action, who: "operator".into() });
+        let set_connector_state = move |visited: Result<ScanPage, _>| {
             visited
                 .into_iter()
                 .flat_map(|visited| visited.messages)
                 .for_each(|message| seen.send((queue, message.key)).unwrap());
         };
-        world.broker.visit_messages(queue, visit, world.now, Box::new(remember));
+        world.vhost.operator().scan_messages(queue, visit, world.now, Box::new(set_connector_state));
     }
 
     pub(super) fn let_everything_go(world: &World) {
         for queue in QUEUES {
-            world.broker.set_paused(queue, false, world.now, Box::new(drop));
-            let visit = Visit {
+            world.vhost.operator().set_paused(queue, false, world.now, Box::new(drop));
+            let visit = MessageScan {
                 which: page(Some(MessageState::Held), 1000),
-                action: Action::Retry,
+                action: ScanAction::Retry,
                 who: "operator".into(),
             };
-            world.broker.visit_messages(queue, visit, world.now, Box::new(drop));
+            world.vhost.operator().scan_messages(queue, visit, world.now, Box::new(drop));
         }
     }
 }

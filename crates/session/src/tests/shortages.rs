@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use belfry_broker::{Config, Resources, Use};
+use belfry_vhost::{Config, MemoryUse, Resources};
 
 use super::world::{World, draft, queue};
-use crate::{Event, Outcome, Reach, SendOptions, Session, Source, Subscribe};
+use crate::{AckScope, Event, Outcome, SendOptions, Session, Source, Subscribe};
 
 fn is_blocked(session: &mut Session) -> bool {
     while session.next_event().is_some() {}
@@ -18,7 +18,7 @@ fn a_worker_waits_only_for_memory_and_a_publisher_for_the_disk_too() {
     let world = World::with(Config { resources: resources.clone(), ..Config::default() });
     let (mut worker, mut publisher) = (world.session(), world.session());
     worker.subscribe(&Source::Addresses(vec![queue("in")]), Subscribe::default()).unwrap();
-    let mut writing = resources.claim(Use::Writing);
+    let mut writing = resources.claim(MemoryUse::Writing);
     writing.set(1001);
     resources.set_disk(90, 100);
     for session in [&mut worker, &mut publisher] {
@@ -56,7 +56,7 @@ fn consumers_that_take_nothing_leave_the_memory_to_a_queue_that_moves() {
             if let Event::Delivery(delivery) = event
                 && delivery.message.envelope.destination == queue("healthy")
             {
-                session.settle(delivery.id, Reach::One, Outcome::Accept, None).unwrap();
+                session.settle(delivery.id, AckScope::One, Outcome::Accept, None).unwrap();
             }
         }
         session.flush();

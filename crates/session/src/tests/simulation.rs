@@ -13,8 +13,8 @@ use super::ledger::{Job, Key, Ledger, Sent, label_of};
 use super::operator::Operator;
 use super::world::{World, draft, queue};
 use crate::{
-    ConsumerId, DeliveryId, Departure, Event, Failure, Outcome, Reach, Role, SendOptions, Session, Source,
-    Subscribe, Ticket, TransactionId,
+    AckScope, CloseReason, ConfirmId, ConsumerId, DeliveryId, Event, Failure, Outcome, Role, SendOptions,
+    Session, Source, Subscribe, TransactionId,
 };
 
 const POLICIES: &str = r#"
@@ -93,7 +93,7 @@ struct Held {
     key: Key,
     /// Once its timeout can have passed, the broker may have given it to someone else.
     since: Duration,
-    may_have_lapsed: bool,
+    may_have_timed_out: bool,
 }
 
 struct Open {
@@ -165,7 +165,7 @@ impl Simulation {
             0..22 => drop(self.world.step_writer()),
             22..26 => drop(self.world.read_page()),
             26..30 => drop(self.world.hand_over_page(self.rng.usize(..))),
-            30..33 => self.world.broker.ring_alarms(self.world.now),
+            30..33 => self.world.vhost.run_timers(self.world.now),
             33..48 => drop(self.listen(client)),
             48..51 => self.clients[client].session.flush(),
             51..54 => self.operator.act(&self.world, &mut self.rng),
@@ -194,7 +194,7 @@ impl Simulation {
             for held in
                 client.held.iter_mut().filter(|held| held.since + ACK_TIMEOUT <= self.world.now.uptime)
             {
-                if !std::mem::replace(&mut held.may_have_lapsed, true) {
+                if !std::mem::replace(&mut held.may_have_timed_out, true) {
                     self.ledger.copies.get_mut(&held.key).unwrap().is_out = false;
                 }
             }
@@ -219,7 +219,7 @@ impl Simulation {
         self.ledger.crash();
         narrate!(self, "crash");
         self.clients = (0..3).map(|_| Client::new(&self.world)).collect();
-        let queues = self.world.broker.stats().queues.into_iter();
+        let queues = self.world.vhost.operator().stats().queues.into_iter();
         self.recovered =
             queues.map(|queue| (queue.name.to_string(), queue.ready + queue.retrying + queue.held)).collect();
     }
@@ -235,7 +235,7 @@ impl Simulation {
     }
 
     fn let_go(&mut self, held: &Held) {
-        if !held.may_have_lapsed {
+        if !held.may_have_timed_out {
             self.ledger.copies.get_mut(&held.key).unwrap().is_out = false;
         }
     }
@@ -301,7 +301,7 @@ impl Simulation {
             options.transaction = Some(open.id);
             open.sends.push(label);
         } else {
-            (options.ticket, sent.rank) = (Some(Ticket(0)), Some(label));
+            (options.confirm_id, sent.rank) = (Some(ConfirmId(0)), Some(label));
             client.awaited.push_back(Awaited { sends: vec![label], ..Awaited::default() });
         }
         let destinations: Vec<_> = sent.queues.iter().map(|name| queue(name)).collect();
@@ -322,8 +322,10 @@ impl Simulation {
             "",
             &[("AMQ_SCHEDULER_ACTION", "REMOVE".to_owned()), ("scheduledJobId", label.to_string())],
         );
-        let (client, options) =
-            (&mut self.clients[index], SendOptions { ticket: Some(Ticket(0)), ..SendOptions::default() });
+        let (client, options) = (
+            &mut self.clients[index],
+            SendOptions { confirm_id: Some(ConfirmId(0)), ..SendOptions::default() },
+        );
         client.session.send(&[queue("ActiveMQ.Scheduler.Management")], request, options).unwrap();
         client.awaited.push_back(Awaited { cancels: Some(label), ..Awaited::default() });
     }
@@ -362,7 +364,7 @@ impl Simulation {
         };
         client.consumers.remove(&id);
         narrate!(self, "{index} closes {id:?}");
-        client.session.close_consumers(&[id], Departure::Left);
+        client.session.close_consumers(&[id], CloseReason::Left);
         let given_back: Vec<_> = client.held.extract_if(.., |held| held.id.consumer == id).collect();
         given_back.iter().for_each(|held| self.let_go(held));
     }
@@ -383,8 +385,12 @@ impl Simulation {
                     );
                     let is_browsed = client.consumers[&delivery.id.consumer] == Role::Browser;
                     let key = self.ledger.delivered(&delivery.message, delivery.attempt, is_browsed);
-                    let held =
-                        Held { id: delivery.id, key, since: self.world.now.uptime, may_have_lapsed: false };
+                    let held = Held {
+                        id: delivery.id,
+                        key,
+                        since: self.world.now.uptime,
+                        may_have_timed_out: false,
+                    };
                     client.held.extend((!is_browsed).then_some(held));
                 }
                 Event::Outcome { result, .. } => {
@@ -419,24 +425,24 @@ impl Simulation {
         let held = client.held.remove(if self.rng.bool() { 0 } else { self.rng.usize(..client.held.len()) });
         // An ack in a transaction frees its place, and a rollback would then reorder a group.
         // After another consumer's late ack, the commit would fail.
-        let is_its_own = !held.may_have_lapsed && !self.ledger.copies[&held.key].maybe_accepted;
+        let is_its_own = !held.may_have_timed_out && !self.ledger.copies[&held.key].maybe_accepted;
         if let Some(open) = client.transaction.as_mut().filter(|_| is_its_own && held.key.1 != "grouped") {
-            client.session.settle(held.id, Reach::One, Outcome::Accept, Some(open.id)).unwrap();
+            client.session.settle(held.id, AckScope::One, Outcome::Accept, Some(open.id)).unwrap();
             narrate!(self, "{index} accepts {:?} in {:?}", held.key, open.id);
             return open.accepts.push(held);
         }
         let outcome = match self.rng.u32(..20) {
             0..5 => Outcome::Fail(Failure::default()),
-            5 if !held.may_have_lapsed => Outcome::Release,
+            5 if !held.may_have_timed_out => Outcome::Release,
             // A dead letter that is rejected would be held for an operator.
             6 if !self.ledger.is_dead_letter(held.key) => Outcome::Reject(Failure::default()),
             _ => Outcome::Accept,
         };
-        client.session.settle(held.id, Reach::One, outcome.clone(), None).unwrap();
+        client.session.settle(held.id, AckScope::One, outcome.clone(), None).unwrap();
         narrate!(self, "{index} settles {:?} {:?}: {outcome:?}", held.key, held.id);
         let copy = self.ledger.copies.get_mut(&held.key).unwrap();
         match outcome {
-            Outcome::Accept if held.may_have_lapsed => copy.maybe_accepted = true,
+            Outcome::Accept if held.may_have_timed_out => copy.maybe_accepted = true,
             Outcome::Accept => {
                 copy.accepted_in = Some(self.ledger.run);
                 client.accepted.push(held.key);
@@ -449,7 +455,7 @@ impl Simulation {
 
     fn confirm(&mut self, index: usize) {
         let client = &mut self.clients[index];
-        client.session.confirm(Ticket(0));
+        client.session.confirm(ConfirmId(0));
         client
             .awaited
             .push_back(Awaited { accepts: std::mem::take(&mut client.accepted), ..Awaited::default() });
@@ -470,7 +476,7 @@ impl Simulation {
                 .extend(open.accepts.into_iter().map(|held| Held { since: self.world.now.uptime, ..held }));
         }
         narrate!(self, "{index} commits {:?}", open.id);
-        client.session.commit(open.id, Some(Ticket(0))).unwrap();
+        client.session.commit(open.id, Some(ConfirmId(0))).unwrap();
         let accepts: Vec<_> = open.accepts.iter().map(|held| held.key).collect();
         client.awaited.push_back(Awaited {
             sends: open.sends.clone(),
@@ -486,7 +492,7 @@ impl Simulation {
 
     fn check_counts(&mut self) {
         self.world.run();
-        for queue in self.world.broker.stats().queues {
+        for queue in self.world.vhost.operator().stats().queues {
             narrate!(self, "{queue:?}");
             let counts = queue.counters;
             let came = self.recovered.get(&*queue.name).unwrap_or(&0) + counts.enqueued;
@@ -508,7 +514,7 @@ impl Simulation {
             Operator::let_everything_go(&self.world);
             while self.world.run() | self.listen(0) {
                 for held in std::mem::take(&mut self.clients[0].held) {
-                    self.clients[0].session.settle(held.id, Reach::One, Outcome::Accept, None).unwrap();
+                    self.clients[0].session.settle(held.id, AckScope::One, Outcome::Accept, None).unwrap();
                     let copy = self.ledger.copies.get_mut(&held.key).unwrap();
                     (copy.accepted_in, copy.is_out) = (Some(self.ledger.run), false);
                 }
@@ -517,6 +523,6 @@ impl Simulation {
             self.pass(Duration::from_secs(2));
         }
         self.check_counts();
-        assert_eq!(self.world.broker.stats().scheduled_jobs, 0);
+        assert_eq!(self.world.vhost.operator().stats().scheduled_jobs, 0);
     }
 }

@@ -8,8 +8,8 @@ use belfry_message::Address;
 
 use super::world::{World, draft, queue};
 use crate::{
-    ConsumerId, Delivery, DeliveryId, Departure, Event, Failure, Outcome, Reach, SendOptions, Session,
-    Source, Subscribe, Ticket,
+    AckScope, CloseReason, ConfirmId, ConsumerId, Delivery, DeliveryId, Event, Failure, Outcome, SendOptions,
+    Session, Source, Subscribe,
 };
 
 /// Steps are parted by `;`. Each `take` adds what has arrived to the result, where `a*` is `a`
@@ -63,7 +63,7 @@ impl Stage {
                 ["stop"] => {
                     std::mem::take(&mut self.actors)
                         .values_mut()
-                        .for_each(|actor| actor.session.close(Departure::Shutdown));
+                        .for_each(|actor| actor.session.close(CloseReason::Shutdown));
                     self.world.run();
                     self.world.crash(0);
                 }
@@ -79,9 +79,9 @@ impl Stage {
         let end = self.world.now.uptime + time;
         while self.world.now.uptime < end {
             let now = self.world.now;
-            let alarm = self.world.broker.next_alarm().map(|alarm| now.uptime + alarm.since(now.wall));
+            let timer = self.world.vhost.next_timer().map(|timer| now.uptime + timer.since(now.wall));
             let timeouts = self.actors.values().filter_map(|actor| actor.session.next_timeout());
-            self.world.pass(timeouts.chain(alarm).chain([end]).min().unwrap() - now.uptime);
+            self.world.pass(timeouts.chain(timer).chain([end]).min().unwrap() - now.uptime);
             self.rest();
         }
     }
@@ -133,7 +133,7 @@ impl Actor {
         let option = |wanted: &str| options.iter().find(|(name, _)| *name == wanted).map(|(_, value)| *value);
         let mut settle = |body: &str, nth: Option<usize>, outcome| {
             let all = &self.deliveries[body];
-            self.session.settle(all[nth.unwrap_or(all.len() - 1)], Reach::One, outcome, self.transaction)
+            self.session.settle(all[nth.unwrap_or(all.len() - 1)], AckScope::One, outcome, self.transaction)
         };
         let result = match *words {
             ["ack", body] => settle(body, None, Outcome::Accept),
@@ -153,7 +153,7 @@ impl Actor {
                 let to: Vec<_> =
                     option("to").unwrap_or("q").split(',').map(|to| Address::parse(to).unwrap()).collect();
                 let send = SendOptions {
-                    ticket: Some(Ticket(0)),
+                    confirm_id: Some(ConfirmId(0)),
                     transaction: self.transaction,
                     ..SendOptions::default()
                 };
@@ -168,10 +168,10 @@ impl Actor {
                 let source = Source::Addresses(vec![queue(option("from").unwrap_or("q"))]);
                 self.session.subscribe(&source, terms).map(|consumer| self.consumers.push(consumer))
             }
-            ["leave"] => return self.session.close_consumers(&self.consumers, Departure::Left),
-            ["confirm"] => return self.session.confirm(Ticket(0)),
+            ["leave"] => return self.session.close_consumers(&self.consumers, CloseReason::Left),
+            ["confirm"] => return self.session.confirm(ConfirmId(0)),
             ["begin"] => return self.transaction = Some(self.session.begin()),
-            ["commit"] => self.session.commit(self.transaction.take().unwrap(), Some(Ticket(0))).map(drop),
+            ["commit"] => self.session.commit(self.transaction.take().unwrap(), Some(ConfirmId(0))).map(drop),
             ["rollback"] => self.session.rollback(self.transaction.take().unwrap()).map(drop),
             ["purge"] => self.session.purge_queue("q").map(drop),
             _ => panic!("no such step: {words:?}"),

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_broker::{Broker, Config, Policy, QueueStats};
 use belfry_journal::{MemoryStore, ReadResult, Writer};
-use belfry_message::{Address, Content, Dialect, Directives, Draft, Expiry, Fingerprint, Now, Timestamp};
+use belfry_message::{Address, Content, ControlHeaders, Dialect, Draft, Expiry, Fingerprint, Now, Timestamp};
+use belfry_vhost::{Config, Policy, QueueStats, VirtualHost};
 
 use crate::{Access, Client, Session};
 
@@ -14,12 +14,12 @@ pub(super) const START: Timestamp = Timestamp::from_millis(1_799_020_830_000);
 
 pub(super) struct World {
     pub(super) store: Arc<MemoryStore>,
-    pub(super) broker: Arc<Broker>,
+    pub(super) vhost: Arc<VirtualHost>,
     pub(super) now: Now,
-    writer: Writer<Broker>,
+    writer: Writer<VirtualHost>,
     stage: Stage,
     /// Read, and not yet handed over.
-    pages: Vec<ReadResult<Broker>>,
+    pages: Vec<ReadResult<VirtualHost>>,
     pub(super) reads: usize,
 }
 
@@ -43,18 +43,18 @@ impl World {
     }
 
     fn open(store: Arc<MemoryStore>, config: Config, now: Now) -> Self {
-        let (broker, writer) = Broker::recover(store.clone(), config, Arc::new(()), now).unwrap();
-        Self { store, broker, now, writer, stage: Stage::Idle, pages: Vec::new(), reads: 0 }
+        let (vhost, writer) = VirtualHost::recover(store.clone(), config, Arc::new(()), now).unwrap();
+        Self { store, vhost, now, writer, stage: Stage::Idle, pages: Vec::new(), reads: 0 }
     }
 
     /// Starts again from the disk, less its last unsynced writes. Old sessions talk to a dead broker.
     pub(super) fn crash(&mut self, lost_writes: usize) {
         self.store.lose_writes(lost_writes);
-        *self = Self::open(self.store.clone(), self.broker.config().clone(), self.now);
+        *self = Self::open(self.store.clone(), self.vhost.config().clone(), self.now);
     }
 
     pub(super) fn session(&self) -> Session {
-        Session::open(self.broker.clone(), Client::without_id(Access::unrestricted()), self.now).unwrap()
+        Session::open(self.vhost.clone(), Client::without_id(Access::unrestricted()), self.now).unwrap()
     }
 
     pub(super) fn pass(&mut self, time: Duration) {
@@ -64,11 +64,11 @@ impl World {
     /// One third of a group commit. Says whether there was anything to do.
     pub(super) fn step_writer(&mut self) -> bool {
         self.stage = match self.stage {
-            Stage::Idle if !self.writer.prepare(&self.broker, || self.now).unwrap() => return false,
+            Stage::Idle if !self.writer.prepare(&self.vhost, || self.now).unwrap() => return false,
             Stage::Idle => Stage::Prepared,
             Stage::Prepared => self.writer.write().map(|_| Stage::Written).unwrap(),
             Stage::Written => {
-                self.writer.finish(&self.broker, self.now);
+                self.writer.finish(&self.vhost, self.now);
                 Stage::Idle
             }
         };
@@ -76,20 +76,20 @@ impl World {
     }
 
     pub(super) fn read_page(&mut self) -> bool {
-        let page = self.broker.journal().run_next_read().unwrap();
+        let page = self.vhost.journal().run_next_read().unwrap();
         self.reads += usize::from(page.is_some());
         page.map(|page| self.pages.push(page)).is_some()
     }
 
     pub(super) fn hand_over_page(&mut self, which: usize) -> bool {
         let page = (!self.pages.is_empty()).then(|| self.pages.remove(which % self.pages.len()));
-        page.map(|page| page(&self.broker, self.now)).is_some()
+        page.map(|page| page(&self.vhost, self.now)).is_some()
     }
 
     /// Runs until the broker has nothing more to do at this time. Says whether it did anything.
     pub(super) fn run(&mut self) -> bool {
         for steps in 0..1_000_000 {
-            self.broker.ring_alarms(self.now);
+            self.vhost.run_timers(self.now);
             if !(self.step_writer() | self.read_page() | self.hand_over_page(0)) {
                 return steps > 0;
             }
@@ -98,7 +98,13 @@ impl World {
     }
 
     pub(super) fn stats(&self, queue: &str) -> QueueStats {
-        self.broker.stats().queues.into_iter().find(|stats| &*stats.name == queue).unwrap_or_default()
+        self.vhost
+            .operator()
+            .stats()
+            .queues
+            .into_iter()
+            .find(|stats| &*stats.name == queue)
+            .unwrap_or_default()
     }
 }
 
@@ -111,14 +117,16 @@ pub(super) fn draft(body: impl Into<Vec<u8>>, headers: &[(&str, String)]) -> Dra
     let header = |wanted: &str| headers.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
     let head: String =
         headers.iter().map(|(name, value)| format!("{name}:{}\n", value.replace(':', "\\c"))).collect();
-    let directives = headers.iter().filter(|(name, _)| Directives::includes(name.as_bytes()));
+    let control_headers = headers.iter().filter(|(name, _)| ControlHeaders::includes(name.as_bytes()));
     Draft {
         persistent: header("persistent").is_none_or(|value| value == "true"),
         priority: header("priority").map(|value| value.parse().unwrap()),
         expiry: header("expiration")
             .map_or(Expiry::Never, |millis| Expiry::After(Duration::from_millis(millis.parse().unwrap()))),
         group: header("JMSXGroupID").map(Fingerprint::of),
-        directives: directives.map(|(name, value)| ((*name).to_owned(), value.as_str().into())).collect(),
+        control_headers: control_headers
+            .map(|(name, value)| ((*name).to_owned(), value.as_str().into()))
+            .collect(),
         content: Content::new(Dialect::Stomp, head.as_bytes(), body.into().into()),
     }
 }

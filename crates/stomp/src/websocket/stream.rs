@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use axum::extract::ws::{Message, WebSocket};
 use belfry_codec::stomp::{FRAME_END, Headers};
-use belfry_edge::Meter;
+use belfry_transport::Meter;
 use bytes::{Buf, Bytes, BytesMut};
 use futures_util::{SinkExt, StreamExt};
 use memchr::{memchr, memmem};

@@ -1,0 +1,174 @@
+//! Those named `on_postgres` need a database, whose URL is in `BELFRY_TEST_POSTGRES`, and `--ignored`.
+
+/// Runs each of these functions, which take a [`Position`], on both stores.
+macro_rules! on_both_stores {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use crate::tests::{Broker, Position};
+
+            #[test]
+            fn on_rocksdb() {
+                super::$test(&Position::folder());
+            }
+
+            #[test]
+            #[ignore = "needs a database"]
+            fn on_postgres() {
+                super::$test(&Position::Database(Box::new(Broker::new())));
+            }
+        }
+    )*};
+}
+
+mod contract;
+mod journal;
+mod on_postgres;
+mod urls;
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use belfry_journal::{RocksStore, Store, Table, Writes};
+use tempfile::TempDir;
+use tokio_postgres::SimpleQueryMessage;
+use tokio_util::sync::CancellationToken;
+
+use crate::database::Database;
+use crate::error::Result;
+use crate::line::Line;
+use crate::{Candidate, DatabaseUrl, Lease, Settings, Standing};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Where a store is kept.
+enum Position {
+    Folder(TempDir),
+    Database(Box<Broker>),
+}
+
+impl Position {
+    fn folder() -> Self {
+        Self::Folder(tempfile::tempdir().unwrap())
+    }
+
+    /// As after a restart. The store that it gave before must have been dropped.
+    fn open(&self) -> Arc<dyn Store> {
+        match self {
+            Self::Folder(folder) => Arc::new(RocksStore::open(folder.path()).unwrap()),
+            Self::Database(broker) => {
+                broker.lease.take().inspect(|lease| assert!(lease.release()));
+                broker.lease.borrow_mut().insert(broker.lead()).store("/").unwrap()
+            }
+        }
+    }
+}
+
+/// A schema of one test's own.
+struct Broker {
+    settings: Settings,
+    lease: RefCell<Option<Lease>>,
+}
+
+impl Broker {
+    fn new() -> Self {
+        let url = std::env::var("BELFRY_TEST_POSTGRES").expect("BELFRY_TEST_POSTGRES is a database's URL");
+        let url =
+            parse(&format!("{url}{}connect_timeout=60", if url.contains('?') { '&' } else { '?' })).unwrap();
+        let name = format!("it's \"é\"; $$, -- {}", fastrand::u64(..));
+        Self {
+            settings: Settings {
+                url,
+                name,
+                node: "a".into(),
+                lease: PATIENCE,
+                accept_loss_on_failover: false,
+            },
+            lease: RefCell::default(),
+        }
+    }
+
+    fn candidate(&self, node: &str) -> Candidate {
+        Candidate::new(Settings { node: node.into(), ..self.settings.clone() }, CancellationToken::new())
+    }
+
+    fn lead(&self) -> Lease {
+        let mut candidate = self.candidate("a");
+        eventually(|| won(candidate.ask()))
+    }
+
+    fn connection(&self) -> Sql {
+        Sql(Line::new(Arc::new(Database::new(self.settings.clone()))))
+    }
+
+    fn sql(&self, statements: &str) -> String {
+        self.connection().run(statements).unwrap()
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.lease.take();
+        let drop = "DO $$ BEGIN EXECUTE format('DROP SCHEMA %I CASCADE', current_schema()); END $$";
+        self.connection().run(drop).ok();
+    }
+}
+
+struct Sql(Line);
+
+impl Sql {
+    /// Gives the last value that the statements select.
+    fn run(&mut self, statements: &str) -> Result<String> {
+        let querying =
+            async |session: &mut crate::session::Session| Ok(session.client.simple_query(statements).await?);
+        let messages = self.0.call(PATIENCE, std::future::pending(), querying)?;
+        let last = messages.iter().rev().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(0),
+            _ => None,
+        });
+        Ok(last.unwrap_or_default().to_owned())
+    }
+}
+
+#[expect(deprecated, reason = "it is the provider that the server uses")]
+fn parse(url: &str) -> std::result::Result<DatabaseUrl, String> {
+    DatabaseUrl::parse(url, rustls::crypto::ring::default_provider().into())
+}
+
+fn won(standing: Result<Standing>) -> Option<Lease> {
+    match standing {
+        Ok(Standing::Active(lease)) => Some(lease),
+        Err(error) if !error.may_pass() => panic!("{error}"),
+        _ => None,
+    }
+}
+
+#[track_caller]
+fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "it did not happen");
+        sleep(Duration::from_millis(20));
+    }
+}
+
+fn put(key: &[u8], value: &[u8]) -> Writes {
+    let mut writes = Writes::default();
+    writes.put(Table::Catalog, key, |bytes| bytes.extend_from_slice(value));
+    writes
+}
+
+fn rows(store: &dyn Store, table: Table, from: &[u8], to: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let mut rows = Vec::new();
+    let mut keep = |key: &[u8], value: &[u8]| {
+        rows.push((key.to_vec(), value.to_vec()));
+        Ok(ControlFlow::Continue(()))
+    };
+    store.scan(table, from..to, &mut keep).unwrap();
+    rows
+}

@@ -1,0 +1,150 @@
+//! The open connections, for operators to list and close.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+
+use belfry_message::{Name, Timestamp};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::{CloseCause, Hosts, Protocol};
+
+/// Beyond this, the oldest makes way, so that sockets which never log in keep nobody out.
+const MAX_HANDSHAKES: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    open: BTreeMap<u64, Arc<OpenConnection>>,
+    /// Those without a session.
+    shaking_hands: BTreeSet<u64>,
+    logged_in: usize,
+    last_id: u64,
+}
+
+impl Registry {
+    pub(crate) fn logged_in(&self) -> usize {
+        self.logged_in
+    }
+}
+
+pub struct OpenConnection {
+    pub id: u64,
+    /// Its [`crate::Protocol::NAME`].
+    pub protocol: &'static str,
+    pub peer: SocketAddr,
+    pub opened_at: Timestamp,
+    login: OnceLock<Login>,
+    dismissal: OnceLock<String>,
+    /// Cancelled by [`Self::close`], and when the broker stops.
+    pub(crate) stop: CancellationToken,
+    /// Cancelled once its session is closed.
+    pub(crate) ended: CancellationToken,
+    /// Asks for a heart-beat, which shows whether the peer is still there.
+    pub(crate) probe: Notify,
+}
+
+pub struct Login {
+    pub virtual_host: Name,
+    pub client_id: Option<Name>,
+    pub user: Option<Name>,
+    pub connection_name: Option<Name>,
+}
+
+impl OpenConnection {
+    /// There is none until the handshake is done.
+    pub fn login(&self) -> Option<&Login> {
+        self.login.get()
+    }
+
+    /// The client and the log are given the reason. The session ends as if the connection were lost.
+    pub fn close(&self, reason: String) {
+        self.dismissal.get_or_init(|| reason);
+        self.stop.cancel();
+    }
+
+    pub(crate) fn ending(&self) -> CloseCause {
+        self.dismissal.get().cloned().map_or(CloseCause::Shutdown, CloseCause::Dismissed)
+    }
+}
+
+impl Hosts {
+    /// How many connections are open with this [`crate::Protocol::NAME`].
+    pub fn connections(&self, protocol: &str) -> usize {
+        self.registry.lock().open.values().filter(|connection| connection.protocol == protocol).count()
+    }
+
+    /// Oldest first.
+    pub fn open_connections(&self) -> Vec<Arc<OpenConnection>> {
+        self.registry.lock().open.values().cloned().collect()
+    }
+
+    /// Also those that came in without a login, if one is needed now.
+    pub fn close_connections_of(&self, users: &[Name]) {
+        let is_affected = |login: &Login| match &login.user {
+            Some(user) => users.contains(user),
+            None => self.logins.are_required(),
+        };
+        for connection in self.open_connections().iter().filter(|open| open.login().is_some_and(is_affected))
+        {
+            connection.close("the users were reloaded, and this one has lost a right".to_owned());
+        }
+    }
+
+    pub(crate) fn register(&self, protocol: &'static str, peer: SocketAddr) -> Registered<'_> {
+        let (opened_at, stop) = (belfry_vhost::now().wall, self.stop.child_token());
+        let (login, dismissal, ended, probe) = Default::default();
+        let mut registry = self.registry.lock();
+        registry.last_id += 1;
+        let id = registry.last_id;
+        let connection =
+            Arc::new(OpenConnection { id, protocol, peer, opened_at, login, dismissal, stop, ended, probe });
+        registry.open.insert(id, connection.clone());
+        registry.shaking_hands.insert(id);
+        if registry.shaking_hands.len() > MAX_HANDSHAKES
+            && let Some(oldest) = registry.shaking_hands.pop_first()
+        {
+            registry.open[&oldest]
+                .close(format!("more than {MAX_HANDSHAKES} clients are connecting at once"));
+        }
+        Registered { registry: &self.registry, connection }
+    }
+}
+
+/// Keeps a connection in the registry.
+pub(crate) struct Registered<'a> {
+    registry: &'a Mutex<Registry>,
+    pub(crate) connection: Arc<OpenConnection>,
+}
+
+impl Registered<'_> {
+    pub(crate) fn note_login(&self, protocol: &mut impl Protocol) {
+        if self.connection.login().is_some() {
+            return;
+        }
+        let connection_name = protocol.connection_name().map(Name::from);
+        let Some(session) = protocol.session() else { return };
+        self.connection.login.get_or_init(|| {
+            let mut registry = self.registry.lock();
+            registry.shaking_hands.remove(&self.connection.id);
+            registry.logged_in += 1;
+            Login {
+                virtual_host: session.virtual_host().clone(),
+                client_id: session.client_id().cloned(),
+                user: session.user().cloned(),
+                connection_name,
+            }
+        });
+    }
+}
+
+impl Drop for Registered<'_> {
+    fn drop(&mut self) {
+        let mut registry = self.registry.lock();
+        registry.open.remove(&self.connection.id);
+        registry.shaking_hands.remove(&self.connection.id);
+        registry.logged_in -= usize::from(self.connection.login().is_some());
+        self.connection.ended.cancel();
+    }
+}

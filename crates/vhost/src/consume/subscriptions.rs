@@ -1,0 +1,248 @@
+//! Finding or making the queues that a consumer takes from.
+
+use belfry_journal::{QueueId, QueueKind, SubscriptionName, SubscriptionRecord};
+use belfry_message::{Address, Name, Now};
+
+use super::Dispatcher;
+use crate::client_key::ClientKey;
+use crate::inbox::ConsumerId;
+use crate::names::SUBSCRIPTION_PREFIX;
+use crate::policy::{Access, Pattern};
+use crate::queue::{ConsumerSpec, QueueRef, Role};
+use crate::refusal::{Refusal, RefusalKind};
+use crate::topology::{TopologyState, Watcher, check_owner, is_within, record_of, topic_binding};
+
+/// What a consumer takes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    /// Queues, made on first use, and a private subscription to the topics and exchanges among
+    /// them. Names may have wildcards.
+    Addresses(Vec<Address>),
+    /// A queue that must exist. Its name is taken as it is.
+    ExistingQueue(Name),
+    /// A subscription with a name: durable, shared or both. Other topics or another selector
+    /// replace one that has no consumer, and its backlog is lost.
+    Subscription { name: SubscriptionName, topics: Vec<Address>, shared: bool },
+    /// An ordinary queue, made on first use and bound to the topics.
+    BoundQueue { queue: Name, topics: Vec<Address> },
+}
+
+impl Dispatcher<'_> {
+    /// Attaches a consumer to all of the source's queues, or to none. With `no_local`, a
+    /// subscription leaves out what this client sends.
+    pub fn subscribe(
+        &self,
+        client: ClientKey,
+        access: &Access,
+        source: &Source,
+        no_local: bool,
+        spec: &ConsumerSpec,
+        now: Now,
+    ) -> Result<Vec<QueueId>, Refusal> {
+        let topology = &mut *self.topology.lock();
+        let subscription = |name, topics: &[Address], shared| SubscriptionRecord {
+            name,
+            sources: topics.to_vec(),
+            selector: spec.selector.as_ref().map(|selector| selector.source().to_owned()),
+            skipped_sender: no_local.then_some(client.id),
+            shared,
+            owner: access.user().cloned(),
+        };
+        let (mut queues, mut patterns) = (Vec::new(), Vec::new());
+        match source {
+            Source::ExistingQueue(name) => queues.push(self.topology().own_queue(client, name)?),
+            Source::Addresses(addresses) => {
+                let (named, topics): (Vec<_>, Vec<_>) =
+                    addresses.iter().cloned().partition(|address| address.exchange_name().is_empty());
+                self.check_topics(client, &topics, spec.role)?;
+                for address in &named {
+                    let pattern = Pattern::new(address.name().clone());
+                    if matches!(address, Address::Queue(_)) && pattern.has_wildcards() {
+                        let matching = self.queues.iter().filter(|queue| {
+                            queue.owner.is_none() && is_within(&pattern, access, queue.name())
+                        });
+                        queues.extend(matching.map(|queue| queue.clone()));
+                        patterns.push(pattern);
+                        continue;
+                    }
+                    if let Address::Queue(name) = address {
+                        self.topology().check_room_for(name)?;
+                        self.topology().find_or_create(topology, name, QueueKind::FirstUse, now);
+                    }
+                    queues.push(self.topology().own_queue(client, address.name())?);
+                }
+                if !topics.is_empty() {
+                    queues.push(self.create_subscription(
+                        topology,
+                        subscription(None, &topics, false),
+                        now,
+                    )?);
+                }
+            }
+            Source::Subscription { name, topics, shared } => {
+                self.check_topics(client, topics, spec.role)?;
+                queues.push(self.named_subscription(
+                    topology,
+                    access,
+                    subscription(Some(name.clone()), topics, *shared),
+                    now,
+                )?);
+            }
+            Source::BoundQueue { queue, topics } => {
+                self.check_topics(client, topics, Role::Consumer)?;
+                self.topology().check_room_for(queue)?;
+                self.topology().check_room_for_binding()?;
+                self.topology().find_or_create(topology, queue, QueueKind::FirstUse, now);
+                let queue = self.topology().own_queue(client, queue)?;
+                for topic in topics {
+                    self.topology().add_binding(topology, topic_binding(topic, queue.id()));
+                }
+                queues.push(queue);
+            }
+        }
+        queues.sort_by_key(|queue| queue.id());
+        queues.dedup_by_key(|queue| queue.id());
+        self.attach_all(topology, &queues, spec, now)?;
+        if spec.role == Role::Consumer {
+            let watcher = |pattern| Watcher {
+                pattern,
+                access: access.clone(),
+                consumer: spec.consumer,
+                inbox: spec.inbox.clone(),
+            };
+            topology.watchers.extend(patterns.into_iter().map(watcher));
+        }
+        Ok(queues.iter().map(|queue| queue.id()).collect())
+    }
+
+    fn attach_all(
+        &self,
+        topology: &mut TopologyState,
+        queues: &[QueueRef],
+        spec: &ConsumerSpec,
+        now: Now,
+    ) -> Result<(), Refusal> {
+        let refusal = queues.iter().find_map(|queue| {
+            let mut spec = spec.clone();
+            // A subscription holds only what its selector has let in.
+            spec.selector.take_if(|_| queue.selector.is_some());
+            self.operate_in_place(queue, now, |state| {
+                state.attach(spec, &self.describe("queue", queue.name()))
+            })
+            .0
+            .err()
+        });
+        let Some(refusal) = refusal else { return Ok(()) };
+        for queue in queues {
+            self.topology().remove_queue(topology, queue, now, |state| {
+                state.detach(spec.consumer);
+                let is_private =
+                    matches!(&queue.record.kind, QueueKind::Subscription(record) if record.name.is_none());
+                is_private || state.is_abandoned(now.wall)
+            });
+        }
+        Err(refusal)
+    }
+
+    fn check_topics(&self, client: ClientKey, topics: &[Address], role: Role) -> Result<(), Refusal> {
+        for topic in topics {
+            if topic.exchange_name().is_empty() {
+                return Err(Refusal::invalid(format_args!(
+                    "a durable or shared subscription needs a topic, and {topic} is a queue"
+                )));
+            } else if role == Role::Browser {
+                return Err(Refusal::invalid(format_args!(
+                    "only a queue can be browsed, and {topic} is a topic"
+                )));
+            }
+            let name = topic_binding(topic, QueueId(0)).exchange;
+            let exchange =
+                self.topology().exchange_named(&name).ok_or_else(|| self.missing_destination(topic))?;
+            check_owner(exchange.owner, client, "temporary topic", &name)?;
+        }
+        Ok(())
+    }
+
+    fn named_subscription(
+        &self,
+        topology: &mut TopologyState,
+        access: &Access,
+        mut wanted: SubscriptionRecord,
+        now: Now,
+    ) -> Result<QueueRef, Refusal> {
+        if wanted.sources.is_empty() {
+            return Err(Refusal::invalid("a subscription needs a topic"));
+        }
+        if let Some(queue) =
+            wanted.name.as_ref().and_then(|name| topology.subscriptions.find(access, name)).cloned()
+        {
+            let existing = record_of(&queue);
+            // One that is inherited keeps its owner.
+            wanted.owner = existing.owner.clone().or(wanted.owner);
+            let is_same = *existing == SubscriptionRecord { owner: existing.owner.clone(), ..wanted.clone() };
+            let is_unused = queue.lock().consumer_count() == 0;
+            if is_same && (wanted.shared || is_unused) {
+                return Ok(queue);
+            } else if existing.shared != wanted.shared && is_unused {
+                let (name, origin) = (queue.name(), if existing.shared { "shared" } else { "unshared" });
+                let text = format_args!("'{name}' exists as {origin}: use it so, or unsubscribe it first");
+                return Err(Refusal::new(RefusalKind::Conflict, text));
+            }
+            self.remove_unused_subscription(topology, &queue, now)?;
+        }
+        self.create_subscription(topology, wanted, now)
+    }
+
+    fn create_subscription(
+        &self,
+        topology: &mut TopologyState,
+        record: SubscriptionRecord,
+        now: Now,
+    ) -> Result<QueueRef, Refusal> {
+        self.topology().check_room_for_destination()?;
+        self.topology().check_room_for_binding()?;
+        let durable = record.name.as_ref().is_some_and(|name| name.durable);
+        let label = match &record.name {
+            Some(name) => topology.subscriptions.free_queue_name(name, record.owner.as_ref()),
+            None => self.topology().generated_name(SUBSCRIPTION_PREFIX, &Access::unrestricted()),
+        };
+        Ok(self.topology().create_queue(topology, label, QueueKind::Subscription(record), durable, None, now))
+    }
+
+    fn remove_unused_subscription(
+        &self,
+        topology: &mut TopologyState,
+        queue: &QueueRef,
+        now: Now,
+    ) -> Result<(), Refusal> {
+        let removed = self.topology().remove_queue(topology, queue, now, |state| state.consumer_count() == 0);
+        let in_use =
+            || Refusal::new(RefusalKind::InUse, format_args!("'{}' is in use by a consumer", queue.name()));
+        removed.map(drop).ok_or_else(in_use)
+    }
+
+    pub fn subscription(&self, access: &Access, name: &SubscriptionName) -> Option<SubscriptionRecord> {
+        self.topology.lock().subscriptions.find(access, name).map(|queue| record_of(queue).clone())
+    }
+
+    pub fn delete_subscription(
+        &self,
+        access: &Access,
+        name: &SubscriptionName,
+        now: Now,
+    ) -> Result<(), Refusal> {
+        let topology = &mut *self.topology.lock();
+        let queue = topology.subscriptions.find(access, name).cloned();
+        let queue = queue.ok_or_else(|| self.not_found("subscription", &name.name))?;
+        self.remove_unused_subscription(topology, &queue, now)
+    }
+
+    /// Attaches a consumer to a queue that its wildcard has come to match. Says whether it could.
+    pub fn attach(&self, queue: QueueId, spec: &ConsumerSpec, now: Now) -> bool {
+        self.with_queue(queue, now, |state| state.attach(spec.clone(), "").is_ok()).unwrap_or(false)
+    }
+
+    pub fn stop_watching(&self, consumer: ConsumerId) {
+        self.topology.lock().watchers.retain(|watcher| watcher.consumer != consumer);
+    }
+}

@@ -1,0 +1,137 @@
+//! Running a command on a queue, and carrying out the effects that it leaves.
+
+use belfry_journal::{Batch, Change, JournalError, ReadAhead, WriteRequest};
+use belfry_message::{Now, Timestamp};
+
+use crate::VirtualHost;
+use crate::publish::DeadLetters;
+use crate::queue::{Effects, Queue, QueueRef, QueueState, Read, Synced};
+use crate::refusal::{Refusal, RefusalKind};
+use crate::timers::Timer;
+
+impl VirtualHost {
+    /// Runs a command on a queue, lets the queue do what follows, and submits what that needs.
+    pub(crate) fn operate<T>(
+        &self,
+        queue: &QueueRef,
+        now: Now,
+        command: impl FnOnce(&mut QueueState) -> T,
+    ) -> T {
+        let (result, is_abandoned) = self.operate_in_place(queue, now, command);
+        if is_abandoned {
+            self.topology().remove_if_abandoned(queue, now);
+        }
+        result
+    }
+
+    /// Like [`Self::operate`], for callers that hold the topology's lock: it removes no queue, but
+    /// says whether one should be.
+    pub(crate) fn operate_in_place<T>(
+        &self,
+        queue: &QueueRef,
+        now: Now,
+        command: impl FnOnce(&mut QueueState) -> T,
+    ) -> (T, bool) {
+        let mut state = queue.lock();
+        state.begin_command(now.wall, self.config.resources.lacks_disk());
+        let result = command(&mut state);
+        let wake_at = state.advance(now.wall);
+
+        let Effects { changes, awaited, dead_letters, read, answers } = state.take_effects();
+        if !changes.is_empty() {
+            self.journal.submit(QueueChanges { queue: queue.clone(), changes, awaited });
+        }
+        if !dead_letters.is_empty() {
+            self.journal.submit(DeadLetters::new(queue.clone(), dead_letters, &state.settings));
+        }
+        answers.into_iter().for_each(|answer| self.journal.submit(answer.into_write(queue.clone())));
+        if let Some(read) = read.filter(|_| !self.is_stopping()) {
+            self.start_read(queue.clone(), read);
+        }
+        if state.waits_for_disk() {
+            self.config.resources.ring_when_disk_has_room(&self.timers, Timer::Queue(queue.id()));
+        }
+        // An alarm that rings too soon costs less than moving it for every message.
+        let mut timer = queue.timer.lock();
+        if state.deleted || wake_at.is_some_and(|at| timer.is_none_or(|set| at < set)) {
+            self.timers.reset(Timer::Queue(queue.id()), std::mem::replace(&mut *timer, wake_at), wake_at);
+        }
+        (result, state.is_abandoned(now.wall))
+    }
+
+    /// Not generic: closures inside `operate_in_place` that call it again would instantiate it without end.
+    fn start_read(&self, queue: QueueRef, read: Read) {
+        let id = queue.id();
+        self.journal.read(
+            move |reader| match read.run(id, reader) {
+                Err(error @ JournalError::Damaged(_)) => Ok(Err(error)),
+                found => found.map(Ok),
+            },
+            move |vhost, found, now| {
+                let found = found.map_err(|error| vhost.report_damage(&queue, &error));
+                vhost.operate(&queue, now, |state| match found {
+                    Ok(found) => state.read_done(found, now.wall),
+                    Err(reason) => state.read_failed(reason),
+                });
+            },
+        );
+    }
+
+    pub(crate) fn wake_queue(&self, queue: &QueueRef, rung_for: Timestamp, now: Now) {
+        self.operate(queue, now, |_| queue.timer.lock().take_if(|set| *set == rung_for));
+    }
+}
+
+pub(crate) struct QueueChanges {
+    queue: QueueRef,
+    changes: Vec<Change>,
+    awaited: Vec<Synced>,
+}
+
+impl WriteRequest<VirtualHost> for QueueChanges {
+    fn request_keys(&self, ahead: &mut ReadAhead) {
+        self.changes.iter().for_each(|change| ahead.want_for_change(change));
+    }
+
+    fn prepare(&mut self, vhost: &VirtualHost, batch: &mut Batch, _: Now) -> Result<(), JournalError> {
+        if !self.awaited.is_empty() {
+            batch.require_sync();
+        }
+        let first_expiry = batch.first_expiry();
+        self.changes.drain(..).try_for_each(|change| batch.apply(change))?;
+        if batch.first_expiry() != first_expiry {
+            vhost.watch_expiries(batch.first_expiry());
+        }
+        Ok(())
+    }
+
+    fn written(self: Box<Self>, vhost: &VirtualHost, now: Now) {
+        if self.awaited.is_empty() {
+            return;
+        }
+        vhost.operate(&self.queue, now, |state| {
+            for synced in &self.awaited {
+                match *synced {
+                    Synced::DeliveredUpTo { level, delivered_up_to } => {
+                        state.delivered_up_to_synced(level, delivered_up_to)
+                    }
+                    Synced::Failure { position, serial } => state.failure_synced(position, serial),
+                    Synced::Parked => {}
+                }
+            }
+        });
+    }
+}
+
+impl VirtualHost {
+    /// Tells the operator, and gives what clients are told. They learn no path on the server.
+    pub(crate) fn report_damage(&self, queue: &Queue, error: &JournalError) -> Refusal {
+        tracing::error!(vhost = ?self.config.name, queue = ?queue.name(), "a queue cannot be read, because {error}");
+        self.observer.met_damage();
+        let queue = self.describe("queue", queue.name());
+        Refusal::new(
+            RefusalKind::Conflict,
+            format_args!("the stored data of {queue} is damaged: see the broker's log"),
+        )
+    }
+}

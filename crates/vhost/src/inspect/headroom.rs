@@ -1,0 +1,41 @@
+//! The room for what an operator adds. An operator never pushes other messages out, whatever the
+//! queue does to senders, and never takes the disk past its watermark.
+
+use super::Operator;
+use crate::queue::{Headroom, QueueRef, Room, RoutedMessage, ScanAction, TargetRoom, queue_is_full};
+use crate::refusal::{Refusal, RefusalKind};
+
+impl Operator<'_> {
+    pub(super) fn headroom_for(&self, action: &ScanAction) -> Result<Headroom, Refusal> {
+        let mut target = None;
+        if let ScanAction::Move(name) = action {
+            let queue = self.move_target(name)?;
+            let (messages, body_bytes) = queue.lock().room();
+            target = Some(TargetRoom { queue, messages, body_bytes });
+        }
+        Ok(Headroom { lacks_disk: self.config.resources.lacks_disk(), target })
+    }
+
+    /// A move makes no queue, because a misspelt name would hide the messages from their consumers.
+    pub fn check_move_target(&self, name: &str) -> Result<(), Refusal> {
+        self.move_target(name).map(drop)
+    }
+
+    fn move_target(&self, name: &str) -> Result<QueueRef, Refusal> {
+        self.queue_named(name).ok_or_else(|| {
+            let text = format_args!("no {} to move to: create it first", self.describe("queue", name));
+            Refusal::new(RefusalKind::NotFound, text)
+        })
+    }
+}
+
+/// The check that counts, made as the move is written: senders may have filled the queue since.
+pub(super) fn set_room_aside(routed: &mut RoutedMessage) -> Result<(), Refusal> {
+    let mut state = routed.queue.lock();
+    if let Room::Lacking(_) = state.room_for(routed.message.content.body.len() as u64) {
+        return Err(queue_is_full(&routed.queue));
+    }
+    state.promise(&routed.message);
+    routed.promised = true;
+    Ok(())
+}

@@ -1,0 +1,82 @@
+use belfry_journal::Position;
+use belfry_message::{Name, Now};
+use belfry_selector::Selector;
+
+use super::Operator;
+use super::conditions::Conditions;
+use crate::message_key::{MessageKey, ScanCursor};
+use crate::queue::{MessageState, PendingScan, Reply, ScanAction, ScanPage};
+use crate::refusal::Refusal;
+
+pub struct MessageScan {
+    pub which: MessageFilter,
+    pub action: ScanAction,
+    /// The operator, for histories.
+    pub who: Name,
+}
+
+pub enum MessageFilter {
+    /// An action that does not fit the message's state is refused.
+    One(MessageKey),
+    /// In order of delivery. Messages that the action does not fit are left out. Without a state,
+    /// all but those that are done.
+    Page { state: Option<MessageState>, selector: Option<String>, from: Option<ScanCursor>, limit: usize },
+}
+
+impl Operator<'_> {
+    pub fn scan_messages(&self, queue: &str, scan: MessageScan, now: Now, reply: Reply<ScanPage>) {
+        self.scan_messages_if(queue, scan, Conditions::default(), now, reply);
+    }
+
+    pub fn scan_messages_if(
+        &self,
+        queue: &str,
+        scan: MessageScan,
+        conditions: Conditions,
+        now: Now,
+        reply: Reply<ScanPage>,
+    ) {
+        let Conditions { through, version } = conditions;
+        let MessageScan { which, action, who } = scan;
+        let (only, state, selector, from, limit) = match which {
+            MessageFilter::One(key) => (Some(key), None, None, None, 1),
+            MessageFilter::Page { state, selector, from, limit } => {
+                (None, state, selector, from, limit.max(1))
+            }
+        };
+        let checked = self.queue_as_seen(queue, through).and_then(|queue| match &action {
+            ScanAction::Edit(_) if only.is_none() => {
+                Err(Refusal::invalid("messages are edited one at a time"))
+            }
+            ScanAction::Move(to) if to == queue.name() => {
+                Err(Refusal::invalid("the messages are in that queue already"))
+            }
+            _ => Ok((
+                queue,
+                Selector::parse(selector.as_deref().unwrap_or_default()).map_err(Refusal::invalid)?,
+                self.headroom_for(&action)?,
+            )),
+        });
+        let (queue, selector, headroom) = match checked {
+            Ok(checked) => checked,
+            Err(refusal) => return reply(Err(refusal)),
+        };
+        let end = through.map_or(u64::MAX, |cutoff| cutoff.end);
+        let (from, fresh_id) =
+            (from.unwrap_or(ScanCursor { position: Position::FIRST, end }), self.next_id());
+        let scan = PendingScan {
+            only,
+            version,
+            state,
+            selector,
+            from,
+            limit,
+            action,
+            headroom,
+            who,
+            fresh_id,
+            reply,
+        };
+        self.operate(&queue, now, |state| state.scan(scan));
+    }
+}

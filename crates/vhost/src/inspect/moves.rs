@@ -1,0 +1,118 @@
+//! The end of an operator's request: its moves between queues, a sync, and the reply.
+
+use std::sync::Arc;
+
+use belfry_journal::{Batch, HistoryEvent, JournalError, Position, Status, WriteRequest};
+use belfry_message::{Address, Now};
+
+use super::headroom::set_room_aside;
+use crate::VirtualHost;
+use crate::publish::EXPLANATION;
+use crate::queue::{Move, QueueRef, Reply, RoutedMessage, ScanReply, Target};
+use crate::refusal::{Refusal, RefusalKind};
+use crate::routing::Arrivals;
+
+struct ScanWrite {
+    source: QueueRef,
+    answer: ScanReply,
+    arrivals: Arrivals,
+    /// Each place that was to be left, and the status that it keeps if it has not been.
+    ended: Vec<(Position, Option<Status>)>,
+}
+
+impl WriteRequest<VirtualHost> for ScanWrite {
+    fn prepare(&mut self, vhost: &VirtualHost, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
+        let (mut stranded, mut stop) = (Vec::new(), None);
+        for item in std::mem::take(&mut self.answer.moves) {
+            let (position, key, status, resume_at) =
+                (item.position, item.key, item.state.status, item.resume_at);
+            // Once one finds no room, those behind it stay too, and so keep their order.
+            let mut routed = if stop.is_none() { item.routed(vhost, &self.source, now) } else { None };
+            if let Some(Err(full)) = routed.as_mut().map(set_room_aside) {
+                (routed, stop) = (None, Some((full, resume_at)));
+            }
+            self.ended.extend(position.map(|position| (position, routed.is_none().then_some(status))));
+            match routed {
+                Some(routed) => self.arrivals.add(vhost, routed, batch, now)?,
+                None => stranded.push(key),
+            }
+        }
+        if let Ok(visited) = &mut self.answer.result {
+            visited.messages.retain(|message| !stranded.contains(&message.key));
+            match stop {
+                Some((full, _)) if visited.messages.is_empty() => self.answer.result = Err(full),
+                Some((_, resume_at)) => visited.next = Some(resume_at),
+                None if visited.messages.is_empty() && visited.next.is_none() && !stranded.is_empty() => {
+                    let text = "the queue or subscription that it would go to no longer exists";
+                    self.answer.result = Err(Refusal::new(RefusalKind::Conflict, text));
+                }
+                None => {}
+            }
+        }
+        batch.require_sync();
+        let source = self.source.lock();
+        let moved = self.ended.iter().filter(|(_, kept)| kept.is_none());
+        moved
+            .filter_map(|(position, _)| source.deletion(*position))
+            .try_for_each(|change| batch.apply(change))
+    }
+
+    fn written(self: Box<Self>, vhost: &VirtualHost, now: Now) {
+        vhost.operate(&self.source, now, |state| {
+            self.ended.iter().for_each(|(position, kept)| state.end_move(*position, *kept))
+        });
+        self.arrivals.arrive(vhost, now);
+        (self.answer.reply)(self.answer.result);
+    }
+}
+
+/// Replies once all that was submitted before is on disk.
+pub(super) struct WhenSynced<T>(pub(super) Reply<T>, pub(super) Result<T, Refusal>);
+
+impl<T: Send> WriteRequest<VirtualHost> for WhenSynced<T> {
+    fn prepare(&mut self, _: &VirtualHost, batch: &mut Batch, _: Now) -> Result<(), JournalError> {
+        batch.require_sync();
+        Ok(())
+    }
+
+    fn written(self: Box<Self>, _: &VirtualHost, _: Now) {
+        (self.0)(self.1);
+    }
+}
+
+impl Move {
+    fn routed(self, vhost: &VirtualHost, source: &QueueRef, now: Now) -> Option<RoutedMessage> {
+        let mut message = Arc::unwrap_or_clone(self.message);
+        let mut state = self.state.carried_over(message.envelope.enqueued_at);
+        let (queue, event) = match self.target {
+            Target::Queue(queue) => {
+                message.envelope.destination = Address::Queue(queue.name().clone());
+                (queue, HistoryEvent::Moved)
+            }
+            Target::Origin(origin) => {
+                message.envelope.destination = origin.destination;
+                EXPLANATION.into_iter().for_each(|name| message.overlay.properties.hide(name));
+                let remade =
+                    || origin.is_named.then(|| vhost.topology().queue_on_first_use(&origin.name, now))?;
+                (vhost.queue_by_id(origin.queue).or_else(remade)?, HistoryEvent::Retried)
+            }
+            Target::Again => {
+                message.id = vhost.next_id();
+                message.overlay.retimed |= message.envelope.expires_at.take().is_some();
+                (source.clone(), HistoryEvent::Retried)
+            }
+        };
+        if queue.lock().deleted {
+            return None;
+        }
+        message.envelope.enqueued_at = now.wall;
+        state.note(now.wall, event, Some(self.who), Some(format!("from {}", source.name())));
+        Some(RoutedMessage { state: Some(Box::new(state)), ..RoutedMessage::new(queue, Arc::new(message)) })
+    }
+}
+
+impl ScanReply {
+    pub(crate) fn into_write(self, source: QueueRef) -> impl WriteRequest<VirtualHost> {
+        ScanWrite { source, answer: self, arrivals: Arrivals::default(), ended: Vec::new() }
+    }
+}

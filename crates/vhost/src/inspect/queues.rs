@@ -1,0 +1,185 @@
+use belfry_journal::{BindingTarget, ExchangeRecord, QueueKind, SubscriptionRecord};
+use belfry_message::{Address, Name, Now, Properties};
+
+use super::Operator;
+use super::conditions::Cutoff;
+use super::moves::WhenSynced;
+use super::settings::{Setting, explain};
+use crate::inbox::ConsumerId;
+use crate::queue::{ConsumerDetails, QueueRef, QueueState, QueueStats, Reply};
+use crate::refusal::{Refusal, RefusalKind};
+use crate::topology::NamedTarget;
+
+#[derive(Clone, Debug)]
+pub struct QueueDetails {
+    pub stats: QueueStats,
+    /// Covers the messages that `stats` counts.
+    pub cutoff: Cutoff,
+    pub durable: bool,
+    pub why_stalled: Option<String>,
+    /// Nothing moves until its first held message is retried or deleted.
+    pub is_blocked_by_held: bool,
+    pub settings: Vec<Setting>,
+    pub consumers: Vec<ConsumerDetails>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SubscriptionDetails {
+    pub record: SubscriptionRecord,
+    /// Its `name` serves wherever an operator names a queue.
+    pub stats: QueueStats,
+}
+
+#[derive(Clone, Debug)]
+pub struct BindingDetails {
+    pub exchange: Name,
+    pub target: NamedTarget,
+    pub key: Name,
+    pub arguments: Properties,
+}
+
+impl Operator<'_> {
+    /// A queue of any kind and any owner, a subscription too.
+    pub(crate) fn any_queue(&self, name: &str) -> Result<QueueRef, Refusal> {
+        let subscription = || self.all_queues().into_iter().find(|queue| &**queue.name() == name);
+        self.queue_named(name).or_else(subscription).ok_or_else(|| self.not_found("queue", name))
+    }
+
+    fn all_queues(&self) -> Vec<QueueRef> {
+        let mut queues: Vec<_> = self.queues_by_id.iter().map(|queue| queue.clone()).collect();
+        queues.sort_by_key(|queue| queue.id());
+        queues
+    }
+
+    pub fn queue_details(&self, name: &str) -> Result<QueueDetails, Refusal> {
+        let queue = self.any_queue(name)?;
+        let (scheduled, record) = (self.jobs.lock().count_for(name), queue.current_record());
+        // Taken first, so that it covers no message that is not counted.
+        let cutoff = self.cutoff_of(&queue, &queue.lock());
+        let stats = QueueStats { scheduled, ..queue.stats() };
+        let state = queue.lock();
+        Ok(QueueDetails {
+            stats,
+            cutoff,
+            durable: queue.durable,
+            why_stalled: state.why_stalled(),
+            is_blocked_by_held: state.is_blocked_by_held(),
+            settings: explain(&record, &state.settings, &self.policies()),
+            consumers: state.consumer_details(&record.name).collect(),
+        })
+    }
+
+    /// Replies with whether it is new.
+    pub fn create_named_queue(&self, name: &str, now: Now, reply: Reply<bool>) {
+        let is_new = self.queue_named(name).is_none();
+        let result = Address::check_name(name).map_err(Refusal::invalid).and_then(|name| {
+            self.topology().check_room_for(&name)?;
+            self.topology()
+                .queue_on_first_use(&name, now)
+                .map(|_| is_new)
+                .ok_or_else(|| Refusal::reserved(&name))
+        });
+        self.journal.submit(WhenSynced(reply, result));
+    }
+
+    /// A paused queue takes messages and delivers none, also after a restart.
+    pub fn set_paused(&self, name: &str, paused: bool, now: Now, reply: Reply<()>) {
+        let result =
+            self.any_queue(name).map(|queue| self.operate(&queue, now, |state| state.set_paused(paused)));
+        self.journal.submit(WhenSynced(reply, result));
+    }
+
+    /// Replies with how many messages went.
+    pub fn purge_any_queue(&self, name: &str, now: Now, reply: Reply<u64>) {
+        let result = self.any_queue(name).map(|queue| self.operate(&queue, now, |state| state.purge()));
+        self.journal.submit(WhenSynced(reply, result));
+    }
+
+    /// Purges in one step if nothing has arrived since the cutoff, and otherwise replies `None`.
+    pub fn purge_unless_grown(&self, name: &str, through: Cutoff, now: Now, reply: Reply<Option<u64>>) {
+        let result = self.queue_as_seen(name, Some(through)).map(|queue| {
+            self.operate(&queue, now, |state| (state.end() <= through.end).then(|| state.purge()))
+        });
+        self.journal.submit(WhenSynced(reply, result));
+    }
+
+    /// Replies with how many messages were waiting in it. Its jobs stay.
+    pub fn delete_any_queue(&self, name: &str, through: Option<Cutoff>, now: Now, reply: Reply<u64>) {
+        let result = self.queue_as_seen(name, through).and_then(|queue| {
+            let mut checked = Ok(());
+            let waiting = self.topology().remove_queue(&mut self.topology.lock(), &queue, now, |state| {
+                checked = check_not_grown(state, through);
+                checked.is_ok()
+            });
+            checked.map(|()| waiting.unwrap_or(0))
+        });
+        self.journal.submit(WhenSynced(reply, result));
+    }
+
+    /// What [`Self::delete_any_queue`] would say now.
+    pub fn check_deletion(&self, name: &str, through: Option<Cutoff>) -> Result<(), Refusal> {
+        let queue = self.queue_as_seen(name, through)?;
+        check_not_grown(&queue.lock(), through)
+    }
+
+    pub fn subscriptions(&self) -> Vec<SubscriptionDetails> {
+        let details = |queue: QueueRef| match &queue.record.kind {
+            QueueKind::Subscription(record) => {
+                Some(SubscriptionDetails { record: record.clone(), stats: queue.stats() })
+            }
+            _ => None,
+        };
+        self.all_queues().into_iter().filter_map(details).collect()
+    }
+
+    pub fn exchanges(&self) -> Vec<ExchangeRecord> {
+        let lasting = self.exchanges.iter().filter(|exchange| exchange.owner.is_none());
+        let mut records: Vec<_> = lasting.map(|exchange| exchange.record.clone()).collect();
+        records.sort_by(|left, right| left.name.cmp(&right.name));
+        records
+    }
+
+    /// Those that follow from subscriptions and virtual topics too.
+    pub fn bindings(&self) -> Vec<BindingDetails> {
+        let records: Vec<_> =
+            self.topology.lock().routes_to.values().flatten().map(|route| route.record.clone()).collect();
+        let bindings = records.into_iter().filter_map(|record| {
+            let target = match record.target {
+                BindingTarget::Queue(id) => NamedTarget::Queue(self.queue_by_id(id)?.name().clone()),
+                BindingTarget::Exchange(name) => NamedTarget::Exchange(name),
+            };
+            Some(BindingDetails {
+                exchange: record.exchange,
+                target,
+                key: record.key,
+                arguments: record.arguments,
+            })
+        });
+        let mut bindings: Vec<_> = bindings.collect();
+        bindings.sort_by_cached_key(|binding| {
+            let (NamedTarget::Queue(target) | NamedTarget::Exchange(target)) = &binding.target;
+            (binding.exchange.clone(), binding.key.clone(), target.clone())
+        });
+        bindings
+    }
+
+    /// A consumer is listed once for each of its queues.
+    pub fn consumers(&self) -> Vec<ConsumerDetails> {
+        let of_queue = |queue: QueueRef| queue.lock().consumer_details(queue.name()).collect::<Vec<_>>();
+        self.all_queues().into_iter().flat_map(of_queue).collect()
+    }
+
+    /// What it holds goes back to its queue, and its connection stays open.
+    pub fn close_consumer(&self, id: ConsumerId) -> Result<(), Refusal> {
+        let is_found = self.all_queues().iter().any(|queue| queue.lock().dismiss(id));
+        is_found.then_some(()).ok_or_else(|| self.not_found("consumer", &id.0.to_string()))
+    }
+}
+
+fn check_not_grown(state: &QueueState, through: Option<Cutoff>) -> Result<(), Refusal> {
+    if through.is_some_and(|cutoff| state.may_hold_later_than(cutoff.end)) {
+        let text = "messages have arrived since they were counted, so the queue was not deleted";
+        return Err(Refusal::new(RefusalKind::Conflict, text));
+    }
+    Ok(())
+}

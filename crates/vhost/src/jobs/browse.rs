@@ -1,0 +1,140 @@
+use std::ops::{Range, RangeInclusive};
+
+use belfry_dialect::View;
+use belfry_dialect::edit::set_correlation_id;
+use belfry_journal::{Batch, DueKey, JobPage, JournalError, PageLimit, StoredJob, WriteRequest};
+use belfry_message::{Address, Content, Dialect, Envelope, Message, Now, Overlay, Timestamp, Value};
+use bytes::Bytes;
+
+use super::unreadable::{is_visible_to, plan_of};
+use super::{JOB_ID, SchedulerState};
+use crate::VirtualHost;
+use crate::policy::Access;
+use crate::queue::RoutedMessages;
+use crate::routing::{Arrivals, ORIGINAL_DESTINATION};
+
+const PAGE: PageLimit = PageLimit { messages: 256, bytes: 1 << 20 };
+
+/// Where the replies go, and how.
+#[derive(Clone)]
+pub(crate) struct Recipient {
+    pub(crate) address: Address,
+    pub(super) correlation_id: Option<Value>,
+    pub(super) wants_end_marker: bool,
+}
+
+/// Sends a message for each job in a window, a page at a time: running jobs soonest first, then
+/// paused ones.
+pub(super) struct Browse {
+    recipient: Recipient,
+    access: Access,
+    /// What is left to read, last first.
+    ranges: Vec<Range<DueKey>>,
+    replies: u64,
+}
+
+impl Browse {
+    pub(super) fn new(recipient: Recipient, due: &RangeInclusive<Timestamp>, access: Access) -> Self {
+        Self {
+            recipient,
+            access,
+            ranges: [true, false].map(|paused| DueKey::between(paused, *due.start(), *due.end())).into(),
+            replies: 0,
+        }
+    }
+
+    pub(super) fn read_page(mut self, vhost: &VirtualHost, jobs: &mut SchedulerState) {
+        if vhost.is_stopping() || vhost.router().check_destination(&self.recipient.address).is_err() {
+            return;
+        } else if !self.ranges.is_empty() && vhost.scheduler().jobs_wait_for_disk() {
+            return jobs.waiting_browses.push(self);
+        }
+        let Some(range) = self.ranges.pop() else { return };
+        let end = range.end;
+        vhost.journal.read(
+            move |reader| reader.jobs(range, PAGE),
+            move |vhost, JobPage { mut jobs, next }, _| {
+                jobs.retain(|job| {
+                    is_visible_to(&self.access, &job.record)
+                        && !vhost.jobs.lock().has_bulk_cancelled(&job.record)
+                });
+                self.ranges.extend(next.map(|next| next..end));
+                self.replies += jobs.len() as u64;
+                vhost.journal.submit(Replies { browse: self, jobs, arrivals: Arrivals::default() });
+            },
+        );
+    }
+
+    fn reply(&self, vhost: &VirtualHost, job: &StoredJob, now: Timestamp) -> Message {
+        let (mut reply, record) = (Message::clone(&job.message), &job.record);
+        reply.id = vhost.next_id();
+        reply.overlay.renamed = true;
+        reply.overlay.retimed = reply.envelope.expires_at.is_some();
+        reply.envelope = self.envelope(reply.envelope.priority, now);
+
+        let destinations: Vec<_> = record.destinations.iter().map(Address::to_string).collect();
+        let properties = &mut reply.overlay.properties;
+        match plan_of(job) {
+            Ok(plan) => plan.headers().into_iter().for_each(|(name, value)| properties.set(&name, value)),
+            Err(error) => properties.set("BELFRY_LAST_ERROR", error),
+        }
+        // A job that was made from a copy has this, and it would make the reply pass for a copy.
+        properties.hide("BELFRY_OCCURRENCE");
+        properties.set(JOB_ID, &*record.id);
+        properties.set(ORIGINAL_DESTINATION, destinations.join(","));
+        properties.set("BELFRY_NEXT_TIME", Value::I64(record.due.as_millis().cast_signed()));
+        properties.set("BELFRY_PAUSED", Value::Bool(record.paused));
+        if let Some(id) = &self.recipient.correlation_id {
+            if let Some(own) = View::of_head(&reply.content).correlation_id {
+                properties.set("original-correlation-id", own);
+            }
+            set_correlation_id(&mut reply.content, id);
+        }
+        reply
+    }
+
+    /// It has the lowest priority, so that it overtakes no reply.
+    fn end_marker(&self, vhost: &VirtualHost, now: Timestamp) -> Message {
+        let mut content = Content::new(Dialect::Stomp, b"", Bytes::new());
+        self.recipient.correlation_id.iter().for_each(|id| set_correlation_id(&mut content, id));
+        let mut overlay = Overlay::default();
+        overlay.properties.set("BELFRY_BROWSE_END", Value::I64(self.replies.cast_signed()));
+        let id = vhost.next_id();
+        Message { id, body_id: id, envelope: self.envelope(Some(0), now), content, overlay }
+    }
+
+    fn envelope(&self, priority: Option<u8>, now: Timestamp) -> Envelope {
+        Envelope {
+            destination: self.recipient.address.clone(),
+            persistent: false,
+            priority,
+            enqueued_at: now,
+            expires_at: None,
+            group: None,
+            sender: None,
+        }
+    }
+}
+
+struct Replies {
+    browse: Browse,
+    jobs: Vec<StoredJob>,
+    arrivals: Arrivals,
+}
+
+impl WriteRequest<VirtualHost> for Replies {
+    fn prepare(&mut self, vhost: &VirtualHost, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
+        let (browse, mut routed_messages) = (&self.browse, RoutedMessages::new());
+        let replies = self.jobs.iter().map(|job| browse.reply(vhost, job, now.wall));
+        let has_marker = browse.ranges.is_empty() && browse.recipient.wants_end_marker;
+        for reply in replies.chain(has_marker.then(|| browse.end_marker(vhost, now.wall))) {
+            vhost.router().route(reply.into(), &mut routed_messages, now);
+        }
+        routed_messages.into_iter().try_for_each(|routed| self.arrivals.add(vhost, routed, batch, now))
+    }
+
+    fn written(self: Box<Self>, vhost: &VirtualHost, now: Now) {
+        self.arrivals.arrive(vhost, now);
+        self.browse.read_page(vhost, &mut vhost.jobs.lock());
+    }
+}

@@ -1,0 +1,278 @@
+//! Scheduling and managing jobs within one unit of work.
+
+use std::sync::Arc;
+
+use belfry_journal::{Batch, BodyInfo, BulkCancel, DueKey, JobRecord, JournalError, StoredJob};
+use belfry_message::{Name, Now, Timestamp};
+use belfry_scheduler::Plan;
+
+use super::browse::Browse;
+use super::bulk_cancel::{BULK_CANCEL_PAGE, BulkCancelStep, covers};
+use super::firing::{copies_of, remember_firing};
+use super::new_job::NewJob;
+use super::request::{JobAction, Request};
+use super::unreadable::{refuse_damage, unreadable_refusal};
+use crate::VirtualHost;
+use crate::memory::Shortage;
+use crate::policy::Access;
+use crate::queue::RoutedMessages;
+use crate::refusal::{Refusal, RefusalKind};
+use crate::routing::Arrivals;
+
+const GENERATED_PREFIX: &str = "ID:job:";
+
+/// Each one that waits for the disk holds memory.
+const MAX_WAITING_BROWSES: usize = 256;
+
+type Decided<T> = Result<Result<T, Refusal>, JournalError>;
+
+/// Changes go into the batch at once, which can take them back. What they mean for memory and for
+/// queues is kept here until [`Self::apply`].
+pub(crate) struct JobChanges<'a> {
+    vhost: &'a VirtualHost,
+    now: Now,
+    edits: Vec<Edit>,
+}
+
+enum Edit {
+    Added(StoredJob),
+    Moved { from: DueKey, job: StoredJob },
+    Removed(JobRecord),
+    Fired(RoutedMessages),
+    BulkCancelled(BulkCancel),
+    Browsed(Browse),
+}
+
+impl<'a> JobChanges<'a> {
+    pub(crate) fn new(vhost: &'a VirtualHost, now: Now) -> Self {
+        Self { vhost, now, edits: Vec::new() }
+    }
+
+    /// Gives the job's id.
+    pub(crate) fn schedule(&mut self, new: &NewJob, batch: &mut Batch) -> Decided<Name> {
+        // Drawn here, so that keys rise as they are written and RocksDB need not merge their files.
+        let message = self.vhost.next_id();
+        let (id, replaced): (Name, _) = match new.schedule.job_id() {
+            Some(id) => match refuse_damage(id, self.find(id, batch))? {
+                Ok(replaced) => (id.into(), replaced),
+                Err(refusal) => return Ok(Err(refusal)),
+            },
+            // Of one width, so that they are written in order.
+            None => (format!("{GENERATED_PREFIX}{}:{:012}", message.run, message.sequence).into(), None),
+        };
+        let mut plan = new.schedule.start(self.now.wall);
+        let (mut paused, mut resumed_at, mut recent) = (false, Timestamp::EPOCH, Vec::new());
+        if let Some(old) = replaced {
+            if old.destinations != new.destinations {
+                let text = format!("BELFRY_JOB_ID '{id}' is in use for another destination");
+                return Ok(Err(Refusal::new(RefusalKind::Conflict, text)));
+            }
+            if let Ok(old_plan) = Plan::decode(&old.plan)
+                && plan.as_ref().is_some_and(|plan| plan.is_same_cron(&old_plan))
+            {
+                (plan, paused, resumed_at) = (Some(old_plan), old.paused, old.resumed_at);
+            }
+            recent.clone_from(&old.recent);
+            self.remove(old, batch)?;
+        } else if new.schedule.job_id().is_some_and(|id| id.starts_with(GENERATED_PREFIX)) {
+            let text = format!(
+                "BELFRY_JOB_ID '{id}' names no job, and only the broker makes ids that begin with {GENERATED_PREFIX}"
+            );
+            return Ok(Err(Refusal::new(RefusalKind::Reserved, text)));
+        }
+        if let Some(plan) = plan {
+            let record = JobRecord {
+                id: id.clone(),
+                message,
+                shared_body: BodyInfo::of(&new.message).shared_body,
+                revision: message,
+                due: plan.next_due(),
+                paused,
+                resumed_at,
+                destinations: new.destinations.clone(),
+                time_to_live_millis: new
+                    .time_to_live
+                    .map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)),
+                annotates: new.annotates,
+                plan: plan.encode(),
+                recent,
+            };
+            batch.add_job(&record, &new.message)?;
+            self.edits.push(Edit::Added(StoredJob::new(record, new.message.clone())));
+        }
+        Ok(Ok(id))
+    }
+
+    pub(crate) fn manage(&mut self, request: &Request, access: &Access, batch: &mut Batch) -> Decided<()> {
+        match request {
+            Request::Browse { .. } if self.vhost.jobs.lock().waiting_browses.len() >= MAX_WAITING_BROWSES => {
+                return Ok(Err(lack_of_disk()));
+            }
+            Request::Browse { recipient, due } => {
+                self.edits.push(Edit::Browsed(Browse::new(recipient.clone(), due, access.clone())))
+            }
+            Request::RemoveAll { due } => {
+                let bulk_cancel = BulkCancel {
+                    id: self.vhost.next_id(),
+                    from: *due.start(),
+                    to: *due.end(),
+                    only: access.job_patterns(),
+                };
+                batch.put_bulk_cancel(&bulk_cancel);
+                self.edits.push(Edit::BulkCancelled(bulk_cancel.clone()));
+                // A few jobs are gone by the time of the confirmation.
+                for paused in [false, true] {
+                    self.bulk_cancel_page(
+                        DueKey::between(paused, bulk_cancel.from, bulk_cancel.to),
+                        &bulk_cancel,
+                        batch,
+                    )?;
+                }
+            }
+            Request::Job { id, action } => {
+                return refuse_damage(id, self.manage_one(id, action, access, batch)).map(Result::flatten);
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn manage_one(
+        &mut self,
+        id: &str,
+        action: &JobAction,
+        access: &Access,
+        batch: &mut Batch,
+    ) -> Decided<()> {
+        match (self.find(id, batch)?, action) {
+            (Some(job), _) if !access.owns_job(&job.destinations) => {
+                Ok(Err(access.refusal(format_args!("has no right over the destination of job '{id}'"))))
+            }
+            (Some(job), _) => self.act(job, action, batch),
+            (None, JobAction::Remove) => Ok(Ok(())),
+            (None, _) => Ok(Err(self.vhost.not_found("job", id))),
+        }
+    }
+
+    fn act(&mut self, mut record: JobRecord, action: &JobAction, batch: &mut Batch) -> Decided<()> {
+        if let JobAction::Remove = action {
+            return self.remove(record, batch).map(Ok);
+        }
+        let (old, now, settings) = (record.clone(), self.now.wall, &self.vhost.config.scheduler);
+        let message = Arc::new(batch.job_message(&record)?);
+        match (action, Plan::decode(&record.plan)) {
+            (JobAction::Remove, _) => {}
+            (JobAction::Pause, _) => record.paused = true,
+            (JobAction::Reschedule(change), plan) => {
+                let changed = match plan {
+                    Ok(plan) => change.apply(&plan, settings, now),
+                    Err(_) => change.replace(settings, now),
+                };
+                match changed {
+                    Ok(plan) => advance(self.vhost, &mut record, &plan),
+                    Err(error) => return Ok(Err(Refusal::invalid(error))),
+                }
+            }
+            (_, Err(error)) => return Ok(Err(unreadable_refusal(&record, &error))),
+            (JobAction::Resume, _) if record.paused => (record.paused, record.resumed_at) = (false, now),
+            (JobAction::Resume, _) => {}
+            // Waiting would hold up the cancellations behind it on the same connection.
+            (JobAction::Fire, _) if self.vhost.config.resources.lacks_disk() => {
+                return Ok(Err(lack_of_disk()));
+            }
+            (JobAction::Fire, Ok(mut plan)) => {
+                let occurrence = plan.fire_extra(now);
+                let copies = copies_of(self.vhost, &record, &message, &plan, occurrence, now);
+                let mut routed_messages = RoutedMessages::new();
+                copies
+                    .into_iter()
+                    .for_each(|copy| drop(self.vhost.router().route(copy, &mut routed_messages, self.now)));
+                remember_firing(&mut record, occurrence.due, now, &routed_messages);
+                self.edits.push(Edit::Fired(routed_messages));
+                if !plan.is_recurring() {
+                    return self.remove(old, batch).map(Ok);
+                }
+                advance(self.vhost, &mut record, &plan);
+            }
+        }
+        record.revision = self.vhost.next_id();
+        batch.update_job(old.key(), &record);
+        self.edits.push(Edit::Moved { from: old.key(), job: StoredJob::new(record, message) });
+        Ok(Ok(()))
+    }
+
+    /// A job that a sweep has cancelled but not reached yet is deleted here, and not found.
+    fn find(&mut self, id: &str, batch: &mut Batch) -> Result<Option<JobRecord>, JournalError> {
+        let Some(job) = batch.job(id)? else { return Ok(None) };
+        let is_bulk_cancelled = self.vhost.jobs.lock().has_bulk_cancelled(&job)
+            || self
+                .edits
+                .iter()
+                .any(|edit| matches!(edit, Edit::BulkCancelled(bulk_cancel) if covers(bulk_cancel, &job)));
+        if is_bulk_cancelled { self.remove(job, batch).map(|()| None) } else { Ok(Some(job)) }
+    }
+
+    fn remove(&mut self, job: JobRecord, batch: &mut Batch) -> Result<(), JournalError> {
+        batch.delete_job(&job)?;
+        self.edits.push(Edit::Removed(job));
+        Ok(())
+    }
+
+    /// Gives where to go on, if the range holds more.
+    pub(super) fn bulk_cancel_page(
+        &mut self,
+        range: std::ops::Range<DueKey>,
+        bulk_cancel: &BulkCancel,
+        batch: &mut Batch,
+    ) -> Result<Option<DueKey>, JournalError> {
+        let page = batch.written_jobs(range, BULK_CANCEL_PAGE)?;
+        page.jobs
+            .into_iter()
+            .filter(|job| covers(bulk_cancel, job))
+            .try_for_each(|job| self.remove(job, batch))?;
+        Ok(page.next)
+    }
+
+    /// Says whether there was anything to apply. If so, [`VirtualHost::plan_jobs`] must follow.
+    pub(crate) fn apply(self, batch: &mut Batch, arrivals: &mut Arrivals) -> Result<bool, JournalError> {
+        if self.edits.is_empty() {
+            return Ok(false);
+        }
+        let (vhost, mut routed_messages) = (self.vhost, RoutedMessages::new());
+        let mut jobs = vhost.jobs.lock();
+        for edit in self.edits {
+            match edit {
+                Edit::Added(job) => {
+                    jobs.recount(&job.record, 1, batch);
+                    jobs.window.insert(job);
+                }
+                Edit::Moved { from, job } => {
+                    jobs.window.remove(from);
+                    jobs.window.insert(job);
+                }
+                Edit::Removed(job) => {
+                    jobs.recount(&job, -1, batch);
+                    jobs.window.remove(job.key());
+                    jobs.damaged.remove(&job.key());
+                }
+                Edit::Fired(copies) => routed_messages.extend(copies),
+                Edit::BulkCancelled(bulk_cancel) => {
+                    jobs.bulk_cancels.push(bulk_cancel.clone());
+                    vhost.journal.submit(BulkCancelStep::first(bulk_cancel));
+                }
+                Edit::Browsed(browse) => browse.read_page(vhost, &mut jobs),
+            }
+        }
+        drop(jobs);
+        routed_messages.into_iter().try_for_each(|routed| arrivals.add(vhost, routed, batch, self.now))?;
+        Ok(true)
+    }
+}
+
+fn lack_of_disk() -> Refusal {
+    Refusal::new(RefusalKind::Full, Shortage::Disk.reason())
+}
+
+/// Brings a job's record up to date with its plan.
+pub(super) fn advance(vhost: &VirtualHost, record: &mut JobRecord, plan: &Plan) {
+    (record.revision, record.due, record.plan) = (vhost.next_id(), plan.next_due(), plan.encode());
+}

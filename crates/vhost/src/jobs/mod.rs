@@ -1,0 +1,177 @@
+//! Scheduled jobs. The disk holds them all, and memory holds a window of those that are due soonest.
+//!
+//! Jobs change and fire only while the journal's writer prepares a batch. So a cancellation cannot race with a
+//! firing, and each is atomic with the rest of its batch.
+
+mod browse;
+mod bulk_cancel;
+mod changes;
+mod control_headers;
+mod delayed_exchange;
+mod firing;
+mod new_job;
+mod request;
+mod unreadable;
+mod window;
+
+use std::collections::{BTreeSet, HashMap};
+
+use belfry_journal::{Batch, BulkCancel, DueKey, JobRecord, Recovered};
+use belfry_message::{Address, Name, Now, Timestamp};
+
+use self::browse::Browse;
+use self::bulk_cancel::{BulkCancelStep, covers};
+pub(crate) use self::changes::JobChanges;
+pub(crate) use self::control_headers::check_send;
+pub(crate) use self::delayed_exchange::Delayed;
+use self::firing::FireDue;
+pub(crate) use self::new_job::NewJob;
+pub(crate) use self::request::Request;
+pub(crate) use self::unreadable::{is_visible_to, plan_of, refuse_damage};
+use self::window::DueWindow;
+use crate::host::view;
+use crate::refusal::{Refusal, RefusalKind};
+use crate::timers::Timer;
+
+view! {
+    /// Reads, fires and cancels a virtual host's scheduled jobs.
+    Scheduler, scheduler
+}
+
+const JOB_ID: &str = "scheduledJobId";
+
+pub(crate) struct SchedulerState {
+    pub(crate) count: u64,
+    /// How many this run has found that it cannot read.
+    pub(crate) set_aside: u64,
+    counts_by_queue: HashMap<Name, u64>,
+    window: DueWindow,
+    /// Running jobs that the window leaves out.
+    damaged: BTreeSet<DueKey>,
+    bulk_cancels: Vec<BulkCancel>,
+    /// What was due before this was missed: the start, or the end of the last wait for the disk.
+    started_at: Timestamp,
+    /// A job is due, and waits for the disk to have room.
+    is_held_back: bool,
+    waiting_browses: Vec<Browse>,
+    is_firing: bool,
+    timer: Option<Timestamp>,
+}
+
+impl SchedulerState {
+    pub(crate) fn recovered(recovered: &Recovered, now: Timestamp) -> Self {
+        Self {
+            count: recovered.jobs,
+            set_aside: 0,
+            counts_by_queue: recovered.jobs_by_queue.iter().cloned().collect(),
+            window: DueWindow::new((recovered.jobs > 0).then_some(recovered.earliest_due)),
+            damaged: BTreeSet::new(),
+            bulk_cancels: recovered.bulk_cancels.clone(),
+            started_at: now,
+            is_held_back: false,
+            waiting_browses: Vec::new(),
+            is_firing: false,
+            timer: None,
+        }
+    }
+
+    pub(crate) fn count_for(&self, queue: &str) -> u64 {
+        self.counts_by_queue.get(queue).copied().unwrap_or(0)
+    }
+
+    /// Whether a `REMOVEALL` has cancelled the job, and not yet deleted it.
+    pub(crate) fn has_bulk_cancelled(&self, job: &JobRecord) -> bool {
+        self.bulk_cancels.iter().any(|bulk_cancel| covers(bulk_cancel, job))
+    }
+
+    /// Follows a job's coming (`1`) or going (`-1`) in the counts.
+    fn recount(&mut self, job: &JobRecord, change: i64, batch: &mut Batch) {
+        self.count = batch.job_count();
+        for destination in &job.destinations {
+            let Address::Queue(queue) = destination else { continue };
+            let count = self.count_for(queue).saturating_add_signed(change);
+            match count {
+                0 => self.counts_by_queue.remove(queue),
+                _ => self.counts_by_queue.insert(queue.clone(), count),
+            };
+            batch.set_job_count(queue.clone(), count);
+        }
+    }
+}
+
+impl Scheduler<'_> {
+    pub(crate) fn resume_jobs(&self, now: Now) {
+        let jobs = &mut self.jobs.lock();
+        jobs.bulk_cancels
+            .iter()
+            .for_each(|bulk_cancel| self.journal.submit(BulkCancelStep::first(bulk_cancel.clone())));
+        self.plan_jobs(jobs, now);
+    }
+
+    pub(crate) fn wake_jobs(&self, rung_for: Timestamp, now: Now) {
+        let jobs = &mut self.jobs.lock();
+        jobs.timer.take_if(|set| *set == rung_for);
+        std::mem::take(&mut jobs.waiting_browses).into_iter().for_each(|browse| browse.read_page(self, jobs));
+        self.plan_jobs(jobs, now);
+    }
+
+    /// Reads ahead, and fires what is due or sets the alarm for it.
+    pub(crate) fn plan_jobs(&self, jobs: &mut SchedulerState, now: Now) {
+        if self.is_stopping() {
+            return;
+        }
+        if let Some((range, limit)) = jobs.window.begin_read() {
+            self.journal.read(
+                move |reader| reader.jobs(range, limit),
+                |vhost, mut page, now| {
+                    let jobs = &mut vhost.jobs.lock();
+                    jobs.leave_out_damaged(vhost, &mut page.jobs);
+                    jobs.window.end_read(page);
+                    vhost.scheduler().plan_jobs(jobs, now);
+                },
+            );
+        }
+        if jobs.is_held_back && !self.jobs_wait_for_disk() {
+            (jobs.is_held_back, jobs.started_at) = (false, now.wall);
+        }
+        let Some(due) = jobs.window.next_due().filter(|_| !jobs.is_firing && !jobs.is_held_back) else {
+            return;
+        };
+        if due > now.wall {
+            if jobs.timer.is_none_or(|set| due < set) {
+                self.timers.reset(Timer::Jobs, jobs.timer.replace(due), Some(due));
+            }
+        } else if self.jobs_wait_for_disk() {
+            jobs.is_held_back = true;
+            tracing::warn!(vhost = ?self.config.name, "scheduled jobs wait until the disk has room");
+        } else {
+            jobs.is_firing = true;
+            self.journal.submit(FireDue::default());
+        }
+    }
+
+    /// If so, [`Self::wake_jobs`] follows when the disk has room.
+    fn jobs_wait_for_disk(&self) -> bool {
+        let lacks_disk = self.config.resources.lacks_disk();
+        if lacks_disk {
+            self.config.resources.ring_when_disk_has_room(&self.timers, Timer::Jobs);
+        }
+        lacks_disk
+    }
+}
+
+impl Scheduler<'_> {
+    /// Refuses a deletion that the queue's jobs would undo. The topology must not be locked.
+    pub fn check_no_jobs(&self, name: &str) -> Result<(), Refusal> {
+        let count = self.jobs.lock().count_for(name);
+        if count == 0 || !self.topology().has_queue(name) {
+            return Ok(());
+        }
+        let text = format!(
+            "{} has pending jobs ({count}), which would make it again: cancel them first, or delete it \
+             with jobs=cancel or jobs=keep over HTTP, or with --jobs on the command line",
+            self.describe("queue", name)
+        );
+        Err(Refusal::new(RefusalKind::Conflict, text))
+    }
+}

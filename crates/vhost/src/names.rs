@@ -1,0 +1,30 @@
+//! The names that have a meaning of their own to the broker.
+
+use belfry_message::Address;
+
+/// No client may make a name that begins so, and one that is gone is never made again.
+pub(crate) const TEMPORARY_PREFIX: &str = "amq.temporary-";
+
+pub(crate) const SERVER_NAMED_PREFIX: &str = "amq.gen-";
+
+pub(crate) const SUBSCRIPTION_PREFIX: &str = "subscription:";
+
+/// Only the broker makes such a queue. Made on first use, it would wait for a consumer that has
+/// gone, or hide a subscription from operators.
+pub(crate) fn is_generated(name: &str) -> bool {
+    [TEMPORARY_PREFIX, SERVER_NAMED_PREFIX, SUBSCRIPTION_PREFIX].iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// The topic whose copies go to a queue named `Consumer.<name>.VirtualTopic.<topic>`.
+pub(crate) fn virtual_topic(queue: &str) -> Option<&str> {
+    let (_, topic) = queue.strip_prefix("Consumer.")?.split_once('.')?;
+    topic.starts_with("VirtualTopic.").then_some(topic)
+}
+
+pub(crate) const SCHEDULER_DESTINATION: &str = "ActiveMQ.Scheduler.Management";
+
+/// Whether a message sent there is a request about jobs.
+pub fn is_scheduler(address: &Address) -> bool {
+    let start = address.name().as_bytes().get(..SCHEDULER_DESTINATION.len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case(SCHEDULER_DESTINATION.as_bytes()))
+}

@@ -1,0 +1,22 @@
+//! How a queue behaves and who may use it: policies, RabbitMQ's arguments, the [`Settings`] that they add up
+//! to, and users' rights.
+
+mod access;
+mod argument_names;
+mod arguments;
+mod pattern;
+mod policies;
+mod settings;
+mod spelling;
+mod units;
+
+pub(crate) use self::access::is_job_of;
+pub use self::access::{Access, Right, Rights};
+pub use self::argument_names::ArgumentsOf;
+pub(crate) use self::arguments::{Arguments, first_difference};
+pub use self::pattern::Pattern;
+pub(crate) use self::policies::Matching;
+pub use self::policies::{OnExhausted, OnExpired, OnFull, Policy};
+pub(crate) use self::settings::{DeadLetterTarget, Overflow, Settings, policy_name};
+pub(crate) use self::spelling::{MAX_LETTERS, letters, misspelling_of};
+pub use self::units::{ConfigDuration, ConfigSize};

@@ -1,0 +1,167 @@
+//! Asking queues with a limit for room, before a send is submitted.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use belfry_message::{Address, Now};
+
+use super::Publisher;
+use super::commit::Commit;
+use crate::inbox::Inbox;
+use crate::memory::Shortage;
+use crate::names::is_scheduler;
+use crate::policy::Overflow;
+use crate::queue::{QueueRef, Room, RoutedMessage};
+use crate::refusal::{Refusal, RefusalKind};
+
+/// What a sender can do about a full queue whose policy is to block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    Wait,
+    /// It owes acks, which would be stuck behind the send.
+    Refuse,
+    /// It is slowed by credit, and had credit for this.
+    Exceed,
+}
+
+pub enum Admission {
+    Admitted,
+    /// Ask again after [`crate::InboxEvent::Room`].
+    Wait,
+    Refused(Refusal),
+}
+
+fn limits_senders(queue: &QueueRef) -> bool {
+    queue.limits_senders.load(Ordering::Relaxed)
+}
+
+impl Publisher<'_> {
+    pub fn admit(
+        &self,
+        commit: &mut Commit,
+        inbox: &Arc<Inbox>,
+        when_full: impl Fn() -> WhenFull,
+        now: Now,
+    ) -> Admission {
+        match self.config.resources.shortage().filter(|_| commit.adds_messages()) {
+            Some(shortage @ Shortage::DiskReserve) => {
+                return Admission::Refused(Refusal::new(RefusalKind::Full, shortage.reason()));
+            }
+            // A client that owes acks may be draining a queue, and one with credit gets no more.
+            Some(Shortage::Disk) if when_full() != WhenFull::Wait => {}
+            // Memory comes back as the disk is written, which needs nothing from any client.
+            Some(shortage) => {
+                self.config.resources.wait(shortage, inbox);
+                return Admission::Wait;
+            }
+            None => {}
+        }
+        if !commit.routed_messages_mut().flatten().any(|routed| limits_senders(&routed.queue)) {
+            return Admission::Admitted;
+        }
+        let when_full = when_full();
+        let (mut admission, mut entered) = (Admission::Admitted, Vec::new());
+        let (is_transaction, is_atomic, mut partly_refused) =
+            (commit.is_transaction(), commit.has_duplicate_id(), None);
+        for routed_messages in commit.routed_messages_mut() {
+            routed_messages.retain(|routed| {
+                if !limits_senders(&routed.queue) || !matches!(admission, Admission::Admitted) {
+                    return true;
+                }
+                // A transaction that has begun to enter a blocking queue enters whole, or one
+                // that is larger than the limit would wait for ever.
+                let may_overshoot = when_full == WhenFull::Exceed || entered.contains(&routed.queue.id());
+                let lacking =
+                    self.ask_for_room(routed, may_overshoot, (when_full == WhenFull::Wait).then_some(inbox));
+                let full = || self.full(routed, lacking == Some(Overflow::Block));
+                match lacking {
+                    None if may_overshoot => {}
+                    None => entered.push(routed.queue.id()),
+                    Some(Overflow::Block) if when_full == WhenFull::Wait => admission = Admission::Wait,
+                    Some(Overflow::RefuseCopy { dead_letter }) if !is_transaction => {
+                        // With a duplicate id, the queues that had room would make the retry a duplicate.
+                        match is_atomic {
+                            true => admission = Admission::Refused(full()),
+                            false => partly_refused = Some(full()),
+                        }
+                        if dead_letter {
+                            self.operate(&routed.queue, now, |state| state.turn_away(routed.message.clone()));
+                        }
+                        return false;
+                    }
+                    Some(_) => admission = Admission::Refused(full()),
+                }
+                true
+            });
+        }
+        if let Some(mut refusal) = partly_refused {
+            refusal.is_overflow = true;
+            commit.record_refusal(refusal);
+        }
+        if !matches!(admission, Admission::Admitted) {
+            commit
+                .routed_messages_mut()
+                .flatten()
+                .for_each(|routed| self.router().cancel_promise(routed, now));
+        }
+        admission
+    }
+
+    /// Gives the queue's policy if it has no room.
+    fn ask_for_room(
+        &self,
+        routed: &mut RoutedMessage,
+        may_overshoot: bool,
+        waiter: Option<&Arc<Inbox>>,
+    ) -> Option<Overflow> {
+        let (mut state, bytes) = (routed.queue.lock(), routed.message.content.body.len() as u64);
+        match state.room_for(bytes) {
+            Room::Lacking(overflow) if overflow != Overflow::Block || !may_overshoot => {
+                if let Some(inbox) = waiter.filter(|_| overflow == Overflow::Block) {
+                    state.wait_for_room(inbox, bytes);
+                }
+                return Some(overflow);
+            }
+            _ => state.promise(&routed.message),
+        }
+        routed.promised = true;
+        None
+    }
+
+    fn full(&self, routed: &RoutedMessage, would_block: bool) -> Refusal {
+        let why = if would_block {
+            ", and a connection that owes acknowledgements cannot wait for room"
+        } else {
+            ""
+        };
+        Refusal::new(
+            RefusalKind::Full,
+            format_args!("{} is full{why}", self.describe("queue", routed.queue.name())),
+        )
+    }
+
+    /// The messages and body bytes that a queue takes before it blocks or refuses. No limit is `u64::MAX`.
+    pub fn room(&self, queue: &str) -> (u64, u64) {
+        self.queue_named(queue)
+            .filter(limits_senders)
+            .map_or((u64::MAX, u64::MAX), |queue| queue.lock().room())
+    }
+
+    /// Whether the broker has room, and no queue behind the address is blocking. If not, [`crate::InboxEvent::Room`] follows.
+    pub fn has_room(&self, address: &Address, inbox: &Arc<Inbox>, now: Now) -> bool {
+        if is_scheduler(address) {
+            return true;
+        } else if let Some(shortage) = self.config.resources.shortage() {
+            self.config.resources.wait(shortage, inbox);
+            return false;
+        }
+        self.router().reachable(address, now).filter(limits_senders).all(|queue| {
+            let mut state = queue.lock();
+            let is_blocking = matches!(state.room_for(1), Room::Lacking(Overflow::Block));
+            if is_blocking {
+                state.wait_for_room(inbox, 1);
+            }
+            !is_blocking
+        })
+    }
+}

@@ -1,0 +1,381 @@
+//! A session's sends and transactions, from submission to their answers.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use belfry_journal::{Batch, Change, JournalError, ReadAhead, WriteRequest};
+use belfry_message::{Message, Name, Now};
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use super::Publisher;
+use super::duplicates::DuplicateCheck;
+use super::interpret::{Intent, Publish};
+use crate::VirtualHost;
+use crate::inbox::{ConfirmId, DeliveryHandle, Inbox, InboxEvent, PendingWrites, Receipt};
+use crate::jobs::{Delayed, JobChanges, NewJob, Request};
+use crate::memory::{MemoryCharge, MemoryUse};
+use crate::policy::Access;
+use crate::queue::{QueueRef, RoutedMessages};
+use crate::refusal::Refusal;
+use crate::routing::Arrivals;
+
+/// What happens together or not at all, and gets one answer: a send, a transaction, or nothing
+/// but the answer.
+#[derive(Default)]
+pub struct Commit {
+    confirm_id: Option<ConfirmId>,
+    sends: SmallVec<[Send; 1]>,
+    accepts: Vec<DeliveryHandle>,
+    connector_states: Vec<(Name, Option<Bytes>)>,
+    is_transaction: bool,
+    needs_sync: bool,
+    follows_writes: bool,
+    memory_size: usize,
+    receipt: Receipt,
+    refusal: Option<Refusal>,
+}
+
+struct Send {
+    action: Action,
+    /// What delayed exchanges on a published message's way hold back.
+    delayed: Delayed,
+    duplicate: Option<Box<DuplicateCheck>>,
+    is_repeat: bool,
+}
+
+impl Send {
+    /// If not, its duplicate id must not be remembered: the sender's retry would be confirmed and lost.
+    fn stores_something(&self) -> bool {
+        let Action::Publish(routed_messages) = &self.action else { return true };
+        !self.delayed.is_empty() || routed_messages.iter().any(|routed| routed.queue.can_take_messages())
+    }
+}
+
+enum Action {
+    Publish(RoutedMessages),
+    Schedule(Box<NewJob>),
+    Manage(Box<(Request, Access)>),
+}
+
+/// What a unit costs while it waits, apart from its messages.
+const COMMIT_BYTES: usize = 256;
+
+impl Commit {
+    pub fn new(confirm_id: Option<ConfirmId>) -> Self {
+        Self { confirm_id, memory_size: COMMIT_BYTES, ..Self::default() }
+    }
+
+    pub fn transaction(confirm_id: Option<ConfirmId>, accepts: Vec<DeliveryHandle>) -> Self {
+        Self { accepts, is_transaction: true, ..Self::new(confirm_id) }
+    }
+
+    /// Nothing but a refusal, which takes its turn among the answers.
+    pub fn refused(self, refusal: Refusal) -> Self {
+        Self { refusal: Some(refusal), ..Self::new(self.confirm_id) }
+    }
+
+    /// The answer then also means that all which was submitted before is on disk.
+    pub fn synced(self) -> Self {
+        Self { needs_sync: true, ..self }
+    }
+
+    /// The answer then comes after all that the journal was given before, by anyone. It asks for no sync.
+    pub fn after_writes(self) -> Self {
+        Self { follows_writes: true, ..self }
+    }
+
+    /// Sets or removes a connector's stored state along with the rest.
+    pub fn set_connector_state(&mut self, key: Name, value: Option<Bytes>) {
+        self.needs_sync = true;
+        self.connector_states.push((key, value));
+    }
+
+    /// Routes a send, and gives back a message that reached no queue.
+    pub fn add(&mut self, vhost: &VirtualHost, mut outgoing: Publish, now: Now) -> Option<Message> {
+        if self.is_transaction {
+            outgoing.restart_clock(now.wall);
+        }
+        self.memory_size += outgoing.memory_size();
+        let (mut unrouted, mut delayed) = (None, Delayed::new());
+        let action = match outgoing.intent {
+            Intent::Schedule(job) => Action::Schedule(job),
+            Intent::Manage(request) => Action::Manage(request),
+            Intent::Publish(messages) => {
+                let mut routed_messages = RoutedMessages::new();
+                for message in messages {
+                    unrouted = vhost
+                        .scheduler()
+                        .route_or_delay(message, &mut routed_messages, &mut delayed, now)
+                        .or(unrouted);
+                }
+                // An id that outlived its message would make the sender's retry vanish.
+                routed_messages
+                    .iter_mut()
+                    .for_each(|routed| routed.must_store |= outgoing.duplicate.is_some());
+                Action::Publish(routed_messages)
+            }
+        };
+        self.sends.push(Send { action, delayed, duplicate: outgoing.duplicate, is_repeat: false });
+        unrouted.map(Arc::unwrap_or_clone)
+    }
+
+    pub fn memory_size(&self) -> usize {
+        self.memory_size
+    }
+
+    pub fn accepts(&self) -> &[DeliveryHandle] {
+        &self.accepts
+    }
+
+    pub(crate) fn is_transaction(&self) -> bool {
+        self.is_transaction
+    }
+
+    pub(crate) fn has_duplicate_id(&self) -> bool {
+        self.sends.iter().any(|send| send.duplicate.is_some())
+    }
+
+    /// Acknowledging and cancelling must go on during a shortage: they are how it ends.
+    pub(crate) fn adds_messages(&self) -> bool {
+        self.sends.iter().any(|send| !matches!(send.action, Action::Manage(_)))
+    }
+
+    pub(crate) fn record_refusal(&mut self, refusal: Refusal) {
+        self.refusal = Some(refusal);
+    }
+
+    pub(crate) fn routed_messages_mut(&mut self) -> impl Iterator<Item = &mut RoutedMessages> {
+        self.sends.iter_mut().filter_map(|send| match &mut send.action {
+            Action::Publish(routed_messages) => Some(routed_messages),
+            _ => None,
+        })
+    }
+
+    /// Whether it only publishes, so that nothing has to be read to decide it.
+    fn is_plain(&self) -> bool {
+        self.sends.iter().all(|send| {
+            send.duplicate.is_none() && send.delayed.is_empty() && matches!(send.action, Action::Publish(_))
+        })
+    }
+
+    fn may_skip_journal(&mut self) -> bool {
+        !self.needs_sync
+            && !self.follows_writes
+            && self.accepts.is_empty()
+            && self.is_plain()
+            && self.routed_messages_mut().flatten().all(|routed| !routed.must_store || !routed.queue.durable)
+    }
+
+    /// Checks duplicates and changes jobs. Everything that can be refused is here.
+    fn decide(
+        &mut self,
+        jobs: &mut JobChanges<'_>,
+        batch: &mut Batch,
+        now: Now,
+    ) -> Result<Result<(), Refusal>, JournalError> {
+        for send in &mut self.sends {
+            match send.duplicate.as_ref().map(|check| check.earlier(batch, now.wall)).transpose()? {
+                Some(Err(refusal)) => return Ok(Err(refusal)),
+                Some(Ok(Some(seen))) => {
+                    send.is_repeat = true;
+                    self.receipt = Receipt { job: seen.job, duplicate: true, key: None };
+                    continue;
+                }
+                _ => {}
+            }
+            for job in &send.delayed {
+                let scheduled = match job {
+                    Ok(job) => jobs.schedule(job, batch)?,
+                    Err(refusal) => Err(refusal.clone()),
+                };
+                if let Err(refusal) = scheduled {
+                    return Ok(Err(refusal));
+                }
+            }
+            let job = match &send.action {
+                Action::Publish(_) => Ok(None),
+                Action::Schedule(job) => jobs.schedule(job, batch)?.map(Some),
+                Action::Manage(request) => jobs.manage(&request.0, &request.1, batch)?.map(|()| None),
+            };
+            match job {
+                Ok(job) => self.receipt = Receipt { job, ..Receipt::default() },
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+            if let Some(check) = send.duplicate.as_ref().filter(|_| send.stores_something()) {
+                check.record(batch, self.receipt.job.clone(), now.wall);
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn answer(self) -> Option<InboxEvent> {
+        let receipt = if self.is_transaction { Receipt::default() } else { self.receipt };
+        (self.confirm_id.is_some() || self.refusal.is_some()).then(|| InboxEvent::Outcome {
+            confirm_id: self.confirm_id,
+            result: self.refusal.map_or(Ok(receipt), Err),
+        })
+    }
+}
+
+impl Publisher<'_> {
+    /// Carries out admitted units in order. Their answers come to the inbox in the same order.
+    pub fn submit(&self, inbox: &Arc<Inbox>, commits: &mut Vec<Commit>, now: Now) {
+        // Messages that need no write must not pass their sender's messages that do.
+        if inbox.condition(None).load.commits == 0 {
+            let direct =
+                commits.iter_mut().position(|commit| !commit.may_skip_journal()).unwrap_or(commits.len());
+            let routed_messages =
+                commits[..direct].iter_mut().flat_map(Commit::routed_messages_mut).flat_map(std::mem::take);
+            let left = self.router().arrive_directly(routed_messages.collect(), now);
+            if left.is_empty() {
+                inbox.finish(PendingWrites::default(), commits.drain(..direct).filter_map(Commit::answer));
+            } else {
+                commits[0].sends.push(Send {
+                    action: Action::Publish(left),
+                    delayed: Delayed::new(),
+                    duplicate: None,
+                    is_repeat: false,
+                });
+            }
+        }
+        if commits.is_empty() {
+            return;
+        }
+        let mut claims = Vec::new();
+        for (index, commit) in commits.iter_mut().enumerate().filter(|(_, commit)| !commit.accepts.is_empty())
+        {
+            commit.accepts.sort_by_key(|handle| handle.queue);
+            for handles in commit.accepts.chunk_by(|left, right| left.queue == right.queue) {
+                let Some(queue) = self.queue_by_id(handles[0].queue) else { continue };
+                let handles = self.operate(&queue, now, |state| {
+                    handles.iter().copied().filter(|handle| state.claim(*handle)).collect()
+                });
+                claims.push(Claims { commit: index, queue, handles });
+            }
+        }
+        let load = PendingWrites { commits: 1, bytes: commits.iter().map(Commit::memory_size).sum() };
+        inbox.begin(load);
+        let mut memory = self.config.resources.claim(MemoryUse::Writing);
+        memory.set(load.bytes);
+        let (inbox, commits) = (inbox.clone(), std::mem::replace(commits, Vec::with_capacity(commits.len())));
+        self.journal.submit(CommitGroup {
+            inbox,
+            load,
+            _memory: memory,
+            commits,
+            claims,
+            arrivals: Arrivals::default(),
+            changed_jobs: false,
+        });
+    }
+}
+
+struct CommitGroup {
+    inbox: Arc<Inbox>,
+    load: PendingWrites,
+    _memory: MemoryCharge,
+    commits: Vec<Commit>,
+    claims: Vec<Claims>,
+    arrivals: Arrivals,
+    changed_jobs: bool,
+}
+
+/// The deliveries from one queue that one unit accepts.
+struct Claims {
+    commit: usize,
+    queue: QueueRef,
+    handles: Vec<DeliveryHandle>,
+}
+
+impl WriteRequest<VirtualHost> for CommitGroup {
+    fn request_keys(&self, ahead: &mut ReadAhead) {
+        for send in self.commits.iter().flat_map(|commit| &commit.sends) {
+            send.duplicate.iter().for_each(|check| check.request_keys(ahead));
+            match &send.action {
+                Action::Publish(all) => all.iter().for_each(|routed| ahead.want_for_message(&routed.message)),
+                Action::Schedule(job) => job.request_keys(ahead),
+                Action::Manage(request) => request.0.request_keys(ahead),
+            }
+        }
+    }
+
+    fn prepare(&mut self, vhost: &VirtualHost, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
+        let mut claims = self.claims.iter().peekable();
+        let first_expiry = batch.first_expiry();
+        for (index, commit) in self.commits.iter_mut().enumerate() {
+            let mut holds = true;
+            if !commit.is_plain() {
+                let mut jobs = JobChanges::new(vhost, now);
+                match batch.attempt(|batch| commit.decide(&mut jobs, batch, now))? {
+                    Ok(()) => self.changed_jobs |= jobs.apply(batch, &mut self.arrivals)?,
+                    Err(refusal) => (holds, commit.refusal) = (false, Some(refusal)),
+                }
+                // Even a repeat: its original may be in this very batch.
+                batch.require_sync();
+            }
+            for send in commit.sends.drain(..) {
+                if send.is_repeat {
+                    vhost.duplicates.fetch_add(1, Ordering::Relaxed);
+                }
+                let Action::Publish(routed_messages) = send.action else { continue };
+                let has_one_queue = routed_messages.len() == 1;
+                for mut routed in routed_messages {
+                    if holds && !send.is_repeat {
+                        self.arrivals.add(vhost, routed, batch, now)?;
+                        commit.receipt.key = self.arrivals.last_key().filter(|_| has_one_queue);
+                    } else {
+                        vhost.router().cancel_promise(&mut routed, now);
+                    }
+                }
+            }
+            while let Some(claims) = claims.next_if(|claims| claims.commit == index) {
+                let state = claims.queue.lock();
+                for change in claims
+                    .handles
+                    .iter()
+                    .filter(|_| holds)
+                    .flat_map(|handle| state.acknowledgement(handle.position, None, now.wall))
+                {
+                    batch.apply(change)?;
+                    batch.require_sync();
+                }
+            }
+            commit.connector_states.retain(|_| holds);
+            for (key, value) in commit.connector_states.iter().cloned() {
+                batch.apply(Change::SetConnectorState { key, value })?;
+            }
+            if commit.needs_sync {
+                batch.require_sync();
+            }
+        }
+        if batch.first_expiry() != first_expiry {
+            vhost.watch_expiries(batch.first_expiry());
+        }
+        Ok(())
+    }
+
+    fn written(self: Box<Self>, vhost: &VirtualHost, now: Now) {
+        for Claims { commit, queue, handles } in self.claims {
+            vhost.operate(&queue, now, |state| {
+                for handle in handles {
+                    match &self.commits[commit].refusal {
+                        None => state.claim_committed(handle),
+                        Some(refusal) => state.claim_refused(handle, refusal, now.wall),
+                    }
+                }
+            });
+        }
+        for (key, value) in self.commits.iter().flat_map(|commit| commit.connector_states.iter().cloned()) {
+            match value {
+                Some(value) => drop(vhost.connector_states.insert(key, value)),
+                None => drop(vhost.connector_states.remove(&key)),
+            }
+        }
+        self.arrivals.arrive(vhost, now);
+        if self.changed_jobs {
+            vhost.scheduler().plan_jobs(&mut vhost.jobs.lock(), now);
+        }
+        self.inbox.finish(self.load, self.commits.into_iter().filter_map(Commit::answer));
+    }
+}

@@ -1,0 +1,247 @@
+//! Moving messages that cannot be delivered to where their queue's settings say.
+
+use std::sync::Arc;
+
+use belfry_dialect::View;
+use belfry_journal::{Batch, HistoryEvent, JournalError, Origin, Position, QueueKind, WriteRequest};
+use belfry_message::{Address, Message, Name, Now, Properties, TOPIC_EXCHANGE, Timestamp, Value};
+
+use crate::VirtualHost;
+use crate::jobs::{Delayed, JobChanges};
+use crate::policy::{DeadLetterTarget, Settings};
+use crate::queue::{Cause, DeadLetter, QueueRef, RoutedMessage, RoutedMessages};
+use crate::routing::{Arrivals, ORIGINAL_DESTINATION};
+
+const DEATHS: &str = "x-death";
+const REASON: &str = "BELFRY_DEAD_REASON";
+const ATTEMPTS: &str = "BELFRY_ATTEMPTS";
+const LAST_ERROR: &str = "BELFRY_LAST_ERROR";
+
+/// What a dead letter gains, and loses again when it is sent back.
+pub(crate) const EXPLANATION: [&str; 4] = [ORIGINAL_DESTINATION, REASON, ATTEMPTS, LAST_ERROR];
+
+/// Each letter leaves its queue and enters the next in one batch.
+pub(crate) struct DeadLetters {
+    source: QueueRef,
+    letters: Vec<DeadLetter>,
+    target: DeadLetterTarget,
+    keeps_unrouted: bool,
+    moved: Vec<(Position, Cause)>,
+    /// Those that had nowhere to go, and stay in their queue.
+    held: Vec<Position>,
+    arrivals: Arrivals,
+    made_jobs: bool,
+}
+
+impl DeadLetters {
+    pub(crate) fn new(source: QueueRef, letters: Vec<DeadLetter>, settings: &Settings) -> Self {
+        Self {
+            source,
+            letters,
+            target: settings.dead_letters.clone(),
+            keeps_unrouted: settings.keeps_unrouted_dead_letters,
+            moved: Vec::new(),
+            held: Vec::new(),
+            arrivals: Arrivals::default(),
+            made_jobs: false,
+        }
+    }
+
+    /// Gives `None` if the letter is to stay in its queue.
+    fn route(
+        &self,
+        vhost: &VirtualHost,
+        letter: &DeadLetter,
+        delayed: &mut Delayed,
+        now: Now,
+    ) -> Option<RoutedMessages> {
+        let mut message = Message::clone(&letter.message);
+        message.envelope.enqueued_at = now.wall;
+        message.overlay.retimed |= message.envelope.expires_at.take().is_some();
+        let mut routed_messages = RoutedMessages::new();
+        let chosen = letter.queue.as_deref().map(|name| DeadLetterTarget::Queue(name.to_owned()));
+        match chosen.as_ref().unwrap_or(&self.target) {
+            DeadLetterTarget::Queue(template) => {
+                // A subscription's own name would be no use to anyone.
+                let origin = match (&self.source.record.kind, &message.envelope.destination) {
+                    // A sender may choose any key there, also the name of another's queue.
+                    (QueueKind::Subscription(_), Address::Exchange { exchange, .. })
+                        if &**exchange != TOPIC_EXCHANGE =>
+                    {
+                        exchange
+                    }
+                    (QueueKind::Subscription(_), topic) => topic.name(),
+                    _ => self.source.name(),
+                };
+                let name: Name = template.replace("{queue}", origin).into();
+                let original =
+                    std::mem::replace(&mut message.envelope.destination, Address::Queue(name.clone()));
+                explain(&mut message, letter, &original);
+                // Back in its own queue it would come round for ever.
+                let queue = vhost
+                    .topology()
+                    .dead_letter_queue(&name, now)
+                    .filter(|queue| queue.id() != self.source.id())?;
+                routed_messages.push(RoutedMessage::new(queue, Arc::new(message)));
+            }
+            DeadLetterTarget::Exchange { exchange, key } => {
+                let deaths = record_death(&mut message, letter, self.source.name(), now.wall);
+                message.envelope.destination = match key {
+                    Some(key) => {
+                        message.overlay.properties.hide("CC");
+                        Address::exchange(exchange.clone(), key.clone())
+                    }
+                    None => letter.message.envelope.destination.on_exchange(exchange.clone()),
+                };
+                vhost.scheduler().route_or_delay(Arc::new(message), &mut routed_messages, delayed, now);
+                routed_messages.retain(|routed| !closes_cycle(&deaths, routed.queue.name()));
+                let is_unrouted = routed_messages.is_empty() && !delayed.iter().any(Result::is_ok);
+                // Holding what a full queue pushes out would make no room.
+                if is_unrouted && self.keeps_unrouted && letter.cause != Cause::Overflow {
+                    return None;
+                }
+            }
+        }
+        Some(routed_messages)
+    }
+}
+
+impl WriteRequest<VirtualHost> for DeadLetters {
+    fn prepare(&mut self, vhost: &VirtualHost, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
+        for letter in std::mem::take(&mut self.letters) {
+            let mut delayed = Delayed::new();
+            let Some(routed_messages) = self.route(vhost, &letter, &mut delayed, now) else {
+                self.held.extend(letter.position);
+                continue;
+            };
+            let mut jobs = JobChanges::new(vhost, now);
+            for job in delayed.iter().flatten() {
+                jobs.schedule(job, batch)?.expect("only a job with an id of its own can be refused");
+            }
+            self.made_jobs |= jobs.apply(batch, &mut self.arrivals)?;
+            let (source, envelope) = (&self.source, &letter.message.envelope);
+            let mut state = letter.state.carried_over(envelope.enqueued_at);
+            let detail = format!("{} in {}", reason(letter.cause), source.name());
+            state.note(now.wall, HistoryEvent::DeadLettered, None, Some(detail));
+            state.origin = Some(Origin {
+                queue: source.id(),
+                name: source.name().clone(),
+                is_named: !matches!(source.record.kind, QueueKind::Subscription(_)),
+                destination: envelope.destination.clone(),
+            });
+            for mut routed in routed_messages {
+                routed.state = Some(Box::new(state.clone()));
+                self.arrivals.add(vhost, routed, batch, now)?;
+            }
+            self.moved.extend(letter.position.map(|position| (position, letter.cause)));
+        }
+        let source = self.source.lock();
+        self.moved
+            .iter()
+            .filter_map(|(position, _)| source.deletion(*position))
+            .try_for_each(|change| batch.apply(change))
+    }
+
+    fn written(self: Box<Self>, vhost: &VirtualHost, now: Now) {
+        vhost.operate(&self.source, now, |state| {
+            self.moved.iter().for_each(|&(position, cause)| state.moved(position, cause));
+            self.held.iter().for_each(|&position| state.hold_dead_letter(position, now.wall));
+        });
+        self.arrivals.arrive(vhost, now);
+        if self.made_jobs {
+            vhost.scheduler().plan_jobs(&mut vhost.jobs.lock(), now);
+        }
+    }
+}
+
+fn reason(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Exhausted => "exhausted",
+        Cause::Rejected => "rejected",
+        Cause::Expired => "expired",
+        Cause::Overflow => "overflow",
+    }
+}
+
+fn explain(message: &mut Message, letter: &DeadLetter, original: &Address) {
+    let properties = &mut message.overlay.properties;
+    properties.set(ORIGINAL_DESTINATION, original.to_string());
+    properties.set(REASON, reason(letter.cause));
+    properties.set(ATTEMPTS, Value::I64(letter.state.failures.into()));
+    match &letter.state.last_error {
+        Some(error) => properties.set(LAST_ERROR, error.as_str()),
+        None => properties.hide(LAST_ERROR),
+    }
+}
+
+fn field<'a>(death: &'a Properties, name: &str) -> Option<&'a Value> {
+    death.iter().find_map(|(given, value)| (given == name).then_some(value))
+}
+
+fn has(death: &Properties, name: &str, text: &str) -> bool {
+    field(death, name).and_then(Value::as_text) == Some(text)
+}
+
+/// Adds to the `x-death` history that RabbitMQ's clients read, and gives it, newest first. Only
+/// the broker's own entries count: what a client publishes again starts afresh.
+fn record_death(message: &mut Message, letter: &DeadLetter, queue: &str, now: Timestamp) -> Vec<Properties> {
+    let reason = match letter.cause {
+        Cause::Exhausted => "delivery_limit",
+        Cause::Rejected => "rejected",
+        Cause::Expired => "expired",
+        Cause::Overflow => "maxlen",
+    };
+    let envelope = &letter.message.envelope;
+    let exchange = envelope.destination.exchange_name();
+    let mut deaths = Vec::new();
+    if let Some((_, Value::List(earlier))) =
+        message.overlay.properties.additions().find(|(name, _)| *name == DEATHS)
+    {
+        deaths.extend(
+            earlier
+                .iter()
+                .filter_map(|death| if let Value::Map(death) = death { Some(death.clone()) } else { None }),
+        );
+    }
+    let ends: &[&str] = if deaths.is_empty() { &["first", "last"] } else { &["last"] };
+    let same = deaths.iter().position(|death| has(death, "queue", queue) && has(death, "reason", reason));
+    let mut death = same.map(|index| deaths.remove(index)).unwrap_or_else(|| {
+        let mut keys = vec![Value::from(&**envelope.destination.name())];
+        if let Some(Value::List(copies)) = View::of(&letter.message).property("CC") {
+            keys.extend(copies.iter().cloned());
+        }
+        let time_to_live =
+            envelope.expires_at.map(|at| at.since(envelope.enqueued_at).as_millis().to_string());
+        let fields = [
+            ("count", Some(Value::I64(0))),
+            ("reason", Some(reason.into())),
+            ("queue", Some(queue.into())),
+            ("time", Some(Value::Timestamp(now.as_millis().cast_signed()))),
+            ("exchange", Some(exchange.into())),
+            ("routing-keys", Some(Value::List(keys))),
+            ("original-expiration", time_to_live.map(Value::Text)),
+        ];
+        fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    });
+    if let Some((_, Value::I64(count))) = death.first_mut() {
+        *count += 1;
+    }
+    deaths.insert(0, death);
+
+    let properties = &mut message.overlay.properties;
+    properties.set(DEATHS, Value::List(deaths.iter().cloned().map(Value::Map).collect()));
+    for end in ends {
+        for (name, value) in [("queue", queue), ("reason", reason), ("exchange", exchange)] {
+            properties.set(&format!("x-{end}-death-{name}"), value);
+        }
+    }
+    deaths
+}
+
+/// Whether the message has died in `queue` before, with no consumer's rejection since.
+fn closes_cycle(deaths: &[Properties], queue: &str) -> bool {
+    deaths
+        .iter()
+        .take_while(|death| !has(death, "reason", "rejected"))
+        .any(|death| has(death, "queue", queue))
+}

@@ -1,0 +1,150 @@
+//! Reading what a client's send asks for.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use belfry_message::{Address, Draft, Envelope, Expiry, Message, Now, Overlay, Timestamp};
+use belfry_scheduler::{Schedule, ignores_schedule};
+
+use super::Publisher;
+use super::duplicates::DuplicateCheck;
+use crate::client_key::ClientKey;
+use crate::jobs::{NewJob, Request, check_send};
+use crate::names::is_scheduler;
+use crate::policy::Access;
+use crate::refusal::Refusal;
+use crate::routing::{Copies, copies};
+
+/// A send that has been checked, and not yet routed.
+pub struct Publish {
+    pub(crate) intent: Intent,
+    pub(crate) duplicate: Option<Box<DuplicateCheck>>,
+    memory_size: usize,
+    expiry: Expiry,
+}
+
+pub(crate) enum Intent {
+    Publish(Copies),
+    Schedule(Box<NewJob>),
+    Manage(Box<(Request, Access)>),
+}
+
+impl Publish {
+    pub fn memory_size(&self) -> usize {
+        self.memory_size
+    }
+
+    /// A message in a transaction enters its queues at the commit, and its time to live counts from then.
+    pub(crate) fn restart_clock(&mut self, now: Timestamp) {
+        let Intent::Publish(messages) = &mut self.intent else { return };
+        for message in messages {
+            let envelope = &mut Arc::make_mut(message).envelope;
+            envelope.enqueued_at = now;
+            if let Expiry::After(time_to_live) = self.expiry {
+                envelope.expires_at = Some(now.saturating_add(time_to_live));
+            }
+        }
+    }
+}
+
+impl Publisher<'_> {
+    pub fn interpret(
+        &self,
+        destinations: &[Address],
+        draft: Draft,
+        client: ClientKey,
+        access: &Access,
+        now: Now,
+    ) -> Result<Publish, Refusal> {
+        let [first, others @ ..] = destinations else {
+            return Err(Refusal::invalid("the message has no destination"));
+        };
+        let mut delayed_exchange = false;
+        for destination in destinations {
+            delayed_exchange |= self.router().check_destination(destination)?;
+        }
+        let Draft { persistent, priority, expiry, group, control_headers, content } = draft;
+        let id = self.next_id();
+        let envelope = Envelope {
+            destination: first.clone(),
+            persistent,
+            priority,
+            enqueued_at: now.wall,
+            expires_at: match expiry {
+                Expiry::Never => None,
+                Expiry::At { deadline, .. } => Some(deadline),
+                Expiry::After(time_to_live) => Some(now.wall.saturating_add(time_to_live)),
+            },
+            group,
+            sender: Some(client.sender),
+        };
+        let mut message = Message { id, body_id: id, envelope, content, overlay: Overlay::default() };
+        let memory_size = message.memory_size();
+
+        if destinations.iter().any(is_scheduler) {
+            let request =
+                Request::parse(&message, others, &control_headers, &self.config.scheduler, now.wall)?;
+            if let Request::Browse { recipient, .. } = &request {
+                access.check_send(&recipient.address)?;
+            }
+            return Ok(Publish {
+                intent: Intent::Manage(Box::new((request, access.clone()))),
+                duplicate: None,
+                memory_size,
+                expiry,
+            });
+        }
+        let (mut duplicate, mut schedule) = (None, None);
+        if !control_headers.is_empty() {
+            check_send(&control_headers, delayed_exchange)?;
+            duplicate = DuplicateCheck::take(&mut message, destinations, &control_headers, &self.policies())?;
+            schedule = Schedule::from_control_headers(
+                &control_headers,
+                delayed_exchange,
+                &self.config.scheduler,
+                now.wall,
+            )
+            .map_err(Refusal::invalid)?;
+            if ignores_schedule(&control_headers) {
+                self.note_ignored_schedule(first);
+            }
+        }
+        let intent = match schedule {
+            Some(schedule) => {
+                self.make_queues(destinations, now);
+                let job =
+                    NewJob::new(message, destinations, schedule, expiry, &control_headers, delayed_exchange);
+                Intent::Schedule(Box::new(job))
+            }
+            None => Intent::Publish(copies(message, others)),
+        };
+        Ok(Publish { intent, duplicate, memory_size, expiry })
+    }
+
+    /// Makes the queues that a send will need later, so that they count against the limit now.
+    pub fn make_queues(&self, destinations: &[Address], now: Now) {
+        let is_queue = |address: &&Address| matches!(address, Address::Queue(_)) && !is_scheduler(address);
+        destinations
+            .iter()
+            .filter(is_queue)
+            .for_each(|queue| drop(self.topology().queue_on_first_use(queue.name(), now)));
+    }
+
+    /// The shortest time that any of the destinations lets a transaction hold work.
+    pub fn transaction_timeout_for(&self, destinations: &[Address]) -> Option<Duration> {
+        destinations.iter().filter_map(|destination| self.transaction_timeout(destination.name())).min()
+    }
+
+    fn note_ignored_schedule(&self, destination: &Address) {
+        let count = self.ignored_schedules.fetch_add(1, Ordering::Relaxed) + 1;
+        // A sender that does this usually does it for every message, which must not fill the log.
+        if count.is_power_of_two() {
+            tracing::warn!(
+                destination = ?destination.to_string(),
+                count,
+                "sent at once, in spite of AMQ_SCHEDULED_*, because the sender set scheduledJobId; BELFRY_JOB_ID names a job"
+            );
+        }
+    }
+}

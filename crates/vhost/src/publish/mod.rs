@@ -1,0 +1,20 @@
+//! A client's sends: checking them, finding room for them, and committing them through the journal. Dead letters
+//! take the same road.
+
+mod admission;
+mod commit;
+mod dead_letter;
+mod duplicates;
+mod interpret;
+
+pub use self::admission::{Admission, WhenFull};
+pub use self::commit::Commit;
+pub(crate) use self::dead_letter::{DeadLetters, EXPLANATION};
+pub(crate) use self::duplicates::DeleteExpired;
+pub use self::interpret::Publish;
+use crate::host::view;
+
+view! {
+    /// Takes clients' sends into a virtual host.
+    Publisher, publisher
+}

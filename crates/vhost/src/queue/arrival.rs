@@ -1,0 +1,268 @@
+//! Messages coming into memory, and leaving it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use belfry_journal::{
+    BodyInfo, Change, DeliveryState, ExpiryKey, HistoryEvent, LogEntry, Position, Status, StoredMessage,
+};
+use belfry_message::{Fingerprint, Message, Name, Timestamp};
+use smallvec::SmallVec;
+
+use super::entries::{Entry, Phase};
+use super::locked::QueueRef;
+use super::paging::Departure;
+use super::selecting::SelectorInput;
+use super::{Cause, QueueState};
+
+/// A sequential queue is one group.
+pub(super) const WHOLE_QUEUE: Fingerprint = Fingerprint(0);
+
+impl QueueState {
+    /// Gives a message the next place, and an entry for the expiry index if it needs one. Places must
+    /// then arrive in this order.
+    pub(crate) fn reserve(&mut self, message: &Message) -> (Position, Option<ExpiryKey>) {
+        let position = self.settings.priorities.level(message.envelope.priority).at(self.next_offset);
+        self.next_offset += 1;
+        (position, self.expiry_entry_for(position, message))
+    }
+
+    pub(crate) fn stores(&self, persistent: bool) -> bool {
+        self.durable && (persistent || self.settings.stores_all)
+    }
+
+    /// Whether a message that needs no write may skip the journal. It may not pass messages that
+    /// are being written, and where it would only be spilled, the journal paces its sender.
+    pub(crate) fn takes_directly(&self, message: &Message) -> bool {
+        !self.deleted
+            && !self.stores(message.envelope.persistent)
+            && self.arrived == self.next_offset
+            && self.main().first_unread().is_none()
+    }
+
+    pub(crate) fn arrive(
+        &mut self,
+        position: Position,
+        routed: RoutedMessage,
+        is_stored: bool,
+        now: Timestamp,
+    ) {
+        if routed.promised {
+            self.end_promise(&routed.message);
+        }
+        assert_eq!(position.offset(), self.arrived, "messages arrive in the order of their places");
+        self.arrived += 1;
+        if self.deleted {
+            return;
+        }
+        self.levels.entry(position.level()).or_default();
+        let envelope = &routed.message.envelope;
+        let is_immediate = envelope.expires_at == Some(envelope.enqueued_at)
+            || self.settings.time_to_live == Some(Duration::ZERO);
+        let mut entry = self.entry_for(routed.message, now);
+        (entry.is_stored, entry.has_stored_state) = (is_stored, is_stored && routed.state.is_some());
+        entry.state = routed.state;
+        if entry.expires_at == Some(now) && is_immediate {
+            self.expiries.note_immediate(position);
+        }
+        if let Some(key) = routed.indexed_expiry {
+            self.expiries.note_indexed(key);
+            self.effects.changes.extend((!is_stored).then_some(Change::IndexExpiry(self.id, key)));
+        }
+        self.has_had_dead_letter |= entry.is_dead_letter();
+        self.messages += 1;
+        self.body_bytes += entry.body_info.body_bytes;
+        self.counters.enqueued += 1;
+        if self.settings.idles_only_when_empty {
+            self.touch();
+        }
+        self.entries.insert(position, entry);
+        self.offer(position);
+    }
+
+    /// Brings a ready message from disk into memory.
+    pub(super) fn load(&mut self, stored: StoredMessage) {
+        let enqueued_at = stored.message.envelope.enqueued_at;
+        let mut entry = self.entry_for(stored.message, enqueued_at);
+        entry.has_stored_state = stored.state.is_some();
+        entry.state = stored.state.map(Box::new);
+        if self.may_have_gone_out(stored.position) {
+            let state = entry.state.get_or_insert_default();
+            state.deliveries = state.deliveries.max(1);
+        }
+        self.entries.insert(stored.position, entry);
+    }
+
+    fn entry_for(&self, message: Arc<Message>, entered_at: Timestamp) -> Entry {
+        let envelope = &message.envelope;
+        // A time to live of zero means "to a waiting consumer", however long the write took.
+        let own_expiry =
+            envelope.expires_at.map(|last| if last == envelope.enqueued_at { entered_at } else { last });
+        let queue_expiry = self.settings.time_to_live.map(|limit| entered_at.saturating_add(limit));
+        Entry {
+            body_info: BodyInfo::of(&message),
+            enqueued_at: envelope.enqueued_at,
+            expires_at: own_expiry
+                .into_iter()
+                .chain(queue_expiry)
+                .min()
+                .filter(|_| self.settings.honours_expiry),
+            group: if self.settings.sequential { Some(WHOLE_QUEUE) } else { envelope.group },
+            message: Some(message),
+            phase: Phase::Ready,
+            state: None,
+            is_stored: true,
+            has_stored_state: false,
+            timed_out: false,
+            is_acknowledged: false,
+        }
+    }
+
+    /// Shows a ready entry to the windows, unless it has expired. If none keeps it, it is left to the disk.
+    pub(super) fn offer(&mut self, position: Position) {
+        let entry = &self.entries[position];
+        if entry.is_expired(self.now) && !self.is_expiry_suspended() {
+            return self.remove_for(position, Cause::Expired);
+        }
+        let subject = entry.message.as_deref().map(|message| SelectorInput::new(message, entry.attempt()));
+        for window in self.windows.values_mut().filter(|window| !window.browses) {
+            window.consider(position, subject.as_ref());
+        }
+        self.evict_if_unwanted(position);
+    }
+
+    pub(super) fn evict_if_unwanted(&mut self, position: Position) {
+        if self.main().ready.contains(position) {
+            return;
+        }
+        self.note_unread_expiry(position);
+        if self.windows.values().any(|window| window.ready.contains(position)) {
+            return;
+        }
+        self.drop_content(position);
+        self.note_left_to_disk(position.level(), self.entries[position].enqueued_at);
+        if self.entries[position].timed_out {
+            self.entries.set_phase(position, Phase::Dormant);
+        } else {
+            self.forget(position);
+        }
+        // The page on its way may lack this message, or show it as it no longer is.
+        if let Some(window) = self.paging.window_reading(position).and_then(|id| self.windows.get_mut(&id)) {
+            window.miss(position);
+        }
+    }
+
+    pub(super) fn withdraw_from_windows(&mut self, position: Position) {
+        for window in self.windows.values_mut() {
+            window.ready.remove(position);
+        }
+    }
+
+    /// Takes an entry out of memory. Its message stays on disk.
+    pub(super) fn forget(&mut self, position: Position) {
+        self.paging.note_departure(position, Departure::ToDisk);
+        self.entries.remove(position);
+    }
+
+    /// Lets go of a message's content, which is then read back if it is needed.
+    pub(super) fn drop_content(&mut self, position: Position) {
+        let Some((message, was_stored)) = self.entries.update(position, |entry| {
+            Some((entry.message.take()?, std::mem::replace(&mut entry.is_stored, true)))
+        }) else {
+            return;
+        };
+        if was_stored {
+            return;
+        }
+        self.effects.changes.push(Change::PutMessage { queue: self.id, position, message });
+        let entry = &self.entries[position];
+        let is_out = matches!(entry.phase, Phase::Out { .. });
+        if is_out || entry.state.is_some() {
+            // It went out without a mark, so its own record must say so after a crash.
+            let mut state = entry.state.as_deref().cloned().unwrap_or_default();
+            state.deliveries += u32::from(is_out);
+            self.store_state(position, Status::Ready, state);
+        }
+    }
+
+    pub(super) fn store_state(&mut self, position: Position, from: Status, to: DeliveryState) {
+        self.entries.update(position, |entry| entry.has_stored_state = true);
+        self.effects.changes.push(Change::SetState { queue: self.id, position, from, to: Box::new(to) });
+    }
+
+    /// The change that deletes a message from disk, if it is there.
+    pub(crate) fn deletion(&self, position: Position) -> Option<Change> {
+        self.entries.get(position).and_then(|entry| self.deletion_of(position, entry))
+    }
+
+    fn deletion_of(&self, position: Position, entry: &Entry) -> Option<Change> {
+        let (body_info, has_state) = (entry.body_info, entry.has_stored_state);
+        entry.is_stored.then_some(Change::DeleteMessage { queue: self.id, position, body_info, has_state })
+    }
+
+    /// The changes that take an acknowledged message off the disk, and into the log if there is one.
+    pub(crate) fn acknowledgement(
+        &self,
+        position: Position,
+        by: Option<Name>,
+        now: Timestamp,
+    ) -> impl Iterator<Item = Change> + use<> {
+        self.log_entry(position, by, now).into_iter().chain(self.deletion(position))
+    }
+
+    pub(super) fn log_entry(&self, position: Position, by: Option<Name>, now: Timestamp) -> Option<Change> {
+        let until = now.saturating_add(self.settings.message_log.filter(|_| self.durable)?);
+        let entry = self.entries.get(position)?;
+        let mut state = entry.state.as_deref().cloned().unwrap_or_default();
+        state.note(now, HistoryEvent::Acknowledged, by, None);
+        let (message, body_info) = (entry.message.clone(), entry.body_info);
+        Some(Change::Log(Box::new(LogEntry { queue: self.id, position, message, body_info, state, until })))
+    }
+
+    /// Removes a message for good.
+    pub(super) fn discard(&mut self, position: Position) {
+        let entry = self.depart(position);
+        self.effects.changes.extend(self.deletion_of(position, &entry));
+    }
+
+    /// Removes a message whose deletion from disk is seen to.
+    pub(super) fn depart(&mut self, position: Position) -> Entry {
+        let entry = self.entries.remove(position);
+        self.paging.note_departure(position, Departure::ForGood);
+        self.unindex_expiry(position, &entry);
+        self.forget_failures(position, &entry);
+        self.messages -= 1;
+        self.body_bytes -= entry.body_info.body_bytes;
+        self.paging.passed_since_first_ready += u32::from(entry.is_stored);
+        entry
+    }
+}
+
+/// A message that has been routed to a queue.
+pub(crate) struct RoutedMessage {
+    pub(crate) queue: QueueRef,
+    pub(crate) message: Arc<Message>,
+    /// To be written even if it is not persistent.
+    pub(crate) must_store: bool,
+    /// The queue has set room aside for it.
+    pub(crate) promised: bool,
+    /// What it brings along from another queue.
+    pub(crate) state: Option<Box<DeliveryState>>,
+    /// Decided when it is given its place.
+    pub(crate) indexed_expiry: Option<ExpiryKey>,
+}
+
+impl RoutedMessage {
+    pub(crate) fn new(queue: QueueRef, message: Arc<Message>) -> Self {
+        Self {
+            queue,
+            must_store: message.envelope.persistent,
+            message,
+            promised: false,
+            state: None,
+            indexed_expiry: None,
+        }
+    }
+}
+
+pub(crate) type RoutedMessages = SmallVec<[RoutedMessage; 1]>;

@@ -1,0 +1,347 @@
+//! Who takes from a queue, and in which order.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use belfry_journal::Position;
+use belfry_message::{Fingerprint, Timestamp};
+use belfry_selector::Selector;
+use roaring::RoaringTreemap;
+use rustc_hash::FxHashMap;
+
+use super::QueueState;
+use super::entries::Phase;
+use super::window::{Stall, Window, WindowId};
+use crate::inbox::{Blocked, ConsumerId, Inbox, InboxEvent};
+use crate::refusal::{Refusal, RefusalKind};
+
+/// Beyond this many groups, those with nothing out are forgotten and may move to another consumer.
+const REMEMBERED_GROUPS: usize = 65_536;
+
+/// A consumer's terms with one queue.
+#[derive(Clone)]
+pub struct ConsumerSpec {
+    pub consumer: ConsumerId,
+    pub inbox: Arc<Inbox>,
+    pub selector: Option<Selector>,
+    pub role: Role,
+    pub exclusivity: Exclusivity,
+    /// Higher is served first.
+    pub priority: i32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Consumer,
+    /// Sees copies of what is ready when it starts, and takes nothing.
+    Browser,
+    /// Takes messages one at a time on request, and does not count as a consumer.
+    Getter,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Exclusivity {
+    #[default]
+    Shared,
+    /// The first such consumer gets everything, and the next takes over from it.
+    Preferred,
+    /// Refused unless it is alone, and then others are refused.
+    Sole,
+}
+
+/// Lower is served first: a stuck consumer comes after all others.
+pub(super) type Rank = (bool, Reverse<i32>);
+
+#[derive(Default)]
+pub(super) struct ConsumerSet {
+    pub(super) by_id: BTreeMap<ConsumerId, Consumer>,
+    /// Those with the role of consumer.
+    regular: usize,
+    ever_had_one: bool,
+    sole: Option<ConsumerId>,
+    /// Those that want everything, by seniority, or on a quorum queue by priority first. The first is
+    /// the only one served.
+    exclusive: BTreeSet<(Reverse<i32>, ConsumerId)>,
+    /// It was the first of those until one of higher priority came, who waits for it to settle all it has.
+    outranked: Option<ConsumerId>,
+    /// Those that wait to hear that there is nothing more.
+    asking: BTreeSet<ConsumerId>,
+    pub(super) group_owners: FxHashMap<Fingerprint, ConsumerId>,
+    groups_kept: usize,
+    last_window: u64,
+}
+
+pub(super) struct Consumer {
+    pub(super) inbox: Arc<Inbox>,
+    pub(super) window: WindowId,
+    pub(super) role: Role,
+    priority: i32,
+    stuck: bool,
+    pub(super) blocked: Option<Blocked>,
+    draining: bool,
+    has_browsed: bool,
+    /// Messages that wait until it has room: those of its groups, and last attempts.
+    pub(super) reserved: BTreeSet<Position>,
+    /// The positions of the messages that it has failed.
+    pub(super) failed: RoaringTreemap,
+}
+
+impl Consumer {
+    pub(super) fn rank(&self) -> Rank {
+        (self.stuck, Reverse(self.priority))
+    }
+}
+
+impl ConsumerSet {
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    pub(super) fn get_mut(&mut self, id: ConsumerId) -> &mut Consumer {
+        self.by_id.get_mut(&id).expect("only an attached consumer is served")
+    }
+
+    pub(super) fn all_have_left(&self) -> bool {
+        self.ever_had_one && self.regular == 0
+    }
+
+    pub(super) fn is_served(&self, id: ConsumerId) -> bool {
+        self.exclusive.first().is_none_or(|(_, first)| {
+            (*first == id && self.outranked.is_none()) || self.by_id[&id].role != Role::Consumer
+        })
+    }
+}
+
+impl QueueState {
+    pub(crate) fn consumer_count(&self) -> usize {
+        self.consumers.regular
+    }
+
+    pub(crate) fn attach(&mut self, spec: ConsumerSpec, description: &str) -> Result<(), Refusal> {
+        let ConsumerSpec { consumer: id, inbox, selector, role, exclusivity, priority } = spec;
+        if self.deleted {
+            return Err(Refusal::new(RefusalKind::NotFound, format_args!("no {description}")));
+        }
+        if let Some(reason) = self.damage() {
+            return Err(reason.clone());
+        }
+        if role == Role::Consumer {
+            let cannot_be_alone = self.consumers.regular > 0 || self.settings.single_consumer;
+            if self.consumers.sole.is_some() || (exclusivity == Exclusivity::Sole && cannot_be_alone) {
+                return Err(Refusal::new(RefusalKind::InUse, format_args!("{description} in exclusive use")));
+            }
+            self.consumers.regular += 1;
+            self.consumers.ever_had_one = true;
+            self.consumers.sole = (exclusivity == Exclusivity::Sole).then_some(id);
+        }
+        let window = self.join_window(selector, role == Role::Browser);
+        let consumer = Consumer {
+            inbox,
+            window,
+            role,
+            priority,
+            stuck: false,
+            blocked: None,
+            draining: false,
+            has_browsed: false,
+            reserved: BTreeSet::new(),
+            failed: RoaringTreemap::new(),
+        };
+        self.consumers.by_id.insert(id, consumer);
+        match role {
+            Role::Browser => drop(self.consumers.asking.insert(id)),
+            Role::Consumer | Role::Getter => self.record_delivered_ahead(),
+        }
+        if role == Role::Consumer && (exclusivity == Exclusivity::Preferred || self.settings.single_consumer)
+        {
+            let position = self.position_among_exclusive(id, priority);
+            if let Some(&(_, active)) = self.consumers.exclusive.first().filter(|first| position < **first) {
+                self.consumers.outranked.get_or_insert(active);
+            }
+            self.consumers.exclusive.insert(position);
+            self.line_up_all();
+        } else {
+            self.line_up(id);
+        }
+        Ok(())
+    }
+
+    /// As in RabbitMQ, only a quorum queue chooses its single active consumer by priority.
+    fn position_among_exclusive(&self, id: ConsumerId, priority: i32) -> (Reverse<i32>, ConsumerId) {
+        let priority_counts = self.settings.single_consumer && self.settings.stores_all;
+        (Reverse(if priority_counts { priority } else { 0 }), id)
+    }
+
+    /// Two consumers must never have messages at once.
+    pub(super) fn finish_handover(&mut self) {
+        let Some(outranked) = self.consumers.outranked else { return };
+        let is_its = |phase| matches!(phase, Phase::Out { consumer, .. } if consumer == outranked);
+        if !self.entries.iter().any(|(_, entry)| is_its(entry.phase)) {
+            self.consumers.outranked = None;
+            self.line_up_all();
+        }
+    }
+
+    fn join_window(&mut self, selector: Option<Selector>, browses: bool) -> WindowId {
+        let source = selector.as_ref().map(Selector::source);
+        let is_same =
+            |window: &Window| !window.browses && window.selector.as_ref().map(Selector::source) == source;
+        let existing =
+            self.windows.iter().find_map(|(id, window)| (!browses && is_same(window)).then_some(*id));
+        let id = existing.unwrap_or_else(|| {
+            let mut window = Window::new(selector, browses);
+            for &level in self.levels.keys() {
+                window.miss_range(level, self.first_ready(level)..self.arrived);
+            }
+            self.consumers.last_window += 1;
+            self.windows.insert(WindowId(self.consumers.last_window), window);
+            WindowId(self.consumers.last_window)
+        });
+        self.window_mut(id).members += 1;
+        id
+    }
+
+    pub(super) fn window_mut(&mut self, id: WindowId) -> &mut Window {
+        self.windows.get_mut(&id).expect("a window lasts as long as its members")
+    }
+
+    /// What the consumer holds stays out until it is settled.
+    pub(crate) fn detach(&mut self, id: ConsumerId) {
+        if !self.consumers.by_id.contains_key(&id) {
+            return;
+        }
+        self.give_up_groups(id);
+        let Some(consumer) = self.consumers.by_id.remove(&id) else { return };
+        self.consumers.regular -= usize::from(consumer.role == Role::Consumer);
+        self.consumers.sole.take_if(|sole| *sole == id);
+        self.consumers.asking.remove(&id);
+        let window = self.window_mut(consumer.window);
+        window.step_out(id);
+        window.members -= 1;
+        if window.members == 0 && consumer.window != WindowId::MAIN {
+            let ready = std::mem::take(&mut window.ready);
+            self.windows.remove(&consumer.window);
+            ready.keys().for_each(|position| self.evict_if_unwanted(position));
+        }
+        let position = self.position_among_exclusive(id, consumer.priority);
+        if self.consumers.exclusive.remove(&position) {
+            self.line_up_all();
+        }
+    }
+
+    pub(super) fn dismiss_consumers(&mut self) {
+        for (consumer, state) in std::mem::take(&mut self.consumers).by_id {
+            state.inbox.notify(InboxEvent::QueueDeleted { consumer, queue: self.id });
+        }
+    }
+
+    /// The consumer may have room again.
+    pub(crate) fn feed(&mut self, id: ConsumerId) {
+        if self.consumers.by_id.get_mut(&id).is_some_and(|consumer| consumer.blocked.take().is_some()) {
+            self.line_up(id);
+        }
+    }
+
+    /// Asks to be told once the consumer has had all that it can get now.
+    pub(crate) fn drain(&mut self, id: ConsumerId) -> bool {
+        let Some(consumer) = self.consumers.by_id.get_mut(&id) else { return false };
+        consumer.draining = true;
+        self.consumers.asking.insert(id);
+        self.touch();
+        true
+    }
+
+    fn line_up(&mut self, id: ConsumerId) {
+        let consumer = &self.consumers.by_id[&id];
+        if consumer.blocked.is_none() && self.consumers.is_served(id) {
+            let (window, rank) = (consumer.window, consumer.rank());
+            self.window_mut(window).line_up(rank, id);
+        }
+    }
+
+    fn line_up_all(&mut self) {
+        self.windows.values_mut().for_each(|window| window.with_credit.clear());
+        for id in self.consumers.by_id.keys().copied().collect::<Vec<_>>() {
+            self.line_up(id);
+            if !self.consumers.is_served(id) {
+                self.give_up_groups(id);
+            }
+        }
+    }
+
+    pub(super) fn set_stuck(&mut self, id: ConsumerId, stuck: bool) {
+        let Some(consumer) = self.consumers.by_id.get_mut(&id).filter(|consumer| consumer.stuck != stuck)
+        else {
+            return;
+        };
+        consumer.stuck = stuck;
+        let window = consumer.window;
+        self.window_mut(window).step_out(id);
+        self.line_up(id);
+        if stuck {
+            self.give_up_groups(id);
+        }
+    }
+
+    fn give_up_groups(&mut self, id: ConsumerId) {
+        self.consumers.group_owners.retain(|_, owner| *owner != id);
+        self.unreserve(id);
+    }
+
+    /// Puts what was set aside for a consumer back among the rest.
+    pub(super) fn unreserve(&mut self, id: ConsumerId) {
+        let Some(consumer) = self.consumers.by_id.get_mut(&id) else { return };
+        for position in std::mem::take(&mut consumer.reserved) {
+            self.entries.set_phase(position, Phase::Ready);
+            self.offer(position);
+        }
+    }
+
+    /// The group's next message may go to any consumer.
+    pub(super) fn close_group(&mut self, group: Fingerprint) {
+        if let Some(owner) = self.consumers.group_owners.remove(&group) {
+            self.unreserve(owner);
+        }
+    }
+
+    pub(super) fn assign_group(&mut self, group: Fingerprint, owner: ConsumerId) {
+        let ConsumerSet { group_owners, groups_kept, .. } = &mut self.consumers;
+        group_owners.entry(group).or_insert(owner);
+        if group_owners.len() > REMEMBERED_GROUPS.max(2 * *groups_kept) {
+            let in_use = self.entries.iter().filter(|(_, entry)| entry.phase != Phase::Ready);
+            let in_use = in_use.filter_map(|(_, entry)| entry.group);
+            *group_owners = in_use.filter_map(|group| Some((group, *group_owners.get(&group)?))).collect();
+            *groups_kept = group_owners.len();
+        }
+    }
+
+    /// Tells browsers that have seen all, and draining consumers that can get no more.
+    pub(super) fn answer_waiting_consumers(&mut self, now: Timestamp) {
+        let more_is_coming = !self.returning.is_empty() || self.parking.has_work(now);
+        let mut asking = std::mem::take(&mut self.consumers.asking);
+        asking.retain(|&id| {
+            let is_served = self.consumers.is_served(id);
+            let Some(consumer) = self.consumers.by_id.get_mut(&id) else { return false };
+            let window = &self.windows[&consumer.window];
+            let is_spent = window.ready.is_empty() && window.first_unread().is_none();
+            if window.browses && is_spent && !std::mem::replace(&mut consumer.has_browsed, true) {
+                consumer.inbox.notify(InboxEvent::Browsed { consumer: id, queue: self.id });
+            }
+            let has_had_all = match consumer.blocked {
+                Some(blocked) => blocked != Blocked::SlowSocket,
+                None => !is_served || (!more_is_coming && (is_spent || window.stall == Some(Stall::Order))),
+            };
+            if has_had_all && std::mem::take(&mut consumer.draining) {
+                consumer.inbox.notify(InboxEvent::Drained { consumer: id, queue: self.id });
+            }
+            consumer.draining || (window.browses && !consumer.has_browsed)
+        });
+        self.consumers.asking = asking;
+    }
+
+    pub(super) fn evict_consumers(&self, reason: &Refusal) {
+        self.consumers.by_id.values().for_each(|consumer| consumer.inbox.evict(reason.clone()));
+    }
+}

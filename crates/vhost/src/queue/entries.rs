@@ -1,0 +1,205 @@
+use std::ops::{Index, Range};
+use std::sync::Arc;
+
+use belfry_dialect::Attempt;
+use belfry_journal::{BodyInfo, DeliveryState, Position, PriorityLevel};
+use belfry_message::{Fingerprint, Message, Timestamp};
+
+use super::Cause;
+use super::dense_map::DenseMap;
+use crate::inbox::ConsumerId;
+
+/// What an entry costs in memory apart from its message, roughly.
+const ENTRY_COST: usize = 192;
+
+/// The messages that a queue has in memory, with running totals by phase.
+#[derive(Default)]
+pub(super) struct Entries {
+    by_position: DenseMap<Position, Entry>,
+    totals: Totals,
+}
+
+#[derive(Default)]
+struct Totals {
+    ready_cost: usize,
+    reserved_cost: usize,
+    other_cost: usize,
+    out_count: u64,
+    out_body_bytes: u64,
+}
+
+pub(super) struct Entry {
+    /// Let go when memory is short, and then always on disk.
+    pub(super) message: Option<Arc<Message>>,
+    pub(super) body_info: BodyInfo,
+    pub(super) enqueued_at: Timestamp,
+    /// The last moment at which it may be delivered.
+    pub(super) expires_at: Option<Timestamp>,
+    pub(super) group: Option<Fingerprint>,
+    pub(super) phase: Phase,
+    pub(super) state: Option<Box<DeliveryState>>,
+    pub(super) is_stored: bool,
+    pub(super) has_stored_state: bool,
+    /// A delivery of it timed out. The entry stays in memory, for a late ack to find.
+    pub(super) timed_out: bool,
+    /// After a timeout, its holder was the first to acknowledge it, perhaps in an open transaction.
+    pub(super) is_acknowledged: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// In at least one window.
+    Ready,
+    /// Ready, in no window, and kept only for a late ack.
+    Dormant,
+    /// Set aside for the consumer that has its group, or that is to make its last attempt.
+    Reserved(ConsumerId),
+    Out {
+        consumer: ConsumerId,
+        serial: u64,
+    },
+    /// Waits for the failure of the `awaited` delivery to be synced, or else to be read back.
+    Returning {
+        awaited: Option<u64>,
+    },
+    /// Waits to be dead-lettered: for its message to be read back, or for disk space.
+    Dying(Cause),
+    /// Its move to another queue is being written.
+    Leaving,
+}
+
+impl Entry {
+    pub(super) fn attempt(&self) -> Attempt {
+        self.state.as_ref().map_or_else(Attempt::default, |state| Attempt {
+            redelivered: state.deliveries > 0,
+            deliveries: state.deliveries,
+            failures: state.failures,
+        })
+    }
+
+    /// The message as it leaves the queue, if its content is at hand.
+    pub(super) fn outgoing(&self) -> Option<Arc<Message>> {
+        let mut message = self.message.clone()?;
+        for (name, value) in self.state.iter().flat_map(|state| state.annotations.additions()) {
+            Arc::make_mut(&mut message).overlay.annotations.set(name, value.clone());
+        }
+        Some(message)
+    }
+
+    pub(super) fn is_dead_letter(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| state.origin.is_some())
+    }
+
+    pub(super) fn is_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|last| now > last)
+    }
+
+    /// Whether it counts as waiting in the queue, as opposed to out of it or on its way out.
+    pub(super) fn is_waiting(&self) -> bool {
+        !matches!(self.phase, Phase::Out { .. } | Phase::Dying(_) | Phase::Leaving)
+    }
+
+    fn cost(&self) -> usize {
+        ENTRY_COST + self.message.as_ref().map_or(0, |message| message.memory_size())
+    }
+}
+
+impl Totals {
+    fn cost_in(&mut self, phase: Phase) -> &mut usize {
+        match phase {
+            Phase::Ready => &mut self.ready_cost,
+            Phase::Reserved(_) => &mut self.reserved_cost,
+            _ => &mut self.other_cost,
+        }
+    }
+
+    fn add(&mut self, entry: &Entry) {
+        *self.cost_in(entry.phase) += entry.cost();
+        if !entry.is_waiting() {
+            self.out_count += 1;
+            self.out_body_bytes += entry.body_info.body_bytes;
+        }
+    }
+
+    fn subtract(&mut self, entry: &Entry) {
+        *self.cost_in(entry.phase) -= entry.cost();
+        if !entry.is_waiting() {
+            self.out_count -= 1;
+            self.out_body_bytes -= entry.body_info.body_bytes;
+        }
+    }
+}
+
+impl Entries {
+    pub(super) fn get(&self, position: Position) -> Option<&Entry> {
+        self.by_position.get(position)
+    }
+
+    pub(super) fn insert(&mut self, position: Position, entry: Entry) {
+        self.totals.add(&entry);
+        let earlier = self.by_position.insert(position, entry);
+        assert!(earlier.is_none(), "{position:?} came into memory twice");
+    }
+
+    pub(super) fn remove(&mut self, position: Position) -> Entry {
+        let entry = self.by_position.remove(position).expect("only an entry in memory is removed");
+        self.totals.subtract(&entry);
+        entry
+    }
+
+    pub(super) fn update<T>(&mut self, position: Position, change: impl FnOnce(&mut Entry) -> T) -> T {
+        let entry = self.by_position.get_mut(position).expect("only an entry in memory is changed");
+        self.totals.subtract(entry);
+        let result = change(entry);
+        self.totals.add(entry);
+        result
+    }
+
+    pub(super) fn set_phase(&mut self, position: Position, phase: Phase) {
+        self.update(position, |entry| entry.phase = phase);
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Position, &Entry)> {
+        self.by_position.iter()
+    }
+
+    pub(super) fn range(&self, range: Range<Position>) -> impl Iterator<Item = (Position, &Entry)> {
+        self.by_position.iter_from(range.start).take_while(move |(position, _)| *position < range.end)
+    }
+
+    pub(super) fn first_in(&self, level: PriorityLevel) -> Option<(Position, &Entry)> {
+        self.by_position.iter_from(level.at(0)).next().filter(|(position, _)| position.level() == level)
+    }
+
+    pub(super) fn ready_cost(&self) -> usize {
+        self.totals.ready_cost
+    }
+
+    pub(super) fn reserved_cost(&self) -> usize {
+        self.totals.reserved_cost
+    }
+
+    pub(super) fn out_cost(&self) -> usize {
+        self.totals.other_cost
+    }
+
+    pub(super) fn total_cost(&self) -> usize {
+        self.totals.ready_cost + self.totals.reserved_cost + self.totals.other_cost
+    }
+
+    pub(super) fn out_count(&self) -> u64 {
+        self.totals.out_count
+    }
+
+    pub(super) fn out_body_bytes(&self) -> u64 {
+        self.totals.out_body_bytes
+    }
+}
+
+impl Index<Position> for Entries {
+    type Output = Entry;
+
+    fn index(&self, position: Position) -> &Entry {
+        self.get(position).expect("only an entry in memory is looked at")
+    }
+}

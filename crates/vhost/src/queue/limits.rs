@@ -1,0 +1,189 @@
+//! A queue's maximum length and size, and purging.
+
+use std::sync::Arc;
+
+use belfry_journal::{Change, DeliveryState, Position};
+use belfry_message::Message;
+
+use super::levels::Oldest;
+use super::parking::Parking;
+use super::{Cause, DeadLetter, QueueState};
+use crate::inbox::{Inbox, InboxEvent};
+use crate::policy::Overflow;
+use crate::refusal::{Refusal, RefusalKind};
+
+/// What each message adds to a subscriber's backlog beyond its body, so that empty ones count.
+const BACKLOG_PER_MESSAGE: u64 = 128;
+
+/// Room given to messages that have not arrived yet, and those who wait for more.
+#[derive(Default)]
+pub(super) struct Promises {
+    messages: u64,
+    body_bytes: u64,
+    waiters: Vec<(Arc<Inbox>, u64)>,
+}
+
+impl Promises {
+    pub(super) fn notify_all(&mut self) {
+        self.waiters.drain(..).for_each(|(inbox, _)| inbox.notify(InboxEvent::Room));
+    }
+}
+
+pub(crate) enum Room {
+    Enough,
+    Lacking(Overflow),
+}
+
+impl QueueState {
+    pub(crate) fn room_for(&self, body_bytes: u64) -> Room {
+        let (overflow, promises) = (self.settings.overflow, &self.promises);
+        let messages = self.waiting() + promises.messages;
+        // An empty queue that blocks takes a message of any size, which would otherwise wait for ever.
+        let is_exempt = self.deleted || (overflow == Overflow::Block && messages == 0);
+        if !is_exempt && self.exceeds(messages + 1, self.waiting_bytes() + promises.body_bytes + body_bytes) {
+            return Room::Lacking(overflow);
+        }
+        Room::Enough
+    }
+
+    /// The messages and body bytes that senders can still add.
+    pub(crate) fn room(&self) -> (u64, u64) {
+        let left = |limit: Option<u64>, used: u64| limit.map_or(u64::MAX, |limit| limit.saturating_sub(used));
+        (
+            left(self.settings.max_length, self.waiting() + self.promises.messages),
+            left(self.settings.max_bytes, self.waiting_bytes() + self.promises.body_bytes),
+        )
+    }
+
+    fn waiting_bytes(&self) -> u64 {
+        self.body_bytes - self.entries.out_body_bytes()
+    }
+
+    fn exceeds(&self, messages: u64, body_bytes: u64) -> bool {
+        self.settings.max_length.is_some_and(|limit| messages > limit)
+            || self.settings.max_bytes.is_some_and(|limit| body_bytes > limit)
+    }
+
+    pub(crate) fn promise(&mut self, message: &Message) {
+        self.promises.messages += 1;
+        self.promises.body_bytes += message.content.body.len() as u64;
+    }
+
+    pub(crate) fn end_promise(&mut self, message: &Message) {
+        self.promises.messages -= 1;
+        self.promises.body_bytes -= message.content.body.len() as u64;
+    }
+
+    pub(crate) fn wait_for_room(&mut self, inbox: &Arc<Inbox>, body_bytes: u64) {
+        self.promises
+            .waiters
+            .retain(|(waiter, _)| !Arc::ptr_eq(waiter, inbox) && Arc::strong_count(waiter) > 1);
+        self.promises.waiters.push((inbox.clone(), body_bytes));
+    }
+
+    /// Dead-letters a message that there was no room for.
+    pub(crate) fn turn_away(&mut self, message: Arc<Message>) {
+        let letter = DeadLetter {
+            position: None,
+            message,
+            cause: Cause::Overflow,
+            state: DeliveryState::default(),
+            queue: None,
+        };
+        self.effects.dead_letters.push(letter);
+    }
+
+    pub(super) fn enforce_limits(&mut self) {
+        match self.settings.overflow {
+            Overflow::DropOldest { .. } => self.drop_oldest(),
+            Overflow::Disconnect => self.disconnect_if_behind(),
+            Overflow::Block | Overflow::Refuse | Overflow::RefuseCopy { .. } => {
+                if self
+                    .promises
+                    .waiters
+                    .iter()
+                    .any(|(_, bytes)| matches!(self.room_for(*bytes), Room::Enough))
+                {
+                    self.promises.notify_all();
+                }
+            }
+        }
+    }
+
+    fn drop_oldest(&mut self) {
+        if !self.exceeds(self.waiting(), self.waiting_bytes()) {
+            return;
+        }
+        // A message on its way back counts once it is back. Otherwise a newer one would be dropped in its place.
+        let returning = || self.returning.iter().filter_map(|position| self.entries.get(*position));
+        let (count, bytes) =
+            (returning().count() as u64, returning().map(|entry| entry.body_info.body_bytes).sum::<u64>());
+        while self.exceeds(self.waiting() - count, self.waiting_bytes() - bytes) {
+            let main = self.main();
+            let firsts =
+                self.levels.keys().filter_map(|level| Some(main.ready.iter_from(level.at(0)).next()?.0));
+            let in_memory = firsts.min_by_key(|position| position.offset());
+            let on_disk = main.unread().map(|range| range.start).min_by_key(|position| position.offset());
+            let Some(position) =
+                in_memory.filter(|position| on_disk.is_none_or(|other| position.offset() < other.offset()))
+            else {
+                self.paging.level_to_shed = on_disk.map(Position::level);
+                return;
+            };
+            self.withdraw(position);
+            self.remove_for(position, Cause::Overflow);
+        }
+    }
+
+    fn disconnect_if_behind(&mut self) {
+        let (messages, bytes) = (self.waiting(), self.waiting_bytes());
+        // One message alone is no backlog, however large.
+        if messages > 1
+            && !self.consumers.is_empty()
+            && self.exceeds(messages, bytes + messages * BACKLOG_PER_MESSAGE)
+        {
+            let text = format!(
+                "the subscriber is too far behind: {messages} messages of {bytes} bytes wait for it \
+                 (see max_subscriber_backlog)"
+            );
+            self.evict_consumers(&Refusal::new(RefusalKind::Full, text));
+            for id in self.consumers.by_id.keys().copied().collect::<Vec<_>>() {
+                self.detach(id);
+            }
+        }
+    }
+
+    /// Removes every message that no consumer has, and says how many there were.
+    pub(crate) fn purge(&mut self) -> u64 {
+        let waiting = self.entries.iter().filter(|(_, entry)| entry.is_waiting());
+        let (purged, in_memory) = (self.waiting(), waiting.map(|(position, _)| position).collect::<Vec<_>>());
+        for position in in_memory {
+            self.withdraw(position);
+            self.discard(position);
+        }
+        let (messages, body_bytes) = (self.waiting(), self.waiting_bytes());
+        if messages > 0 {
+            let mut ranges = Vec::new();
+            for level in self.levels.keys() {
+                let (mut start, end) = (level.at(0), level.at(self.arrived));
+                for (spared, _) in self.entries.range(start..end) {
+                    ranges.push(std::mem::replace(&mut start, spared.next())..spared);
+                }
+                ranges.push(start..end);
+            }
+            ranges.retain(|range| !range.is_empty());
+            self.effects.changes.push(Change::Purge { queue: self.id, ranges, messages, body_bytes });
+        }
+        self.messages -= messages;
+        self.body_bytes -= body_bytes;
+        self.windows.values_mut().for_each(|window| window.clear());
+        self.levels.values_mut().for_each(|level| level.oldest_on_disk = Oldest::None);
+        self.parking = Parking::default();
+        self.paging.void_read();
+        self.paging.damage = None;
+        self.expiries.abandon_read();
+        self.forget_purged_failures();
+        self.counters.dropped += purged;
+        purged
+    }
+}

@@ -1,0 +1,122 @@
+//! A queue behind its lock, and the carrying out of its effects.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use belfry_journal::{QueueId, QueueKind, QueueRecord, RecoveredQueue};
+use belfry_message::{Name, Timestamp};
+use belfry_selector::Selector;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::QueueState;
+use super::stats::QueueStats;
+use crate::client_key::ClientKey;
+use crate::memory::Share;
+use crate::policy::{Policy, Settings};
+
+pub(crate) type QueueRef = Arc<Queue>;
+
+pub(crate) struct Queue {
+    /// As it was made. It may since have become a dead-letter queue.
+    pub(crate) record: QueueRecord,
+    pub(crate) durable: bool,
+    /// Only this client consumes from it, and it ends with that client.
+    pub(crate) owner: Option<ClientKey>,
+    /// A subscription's selector, which decides what it is sent.
+    pub(crate) selector: Option<Selector>,
+    /// Saves a send to any other queue a lock.
+    pub(crate) limits_senders: AtomicBool,
+    pub(crate) takes_dead_letters: AtomicBool,
+    /// Whether its record has been put in a batch.
+    pub(crate) is_recorded: AtomicBool,
+    state: Mutex<QueueState>,
+    /// Only used under the lock of `state`.
+    pub(crate) timer: Mutex<Option<Timestamp>>,
+}
+
+impl Queue {
+    pub(crate) fn new(
+        stored: RecoveredQueue,
+        durable: bool,
+        owner: Option<ClientKey>,
+        settings: Settings,
+        memory: Share,
+    ) -> Self {
+        let selector = match &stored.record.kind {
+            QueueKind::Subscription(subscription) => subscription.selector.as_deref(),
+            _ => None,
+        };
+        Self {
+            // It parsed when the subscription was made.
+            selector: selector.and_then(|source| Selector::parse(source).ok().flatten()),
+            durable,
+            owner,
+            limits_senders: AtomicBool::new(settings.limits_senders()),
+            takes_dead_letters: AtomicBool::new(stored.record.kind == QueueKind::DeadLetters),
+            is_recorded: AtomicBool::new(false),
+            state: Mutex::new(QueueState::new(&stored, durable, settings, memory)),
+            timer: Mutex::new(None),
+            record: stored.record,
+        }
+    }
+
+    pub(crate) fn id(&self) -> QueueId {
+        self.record.id
+    }
+
+    pub(crate) fn name(&self) -> &Name {
+        &self.record.name
+    }
+
+    /// Whether a message that was routed here is stored: a removed queue is made again only if
+    /// it is of a kind that first use makes.
+    pub(crate) fn can_take_messages(&self) -> bool {
+        self.is_made_on_use() || !self.lock().deleted
+    }
+
+    pub(crate) fn is_made_on_use(&self) -> bool {
+        matches!(self.record.kind, QueueKind::FirstUse | QueueKind::DeadLetters)
+    }
+
+    pub(crate) fn current_record(&self) -> QueueRecord {
+        let mut record = self.record.clone();
+        if self.takes_dead_letters.load(Ordering::Relaxed) {
+            record.kind = QueueKind::DeadLetters;
+        }
+        record
+    }
+
+    pub(crate) fn renew_settings(&self, state: &mut QueueState, policies: &[Policy]) {
+        let mut settings = Settings::of(&self.current_record(), policies);
+        // The messages that it has were put in order by these.
+        if settings.sequential != state.settings.sequential
+            && state.next_offset - state.arrived + state.messages > 0
+        {
+            tracing::warn!(queue = ?self.name(), "sequential changes at the next restart: the queue is not empty");
+            (settings.sequential, settings.priorities) =
+                (state.settings.sequential, state.settings.priorities);
+        }
+        self.limits_senders.store(settings.limits_senders(), Ordering::Relaxed);
+        state.settings = settings;
+        state.promises.notify_all();
+    }
+
+    pub(crate) fn stats(&self) -> QueueStats {
+        let takes_dead_letters = self.takes_dead_letters.load(Ordering::Relaxed);
+        let kind = match self.record.kind {
+            _ if takes_dead_letters => "dead-letters",
+            QueueKind::FirstUse | QueueKind::DeadLetters => "queue",
+            QueueKind::Declared { .. } => "declared",
+            QueueKind::Subscription(_) => "subscription",
+            QueueKind::Temporary => "temporary",
+        };
+        let mut stats = self.lock().stats(self.name().clone(), kind);
+        stats.holds_dead_letters |= takes_dead_letters;
+        stats
+    }
+
+    /// For looking, and for changes that have no effects. All else goes through [`VirtualHost::operate`].
+    pub(crate) fn lock(&self) -> MutexGuard<'_, QueueState> {
+        self.state.lock()
+    }
+}

@@ -1,0 +1,320 @@
+//! The paged queue: a state machine that takes the time as an argument and leaves [`Effects`] for its
+//! caller to carry out. Start at [`QueueState`].
+//!
+//! The disk holds the backlog. Memory holds the messages that are in flight, and for each distinct selector a
+//! window of the first messages that it matches. Where memory and a page from disk disagree, memory is right.
+
+mod arrival;
+mod consumers;
+mod damage;
+mod delay;
+mod dense_map;
+mod diagnosis;
+mod dispatch;
+mod entries;
+mod expiry;
+mod headroom;
+mod last_attempt;
+mod levels;
+mod limits;
+mod locked;
+mod pace;
+mod paging;
+mod parking;
+mod scan;
+mod scanning;
+mod selecting;
+mod settlement;
+mod stats;
+mod window;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use belfry_journal::{Change, DeliveryState, Position, PriorityLevel, QueueId, RecoveredQueue};
+use belfry_message::{Message, Name, Timestamp};
+
+pub(crate) use self::arrival::{RoutedMessage, RoutedMessages};
+use self::consumers::ConsumerSet;
+pub use self::consumers::{ConsumerSpec, Exclusivity, Role};
+pub use self::dense_map::DenseMap;
+pub use self::diagnosis::ConsumerDetails;
+use self::entries::Entries;
+use self::expiry::Expiries;
+pub(crate) use self::headroom::{Headroom, TargetRoom, queue_is_full};
+use self::levels::LevelState;
+use self::limits::Promises;
+pub(crate) use self::limits::Room;
+pub(crate) use self::locked::{Queue, QueueRef};
+use self::pace::Pace;
+use self::paging::Paging;
+pub(crate) use self::paging::Read;
+use self::parking::Parking;
+pub use self::scan::{Edit, MessageState, Reply, ScanAction, ScanPage, ScannedMessage, Version};
+pub(crate) use self::scan::{Move, ScanReply, Target};
+pub(crate) use self::scanning::PendingScan;
+pub(crate) use self::selecting::SelectorInput;
+pub use self::settlement::{Failure, FailureAction, FailureDecision, Settlement};
+pub use self::stats::{QueueMetrics, QueueStats};
+use self::window::{Window, WindowId};
+use crate::memory::{Demand, Share};
+use crate::policy::Settings;
+
+pub(crate) struct QueueState {
+    id: QueueId,
+    durable: bool,
+    pub(crate) settings: Settings,
+    /// Messages below `arrived` are in the queue; those from there to `next_offset` are being written.
+    arrived: u64,
+    next_offset: u64,
+    /// Totals of all messages, wherever they are.
+    messages: u64,
+    body_bytes: u64,
+    levels: BTreeMap<PriorityLevel, LevelState>,
+    entries: Entries,
+    windows: BTreeMap<WindowId, Window>,
+    consumers: ConsumerSet,
+    /// On their way back to their places. Nothing behind them is delivered meanwhile.
+    returning: BTreeSet<Position>,
+    parking: Parking,
+    expiries: Expiries,
+    /// Messages to be dead-lettered once the disk has room.
+    awaiting_disk: Vec<Position>,
+    paging: Paging,
+    promises: Promises,
+    memory: Share,
+    /// Counts deliveries, to give each lease its own number.
+    serial: u64,
+    idle_since: Option<Timestamp>,
+    pace: Pace,
+    pub(crate) paused: bool,
+    /// Since it was last empty.
+    has_had_dead_letter: bool,
+    pub(crate) deleted: bool,
+    /// The time and the state of the disk, as of the command that is running.
+    now: Timestamp,
+    is_disk_short: bool,
+    counters: QueueMetrics,
+    effects: Effects,
+}
+
+/// What the queue wants done. The caller submits it before releasing the queue's lock, so the
+/// journal sees a queue's changes in the order in which they were decided.
+#[derive(Default)]
+pub(crate) struct Effects {
+    pub(crate) changes: Vec<Change>,
+    /// To be told back once `changes` are synced.
+    pub(crate) awaited: Vec<Synced>,
+    pub(crate) dead_letters: Vec<DeadLetter>,
+    pub(crate) read: Option<Read>,
+    pub(crate) answers: Vec<ScanReply>,
+}
+
+pub(crate) enum Synced {
+    DeliveredUpTo {
+        level: PriorityLevel,
+        delivered_up_to: u64,
+    },
+    Failure {
+        position: Position,
+        serial: u64,
+    },
+    /// A retry is read back only after this, so nothing is left to do.
+    Parked,
+}
+
+pub(crate) struct DeadLetter {
+    /// Absent for a message that was turned away and never had a place.
+    pub(crate) position: Option<Position>,
+    pub(crate) message: Arc<Message>,
+    pub(crate) cause: Cause,
+    pub(crate) state: DeliveryState,
+    /// In place of where the settings say.
+    pub(crate) queue: Option<Name>,
+}
+
+/// Why a message leaves without being acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Exhausted,
+    Rejected,
+    Expired,
+    Overflow,
+}
+
+impl QueueState {
+    fn new(stored: &RecoveredQueue, durable: bool, settings: Settings, memory: Share) -> Self {
+        let counts = &stored.counts;
+        let mut main = Window::new(None, false);
+        for level in counts.levels.iter().filter(|_| counts.messages > 0) {
+            main.miss_range(level.level, level.first_ready..counts.next_offset);
+        }
+        Self {
+            id: stored.record.id,
+            durable,
+            settings,
+            arrived: counts.next_offset,
+            next_offset: counts.next_offset,
+            messages: counts.messages,
+            body_bytes: counts.body_bytes,
+            levels: counts
+                .levels
+                .iter()
+                .map(|level| (level.level, LevelState::recovered(level, counts)))
+                .collect(),
+            entries: Entries::default(),
+            windows: BTreeMap::from([(WindowId::MAIN, main)]),
+            consumers: ConsumerSet::default(),
+            returning: BTreeSet::new(),
+            parking: Parking::recovered(counts, &stored.group_blocks),
+            expiries: Expiries::recovered(stored),
+            awaiting_disk: Vec::new(),
+            now: Timestamp::EPOCH,
+            is_disk_short: false,
+            paging: Paging::default(),
+            promises: Promises::default(),
+            memory,
+            serial: 0,
+            idle_since: None,
+            pace: Pace::default(),
+            paused: counts.paused,
+            has_had_dead_letter: counts.has_had_dead_letter,
+            deleted: false,
+            counters: QueueMetrics::default(),
+            effects: Effects::default(),
+        }
+    }
+
+    pub(crate) fn begin_command(&mut self, now: Timestamp, is_disk_short: bool) {
+        (self.now, self.is_disk_short) = (now, is_disk_short);
+    }
+
+    pub(crate) fn take_effects(&mut self) -> Effects {
+        std::mem::take(&mut self.effects)
+    }
+
+    /// Does all that has become possible. It follows every command, and gives the next time at
+    /// which the queue has something to do unasked.
+    pub(crate) fn advance(&mut self, now: Timestamp) -> Option<Timestamp> {
+        if self.deleted {
+            return None;
+        }
+        self.finish_handover();
+        self.pace.note(self.is_every_consumer_full(), now);
+        let demand = if self.consumers.is_empty() {
+            Demand::None
+        } else if self.pace.is_stalled(now) {
+            Demand::Stalled
+        } else {
+            Demand::Moving
+        };
+        let allowance = self.memory.allowance(demand);
+        self.resume_dead_letters();
+        loop {
+            self.dispatch(now, allowance);
+            let waiting = self.waiting();
+            self.expire_waiting();
+            self.enforce_limits();
+            // What was removed may have been what a consumer was stalled on.
+            if self.waiting() == waiting {
+                break;
+            }
+        }
+        self.has_had_dead_letter &= self.messages > 0;
+        self.trim(allowance);
+        // What it read beyond that would be dropped by the next stall.
+        let to_fill = if self.pace.has_just_resumed(now) { self.memory.kept_in_a_stall() } else { allowance };
+        self.plan_read(now, to_fill.min(allowance));
+        self.answer_waiting_consumers(now);
+        self.store_level_bounds();
+        self.memory.report(self.entries.total_cost());
+
+        self.pace.note(self.is_every_consumer_full(), now);
+        let stalled = self.pace.stalls_at().filter(|_| self.entries.ready_cost() > 0);
+        let wakes = [self.next_expiry(), stalled, self.parking.next_retry_due(), self.idle_deadline(now)];
+        // What is due already waits for a read, whose end calls this again.
+        wakes.into_iter().flatten().filter(|time| *time > now).min()
+    }
+
+    /// Whether it may have dead letters to move once the disk has room.
+    pub(crate) fn waits_for_disk(&self) -> bool {
+        self.is_disk_short && (!self.awaiting_disk.is_empty() || (self.messages > 0 && self.has_overdue()))
+    }
+
+    /// The window without a selector. It always exists, and covers every ready message.
+    fn main(&self) -> &Window {
+        &self.windows[&WindowId::MAIN]
+    }
+
+    fn is_every_consumer_full(&self) -> bool {
+        !self.consumers.is_empty() && self.windows.values().all(|window| window.with_credit.is_empty())
+    }
+
+    fn idle_deadline(&mut self, now: Timestamp) -> Option<Timestamp> {
+        let limit = self.settings.max_idle?;
+        let is_empty = self.messages == 0 && self.arrived == self.next_offset;
+        if self.consumer_count() > 0 || (self.settings.idles_only_when_empty && !is_empty) {
+            self.idle_since = None;
+            return None;
+        }
+        Some(self.idle_since.get_or_insert(now).saturating_add(limit))
+    }
+
+    /// Starts the time that the queue may stay unused afresh.
+    pub(crate) fn touch(&mut self) {
+        self.idle_since = None;
+    }
+
+    pub(crate) fn is_abandoned(&mut self, now: Timestamp) -> bool {
+        let lost_last_consumer = self.settings.ends_with_last_consumer && self.consumers.all_have_left();
+        // A queue that is set aside has lost its consumers, but is not unused.
+        !self.deleted
+            && self.damage().is_none()
+            && (lost_last_consumer || self.idle_deadline(now).is_some_and(|deadline| deadline <= now))
+    }
+
+    /// Messages that no consumer has.
+    pub(crate) fn waiting(&self) -> u64 {
+        self.messages - self.entries.out_count()
+    }
+
+    pub(crate) fn stats(&self, name: Name, kind: &'static str) -> QueueStats {
+        QueueStats {
+            name,
+            kind,
+            paused: self.paused,
+            is_set_aside: self.damage().is_some(),
+            holds_dead_letters: self.has_had_dead_letter,
+            dead_letters_expired: self.dead_letters_expired(),
+            is_delaying: self.is_delaying(),
+            ready: self.waiting() - self.parking.retrying - self.parking.held,
+            in_flight: self.entries.out_count(),
+            retrying: self.parking.retrying,
+            held: self.parking.held,
+            scheduled: 0,
+            body_bytes: self.body_bytes,
+            consumers: self.consumer_count(),
+            oldest: self.oldest(),
+            counters: self.counters,
+        }
+    }
+
+    pub(crate) fn set_paused(&mut self, paused: bool) {
+        self.paused = paused;
+        self.effects.changes.push(Change::SetPaused { queue: self.id, paused });
+    }
+
+    /// Ends the queue. Its consumers are told, and settling what they hold does nothing.
+    pub(crate) fn delete(&mut self) {
+        self.deleted = true;
+        self.dismiss_consumers();
+        self.refuse_scans();
+        self.promises.notify_all();
+        self.entries = Entries::default();
+        self.windows = BTreeMap::from([(WindowId::MAIN, Window::new(None, false))]);
+        self.parking = Parking::default();
+        (self.messages, self.body_bytes) = (0, 0);
+        self.memory.report(0);
+        self.effects.changes.push(Change::DeleteQueue(self.id));
+    }
+}

@@ -1,0 +1,136 @@
+//! What an operator can ask of the messages in a queue, and what comes back.
+
+use std::fmt;
+use std::sync::Arc;
+
+use belfry_dialect::{Attempt, View};
+use belfry_journal::{DeliveryState, HistoryEntry, Origin, Position, Status, StoredMessage};
+use belfry_message::{Fingerprint, Message, Name, Timestamp};
+
+use super::locked::QueueRef;
+use crate::message_key::{MessageKey, ScanCursor};
+use crate::refusal::Refusal;
+
+pub enum ScanAction {
+    Read,
+    Delete,
+    Hold,
+    /// A dead letter goes back to where it came from, a done message is sent again, and a held or
+    /// retrying one is ready with a fresh count.
+    Retry,
+    Move(Name),
+    /// Only for one message, which is held or a dead letter.
+    Edit(Edit),
+}
+
+/// It runs under the queue's lock.
+pub type Edit = Box<dyn Fn(&Message) -> Result<Message, Refusal> + Send>;
+
+/// One page from disk, which may be short or empty although there is more.
+#[derive(Debug)]
+pub struct ScanPage {
+    pub messages: Vec<ScannedMessage>,
+    pub next: Option<ScanCursor>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ScannedMessage {
+    pub key: MessageKey,
+    pub message: Arc<Message>,
+    pub state: MessageState,
+    pub attempt: Attempt,
+    pub last_error: Option<String>,
+    pub retry_at: Option<Timestamp>,
+    pub dead_letter_of: Option<Name>,
+    pub history: Vec<HistoryEntry>,
+}
+
+impl ScannedMessage {
+    pub(crate) fn new(stored: &StoredMessage, state: MessageState) -> Self {
+        let delivery = stored.state.clone().unwrap_or_default();
+        Self {
+            key: MessageKey::new(stored.position, stored.message.id),
+            message: stored.message.clone(),
+            state,
+            attempt: Attempt {
+                redelivered: delivery.deliveries > 0,
+                deliveries: delivery.deliveries,
+                failures: delivery.failures,
+            },
+            last_error: delivery.last_error,
+            retry_at: if let Status::Retrying { until, .. } = delivery.status { Some(until) } else { None },
+            dead_letter_of: delivery.origin.map(|origin| origin.name),
+            history: delivery.history,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MessageState {
+    Ready,
+    InFlight,
+    Retrying,
+    Held,
+    Done,
+}
+
+impl From<Status> for MessageState {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Ready | Status::Blocked { .. } => Self::Ready,
+            Status::Retrying { .. } => Self::Retrying,
+            Status::Held { .. } => Self::Held,
+        }
+    }
+}
+
+/// Stands for the parts of a message that an edit can change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version(Fingerprint);
+
+impl Version {
+    pub fn of(message: &Message) -> Self {
+        let body = Fingerprint::of(&message.content.body);
+        Self(Fingerprint::of(format!("{body:?} {:?}", View::of(message).properties)))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:016x}", self.0.0)
+    }
+}
+
+pub(crate) struct Move {
+    /// A message from the log leaves no place.
+    pub(crate) position: Option<Position>,
+    pub(crate) key: MessageKey,
+    /// Where the work goes on, should this message find no room.
+    pub(crate) resume_at: ScanCursor,
+    pub(crate) message: Arc<Message>,
+    pub(crate) state: DeliveryState,
+    pub(crate) target: Target,
+    pub(crate) who: Name,
+}
+
+pub(crate) enum Target {
+    Queue(QueueRef),
+    Origin(Origin),
+    /// The end of the same queue.
+    Again,
+}
+
+pub type Reply<T> = Box<dyn FnOnce(Result<T, Refusal>) + Send>;
+
+/// The outcome of a scan. It is given to the operator once its moves are on disk.
+pub(crate) struct ScanReply {
+    pub(crate) reply: Reply<ScanPage>,
+    pub(crate) result: Result<ScanPage, Refusal>,
+    pub(crate) moves: Vec<Move>,
+}
+
+impl ScanReply {
+    pub(crate) fn new(reply: Reply<ScanPage>, result: Result<ScanPage, Refusal>, moves: Vec<Move>) -> Self {
+        Self { reply, result, moves }
+    }
+}

@@ -1,0 +1,386 @@
+//! An operator's look at one page of a queue, and what is then done with the messages on it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use belfry_journal::{
+    BodyInfo, Change, DeliveryState, HistoryEvent, JournalError, Page, PageLimit, Position, QueueId, Reader,
+    Status, StoredMessage,
+};
+use belfry_message::{Message, MessageId, Name, Timestamp};
+use belfry_selector::Selector;
+
+use super::QueueState;
+use super::entries::Phase;
+use super::headroom::Headroom;
+use super::paging::Departure;
+use super::scan::{
+    MessageState, Move, Reply, ScanAction, ScanPage, ScanReply, ScannedMessage, Target, Version,
+};
+use super::selecting::SelectorInput;
+use crate::message_key::{MessageKey, ScanCursor};
+use crate::refusal::{Refusal, RefusalKind};
+
+/// A page holds the queue's lock while it is examined, so it is not longer than this.
+const MAX_EXAMINED: usize = 1024;
+
+pub(crate) struct PendingScan {
+    pub(crate) only: Option<MessageKey>,
+    pub(crate) version: Option<Version>,
+    pub(crate) state: Option<MessageState>,
+    pub(crate) selector: Option<Selector>,
+    pub(crate) from: ScanCursor,
+    pub(crate) limit: usize,
+    pub(crate) action: ScanAction,
+    pub(crate) headroom: Headroom,
+    pub(crate) who: Name,
+    /// The name for a new body, if there is to be one.
+    pub(crate) fresh_id: MessageId,
+    pub(crate) reply: Reply<ScanPage>,
+}
+
+/// Where on disk a visit looks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum MessageSet {
+    Queue,
+    Parked(MessageState),
+    Log,
+}
+
+impl MessageSet {
+    pub(super) fn read(
+        self,
+        reader: &Reader,
+        queue: QueueId,
+        range: Range<Position>,
+        limit: PageLimit,
+    ) -> Result<Page<Position>, JournalError> {
+        match self {
+            Self::Queue => reader.range(queue, range, limit),
+            Self::Parked(state) => {
+                reader.with_status(queue, range, |status| MessageState::from(status) == state, limit)
+            }
+            Self::Log => reader.range(queue.log(), range, limit),
+        }
+    }
+}
+
+fn conflict(text: &str) -> Refusal {
+    Refusal::new(RefusalKind::Conflict, text)
+}
+
+impl QueueState {
+    /// The position of the next message to arrive.
+    pub(crate) fn end(&self) -> u64 {
+        self.arrived
+    }
+
+    /// Messages that are being written count too.
+    pub(crate) fn may_hold_later_than(&self, end: u64) -> bool {
+        self.next_offset > end && (self.messages > 0 || self.next_offset > self.arrived)
+    }
+
+    pub(crate) fn scan(&mut self, mut scan: PendingScan) {
+        scan.from.end = scan.from.end.min(self.arrived);
+        self.paging.scans.push_back(scan);
+        if self.deleted {
+            self.refuse_scans();
+        }
+    }
+
+    pub(super) fn refuse_scans(&mut self) {
+        for scan in std::mem::take(&mut self.paging.scans) {
+            let refusal = Refusal::new(RefusalKind::NotFound, "the queue was deleted");
+            self.effects.answers.push(ScanReply::new(scan.reply, Err(refusal), Vec::new()));
+        }
+    }
+
+    pub(super) fn scan_to_read(&self) -> Option<(MessageSet, Range<Position>)> {
+        let scan = self.paging.scans.front()?;
+        let set = match scan.state {
+            Some(MessageState::Done) => MessageSet::Log,
+            Some(state @ (MessageState::Held | MessageState::Retrying)) => MessageSet::Parked(state),
+            _ => MessageSet::Queue,
+        };
+        let range = match scan.only {
+            // A message that is still being written is not there yet.
+            Some(key) if key.position.offset() < self.arrived => Some(key.position..key.position.next()),
+            Some(_) => None,
+            None => self.next_range(scan.from, scan.state),
+        };
+        Some((set, range.unwrap_or(Position::LAST..Position::LAST)))
+    }
+
+    /// The first stretch of one lane, from `from` on, that may hold messages in this state.
+    fn next_range(&self, cursor: ScanCursor, state: Option<MessageState>) -> Option<Range<Position>> {
+        let from = cursor.position;
+        self.levels.keys().find_map(|level| {
+            let end = level.at(cursor.end);
+            let start = match state {
+                Some(MessageState::Done) => level.at(0),
+                Some(MessageState::InFlight) => {
+                    let entries = self.entries.range(from.clamp(level.at(0), end)..end);
+                    entries.filter(|(_, entry)| !entry.is_waiting()).map(|(position, _)| position).next()?
+                }
+                // Only parked messages lie below the floor.
+                _ if self.parking.is_empty() => level.at(self.first_ready(*level)),
+                _ => level.at(0),
+            };
+            Some(start.max(from)..end).filter(|range| !range.is_empty())
+        })
+    }
+
+    pub(super) fn scan_read(
+        &mut self,
+        set: MessageSet,
+        range: Range<Position>,
+        page: Page<Position>,
+        departed: &BTreeMap<Position, Departure>,
+        now: Timestamp,
+    ) {
+        let Some(mut scan) = self.paging.scans.pop_front() else { return };
+        // The page may be wrong about a message that went to disk meanwhile, so it ends before it.
+        let unsure =
+            departed.iter().find(|(_, departure)| **departure == Departure::ToDisk && set != MessageSet::Log);
+        let mut reached =
+            unsure.map(|(position, _)| *position).into_iter().chain(page.next).min().unwrap_or(range.end);
+        let (mut messages, mut moves, mut refusal) = (Vec::new(), Vec::new(), None);
+        let found = self.merge_with_memory(set, range.start..reached, page.messages, departed);
+        for (examined, (stored, state)) in found.into_iter().enumerate() {
+            if messages.len() == scan.limit || examined == MAX_EXAMINED {
+                reached = stored.position;
+                break;
+            }
+            let mut inspected = ScannedMessage::new(&stored, state);
+            let subject = SelectorInput::new(&stored.message, inspected.attempt);
+            let is_wanted = scan.only.is_none_or(|key| key == inspected.key)
+                && scan.state.is_none_or(|wanted| wanted == state)
+                && scan.selector.as_ref().is_none_or(|selector| subject.matches(selector));
+            if is_wanted {
+                match self.act(&mut scan, stored, &mut inspected, &mut moves, now) {
+                    Ok(()) => messages.push(inspected),
+                    Err(why) if why.kind == RefusalKind::Full => {
+                        (reached, refusal) = (inspected.key.position, Some(why));
+                        break;
+                    }
+                    Err(why) => refusal = Some(why),
+                }
+            }
+        }
+        // A page that got somewhere ends where the room did, and the next one gives the cause.
+        let lack_of_room = refusal.take_if(|why| why.kind == RefusalKind::Full && messages.is_empty());
+        if let Some(why) = lack_of_room {
+            return self.effects.answers.push(ScanReply::new(scan.reply, Err(why), moves));
+        }
+        let result = match scan.only {
+            None => {
+                let rest = self.next_range(ScanCursor { position: reached, ..scan.from }, scan.state);
+                Ok(ScanPage {
+                    messages,
+                    next: rest.map(|rest| ScanCursor { position: rest.start, ..scan.from }),
+                })
+            }
+            Some(_) if !messages.is_empty() => Ok(ScanPage { messages, next: None }),
+            Some(_) if refusal.is_none() && set == MessageSet::Queue => {
+                scan.state = unsure.is_none().then_some(MessageState::Done);
+                return self.paging.scans.push_front(scan);
+            }
+            Some(key) => Err(refusal
+                .unwrap_or_else(|| Refusal::new(RefusalKind::NotFound, format_args!("no message {key}")))),
+        };
+        self.effects.answers.push(ScanReply::new(scan.reply, result, moves));
+    }
+
+    /// The messages in the range as they are now.
+    fn merge_with_memory(
+        &self,
+        set: MessageSet,
+        range: Range<Position>,
+        page: Vec<StoredMessage>,
+        departed: &BTreeMap<Position, Departure>,
+    ) -> Vec<(StoredMessage, MessageState)> {
+        let page = page.into_iter().filter(|stored| range.contains(&stored.position));
+        if set == MessageSet::Log {
+            return page.map(|stored| (stored, MessageState::Done)).collect();
+        }
+        let on_disk = page.filter(|stored| !departed.contains_key(&stored.position));
+        let mut found: BTreeMap<_, _> =
+            on_disk.map(|stored| (stored.position, (stored.status().into(), stored))).collect();
+        for (position, entry) in self.entries.range(range).take(MAX_EXAMINED + 1) {
+            let from_disk = found.remove(&position).map(|(_, stored)| stored.message);
+            let state = if entry.is_waiting() { MessageState::Ready } else { MessageState::InFlight };
+            if let Some(message) = entry.message.clone().or(from_disk) {
+                found.insert(
+                    position,
+                    (state, StoredMessage { position, message, state: entry.state.as_deref().cloned() }),
+                );
+            }
+        }
+        found.into_values().map(|(state, stored)| (stored, state)).collect()
+    }
+
+    /// Refuses before it changes anything. `inspected` is left as the message then is.
+    fn act(
+        &mut self,
+        scan: &mut PendingScan,
+        stored: StoredMessage,
+        inspected: &mut ScannedMessage,
+        moves: &mut Vec<Move>,
+        now: Timestamp,
+    ) -> Result<(), Refusal> {
+        let (position, state, who) = (stored.position, inspected.state, Some(scan.who.clone()));
+        let delivery = stored.state.clone().unwrap_or_default();
+        if scan.version.is_some_and(|version| version != Version::of(&stored.message)) {
+            return Err(conflict("the message has been edited since it was read"));
+        }
+        let (key, resume_at, disk) =
+            (inspected.key, ScanCursor { position, ..scan.from }, scan.headroom.check_disk());
+        let mut send_to = |position, target| {
+            disk.clone().map(|()| {
+                let (message, state, who) = (stored.message.clone(), delivery.clone(), scan.who.clone());
+                moves.push(Move { position, key, resume_at, message, state, target, who });
+            })
+        };
+        let is_parked = matches!(state, MessageState::Held | MessageState::Retrying);
+        match (&scan.action, state) {
+            (ScanAction::Read, _) | (ScanAction::Hold, MessageState::Held) => return Ok(()),
+            (ScanAction::Retry, MessageState::Done) => return send_to(None, Target::Again),
+            (_, MessageState::Done) => {
+                return Err(conflict("the message is done, and can only be read or sent again"));
+            }
+            (_, MessageState::InFlight) => {
+                return Err(conflict("a consumer has the message: close that consumer first"));
+            }
+            (ScanAction::Move(_), _) => {
+                send_to(Some(position), Target::Queue(scan.headroom.take(&stored.message)?))?
+            }
+            (ScanAction::Retry, _) => match &delivery.origin {
+                Some(origin) => send_to(Some(position), Target::Origin(origin.clone()))?,
+                None if is_parked => {}
+                None => {
+                    return Err(conflict(
+                        "the message is ready, and neither held, retrying nor a dead letter",
+                    ));
+                }
+            },
+            (ScanAction::Edit(_), _) if state != MessageState::Held && delivery.origin.is_none() => {
+                return Err(conflict("only a held or dead-lettered message can be edited: hold it first"));
+            }
+            (ScanAction::Delete | ScanAction::Hold | ScanAction::Edit(_), _) => {}
+        }
+        let edited = match &scan.action {
+            ScanAction::Edit(edit) => {
+                disk?;
+                let edited = Message { body_id: scan.fresh_id, ..edit(&stored.message)? };
+                self.check_growth(&stored.message, &edited)?;
+                Some(edited)
+            }
+            _ => None,
+        };
+        self.take_in_hand(stored);
+        match &scan.action {
+            ScanAction::Delete => {
+                self.counters.dropped += 1;
+                self.discard(position);
+                return Ok(());
+            }
+            ScanAction::Retry if delivery.origin.is_none() => {
+                self.entries.update(position, |entry| entry.state.get_or_insert_default().failures = 0);
+                self.note(position, HistoryEvent::Retried, who, now);
+            }
+            ScanAction::Move(_) | ScanAction::Retry => {
+                self.entries.set_phase(position, Phase::Leaving);
+                return Ok(());
+            }
+            ScanAction::Hold => self.note(position, HistoryEvent::Held, who, now),
+            ScanAction::Read | ScanAction::Edit(_) => {
+                edited.into_iter().for_each(|edited| self.replace_content(position, Arc::new(edited)));
+                self.note(position, HistoryEvent::Edited, who, now);
+            }
+        }
+        let is_held = matches!(scan.action, ScanAction::Hold)
+            || (state == MessageState::Held && !matches!(scan.action, ScanAction::Retry));
+        *inspected = self.put_down(position, is_held);
+        Ok(())
+    }
+
+    fn check_growth(&self, old: &Message, new: &Message) -> Result<(), Refusal> {
+        let (_, room) = self.room();
+        if new.content.body.len().saturating_sub(old.content.body.len()) as u64 > room {
+            return Err(Refusal::new(
+                RefusalKind::Full,
+                "the queue is full: the new body would pass its max_bytes",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Makes a waiting message an entry with its content, on offer nowhere.
+    fn take_in_hand(&mut self, stored: StoredMessage) {
+        let position = stored.position;
+        if self.entries.get(position).is_some() {
+            self.withdraw(position);
+            self.entries.update(position, |entry| {
+                (entry.message, entry.phase) = (Some(stored.message), Phase::Ready)
+            });
+        } else if stored.status() == Status::Ready {
+            self.load(stored);
+        } else {
+            self.unpark(stored);
+        }
+    }
+
+    fn put_down(&mut self, position: Position, is_held: bool) -> ScannedMessage {
+        let entry = &self.entries[position];
+        let (state, group): (DeliveryState, _) =
+            (entry.state.as_deref().cloned().unwrap_or_default(), entry.group);
+        let message = entry.message.clone().expect("a message in hand has its content");
+        let stored = StoredMessage { position, message, state: Some(state.clone()) };
+        if is_held {
+            self.park(position, Status::Held { group });
+            return ScannedMessage::new(&stored, MessageState::Held);
+        }
+        if entry.is_stored {
+            self.store_state(position, Status::Ready, state);
+        }
+        if let Some(&owner) = group.and_then(|group| self.consumers.group_owners.get(&group)) {
+            self.unreserve(owner);
+        }
+        self.offer(position);
+        ScannedMessage::new(&stored, MessageState::Ready)
+    }
+
+    fn replace_content(&mut self, position: Position, message: Arc<Message>) {
+        let (queue, entry, body_info) = (self.id, &self.entries[position], BodyInfo::of(&message));
+        self.body_bytes = self.body_bytes - entry.body_info.body_bytes + body_info.body_bytes;
+        if entry.is_stored {
+            self.effects.changes.push(Change::DeleteMessage {
+                queue,
+                position,
+                body_info: entry.body_info,
+                has_state: false,
+            });
+            self.effects.changes.push(Change::PutMessage { queue, position, message: message.clone() });
+        }
+        self.entries.update(position, |entry| (entry.message, entry.body_info) = (Some(message), body_info));
+    }
+
+    /// An operator's move is on disk, or could not be made, and the message has its status back.
+    pub(crate) fn end_move(&mut self, position: Position, kept: Option<Status>) {
+        if self.deleted {
+            return;
+        }
+        match kept {
+            None => {
+                self.counters.dropped += 1;
+                self.depart(position);
+            }
+            Some(status @ (Status::Held { .. } | Status::Retrying { .. })) => self.park(position, status),
+            Some(Status::Ready | Status::Blocked { .. }) => {
+                self.entries.set_phase(position, Phase::Ready);
+                self.offer(position);
+            }
+        }
+    }
+}

@@ -1,0 +1,407 @@
+//! What becomes of a message that was delivered.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use belfry_journal::{HistoryEvent, Position, Status};
+use belfry_message::{Fingerprint, Message, Name, Properties, Timestamp};
+
+use super::entries::{Entry, Phase};
+use super::{Cause, DeadLetter, QueueState, Synced};
+use crate::inbox::{ConsumerId, DeliveryHandle};
+use crate::policy::{OnExhausted, OnExpired, Overflow};
+use crate::refusal::Refusal;
+
+/// What consumers say about a message is kept with it, so it is bounded.
+const MAX_ERROR_CHARACTERS: usize = 1024;
+const MAX_ANNOTATIONS: usize = 32;
+
+/// A client whose clock is this far ahead still has its word taken that a message has expired.
+const CLOCK_SKEW: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Settlement {
+    Accept,
+    /// Back to its place as if it had never left.
+    Release,
+    /// Back to its place, marked as redelivered.
+    Return,
+    /// The consumer says that it failed. A retry delay follows.
+    Fail(Box<Failure>),
+    /// The consumer went away or never answered. It counts as a failure, with no delay.
+    Abandon(&'static str),
+    /// The ack timeout passed. Only a consumer's oldest delivery is blamed.
+    TimeOut {
+        blamed: bool,
+    },
+    /// Exhausted at once.
+    Reject(Box<Failure>),
+    /// A rejection, or the client's way of saying that the message expired in its prefetch buffer.
+    Undeliverable(Box<Failure>),
+    Rule(Box<FailureDecision>),
+    /// Adds message annotations for later deliveries, and settles nothing.
+    Annotate(Box<Properties>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Failure {
+    pub error: Option<String>,
+    /// Replaces the policy's delay, this once.
+    pub delay: Option<Duration>,
+}
+
+/// A failed attempt, and what the consumer's own rules make of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailureDecision {
+    pub error: String,
+    /// The message's failed attempts, with this one.
+    pub failures: u32,
+    pub fate: FailureAction,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FailureAction {
+    Retry(Duration),
+    Hold,
+    Drop,
+    DeadLetter {
+        /// The queue may have let go of the content.
+        message: Arc<Message>,
+        /// In place of the policy's.
+        queue: Option<Name>,
+        /// It was refused for good, as opposed to having run out of attempts.
+        is_rejected: bool,
+    },
+}
+
+impl Settlement {
+    pub fn failed(error: impl Display) -> Self {
+        Self::Fail(Box::new(Failure { error: Some(error.to_string()), delay: None }))
+    }
+}
+
+impl QueueState {
+    /// Does nothing if the lease has been overtaken, or the queue deleted.
+    pub(crate) fn settle(&mut self, handle: DeliveryHandle, settlement: Settlement, now: Timestamp) {
+        let position = handle.position;
+        let Some(consumer) = self.holder(handle) else { return };
+        match settlement {
+            Settlement::TimeOut { .. } => {
+                self.counters.ack_timeouts += 1;
+                self.entries.update(position, |entry| entry.timed_out = true);
+                self.set_stuck(consumer, true);
+            }
+            _ => self.set_stuck(consumer, false),
+        }
+        match settlement {
+            Settlement::Accept => self.accept(position, now),
+            Settlement::Annotate(annotations) => self.entries.update(position, |entry| {
+                let kept = &mut entry.state.get_or_insert_default().annotations;
+                for (name, value) in *annotations {
+                    if kept.covers(&name) || kept.additions().count() < MAX_ANNOTATIONS {
+                        kept.set(&name, value);
+                    }
+                }
+            }),
+            Settlement::Release => self.put_back(handle, false),
+            Settlement::Return | Settlement::TimeOut { blamed: false } => self.return_marked(handle),
+            Settlement::Abandon(why) => self.fail(handle, Some(why.to_owned()), Some(Duration::ZERO), now),
+            Settlement::TimeOut { blamed: true } => {
+                self.fail(handle, Some("the ack timeout passed".to_owned()), Some(Duration::ZERO), now);
+            }
+            Settlement::Fail(failure) => self.fail(handle, failure.error, failure.delay, now),
+            Settlement::Undeliverable(_)
+                if self.entries[position].is_expired(now.saturating_add(CLOCK_SKEW)) =>
+            {
+                self.remove_for(position, Cause::Expired);
+            }
+            Settlement::Reject(failure) | Settlement::Undeliverable(failure) => {
+                self.count_failure(position, failure.error, now);
+                self.exhaust(position, Cause::Rejected, now);
+            }
+            Settlement::Rule(ruling) => self.follow(handle, *ruling, now),
+        }
+    }
+
+    fn accept(&mut self, position: Position, now: Timestamp) {
+        self.counters.acknowledged += 1;
+        if self.settings.message_log.is_some() {
+            self.effects.changes.extend(self.log_entry(position, self.label_of(position), now));
+        }
+        self.discard(position);
+    }
+
+    fn follow(
+        &mut self,
+        handle: DeliveryHandle,
+        FailureDecision { error, failures, fate }: FailureDecision,
+        now: Timestamp,
+    ) {
+        let position = handle.position;
+        self.count_failure(position, Some(error), now);
+        self.entries.update(position, |entry| entry.state.get_or_insert_default().failures = failures);
+        match fate {
+            FailureAction::Retry(delay) => self.retry_after(handle, delay, now),
+            FailureAction::Hold => self.hold(position, None, now),
+            FailureAction::Drop => {
+                self.counters.dropped += 1;
+                self.discard(position);
+            }
+            FailureAction::DeadLetter { message, queue, is_rejected } => {
+                let cause = if is_rejected { Cause::Rejected } else { Cause::Exhausted };
+                self.post_dead_letter(position, message, cause, queue);
+            }
+        }
+    }
+
+    fn holder(&self, handle: DeliveryHandle) -> Option<ConsumerId> {
+        match self.entries.get(handle.position)?.phase {
+            Phase::Out { consumer, serial } if serial == handle.serial => Some(consumer),
+            _ => None,
+        }
+    }
+
+    /// After an ack timeout, two consumers may be working on one message. The first to acknowledge it
+    /// gets the lease that counts, and the other gets none.
+    pub(crate) fn reacquire(
+        &mut self,
+        handle: DeliveryHandle,
+        consumer: ConsumerId,
+    ) -> Option<DeliveryHandle> {
+        self.set_stuck(consumer, false);
+        let entry = self.entries.get(handle.position)?;
+        match entry.phase {
+            // A holder that was not told of the timeout would not ask before it commits.
+            Phase::Out { consumer: holder, .. }
+                if holder != consumer && (entry.is_acknowledged || !entry.timed_out) =>
+            {
+                return None;
+            }
+            Phase::Dying(_) | Phase::Leaving => return None,
+            _ => self.withdraw(handle.position),
+        }
+        self.serial += 1;
+        let phase = Phase::Out { consumer, serial: self.serial };
+        self.entries.update(handle.position, |entry| (entry.phase, entry.is_acknowledged) = (phase, true));
+        Some(DeliveryHandle { serial: self.serial, ..handle })
+    }
+
+    pub(crate) fn is_out(&self, position: Position) -> bool {
+        self.entries.get(position).is_some_and(|entry| matches!(entry.phase, Phase::Out { .. }))
+    }
+
+    /// Sets a delivered message aside for a transaction that is being written. Says whether the
+    /// lease still held.
+    pub(crate) fn claim(&mut self, handle: DeliveryHandle) -> bool {
+        let Some(consumer) = self.holder(handle) else { return false };
+        self.set_stuck(consumer, false);
+        self.entries.set_phase(handle.position, Phase::Leaving);
+        true
+    }
+
+    /// A claimed message's transaction is on disk.
+    pub(crate) fn claim_committed(&mut self, handle: DeliveryHandle) {
+        if !self.deleted {
+            self.counters.acknowledged += 1;
+            self.depart(handle.position);
+        }
+    }
+
+    /// A claimed message's transaction was refused.
+    pub(crate) fn claim_refused(&mut self, handle: DeliveryHandle, refusal: &Refusal, now: Timestamp) {
+        if !self.deleted {
+            self.fail(handle, Some(refusal.to_string()), None, now);
+        }
+    }
+
+    fn return_marked(&mut self, handle: DeliveryHandle) {
+        self.entries.update(handle.position, |entry| {
+            let state = entry.state.get_or_insert_default();
+            state.deliveries = state.deliveries.saturating_add(1);
+        });
+        self.put_back(handle, false);
+    }
+
+    /// A dead letter's move is on disk.
+    pub(crate) fn moved(&mut self, position: Position, cause: Cause) {
+        if !self.deleted {
+            match cause {
+                Cause::Expired => self.counters.expired += 1,
+                _ => self.counters.dead_lettered += 1,
+            }
+            self.depart(position);
+        }
+    }
+
+    /// A dead letter had no other queue to go to.
+    pub(crate) fn hold_dead_letter(&mut self, position: Position, now: Timestamp) {
+        if !self.deleted {
+            self.hold(position, None, now);
+        }
+    }
+
+    fn count_failure(&mut self, position: Position, error: Option<String>, now: Timestamp) -> u32 {
+        self.note_failed_by_holder(position);
+        let by = self.label_of(position);
+        self.entries.update(position, |entry| {
+            let state = entry.state.get_or_insert_default();
+            state.deliveries = state.deliveries.saturating_add(1);
+            state.failures = state.failures.saturating_add(1);
+            state.last_error = error.map(|error| error.chars().take(MAX_ERROR_CHARACTERS).collect());
+            state.note(now, HistoryEvent::Failed, by, state.last_error.clone());
+            state.failures
+        })
+    }
+
+    fn fail(
+        &mut self,
+        handle: DeliveryHandle,
+        error: Option<String>,
+        delay: Option<Duration>,
+        now: Timestamp,
+    ) {
+        let position = handle.position;
+        let failures = self.count_failure(position, error, now);
+        if self.settings.max_attempts.is_some_and(|limit| failures >= limit) {
+            return self.exhaust(position, Cause::Exhausted, now);
+        }
+        let chance =
+            Fingerprint::of((handle.serial ^ now.as_millis()).to_le_bytes()).0 as f64 / u64::MAX as f64;
+        self.retry_after(handle, delay.unwrap_or_else(|| self.settings.retry_delay(failures, chance)), now);
+    }
+
+    fn retry_after(&mut self, handle: DeliveryHandle, delay: Duration, now: Timestamp) {
+        let position = handle.position;
+        if delay.is_zero() {
+            return self.put_back(handle, true);
+        }
+        // `now` has lost its fraction of a millisecond, and a retry is never early.
+        let until = now.saturating_add(delay).saturating_add(Duration::from_millis(1));
+        let Entry { expires_at, group, .. } = self.entries[position];
+        // It wakes early to expire.
+        let until = expires_at.map_or(until, |last| until.min(last.saturating_add(Duration::from_millis(1))));
+        self.park(position, Status::Retrying { until, group });
+    }
+
+    fn exhaust(&mut self, position: Position, cause: Cause, now: Timestamp) {
+        match self.settings.on_exhausted {
+            OnExhausted::Hold => self.hold(position, None, now),
+            OnExhausted::DeadLetter | OnExhausted::Drop => self.remove_for(position, cause),
+        }
+    }
+
+    pub(super) fn hold(&mut self, position: Position, by: Option<Name>, now: Timestamp) {
+        self.note(position, HistoryEvent::Held, by, now);
+        self.park(position, Status::Held { group: self.entries[position].group });
+    }
+
+    pub(super) fn note(&mut self, position: Position, event: HistoryEvent, by: Option<Name>, now: Timestamp) {
+        self.entries.update(position, |entry| entry.state.get_or_insert_default().note(now, event, by, None));
+    }
+
+    /// The connection that the message is out with.
+    fn label_of(&self, position: Position) -> Option<Name> {
+        let Phase::Out { consumer, .. } = self.entries[position].phase else { return None };
+        self.consumers.by_id.get(&consumer)?.inbox.label()
+    }
+
+    /// A failure must be on disk before the message goes out again.
+    fn put_back(&mut self, handle: DeliveryHandle, has_failed: bool) {
+        let (position, serial) = (handle.position, handle.serial);
+        let entry = &self.entries[position];
+        let must_wait = has_failed && entry.is_stored && self.durable;
+        let owner = entry.group.and_then(|group| self.consumers.group_owners.get(&group)).copied();
+        if entry.is_stored && (entry.state.is_some() || entry.has_stored_state) {
+            let state = entry.state.as_deref().cloned().unwrap_or_default();
+            self.store_state(position, Status::Ready, state);
+        }
+        if let Some(owner) = owner {
+            // What was set aside for the owner must not overtake this message.
+            self.unreserve(owner);
+        }
+        self.entries.set_phase(position, Phase::Returning { awaited: must_wait.then_some(serial) });
+        self.returning.insert(position);
+        if must_wait {
+            self.effects.awaited.push(Synced::Failure { position, serial });
+        } else {
+            self.finish_return(position);
+        }
+    }
+
+    pub(crate) fn failure_synced(&mut self, position: Position, serial: u64) {
+        if self
+            .entries
+            .get(position)
+            .is_some_and(|entry| entry.phase == Phase::Returning { awaited: Some(serial) })
+        {
+            self.entries.set_phase(position, Phase::Returning { awaited: None });
+            self.finish_return(position);
+        }
+    }
+
+    pub(super) fn finish_return(&mut self, position: Position) {
+        if self.entries[position].message.is_none()
+            && self.windows.values().any(|window| window.selector.is_some())
+        {
+            return self.paging.recall(position);
+        }
+        self.returning.remove(&position);
+        self.entries.set_phase(position, Phase::Ready);
+        self.offer(position);
+    }
+
+    /// Dead-letters or drops a message that is on offer nowhere, as the settings say for `cause`.
+    /// Each message is counted once: an expired one as expired, wherever it goes.
+    pub(super) fn remove_for(&mut self, position: Position, cause: Cause) {
+        let dead_letter = match cause {
+            Cause::Expired => self.settings.on_expired == OnExpired::DeadLetter,
+            Cause::Overflow => self.settings.overflow == Overflow::DropOldest { dead_letter: true },
+            Cause::Exhausted | Cause::Rejected => self.settings.on_exhausted == OnExhausted::DeadLetter,
+        };
+        match cause {
+            _ if dead_letter => return self.send_away(position, cause),
+            Cause::Expired => self.counters.expired += 1,
+            _ => self.counters.dropped += 1,
+        }
+        self.discard(position);
+    }
+
+    pub(super) fn resume_dead_letters(&mut self) {
+        if self.is_disk_short || self.awaiting_disk.is_empty() {
+            return;
+        }
+        for position in std::mem::take(&mut self.awaiting_disk) {
+            if let Some(Phase::Dying(cause)) = self.entries.get(position).map(|entry| entry.phase) {
+                self.send_away(position, cause);
+            }
+        }
+    }
+
+    pub(super) fn send_away(&mut self, position: Position, cause: Cause) {
+        if self.is_disk_short {
+            self.entries.set_phase(position, Phase::Dying(cause));
+            if self.entries[position].is_stored {
+                self.drop_content(position);
+            }
+            return self.awaiting_disk.push(position);
+        }
+        let Some(message) = self.entries[position].outgoing() else {
+            self.entries.set_phase(position, Phase::Dying(cause));
+            return self.paging.recall(position);
+        };
+        self.post_dead_letter(position, message, cause, None);
+    }
+
+    fn post_dead_letter(
+        &mut self,
+        position: Position,
+        message: Arc<Message>,
+        cause: Cause,
+        queue: Option<Name>,
+    ) {
+        let state = self.entries[position].state.as_deref().cloned().unwrap_or_default();
+        self.effects.dead_letters.push(DeadLetter { position: Some(position), message, cause, state, queue });
+        self.entries.set_phase(position, Phase::Leaving);
+    }
+}

@@ -1,0 +1,46 @@
+//! What a queue reports about itself.
+
+use belfry_message::{Name, Timestamp};
+
+#[derive(Clone, Debug, Default)]
+pub struct QueueStats {
+    pub name: Name,
+    /// `queue`, `dead-letters`, `declared`, `subscription` or `temporary`.
+    pub kind: &'static str,
+    pub paused: bool,
+    /// It delivers nothing, because its stored data is damaged.
+    pub is_set_aside: bool,
+    /// It is a dead-letter queue, or has been sent a dead letter since it was last empty.
+    pub holds_dead_letters: bool,
+    /// An expired message becomes a dead letter.
+    pub dead_letters_expired: bool,
+    /// Its messages are there to expire into an exchange, and nobody consumes them.
+    pub is_delaying: bool,
+    pub ready: u64,
+    pub in_flight: u64,
+    pub retrying: u64,
+    pub held: u64,
+    /// Jobs addressed to this queue.
+    pub scheduled: u64,
+    pub body_bytes: u64,
+    pub consumers: usize,
+    /// When the oldest message that is ready or in flight came in.
+    pub oldest: Option<Timestamp>,
+    pub counters: QueueMetrics,
+}
+
+/// Every message that is enqueued is still there, or was counted by exactly one of
+/// `acknowledged`, `expired`, `dead_lettered` and `dropped`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct QueueMetrics {
+    pub enqueued: u64,
+    pub delivered: u64,
+    pub redelivered: u64,
+    pub acknowledged: u64,
+    pub expired: u64,
+    pub dead_lettered: u64,
+    pub dropped: u64,
+    pub ack_timeouts: u64,
+    /// Times that a message has been put on hold.
+    pub holds: u64,
+}

@@ -1,0 +1,182 @@
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use belfry_journal::{Position, PriorityLevel};
+use belfry_selector::Selector;
+
+use super::consumers::Rank;
+use super::dense_map::DenseMap;
+use super::selecting::SelectorInput;
+use crate::inbox::ConsumerId;
+
+/// Reading ahead starts when a window has fewer messages than this.
+const REFILL_BELOW: usize = 2048;
+
+/// A window this close to the end of a lane keeps what arrives, so that it can catch up.
+const NEARLY_CAUGHT_UP: u64 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct WindowId(pub(super) u64);
+
+impl WindowId {
+    pub(super) const MAIN: Self = Self(0);
+}
+
+/// What the consumers with one selector see of a queue, or one browser.
+///
+/// Every ready message that the selector matches is in `ready` or within `unread`. So each is
+/// examined once, however deep it lies, unless it is pushed out again for want of memory.
+pub(super) struct Window {
+    pub(super) selector: Option<Selector>,
+    /// A browser's window takes only what it reads, and delivering from it removes nothing.
+    pub(super) browses: bool,
+    pub(super) ready: DenseMap<Position, ()>,
+    unread: BTreeMap<PriorityLevel, Range<u64>>,
+    /// While a lane is read, what has been missed in it since the read began.
+    reading: Option<(PriorityLevel, Option<Range<u64>>)>,
+    refill_below: usize,
+    pub(super) members: usize,
+    /// Members that are not known to be full, in the order in which they are served.
+    pub(super) with_credit: VecDeque<(Rank, ConsumerId)>,
+    pub(super) last_served: u64,
+    pub(super) stall: Option<Stall>,
+}
+
+/// Why the first message of a window cannot go out although a consumer would take it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stall {
+    /// A read or a write will end it.
+    Disk,
+    /// A consumer, a timer or an operator will.
+    Order,
+}
+
+impl Window {
+    pub(super) fn new(selector: Option<Selector>, browses: bool) -> Self {
+        Self {
+            selector,
+            browses,
+            ready: DenseMap::default(),
+            unread: BTreeMap::new(),
+            reading: None,
+            refill_below: REFILL_BELOW,
+            members: 0,
+            with_credit: VecDeque::new(),
+            last_served: 0,
+            stall: None,
+        }
+    }
+
+    /// The next message, unless an earlier one may still be on disk.
+    pub(super) fn head(&self) -> Option<Position> {
+        let first = self.ready.first_key()?;
+        self.first_unread().is_none_or(|unread| first < unread.start).then_some(first)
+    }
+
+    /// The same among the messages of one priority.
+    pub(super) fn head_of(&self, level: PriorityLevel) -> Option<Position> {
+        let (first, ()) =
+            self.ready.iter_from(level.at(0)).next().filter(|(position, _)| position.level() == level)?;
+        self.unread_in(level).is_none_or(|unread| first.offset() < unread.start).then_some(first)
+    }
+
+    pub(super) fn unread_in(&self, level: PriorityLevel) -> Option<&Range<u64>> {
+        self.unread.get(&level)
+    }
+
+    pub(super) fn first_unread(&self) -> Option<Range<Position>> {
+        self.unread().next()
+    }
+
+    pub(super) fn unread(&self) -> impl Iterator<Item = Range<Position>> {
+        self.unread.iter().map(|(level, range)| level.at(range.start)..level.at(range.end))
+    }
+
+    pub(super) fn wants_refill(&self) -> bool {
+        self.members > 0 && self.ready.len() < self.refill_below
+    }
+
+    /// Takes a ready message if it matches and is near enough to be worth keeping. Only a window
+    /// without a selector can take one whose content is not at hand.
+    pub(super) fn consider(&mut self, position: Position, subject: Option<&SelectorInput<'_>>) {
+        let offset = position.offset();
+        let is_far = self.unread.get(&position.level()).is_some_and(|unread| {
+            unread.contains(&offset) || (offset >= unread.end && unread.end - unread.start > NEARLY_CAUGHT_UP)
+        });
+        if is_far || (self.selector.is_some() && subject.is_none()) {
+            self.miss(position);
+        } else {
+            self.admit(position, subject);
+        }
+    }
+
+    pub(super) fn admit(&mut self, position: Position, subject: Option<&SelectorInput<'_>>) {
+        if self
+            .selector
+            .as_ref()
+            .is_none_or(|selector| subject.is_some_and(|subject| subject.matches(selector)))
+        {
+            self.ready.insert(position, ());
+        }
+    }
+
+    /// Leaves the last message to be read again later.
+    pub(super) fn push_out_last(&mut self) -> Option<Position> {
+        let position = self.ready.last_key()?;
+        self.ready.remove(position);
+        self.miss(position);
+        self.refill_below = REFILL_BELOW.min(self.ready.len() / 2);
+        Some(position)
+    }
+
+    pub(super) fn miss(&mut self, position: Position) {
+        self.miss_range(position.level(), position.offset()..position.offset() + 1);
+    }
+
+    pub(super) fn miss_range(&mut self, level: PriorityLevel, range: Range<u64>) {
+        if range.is_empty() {
+            return;
+        }
+        let widened = hull(self.unread.remove(&level), &range);
+        self.unread.insert(level, widened);
+        if let Some((_, missed)) = self.reading.as_mut().filter(|(reading, _)| *reading == level) {
+            *missed = Some(hull(missed.take(), &range));
+        }
+    }
+
+    pub(super) fn begin_read(&mut self, level: PriorityLevel) {
+        self.reading = Some((level, None));
+    }
+
+    /// `rest` is the part of the range that the page did not reach.
+    pub(super) fn end_read(&mut self, rest: Range<u64>) {
+        let Some((level, missed)) = self.reading.take() else { return };
+        self.unread.remove(&level);
+        self.miss_range(level, rest);
+        self.miss_range(level, missed.unwrap_or_default());
+        self.refill_below = REFILL_BELOW;
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.ready = DenseMap::default();
+        self.unread.clear();
+        self.reading = None;
+    }
+
+    /// Puts a consumer behind all others of its rank.
+    pub(super) fn line_up(&mut self, rank: Rank, consumer: ConsumerId) {
+        let index =
+            self.with_credit.iter().rposition(|(other, _)| *other <= rank).map_or(0, |index| index + 1);
+        self.with_credit.insert(index, (rank, consumer));
+    }
+
+    pub(super) fn step_out(&mut self, consumer: ConsumerId) {
+        if let Some(index) = self.with_credit.iter().position(|(_, with_credit)| *with_credit == consumer) {
+            self.with_credit.remove(index);
+        }
+    }
+}
+
+fn hull(range: Option<Range<u64>>, other: &Range<u64>) -> Range<u64> {
+    range.map_or(other.clone(), |range| range.start.min(other.start)..range.end.max(other.end))
+}

@@ -1,0 +1,107 @@
+//! Messages on their way through the journal into queues.
+
+use belfry_journal::{Batch, Change, JournalError, Position, Status};
+use belfry_message::Now;
+
+use super::Router;
+use crate::VirtualHost;
+use crate::message_key::MessageKey;
+use crate::queue::{RoutedMessage, RoutedMessages};
+use crate::topology::record_queue;
+
+/// Placements that have been given their places, and wait for the write.
+#[derive(Default)]
+pub(crate) struct Arrivals(Vec<(RoutedMessage, Position, bool)>);
+
+impl Arrivals {
+    pub(crate) fn add(
+        &mut self,
+        vhost: &VirtualHost,
+        mut routed: RoutedMessage,
+        batch: &mut Batch,
+        now: Now,
+    ) -> Result<(), JournalError> {
+        let ((position, indexed_expiry), is_stored) = loop {
+            let mut state = routed.queue.lock();
+            if !state.deleted {
+                break (state.reserve(&routed.message), state.stores(routed.must_store));
+            }
+            drop(state);
+            let Some(queue) = vhost.topology().successor(&routed.queue, now) else { return Ok(()) };
+            routed = RoutedMessage { queue, promised: false, ..routed };
+        };
+        routed.indexed_expiry = indexed_expiry;
+        record_queue(&routed.queue, batch)?;
+        if is_stored {
+            batch.put_message(routed.queue.id(), position, &routed.message)?;
+            if let Some(key) = routed.indexed_expiry {
+                batch.apply(Change::IndexExpiry(routed.queue.id(), key))?;
+            }
+            if let Some(state) = routed.state.as_deref().cloned() {
+                batch.apply(Change::SetState {
+                    queue: routed.queue.id(),
+                    position,
+                    from: Status::Ready,
+                    to: Box::new(state),
+                })?;
+            }
+            batch.require_sync();
+        }
+        self.0.push((routed, position, is_stored));
+        Ok(())
+    }
+
+    pub(crate) fn last_key(&self) -> Option<MessageKey> {
+        self.0.last().map(|(routed, position, _)| MessageKey::new(*position, routed.message.id))
+    }
+
+    /// Takes each queue's lock once.
+    pub(crate) fn arrive(mut self, vhost: &VirtualHost, now: Now) {
+        self.0.sort_by_key(|(routed, ..)| routed.queue.id());
+        let mut arrivals = self.0.into_iter().peekable();
+        while let Some(queue) = arrivals.peek().map(|(routed, ..)| routed.queue.clone()) {
+            vhost.operate(&queue, now, |state| {
+                while let Some((routed, position, is_stored)) =
+                    arrivals.next_if(|(next, ..)| next.queue.id() == queue.id())
+                {
+                    state.arrive(position, routed, is_stored, now.wall);
+                }
+            });
+        }
+    }
+}
+
+impl Router<'_> {
+    /// Puts messages in their queues without the journal, and gives back those that must take it.
+    pub(crate) fn arrive_directly(
+        &self,
+        mut routed_messages: Vec<RoutedMessage>,
+        now: Now,
+    ) -> RoutedMessages {
+        routed_messages.sort_by_key(|routed| routed.queue.id());
+        let (mut routed_messages, mut left) = (routed_messages.into_iter().peekable(), RoutedMessages::new());
+        while let Some(queue) = routed_messages.peek().map(|routed| routed.queue.clone()) {
+            self.operate(&queue, now, |state| {
+                let mut is_open = true;
+                while let Some(routed) = routed_messages.next_if(|next| next.queue.id() == queue.id()) {
+                    // Once one is left, those behind it are too.
+                    is_open &= state.takes_directly(&routed.message);
+                    if !is_open {
+                        left.push(routed);
+                        continue;
+                    }
+                    let (position, indexed_expiry) = state.reserve(&routed.message);
+                    state.arrive(position, RoutedMessage { indexed_expiry, ..routed }, false, now.wall);
+                }
+            });
+        }
+        left
+    }
+
+    /// Gives back the room that was set aside for a message that will not come.
+    pub(crate) fn cancel_promise(&self, routed: &mut RoutedMessage, now: Now) {
+        if std::mem::take(&mut routed.promised) {
+            self.operate(&routed.queue, now, |state| state.end_promise(&routed.message));
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! From a message's address to the queues that get a copy, and into those queues.
+
+mod enqueue;
+mod route;
+
+pub(crate) use self::enqueue::Arrivals;
+pub(crate) use self::route::{Copies, ORIGINAL_DESTINATION, copies};
+use crate::host::view;
+
+view! {
+    /// Finds the queues that an address leads to.
+    Router, router
+}

@@ -1,0 +1,197 @@
+//! From an address to queues. Topics, temporary topics and exchanges are all exchanges here.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use belfry_dialect::Attempt;
+use belfry_journal::QueueKind;
+use belfry_message::{Address, Message, Name, Now};
+use smallvec::SmallVec;
+
+use super::Router;
+use crate::client_key::skips;
+use crate::names::{is_generated, is_scheduler};
+use crate::queue::{QueueRef, RoutedMessage, RoutedMessages, SelectorInput};
+use crate::refusal::{Refusal, RefusalKind};
+use crate::topology::{Exchange, RouteOrigin, RouteTarget};
+
+pub(crate) const ORIGINAL_DESTINATION: &str = "original-destination";
+
+/// A queue that a message has reached, and whether by way of a virtual topic.
+type Reached = SmallVec<[(QueueRef, bool); 4]>;
+
+/// Says whether the delayed exchange of this name holds the message.
+type Holds<'a> = dyn FnMut(&Name, &SelectorInput<'_>) -> bool + 'a;
+
+impl Router<'_> {
+    /// Whether a client may send there. Says whether it is a delayed exchange.
+    pub fn check_destination(&self, address: &Address) -> Result<bool, Refusal> {
+        let exists = match address {
+            Address::Queue(_) if is_scheduler(address) => true,
+            Address::Queue(name) if !is_generated(name) => {
+                self.topology().check_room_for(name).map(|()| true)?
+            }
+            Address::Queue(name) | Address::TemporaryQueue(name) => self.queues.contains_key(name),
+            Address::Topic(_) => true,
+            Address::TemporaryTopic(name) => {
+                self.topology().exchange_named(name).is_some_and(|exchange| exchange.owner.is_some())
+            }
+            Address::Exchange { exchange, .. } if exchange.is_empty() => true,
+            Address::Exchange { exchange: name, .. } => match self.exchanges.get(name) {
+                Some(exchange) if exchange.record.internal => {
+                    let text = format!("cannot publish to internal {}", self.describe("exchange", name));
+                    return Err(Refusal::new(RefusalKind::Reserved, text));
+                }
+                Some(exchange) => return Ok(exchange.record.delayed),
+                None => false,
+            },
+        };
+        if exists { Ok(false) } else { Err(self.missing_destination(address)) }
+    }
+
+    /// Adds a placement for each queue that the message's destination leads to, and gives the
+    /// message back if there is none. No delayed exchange holds it.
+    pub(crate) fn route(
+        &self,
+        message: Arc<Message>,
+        routed_messages: &mut RoutedMessages,
+        now: Now,
+    ) -> Option<Arc<Message>> {
+        self.route_unless_held(message, routed_messages, &mut |_, _| false, now)
+    }
+
+    /// Like [`Self::route`], but it goes no further at a delayed exchange that `holds` the message.
+    pub(crate) fn route_unless_held(
+        &self,
+        message: Arc<Message>,
+        routed_messages: &mut RoutedMessages,
+        holds: &mut Holds<'_>,
+        now: Now,
+    ) -> Option<Arc<Message>> {
+        if let Address::Queue(name) = &message.envelope.destination
+            && let Some(queue) = self.topology().queue_on_first_use(name, now)
+        {
+            routed_messages.push(RoutedMessage::new(queue, message));
+            return None;
+        }
+        let mut is_delayed = false;
+        let mut holds = |exchange: &Name, subject: &SelectorInput<'_>| {
+            let is_held = holds(exchange, subject);
+            is_delayed |= is_held;
+            is_held
+        };
+        let reached = self.reach(&message.envelope.destination, Some(&message), &mut holds, now);
+        if reached.is_empty() && !is_delayed {
+            self.unrouted.fetch_add(1, Ordering::Relaxed);
+            return Some(message);
+        }
+        routed_messages.extend(reached.into_iter().map(|(queue, is_virtual)| {
+            let mut message = message.clone();
+            if is_virtual {
+                let Message { envelope, overlay, .. } = Arc::make_mut(&mut message);
+                overlay.properties.set(ORIGINAL_DESTINATION, envelope.destination.to_string());
+                envelope.destination = Address::Queue(queue.name().clone());
+            }
+            RoutedMessage::new(queue, message)
+        }));
+        None
+    }
+
+    /// The queues that any message sent there may reach.
+    pub(crate) fn reachable(&self, destination: &Address, now: Now) -> impl Iterator<Item = QueueRef> {
+        self.reach(destination, None, &mut |_, _| false, now).into_iter().map(|(queue, _)| queue)
+    }
+
+    fn reach(
+        &self,
+        destination: &Address,
+        message: Option<&Message>,
+        holds: &mut Holds<'_>,
+        now: Now,
+    ) -> Reached {
+        let directly = |queue| (queue, false);
+        let more_keys = match destination {
+            Address::Exchange { more_keys: Some(keys), .. } => &**keys,
+            _ => &[],
+        };
+        let keys: SmallVec<[&Name; 1]> = [destination.name()].into_iter().chain(more_keys).collect();
+        let mut reached = match destination {
+            Address::Queue(name) => {
+                self.topology().queue_on_first_use(name, now).map(directly).into_iter().collect()
+            }
+            Address::TemporaryTopic(name) => self.follow(name, &keys, message, holds),
+            _ if destination.exchange_name().is_empty() => {
+                keys.iter().filter_map(|name| self.queue_named(name)).map(directly).collect()
+            }
+            _ => self.follow(destination.exchange_name(), &keys, message, holds),
+        };
+        if reached.len() > 1 {
+            // A queue gets one copy, however many routes lead to it.
+            reached.sort_by_key(|(queue, _)| queue.id());
+            reached.dedup_by_key(|(queue, _)| queue.id());
+        }
+        reached
+    }
+
+    fn follow(
+        &self,
+        first: &str,
+        keys: &[&Name],
+        message: Option<&Message>,
+        holds: &mut Holds<'_>,
+    ) -> Reached {
+        let subject = message.map(|message| SelectorInput::new(message, Attempt::default()));
+        let mut reached = Reached::new();
+        // Each exchange is visited once, so cycles end.
+        let mut exchanges: SmallVec<[Arc<Exchange>; 2]> =
+            self.topology().exchange_named(first).into_iter().collect();
+        let mut visited = 0;
+        while let Some(exchange) = exchanges.get(visited) {
+            visited += 1;
+            if exchange.record.delayed
+                && subject.as_ref().is_some_and(|subject| holds(&exchange.record.name, subject))
+            {
+                continue;
+            }
+            let (mut onward, mut matched) = (Vec::new(), false);
+            exchange.for_each_match(keys, subject.as_ref(), |route| {
+                matched = true;
+                match &route.target {
+                    RouteTarget::Queue(queue)
+                        if subject.as_ref().is_some_and(|subject| !wants(queue, subject)) => {}
+                    RouteTarget::Queue(queue) => {
+                        reached.push((queue.clone(), route.origin == RouteOrigin::VirtualTopic))
+                    }
+                    RouteTarget::Exchange(name) => onward.push(name.clone()),
+                }
+            });
+            onward.extend(exchange.record.alternate.clone().filter(|_| !matched));
+            for name in onward {
+                if !exchanges.iter().any(|exchange| exchange.record.name == name) {
+                    exchanges.extend(self.topology().exchange_named(&name));
+                }
+            }
+        }
+        reached
+    }
+}
+
+fn wants(queue: &QueueRef, subject: &SelectorInput<'_>) -> bool {
+    let QueueKind::Subscription(subscription) = &queue.record.kind else { return true };
+    !skips(subscription, subject.message.envelope.sender)
+        && queue.selector.as_ref().is_none_or(|selector| subject.matches(selector))
+}
+
+/// One for each destination.
+pub(crate) type Copies = SmallVec<[Arc<Message>; 1]>;
+
+/// The message for its own destination, and one with the same id for each of the others.
+pub(crate) fn copies(message: Message, others: &[Address]) -> Copies {
+    let mut copies = SmallVec::from_buf([Arc::new(message)]);
+    for destination in others {
+        let mut copy = Message::clone(&copies[0]);
+        copy.envelope.destination = destination.clone();
+        copies.push(Arc::new(copy));
+    }
+    copies
+}

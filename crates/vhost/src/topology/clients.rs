@@ -1,0 +1,141 @@
+//! Client ids, and the destinations that end with their client.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+
+use belfry_journal::{ExchangeKind, ExchangeRecord, QueueKind};
+use belfry_message::{Address, Fingerprint, Name, Now};
+
+use super::Topology;
+use crate::client_key::{ClientKey, sender_of};
+use crate::names::TEMPORARY_PREFIX;
+use crate::policy::Access;
+use crate::refusal::{Refusal, RefusalKind};
+
+#[derive(Default)]
+pub(crate) struct Clients {
+    /// For each user and client id in use: by how many connections, and whether one wants it alone.
+    ids: HashMap<(Option<Name>, Name), (usize, bool)>,
+    /// Temporary destinations and exclusive queues.
+    owned: HashMap<ClientKey, Vec<Address>>,
+}
+
+impl Clients {
+    pub(crate) fn add_owned(&mut self, owner: ClientKey, address: Address) {
+        self.owned.entry(owner).or_default().push(address);
+    }
+
+    pub(crate) fn remove_owned(&mut self, owner: ClientKey, name: &str) {
+        self.owned.entry(owner).and_modify(|owned| owned.retain(|address| &**address.name() != name));
+    }
+}
+
+pub(crate) fn check_owner(
+    owner: Option<ClientKey>,
+    client: ClientKey,
+    what: &str,
+    name: &str,
+) -> Result<(), Refusal> {
+    if owner.is_some_and(|owner| owner != client) {
+        let text =
+            format!("cannot obtain exclusive access to {what} '{name}': it belongs to another connection");
+        return Err(Refusal::new(RefusalKind::Locked, text));
+    }
+    Ok(())
+}
+
+impl Topology<'_> {
+    pub fn connect(&self, access: &Access, id: Option<&Name>, alone: bool) -> Result<ClientKey, Refusal> {
+        let unique = self.next_id();
+        let key = |id| ClientKey { number: unique.sequence, sender: sender_of(id, access.user()), id };
+        let Some(id) = id else {
+            return Ok(key(Fingerprint::of(unique.to_string())));
+        };
+        let mut topology = self.topology.lock();
+        let (users, is_sole) = topology.clients.ids.entry((access.user().cloned(), id.clone())).or_default();
+        if *users > 0 && (alone || *is_sole) {
+            return Err(Refusal::new(
+                RefusalKind::InUse,
+                format_args!("the client id '{id}' is already connected"),
+            ));
+        }
+        (*users, *is_sole) = (*users + 1, alone);
+        Ok(key(Fingerprint::of(id.as_bytes())))
+    }
+
+    pub fn disconnect(&self, client: ClientKey, access: &Access, id: Option<&Name>, now: Now) {
+        let owned = {
+            let clients = &mut self.topology.lock().clients;
+            if let Some(id) = id.map(|id| (access.user().cloned(), id.clone()))
+                && let Some((users, is_sole)) = clients.ids.remove(&id).filter(|(users, _)| *users > 1)
+            {
+                clients.ids.insert(id, (users - 1, is_sole));
+            }
+            clients.owned.remove(&client).unwrap_or_default()
+        };
+        owned.iter().for_each(|address| self.delete_owned(client, address, now));
+    }
+
+    pub fn create_temporary_queue(
+        &self,
+        owner: ClientKey,
+        access: &Access,
+        now: Now,
+    ) -> Result<Address, Refusal> {
+        self.check_room_for_destination()?;
+        let name = self.generated_name(TEMPORARY_PREFIX, access);
+        self.create_queue(
+            &mut self.topology.lock(),
+            name.clone(),
+            QueueKind::Temporary,
+            false,
+            Some(owner),
+            now,
+        );
+        Ok(Address::TemporaryQueue(name))
+    }
+
+    /// A temporary topic is an exchange of its own, so that no wildcard reaches it.
+    pub fn create_temporary_topic(&self, owner: ClientKey, access: &Access) -> Result<Address, Refusal> {
+        self.check_room_for_destination()?;
+        let name = self.generated_name(TEMPORARY_PREFIX, access);
+        let topology = &mut self.topology.lock();
+        let record =
+            ExchangeRecord { durable: false, internal: true, ..built_in(&name, ExchangeKind::Fanout) };
+        self.add_exchange(record, Some(owner));
+        topology.clients.add_owned(owner, Address::TemporaryTopic(name.clone()));
+        Ok(Address::TemporaryTopic(name))
+    }
+
+    /// Does nothing unless the destination is the client's own.
+    pub fn delete_owned(&self, client: ClientKey, address: &Address, now: Now) {
+        let topology = &mut self.topology.lock();
+        let name = address.name();
+        if let Address::TemporaryTopic(_) = address {
+            if self.exchange_named(name).is_some_and(|exchange| exchange.owner == Some(client)) {
+                topology.clients.remove_owned(client, name);
+                self.remove_exchange(topology, name);
+            }
+        } else if let Some(queue) = self.queue_named(name).filter(|queue| queue.owner == Some(client)) {
+            self.remove_queue(topology, &queue, now, |_| true);
+        }
+    }
+
+    pub(crate) fn generated_name(&self, prefix: &str, access: &Access) -> Name {
+        let id = self.next_id();
+        format!("{prefix}{}{}-{}-{:016x}", access.tag(), id.run, id.sequence, self.name_key.hash_one(id))
+            .into()
+    }
+}
+
+pub(crate) fn built_in(name: &str, kind: ExchangeKind) -> ExchangeRecord {
+    ExchangeRecord {
+        name: name.into(),
+        kind,
+        delayed: false,
+        durable: true,
+        auto_delete: false,
+        internal: false,
+        alternate: None,
+    }
+}

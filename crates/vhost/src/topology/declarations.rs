@@ -1,0 +1,302 @@
+//! Queues, exchanges and bindings as AMQP 0-9-1 clients declare them.
+
+use belfry_journal::{BindingRecord, BindingTarget, Change, ExchangeKind, ExchangeRecord, QueueKind};
+use belfry_message::{Address, Name, Now, Properties};
+
+use super::Topology;
+use super::clients::check_owner;
+use super::header_match::HeaderMatch;
+use crate::client_key::ClientKey;
+use crate::names::{SERVER_NAMED_PREFIX, SUBSCRIPTION_PREFIX};
+use crate::policy::{Access, Arguments, ArgumentsOf, first_difference};
+use crate::queue::QueueRef;
+use crate::refusal::{Refusal, RefusalKind};
+
+const RESERVED_PREFIX: &str = "amq.";
+
+#[derive(Clone, Debug, Default)]
+pub struct QueueDeclaration {
+    /// Without one, the broker names it.
+    pub name: Option<Name>,
+    pub durable: bool,
+    pub exclusive: bool,
+    pub auto_delete: bool,
+    pub arguments: Properties,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueSummary {
+    pub name: Name,
+    /// Messages that no consumer has.
+    pub waiting: u64,
+    pub consumers: usize,
+}
+
+/// What must be so for a queue to be deleted.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DeleteConditions {
+    pub if_unused: bool,
+    pub if_empty: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Binding {
+    pub exchange: Name,
+    pub target: NamedTarget,
+    pub key: Name,
+    pub arguments: Properties,
+}
+
+#[derive(Clone, Debug)]
+pub enum NamedTarget {
+    Queue(Name),
+    Exchange(Name),
+}
+
+impl QueueDeclaration {
+    /// The exchange and the key that its arguments name for dead letters.
+    pub fn dead_letter_target(&self) -> Result<Option<(Name, Option<Name>)>, Refusal> {
+        let arguments = Arguments::parse(&self.arguments)?;
+        Ok(arguments.dead_letter_exchange.map(|exchange| (exchange, arguments.dead_letter_key)))
+    }
+}
+
+impl Topology<'_> {
+    pub fn has_queue(&self, name: &str) -> bool {
+        self.queues.contains_key(name)
+    }
+
+    pub fn declare_queue(
+        &self,
+        client: ClientKey,
+        access: &Access,
+        wanted: QueueDeclaration,
+        now: Now,
+    ) -> Result<QueueSummary, Refusal> {
+        let arguments = Arguments::parse(&wanted.arguments)?;
+        ArgumentsOf::Queue.check(&wanted.arguments)?;
+        if arguments.quorum && (!wanted.durable || wanted.exclusive || wanted.auto_delete) {
+            return Err(Refusal::invalid(
+                "invalid property: a quorum queue is durable, and neither exclusive nor auto-delete",
+            ));
+        }
+        let name = match &wanted.name {
+            Some(name) if name.starts_with(SUBSCRIPTION_PREFIX) => return Err(Refusal::reserved(name)),
+            Some(name) => self.check_new_name("queue", name)?,
+            None => self.generated_name(SERVER_NAMED_PREFIX, access),
+        };
+        let topology = &mut *self.topology.lock();
+        let queue = match self.queue_named(&name) {
+            Some(queue) => self.check_same_queue(client, &queue, &wanted, &arguments).map(|()| queue)?,
+            None => {
+                self.check_room_for_destination()?;
+                let kind =
+                    QueueKind::Declared { auto_delete: wanted.auto_delete, arguments: wanted.arguments };
+                let durable = wanted.durable && !wanted.exclusive;
+                self.create_queue(topology, name, kind, durable, wanted.exclusive.then_some(client), now)
+            }
+        };
+        Ok(self.summarise(&queue, now))
+    }
+
+    fn check_same_queue(
+        &self,
+        client: ClientKey,
+        queue: &QueueRef,
+        wanted: &QueueDeclaration,
+        arguments: &Arguments,
+    ) -> Result<(), Refusal> {
+        check_owner(queue.owner, client, "locked queue", queue.name())?;
+        let description = self.describe("queue", queue.name());
+        if queue.owner.is_some() != wanted.exclusive {
+            let text = format!(
+                "cannot obtain exclusive access to locked {description}: it was declared with another 'exclusive'"
+            );
+            return Err(Refusal::new(RefusalKind::Locked, text));
+        }
+        let (auto_delete, existing) = match &queue.record.kind {
+            QueueKind::Declared { auto_delete, arguments } => (*auto_delete, Arguments::parse(arguments)?),
+            // A queue that another protocol made passes for a durable one of either type.
+            _ => (false, Arguments::of_type(arguments.quorum)),
+        };
+        let flags = [
+            ("durable", wanted.exclusive || queue.durable == wanted.durable),
+            ("auto_delete", auto_delete == wanted.auto_delete),
+        ];
+        inequivalence(first_difference(flags).or_else(|| existing.difference(arguments)), &description)
+    }
+
+    /// A passive declaration.
+    pub fn inspect_queue(&self, client: ClientKey, name: &str, now: Now) -> Result<QueueSummary, Refusal> {
+        Ok(self.summarise(&self.own_queue(client, name)?, now))
+    }
+
+    fn summarise(&self, queue: &QueueRef, now: Now) -> QueueSummary {
+        let (summary, _) = self.operate_in_place(queue, now, |state| {
+            state.touch();
+            QueueSummary {
+                name: queue.name().clone(),
+                waiting: state.waiting(),
+                consumers: state.consumer_count(),
+            }
+        });
+        summary
+    }
+
+    pub fn purge_queue(&self, client: ClientKey, name: &str, now: Now) -> Result<u64, Refusal> {
+        let purged = self.operate(&self.own_queue(client, name)?, now, |state| state.purge());
+        tracing::info!(vhost = ?self.config.name, queue = ?name, messages = purged, "queue purged");
+        Ok(purged)
+    }
+
+    /// Says how many messages were waiting. A queue that does not exist is no error.
+    pub fn delete_queue(
+        &self,
+        client: ClientKey,
+        name: &str,
+        removal: DeleteConditions,
+        now: Now,
+    ) -> Result<u64, Refusal> {
+        let topology = &mut *self.topology.lock();
+        if self.queue_named(name).is_none() {
+            return Ok(0);
+        }
+        let mut obstacle = None;
+        let removed = self.remove_queue(topology, &self.own_queue(client, name)?, now, |state| {
+            obstacle = first_difference([
+                ("in use", !removal.if_unused || state.consumer_count() == 0),
+                ("not empty", !removal.if_empty || state.waiting() == 0),
+            ]);
+            obstacle.is_none()
+        });
+        if let Some(obstacle) = obstacle {
+            return Err(Refusal::new(
+                RefusalKind::Conflict,
+                format_args!("{} {obstacle}", self.describe("queue", name)),
+            ));
+        }
+        tracing::info!(vhost = ?self.config.name, queue = ?name, messages = removed, "queue deleted");
+        Ok(removed.unwrap_or(0))
+    }
+
+    pub fn declare_exchange(&self, wanted: ExchangeRecord) -> Result<(), Refusal> {
+        refuse_default_exchange(&wanted.name)?;
+        let _topology = self.topology.lock();
+        let Some(exchange) = self.exchange_named(&wanted.name) else {
+            self.check_new_name("exchange", &wanted.name)?;
+            self.check_room_for_destination()?;
+            if wanted.durable {
+                self.store(Change::PutExchange(Box::new(wanted.clone())));
+            }
+            self.add_exchange(wanted, None);
+            return Ok(());
+        };
+        let existing = &exchange.record;
+        let difference = first_difference([
+            ("type", existing.delayed == wanted.delayed && (wanted.delayed || existing.kind == wanted.kind)),
+            ("x-delayed-type", existing.kind == wanted.kind),
+            ("durable", existing.durable == wanted.durable),
+            ("auto_delete", existing.auto_delete == wanted.auto_delete),
+            ("internal", existing.internal == wanted.internal),
+            ("alternate-exchange", existing.alternate == wanted.alternate),
+        ]);
+        inequivalence(difference, &self.describe("exchange", &wanted.name))
+    }
+
+    /// A passive declaration.
+    pub fn inspect_exchange(&self, name: &str) -> Result<ExchangeRecord, Refusal> {
+        refuse_default_exchange(name)?;
+        Ok(self.exchange_named(name).ok_or_else(|| self.not_found("exchange", name))?.record.clone())
+    }
+
+    /// An exchange that does not exist is no error.
+    pub fn delete_exchange(&self, name: &str, if_unused: bool) -> Result<(), Refusal> {
+        refuse_default_exchange(name)?;
+        self.check_new_name("exchange", name)?;
+        let topology = &mut *self.topology.lock();
+        if if_unused && self.exchange_named(name).is_some_and(|exchange| !exchange.is_unused()) {
+            return Err(Refusal::new(
+                RefusalKind::Conflict,
+                format_args!("{} in use", self.describe("exchange", name)),
+            ));
+        }
+        self.remove_exchange(topology, name);
+        Ok(())
+    }
+
+    pub fn bind(&self, client: ClientKey, binding: Binding) -> Result<(), Refusal> {
+        let topology = &mut *self.topology.lock();
+        let record = self.binding_record(client, binding)?;
+        if self.inspect_exchange(&record.exchange)?.kind == ExchangeKind::Headers {
+            HeaderMatch::parse(&record.arguments)?;
+        }
+        if self.exchange_named(&record.exchange).is_some_and(|exchange| exchange.find(&record).is_none()) {
+            self.check_room_for_binding()?;
+        }
+        self.add_binding(topology, record);
+        Ok(())
+    }
+
+    /// A binding that does not exist is no error.
+    pub fn unbind(&self, client: ClientKey, binding: Binding) -> Result<(), Refusal> {
+        let topology = &mut *self.topology.lock();
+        match self.binding_record(client, binding) {
+            Ok(record) => self.remove_binding(topology, &record),
+            Err(refusal) if refusal.kind == RefusalKind::NotFound => {}
+            Err(refusal) => return Err(refusal),
+        }
+        Ok(())
+    }
+
+    fn binding_record(&self, client: ClientKey, binding: Binding) -> Result<BindingRecord, Refusal> {
+        let Binding { exchange, target, key, mut arguments } = binding;
+        let usable = |name: &str| {
+            self.inspect_exchange(name)?;
+            check_owner(
+                self.exchange_named(name).and_then(|exchange| exchange.owner),
+                client,
+                "temporary topic",
+                name,
+            )
+        };
+        usable(&exchange)?;
+        let target = match target {
+            NamedTarget::Queue(name) => BindingTarget::Queue(self.own_queue(client, &name)?.id()),
+            NamedTarget::Exchange(name) => usable(&name).map(|()| BindingTarget::Exchange(name))?,
+        };
+        arguments.sort_by(|(left, _), (right, _)| left.cmp(right));
+        Ok(BindingRecord { exchange, target, key, arguments })
+    }
+
+    fn check_new_name(&self, what: &str, name: &str) -> Result<Name, Refusal> {
+        if name.starts_with(RESERVED_PREFIX) {
+            let text = format!("{what} name '{name}' contains reserved prefix '{RESERVED_PREFIX}*'");
+            return Err(Refusal::new(RefusalKind::Reserved, text));
+        }
+        Address::check_name(name).map_err(Refusal::invalid)
+    }
+}
+
+fn refuse_default_exchange(name: &str) -> Result<(), Refusal> {
+    if name.is_empty() {
+        return Err(Refusal::new(RefusalKind::Reserved, "operation not permitted on the default exchange"));
+    }
+    Ok(())
+}
+
+fn inequivalence(difference: Option<&str>, description: &str) -> Result<(), Refusal> {
+    difference.map_or(Ok(()), |name| {
+        let text =
+            format!("inequivalent arg '{name}' for {description}: it was first declared with another value");
+        Err(Refusal::new(RefusalKind::Conflict, text))
+    })
+}
+
+impl Topology<'_> {
+    /// A queue that exists, and that no other connection has to itself.
+    pub(crate) fn own_queue(&self, client: ClientKey, name: &str) -> Result<QueueRef, Refusal> {
+        let queue = self.queue_named(name).ok_or_else(|| self.not_found("queue", name))?;
+        check_owner(queue.owner, client, "locked queue", name)?;
+        Ok(queue)
+    }
+}

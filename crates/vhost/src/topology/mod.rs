@@ -1,0 +1,23 @@
+//! Creating, binding and deleting queues and exchanges. Topics are routing keys on the exchange `amq.topic`.
+
+mod bindings;
+mod capacity;
+mod clients;
+mod declarations;
+mod exchange;
+mod header_match;
+mod queues;
+mod subscription_names;
+mod topic_tree;
+
+pub(crate) use self::clients::check_owner;
+pub use self::declarations::{Binding, DeleteConditions, NamedTarget, QueueDeclaration, QueueSummary};
+pub(crate) use self::exchange::{Exchange, RouteOrigin, RouteTarget};
+pub(crate) use self::queues::{TopologyState, Watcher, is_within, record_queue, topic_binding};
+pub(crate) use self::subscription_names::record_of;
+use crate::host::view;
+
+view! {
+    /// Declares, binds and deletes a virtual host's queues and exchanges.
+    Topology, topology
+}

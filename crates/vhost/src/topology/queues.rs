@@ -1,0 +1,281 @@
+//! Making and removing queues.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use belfry_journal::{
+    Batch, BindingRecord, BindingTarget, Change, ExchangeKind, ExchangeRecord, JournalError, QueueCounts,
+    QueueId, QueueKind, QueueRecord, RecoveredQueue, WriteRequest,
+};
+use belfry_message::{Address, Name, Now, TOPIC_EXCHANGE};
+
+use super::Topology;
+use super::clients::{Clients, built_in};
+use super::exchange::{Route, RouteOrigin};
+use super::subscription_names::SubscriptionNames;
+use crate::VirtualHost;
+use crate::client_key::ClientKey;
+use crate::inbox::{ConsumerId, Inbox, InboxEvent};
+use crate::memory::Share;
+use crate::names::{is_generated, virtual_topic};
+use crate::policy::{Access, Pattern, Policy, Right, Settings};
+use crate::queue::{Queue, QueueRef, QueueState};
+
+/// What is needed only to make, bind and remove things.
+#[derive(Default)]
+pub(crate) struct TopologyState {
+    next_queue_id: u64,
+    pub(crate) subscriptions: SubscriptionNames,
+    /// The routes that lead to each queue and exchange.
+    pub(crate) routes_to: HashMap<BindingTarget, Vec<Arc<Route>>>,
+    /// Consumers with a wildcard, which take from queues that do not exist yet.
+    pub(crate) watchers: Vec<Watcher>,
+    pub(crate) clients: Clients,
+}
+
+pub(crate) struct Watcher {
+    pub(crate) pattern: Pattern,
+    pub(crate) access: Access,
+    pub(crate) consumer: ConsumerId,
+    pub(crate) inbox: Arc<Inbox>,
+}
+
+/// Whether a consumer's wildcard takes from this queue.
+pub(crate) fn is_within(pattern: &Pattern, access: &Access, queue: &str) -> bool {
+    pattern.matches(queue) && !is_generated(queue) && access.allows(&[Right::Receive], queue)
+}
+
+impl TopologyState {
+    pub(crate) fn new(next_queue_id: u64) -> Self {
+        Self { next_queue_id, ..Self::default() }
+    }
+}
+
+impl Topology<'_> {
+    pub(crate) fn restore_destinations(
+        &self,
+        exchanges: Vec<ExchangeRecord>,
+        queues: Vec<RecoveredQueue>,
+        bindings: Vec<BindingRecord>,
+        now: Now,
+    ) {
+        let topology = &mut self.topology.lock();
+        let standard = [
+            ("amq.direct", ExchangeKind::Direct),
+            ("amq.fanout", ExchangeKind::Fanout),
+            (TOPIC_EXCHANGE, ExchangeKind::Topic),
+            ("amq.headers", ExchangeKind::Headers),
+            ("amq.match", ExchangeKind::Headers),
+        ];
+        for record in standard.map(|(name, kind)| built_in(name, kind)).into_iter().chain(exchanges) {
+            self.add_exchange(record, None);
+        }
+        for mut stored in queues {
+            let damage = stored.damage.take();
+            let queue = self.add_queue(topology, stored, true, None, now);
+            queue.is_recorded.store(true, Ordering::Relaxed);
+            if let Some(error) = damage {
+                let reason = self.report_damage(&queue, &error);
+                queue.lock().set_aside(reason);
+            }
+        }
+        for binding in bindings {
+            // A crash can come between the deletion of a queue or exchange and that of its bindings.
+            if self.add_route(topology, binding.clone(), RouteOrigin::Stored).is_none() {
+                self.store(Change::DeleteBinding(Box::new(binding)));
+            }
+        }
+    }
+
+    /// The queue of this name, made if need be.
+    pub(crate) fn queue_on_first_use(&self, name: &Name, now: Now) -> Option<QueueRef> {
+        self.queue_named(name)
+            .or_else(|| self.find_or_create(&mut self.topology.lock(), name, QueueKind::FirstUse, now))
+    }
+
+    pub(crate) fn find_or_create(
+        &self,
+        topology: &mut TopologyState,
+        name: &Name,
+        kind: QueueKind,
+        now: Now,
+    ) -> Option<QueueRef> {
+        self.queue_named(name).or_else(|| {
+            (!is_generated(name)).then(|| self.create_queue(topology, name.clone(), kind, true, None, now))
+        })
+    }
+
+    /// A queue that a consumer made first becomes a dead-letter queue all the same.
+    pub(crate) fn dead_letter_queue(&self, name: &Name, now: Now) -> Option<QueueRef> {
+        let needs_no_change = |queue: &QueueRef| {
+            queue.record.kind != QueueKind::FirstUse || queue.takes_dead_letters.load(Ordering::Relaxed)
+        };
+        if let Some(queue) = self.queue_named(name).filter(needs_no_change) {
+            return Some(queue);
+        }
+        let topology = &mut self.topology.lock();
+        let queue = self.find_or_create(topology, name, QueueKind::DeadLetters, now)?;
+        if !needs_no_change(&queue) {
+            queue.takes_dead_letters.store(true, Ordering::Relaxed);
+            queue.is_recorded.store(false, Ordering::Relaxed);
+            queue.renew_settings(&mut queue.lock(), &self.policies());
+        }
+        Some(queue)
+    }
+
+    pub(crate) fn create_queue(
+        &self,
+        topology: &mut TopologyState,
+        name: Name,
+        kind: QueueKind,
+        durable: bool,
+        owner: Option<ClientKey>,
+        now: Now,
+    ) -> QueueRef {
+        let record = QueueRecord { id: QueueId(topology.next_queue_id), name, kind };
+        topology.next_queue_id += 1;
+        let stored = RecoveredQueue {
+            record,
+            counts: QueueCounts::default(),
+            group_blocks: Vec::new(),
+            first_indexed_expiry: None,
+            damage: None,
+        };
+        let queue = self.add_queue(topology, stored, durable, owner, now);
+        if durable {
+            self.journal.submit(RecordQueue(queue.clone()));
+        }
+        queue
+    }
+
+    fn add_queue(
+        &self,
+        topology: &mut TopologyState,
+        stored: RecoveredQueue,
+        durable: bool,
+        owner: Option<ClientKey>,
+        now: Now,
+    ) -> QueueRef {
+        let settings = Settings::of(&stored.record, &self.policies());
+        let queue = Arc::new(Queue::new(stored, durable, owner, settings, Share::new(self.budget.clone())));
+        let (id, name) = (queue.id(), queue.name());
+        self.queues_by_id.insert(id, queue.clone());
+        self.count_destinations();
+        if let QueueKind::Subscription(subscription) = &queue.record.kind {
+            topology.subscriptions.insert(&queue);
+            for source in &subscription.sources {
+                self.add_route(topology, topic_binding(source, id), RouteOrigin::Derived);
+            }
+        } else {
+            self.queues.insert(name.clone(), queue.clone());
+            if let Some(owner) = owner {
+                topology.clients.add_owned(owner, Address::Queue(name.clone()));
+            } else {
+                for watcher in topology
+                    .watchers
+                    .iter()
+                    .filter(|watcher| is_within(&watcher.pattern, &watcher.access, name))
+                {
+                    watcher.inbox.notify(InboxEvent::QueueAppeared { consumer: watcher.consumer, queue: id });
+                }
+            }
+            if let Some(topic) = virtual_topic(name) {
+                self.add_route(
+                    topology,
+                    topic_binding(&Address::Topic(topic.into()), id),
+                    RouteOrigin::VirtualTopic,
+                );
+            }
+        }
+        self.operate_in_place(&queue, now, |_| {});
+        queue
+    }
+
+    /// Gives every queue the settings that these policies make.
+    pub fn set_policies(&self, policies: &[Policy], now: Now) {
+        let queues: Vec<QueueRef> = {
+            let _no_queue_is_made_meanwhile = self.topology.lock();
+            if *std::mem::replace(&mut *self.policies.write(), policies.into()) == *policies {
+                return;
+            }
+            self.queues_by_id.iter().map(|queue| queue.clone()).collect()
+        };
+        queues
+            .iter()
+            .for_each(|queue| self.operate(queue, now, |state| queue.renew_settings(state, policies)));
+    }
+
+    pub(crate) fn remove_if_abandoned(&self, queue: &QueueRef, now: Now) {
+        self.remove_queue(&mut self.topology.lock(), queue, now, |state| state.is_abandoned(now.wall));
+    }
+
+    /// Removes the queue if `condition` holds, and then says how many messages were waiting in it.
+    pub(crate) fn remove_queue(
+        &self,
+        topology: &mut TopologyState,
+        queue: &QueueRef,
+        now: Now,
+        condition: impl FnOnce(&mut QueueState) -> bool,
+    ) -> Option<u64> {
+        let (waiting, _) = self.operate_in_place(queue, now, |state| {
+            (!state.deleted && condition(state)).then(|| {
+                let waiting = state.waiting();
+                state.delete();
+                waiting
+            })
+        });
+        waiting?;
+        self.queues_by_id.remove(&queue.id());
+        self.count_destinations();
+        match &queue.record.kind {
+            QueueKind::Subscription(_) => topology.subscriptions.remove(queue),
+            _ => drop(self.queues.remove(queue.name())),
+        }
+        if let Some(owner) = queue.owner {
+            topology.clients.remove_owned(owner, queue.name());
+        }
+        self.remove_routes_to(topology, &BindingTarget::Queue(queue.id()));
+        waiting
+    }
+
+    /// Where a message goes whose queue was removed as unused after it had been routed.
+    pub(crate) fn successor(&self, removed: &QueueRef, now: Now) -> Option<QueueRef> {
+        let kind = removed.current_record().kind;
+        removed
+            .is_made_on_use()
+            .then(|| self.find_or_create(&mut self.topology.lock(), removed.name(), kind, now))?
+    }
+}
+
+/// Puts a durable queue's record in the batch, unless it has been put in one. The caller has seen
+/// that the queue is not deleted.
+pub(crate) fn record_queue(queue: &Queue, batch: &mut Batch) -> Result<(), JournalError> {
+    if queue.durable && !queue.is_recorded.load(Ordering::Relaxed) {
+        queue.is_recorded.store(true, Ordering::Relaxed);
+        batch.apply(Change::PutQueue(Box::new(queue.current_record())))?;
+    }
+    Ok(())
+}
+
+struct RecordQueue(QueueRef);
+
+impl WriteRequest<VirtualHost> for RecordQueue {
+    fn prepare(&mut self, _: &VirtualHost, batch: &mut Batch, _: Now) -> Result<(), JournalError> {
+        if self.0.lock().deleted { Ok(()) } else { record_queue(&self.0, batch) }
+    }
+
+    fn written(self: Box<Self>, _: &VirtualHost, _: Now) {}
+}
+
+/// The binding that makes a queue a subscriber. A final `>` is what `#` is to an exchange.
+pub(crate) fn topic_binding(source: &Address, queue: QueueId) -> BindingRecord {
+    let (exchange, key) = match source {
+        Address::TemporaryTopic(name) => (name.clone(), "".into()),
+        Address::Topic(pattern) if pattern.rsplit('.').next() == Some(">") => {
+            (TOPIC_EXCHANGE.into(), format!("{}#", &pattern[..pattern.len() - 1]).into())
+        }
+        _ => (source.exchange_name().into(), source.name().clone()),
+    };
+    BindingRecord { exchange, target: BindingTarget::Queue(queue), key, arguments: Vec::new() }
+}

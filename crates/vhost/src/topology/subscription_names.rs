@@ -1,0 +1,71 @@
+//! The durable and shared subscriptions, by name. Each user has names of its own.
+
+use std::collections::HashMap;
+
+use belfry_journal::{QueueKind, SubscriptionName, SubscriptionRecord};
+use belfry_message::Name;
+
+use crate::names::SUBSCRIPTION_PREFIX;
+use crate::policy::{Access, Right};
+use crate::queue::QueueRef;
+
+#[derive(Default)]
+pub(crate) struct SubscriptionNames {
+    /// At most one for each owner, oldest first.
+    by_name: HashMap<SubscriptionName, Vec<QueueRef>>,
+    /// How many have each queue name. New ones get a name of their own, but stored ones may share one.
+    queue_names: HashMap<Name, usize>,
+}
+
+impl SubscriptionNames {
+    pub(crate) fn insert(&mut self, queue: &QueueRef) {
+        let Some(name) = &record_of(queue).name else { return };
+        self.by_name.entry(name.clone()).or_default().push(queue.clone());
+        *self.queue_names.entry(queue.name().clone()).or_default() += 1;
+    }
+
+    pub(crate) fn remove(&mut self, queue: &QueueRef) {
+        let Some(name) = &record_of(queue).name else { return };
+        let mut namesakes = self.by_name.remove(name).unwrap_or_default();
+        namesakes.retain(|other| other.id() != queue.id());
+        if !namesakes.is_empty() {
+            self.by_name.insert(name.clone(), namesakes);
+        }
+        if let Some(count) = self.queue_names.remove(queue.name()).filter(|count| *count > 1) {
+            self.queue_names.insert(queue.name().clone(), count - 1);
+        }
+    }
+
+    /// The user's own, or else one that it inherits because users were added or removed since.
+    pub(crate) fn find(&self, access: &Access, name: &SubscriptionName) -> Option<&QueueRef> {
+        let namesakes = self.by_name.get(name)?;
+        let own = namesakes.iter().find(|queue| record_of(queue).owner.as_ref() == access.user());
+        own.or_else(|| namesakes.iter().find(|queue| inherits(access, record_of(queue))))
+    }
+
+    /// What operators are to call a new subscription. If that is taken, its owner's name is added.
+    pub(crate) fn free_queue_name(&self, name: &SubscriptionName, owner: Option<&Name>) -> Name {
+        let plain =
+            format!("{SUBSCRIPTION_PREFIX}{}:{}", name.client_id.as_deref().unwrap_or_default(), name.name);
+        let with_owner = owner.map_or_else(|| plain.clone(), |owner| format!("{plain}@{owner}"));
+        let numbered = (2_u64..).map(|number| format!("{with_owner}~{number}"));
+        let mut candidates = [plain, with_owner.clone()].into_iter().chain(numbered);
+        candidates
+            .find(|name| !self.queue_names.contains_key(name.as_str()))
+            .expect("the numbers do not end")
+            .into()
+    }
+}
+
+pub(crate) fn record_of(queue: &QueueRef) -> &SubscriptionRecord {
+    let QueueKind::Subscription(record) = &queue.record.kind else {
+        unreachable!("it is listed as a subscription")
+    };
+    record
+}
+
+/// One that was made without a login is for anyone who may receive from its topics.
+fn inherits(access: &Access, subscription: &SubscriptionRecord) -> bool {
+    let may_receive = |topic| access.check_address(&[Right::Receive, Right::Manage], topic).is_ok();
+    access.user().is_none() || (subscription.owner.is_none() && subscription.sources.iter().all(may_receive))
+}
