@@ -3,7 +3,6 @@
 mod api;
 mod console;
 mod instruments;
-pub mod model;
 mod role;
 mod series;
 
@@ -16,6 +15,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+pub use belfry_api_model as model;
 use belfry_connectors::Connectors;
 use belfry_transport::Logins;
 use belfry_vhost::Resources;

@@ -40,7 +40,12 @@ impl Operator {
         let (which, action) = match rng.u32(..20) {
             0 => return world.vhost.operator().purge_any_queue(queue, world.now, Box::new(drop)),
             1 => {
-                return world.vhost.operator().set_paused(queue, rng.u32(..3) == 0, world.now, Box::new(drop));
+                return world.vhost.operator().set_paused(
+                    queue,
+                    rng.u32(..3) == 0,
+                    world.now,
+                    Box::new(drop),
+                );
             }
             2..4 => (page(None, 1), ScanAction::Delete),
             4..10 => (page(None, rng.usize(1..4)), ScanAction::Hold),
