@@ -1,16 +1,13 @@
 //! What is owed to the client once the session has done its part.
 
-use std::collections::VecDeque;
-
 use belfry_codec::amqp091::{Method, MethodId};
-use belfry_session::ConfirmId;
+use belfry_session::{ConfirmId, PendingConfirms};
 use bytes::BytesMut;
 
 /// The session answers tickets in the order given, so each answer is for the oldest here.
 #[derive(Default)]
 pub(crate) struct Answers {
-    owed: VecDeque<(u16, Answer)>,
-    issued: u64,
+    owed: PendingConfirms<(u16, Answer)>,
     /// Confirms that have come one after another, and go out as one frame.
     gathered: Option<Confirms>,
 }
@@ -42,25 +39,21 @@ impl Answer {
 impl Answers {
     /// The ticket for the next [`Self::owe`], for a request that may yet be refused.
     pub(crate) fn next_confirm_id(&self) -> ConfirmId {
-        ConfirmId(self.issued)
+        self.owed.next_id()
     }
 
     pub(crate) fn owe(&mut self, channel: u16, answer: Answer) -> ConfirmId {
-        let confirm_id = self.next_confirm_id();
-        self.issued += 1;
-        self.owed.push_back((channel, answer));
-        confirm_id
+        self.owed.push((channel, answer))
     }
 
     pub(crate) fn take(&mut self, confirm_id: ConfirmId) -> (u16, Answer) {
-        assert_eq!(confirm_id.0 + self.owed.len() as u64, self.issued, "tickets are answered in order");
-        self.owed.pop_front().expect("a ticket is answered once")
+        self.owed.pop(confirm_id)
     }
 
     /// Whether the next answer is the reply to a request on this channel. A request that changes
     /// something waits for all earlier answers, so its reply is the next until it has gone out.
     pub(crate) fn is_replying_on(&self, channel: u16) -> bool {
-        matches!(self.owed.front(), Some((owed_to, Answer::Reply(..))) if *owed_to == channel)
+        matches!(self.owed.oldest(), Some((owed_to, Answer::Reply(..))) if *owed_to == channel)
     }
 
     /// Nothing may follow a channel's close.

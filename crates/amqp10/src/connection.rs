@@ -1,10 +1,8 @@
 //! An open connection: where each frame and event goes, and what a fault ends.
 
-use std::collections::VecDeque;
-
 use belfry_codec::amqp10::{Begin, Close, Detach, End, Flow, Performative, Role};
 use belfry_session::{
-    CloseReason, ConfirmId, ConsumerId, DeliveryId, Event, Refusal, Session, TransactionId,
+    CloseReason, ConfirmId, ConsumerId, DeliveryId, Event, PendingConfirms, Refusal, Session, TransactionId,
 };
 use belfry_transport::{ContestedId, Limits, Output};
 use bytes::{Bytes, BytesMut};
@@ -32,8 +30,7 @@ pub(crate) struct Connection {
     pub detached: Vec<Detached>,
     pub transactions: FxHashMap<TransactionId, Transaction>,
     /// What to do as each ticket is answered. They are answered in order.
-    answers: VecDeque<Answer>,
-    last_confirm_id: u64,
+    pub answers: PendingConfirms<Answer>,
     pub hold: Option<Hold>,
     /// No frame is read until the driver has taken it. Then the held attach is tried once more.
     pub contested_id: Option<ContestedId>,
@@ -90,8 +87,7 @@ impl Connection {
             consumers: FxHashMap::default(),
             detached: Vec::new(),
             transactions: FxHashMap::default(),
-            answers: VecDeque::new(),
-            last_confirm_id: 0,
+            answers: PendingConfirms::default(),
             hold: None,
             contested_id: None,
             retries_attach: false,
@@ -123,20 +119,8 @@ impl Connection {
         }
     }
 
-    pub(crate) fn next_confirm_id(&mut self) -> ConfirmId {
-        self.last_confirm_id += 1;
-        ConfirmId(self.last_confirm_id)
-    }
-
-    /// To be called once for each ticket that the session has taken.
-    pub(crate) fn expect(&mut self, answer: Answer) {
-        self.answers.push_back(answer);
-    }
-
     pub(crate) fn hold_until_confirmed(&mut self, hold: Hold) {
-        let confirm_id = self.next_confirm_id();
-        self.session.confirm(confirm_id);
-        self.expect(Answer::Confirmed);
+        self.session.confirm(self.answers.push(Answer::Confirmed));
         self.hold = Some(hold);
     }
 
@@ -192,7 +176,7 @@ impl Connection {
     pub(crate) fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Fault> {
         let handled = match event {
             Event::Delivery(delivery) => self.deliver(&delivery, out),
-            Event::Outcome { confirm_id: Some(_), result } => self.answer(result.map(drop), out),
+            Event::Outcome { confirm_id: Some(id), result } => self.answer(id, result.map(drop), out),
             Event::Drained(consumer) => {
                 self.drained(consumer, out);
                 Ok(())
@@ -211,8 +195,8 @@ impl Connection {
         handled.or_else(|breach| self.contain(breach, out))
     }
 
-    fn answer(&mut self, result: Result<(), Refusal>, out: &mut Output) -> Result<(), Breach> {
-        match self.answers.pop_front().expect("each ticket is answered once") {
+    fn answer(&mut self, id: ConfirmId, result: Result<(), Refusal>, out: &mut Output) -> Result<(), Breach> {
+        match self.answers.pop(id) {
             Answer::Send(receipt) => self.tell_outcome(receipt, None, result.map_err(Fault::from), out),
             Answer::Control(receipt, control) => self.tell_control(receipt, *control, result, out),
             Answer::Confirmed => self.put_held_reply(None, out),

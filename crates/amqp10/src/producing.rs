@@ -152,10 +152,10 @@ impl Connection {
             return self.control(receipt, payload, out);
         }
         let Some(txn_id) = arrival.transaction else {
-            let options = SendOptions { confirm_id: Some(self.next_confirm_id()), ..SendOptions::default() };
+            let options = SendOptions { confirm_id: Some(self.answers.next_id()), ..SendOptions::default() };
             return match self.send(link, arrival.format, payload, options) {
                 Ok(()) => {
-                    self.expect(Answer::Send(receipt));
+                    self.answers.push(Answer::Send(receipt));
                     Ok(())
                 }
                 refused => self.tell_outcome(receipt, None, refused, out),

@@ -51,9 +51,7 @@ impl Connection {
         let (id, transaction) = match self.read_control(receipt.link, payload) {
             Ok(Control::Commit(id, transaction)) => (id, transaction),
             Ok(control) => {
-                let confirm_id = self.next_confirm_id();
-                self.session.answer_in_turn(confirm_id);
-                self.expect(Answer::Control(receipt, Box::new(control)));
+                self.session.answer_in_turn(self.answers.push(Answer::Control(receipt, Box::new(control))));
                 return Ok(());
             }
             Err(fault) => return self.refuse_control(receipt, fault, out),
@@ -64,11 +62,11 @@ impl Connection {
                 &Refusal::new(RefusalKind::Invalid, "a message in it did not arrive whole"),
             );
         }
-        let confirm_id = self.next_confirm_id();
+        let confirm_id =
+            self.answers.push(Answer::Control(receipt, Box::new(Control::Commit(id, transaction))));
         if let Err(refusal) = self.session.commit(id, Some(confirm_id)) {
             self.session.refuse_in_turn(confirm_id, refusal);
         }
-        self.expect(Answer::Control(receipt, Box::new(Control::Commit(id, transaction))));
         Ok(())
     }
 

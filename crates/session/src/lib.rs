@@ -11,6 +11,7 @@
 mod consumer;
 mod consuming;
 mod events;
+mod pending_confirms;
 mod permission;
 mod sending;
 mod session;
@@ -27,6 +28,7 @@ pub use belfry_vhost::{
 };
 pub use consuming::{CloseReason, Subscribe};
 pub use events::{Delivery, DeliveryId, Event};
+pub use pending_confirms::PendingConfirms;
 pub use sending::SendOptions;
 pub use session::{Client, Session};
 pub use settling::{AckScope, Outcome};

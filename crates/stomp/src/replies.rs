@@ -1,9 +1,7 @@
 //! RECEIPT and ERROR frames, in the order of the frames that they answer.
 
-use std::collections::VecDeque;
-
 use belfry_codec::stomp::{Command, FRAME_END, HeadWriter, Header, Headers, Version};
-use belfry_session::{ConfirmId, Receipt, Refusal, RefusalKind};
+use belfry_session::{ConfirmId, PendingConfirms, Receipt, Refusal, RefusalKind};
 use bytes::{Buf, BytesMut};
 
 /// A client that has asked for this much in receipts is not read from until it has taken some.
@@ -15,8 +13,7 @@ pub(crate) struct Replies {
     /// The `receipt-id` lines, end to end.
     lines: BytesMut,
     /// The length of each ticket's line. It is zero if the frame asked for no receipt.
-    lengths: VecDeque<usize>,
-    issued: u64,
+    lengths: PendingConfirms<usize>,
     /// How many frames without a `receipt` were refused, and why the first was.
     unasked_refusals: Option<(u64, Refusal)>,
 }
@@ -24,19 +21,17 @@ pub(crate) struct Replies {
 impl Replies {
     /// What [`Self::issue`] will give next.
     pub(crate) fn next_confirm_id(&self) -> ConfirmId {
-        ConfirmId(self.issued)
+        self.lengths.next_id()
     }
 
     pub(crate) fn issue(&mut self, receipt: Option<Header<'_>>) -> ConfirmId {
-        let (confirm_id, before) = (self.next_confirm_id(), self.lines.len());
+        let before = self.lines.len();
         if let Some(receipt) = receipt {
             self.lines.extend_from_slice(b"receipt-id:");
             self.lines.extend_from_slice(receipt.escaped_value());
             self.lines.extend_from_slice(b"\n");
         }
-        self.lengths.push_back(self.lines.len() - before);
-        self.issued += 1;
-        confirm_id
+        self.lengths.push(self.lines.len() - before)
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -51,12 +46,7 @@ impl Replies {
         version: Version,
         out: &mut BytesMut,
     ) {
-        debug_assert_eq!(
-            confirm_id.0,
-            self.issued - self.lengths.len() as u64,
-            "tickets are answered in order"
-        );
-        let length = self.lengths.pop_front().expect("every ticket is issued here");
+        let length = self.lengths.pop(confirm_id);
         let line = Headers::stored(&self.lines[..length]);
         match result {
             Ok(_) if length == 0 => {}
@@ -88,7 +78,7 @@ impl Replies {
         version: Version,
         out: &mut BytesMut,
     ) {
-        let wants_receipt = self.lengths.front().is_some_and(|length| *length > 0);
+        let wants_receipt = self.lengths.oldest().is_some_and(|length| *length > 0);
         if let Some((count, first)) = self.unasked_refusals.take().filter(|_| wants_receipt) {
             let text = match count {
                 1 => format!("1 earlier frame was refused: {first}"),
