@@ -14,13 +14,13 @@ use crate::terms::{Terms, header, value};
 const REMOVABLE: [&str; 3] = [headers::CRON, headers::TIME, headers::UNTIL];
 
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct ScheduleChange {
     /// Kept unread, because a cron expression takes the zone of the job.
     given: ControlHeaders,
     removed: Vec<&'static str>,
 }
 
-impl Change {
+impl ScheduleChange {
     /// `None` if the headers change nothing.
     pub fn from_control_headers(
         control_headers: &ControlHeaders,

@@ -5,12 +5,12 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use belfry_cli::text;
 use belfry_connectors::{Connector, FileMessage, FileMessages, FileSource};
 use belfry_server::Config;
 use serde_json::{Map, Value, json};
 
 use crate::cli::print;
-use crate::client::text;
 
 #[derive(clap::Args)]
 pub(crate) struct CheckFile {

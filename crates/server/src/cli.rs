@@ -6,17 +6,18 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use belfry_cli::ClientCommand;
 use belfry_message::Timestamp;
 use belfry_scheduler::{Cron, Zone};
 use belfry_server::{Config, ConfigError, ListenAddress, Live, Server};
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::filter::Targets;
 
 use crate::check_file::CheckFile;
 use crate::copy_store::{self, Target};
 use crate::salvage::Salvage;
-use crate::{client, logging, password, variables};
+use crate::{logging, password, variables};
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -65,7 +66,7 @@ pub(crate) enum Command {
         storage: Storage,
     },
     #[command(flatten)]
-    Client(Box<client::Command>),
+    Client(ClientCommand),
 }
 
 /// Flags beat variables, which beat the file.
@@ -118,7 +119,7 @@ impl Command {
             Zone::from_environment()?;
         }
         let outcome = match self {
-            Self::Client(command) => return Ok(command.run()),
+            Self::Client(command) => return Ok(command.run(Self::command)),
             Self::CheckFile(command) => return command.run(),
             Self::Salvage(command) => return command.run(),
             Self::Serve { sources, log } => {
@@ -212,5 +213,15 @@ pub(crate) fn print(lines: impl IntoIterator<Item = String>) -> Outcome {
     match lines.into_iter().try_for_each(|line| writeln!(output, "{line}")) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_flag_that_another_names_exists() {
+        Command::command().debug_assert();
     }
 }

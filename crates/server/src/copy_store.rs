@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use belfry_cli::text;
 use belfry_journal::{Copied, CopyProgress, JournalError, RocksStore, Store};
 use belfry_server::{Config, HOSTS, UNFINISHED_COPY, host_folder, host_of, stores_in};
 use belfry_store_postgres::{Candidate, Lease, Settings, Standing};
@@ -14,7 +15,6 @@ use clap::ValueEnum;
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::print;
-use crate::client::text;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 

@@ -1,6 +1,5 @@
 mod check_file;
 mod cli;
-mod client;
 mod copy_store;
 mod logging;
 mod password;

@@ -7,13 +7,13 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use belfry_cli::text;
 use belfry_journal::{Recount, Salvaged};
 use belfry_server::{HOSTS, host_of, stores_in};
 use clap::Args;
 use tempfile::TempDir;
 
 use crate::cli::print;
-use crate::client::text;
 
 const FOUND_DAMAGE: u8 = 9;
 const OWNER_ONLY: u32 = 0o700;

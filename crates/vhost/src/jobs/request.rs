@@ -6,7 +6,7 @@ use belfry_dialect::edit::fits_correlation_id;
 use belfry_dialect::{ReplyTo, View};
 use belfry_journal::ReadAhead;
 use belfry_message::{Address, ControlHeaders, Message, Name, Timestamp, Value};
-use belfry_scheduler::{Change, Settings, check_time_unit, schedule_headers};
+use belfry_scheduler::{ScheduleChange, Settings, check_time_unit, schedule_headers};
 
 use super::JOB_ID;
 use super::browse::Recipient;
@@ -34,7 +34,7 @@ pub(crate) enum Request {
 
 pub(crate) enum JobAction {
     Remove,
-    Reschedule(Change),
+    Reschedule(ScheduleChange),
     Pause,
     Resume,
     Fire,
@@ -170,8 +170,12 @@ fn window(control_headers: &ControlHeaders) -> Result<RangeInclusive<Timestamp>,
     Ok(due)
 }
 
-fn change(control_headers: &ControlHeaders, settings: &Settings, now: Timestamp) -> Result<Change, Refusal> {
-    Change::from_control_headers(control_headers, settings, now)
+fn change(
+    control_headers: &ControlHeaders,
+    settings: &Settings,
+    now: Timestamp,
+) -> Result<ScheduleChange, Refusal> {
+    ScheduleChange::from_control_headers(control_headers, settings, now)
         .map_err(Refusal::invalid)?
         .ok_or_else(|| Refusal::invalid("RESCHEDULE needs a schedule header, such as AMQ_SCHEDULED_DELAY"))
 }

@@ -8,8 +8,8 @@ use bytesize::ByteSize;
 use clap::Args;
 use tempfile::NamedTempFile;
 
-use super::failure::{Kind, Outcome};
-use super::{Context, Run, output};
+use crate::failure::{Kind, Outcome};
+use crate::{Context, Run, output};
 
 #[derive(Args)]
 #[command(after_help = "To restore it, unpack it into an empty data folder: tar -xf FILE -C DIR")]

@@ -1,14 +1,14 @@
-use belfry_admin::model::{Queue, QueueDetails, QueueKind, Removed};
+use belfry_api_model::{Queue, QueueDetails, QueueKind, Removed};
 use clap::{Args, Subcommand};
 
-use super::confirm::Confirmation;
-use super::failure::{Kind, Outcome};
-use super::names::parse_queue;
-use super::output::Limit;
-use super::table::Column::{Left, Right};
-use super::table::{Report, Table};
-use super::text::{self, counted};
-use super::{Context, Run, connections, time};
+use crate::confirm::Confirmation;
+use crate::failure::{Kind, Outcome};
+use crate::names::parse_queue;
+use crate::output::Limit;
+use crate::table::Column::{Left, Right};
+use crate::table::{Report, Table};
+use crate::text::{self, counted};
+use crate::{Context, Run, connections, time};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

@@ -1,19 +1,19 @@
 use std::io;
 use std::process::ExitCode;
 
-use super::output;
+use crate::output;
 
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
 
 #[derive(Debug)]
 pub(crate) struct Failure {
-    pub(super) kind: Kind,
-    pub(super) cause: String,
+    pub(crate) kind: Kind,
+    pub(crate) cause: String,
 }
 
 /// The values are exit statuses, which scripts rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// The reader, such as `head`, has had enough.
     OutputClosed = 0,
     Other = 1,
@@ -28,23 +28,23 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub(super) fn because(self, cause: impl Into<String>) -> Failure {
+    pub(crate) fn because(self, cause: impl Into<String>) -> Failure {
         Failure { kind: self, cause: cause.into() }
     }
 }
 
 impl Failure {
-    pub(super) fn of_output(error: io::Error) -> Self {
+    pub(crate) fn of_output(error: io::Error) -> Self {
         let kind = if error.kind() == io::ErrorKind::BrokenPipe { Kind::OutputClosed } else { Kind::Other };
         kind.because(format!("cannot write to standard output: {error}"))
     }
 
     /// Adds what the failure leaves behind.
-    pub(super) fn leaving(self, consequence: &str) -> Self {
+    pub(crate) fn leaving(self, consequence: &str) -> Self {
         self.kind.because(format!("{}; {consequence}", self.cause))
     }
 
-    pub(super) fn report(&self) -> ExitCode {
+    pub(crate) fn report(&self) -> ExitCode {
         if self.kind != Kind::OutputClosed {
             output::note(&self.cause);
         }

@@ -1,16 +1,16 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use belfry_admin::model::{JobDetails, Sent};
+use belfry_api_model::{JobDetails, Sent};
 use clap::Args;
 use ureq::http::HeaderValue;
 
-use super::api::encode;
-use super::body::{self, BodySource};
-use super::failure::{Kind, Outcome};
-use super::names::{Destination, parse_destination, parse_name};
-use super::schedule::{Schedule, WHEN};
-use super::{Context, Run, output, time};
+use crate::api::encode;
+use crate::body::{self, BodySource};
+use crate::failure::{Kind, Outcome};
+use crate::names::{Destination, parse_destination, parse_name};
+use crate::schedule::{Schedule, WHEN};
+use crate::{Context, Run, output, time};
 
 /// A whole URL must stay below 64 KiB.
 const MAX_QUERY_BYTES: usize = 48 * 1024;

@@ -8,12 +8,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use ureq::http::HeaderValue;
 
-use super::failure::{Kind, Outcome};
-use super::text;
+use crate::failure::{Kind, Outcome};
+use crate::text;
 
 /// No flag takes a password, because everyone on a machine can read its command lines.
 #[derive(Args)]
-pub(super) struct Login {
+pub(crate) struct Login {
     /// Log in, with the password from --password-file, BELFRY_PASSWORD or a prompt
     #[arg(long, global = true, env = "BELFRY_USER", value_name = "NAME")]
     user: Option<String>,
@@ -24,7 +24,7 @@ pub(super) struct Login {
 
 impl Login {
     /// The value of `Authorization`.
-    pub(super) fn header(self) -> Outcome<Option<HeaderValue>> {
+    pub(crate) fn header(self) -> Outcome<Option<HeaderValue>> {
         let Some(user) = self.user.filter(|user| !user.is_empty()) else { return Ok(None) };
         if user.contains(':') {
             return Err(
@@ -57,7 +57,7 @@ fn ask(user: &str) -> Outcome<String> {
 }
 
 /// Without the byte-order mark that some editors add.
-pub(super) fn read_text(flag: &str, file: &Path) -> Outcome<String> {
+pub(crate) fn read_text(flag: &str, file: &Path) -> Outcome<String> {
     let text = fs::read_to_string(file)
         .map_err(|cause| Kind::Other.because(format!("{flag} {} cannot be read: {cause}", file.display())))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())

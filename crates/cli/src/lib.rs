@@ -15,13 +15,13 @@ mod listing;
 mod login;
 mod messages;
 mod names;
-pub(crate) mod output;
+mod output;
 mod queues;
 mod receive;
 mod schedule;
 mod send;
 mod table;
-pub(crate) mod text;
+pub mod text;
 mod time;
 mod tls;
 mod topology;
@@ -29,7 +29,7 @@ mod topology;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Args, CommandFactory, Subcommand};
+use clap::{Args, Subcommand};
 use clap_complete::Shell;
 
 use self::api::{Api, BaseUrl};
@@ -40,8 +40,24 @@ use self::output::Output;
 use self::time::Zone;
 use self::tls::Tls;
 
+// The client's subcommands, which the `belfry` program flattens into its own.
 #[derive(Subcommand)]
-pub(crate) enum Command {
+pub enum ClientCommand {
+    #[command(flatten)]
+    #[allow(private_interfaces, reason = "only clap constructs it, and only `run` looks inside")]
+    Any(Box<Command>),
+}
+
+impl ClientCommand {
+    /// Runs the command, and reports any failure. `program` describes all of `belfry`, for `completions`.
+    pub fn run(self, program: fn() -> clap::Command) -> ExitCode {
+        let Self::Any(command) = self;
+        command.run(program)
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
     /// Send a message, now or on a schedule
     Send(Connected<send::Send>),
     /// Take messages from a queue and write them to standard output
@@ -71,7 +87,7 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(crate) fn run(self) -> ExitCode {
+    fn run(self, program: fn() -> clap::Command) -> ExitCode {
         let outcome = match self {
             Self::Send(command) => command.run(),
             Self::Receive(command) => command.run(),
@@ -85,16 +101,16 @@ impl Command {
             Self::Connectors(command) => command.run(),
             Self::Backup(command) => command.run(),
             Self::ImportActivemq(command) => command.run(),
-            Self::Completions { shell } => completions(shell),
+            Self::Completions { shell } => completions(shell, program()),
         };
         outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
     }
 }
 
-fn completions(shell: Shell) -> Outcome {
+fn completions(shell: Shell, mut program: clap::Command) -> Outcome {
     // The generator panics if a write fails.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut crate::cli::Command::command(), "belfry", &mut script);
+    clap_complete::generate(shell, &mut program, "belfry", &mut script);
     output::write(&script)
 }
 
@@ -151,15 +167,5 @@ impl<C: Args + Run> Connected<C> {
             output: Output { json },
             zone: timezone.map_or_else(Zone::local, Ok)?,
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_flag_that_another_names_exists() {
-        crate::cli::Command::command().debug_assert();
     }
 }

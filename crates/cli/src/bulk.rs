@@ -3,15 +3,15 @@
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use belfry_admin::model::{BulkRequest, Progress};
+use belfry_api_model::{BulkRequest, Progress};
 use clap::{ArgGroup, Args};
 
-use super::confirm::Confirmation;
-use super::failure::{Kind, Outcome};
-use super::messages::Filter;
-use super::names::{parse_name, parse_queue};
-use super::text::counted;
-use super::{Context, output};
+use crate::confirm::Confirmation;
+use crate::failure::{Kind, Outcome};
+use crate::messages::Filter;
+use crate::names::{parse_name, parse_queue};
+use crate::text::counted;
+use crate::{Context, output};
 
 /// How often progress is written to a log, rather than a terminal.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
@@ -19,23 +19,23 @@ const CLEAR_LINE: &str = "\r\x1b[K";
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").args(["ids", "all", "state", "selector"]).required(true).multiple(true))]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// The queue's name
     #[arg(value_parser = parse_queue)]
-    pub(super) queue: String,
+    pub(crate) queue: String,
     /// The messages' ids, as listed
     #[arg(value_name = "ID", value_parser = parse_name)]
     #[arg(conflicts_with_all = ["all", "state", "selector", "dry_run", "rate", "limit"])]
-    pub(super) ids: Vec<String>,
+    pub(crate) ids: Vec<String>,
     /// Every message that is not in flight
     #[arg(long, conflicts_with_all = ["state", "selector"])]
     all: bool,
     #[command(flatten)]
-    pub(super) bulk: Bulk,
+    pub(crate) bulk: Bulk,
 }
 
 #[derive(Args)]
-pub(super) struct Bulk {
+pub(crate) struct Bulk {
     #[command(flatten)]
     filter: Filter,
     /// Only count the messages
@@ -49,14 +49,14 @@ pub(super) struct Bulk {
     limit: Option<u64>,
 }
 
-pub(super) enum Work {
+pub(crate) enum Work {
     Redrive,
     Move(String),
     Delete(Confirmation),
 }
 
 impl Bulk {
-    pub(super) fn run(self, queue: &str, work: Work, context: &Context) -> Outcome {
+    pub(crate) fn run(self, queue: &str, work: Work, context: &Context) -> Outcome {
         let (route, done, to) = match &work {
             Work::Redrive => ("redrive", "Redrove", None),
             Work::Move(to) => ("move", "Moved", Some(to.clone())),

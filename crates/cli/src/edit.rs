@@ -4,19 +4,19 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::{env, mem, process};
 
-use belfry_admin::model::{Fields, Message, MessageDetails};
+use belfry_api_model::{Fields, Message, MessageDetails};
 use clap::Args;
 use serde_json::Value;
 use ureq::http::HeaderValue;
 
-use super::body::{self, BodySource};
-use super::failure::{Kind, Outcome};
-use super::messages::One;
-use super::{Context, Run, text};
+use crate::body::{self, BodySource};
+use crate::failure::{Kind, Outcome};
+use crate::messages::One;
+use crate::{Context, Run, text};
 
 #[derive(Args)]
 #[command(after_help = "With no change given, the body opens in $VISUAL or $EDITOR.")]
-pub(super) struct Edit {
+pub(crate) struct Edit {
     #[command(flatten)]
     message: One,
     #[command(flatten)]

@@ -4,32 +4,32 @@ use std::io::{self, BufReader, Read};
 use std::str::FromStr;
 use std::time::Duration;
 
-use belfry_admin::model;
+use belfry_api_model as model;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use ureq::http::{self, HeaderValue, Method, StatusCode, Uri};
 use ureq::{Agent, AsSendBody};
 
-use super::failure::{Failure, Kind, Outcome};
-use super::login::Login;
-use super::tls::{self, Tls};
+use crate::failure::{Failure, Kind, Outcome};
+use crate::login::Login;
+use crate::tls::{self, Tls};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// A longer body is announced first. Otherwise a refusal cuts the upload short, and its cause is lost.
 const ANNOUNCED_BODY: usize = 32 * 1024;
 const MAX_ERROR_SIZE: u64 = 1024 * 1024;
 
-pub(super) struct Api {
+pub(crate) struct Api {
     agent: Agent,
     url: BaseUrl,
     vhost: String,
     authorization: Option<HeaderValue>,
-    pub(super) timeout: Duration,
+    pub(crate) timeout: Duration,
 }
 
 impl Api {
-    pub(super) fn new(
+    pub(crate) fn new(
         url: BaseUrl,
         vhost: String,
         timeout: Duration,
@@ -55,19 +55,19 @@ impl Api {
         Ok(Self { agent: config.build().into(), url, vhost, authorization: login.header()?, timeout })
     }
 
-    pub(super) fn get(&self, path: &[&str]) -> Request<'_> {
+    pub(crate) fn get(&self, path: &[&str]) -> Request<'_> {
         self.request(Method::GET, path)
     }
 
-    pub(super) fn post(&self, path: &[&str]) -> Request<'_> {
+    pub(crate) fn post(&self, path: &[&str]) -> Request<'_> {
         self.request(Method::POST, path)
     }
 
-    pub(super) fn put(&self, path: &[&str]) -> Request<'_> {
+    pub(crate) fn put(&self, path: &[&str]) -> Request<'_> {
         self.request(Method::PUT, path)
     }
 
-    pub(super) fn delete(&self, path: &[&str]) -> Request<'_> {
+    pub(crate) fn delete(&self, path: &[&str]) -> Request<'_> {
         self.request(Method::DELETE, path)
     }
 
@@ -79,12 +79,12 @@ impl Api {
     }
 }
 
-pub(super) fn encode(text: &str) -> PercentEncode<'_> {
+pub(crate) fn encode(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, RESERVED)
 }
 
 #[derive(Clone)]
-pub(super) struct Request<'a> {
+pub(crate) struct Request<'a> {
     api: &'a Api,
     method: Method,
     url: String,
@@ -93,39 +93,39 @@ pub(super) struct Request<'a> {
 }
 
 impl Request<'_> {
-    pub(super) fn query(mut self, name: &str, value: impl ToString) -> Self {
+    pub(crate) fn query(mut self, name: &str, value: impl ToString) -> Self {
         self.url += &format!("&{}={}", encode(name), encode(&value.to_string()));
         self
     }
 
-    pub(super) fn query_if(self, name: &str, value: Option<impl ToString>) -> Self {
+    pub(crate) fn query_if(self, name: &str, value: Option<impl ToString>) -> Self {
         value.into_iter().fold(self, |request, value| request.query(name, value))
     }
 
-    pub(super) fn header_if(mut self, name: &'static str, value: Option<HeaderValue>) -> Self {
+    pub(crate) fn header_if(mut self, name: &'static str, value: Option<HeaderValue>) -> Self {
         self.headers.extend(value.map(|value| (name, value)));
         self
     }
 
     /// For an answer that is meant to take this long.
-    pub(super) fn waiting(self, wait: Duration) -> Self {
+    pub(crate) fn waiting(self, wait: Duration) -> Self {
         Self { patience: Some(self.api.timeout + wait), ..self }
     }
 
-    pub(super) fn waiting_for_ever(self) -> Self {
+    pub(crate) fn waiting_for_ever(self) -> Self {
         Self { patience: None, ..self }
     }
 
-    pub(super) fn call(self) -> Outcome<Answer> {
+    pub(crate) fn call(self) -> Outcome<Answer> {
         if matches!(self.method, Method::GET | Method::DELETE) { self.exchange(()) } else { self.send(&[]) }
     }
 
-    pub(super) fn send(self, body: &[u8]) -> Outcome<Answer> {
+    pub(crate) fn send(self, body: &[u8]) -> Outcome<Answer> {
         let expect = (body.len() > ANNOUNCED_BODY).then(|| HeaderValue::from_static("100-continue"));
         self.header_if("expect", expect).exchange(body)
     }
 
-    pub(super) fn send_json(self, body: &impl Serialize) -> Outcome<Answer> {
+    pub(crate) fn send_json(self, body: &impl Serialize) -> Outcome<Answer> {
         let body = serde_json::to_vec(body).map_err(|error| Kind::Other.because(error.to_string()))?;
         self.header_if("content-type", Some(HeaderValue::from_static("application/json"))).send(&body)
     }
@@ -187,38 +187,38 @@ fn not_the_api(address: &str, evidence: &str) -> Failure {
     Kind::Other.because(format!("{address} does not answer as this version of Belfry's HTTP API: {evidence}"))
 }
 
-pub(super) struct Answer {
+pub(crate) struct Answer {
     status: StatusCode,
-    pub(super) etag: Option<HeaderValue>,
+    pub(crate) etag: Option<HeaderValue>,
     body: ureq::BodyReader<'static>,
     address: String,
 }
 
 impl Answer {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.status == StatusCode::NO_CONTENT
     }
 
-    pub(super) fn is_created(&self) -> bool {
+    pub(crate) fn is_created(&self) -> bool {
         self.status == StatusCode::CREATED
     }
 
-    pub(super) fn into_reader(self) -> impl Read + use<> {
+    pub(crate) fn into_reader(self) -> impl Read + use<> {
         self.body
     }
 
-    pub(super) fn bytes(mut self) -> Outcome<Vec<u8>> {
+    pub(crate) fn bytes(mut self) -> Outcome<Vec<u8>> {
         let mut bytes = Vec::new();
         self.body.read_to_end(&mut bytes).map_err(|error| broken_off(&self.address, &error))?;
         Ok(bytes)
     }
 
-    pub(super) fn json<T: DeserializeOwned>(self) -> Outcome<T> {
+    pub(crate) fn json<T: DeserializeOwned>(self) -> Outcome<T> {
         serde_json::from_reader(BufReader::new(self.body)).map_err(|error| unreadable(&self.address, &error))
     }
 
     /// Each value, as soon as it arrives.
-    pub(super) fn json_lines<T: DeserializeOwned>(self) -> impl Iterator<Item = Outcome<T>> {
+    pub(crate) fn json_lines<T: DeserializeOwned>(self) -> impl Iterator<Item = Outcome<T>> {
         let values = serde_json::Deserializer::from_reader(BufReader::new(self.body)).into_iter();
         values.map(move |value| value.map_err(|error| unreadable(&self.address, &error)))
     }
@@ -255,7 +255,7 @@ fn broken_off(address: &str, error: &dyn std::error::Error) -> Failure {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct BaseUrl {
+pub(crate) struct BaseUrl {
     /// What comes before `/api`.
     prefix: String,
     /// For messages, so without any password.

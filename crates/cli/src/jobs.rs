@@ -1,15 +1,15 @@
-use belfry_admin::model::{Job, JobDetails};
+use belfry_api_model::{Job, JobDetails};
 use clap::{Args, Subcommand};
 
-use super::confirm::Confirmation;
-use super::failure::Outcome;
-use super::messages::{self, each};
-use super::names::{parse_name, parse_queue};
-use super::output::{self, Limit};
-use super::schedule::Change;
-use super::table::Column::{Left, Right};
-use super::table::{Report, Table};
-use super::{Context, Run, text, time};
+use crate::confirm::Confirmation;
+use crate::failure::Outcome;
+use crate::messages::{self, each};
+use crate::names::{parse_name, parse_queue};
+use crate::output::{self, Limit};
+use crate::schedule::Change;
+use crate::table::Column::{Left, Right};
+use crate::table::{Report, Table};
+use crate::{Context, Run, text, time};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

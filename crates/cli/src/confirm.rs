@@ -2,8 +2,8 @@ use std::io::{self, IsTerminal};
 
 use clap::Args;
 
-use super::failure::{Kind, Outcome};
-use super::{output, text};
+use crate::failure::{Kind, Outcome};
+use crate::{output, text};
 
 #[derive(Args, Clone, Copy)]
 pub(crate) struct Confirmation {
@@ -14,7 +14,7 @@ pub(crate) struct Confirmation {
 
 impl Confirmation {
     /// The question is worked out only if it is to be asked, since that may take a request.
-    pub(super) fn ask(self, question: impl FnOnce() -> Outcome<String>) -> Outcome {
+    pub(crate) fn ask(self, question: impl FnOnce() -> Outcome<String>) -> Outcome {
         if self.yes {
             return Ok(());
         }

@@ -3,12 +3,12 @@
 use belfry_message::Address;
 
 #[derive(Clone)]
-pub(super) enum Destination {
+pub(crate) enum Destination {
     Queue(String),
     Topic(String),
 }
 
-pub(super) fn parse_destination(text: &str) -> Result<Destination, String> {
+pub(crate) fn parse_destination(text: &str) -> Result<Destination, String> {
     match Address::parse(text).map_err(|error| error.to_string())? {
         Address::Queue(name) => Ok(Destination::Queue(name.to_string())),
         Address::Topic(name) => Ok(Destination::Topic(name.to_string())),
@@ -17,7 +17,7 @@ pub(super) fn parse_destination(text: &str) -> Result<Destination, String> {
 }
 
 /// Any other text is left as it is, because the queues of subscriptions have names of their own.
-pub(super) fn parse_queue(text: &str) -> Result<String, &'static str> {
+pub(crate) fn parse_queue(text: &str) -> Result<String, &'static str> {
     match Address::parse_prefixed(text) {
         Ok(Some(Address::Queue(name))) => Ok(name.to_string()),
         Ok(Some(Address::Topic(_))) => {
@@ -28,6 +28,6 @@ pub(super) fn parse_queue(text: &str) -> Result<String, &'static str> {
 }
 
 /// An empty name, as from an unset shell variable, would change which route a path means.
-pub(super) fn parse_name(text: &str) -> Result<String, &'static str> {
+pub(crate) fn parse_name(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
 }

@@ -7,25 +7,25 @@ use jiff::Timestamp;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
-use super::failure::{Kind, Outcome};
+use crate::failure::{Kind, Outcome};
 
 const MAX_DURATION: Duration = Duration::from_secs(1000 * 365 * 86_400);
 
 /// The zone in which times are read and shown.
 #[derive(Clone)]
-pub(super) struct Zone {
+pub(crate) struct Zone {
     rules: TimeZone,
     /// Set if the user named it.
-    pub(super) chosen: Option<String>,
+    pub(crate) chosen: Option<String>,
 }
 
 impl Zone {
-    pub(super) fn local() -> Outcome<Self> {
+    pub(crate) fn local() -> Outcome<Self> {
         let zone = belfry_scheduler::Zone::from_environment().map_err(|cause| Kind::Usage.because(cause))?;
         Ok(Self { rules: zone.rules().clone(), chosen: None })
     }
 
-    pub(super) fn show(&self, millis: u64) -> String {
+    pub(crate) fn show(&self, millis: u64) -> String {
         match i64::try_from(millis).ok().and_then(|millis| Timestamp::from_millisecond(millis).ok()) {
             Some(time) => time.to_zoned_datetime(self.rules.clone()).strftime("%F %T %:z").to_string(),
             None => "never".to_owned(),
@@ -33,7 +33,7 @@ impl Zone {
     }
 
     /// Milliseconds since 1970. A time that this zone's clocks skip or show twice is not guessed at.
-    pub(super) fn read(&self, flag: &str, text: &str) -> Outcome<u64> {
+    pub(crate) fn read(&self, flag: &str, text: &str) -> Outcome<u64> {
         self.resolve(text).map_err(|cause| Kind::Usage.because(format!("{flag} {text}: {cause}")))
     }
 
@@ -86,11 +86,11 @@ impl FromStr for Zone {
     }
 }
 
-pub(super) fn now() -> u64 {
+pub(crate) fn now() -> u64 {
     belfry_message::Timestamp::from(SystemTime::now()).as_millis()
 }
 
-pub(super) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     match humantime::parse_duration(text) {
         Ok(duration) if duration > MAX_DURATION => Err("that is more than 1,000 years"),
         Ok(duration) if duration.subsec_nanos() % 1_000_000 != 0 => Err("the smallest unit is a millisecond"),
@@ -100,7 +100,7 @@ pub(super) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// In its two largest units, such as `3h12m`.
-pub(super) fn span(millis: u64) -> String {
+pub(crate) fn span(millis: u64) -> String {
     match millis / 1000 {
         0 => format!("{millis}ms"),
         seconds @ 1..60 => format!("{seconds}s"),

@@ -2,32 +2,32 @@ use std::mem;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::text;
+use crate::text;
 
 /// One long cell does not push the rest of every row off the screen.
 const MAX_PADDING: usize = 64;
 
 #[derive(Clone, Copy)]
-pub(super) enum Column {
+pub(crate) enum Column {
     Left(&'static str),
     Right(&'static str),
 }
 
 /// Aligned columns. Cells are escaped as they come in, and an empty one shows as a dash.
-pub(super) struct Table<const N: usize> {
+pub(crate) struct Table<const N: usize> {
     columns: [Column; N],
     widths: [usize; N],
     rows: Vec<[String; N]>,
 }
 
 impl<const N: usize> Table<N> {
-    pub(super) fn new(columns: [Column; N]) -> Self {
+    pub(crate) fn new(columns: [Column; N]) -> Self {
         let mut table = Self { columns, widths: [0; N], rows: Vec::new() };
         table.push(columns.map(|(Column::Left(title) | Column::Right(title))| title.to_owned()));
         table
     }
 
-    pub(super) fn push(&mut self, row: [String; N]) {
+    pub(crate) fn push(&mut self, row: [String; N]) {
         let row = row.map(|cell| if cell.is_empty() { "-".to_owned() } else { text::line(&cell) });
         for (width, cell) in self.widths.iter_mut().zip(&row) {
             *width = cell.width().min(MAX_PADDING).max(*width);
@@ -35,12 +35,12 @@ impl<const N: usize> Table<N> {
         self.rows.push(row);
     }
 
-    pub(super) fn pending(&self) -> usize {
+    pub(crate) fn pending(&self) -> usize {
         self.rows.len()
     }
 
     /// The rows since the last call, so that a long list need not fit in memory.
-    pub(super) fn take(&mut self, indent: &str) -> String {
+    pub(crate) fn take(&mut self, indent: &str) -> String {
         let mut text = String::new();
         for row in mem::take(&mut self.rows) {
             let cells = row.into_iter().zip(self.columns).zip(self.widths).map(|((cell, column), width)| {
@@ -60,10 +60,10 @@ impl Table<2> {
 }
 
 /// All about one thing: its facts, and then a section for each list that is not empty.
-pub(super) struct Report(String);
+pub(crate) struct Report(String);
 
 impl Report {
-    pub(super) fn new<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Self {
+    pub(crate) fn new<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Self {
         let mut table = Table::untitled();
         for (name, value) in facts {
             if let Some(value) = value {
@@ -73,7 +73,7 @@ impl Report {
         Self(table.take(""))
     }
 
-    pub(super) fn fields<'a, V: serde::Serialize + 'a>(
+    pub(crate) fn fields<'a, V: serde::Serialize + 'a>(
         self,
         title: &str,
         fields: impl IntoIterator<Item = (&'a String, &'a V)>,
@@ -82,7 +82,7 @@ impl Report {
         self.section(title, Table::untitled(), rows)
     }
 
-    pub(super) fn section<const N: usize>(
+    pub(crate) fn section<const N: usize>(
         mut self,
         title: &str,
         mut table: Table<N>,
@@ -96,7 +96,7 @@ impl Report {
         self
     }
 
-    pub(super) fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 }

@@ -2,8 +2,8 @@
 
 use clap::{Args, Subcommand};
 
-use super::failure::{Kind, Outcome};
-use super::{Context, Run};
+use crate::failure::{Kind, Outcome};
+use crate::{Context, Run};
 
 #[derive(Args)]
 pub(crate) struct Listing<C: Subcommand> {

@@ -1,13 +1,13 @@
-use belfry_admin::model::Connector;
+use belfry_api_model::Connector;
 use clap::{Args, Subcommand};
 
-use super::failure::Outcome;
-use super::names::parse_name;
-use super::output::Limit;
-use super::table::Column::{Left, Right};
-use super::table::{Report, Table};
-use super::topology::Search;
-use super::{Context, Run, text};
+use crate::failure::Outcome;
+use crate::names::parse_name;
+use crate::output::Limit;
+use crate::table::Column::{Left, Right};
+use crate::table::{Report, Table};
+use crate::topology::Search;
+use crate::{Context, Run, text};
 
 const REASON_COLUMNS: usize = 100;
 

@@ -1,12 +1,12 @@
-use belfry_admin::model::{Binding, Exchange, Subscription};
+use belfry_api_model::{Binding, Exchange, Subscription};
 use clap::{Args, Subcommand};
 
-use super::api::Request;
-use super::failure::Outcome;
-use super::output::Limit;
-use super::table::Column::{Left, Right};
-use super::table::Table;
-use super::{Context, Run, text};
+use crate::api::Request;
+use crate::failure::Outcome;
+use crate::output::Limit;
+use crate::table::Column::{Left, Right};
+use crate::table::Table;
+use crate::{Context, Run, text};
 
 #[derive(Args, Default)]
 pub(crate) struct Search {
@@ -15,7 +15,7 @@ pub(crate) struct Search {
 }
 
 impl Search {
-    pub(super) fn of<'a>(self, collection: &str, context: &'a Context) -> Request<'a> {
+    pub(crate) fn of<'a>(self, collection: &str, context: &'a Context) -> Request<'a> {
         context.api.get(&[collection]).query_if("search", self.search)
     }
 }

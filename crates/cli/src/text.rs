@@ -13,7 +13,7 @@ fn is_unsafe(character: char) -> bool {
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-pub(crate) fn line(text: &str) -> String {
+pub fn line(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if is_unsafe(character) {
@@ -26,7 +26,7 @@ pub(crate) fn line(text: &str) -> String {
 }
 
 /// Keeps lines and tabs. Bytes that are not UTF-8 become `\xNN`.
-pub(crate) fn block(bytes: &[u8]) -> String {
+pub fn block(bytes: &[u8]) -> String {
     let mut shown = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().replace("\r\n", "\n").chars() {
@@ -42,7 +42,7 @@ pub(crate) fn block(bytes: &[u8]) -> String {
 }
 
 /// One line. JSON itself asks only for the first 32 control characters to be escaped.
-pub(crate) fn json(value: &impl Serialize) -> String {
+pub fn json(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).expect("the API's types are JSON");
     let mut shown = String::with_capacity(json.len());
     for character in json.chars() {
@@ -56,7 +56,7 @@ pub(crate) fn json(value: &impl Serialize) -> String {
 }
 
 /// The start of `text`, on one line of at most `columns`.
-pub(super) fn excerpt(text: &str, columns: usize) -> String {
+pub(crate) fn excerpt(text: &str, columns: usize) -> String {
     let mut text = line(&text.split_whitespace().collect::<Vec<_>>().join(" "));
     let mut used = 0;
     let overflow = text.char_indices().find(|(_, character)| {
@@ -70,23 +70,23 @@ pub(super) fn excerpt(text: &str, columns: usize) -> String {
 }
 
 /// A string without its quotes, and so a variant by its name in the API.
-pub(super) fn plain(value: &impl Serialize) -> String {
+pub(crate) fn plain(value: &impl Serialize) -> String {
     match serde_json::to_value(value).expect("the API's types are JSON") {
         Value::String(text) => text,
         other => other.to_string(),
     }
 }
 
-pub(super) fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     ByteSize(bytes).to_string()
 }
 
-pub(super) fn counted(count: u64, noun: &str) -> String {
+pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// The names of the flags that are set.
-pub(super) fn flags<const N: usize>(flags: [(bool, &str); N]) -> String {
+pub(crate) fn flags<const N: usize>(flags: [(bool, &str); N]) -> String {
     flags.iter().filter(|(set, _)| *set).map(|(_, name)| *name).collect::<Vec<_>>().join(", ")
 }
 

@@ -10,11 +10,11 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
-use super::failure::{Failure, Kind, Outcome};
-use super::login::read_text;
+use crate::failure::{Failure, Kind, Outcome};
+use crate::login::read_text;
 
 #[derive(Args)]
-pub(super) struct Tls {
+pub(crate) struct Tls {
     /// The authorities to trust at an https:// address, in PEM [default: this machine's]
     #[arg(long, global = true, env = "BELFRY_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -27,7 +27,7 @@ pub(super) struct Tls {
 }
 
 impl Tls {
-    pub(super) fn config(self, is_https: bool) -> Outcome<TlsConfig> {
+    pub(crate) fn config(self, is_https: bool) -> Outcome<TlsConfig> {
         // Whoever names these files does not expect a password to go out in the clear.
         if !is_https && (self.ca_file.is_some() || self.cert_file.is_some()) {
             return Err(
@@ -74,7 +74,7 @@ fn identity(certificate_file: &Path, key_file: &Path) -> Outcome<ClientCert> {
     Ok(identity)
 }
 
-pub(super) fn failure(address: &str, error: &rustls::Error) -> Failure {
+pub(crate) fn failure(address: &str, error: &rustls::Error) -> Failure {
     match error {
         rustls::Error::InvalidCertificate(cause) => Kind::Other.because(format!(
             "the certificate of {address} is not trusted: {cause}; --ca-file must name its authority, \

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::failure::{Kind, Outcome};
-use super::output;
+use crate::failure::{Kind, Outcome};
+use crate::output;
 
 /// The most that `max_message_size` can be.
 const MAX_SIZE: u64 = 1 << 30;
@@ -26,7 +26,7 @@ pub(crate) struct BodySource {
 
 impl BodySource {
     /// `None` if the command line names no source.
-    pub(super) fn read(self) -> Outcome<Option<Vec<u8>>> {
+    pub(crate) fn read(self) -> Outcome<Option<Vec<u8>>> {
         match (self.body, self.file) {
             (Some(body), _) if body == "-" => read_standard_input().map(Some),
             (Some(body), _) => Ok(Some(body.into_vec())),
@@ -37,11 +37,11 @@ impl BodySource {
     }
 }
 
-pub(super) fn read_file(path: &Path) -> Outcome<Vec<u8>> {
+pub(crate) fn read_file(path: &Path) -> Outcome<Vec<u8>> {
     read_all(File::open(path), &path.display().to_string())
 }
 
-pub(super) fn read_standard_input() -> Outcome<Vec<u8>> {
+pub(crate) fn read_standard_input() -> Outcome<Vec<u8>> {
     if io::stdin().is_terminal() {
         output::note("type the body, and end it with Ctrl-D");
     }
@@ -59,7 +59,7 @@ fn read_all(source: io::Result<impl Read>, name: &str) -> Outcome<Vec<u8>> {
     }
 }
 
-pub(super) fn parse_property(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn parse_property(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))

@@ -2,40 +2,40 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use belfry_admin::model::Page;
+use belfry_api_model::Page;
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::api::Request;
-use super::failure::{Failure, Outcome};
-use super::table::{Report, Table};
-use super::text;
+use crate::api::Request;
+use crate::failure::{Failure, Outcome};
+use crate::table::{Report, Table};
+use crate::text;
 
 const PAGE: usize = 1000;
 const DEFAULT_LIMIT: usize = 100;
 
-pub(super) struct Output {
-    pub(super) json: bool,
+pub(crate) struct Output {
+    pub(crate) json: bool,
 }
 
 impl Output {
     /// Reports an action to which the API gives no answer.
-    pub(super) fn done(&self, sentence: &str) -> Outcome {
+    pub(crate) fn done(&self, sentence: &str) -> Outcome {
         if self.json { Ok(()) } else { write_line(&text::line(sentence)) }
     }
 
-    pub(super) fn answer(&self, answer: &impl Serialize, sentence: &str) -> Outcome {
+    pub(crate) fn answer(&self, answer: &impl Serialize, sentence: &str) -> Outcome {
         write_line(&if self.json { text::json(answer) } else { text::line(sentence) })
     }
 
-    pub(super) fn report<T: Serialize>(&self, subject: &T, report: impl FnOnce(&T) -> Report) -> Outcome {
+    pub(crate) fn report<T: Serialize>(&self, subject: &T, report: impl FnOnce(&T) -> Report) -> Outcome {
         if self.json { write_line(&text::json(subject)) } else { write(report(subject).as_str().as_bytes()) }
     }
 
     /// Follows the pages of a list, and prints them as one table or one JSON array.
-    pub(super) fn list<T: Serialize + DeserializeOwned, const N: usize>(
+    pub(crate) fn list<T: Serialize + DeserializeOwned, const N: usize>(
         &self,
         request: Request<'_>,
         limit: Limit,
@@ -86,7 +86,7 @@ pub(crate) struct Limit {
 }
 
 impl Limit {
-    pub(super) const NONE: Self = Self { limit: None, all: true };
+    pub(crate) const NONE: Self = Self { limit: None, all: true };
 }
 
 /// A file or a pipe gets the exact bytes.
@@ -99,20 +99,20 @@ pub(crate) fn write_body(body: &[u8]) -> Outcome {
     }
 }
 
-pub(super) fn write_line(line: &str) -> Outcome {
+pub(crate) fn write_line(line: &str) -> Outcome {
     write(format!("{line}\n").as_bytes())
 }
 
-pub(super) fn write(bytes: &[u8]) -> Outcome {
+pub(crate) fn write(bytes: &[u8]) -> Outcome {
     let mut output = io::stdout().lock();
     output.write_all(bytes).and_then(|()| output.flush()).map_err(Failure::of_output)
 }
 
-pub(super) fn note(note: &str) {
+pub(crate) fn note(note: &str) {
     write_aside(&format!("belfry: {}\n", text::line(note)));
 }
 
 /// Unlike `eprint!`, this does not panic if nobody is listening.
-pub(super) fn write_aside(text: &str) {
+pub(crate) fn write_aside(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }

@@ -1,16 +1,16 @@
-use belfry_admin::model::{BodyKind, Message, MessageDetails, MoveRequest, State};
+use belfry_api_model::{BodyKind, Message, MessageDetails, MoveRequest, State};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 
-use super::bulk::{Bulk, Selection, Work};
-use super::confirm::Confirmation;
-use super::edit::Edit;
-use super::failure::{Kind, Outcome};
-use super::names::{parse_name, parse_queue};
-use super::output::{self, Limit};
-use super::table::Column::{Left, Right};
-use super::table::{Report, Table};
-use super::{Context, Run, text};
+use crate::bulk::{Bulk, Selection, Work};
+use crate::confirm::Confirmation;
+use crate::edit::Edit;
+use crate::failure::{Kind, Outcome};
+use crate::names::{parse_name, parse_queue};
+use crate::output::{self, Limit};
+use crate::table::Column::{Left, Right};
+use crate::table::{Report, Table};
+use crate::{Context, Run, text};
 
 const EXCERPT_COLUMNS: usize = 40;
 const SELECTION: &str = "<QUEUE> <ID...|--all|--state <STATE>|--selector <SELECTOR>>";
@@ -72,13 +72,13 @@ enum Command {
 }
 
 #[derive(Args)]
-pub(super) struct Filter {
+pub(crate) struct Filter {
     /// Only messages in this state
     #[arg(long, value_parser = state_parser())]
-    pub(super) state: Option<State>,
+    pub(crate) state: Option<State>,
     /// Only messages that match, such as "region = 'EU' AND JMSPriority > 4"
     #[arg(short, long, value_parser = parse_selector)]
-    pub(super) selector: Option<String>,
+    pub(crate) selector: Option<String>,
 }
 
 fn state_parser() -> impl TypedValueParser<Value = State> {
@@ -87,18 +87,18 @@ fn state_parser() -> impl TypedValueParser<Value = State> {
 }
 
 /// To JMS an empty selector matches all, but here it is more likely an unset shell variable.
-pub(super) fn parse_selector(text: &str) -> Result<String, &'static str> {
+pub(crate) fn parse_selector(text: &str) -> Result<String, &'static str> {
     parse_name(text.trim())
 }
 
 #[derive(Args)]
-pub(super) struct One {
+pub(crate) struct One {
     /// The queue's name
     #[arg(value_parser = parse_queue)]
-    pub(super) queue: String,
+    pub(crate) queue: String,
     /// The message's id, as listed
     #[arg(value_parser = parse_name)]
-    pub(super) id: String,
+    pub(crate) id: String,
 }
 
 #[derive(Args)]
@@ -157,7 +157,7 @@ impl Run for Messages {
 }
 
 /// Acts on each id in turn, and stops at the first that fails.
-pub(super) fn each(ids: &[String], done: &str, context: &Context, act: impl Fn(&str) -> Outcome) -> Outcome {
+pub(crate) fn each(ids: &[String], done: &str, context: &Context, act: impl Fn(&str) -> Outcome) -> Outcome {
     for (index, id) in ids.iter().enumerate() {
         act(id).map_err(|failure| match ids.len() {
             1 => failure,
@@ -198,7 +198,7 @@ fn list(queue: &str, filter: Filter, limit: Limit, context: &Context) -> Outcome
     })
 }
 
-pub(super) fn preview(message: &Message, columns: usize) -> String {
+pub(crate) fn preview(message: &Message, columns: usize) -> String {
     match (&message.preview, message.body_kind) {
         (Some(preview), _) => text::excerpt(preview, columns),
         (None, BodyKind::Empty) => String::new(),
@@ -207,7 +207,7 @@ pub(super) fn preview(message: &Message, columns: usize) -> String {
 }
 
 /// What a message and a job's message both have.
-pub(super) fn content_facts(message: &Message) -> [(&'static str, Option<String>); 4] {
+pub(crate) fn content_facts(message: &Message) -> [(&'static str, Option<String>); 4] {
     [
         ("Priority", Some(message.priority.to_string())),
         ("Content type", message.content_type.clone()),

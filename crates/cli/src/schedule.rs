@@ -3,12 +3,12 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args};
 
-use super::failure::{Kind, Outcome};
-use super::output;
-use super::time::{self, Zone};
+use crate::failure::{Kind, Outcome};
+use crate::output;
+use crate::time::{self, Zone};
 
 /// The flags of which each makes a job.
-pub(super) const WHEN: &str = "when";
+pub(crate) const WHEN: &str = "when";
 
 #[derive(Args)]
 #[command(next_help_heading = "Schedule")]
@@ -51,7 +51,7 @@ pub(crate) struct Change {
 }
 
 impl Change {
-    pub(super) fn headers(self, zone: &Zone) -> Outcome<BTreeMap<String, String>> {
+    pub(crate) fn headers(self, zone: &Zone) -> Outcome<BTreeMap<String, String>> {
         let mut headers = BTreeMap::from_iter(self.flags.headers(zone)?);
         for (part, header) in [("cron", "AMQ_SCHEDULED_CRON"), ("until", "BELFRY_UNTIL")] {
             if self.without.iter().any(|given| given == part)
@@ -78,7 +78,7 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn headers(self, zone: &Zone) -> Outcome<Vec<(String, String)>> {
+    pub(crate) fn headers(self, zone: &Zone) -> Outcome<Vec<(String, String)>> {
         let at = self.flags.at.as_ref().map(|at| zone.read("--at", at)).transpose()?;
         if let Some(at) = at.filter(|&at| at < time::now() && self.flags.cron.is_none()) {
             output::note(&format!("{} has passed, so the job is due at once", zone.show(at)));

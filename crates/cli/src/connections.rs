@@ -1,15 +1,15 @@
-use belfry_admin::model::{Connection, Consumer};
+use belfry_api_model::{Connection, Consumer};
 use clap::{Args, Subcommand};
 
-use super::confirm::Confirmation;
-use super::failure::Outcome;
-use super::messages::each;
-use super::names::parse_name;
-use super::output::Limit;
-use super::table::Column::{Left, Right};
-use super::table::Table;
-use super::topology::Search;
-use super::{Context, Run};
+use crate::confirm::Confirmation;
+use crate::failure::Outcome;
+use crate::messages::each;
+use crate::names::parse_name;
+use crate::output::Limit;
+use crate::table::Column::{Left, Right};
+use crate::table::Table;
+use crate::topology::Search;
+use crate::{Context, Run};
 
 #[derive(Subcommand)]
 pub(crate) enum Connections {
@@ -115,7 +115,7 @@ impl Closing {
     }
 }
 
-pub(super) fn consumer_table() -> Table<6> {
+pub(crate) fn consumer_table() -> Table<6> {
     Table::new([
         Left("ID"),
         Left("QUEUE"),
@@ -126,7 +126,7 @@ pub(super) fn consumer_table() -> Table<6> {
     ])
 }
 
-pub(super) fn consumer_row(consumer: Consumer) -> [String; 6] {
+pub(crate) fn consumer_row(consumer: Consumer) -> [String; 6] {
     [
         consumer.id,
         consumer.queue,

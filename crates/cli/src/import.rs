@@ -1,13 +1,13 @@
-use belfry_admin::model::{JobDetails, Sent};
+use belfry_api_model::{JobDetails, Sent};
 use belfry_connectors::{ImportError, NewJob, OldJob, OldJobs, RemoteError, RemoteUrl, Verdict};
 use belfry_message::Address;
 use clap::Args;
 use serde::Serialize;
 
-use super::failure::{Failure, Kind, Outcome};
-use super::table::Column::Left;
-use super::table::Table;
-use super::{Context, Run, output, text};
+use crate::failure::{Failure, Kind, Outcome};
+use crate::table::Column::Left;
+use crate::table::Table;
+use crate::{Context, Run, output, text};
 
 const TIME: &str = "AMQ_SCHEDULED_TIME";
 

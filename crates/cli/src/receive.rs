@@ -6,13 +6,13 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use belfry_admin::model::Received;
+use belfry_api_model::Received;
 use clap::Args;
 
-use super::failure::{Failure, Kind, Outcome};
-use super::messages::parse_selector;
-use super::names::parse_queue;
-use super::{Context, Run, output, text, time};
+use crate::failure::{Failure, Kind, Outcome};
+use crate::messages::parse_selector;
+use crate::names::parse_queue;
+use crate::{Context, Run, output, text, time};
 
 /// One request waits no longer, so that a broker that has gone is noticed.
 const LONGEST_POLL: Duration = Duration::from_secs(20);
