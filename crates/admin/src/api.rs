@@ -125,7 +125,7 @@ async fn admit(State(admin): State<Arc<Admin>>, mut request: Request, next: Next
         Ok(caller) => caller,
         Err(error) => return error.into_response(),
     };
-    let (stop, fence) = (caller.hosts.stop.clone(), caller.hosts.fence.clone());
+    let (stop, fence) = (caller.node.stop.clone(), caller.node.fence.clone());
     request.extensions_mut().insert(caller);
     let response = stop.run_until_cancelled(next.run(request)).await.filter(|_| fence.holds());
     response.unwrap_or_else(|| ApiError::stopped().into_response())

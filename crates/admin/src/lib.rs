@@ -17,7 +17,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 pub use belfry_api_model as model;
 use belfry_connectors::Connectors;
-use belfry_transport::Logins;
+use belfry_node::Logins;
 use belfry_vhost::Resources;
 use parking_lot::RwLock;
 use prometheus::{TEXT_FORMAT, TextEncoder};
@@ -79,7 +79,7 @@ impl Admin {
     }
 
     fn scrape(&self) -> prometheus::Result<String> {
-        let snapshot = self.hosts().ok().map(|hosts| Snapshot::of(&hosts, self.connectors.statuses()));
+        let snapshot = self.active_node().ok().map(|node| Snapshot::of(&node, self.connectors.statuses()));
         let mut text = TextEncoder.encode_to_string(&self.instruments.gather())?;
         let of_process =
             series::of_process(&self.resources, &self.logins).chain(series::of_node(self.node()));
@@ -91,7 +91,7 @@ impl Admin {
 }
 
 async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, String) {
-    match admin.hosts() {
+    match admin.active_node() {
         Ok(_) => (StatusCode::OK, "ready\n".to_owned()),
         Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use belfry_transport::Hosts;
+use belfry_node::Node;
 
 use crate::{Admin, model};
 
@@ -17,7 +17,7 @@ pub struct Identity {
 
 #[derive(Default)]
 pub(crate) enum Role {
-    Active(Arc<Hosts>),
+    Active(Arc<Node>),
     /// With the active node's name.
     Standby(String),
     Cut,
@@ -26,11 +26,11 @@ pub(crate) enum Role {
 }
 
 impl Admin {
-    pub fn set_ready(&self, hosts: Arc<Hosts>) {
-        *self.role.write() = Role::Active(hosts);
+    pub fn set_ready(&self, node: Arc<Node>) {
+        *self.role.write() = Role::Active(node);
     }
 
-    /// Requests that are under way end, and let go of the stores, when `Hosts::stop` is cancelled.
+    /// Requests that are under way end, and let go of the stores, when `Node::stop` is cancelled.
     pub fn set_unready(&self) {
         *self.role.write() = Role::Between;
     }
@@ -44,9 +44,9 @@ impl Admin {
     }
 
     /// The virtual hosts while they serve, and otherwise the reason.
-    pub(crate) fn hosts(&self) -> Result<Arc<Hosts>, &'static str> {
+    pub(crate) fn active_node(&self) -> Result<Arc<Node>, &'static str> {
         match &*self.role.read() {
-            Role::Active(hosts) if hosts.fence.holds() => Ok(hosts.clone()),
+            Role::Active(node) if node.fence.holds() => Ok(node.clone()),
             Role::Active(_) => Err("not ready: this node has lost the lease"),
             Role::Standby(_) => Err("not ready: standby, and another node is active"),
             Role::Cut => Err("not ready: waiting for the database"),
@@ -57,7 +57,7 @@ impl Admin {
     pub(crate) fn node(&self) -> model::Node {
         let (Identity { node, store_name }, [active, standby, waiting]) = (&self.identity, ROLES);
         let (role, active_node) = match &*self.role.read() {
-            Role::Active(hosts) if hosts.fence.holds() => (active, Some(node.clone())),
+            Role::Active(serving) if serving.fence.holds() => (active, Some(node.clone())),
             Role::Standby(other) => (standby, Some(other.clone())),
             _ => (waiting, None),
         };

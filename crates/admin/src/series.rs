@@ -3,7 +3,7 @@
 
 use belfry_connectors::{Counters, State, Status};
 use belfry_message::{Name, Timestamp};
-use belfry_transport::{Hosts, Logins};
+use belfry_node::{Logins, Node};
 use belfry_vhost::{MemoryUse, QueueStats, Resources, Shortage, Stats};
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
@@ -134,30 +134,33 @@ const PROTOCOLS: [&str; 3] = ["stomp", "amqp10", "amqp091"];
 /// The default is a server that is not serving.
 #[derive(Default)]
 pub(crate) struct Snapshot {
-    hosts: Vec<(Name, Stats)>,
+    vhosts: Vec<(Name, Stats)>,
     connections: [usize; PROTOCOLS.len()],
     connectors: Vec<Status>,
 }
 
 impl Snapshot {
-    pub(crate) fn of(hosts: &Hosts, connectors: Vec<Status>) -> Self {
+    pub(crate) fn of(node: &Node, connectors: Vec<Status>) -> Self {
         Self {
-            hosts: hosts.all().map(|vhost| (vhost.config().name.clone(), vhost.operator().stats())).collect(),
-            connections: PROTOCOLS.map(|protocol| hosts.connections(protocol)),
+            vhosts: node
+                .vhosts()
+                .map(|vhost| (vhost.config().name.clone(), vhost.operator().stats()))
+                .collect(),
+            connections: PROTOCOLS.map(|protocol| node.connection_count(protocol)),
             connectors,
         }
     }
 
     /// Most are built only when they are asked for, so that many queues need little memory.
     pub(crate) fn families(&self, now: Timestamp) -> impl Iterator<Item = MetricFamily> {
-        let hosts = &self.hosts;
-        let is_ready = [(Vec::new(), f64::from(u8::from(!hosts.is_empty())))];
+        let vhosts = &self.vhosts;
+        let is_ready = [(Vec::new(), f64::from(u8::from(!vhosts.is_empty())))];
         let connections = PROTOCOLS
             .iter()
             .zip(self.connections)
             .map(|(protocol, count)| (vec![label("protocol", protocol)], count as f64));
         let queues = move || {
-            hosts.iter().flat_map(|(host, stats)| {
+            vhosts.iter().flat_map(|(host, stats)| {
                 stats
                     .queues
                     .iter()
@@ -168,7 +171,7 @@ impl Snapshot {
             family(
                 name,
                 help,
-                hosts.iter().map(|(host, stats)| (vec![label("vhost", host)], value(stats) as f64)),
+                vhosts.iter().map(|(host, stats)| (vec![label("vhost", host)], value(stats) as f64)),
             )
         });
         let per_queue = PER_QUEUE.into_iter().map(move |Series { name, help, value }| {

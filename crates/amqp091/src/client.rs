@@ -2,8 +2,9 @@ use belfry_codec::amqp091::{FRAME_END, body_frames, put_content_header};
 use belfry_dialect::Attempt;
 use belfry_dialect::amqp091::Rendered;
 use belfry_message::Message;
+use belfry_node::Limits;
 use belfry_session::{ConsumerId, Session};
-use belfry_transport::{Limits, Output};
+use belfry_transport::Output;
 use bytes::BufMut;
 use rustc_hash::FxHashMap;
 

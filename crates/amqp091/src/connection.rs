@@ -5,8 +5,9 @@ use belfry_codec::amqp091::{
     Frame, FrameDecoder, FrameKind, HEARTBEAT, Method, PROTOCOL_HEADER, is_protocol_header,
 };
 use belfry_message::Now;
+use belfry_node::{Credentials, Node};
 use belfry_session::{Access, Event, Refusal, Session};
-use belfry_transport::{CloseCause, Closed, Credentials, Heartbeats, Hosts, Output, Protocol};
+use belfry_transport::{CloseCause, Closed, Heartbeats, Output, Protocol};
 use bytes::{Buf, BytesMut};
 use tokio_util::codec::Decoder;
 
@@ -20,7 +21,7 @@ const MISSED_HEARTBEATS: u32 = 3;
 
 /// One AMQP 0-9-1 connection, from its protocol header on, for [`belfry_transport::serve`].
 pub struct Amqp091 {
-    hosts: Arc<Hosts>,
+    node: Arc<Node>,
     has_greeted: bool,
     handshake: Handshake,
     open: Option<Open>,
@@ -29,8 +30,8 @@ pub struct Amqp091 {
 }
 
 impl Amqp091 {
-    pub fn new(hosts: Arc<Hosts>) -> Self {
-        Self { hosts, has_greeted: false, handshake: Handshake::new(), open: None, fault: None }
+    pub fn new(node: Arc<Node>) -> Self {
+        Self { node, has_greeted: false, handshake: Handshake::new(), open: None, fault: None }
     }
 
     fn greet(&mut self, input: &mut BytesMut, out: &mut Output) -> Result<bool, Closed> {
@@ -40,7 +41,7 @@ impl Amqp091 {
             return Err(Closed::Fault(format!("\"{}\" is not AMQP 0-9-1's header", header.escape_ascii())));
         }
         input.advance(PROTOCOL_HEADER.len());
-        Handshake::greet(&self.hosts.identity, out);
+        Handshake::greet(&self.node.identity, out);
         self.has_greeted = true;
         Ok(true)
     }
@@ -65,10 +66,9 @@ impl Amqp091 {
         }
         let id = method.id();
         if let Some(session) =
-            self.handshake.step(method, &self.hosts, out, now).map_err(|fault| fault.during(id))?
+            self.handshake.step(method, &self.node, out, now).map_err(|fault| fault.during(id))?
         {
-            self.open =
-                Some(Open::new(Client::new(session, self.handshake.terms.clone(), self.hosts.limits)));
+            self.open = Some(Open::new(Client::new(session, self.handshake.terms.clone(), self.node.limits)));
         }
         Ok(Flow::Continue)
     }
@@ -92,7 +92,7 @@ impl Protocol for Amqp091 {
         match self.next_frame(input, out, now) {
             Ok(Flow::Continue) => Ok(true),
             Ok(Flow::Wait) => Ok(false),
-            Ok(Flow::Close) => Err(Closed::InOrder("the client closed the connection".to_owned())),
+            Ok(Flow::Close) => Err(Closed::Normal("the client closed the connection".to_owned())),
             Err(fault) => Err(Closed::Fault(self.fault.insert(fault).to_string())),
         }
     }
@@ -144,7 +144,7 @@ impl Protocol for Amqp091 {
     fn put_close(&mut self, ending: &CloseCause, out: &mut Output) {
         match (ending, &self.fault) {
             // A publish that was refused because the connection ends is not why it ends.
-            (CloseCause::Shutdown | CloseCause::Evicted(_) | CloseCause::Dismissed(_), _)
+            (CloseCause::Shutdown | CloseCause::Evicted(_) | CloseCause::Forced(_), _)
                 if self.has_greeted =>
             {
                 Code::ConnectionForced.because(ending).put_close(out, 0);
@@ -152,7 +152,7 @@ impl Protocol for Amqp091 {
             (_, Some(fault))
                 if fault.code == Code::AccessRefused && !self.handshake.terms.hears_of_failed_login => {}
             (_, Some(fault)) => fault.put_close(out, 0),
-            (CloseCause::Closed(Closed::InOrder(_)), _) => Method::ConnectionCloseOk.put(out, 0),
+            (CloseCause::Closed(Closed::Normal(_)), _) => Method::ConnectionCloseOk.put(out, 0),
             _ => {}
         }
     }

@@ -2,8 +2,8 @@
 
 use belfry_codec::amqp091::{FRAME_MIN_BYTES, Method, Table};
 use belfry_message::{Now, Properties, Value};
+use belfry_node::{Credentials, Node, ServerIdentity};
 use belfry_session::{Access, Client, Session};
-use belfry_transport::{Credentials, Hosts, Identity};
 use bytes::BytesMut;
 
 use crate::fault::{Code, Fault};
@@ -79,14 +79,14 @@ impl Handshake {
         Self { awaited: Awaited::StartOk, login: None, access: None, terms }
     }
 
-    pub(crate) fn greet(identity: &Identity, out: &mut BytesMut) {
+    pub(crate) fn greet(identity: &ServerIdentity, out: &mut BytesMut) {
         let capabilities = CAPABILITIES.map(|name| (name.to_owned(), Value::Bool(true)));
         let properties = vec![
             ("capabilities".to_owned(), Value::Map(capabilities.into())),
             ("product".to_owned(), identity.product.as_str().into()),
             ("version".to_owned(), identity.version.as_str().into()),
             // Whatever Belfry answers as, a person can tell what it is.
-            ("information".to_owned(), Identity::default().to_string().into()),
+            ("information".to_owned(), ServerIdentity::default().to_string().into()),
             ("platform".to_owned(), "Rust".into()),
         ];
         let (mechanisms, locales) = (b"PLAIN AMQPLAIN ANONYMOUS", b"en_US");
@@ -97,7 +97,7 @@ impl Handshake {
     pub(crate) fn step(
         &mut self,
         method: Method<'_>,
-        hosts: &Hosts,
+        node: &Node,
         out: &mut BytesMut,
         now: Now,
     ) -> Result<Option<Session>, Fault> {
@@ -121,7 +121,7 @@ impl Handshake {
                 self.awaited = Awaited::Open;
             }
             (Awaited::Open, Method::ConnectionOpen { virtual_host }) => {
-                let vhost = hosts.get(virtual_host).ok_or_else(|| {
+                let vhost = node.vhost(virtual_host).ok_or_else(|| {
                     Code::NotAllowed.because(format_args!(
                         "vhost '{virtual_host}' not found: it is not among virtual_hosts"
                     ))
@@ -129,7 +129,7 @@ impl Handshake {
                 let client =
                     Client::without_id(self.access.take().expect("open is awaited only after a login"));
                 let session =
-                    hosts.open_session(vhost, client, now).map_err(|why| Code::NotAllowed.because(why))?;
+                    node.open_session(vhost, client, now).map_err(|why| Code::NotAllowed.because(why))?;
                 Method::ConnectionOpenOk.put(out, 0);
                 return Ok(Some(session));
             }

@@ -5,8 +5,9 @@ use belfry_codec::amqp10::{
 };
 use belfry_dialect::amqp10::{NodeKind, spell_address};
 use belfry_message::Address;
+use belfry_node::ContestedId;
 use belfry_session::{CloseReason, RefusalKind, Subscribe};
-use belfry_transport::{ContestedId, Output};
+use belfry_transport::Output;
 
 use crate::connection::{Connection, Hold, departure};
 use crate::fault::{Breach, Condition, Fault};

@@ -1,10 +1,11 @@
 //! An open connection: where each frame and event goes, and what a fault ends.
 
 use belfry_codec::amqp10::{Begin, Close, Detach, End, Flow, Performative, Role};
+use belfry_node::{ContestedId, Limits};
 use belfry_session::{
     CloseReason, ConfirmId, ConsumerId, DeliveryId, Event, PendingConfirms, Refusal, Session, TransactionId,
 };
-use belfry_transport::{ContestedId, Limits, Output};
+use belfry_transport::Output;
 use bytes::{Bytes, BytesMut};
 use rustc_hash::FxHashMap;
 

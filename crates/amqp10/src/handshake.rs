@@ -8,8 +8,9 @@ use belfry_codec::amqp10::{
 };
 use belfry_dialect::amqp10::{QUEUE_PREFIX, TOPIC_PREFIX};
 use belfry_message::{Address, MAX_NAME_BYTES};
+use belfry_node::{Credentials, Node};
 use belfry_session::{Access, Client, Refusal, RefusalKind, Session, VirtualHost};
-use belfry_transport::{Credentials, Hosts, Output};
+use belfry_transport::Output;
 
 use crate::connection::{Connection, MAX_CHANNEL, Peer};
 use crate::fault::{Condition, Fault};
@@ -128,7 +129,7 @@ fn plain_login(response: &[u8]) -> Result<Step, Fault> {
 pub(crate) fn read_open<'a>(
     open: &Open,
     access: Access,
-    hosts: &'a Hosts,
+    node: &'a Node,
 ) -> Result<(&'a Arc<VirtualHost>, Client), Fault> {
     if open.max_frame_size.is_some_and(|size| size < MIN_MAX_FRAME_SIZE) {
         return Err(Condition::InvalidField
@@ -136,10 +137,10 @@ pub(crate) fn read_open<'a>(
     }
     let hostname = open.hostname.as_deref().unwrap_or_default();
     let vhost = match hostname.strip_prefix("vhost:") {
-        Some(name) => hosts
-            .get(name)
+        Some(name) => node
+            .vhost(name)
             .ok_or_else(|| Condition::NotFound.because(format_args!("there is no virtual host '{name}'")))?,
-        None => hosts.choose(hostname, &access)?,
+        None => node.resolve_vhost(hostname, &access)?,
     };
     let id = (!open.container_id.is_empty())
         .then(|| Address::check_name(&open.container_id))
@@ -163,7 +164,7 @@ pub(crate) fn refuse_open(refusal: Refusal) -> Fault {
     }
 }
 
-pub(crate) fn accept_open(open: &Open, session: Session, hosts: &Hosts, out: &mut Output) -> Connection {
+pub(crate) fn accept_open(open: &Open, session: Session, node: &Node, out: &mut Output) -> Connection {
     let reply = Open {
         container_id: "belfry".into(),
         max_frame_size: Some(MAX_FRAME_SIZE),
@@ -173,8 +174,8 @@ pub(crate) fn accept_open(open: &Open, session: Session, hosts: &Hosts, out: &mu
             .map(Symbol::from)
             .into(),
         properties: Fields::default()
-            .with("product", hosts.identity.product.as_str())
-            .with("version", hosts.identity.version.as_str())
+            .with("product", node.identity.product.as_str())
+            .with("version", node.identity.version.as_str())
             .with("queue-prefix", QUEUE_PREFIX)
             .with("topic-prefix", TOPIC_PREFIX),
         ..Open::default()
@@ -190,7 +191,7 @@ pub(crate) fn accept_open(open: &Open, session: Session, hosts: &Hosts, out: &mu
             .iter()
             .any(|(key, value)| key == "product" && Decode::decode(value) == Ok("QpidJMS")),
     };
-    Connection::new(session, peer, hosts.limits)
+    Connection::new(session, peer, node.limits)
 }
 
 /// The information makes JMS throw `InvalidClientIDException`.

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use belfry_codec::amqp10::{Close, Frame, FrameDecoder, MIN_MAX_FRAME_SIZE, Open, write_heartbeat};
 use belfry_message::Now;
+use belfry_node::{ContestedId, Credentials, Node};
 use belfry_session::{Access, Event, Refusal, RefusalKind, Session};
-use belfry_transport::{CloseCause, Closed, ContestedId, Credentials, Heartbeats, Hosts, Output, Protocol};
+use belfry_transport::{CloseCause, Closed, Heartbeats, Output, Protocol};
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
@@ -23,7 +24,7 @@ const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
 
 /// One AMQP 1.0 connection, to be run by [`belfry_transport::serve`] from the protocol header on.
 pub struct Amqp10<'a> {
-    hosts: &'a Hosts,
+    node: &'a Node,
     stage: Stage,
     /// A login that waits to be checked.
     login: Option<Option<Credentials>>,
@@ -42,9 +43,9 @@ enum Stage {
 }
 
 impl<'a> Amqp10<'a> {
-    pub fn new(hosts: &'a Hosts) -> Self {
+    pub fn new(node: &'a Node) -> Self {
         Self {
-            hosts,
+            node,
             stage: Stage::Handshake(Handshake::FirstHeader),
             login: None,
             access: None,
@@ -81,7 +82,7 @@ impl<'a> Amqp10<'a> {
                 return Err(Condition::Framing.because("a protocol header or SASL frame came after open"));
             }
             (Stage::Handshake(handshake), frame) => {
-                match handshake.step(frame, self.hosts.logins.are_required(), out)? {
+                match handshake.step(frame, self.node.logins.are_required(), out)? {
                     Step::Next => {}
                     Step::Login(credentials) => self.login = Some(credentials),
                     Step::Open(open) => self.open(open, true, out, now)?,
@@ -92,12 +93,12 @@ impl<'a> Amqp10<'a> {
     }
 
     fn open(&mut self, open: Box<Open>, may_retry: bool, out: &mut Output, now: Now) -> Result<(), Fault> {
-        let access = self.access.clone().map_or_else(|| self.hosts.logins.anonymous(), Ok)?;
-        let (vhost, client) = handshake::read_open(&open, access, self.hosts)?;
+        let access = self.access.clone().map_or_else(|| self.node.logins.anonymous(), Ok)?;
+        let (vhost, client) = handshake::read_open(&open, access, self.node)?;
         let wanted = ContestedId::wanted_by(&client, vhost);
-        match self.hosts.open_session(vhost, client, now) {
+        match self.node.open_session(vhost, client, now) {
             Ok(session) => {
-                self.stage = Stage::Open(Box::new(handshake::accept_open(&open, session, self.hosts, out)))
+                self.stage = Stage::Open(Box::new(handshake::accept_open(&open, session, self.node, out)))
             }
             Err(refusal) if refusal.kind == RefusalKind::InUse && may_retry => {
                 (self.contested_id, self.open_to_retry) = (wanted, Some(open));
@@ -152,7 +153,7 @@ impl Protocol for Amqp10<'_> {
     fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
         let Some(connection) = self.connection() else { return Ok(()) };
         match connection.handle(event, out) {
-            Ok(()) => connection.take_closed().map_or(Ok(()), |reason| Err(Closed::InOrder(reason))),
+            Ok(()) => connection.take_closed().map_or(Ok(()), |reason| Err(Closed::Normal(reason))),
             Err(fault) => Err(self.fail(fault)),
         }
     }
@@ -194,7 +195,7 @@ impl Protocol for Amqp10<'_> {
 
     fn handshake_limit(&self) -> Duration {
         let skips_sasl =
-            matches!(self.stage, Stage::Handshake(Handshake::Open)) && !self.hosts.logins.are_required();
+            matches!(self.stage, Stage::Handshake(Handshake::Open)) && !self.node.logins.are_required();
         if self.access.is_some() || skips_sasl { OPEN_LIMIT } else { LOGIN_LIMIT }
     }
 
@@ -202,7 +203,7 @@ impl Protocol for Amqp10<'_> {
         let fault = match ending {
             CloseCause::HungUp | CloseCause::Failed(_) | CloseCause::NotReading(_) => return,
             CloseCause::Closed(_) => self.fault.take(),
-            CloseCause::Shutdown | CloseCause::Dismissed(_) => Some(Condition::Forced.because(ending)),
+            CloseCause::Shutdown | CloseCause::Forced(_) => Some(Condition::Forced.because(ending)),
             CloseCause::NoHandshake(_) | CloseCause::Silent(_) | CloseCause::Evicted(_) => {
                 Some(Condition::ResourceLimitExceeded.because(ending))
             }

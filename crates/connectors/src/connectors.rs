@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use belfry_message::Name;
-use belfry_transport::Hosts;
+use belfry_node::Node;
 use belfry_vhost::Refusal;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -107,13 +107,15 @@ impl Connectors {
         Self { all: connectors.into_iter().map(share).collect(), running: Mutex::default() }
     }
 
-    pub fn start(&self, hosts: &Arc<Hosts>) {
+    pub fn start(&self, node: &Arc<Node>) {
         let mut running = self.running.lock();
         for shared in &self.all {
             let (commands, inbox) = mpsc::channel(1);
             running.commands.push(commands);
-            let (runner, fence) = (Runner::new(shared.clone(), hosts.clone()), hosts.fence.clone());
-            running.tasks.spawn(async move { fence.cover(runner.run(inbox)).await.unwrap_or_default() });
+            let (runner, fence) = (Runner::new(shared.clone(), node.clone()), node.fence.clone());
+            running
+                .tasks
+                .spawn(async move { fence.run_while_held(runner.run(inbox)).await.unwrap_or_default() });
         }
     }
 

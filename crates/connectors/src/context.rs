@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belfry_message::{Name, Timestamp};
+use belfry_node::Node;
 use belfry_scheduler::Zone;
-use belfry_transport::Hosts;
 use belfry_vhost::{Refusal, VirtualHost, now};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::sleep;
@@ -29,7 +29,7 @@ const MAX_ERROR_CHARACTERS: usize = 1024;
 #[derive(Clone)]
 pub struct Context {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) hosts: Arc<Hosts>,
+    pub(crate) node: Arc<Node>,
     /// That of the connector's virtual host.
     pub(crate) broker: Arc<VirtualHost>,
     pub(crate) interruption: CancellationToken,
@@ -112,7 +112,7 @@ impl Context {
     /// so ask again after [`ROOM_CHECK`].
     pub(crate) fn room(&self, queue: &str) -> usize {
         let (messages, bytes) = self.broker.publisher().room(queue);
-        let is_full = bytes == 0 || self.hosts.resources().shortage().is_some();
+        let is_full = bytes == 0 || self.node.resources().shortage().is_some();
         if is_full { 0 } else { messages.try_into().unwrap_or(usize::MAX) }
     }
 

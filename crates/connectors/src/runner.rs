@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belfry_message::{Name, Timestamp};
-use belfry_transport::Hosts;
+use belfry_node::Node;
 use belfry_vhost::{Refusal, now};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
@@ -50,10 +50,10 @@ enum Step {
 }
 
 impl Runner {
-    pub(crate) fn new(shared: Arc<Shared>, hosts: Arc<Hosts>) -> Self {
-        let broker = hosts.get(&shared.identity.vhost).expect("the configuration was checked").clone();
+    pub(crate) fn new(shared: Arc<Shared>, node: Arc<Node>) -> Self {
+        let broker = node.vhost(&shared.identity.vhost).expect("the configuration was checked").clone();
         let context =
-            Context { shared, hosts, broker, interruption: CancellationToken::new(), is_first_run: true };
+            Context { shared, node, broker, interruption: CancellationToken::new(), is_first_run: true };
         let stored = context.link().ok().and_then(|link| link.recall_json(&context.key(ACTIVATION)));
         let activation = match stored {
             Some(activation) => activation,

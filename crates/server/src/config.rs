@@ -17,9 +17,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use belfry_connectors::{AlertTable, FileSource, Forwarder, Smtp};
+use belfry_node::ServerIdentity;
 use belfry_scheduler::Zone;
 use belfry_store_postgres::Settings;
-use belfry_transport::Identity;
 use belfry_vhost::{ConfigSize, MemoryUse, Policy};
 use serde::Deserialize;
 use toml::Spanned;
@@ -47,7 +47,7 @@ pub struct Config {
     pub(crate) broker_names: Vec<HostName>,
     public_url: Option<PublicUrl>,
     #[serde(deserialize_with = "values::identity")]
-    pub(crate) answer_as: Identity,
+    pub(crate) answer_as: ServerIdentity,
     allow_anonymous: bool,
     pub listen: Listen,
     pub(crate) tls: Option<Tls>,
@@ -181,7 +181,7 @@ impl Default for Config {
             virtual_hosts: BTreeSet::new(),
             broker_names: Vec::new(),
             public_url: None,
-            answer_as: Identity::default(),
+            answer_as: ServerIdentity::default(),
             allow_anonymous: false,
             listen: Listen::default(),
             tls: None,

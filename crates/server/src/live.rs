@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
-use belfry_transport::{Hosts, Logins};
+use belfry_node::{Logins, Node};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
@@ -14,7 +14,7 @@ use crate::{Config, Port, ServeError};
 pub struct Live {
     config: RwLock<Arc<Config>>,
     addresses: Vec<(Port, SocketAddr)>,
-    hosts: Mutex<Weak<Hosts>>,
+    node: Mutex<Weak<Node>>,
     pub(crate) logins: Arc<Logins>,
     pub(crate) descriptors: Descriptors,
     /// It is worth looking at the disk's free space again.
@@ -23,16 +23,16 @@ pub struct Live {
 
 impl Live {
     pub(crate) fn new(config: Config, addresses: Vec<(Port, SocketAddr)>) -> Self {
-        let (hosts, logins, disk_changed): (_, Arc<Logins>, _) = Default::default();
+        let (node, logins, disk_changed): (_, Arc<Logins>, _) = Default::default();
         logins.replace(&config.users());
         let descriptors = Descriptors::new(&config);
-        Self { config: RwLock::new(Arc::new(config)), addresses, hosts, logins, descriptors, disk_changed }
+        Self { config: RwLock::new(Arc::new(config)), addresses, node, logins, descriptors, disk_changed }
     }
 
     /// Takes the users, the certificates, the policies and the disk's watermark. After an error,
     /// nothing has changed. It visits every queue, so it may block for a moment.
     pub fn reload(&self, new: Config) -> Result<(), ServeError> {
-        let hosts = self.hosts.lock();
+        let node = self.node.lock();
         let config = self.config().with_reloadable_parts_of(&new);
         self.addresses.iter().try_for_each(|&(port, address)| config.check_listener(port, address))?;
         if config != new {
@@ -43,11 +43,10 @@ impl Live {
             );
         }
         let losers = self.logins.replace(&config.users());
-        if let Some(hosts) = hosts.upgrade() {
-            hosts
-                .all()
+        if let Some(node) = node.upgrade() {
+            node.vhosts()
                 .for_each(|broker| broker.topology().set_policies(&config.policies, belfry_vhost::now()));
-            hosts.close_connections_of(&losers);
+            node.close_connections_of(&losers);
         }
         *self.config.write() = Arc::new(config);
         self.disk_changed.notify_one();
@@ -59,11 +58,10 @@ impl Live {
     }
 
     /// Reloads go to these from now on, and they are given any that came while they recovered.
-    pub(crate) fn attach(&self, hosts: &Arc<Hosts>) {
-        let mut attached = self.hosts.lock();
-        hosts
-            .all()
+    pub(crate) fn attach(&self, node: &Arc<Node>) {
+        let mut attached = self.node.lock();
+        node.vhosts()
             .for_each(|broker| broker.topology().set_policies(&self.config().policies, belfry_vhost::now()));
-        *attached = Arc::downgrade(hosts);
+        *attached = Arc::downgrade(node);
     }
 }

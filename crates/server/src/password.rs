@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::io::{self, IsTerminal, Read};
 
-use belfry_transport::Password;
+use belfry_node::Password;
 
 /// More than any password, so that the wrong file is refused and not read to its end.
 const MAX_INPUT_BYTES: u64 = 4096;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use axum::Router;
 use belfry_amqp10::Amqp10;
 use belfry_amqp091::Amqp091;
-use belfry_transport::{CloseCause, Hosts};
+use belfry_node::Node;
+use belfry_transport::CloseCause;
 use bytes::BytesMut;
 use parking_lot::RwLock;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
@@ -22,40 +23,40 @@ const AMQP_HEADER_LIMIT: Duration = Duration::from_secs(30);
 /// The way from the listeners to the virtual hosts, which is shut while the stores are.
 #[derive(Default)]
 pub(crate) struct Protocols {
-    hosts: RwLock<Option<Arc<Hosts>>>,
+    node: RwLock<Option<Arc<Node>>>,
     connections: TaskTracker,
 }
 
 /// One connection's hold on the virtual hosts. The stores close only once all are dropped.
 struct Entry {
-    hosts: Arc<Hosts>,
+    node: Arc<Node>,
     _tracked: TaskTrackerToken,
 }
 
-impl AsRef<Hosts> for Entry {
-    fn as_ref(&self) -> &Hosts {
-        &self.hosts
+impl AsRef<Node> for Entry {
+    fn as_ref(&self) -> &Node {
+        &self.node
     }
 }
 
 impl Protocols {
-    pub(crate) fn open(&self, hosts: Arc<Hosts>) {
+    pub(crate) fn open(&self, node: Arc<Node>) {
         self.connections.reopen();
-        *self.hosts.write() = Some(hosts);
+        *self.node.write() = Some(node);
     }
 
     /// Closes every connection in order. Each step of that has a deadline, so no client can hold it up.
     pub(crate) async fn close(&self) {
-        if let Some(hosts) = self.hosts.write().take() {
-            hosts.stop.cancel();
+        if let Some(node) = self.node.write().take() {
+            node.stop.cancel();
         }
         self.connections.close();
         self.connections.wait().await;
     }
 
     fn enter(&self) -> Option<Entry> {
-        let hosts = self.hosts.read();
-        Some(Entry { hosts: hosts.clone()?, _tracked: self.connections.token() })
+        let node = self.node.read();
+        Some(Entry { node: node.clone()?, _tracked: self.connections.token() })
     }
 
     pub(crate) async fn serve(
@@ -66,9 +67,9 @@ impl Protocols {
     ) {
         match (self.enter(), port) {
             (Some(entry), Port::Amqp | Port::AmqpTls) => {
-                Box::pin(serve_amqp(stream, peer, &entry.hosts)).await
+                Box::pin(serve_amqp(stream, peer, &entry.node)).await
             }
-            (Some(entry), _) => Box::pin(belfry_stomp::serve(stream, peer, &entry.hosts)).await,
+            (Some(entry), _) => Box::pin(belfry_stomp::serve(stream, peer, &entry.node)).await,
             (None, _) => log_closed(port, peer, "the broker is recovering from a storage failure"),
         }
     }
@@ -83,8 +84,8 @@ impl Protocols {
     }
 }
 
-async fn serve_amqp(mut stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, hosts: &Arc<Hosts>) {
-    let header = match read_amqp_header(&mut stream, hosts).await {
+async fn serve_amqp(mut stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, node: &Arc<Node>) {
+    let header = match read_amqp_header(&mut stream, node).await {
         Ok(header) => header,
         Err(ending) => return log_closed(Port::Amqp, peer, &ending.to_string()),
     };
@@ -92,19 +93,16 @@ async fn serve_amqp(mut stream: impl AsyncRead + AsyncWrite + Unpin, peer: Socke
     // Each version answers a header that it does not take with its own.
     match header {
         [b'A', b'M', b'Q', b'P', 0, 0, 9, _] | [b'A', b'M', b'Q', b'P', 1, 1, _, _] => {
-            belfry_transport::serve(stream, peer, input, Amqp091::new(hosts.clone()), hosts).await;
+            belfry_transport::serve(stream, peer, input, Amqp091::new(node.clone()), node).await;
         }
-        _ => belfry_transport::serve(stream, peer, input, Amqp10::new(hosts), hosts).await,
+        _ => belfry_transport::serve(stream, peer, input, Amqp10::new(node), node).await,
     }
 }
 
 /// Both versions of AMQP begin with eight bytes that name the version.
-async fn read_amqp_header(
-    stream: &mut (impl AsyncRead + Unpin),
-    hosts: &Hosts,
-) -> Result<[u8; 8], CloseCause> {
+async fn read_amqp_header(stream: &mut (impl AsyncRead + Unpin), node: &Node) -> Result<[u8; 8], CloseCause> {
     let mut header = [0; 8];
-    match hosts.stop.run_until_cancelled(timeout(AMQP_HEADER_LIMIT, stream.read_exact(&mut header))).await {
+    match node.stop.run_until_cancelled(timeout(AMQP_HEADER_LIMIT, stream.read_exact(&mut header))).await {
         Some(Ok(Ok(_))) => Ok(header),
         Some(Ok(Err(error))) if error.kind() == std::io::ErrorKind::UnexpectedEof => Err(CloseCause::HungUp),
         Some(Ok(Err(error))) => Err(CloseCause::Failed(error)),

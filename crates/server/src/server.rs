@@ -258,11 +258,11 @@ impl Supervisor {
     }
 
     pub(crate) fn begin(&self, stores: &Stores) {
-        let hosts = stores.hosts(&self.live);
-        self.live.attach(&hosts);
-        self.protocols.open(hosts.clone());
-        self.connectors.start(&hosts);
-        self.admin.set_ready(hosts);
+        let node = stores.node(&self.live);
+        self.live.attach(&node);
+        self.protocols.open(node.clone());
+        self.connectors.start(&node);
+        self.admin.set_ready(node);
         let (config, version) = (self.live.config(), env!("CARGO_PKG_VERSION"));
         match config.database() {
             Some(Settings { node, .. }) => tracing::info!(%version, ?node, "ready"),

@@ -6,8 +6,8 @@ use std::{fs, io};
 
 use belfry_admin::{HostInstruments, Instruments};
 use belfry_journal::{Allowance, RocksStore, Store};
+use belfry_node::{Fence, Limits, Node};
 use belfry_store_postgres::Lease;
-use belfry_transport::{Fence, Hosts, Limits};
 use belfry_vhost::{JournalError, Observer, Resources, Runtime};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio::sync::Notify;
@@ -107,7 +107,7 @@ impl Stores {
     }
 
     /// What connections are given. The stores stay locked until it is dropped too.
-    pub(crate) fn hosts(&self, live: &Live) -> Arc<Hosts> {
+    pub(crate) fn node(&self, live: &Live) -> Arc<Node> {
         let config = live.config();
         let limits = Limits {
             max_message_size: config.limits.max_message_size,
@@ -117,13 +117,13 @@ impl Stores {
             frame_timeout: config.limits.frame_timeout,
         };
         let brokers = self.runtimes.iter().map(|runtime| runtime.vhost().clone()).collect();
-        let mut hosts = Hosts::new(brokers, limits, live.logins.clone());
-        hosts.broker_names = config.broker_names.iter().map(|name| name.as_str().to_owned()).collect();
-        hosts.identity = config.answer_as.clone();
+        let mut node = Node::new(brokers, limits, live.logins.clone());
+        node.broker_names = config.broker_names.iter().map(|name| name.as_str().to_owned()).collect();
+        node.identity = config.answer_as.clone();
         if let Some(lease) = self.lease.clone() {
-            hosts.fence = Fence::only_while(move || lease.is_held());
+            node.fence = Fence::only_while(move || lease.is_held());
         }
-        Arc::new(hosts)
+        Arc::new(node)
     }
 
     /// Returns once a write or a read has failed.

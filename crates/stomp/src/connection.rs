@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use belfry_codec::stomp::{Command, Fault, Frame, FrameDecoder, HeadWriter, Limits, Version};
 use belfry_message::Now;
+use belfry_node::{ContestedId, Credentials, Node};
 use belfry_session::{Access, Client, Event, RefusalKind, Session};
-use belfry_transport::{CloseCause, Closed, ContestedId, Credentials, Heartbeats, Hosts, Output, Protocol};
+use belfry_transport::{CloseCause, Closed, Heartbeats, Output, Protocol};
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
@@ -17,7 +18,7 @@ use crate::replies::write_error;
 static SESSIONS: AtomicU64 = AtomicU64::new(1);
 
 pub(crate) struct Connection<'a> {
-    hosts: &'a Hosts,
+    node: &'a Node,
     decoder: FrameDecoder,
     version: Version,
     heart_beats: HeartBeats,
@@ -32,14 +33,14 @@ pub(crate) struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub(crate) fn new(hosts: &'a Hosts) -> Self {
+    pub(crate) fn new(node: &'a Node) -> Self {
         let limits = Limits {
-            header_bytes: hosts.limits.max_header_size,
-            headers: hosts.limits.max_headers,
-            body_bytes: hosts.limits.max_message_size,
+            header_bytes: node.limits.max_header_size,
+            headers: node.limits.max_headers,
+            body_bytes: node.limits.max_message_size,
         };
         Self {
-            hosts,
+            node,
             decoder: FrameDecoder::new(limits),
             version: Version::V1_0,
             heart_beats: HeartBeats::default(),
@@ -54,11 +55,11 @@ impl<'a> Connection<'a> {
     fn connect(&mut self, frame: &Frame, access: Access, out: &mut Output, now: Now) -> Result<(), Refusal> {
         let Handshake { version, heart_beats, host, client_id } = Handshake::read(frame)?;
         let host = host.map(|host| check_length("host", host)).transpose()?;
-        let vhost = self.hosts.choose(host.as_deref().unwrap_or_default(), &access)?;
+        let vhost = self.node.resolve_vhost(host.as_deref().unwrap_or_default(), &access)?;
         let id = client_id.map(|id| check_length("client-id", id)).transpose()?;
         let client = Client { id: id.map(Into::into), alone: true, access };
         let wanted = ContestedId::wanted_by(&client, vhost);
-        let session = match self.hosts.open_session(vhost, client, now) {
+        let session = match self.node.open_session(vhost, client, now) {
             Err(refusal) if refusal.kind == RefusalKind::InUse && self.may_retry => {
                 (self.contested_id, self.pending, self.may_retry) = (wanted, Some(frame.clone()), false);
                 return Ok(());
@@ -70,7 +71,7 @@ impl<'a> Connection<'a> {
         self.conversation = Some(Conversation::new(session, version));
 
         let mut head = HeadWriter::new(out, Command::Connected, version);
-        head.field("version", &[version.as_str()]).field("server", &[&self.hosts.identity.to_string()]);
+        head.field("version", &[version.as_str()]).field("server", &[&self.node.identity.to_string()]);
         head.field("heart-beat", &[&heart_beats.answer()]);
         head.field(
             "session",
@@ -172,7 +173,7 @@ impl Protocol for Connection<'_> {
 
     fn put_close(&mut self, ending: &CloseCause, out: &mut Output) {
         // A WebSocket that has failed on too long a message can still be told so.
-        if matches!(ending, CloseCause::Closed(Closed::InOrder(_)) | CloseCause::HungUp) {
+        if matches!(ending, CloseCause::Closed(Closed::Normal(_)) | CloseCause::HungUp) {
             return;
         }
         write_error(&ending.to_string(), self.version, out, |head| {

@@ -177,7 +177,7 @@ impl Conversation {
             Event::Outcome { confirm_id: Some(confirm_id), result } if matches!(self.state, State::Left(last) if last == confirm_id) =>
             {
                 self.replies.answer_last(confirm_id, result, self.version, out);
-                return Err(Closed::InOrder("the client disconnected".into()));
+                return Err(Closed::Normal("the client disconnected".into()));
             }
             Event::Outcome { confirm_id: Some(confirm_id), result } => {
                 self.replies.answer(confirm_id, result, self.version, out);

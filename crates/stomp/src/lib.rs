@@ -22,7 +22,7 @@ mod websocket;
 
 use std::net::SocketAddr;
 
-use belfry_transport::Hosts;
+use belfry_node::Node;
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -30,6 +30,6 @@ use crate::connection::Connection;
 pub use crate::websocket::websocket_routes;
 
 /// Runs one connection to its end.
-pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, hosts: &Hosts) {
-    belfry_transport::serve(stream, peer, BytesMut::new(), Connection::new(hosts), hosts).await;
+pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, node: &Node) {
+    belfry_transport::serve(stream, peer, BytesMut::new(), Connection::new(node), node).await;
 }

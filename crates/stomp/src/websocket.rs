@@ -11,7 +11,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
-use belfry_transport::{Hosts, Meter};
+use belfry_node::Node;
+use belfry_transport::Meter;
 
 use self::stream::Stream;
 
@@ -28,7 +29,7 @@ const FRAMING_BYTES: usize = 1024;
 ///
 /// A connection keeps what `enter` gives until it ends, and is turned away if that is nothing.
 /// `allowed_origins` are spelled as a browser would.
-pub fn websocket_routes<E: AsRef<Hosts> + Send + 'static>(
+pub fn websocket_routes<E: AsRef<Node> + Send + 'static>(
     enter: impl Fn() -> Option<E> + Clone + Send + Sync + 'static,
     allowed_origins: Arc<[String]>,
 ) -> Router {
@@ -54,7 +55,7 @@ fn upgrade(
     request: WebSocketUpgrade,
     peer: SocketAddr,
     meter: Meter,
-    entry: impl AsRef<Hosts> + Send + 'static,
+    entry: impl AsRef<Node> + Send + 'static,
 ) -> Response {
     let limits = entry.as_ref().limits;
     let largest =

@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use belfry_message::Now;
+use belfry_node::{Fence, Node, OpenConnection, Registration};
 use belfry_session::{CloseReason, Refusal, Session};
 use belfry_vhost::now;
 use bytes::BytesMut;
@@ -13,10 +14,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{sleep, timeout};
 use tokio_util::io::{poll_read_buf, poll_write_buf};
 
-use crate::connections::Registered;
 use crate::output::Unwritten;
 use crate::unfinished::{MAX_HANDSHAKE_FRAME, Unfinished};
-use crate::{CloseCause, Closed, Fence, Hosts, Output, Protocol};
+use crate::{CloseCause, Closed, Output, Protocol};
 
 /// The read buffer starts small, so that idle connections cost little, and grows with use.
 const SMALLEST_READ: usize = 2 * 1024;
@@ -43,9 +43,9 @@ pub async fn serve<P: Protocol>(
     peer: SocketAddr,
     input: BytesMut,
     protocol: P,
-    hosts: &Hosts,
+    node: &Node,
 ) {
-    let registered = hosts.register(P::NAME, peer);
+    let registered = node.register(P::NAME, peer);
     tracing::debug!(protocol = %P::NAME, %peer, "connection opened");
     let opened = now().uptime;
     let mut connection = Connection {
@@ -53,9 +53,9 @@ pub async fn serve<P: Protocol>(
         protocol,
         input,
         peer_to_name: Some(peer),
-        unfinished: Unfinished::new(hosts.resources()),
-        frame_timeout: hosts.limits.frame_timeout,
-        fence: hosts.fence.clone(),
+        unfinished: Unfinished::new(node.resources()),
+        frame_timeout: node.limits.frame_timeout,
+        fence: node.fence.clone(),
         out: Output::default(),
         read_size: SMALLEST_READ,
         needs_bytes: false,
@@ -68,20 +68,24 @@ pub async fn serve<P: Protocol>(
         last_write: opened,
         stalled_since: None,
     };
-    let ending = connection.run(&registered, hosts).await;
-    if !hosts.fence.holds() {
+    let ending = connection.run(&registered, node).await;
+    if !node.fence.holds() {
         return tracing::info!(protocol = %P::NAME, %peer, reason = NO_FENCE, "connection closed");
     }
     connection.end(&ending).await;
     let reason = ending.to_string();
     match ending {
-        CloseCause::Closed(Closed::InOrder(_)) | CloseCause::HungUp | CloseCause::Shutdown => {
+        CloseCause::Closed(Closed::Normal(_)) | CloseCause::HungUp | CloseCause::Shutdown => {
             tracing::info!(protocol = %P::NAME, %peer, ?reason, "connection closed");
         }
         _ => tracing::warn!(protocol = %P::NAME, %peer, ?reason, "connection closed"),
     }
     drop(registered);
     timeout(CLOSING_STEP, connection.close_socket(matches!(ending, CloseCause::Shutdown))).await.ok();
+}
+
+fn stop_cause(connection: &OpenConnection) -> CloseCause {
+    connection.close_reason().map_or(CloseCause::Shutdown, |reason| CloseCause::Forced(reason.to_owned()))
 }
 
 struct Connection<S, P> {
@@ -110,7 +114,7 @@ struct Connection<S, P> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
-    async fn run(&mut self, registered: &Registered<'_>, hosts: &Hosts) -> CloseCause {
+    async fn run(&mut self, registered: &Registration<'_>, node: &Node) -> CloseCause {
         let listed = &registered.connection;
         let (mut stopped, mut timer) = (pin!(listed.stop.cancelled()), pin!(sleep(Duration::ZERO)));
         let (mut timer_due, mut probed) = (None, pin!(listed.probe.notified()));
@@ -121,16 +125,21 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 Err(ending) => return ending,
             };
             if let Some(id) = self.protocol.take_contested_id() {
-                match listed.stop.run_until_cancelled(Box::pin(hosts.close_dead_holders(id, listed))).await {
+                match listed.stop.run_until_cancelled(Box::pin(node.close_dead_holders(id, listed))).await {
                     Some(()) => continue,
-                    None => return listed.ending(),
+                    None => return stop_cause(listed),
                 }
             } else if self.protocol.session().is_some() {
-                registered.note_login(&mut self.protocol);
+                if listed.login().is_none() {
+                    let name = self.protocol.connection_name().map(Into::into);
+                    if let Some(session) = self.protocol.session() {
+                        registered.record_login(session, name);
+                    }
+                }
             } else if let Some(credentials) = self.protocol.take_login() {
-                let checking = Box::pin(hosts.logins.check(credentials, listed.peer.ip()));
+                let checking = Box::pin(node.logins.check(credentials, listed.peer.ip()));
                 let Some(access) = listed.stop.run_until_cancelled(checking).await else {
-                    return listed.ending();
+                    return stop_cause(listed);
                 };
                 match self.protocol.logged_in(access, &mut self.out, belfry_vhost::now()) {
                     Ok(()) => continue,
@@ -164,7 +173,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 return CloseCause::Failed(error);
             }
             if listed.stop.is_cancelled() {
-                return listed.ending();
+                return stop_cause(listed);
             }
             // A session that is always ready would otherwise keep its worker thread.
             tokio::task::coop::consume_budget().await;

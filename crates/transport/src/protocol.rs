@@ -2,10 +2,11 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use belfry_message::Now;
+use belfry_node::{ContestedId, Credentials};
 use belfry_session::{Access, Event, Refusal, Session};
 use bytes::BytesMut;
 
-use crate::{ContestedId, Credentials, Output};
+use crate::Output;
 
 /// A protocol's side of one connection: frames to session calls, and events to frames.
 ///
@@ -98,7 +99,7 @@ pub struct Heartbeats {
 #[derive(Debug)]
 pub enum Closed {
     /// The client asked for it.
-    InOrder(String),
+    Normal(String),
     /// The client broke a rule or was refused.
     Fault(String),
 }
@@ -113,14 +114,14 @@ pub enum CloseCause {
     NotReading(Duration),
     Evicted(Refusal),
     /// An operator closed it, for this reason.
-    Dismissed(String),
+    Forced(String),
     Shutdown,
 }
 
 impl fmt::Display for CloseCause {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Closed(Closed::InOrder(reason) | Closed::Fault(reason)) => formatter.write_str(reason),
+            Self::Closed(Closed::Normal(reason) | Closed::Fault(reason)) => formatter.write_str(reason),
             Self::HungUp => formatter.write_str("the client closed the socket"),
             Self::Failed(error) => write!(formatter, "the socket failed: {error}"),
             Self::NoHandshake(limit) => {
@@ -129,7 +130,7 @@ impl fmt::Display for CloseCause {
             Self::Silent(limit) => write!(formatter, "the client sent no heart-beat for {limit:?}"),
             Self::NotReading(limit) => write!(formatter, "the client read nothing for {limit:?}"),
             Self::Evicted(reason) => reason.fmt(formatter),
-            Self::Dismissed(reason) => formatter.write_str(reason),
+            Self::Forced(reason) => formatter.write_str(reason),
             Self::Shutdown => formatter.write_str("the broker is stopping"),
         }
     }

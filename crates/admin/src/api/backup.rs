@@ -43,11 +43,12 @@ pub(super) fn routes(admin: &Arc<Admin>) -> Routes {
 #[utoipa::path(post, path = "/api/backup",
     responses((status = 200, description = "A tar archive", content_type = "application/x-tar")))]
 async fn take_backup(Call(caller, _): Call) -> Answer<Response> {
-    let hosts = caller.hosts.clone();
+    let node = caller.node.clone();
     let busy = format!("{AT_ONCE} backups are being taken already");
     let turn = TURNS.try_acquire().map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
     // The turn goes with the work, which outlives a caller that has left.
-    let taking = spawn_blocking(move || (hosts.all().map(|host| host.journal().snapshot()).collect(), turn));
+    let taking =
+        spawn_blocking(move || (node.vhosts().map(|host| host.journal().snapshot()).collect(), turn));
     let (snapshots, turn): (Result<_, JournalError>, _) = taking.await.map_err(|_| ApiError::stopped())?;
     let snapshots = snapshots.map_err(|error| match error {
         JournalError::NoFiles => ApiError::new(StatusCode::CONFLICT, error),

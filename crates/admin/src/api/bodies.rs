@@ -31,12 +31,12 @@ pub(super) struct AnyBytes(Vec<u8>);
 
 impl Caller {
     pub(super) async fn read_message(&self, body: Body) -> Answer<Bytes> {
-        self.read(body, self.hosts.limits.max_message_size, "max_message_size").await
+        self.read(body, self.node.limits.max_message_size, "max_message_size").await
     }
 
     /// The `Content-Type` is not looked at, because `curl -d` sends another.
     pub(super) async fn read_json<T: DeserializeOwned>(&self, body: Body) -> Answer<T> {
-        let bytes = self.read(body, self.hosts.limits.max_header_size, "max_header_size").await?;
+        let bytes = self.read(body, self.node.limits.max_header_size, "max_header_size").await?;
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         serde_json::from_slice(bytes).map_err(|error| {
             ApiError::invalid(format_args!("the body is not the JSON that is expected: {error}"))
@@ -45,12 +45,12 @@ impl Caller {
 
     /// Many clients send `{}` when they have nothing to say.
     pub(super) async fn says_anything(&self, body: Body) -> Answer<bool> {
-        let bytes = self.read(body, self.hosts.limits.max_header_size, "max_header_size").await?;
+        let bytes = self.read(body, self.node.limits.max_header_size, "max_header_size").await?;
         Ok(!matches!(bytes.trim_ascii(), b"" | b"{}"))
     }
 
     pub(super) fn check_header_count(&self, count: usize) -> Answer<()> {
-        let limit = self.hosts.limits.max_headers;
+        let limit = self.node.limits.max_headers;
         if count > limit {
             return Err(ApiError::too_large(format_args!(
                 "there are more properties than max_headers, {limit}"
@@ -61,13 +61,13 @@ impl Caller {
 
     /// A `Content-Length` beyond the limit is refused before any of the body is read.
     async fn read(&self, body: Body, limit: usize, key: &str) -> Answer<Bytes> {
-        let share = (self.hosts.resources().share(), "half-received messages' share of limits.memory");
+        let share = (self.node.resources().share(), "half-received messages' share of limits.memory");
         let (limit, key) = (limit, key).min(share);
         let too_large = || ApiError::too_large(format_args!("the body is larger than {key}, {limit} bytes"));
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
-        let patience = self.hosts.limits.frame_timeout;
+        let patience = self.node.limits.frame_timeout;
         let too_slow = |_| {
             let cause = format!("the body brought less than 64 KiB within frame_timeout, {patience:?}");
             ApiError::new(StatusCode::REQUEST_TIMEOUT, cause)

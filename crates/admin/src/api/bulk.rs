@@ -155,7 +155,7 @@ impl Bulk {
     }
 
     async fn run(mut self, reports: mpsc::Sender<Answer<Progress>>) {
-        let stop = self.caller.hosts.stop.clone();
+        let stop = self.caller.node.stop.clone();
         let result = stop.run_until_cancelled(self.work(&reports)).await;
         let last = match result.unwrap_or_else(|| Err(ApiError::stopped())) {
             Ok(()) => Ok(self.progress.clone()),

@@ -10,8 +10,8 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use belfry_connectors::Connectors;
 use belfry_message::Name;
+use belfry_node::Node;
 use belfry_session::{Client, Event, Session};
-use belfry_transport::Hosts;
 use belfry_vhost::{Access, Receipt, Reply, VirtualHost, now};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -27,7 +27,7 @@ pub(super) struct Call<Query = NoQuery>(pub(super) Caller, pub(super) Query);
 
 #[derive(Clone)]
 pub(super) struct Caller {
-    pub(super) hosts: Arc<Hosts>,
+    pub(super) node: Arc<Node>,
     pub(super) vhost: Arc<VirtualHost>,
     pub(super) connectors: Arc<Connectors>,
     pub(super) access: Access,
@@ -73,21 +73,22 @@ pub(super) fn parse<Query: DeserializeOwned>(query: &str) -> Answer<Query> {
 impl Caller {
     /// There is no other way to a broker.
     pub(super) fn admit(admin: &Admin, request: &Request) -> Answer<Self> {
-        let hosts = admin.hosts().map_err(|reason| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason))?;
+        let node =
+            admin.active_node().map_err(|reason| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason))?;
         let access: Access = request.extensions().get().cloned().ok_or_else(ApiError::stopped)?;
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().ok_or_else(ApiError::stopped)?.0;
         let need = Need::of(request.method(), request.uri().path());
         let vhost = if let Need::Login = need {
-            hosts.root()
+            node.default_vhost()
         } else {
             let name = parse::<HostQuery>(request.uri().query().unwrap_or_default())?.vhost;
             let name = name.as_deref().unwrap_or("/");
             check_entry(&access, name)?;
-            hosts.get(name).ok_or_else(|| ApiError::not_found(format_args!("no virtual host '{name}'")))?
+            node.vhost(name).ok_or_else(|| ApiError::not_found(format_args!("no virtual host '{name}'")))?
         };
         let user = access.user().map(|user| format!("{user}@")).unwrap_or_default();
         let (vhost, connectors) = (vhost.clone(), admin.connectors.clone());
-        let caller = Self { hosts, vhost, connectors, access, who: format!("http {user}{peer}").into() };
+        let caller = Self { node, vhost, connectors, access, who: format!("http {user}{peer}").into() };
         caller.check(&need)?;
         Ok(caller)
     }

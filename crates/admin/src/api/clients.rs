@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use belfry_transport::OpenConnection;
+use belfry_node::OpenConnection;
 use belfry_vhost::{ConsumerDetails, Scope, VirtualHost};
 use utoipa_axum::routes;
 
@@ -37,7 +37,7 @@ pub(super) fn connections(caller: &Caller) -> impl Iterator<Item = Arc<OpenConne
     let is_visible = move |connection: &Arc<OpenConnection>| {
         sees_all || connection.login().is_some_and(|login| login.user.as_ref() == caller.access.user())
     };
-    caller.hosts.open_connections().into_iter().filter(is_here).filter(is_visible)
+    caller.node.open_connections().into_iter().filter(is_here).filter(is_visible)
 }
 
 /// Those of the queues that the user may read.

@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use belfry_transport::Credentials;
+use belfry_node::Credentials;
 use belfry_vhost::Access;
 
 use super::error::{Answer, ApiError};
@@ -53,8 +53,8 @@ pub(crate) async fn oversees_all(State(admin): State<Arc<Admin>>, request: Reque
 
 fn check_oversight(admin: &Admin, access: Option<&Access>) -> Answer<()> {
     let access = access.ok_or_else(ApiError::stopped)?;
-    let hosts = admin.hosts();
-    let mut vhosts = hosts.iter().flat_map(|hosts| hosts.all());
+    let node = admin.active_node();
+    let mut vhosts = node.iter().flat_map(|node| node.vhosts());
     if access.user().is_some_and(|user| admin.logins.may_scrape(user))
         || access.is_administrator() && vhosts.all(|vhost| access.may_enter(&vhost.config().name))
     {

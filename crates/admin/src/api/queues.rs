@@ -51,7 +51,7 @@ fn sum_up(caller: &Caller) -> Overview {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         vhost: caller.vhost().to_string(),
         user: caller.access.user().map(ToString::to_string),
-        publishers_blocked: caller.hosts.resources().shortage().map(Shortage::reason).map(str::to_owned),
+        publishers_blocked: caller.node.resources().shortage().map(Shortage::reason).map(str::to_owned),
         now: now().wall.as_millis(),
         timezone: caller.vhost.config().scheduler.timezone.to_string(),
         queues: stats.queues.len() as u64,
@@ -78,8 +78,8 @@ fn visible_stats(caller: &Caller, scope: &Scope) -> Stats {
 #[utoipa::path(get, path = "/api/vhosts", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<VirtualHost>)))]
 async fn list_virtual_hosts(Call(caller, query): Call<ListQuery>) -> Paged<VirtualHost> {
-    let hosts = caller.hosts.all().map(|vhost| VirtualHost { name: vhost.config().name.to_string() });
-    let own = hosts.filter(|host| caller.access.may_enter(&host.name));
+    let vhosts = caller.node.vhosts().map(|vhost| VirtualHost { name: vhost.config().name.to_string() });
+    let own = vhosts.filter(|host| caller.access.may_enter(&host.name));
     paging::of_list(own.collect(), &query, |host| host.name.clone())
 }
 

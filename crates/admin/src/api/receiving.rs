@@ -110,7 +110,7 @@ async fn receive(
         lease.clone(),
         Lease { holder: caller.clone(), queue: name, session, delivery: id, deadline },
     );
-    let (watched, stop) = (lease.clone(), caller.hosts.stop.clone());
+    let (watched, stop) = (lease.clone(), caller.node.stop.clone());
     tokio::spawn(async move {
         let has_stopped = stop.run_until_cancelled(run_out(changes)).await.is_none();
         if let Ok(mut lease) = admin.leases.take(&watched, &caller) {

@@ -20,7 +20,7 @@ pub(super) async fn purge(caller: Caller, name: String, through: Option<Cutoff>)
         return caller.change("queue purged", with_count(&name), start).await;
     };
     // A task of its own finishes the purge and logs it, although the caller goes.
-    let stop = caller.hosts.stop.clone();
+    let stop = caller.node.stop.clone();
     let purging = async move {
         let count =
             match ask(|reply| caller.vhost.operator().purge_unless_grown(&name, through, now(), reply))

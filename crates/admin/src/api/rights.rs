@@ -87,7 +87,7 @@ impl Caller {
     /// Work that lasts asks again as it goes, because a reload may have changed the users.
     pub(super) fn check_queue(&self, any_of: &[Right], queue: &str) -> Answer<()> {
         if self.access.user().is_none() {
-            self.hosts.logins.anonymous()?;
+            self.node.logins.anonymous()?;
         }
         check_entry(&self.access, self.vhost())?;
         Ok(self.scope().check(any_of, queue)?)

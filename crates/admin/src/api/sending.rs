@@ -177,7 +177,7 @@ pub(super) fn lines_of(caller: &Caller, parameters: &Parameters) -> Answer<Bytes
         }
         write_stored_header(name, value, &mut lines);
     }
-    let limit = caller.hosts.limits.max_header_size;
+    let limit = caller.node.limits.max_header_size;
     if lines.len() > limit {
         return Err(ApiError::too_large(format_args!(
             "the properties are larger than max_header_size, {limit} bytes"

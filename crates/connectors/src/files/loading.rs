@@ -64,7 +64,7 @@ impl<'a> Loader<'a> {
             sent: sent.unwrap_or_default(),
             is_at_end: false,
         };
-        let (source, limit) = (self.source.clone(), self.context.hosts.limits.max_message_size);
+        let (source, limit) = (self.source.clone(), self.context.node.limits.max_message_size);
         let abandoned = CancellationToken::new();
         let _abandon_on_return = abandoned.drop_guard_ref();
         let begin_reading =

@@ -107,7 +107,7 @@ impl OtherBroker {
         prefetch: usize,
         context: &Context,
     ) -> Result<Remote, RemoteError> {
-        let limits = &context.hosts.limits;
+        let limits = &context.node.limits;
         let options = RemoteOptions {
             max_message_size: limits.max_message_size,
             max_header_size: limits.max_header_size,

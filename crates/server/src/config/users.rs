@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use belfry_connectors::Secret;
 use belfry_message::{Address, Name};
-use belfry_transport::{Password, User};
+use belfry_node::{Password, User};
 use belfry_vhost::{Pattern, Rights};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::http::Uri;
-use belfry_transport::Identity;
+use belfry_node::ServerIdentity;
 use belfry_vhost::{ConfigDuration, ConfigSize, Policy};
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
@@ -148,6 +148,6 @@ pub(super) fn policies<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec
     deserializer.deserialize_seq(Policies)
 }
 
-pub(super) fn identity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Identity, D::Error> {
+pub(super) fn identity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ServerIdentity, D::Error> {
     text::parse(deserializer, r#"a name and a version in quotes, such as "RabbitMQ/4.2.5""#, str::parse)
 }

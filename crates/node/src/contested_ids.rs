@@ -12,7 +12,7 @@ use belfry_session::{Client, Session, VirtualHost};
 use tokio::time::timeout;
 
 use crate::tcp_table::{self, Liveness};
-use crate::{Hosts, OpenConnection};
+use crate::{Node, OpenConnection};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_PROBES: usize = 10;
@@ -47,9 +47,9 @@ impl ContestedId {
     }
 }
 
-impl Hosts {
+impl Node {
     /// Returns once each other holder has ended, has shown that it lives, or has had its time.
-    pub(crate) async fn close_dead_holders(&self, id: ContestedId, asker: &OpenConnection) {
+    pub async fn close_dead_holders(&self, id: ContestedId, asker: &OpenConnection) {
         let mut holders = self.open_connections();
         holders.retain(|other| other.id != asker.id && id.is_held_by(other));
         let mut dead = Vec::new();

@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::connections::Registry;
-use crate::{Fence, Identity, Logins};
+use crate::{Fence, Logins, ServerIdentity};
 
 /// What every connection is given.
-pub struct Hosts {
-    root: Arc<VirtualHost>,
+pub struct Node {
+    default_vhost: Arc<VirtualHost>,
     others: Vec<Arc<VirtualHost>>,
-    pub identity: Identity,
+    pub identity: ServerIdentity,
     /// What clients dial to reach the broker, as opposed to the names of virtual hosts.
     pub broker_names: Vec<String>,
     pub limits: Limits,
@@ -35,14 +35,14 @@ pub struct Limits {
     pub frame_timeout: Duration,
 }
 
-impl Hosts {
+impl Node {
     /// The first broker is that of `/`.
     pub fn new(mut vhosts: Vec<Arc<VirtualHost>>, limits: Limits, logins: Arc<Logins>) -> Self {
-        let (root, stop) = (vhosts.remove(0), CancellationToken::new());
+        let (default_vhost, stop) = (vhosts.remove(0), CancellationToken::new());
         Self {
-            root,
+            default_vhost,
             others: vhosts,
-            identity: Identity::default(),
+            identity: ServerIdentity::default(),
             broker_names: Vec::new(),
             limits,
             logins,
@@ -72,19 +72,19 @@ impl Hosts {
     }
 
     pub fn resources(&self) -> &Arc<Resources> {
-        &self.root.config().resources
+        &self.default_vhost.config().resources
     }
 
     /// The virtual host `/`.
-    pub fn root(&self) -> &Arc<VirtualHost> {
-        &self.root
+    pub fn default_vhost(&self) -> &Arc<VirtualHost> {
+        &self.default_vhost
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Arc<VirtualHost>> {
-        [&self.root].into_iter().chain(&self.others)
+    pub fn vhosts(&self) -> impl Iterator<Item = &Arc<VirtualHost>> {
+        [&self.default_vhost].into_iter().chain(&self.others)
     }
 
-    pub fn get(&self, name: &str) -> Option<&Arc<VirtualHost>> {
-        self.all().find(|vhost| &*vhost.config().name == name)
+    pub fn vhost(&self, name: &str) -> Option<&Arc<VirtualHost>> {
+        self.vhosts().find(|vhost| &*vhost.config().name == name)
     }
 }

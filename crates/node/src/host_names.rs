@@ -7,18 +7,19 @@ use std::sync::Arc;
 
 use belfry_session::{Access, Refusal, RefusalKind, VirtualHost};
 
-use crate::Hosts;
+use crate::Node;
 
-impl Hosts {
+impl Node {
     /// A name of the broker itself means `/`. Any other may be a mistyped virtual host, and is refused
     /// if there are several.
-    pub fn choose(&self, name: &str, access: &Access) -> Result<&Arc<VirtualHost>, Refusal> {
-        if let Some(vhost) = self.get(name) {
+    pub fn resolve_vhost(&self, name: &str, access: &Access) -> Result<&Arc<VirtualHost>, Refusal> {
+        if let Some(vhost) = self.vhost(name) {
             return Ok(vhost);
-        } else if self.all().nth(1).is_none() || names_vhost(name, &self.broker_names) {
-            return Ok(self.root());
+        } else if self.vhosts().nth(1).is_none() || names_vhost(name, &self.broker_names) {
+            return Ok(self.default_vhost());
         }
-        let open_to_user = self.all().map(|vhost| &vhost.config().name).filter(|host| access.may_enter(host));
+        let open_to_user =
+            self.vhosts().map(|vhost| &vhost.config().name).filter(|host| access.may_enter(host));
         let choices: Vec<_> = open_to_user.map(|host| format!("'{host}'")).collect();
         let text = format!(
             "there is no virtual host '{name}': name one of {}, or add it to broker_names in the \

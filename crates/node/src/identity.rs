@@ -5,26 +5,26 @@ const MAX_PART_BYTES: usize = 64;
 
 /// The broker that clients are told they have reached. Some choose their dialect or features by it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Identity {
+pub struct ServerIdentity {
     pub product: String,
     pub version: String,
 }
 
 /// Belfry's own.
-impl Default for Identity {
+impl Default for ServerIdentity {
     fn default() -> Self {
         Self { product: "Belfry".to_owned(), version: env!("CARGO_PKG_VERSION").to_owned() }
     }
 }
 
 /// As in STOMP's `server` header: `RabbitMQ/4.2.5`.
-impl fmt::Display for Identity {
+impl fmt::Display for ServerIdentity {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}/{}", self.product, self.version)
     }
 }
 
-impl FromStr for Identity {
+impl FromStr for ServerIdentity {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {

@@ -5,11 +5,12 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use belfry_message::{Name, Timestamp};
+use belfry_session::Session;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::{CloseCause, Hosts, Protocol};
+use crate::Node;
 
 /// Beyond this, the oldest makes way, so that sockets which never log in keep nobody out.
 const MAX_HANDSHAKES: usize = 4096;
@@ -36,13 +37,13 @@ pub struct OpenConnection {
     pub peer: SocketAddr,
     pub opened_at: Timestamp,
     login: OnceLock<Login>,
-    dismissal: OnceLock<String>,
+    close_reason: OnceLock<String>,
     /// Cancelled by [`Self::close`], and when the broker stops.
-    pub(crate) stop: CancellationToken,
+    pub stop: CancellationToken,
     /// Cancelled once its session is closed.
     pub(crate) ended: CancellationToken,
     /// Asks for a heart-beat, which shows whether the peer is still there.
-    pub(crate) probe: Notify,
+    pub probe: Notify,
 }
 
 pub struct Login {
@@ -60,18 +61,18 @@ impl OpenConnection {
 
     /// The client and the log are given the reason. The session ends as if the connection were lost.
     pub fn close(&self, reason: String) {
-        self.dismissal.get_or_init(|| reason);
+        self.close_reason.get_or_init(|| reason);
         self.stop.cancel();
     }
 
-    pub(crate) fn ending(&self) -> CloseCause {
-        self.dismissal.get().cloned().map_or(CloseCause::Shutdown, CloseCause::Dismissed)
+    pub fn close_reason(&self) -> Option<&str> {
+        self.close_reason.get().map(String::as_str)
     }
 }
 
-impl Hosts {
+impl Node {
     /// How many connections are open with this [`crate::Protocol::NAME`].
-    pub fn connections(&self, protocol: &str) -> usize {
+    pub fn connection_count(&self, protocol: &str) -> usize {
         self.registry.lock().open.values().filter(|connection| connection.protocol == protocol).count()
     }
 
@@ -92,14 +93,23 @@ impl Hosts {
         }
     }
 
-    pub(crate) fn register(&self, protocol: &'static str, peer: SocketAddr) -> Registered<'_> {
+    pub fn register(&self, protocol: &'static str, peer: SocketAddr) -> Registration<'_> {
         let (opened_at, stop) = (belfry_vhost::now().wall, self.stop.child_token());
-        let (login, dismissal, ended, probe) = Default::default();
+        let (login, close_reason, ended, probe) = Default::default();
         let mut registry = self.registry.lock();
         registry.last_id += 1;
         let id = registry.last_id;
-        let connection =
-            Arc::new(OpenConnection { id, protocol, peer, opened_at, login, dismissal, stop, ended, probe });
+        let connection = Arc::new(OpenConnection {
+            id,
+            protocol,
+            peer,
+            opened_at,
+            login,
+            close_reason,
+            stop,
+            ended,
+            probe,
+        });
         registry.open.insert(id, connection.clone());
         registry.shaking_hands.insert(id);
         if registry.shaking_hands.len() > MAX_HANDSHAKES
@@ -108,23 +118,18 @@ impl Hosts {
             registry.open[&oldest]
                 .close(format!("more than {MAX_HANDSHAKES} clients are connecting at once"));
         }
-        Registered { registry: &self.registry, connection }
+        Registration { registry: &self.registry, connection }
     }
 }
 
 /// Keeps a connection in the registry.
-pub(crate) struct Registered<'a> {
+pub struct Registration<'a> {
     registry: &'a Mutex<Registry>,
-    pub(crate) connection: Arc<OpenConnection>,
+    pub connection: Arc<OpenConnection>,
 }
 
-impl Registered<'_> {
-    pub(crate) fn note_login(&self, protocol: &mut impl Protocol) {
-        if self.connection.login().is_some() {
-            return;
-        }
-        let connection_name = protocol.connection_name().map(Name::from);
-        let Some(session) = protocol.session() else { return };
+impl Registration<'_> {
+    pub fn record_login(&self, session: &Session, connection_name: Option<Name>) {
         self.connection.login.get_or_init(|| {
             let mut registry = self.registry.lock();
             registry.shaking_hands.remove(&self.connection.id);
@@ -139,7 +144,7 @@ impl Registered<'_> {
     }
 }
 
-impl Drop for Registered<'_> {
+impl Drop for Registration<'_> {
     fn drop(&mut self) {
         let mut registry = self.registry.lock();
         registry.open.remove(&self.connection.id);

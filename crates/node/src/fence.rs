@@ -19,7 +19,7 @@ impl Fence {
     }
 
     /// Drops `work` rather than let it take another step without the permit.
-    pub async fn cover<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn run_while_held<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
         poll_fn(
             |context| if self.holds() { work.as_mut().poll(context).map(Some) } else { Poll::Ready(None) },
