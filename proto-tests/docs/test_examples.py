@@ -9,16 +9,9 @@ import pytest
 
 from harness import DEADLINE, ROOT, run_belfry
 
+from .pages import blocks, joined
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page):
-    """The language and the text of each fenced block."""
-    return re.findall(r"^```(\w*)\n(.*?)^```$", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
-
-
-def joined(page, wanted):
-    return "".join(text for language, text in blocks(page) if language == wanted)
 
 
 def run_python(broker, program):
