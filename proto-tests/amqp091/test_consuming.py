@@ -291,3 +291,15 @@ def test_direct_reply_to_needs_one_auto_ack_consumer(connection, channel, queue)
     channel.consumer(REPLY_TO, auto_ack=True)
     with closes_channel(406):
         channel.consumer(REPLY_TO, auto_ack=True)
+
+
+def test_a_single_active_consumer_goes_on_when_the_one_that_outranked_it_leaves(belfry, channel, connection):
+    queue = channel.queue(queue_type="quorum", single_active_consumer=True)
+    active = channel.consumer(queue)
+    channel.publish(queue, "a")
+    active.receive()
+    other = connection.channel()
+    other.consumer(queue, arguments={"x-priority": 5})
+    other.close()
+    channel.publish(queue, "b")
+    assert active.receive().text == "b"

@@ -63,3 +63,18 @@ def test_a_time_to_live_of_zero_is_only_for_a_waiting_consumer(clocked, connect_
     consumer = channel.consumer(queue)
     channel.publish(queue, "taken", **properties)
     assert consumer.receive().text == "taken"
+
+
+def test_a_message_expires_once_although_a_lost_one_had_its_position(clocked, clock, connect_to):
+    channel = connect_to(clocked).channel()
+    queue = channel.queue()
+    channel.publish(queue, "keep", delivery_mode=2)
+    channel.publish(queue, "transient", expiration="5000")
+    clocked.restart()
+    connect_to(clocked).channel().publish(queue, "expires", delivery_mode=2, expiration="3000")
+    clocked.stop()
+    clock.advance(seconds=6)
+    clocked.start()
+    clocked.wait_for_metric("belfry_messages_expired_total", 1, queue=queue)
+    clocked.restart()
+    assert texts(connect_to(clocked).channel().drain(queue)) == ["keep"]

@@ -89,3 +89,18 @@ def test_the_last_attempt_is_made_by_the_failing_consumer_once_it_is_alone(start
     broker.wait_for_metric("belfry_queue_messages", 1, queue="a", state="ready")
     healthy.disconnect()
     assert sorted(texts(broken.take(2))) == ["busy", "poison"]
+
+
+def test_a_broken_consumer_cannot_take_the_last_attempt_by_reconnecting(start_broker):
+    broker = start_broker(policy(max_delivery_attempts=3, retry_delays=["0s"]))
+    healthy = broker.consumer("/queue/a", ack="client-individual", prefetch=1)
+    healthy.send_many("/queue/a", ["busy", "x"])
+    busy = healthy.receive()
+    for _ in range(2):
+        broken = broker.consumer("/queue/a", ack="client-individual", prefetch=1)
+        broken.receive()
+        broken.disconnect()
+    broken = broker.consumer("/queue/a")
+    assert broken.drain("/queue/a") == []
+    healthy.ack(busy)
+    assert healthy.receive().text == "x"

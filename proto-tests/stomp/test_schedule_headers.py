@@ -21,6 +21,8 @@ MISSPELT = [
     ({"AMQ_SHEDULED_DELAY": 60_000}, DELAY),
     ({"AMQP_SCHEDULED_DELAY": 60_000}, DELAY),
     ({"BELFRY_DELAY": 60_000}, DELAY),
+    ({"_AMQ_SCHED_DELAY": 60_000}, DELAY),
+    ({"BELFRY_TENANT": "a"}, "the broker's own"),
     ({"AMQ_SCHED_DELIVERY": LATER}, "_AMQ_SCHED_DELIVERY"),
     ({"x-opt-delivery-dealy": 60_000}, "x-opt-delivery-delay"),
     ({"BELFRY_TIME_ZONE": "Asia/Tokyo", CRON: "@daily"}, "BELFRY_TIMEZONE"),

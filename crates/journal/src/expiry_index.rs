@@ -6,6 +6,7 @@
 use std::ops::ControlFlow;
 
 use belfry_message::Timestamp;
+use rustc_hash::FxHashSet;
 
 use crate::error::Result;
 use crate::keys::{self, Key, states};
@@ -76,6 +77,12 @@ impl Reader {
             due.push(key);
             Ok(ControlFlow::Continue(()))
         })?;
+        // A restart gives out the positions of messages that were not stored again, so an old entry may
+        // name the same position as a new one. A page names each position once.
+        let mut seen = FxHashSet::default();
+        if let Some(repeat) = due.iter().position(|key| !seen.insert(key.position)) {
+            next = due.drain(repeat..).next();
+        }
         let positions: Vec<_> = due.iter().map(|key| key.position).collect();
         let page = self.positions(queue, &positions, limit)?;
         if let Some(unread) = due.iter().position(|key| Some(key.position) == page.next) {

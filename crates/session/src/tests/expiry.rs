@@ -71,3 +71,28 @@ fn only_a_message_that_expires_before_one_ahead_is_indexed_and_its_ack_removes_t
     world.run();
     assert_eq!((world.stats("q").counters.acknowledged, world.store.row_count(Table::States)), (4, 0));
 }
+
+#[test]
+fn a_message_that_the_index_shows_before_it_has_arrived_expires_once() {
+    let mut world = World::new("", 64 << 20);
+    let mut session = world.session();
+    let mut send = |headers: &[(&str, String)]| {
+        session.send(&[queue("q")], draft("", headers), SendOptions::default()).unwrap();
+        session.flush();
+    };
+    let short = [("expiration", "1".to_owned())];
+    send(&[]);
+    send(&short);
+    world.run();
+    world.pass(STEP);
+    world.vhost.run_timers(world.now);
+    while world.step_writer() {}
+    // The read of the index is ready to start. It runs after the next message is written.
+    send(&short);
+    world.step_writer();
+    world.step_writer();
+    assert!(world.read_page() && world.hand_over_page(0));
+    world.run();
+    let stats = world.stats("q");
+    assert_eq!((stats.ready, stats.counters.expired), (1, 2));
+}

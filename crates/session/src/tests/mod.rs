@@ -4,6 +4,7 @@ mod connector_states;
 mod credit;
 mod dismissal;
 mod expiry;
+mod last_attempt;
 mod ledger;
 mod more_time;
 mod operator;

@@ -7,7 +7,7 @@ use belfry_message::{Address, Message, MessageId, Name, Properties, Timestamp};
 use belfry_scheduler::Plan;
 
 use super::Operator;
-use crate::jobs::{is_visible_to, plan_of, refuse_damage};
+use crate::jobs::{addressed_queue, is_visible_to, plan_of, refuse_damage};
 use crate::policy::Access;
 use crate::queue::Reply;
 use crate::refusal::Refusal;
@@ -63,7 +63,11 @@ impl JobDetails {
         let plan = decoded.as_ref().ok();
         Self {
             id: record.id,
-            destinations: record.destinations,
+            destinations: (record.destinations.iter())
+                .map(|to| {
+                    addressed_queue(to).map_or_else(|| to.clone(), |queue| Address::Queue(queue.clone()))
+                })
+                .collect(),
             due: record.due,
             paused: record.paused,
             message: job.message.clone(),

@@ -62,15 +62,20 @@ pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
         )));
     }
     let given = letters(name);
-    let is_reserved = given.starts_with("amqschedule")
+    let is_reserved = given.starts_with("amqsched")
         || name.get(.."BELFRY_".len()).is_some_and(|start| start.eq_ignore_ascii_case("BELFRY_"));
     let nearest = || {
         // Without the prefixes, BELFRY_DELAY leads to AMQ_SCHEDULED_DELAY.
         let distance = |known: &&str| strsim::osa_distance(stem(&given), stem(&letters(known)));
-        instructions().filter(|_| is_reserved).min_by_key(distance)
+        let is_similar = |known: &&str| 2 * distance(known) <= stem(&given).len();
+        instructions().filter(|_| is_reserved).filter(is_similar).min_by_key(distance)
     };
     match misspelling_of(name, instructions()).or_else(nearest) {
         Some(right) => Err(misspelt(name, right)),
+        None if is_reserved => Err(Refusal::invalid(format_args!(
+            "{:?} is not a header that Belfry knows. Names that begin with BELFRY_ or AMQ_SCHEDULE are the broker's own",
+            name.chars().take(MAX_LETTERS).collect::<String>()
+        ))),
         None => Ok(()),
     }
 }
@@ -81,6 +86,6 @@ pub(crate) fn misspelt(name: &str, right: &str) -> Refusal {
 }
 
 fn stem(letters: &str) -> &str {
-    let prefixes = ["belfry", "amqscheduled", "amqscheduler", "amqschedule"];
+    let prefixes = ["belfry", "amqscheduled", "amqscheduler", "amqschedule", "amqsched"];
     prefixes.iter().find_map(|prefix| letters.strip_prefix(prefix)).unwrap_or(letters)
 }

@@ -7,6 +7,7 @@ mod browse;
 mod bulk_cancel;
 mod changes;
 mod control_headers;
+mod counts;
 mod delayed_exchange;
 mod firing;
 mod new_job;
@@ -14,15 +15,17 @@ mod request;
 mod unreadable;
 mod window;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use belfry_journal::{Batch, BulkCancel, DueKey, JobRecord, Recovered};
-use belfry_message::{Address, Name, Now, Timestamp};
+use belfry_message::{Now, Timestamp};
 
 use self::browse::Browse;
 use self::bulk_cancel::{BulkCancelStep, covers};
 pub(crate) use self::changes::JobChanges;
 pub(crate) use self::control_headers::check_send;
+use self::counts::JobCounts;
+pub(crate) use self::counts::addressed_queue;
 pub(crate) use self::delayed_exchange::Delayed;
 use self::firing::FireDue;
 pub(crate) use self::new_job::NewJob;
@@ -44,7 +47,7 @@ pub(crate) struct SchedulerState {
     pub(crate) count: u64,
     /// How many this run has found that it cannot read.
     pub(crate) set_aside: u64,
-    counts_by_queue: HashMap<Name, u64>,
+    counts_by_queue: JobCounts,
     window: DueWindow,
     /// Running jobs that the window leaves out.
     damaged: BTreeSet<DueKey>,
@@ -63,7 +66,7 @@ impl SchedulerState {
         Self {
             count: recovered.jobs,
             set_aside: 0,
-            counts_by_queue: recovered.jobs_by_queue.iter().cloned().collect(),
+            counts_by_queue: JobCounts::recovered(&recovered.jobs_by_queue),
             window: DueWindow::new((recovered.jobs > 0).then_some(recovered.earliest_due)),
             damaged: BTreeSet::new(),
             bulk_cancels: recovered.bulk_cancels.clone(),
@@ -76,7 +79,7 @@ impl SchedulerState {
     }
 
     pub(crate) fn count_for(&self, queue: &str) -> u64 {
-        self.counts_by_queue.get(queue).copied().unwrap_or(0)
+        self.counts_by_queue.of(queue)
     }
 
     /// Whether a `REMOVEALL` has cancelled the job, and not yet deleted it.
@@ -87,15 +90,7 @@ impl SchedulerState {
     /// Follows a job's coming (`1`) or going (`-1`) in the counts.
     fn recount(&mut self, job: &JobRecord, change: i64, batch: &mut Batch) {
         self.count = batch.job_count();
-        for destination in &job.destinations {
-            let Address::Queue(queue) = destination else { continue };
-            let count = self.count_for(queue).saturating_add_signed(change);
-            match count {
-                0 => self.counts_by_queue.remove(queue),
-                _ => self.counts_by_queue.insert(queue.clone(), count),
-            };
-            batch.set_job_count(queue.clone(), count);
-        }
+        self.counts_by_queue.update(job, change, batch);
     }
 }
 

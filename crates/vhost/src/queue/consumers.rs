@@ -7,11 +7,11 @@ use std::sync::Arc;
 use belfry_journal::Position;
 use belfry_message::{Fingerprint, Timestamp};
 use belfry_selector::Selector;
-use roaring::RoaringTreemap;
 use rustc_hash::FxHashMap;
 
 use super::QueueState;
 use super::entries::Phase;
+use super::last_attempt::TrackRecord;
 use super::window::{Stall, Window, WindowId};
 use crate::inbox::{Blocked, ConsumerId, Inbox, InboxEvent};
 use crate::refusal::{Refusal, RefusalKind};
@@ -84,8 +84,7 @@ pub(super) struct Consumer {
     has_browsed: bool,
     /// Messages that wait until it has room: those of its groups, and last attempts.
     pub(super) reserved: BTreeSet<Position>,
-    /// The positions of the messages that it has failed.
-    pub(super) failed: RoaringTreemap,
+    pub(super) record: TrackRecord,
 }
 
 impl Consumer {
@@ -147,7 +146,7 @@ impl QueueState {
             draining: false,
             has_browsed: false,
             reserved: BTreeSet::new(),
-            failed: RoaringTreemap::new(),
+            record: TrackRecord::default(),
         };
         self.consumers.by_id.insert(id, consumer);
         match role {
@@ -178,7 +177,8 @@ impl QueueState {
     pub(super) fn finish_handover(&mut self) {
         let Some(outranked) = self.consumers.outranked else { return };
         let is_its = |phase| matches!(phase, Phase::Out { consumer, .. } if consumer == outranked);
-        if !self.entries.iter().any(|(_, entry)| is_its(entry.phase)) {
+        let is_first_again = self.consumers.exclusive.first().is_some_and(|(_, first)| *first == outranked);
+        if is_first_again || !self.entries.iter().any(|(_, entry)| is_its(entry.phase)) {
             self.consumers.outranked = None;
             self.line_up_all();
         }
@@ -215,6 +215,7 @@ impl QueueState {
         self.give_up_groups(id);
         let Some(consumer) = self.consumers.by_id.remove(&id) else { return };
         self.consumers.regular -= usize::from(consumer.role == Role::Consumer);
+        self.last_attempts.note_departure(&consumer.record);
         self.consumers.sole.take_if(|sole| *sole == id);
         self.consumers.asking.remove(&id);
         let window = self.window_mut(consumer.window);
@@ -240,6 +241,7 @@ impl QueueState {
     /// The consumer may have room again.
     pub(crate) fn feed(&mut self, id: ConsumerId) {
         if self.consumers.by_id.get_mut(&id).is_some_and(|consumer| consumer.blocked.take().is_some()) {
+            self.consumers.get_mut(id).record.note_credit();
             self.line_up(id);
         }
     }

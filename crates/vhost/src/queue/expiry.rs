@@ -168,8 +168,10 @@ impl QueueState {
         page.next.into_iter().for_each(|next| self.expiries.note_indexed(next));
         for (key, stored) in page.expired {
             let (position, departure) = (key.position, departed.get(&key.position));
-            // The page may be out of date about a message that went to disk during the read.
+            // The page may be out of date about a message that went to disk during the read, and may show
+            // one that is written but has yet to arrive.
             if departure == Some(&Departure::ToDisk)
+                || (stored.is_some() && position.offset() >= self.arrived)
                 || key.expires_at >= self.now
                 || self.is_expiry_suspended()
             {
@@ -183,8 +185,11 @@ impl QueueState {
             } else if let Some(stored) = stored.filter(|stored| stored.status() == Status::Ready)
                 && departure.is_none()
             {
-                self.load(stored);
-                self.offer(position);
+                // An old entry may lead to a later message that has not expired.
+                if stored.message.envelope.expires_at == Some(key.expires_at) {
+                    self.load(stored);
+                    self.offer(position);
+                }
             }
         }
     }

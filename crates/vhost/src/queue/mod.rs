@@ -42,6 +42,7 @@ pub use self::diagnosis::ConsumerDetails;
 use self::entries::Entries;
 use self::expiry::Expiries;
 pub(crate) use self::headroom::{Headroom, TargetRoom, queue_is_full};
+use self::last_attempt::LastAttempts;
 use self::levels::LevelState;
 use self::limits::Promises;
 pub(crate) use self::limits::Room;
@@ -78,6 +79,7 @@ pub(crate) struct QueueState {
     returning: BTreeSet<Position>,
     parking: Parking,
     expiries: Expiries,
+    last_attempts: LastAttempts,
     /// Messages to be dead-lettered once the disk has room.
     awaiting_disk: Vec<Position>,
     paging: Paging,
@@ -168,6 +170,7 @@ impl QueueState {
             returning: BTreeSet::new(),
             parking: Parking::recovered(counts, &stored.group_blocks),
             expiries: Expiries::recovered(stored),
+            last_attempts: LastAttempts::default(),
             awaiting_disk: Vec::new(),
             now: Timestamp::EPOCH,
             is_disk_short: false,
@@ -210,6 +213,7 @@ impl QueueState {
         };
         let allowance = self.memory.allowance(demand);
         self.resume_dead_letters();
+        self.check_for_idle_consumers();
         loop {
             self.dispatch(now, allowance);
             let waiting = self.waiting();
@@ -231,7 +235,13 @@ impl QueueState {
 
         self.pace.note(self.is_every_consumer_full(), now);
         let stalled = self.pace.stalls_at().filter(|_| self.entries.ready_cost() > 0);
-        let wakes = [self.next_expiry(), stalled, self.parking.next_retry_due(), self.idle_deadline(now)];
+        let wakes = [
+            self.next_expiry(),
+            self.last_attempts.next_idle_check,
+            stalled,
+            self.parking.next_retry_due(),
+            self.idle_deadline(now),
+        ];
         // What is due already waits for a read, whose end calls this again.
         wakes.into_iter().flatten().filter(|time| *time > now).min()
     }
