@@ -8,6 +8,7 @@ import pytest
 
 from api.client import Api
 from harness import epoch_ms, policy, texts, wait_until
+from reliability.disk import Disk
 
 from .test_file_formats import encoded, source
 
@@ -32,8 +33,8 @@ class Inbox:
     def config(self, before="", **keys):
         return before + source(**{"directory": str(self.folder), "interval": "50ms", "stable_for": "0s", **keys})
 
-    def start(self, before="", clock=None, **keys):
-        self.broker = self.start_broker(self.config(before, **keys), clock)
+    def start(self, before="", clock=None, env=None, **keys):
+        self.broker = self.start_broker(self.config(before, **keys), clock, env)
         self.api = Api(self.broker)
 
     def drop(self, name, content, modified=None):
@@ -275,6 +276,27 @@ def test_sigkill_between_the_last_commit_and_the_move(inbox, shelf, ending, sent
         (inbox.folder / shelf / "t.csv").write_text(table(3))
     (inbox.folder / shelf / "t.csv").rename(inbox.folder / "t.csv")
     inbox.wait_for(messages=3)
+
+
+@pytest.mark.rocksdb("writes to the data folder are lost or fail")
+def test_a_file_that_is_put_back_after_a_crash_during_its_move_is_loaded_again(inbox, tmp_path):
+    """The crash comes after the file has left the folder, and before the store knows that."""
+    disk = Disk(tmp_path / "broker0/data", tmp_path / "disk")
+    (inbox.folder / "done").write_text("a file in the folder's place")
+    file = inbox.drop("t.csv", table(3))
+    os.link(file, same_file := tmp_path / "same")
+    inbox.start(pattern="*.csv", env=disk.environment)
+    inbox.wait_for('"t.csv" cannot be moved', messages=3)
+    with disk.fault("failing-sync"):
+        (inbox.folder / "done").unlink()
+        wait_until(lambda: not file.exists(), "the file to leave the folder")
+        inbox.broker.kill()
+    disk.cut_power()
+    same_file.rename(file)
+    inbox.broker.start()
+    inbox.wait_for("waiting for files", files=1)
+    assert inbox.records() == numbered(3) * 2
+    assert len(inbox.names("done")) == len(list((inbox.folder / "done").iterdir())) == 2
 
 
 @pytest.mark.parametrize("on_full", ["block", "refuse"])

@@ -3,6 +3,7 @@
 //! `watching` picks a file, `batches` reads it through `messages` on a blocking thread, and
 //! `loading` commits each batch with its `position`.
 
+mod archive;
 mod batches;
 mod charset;
 mod fault;

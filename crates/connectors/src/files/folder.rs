@@ -1,8 +1,8 @@
-//! A source's folder: which files wait in it, and where they go afterwards.
+//! A source's folder: which files wait in it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -11,11 +11,6 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::settings::text;
-
-const NOTE_SUFFIX: &str = ".error.txt";
-
-/// What is left of a file name's 255 bytes beside a time, a number and [`NOTE_SUFFIX`].
-const MAX_KEPT_NAME_BYTES: usize = 210;
 
 /// Hidden files, and those that editors and uploads keep beside the real ones.
 const IGNORED_STARTS: [&str; 2] = [".", "~"];
@@ -121,7 +116,7 @@ pub(super) fn list(directory: &Path, pattern: &Pattern) -> io::Result<Vec<Found>
     Ok(files)
 }
 
-fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
@@ -145,73 +140,5 @@ impl Found {
         }
         let Some(file) = unless_gone(File::open(&self.path))? else { return Ok(None) };
         Ok((self.stamp == file.metadata()?.into()).then_some(file))
-    }
-
-    /// Moves it to `error/` if there is a note, and else to `done/`. Says whether it was still as it was found.
-    pub(super) fn put_away(&self, note: Option<&str>) -> io::Result<bool> {
-        if !self.is_unchanged()? {
-            return Ok(false);
-        }
-        let shelf = self.path.with_file_name(shelf_name(note));
-        fs::create_dir_all(&shelf)?;
-        for name in self.names() {
-            let mut note_name = name.clone();
-            note_name.push(NOTE_SUFFIX);
-            let is_free = unless_gone(fs::symlink_metadata(shelf.join(&name)))?.is_none();
-            if is_free && note.map_or(Ok(true), |note| write_note(&shelf.join(note_name), note))? {
-                fs::rename(&self.path, shelf.join(name))?;
-                break;
-            }
-        }
-        // The position is forgotten next, so a power cut must not bring the file back.
-        [shelf.as_path(), shelf.parent().unwrap_or(&shelf)].into_iter().try_for_each(sync_folder)?;
-        Ok(true)
-    }
-
-    /// Its own, and then `orders.20270104T075900Z.csv` and `orders.20270104T075900Z-2.csv`, by its last change.
-    fn names(&self) -> impl Iterator<Item = OsString> {
-        let own = self.path.file_name().filter(|name| name.len() <= MAX_KEPT_NAME_BYTES).map(OsStr::to_owned);
-        let name = self.name();
-        let short_extension = name.rfind('.').filter(|dot| name.len() - dot <= 10);
-        let (stem, extension) = name.split_at(short_extension.unwrap_or(name.len()));
-        let fits = |&end: &usize| end + extension.len() <= MAX_KEPT_NAME_BYTES && stem.is_char_boundary(end);
-        let stem = &stem[..(0..=stem.len()).rfind(fits).unwrap_or(0)];
-        let seconds = self.stamp.modified.0.clamp(0, u32::MAX.into()).unsigned_abs();
-        let time = humantime::format_rfc3339_seconds(
-            SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(seconds),
-        );
-        let (dated, extension) =
-            (format!("{stem}.{}", time.to_string().replace(['-', ':'], "")), extension.to_owned());
-        own.into_iter().chain((1u64..).map(move |number| match number {
-            1 => format!("{dated}{extension}").into(),
-            _ => format!("{dated}-{number}{extension}").into(),
-        }))
-    }
-}
-
-pub(super) fn shelf_name(note: Option<&str>) -> &'static str {
-    if note.is_some() { "error" } else { "done" }
-}
-
-/// Says whether the note is there now. An attempt that got no further may have written it already.
-fn write_note(path: &Path, note: &str) -> io::Result<bool> {
-    match File::create_new(path) {
-        Ok(mut file) => {
-            let written = file.write_all(note.as_bytes()).and_then(|()| file.sync_all());
-            written.map(|()| true).inspect_err(|_| drop(fs::remove_file(path)))
-        }
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            let earlier = fs::symlink_metadata(path)?;
-            Ok(earlier.is_file() && earlier.len() == note.len() as u64 && fs::read(path)? == note.as_bytes())
-        }
-        Err(error) => Err(error),
-    }
-}
-
-/// Some network file systems cannot, and have no need to.
-fn sync_folder(folder: &Path) -> io::Result<()> {
-    match File::open(folder)?.sync_all() {
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
-        synced => synced,
     }
 }

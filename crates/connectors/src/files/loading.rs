@@ -9,9 +9,10 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use super::FileSource;
+use super::archive::Archive;
 use super::batches::{Batch, Batches, End, Entry};
 use super::fault::FileFault;
-use super::folder::{Found, shelf_name};
+use super::folder::Found;
 use super::position::Position;
 use crate::incident::Trouble;
 use crate::link::Link;
@@ -209,18 +210,15 @@ impl<'a> Loader<'a> {
     async fn put_away(&mut self, file: &Found, sent: u64, fault: Option<FileFault>) -> Result<Loaded, Stop> {
         let (context, name) = (self.context, file.name());
         let note = fault.as_ref().map(|fault| note(&self.source, &name, fault, sent));
-        loop {
-            let (moved, text) = (file.clone(), note.clone());
-            let moving = spawn_blocking(move || moved.put_away(text.as_deref()));
-            match moving.await.map_err(|_| Stop::Interrupted)? {
-                Ok(true) => break,
-                Ok(false) => return Ok(Loaded::Changed),
-                Err(error) => {
-                    let shelf = file.path.with_file_name(shelf_name(note.as_deref()));
-                    self.wait_out(format!("{name:?} cannot be moved to {shelf:?}: {error}")).await?;
-                }
-            }
+        let archive = if note.is_some() { Archive::error(&self.source) } else { Archive::done(&self.source) };
+        let file = file.clone();
+        if !self.retry_move(&archive, &name, move |archive| archive.stage(&file, note.as_deref())).await? {
+            return Ok(Loaded::Changed);
         }
+        if sent > 0 {
+            self.forget_position().await?;
+        }
+        self.retry_move(&archive, &name, Archive::finish).await?;
         context.recovered(Trouble::Outage);
         match fault {
             None => {
@@ -236,10 +234,34 @@ impl<'a> Loader<'a> {
                 context.report(Trouble::FileFailed, cause);
             }
         }
-        if sent > 0 {
+        Ok(Loaded::PutAway)
+    }
+
+    /// Completes a move that a crash or a stop cut short.
+    pub(super) async fn finish_move(&mut self, archive: &Archive, staged: &Found) -> Result<(), Stop> {
+        if self.position().is_some_and(|position| position.stamp.inode == staged.stamp.inode) {
             self.forget_position().await?;
         }
-        Ok(Loaded::PutAway)
+        self.retry_move(archive, &staged.name(), Archive::finish).await
+    }
+
+    /// Runs one step of a move on a blocking thread, until it succeeds.
+    async fn retry_move<T: Send + 'static>(
+        &self,
+        archive: &Archive,
+        name: &str,
+        step: impl FnOnce(&Archive) -> std::io::Result<T> + Clone + Send + 'static,
+    ) -> Result<T, Stop> {
+        loop {
+            let (step, target) = (step.clone(), archive.clone());
+            match spawn_blocking(move || step(&target)).await.map_err(|_| Stop::Interrupted)? {
+                Ok(result) => return Ok(result),
+                Err(error) => {
+                    self.wait_out(format!("{name:?} cannot be moved to {:?}: {error}", archive.folder))
+                        .await?
+                }
+            }
+        }
     }
 
     /// Shows a trouble that is no file's fault, and pauses before the next attempt.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::FileSource;
+use super::archive::Archive;
 use super::batches::{Batches, End};
 use super::folder::{Found, Pattern, Stamp, list};
 use super::position::{Position, Progress};
@@ -15,6 +16,10 @@ use crate::values::from_toml;
 
 fn source(keys: &str) -> FileSource {
     from_toml(&format!(r#"{{ name = "s", directory = "in", queue = "q", {keys} }}"#)).unwrap()
+}
+
+fn source_in(directory: &Path) -> FileSource {
+    FileSource { directory: directory.into(), ..source(r#"format = "csv""#) }
 }
 
 fn drop_file(folder: &Path, name: &str, content: &str) -> Found {
@@ -116,7 +121,7 @@ fn half_a_record_of_a_file_that_grows_again_is_not_handed_out() {
     fs::write(&file.path, start + "lf\n").unwrap();
     let batch = batches.next().unwrap();
     assert!(batch.entries.is_empty() && matches!(batch.end, Some(End::Changed)));
-    assert!(!file.put_away(None).unwrap());
+    assert!(!Archive::done(&source_in(folder.path())).stage(&file, None).unwrap());
 }
 
 #[test]
@@ -156,7 +161,9 @@ fn a_note_whose_file_never_followed_is_used_and_any_other_is_kept() {
     fs::write(shelf.join("a.error.txt"), "note").unwrap();
     fs::write(shelf.join("b.error.txt"), "else").unwrap();
     for name in ["a", "b"] {
-        assert!(drop_file(folder.path(), name, "x").put_away(Some("note")).unwrap());
+        let archive = Archive::error(&source_in(folder.path()));
+        assert!(archive.stage(&drop_file(folder.path(), name, "x"), Some("note")).unwrap());
+        archive.finish().unwrap();
     }
     let names = names_in(&shelf);
     assert_eq!(names, ["a", "a.error.txt", &names[2], &format!("{}.error.txt", names[2]), "b.error.txt"]);

@@ -9,6 +9,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
 use super::FileSource;
+use super::archive::Archive;
 use super::folder::{self, Found};
 use super::loading::{Loaded, Loader, MIN_PAUSE};
 use crate::incident::Trouble;
@@ -107,15 +108,27 @@ impl<'a> Watcher<'a> {
 
     async fn has_begun_a_file(&mut self) -> Result<bool, Stop> {
         let Some(position) = self.loader.position() else { return Ok(false) };
-        Ok(self.look().await?.iter().any(|file| position.is_in(file)))
+        let is_present = self.look().await?.iter().any(|file| position.is_in(file));
+        // Listing the folder may have completed the file's move.
+        Ok(is_present && self.loader.position().is_some())
     }
 
     async fn look(&mut self) -> Result<Vec<Found>, Stop> {
         loop {
             let source = self.source.clone();
-            let listing = spawn_blocking(move || folder::list(&source.directory, &source.pattern));
+            let listing = spawn_blocking(move || {
+                let files = folder::list(&source.directory, &source.pattern)?;
+                let mut staged = Vec::new();
+                for archive in [Archive::done(&source), Archive::error(&source)] {
+                    staged.extend(archive.staged()?.into_iter().map(|file| (archive.clone(), file)));
+                }
+                std::io::Result::Ok((files, staged))
+            });
             match self.context.unless_interrupted(listing).await?.map_err(|_| Stop::Interrupted)? {
-                Ok(files) => {
+                Ok((files, staged)) => {
+                    for (archive, file) in &staged {
+                        self.loader.finish_move(archive, file).await?;
+                    }
                     if files.is_empty() {
                         self.context.recovered(Trouble::Outage);
                     }
