@@ -87,7 +87,7 @@ impl Batch {
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, table: Table, key: &[u8]) -> Result<Option<T>> {
-        Ok(self.get_bytes(table, key)?.map(|bytes| postcard::from_bytes(&bytes)).transpose()?)
+        Ok(self.get_bytes(table, key)?.map(|bytes| crate::records::decode(&bytes)).transpose()?)
     }
 
     pub(crate) fn get_bytes(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>> {

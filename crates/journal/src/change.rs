@@ -202,7 +202,7 @@ impl Batch {
             let beside = |tag| keys::beside(tag, queue, start)..keys::beside(tag, queue, end);
             let (holders, mut bodies) = (beside(states::BODY_HOLDER), Vec::<MessageId>::new());
             let scanned = self.store.scan(Table::States, &holders.start..&holders.end, &mut |_, value| {
-                bodies.push(postcard::from_bytes(value)?);
+                bodies.push(crate::records::decode(value)?);
                 Ok(ControlFlow::Continue(()))
             });
             unless_damaged(scanned, "some large bodies of a purged queue keep their disk space")?;

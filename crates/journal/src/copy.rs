@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use belfry_store::LAST_SYNC_KEY;
+
 use crate::error::Result;
 use crate::keys::catalog;
 use crate::records::Totals;
@@ -85,8 +87,8 @@ fn read(
 ) -> Result<Digest> {
     let mut digest = Digest::default();
     store.scan(table, &[]..&END, &mut |key, value| {
-        // That record is RocksDB's own.
-        if (table, key) != (Table::Catalog, &[catalog::LAST_SYNC]) {
+        // That record is the store's own.
+        if (table, key) != (Table::Catalog, LAST_SYNC_KEY) {
             visit(key, value)?;
             digest.records += 1;
             let checksum = crc32c::crc32c_append(crc32c::crc32c(key), value);

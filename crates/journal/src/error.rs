@@ -1,25 +1,9 @@
-use std::path::PathBuf;
+//! The journal's errors, which are the store's.
 
-#[derive(Debug, thiserror::Error)]
-pub enum JournalError {
-    #[error("the data folder {0} is in use by another process")]
-    Locked(PathBuf),
-    #[error("the data folder {folder} cannot be written: {cause}")]
-    Unwritable { folder: PathBuf, cause: std::io::Error },
-    #[error("the data has format {found}, and this Belfry reads up to format {known}: use a newer Belfry")]
-    NewerFormat { found: u32, known: u32 },
-    #[error("the stored data is damaged: {0}. Restore a backup, or see `belfry salvage --help`")]
-    Damaged(String),
-    #[error(
-        "the broker's data is in PostgreSQL: back it up with the database's own tools, such as \
-         pg_basebackup"
-    )]
-    NoFiles,
-    #[error("the store failed: {0}")]
-    Store(String),
-}
+pub(crate) use belfry_store::Result;
+pub use belfry_store::StoreError as JournalError;
 
-/// For housekeeping that damage must not stop: it gives `None`, and logs what is left undone.
+/// For housekeeping that must go on despite damage: logs the `consequence` and returns `None`.
 pub(crate) fn unless_damaged<T>(read: Result<T>, consequence: &str) -> Result<Option<T>> {
     match read {
         Err(error @ JournalError::Damaged(_)) => {
@@ -30,16 +14,6 @@ pub(crate) fn unless_damaged<T>(read: Result<T>, consequence: &str) -> Result<Op
     }
 }
 
-impl From<postcard::Error> for JournalError {
-    fn from(error: postcard::Error) -> Self {
-        Self::Damaged(format!("a record cannot be read ({error})"))
-    }
+pub(crate) fn unreadable_record(error: postcard::Error) -> JournalError {
+    JournalError::Damaged(format!("a record cannot be read ({error})"))
 }
-
-impl From<std::io::Error> for JournalError {
-    fn from(error: std::io::Error) -> Self {
-        Self::Store(error.to_string())
-    }
-}
-
-pub(crate) type Result<T> = std::result::Result<T, JournalError>;

@@ -50,7 +50,7 @@ impl<'a> Expiring<'a> {
     pub(crate) fn parse(key: &'a [u8]) -> Result<(Timestamp, Self)> {
         let (time, what) = key.split_at(key.len().min(keys::expiry(Timestamp::EPOCH).len()));
         let [until] = keys::tail(time)?.map(Timestamp::from_millis);
-        Ok((until, postcard::from_bytes(what)?))
+        Ok((until, crate::records::decode(what)?))
     }
 }
 

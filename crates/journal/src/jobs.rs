@@ -217,7 +217,7 @@ impl Batch {
                     page.next = Some(key);
                     return Ok(ControlFlow::Break(()));
                 }
-                entries.push((key, postcard::from_bytes(id)?));
+                entries.push((key, crate::records::decode(id)?));
                 Ok(ControlFlow::Continue(()))
             },
         );
@@ -254,7 +254,7 @@ impl Reader {
             Table::DueTimes,
             &keys::due(range.start)..&keys::due(range.end),
             |key, id, ahead| {
-                ahead.want_job(postcard::from_bytes(id)?);
+                ahead.want_job(crate::records::decode(id)?);
                 ahead.want(Table::JobMessages, &keys::job_message(keys::parse_due(key)?.message));
                 Ok(())
             },
@@ -264,7 +264,7 @@ impl Reader {
                     page.next = Some(key);
                     return Ok(ControlFlow::Break(()));
                 }
-                let id: &str = postcard::from_bytes(id)?;
+                let id: &str = crate::records::decode(id)?;
                 let job = match self.indexed_job(key, id, ahead) {
                     Err(JournalError::Damaged(cause)) => Some(self.damaged_job(key, id, &cause)?),
                     other => other?,
@@ -290,7 +290,7 @@ impl Reader {
 
     fn job_from(&self, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
         let Some(bytes) = ahead.get(&*self.store, Table::Jobs, id.as_bytes())? else { return Ok(None) };
-        let record: JobRecord = postcard::from_bytes(&bytes)?;
+        let record: JobRecord = crate::records::decode(&bytes)?;
         let Some(bytes) = ahead.get(&*self.store, Table::JobMessages, &keys::job_message(record.message))?
         else {
             return Ok(None);
@@ -312,7 +312,7 @@ impl Reader {
         let bytes =
             unless_damaged(self.store.get(Table::Jobs, id.as_bytes()), "a job's destinations are unknown")?
                 .flatten();
-        let record = bytes.and_then(|bytes| postcard::from_bytes::<JobRecord>(&bytes).ok());
+        let record = bytes.and_then(|bytes| crate::records::decode::<JobRecord>(&bytes).ok());
         Ok(StoredJob::damaged(key, id, record.filter(|record| record.key() == key), cause))
     }
 

@@ -12,7 +12,6 @@ pub(crate) mod catalog {
     pub(crate) const FORMAT: u8 = b'F';
     pub(crate) const RUN: u8 = b'R';
     pub(crate) const TOTALS: u8 = b'T';
-    pub(crate) const LAST_SYNC: u8 = b'W';
     pub(crate) const BINDING: u8 = b'b';
     pub(crate) const EXCHANGE: u8 = b'e';
     pub(crate) const JOB_COUNT: u8 = b'j';

@@ -13,7 +13,6 @@ mod expiry_index;
 mod jobs;
 mod keys;
 mod mailbox;
-mod memory;
 mod message_record;
 mod pipeline;
 mod position;
@@ -21,9 +20,7 @@ mod read_ahead;
 mod reader;
 mod records;
 mod recovery;
-mod rocks;
 mod salvage;
-mod store;
 #[cfg(test)]
 mod tests;
 
@@ -34,7 +31,6 @@ pub use error::JournalError;
 pub use expiring::{LogEntry, SeenId};
 pub use expiry_index::{ExpiryKey, ExpiryPage};
 pub use jobs::{BulkCancel, DueKey, FiringRecord, JobPage, JobRecord, StoredJob};
-pub use memory::MemoryStore;
 pub use message_record::BodyInfo;
 pub use pipeline::{Journal, PendingRead, ReadResult, WriteRequest, Writer};
 pub use position::{Position, PriorityLevel, QueueId};
@@ -45,6 +41,5 @@ pub use records::{
     LevelRecord, Origin, QueueCounts, QueueKind, QueueRecord, Status, SubscriptionName, SubscriptionRecord,
 };
 pub use recovery::{GroupBlock, Recovered, RecoveredQueue, recover};
-pub use rocks::{Allowance, RocksStore};
-pub use salvage::{Recount, Salvaged, SalvagedQueue, salvage};
-pub use store::{ORDERED_KEY_BYTES, SnapshotFile, Store, Table, Visitor, Write, Writes};
+pub use salvage::{SalvageCount, Salvaged, SalvagedQueue, salvage};
+pub use belfry_store::{MemoryStore, SnapshotFile, Store, Table, Visitor, Write, Writes};

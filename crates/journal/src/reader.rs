@@ -96,7 +96,7 @@ impl Reader {
         self.store.scan(Table::States, &start..&end, &mut |key, value| {
             let [position] = keys::tail(key)?.map(Position);
             if let Ok(index) = page.messages.binary_search_by_key(&position, |stored| stored.position) {
-                page.messages[index].state = Some(postcard::from_bytes(value)?);
+                page.messages[index].state = Some(crate::records::decode(value)?);
             }
             Ok(ControlFlow::Continue(()))
         })?;
@@ -116,7 +116,7 @@ impl Reader {
         let [start, end] =
             [range.start, range.end].map(|position| keys::beside(states::STATE, queue, position));
         let is_wanted =
-            |state: &[u8]| postcard::from_bytes(state).map(|state: DeliveryState| wanted(state.status));
+            |state: &[u8]| crate::records::decode(state).map(|state: DeliveryState| wanted(state.status));
         let request_keys = |key: &[u8], state: &[u8], ahead: &mut ReadAhead| {
             if is_wanted(state)? {
                 want_message(ahead, queue, Position(keys::tail::<1>(key)?[0]));
@@ -198,7 +198,7 @@ impl Reader {
     ) -> Result<Page<Next>> {
         let mut page = Page { messages: Vec::new(), next: None };
         let request_keys = |key: &[u8], value: &[u8], ahead: &mut ReadAhead| {
-            let (position, _follows): (Position, bool) = postcard::from_bytes(value)?;
+            let (position, _follows): (Position, bool) = crate::records::decode(value)?;
             if let (_, true) = examine(key, position)? {
                 want_message(ahead, queue, position);
             }
@@ -210,7 +210,7 @@ impl Reader {
             &range.start..&range.end,
             request_keys,
             |key, value, ahead| {
-                let (position, _follows): (Position, bool) = postcard::from_bytes(value)?;
+                let (position, _follows): (Position, bool) = crate::records::decode(value)?;
                 let (cursor, wanted) = examine(key, position)?;
                 if !wanted || limit.is_reached() {
                     page.next = Some(cursor);
@@ -234,7 +234,7 @@ impl Reader {
         let key = keys::message(queue, position);
         let Some(value) = ahead.get(&*self.store, Table::Messages, &key)? else { return Ok(None) };
         let state = ahead.get(&*self.store, Table::States, &keys::beside(states::STATE, queue, position))?;
-        let state = state.map(|bytes| postcard::from_bytes(&bytes)).transpose()?;
+        let state = state.map(|bytes| crate::records::decode(&bytes)).transpose()?;
         Ok(self.decode_at(&key, &value)?.map(|message| StoredMessage { position, message, state }))
     }
 

@@ -220,3 +220,7 @@ pub(crate) struct Totals {
 pub(crate) fn encode(record: &impl Serialize, bytes: &mut Vec<u8>) {
     postcard::to_io(record, bytes).expect("records hold nothing that postcard cannot write");
 }
+
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> crate::error::Result<T> {
+    postcard::from_bytes(bytes).map_err(crate::error::unreadable_record)
+}

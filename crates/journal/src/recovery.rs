@@ -67,7 +67,7 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
     let totals: Totals = single(&*store, catalog::TOTALS)?.unwrap_or_default();
     let queue_counts = all(&*store, catalog::COUNTS, |key, value| {
         let [queue] = keys::tail(key)?.map(QueueId);
-        Ok((queue.checked()?, postcard::from_bytes::<QueueCounts>(value)?))
+        Ok((queue.checked()?, crate::records::decode::<QueueCounts>(value)?))
     })?;
     let mut unclaimed: FxHashMap<_, _> = queue_counts.into_iter().collect();
     let mut batch = Batch::new(store.clone(), unclaimed.clone(), totals);
@@ -103,7 +103,7 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
         next_queue_id: totals.next_queue_id,
         queues,
         exchanges: values(&*store, catalog::EXCHANGE)?,
-        bindings: all(&*store, catalog::BINDING, |key, _| Ok(postcard::from_bytes(&key[1..])?))?,
+        bindings: all(&*store, catalog::BINDING, |key, _| Ok(crate::records::decode(&key[1..])?))?,
         bulk_cancels: values(&*store, catalog::BULK_CANCEL)?,
         connector_states: values(&*store, catalog::CONNECTOR_STATE)?,
         jobs: totals.jobs,
@@ -127,7 +127,7 @@ fn group_blocks(store: &dyn Store, queue: QueueId) -> Result<Vec<(Fingerprint, G
             match group_blocks.last_mut() {
                 Some((last, group_block)) if *last == group => group_block.alone = false,
                 _ => {
-                    let (_, opening): (Position, bool) = postcard::from_bytes(value)?;
+                    let (_, opening): (Position, bool) = crate::records::decode(value)?;
                     group_blocks.push((group, GroupBlock { offset, alone: true, opening }));
                     members = 0;
                 }
@@ -144,11 +144,11 @@ fn group_blocks(store: &dyn Store, queue: QueueId) -> Result<Vec<(Fingerprint, G
 }
 
 pub(crate) fn single<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Option<T>> {
-    Ok(store.get(Table::Catalog, &[tag])?.map(|bytes| postcard::from_bytes(&bytes)).transpose()?)
+    Ok(store.get(Table::Catalog, &[tag])?.map(|bytes| crate::records::decode(&bytes)).transpose()?)
 }
 
 pub(crate) fn values<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Vec<T>> {
-    all(store, tag, |_, value| Ok(postcard::from_bytes(value)?))
+    all(store, tag, |_, value| Ok(crate::records::decode(value)?))
 }
 
 fn all<T>(store: &dyn Store, tag: u8, read: impl Fn(&[u8], &[u8]) -> Result<T>) -> Result<Vec<T>> {

@@ -2,10 +2,10 @@
 //! jobs and duplicate ids are taken over. Counters and indexes follow from writing those afresh.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 use std::sync::Arc;
 
 use belfry_message::{Address, Message, Name, Timestamp};
+use belfry_store::SalvageSource;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
@@ -15,10 +15,9 @@ use crate::keys::{self, catalog, states};
 use crate::message_record::decode_message;
 use crate::records::Totals;
 use crate::recovery::FORMAT;
-use crate::rocks::Wreck;
 use crate::{
     Batch, BodyInfo, Change, DeliveryState, ExpiryKey, JobRecord, JournalError, LogEntry, Position,
-    QueueCounts, QueueId, QueueKind, QueueRecord, RocksStore, Status, Table, recover,
+    QueueCounts, QueueId, QueueKind, QueueRecord, Status, Store, Table, recover,
 };
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -28,7 +27,7 @@ pub struct Salvaged {
     /// What was wrong with the files.
     pub faults: Vec<String>,
     pub queues: BTreeMap<QueueId, SalvagedQueue>,
-    pub jobs: Recount,
+    pub jobs: SalvageCount,
     /// Those whose ids are still known.
     pub lost_jobs: Vec<Name>,
 }
@@ -36,13 +35,13 @@ pub struct Salvaged {
 #[derive(Debug)]
 pub struct SalvagedQueue {
     pub name: Name,
-    pub messages: Recount,
+    pub messages: SalvageCount,
     /// If its definition was lost, it has a new name, and this is where its first message was sent.
     pub sent_to: Option<Address>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Recount {
+pub struct SalvageCount {
     pub found: u64,
     /// What the old store's counter says, if that could be read.
     pub expected: Option<u64>,
@@ -55,27 +54,26 @@ impl Salvaged {
     }
 }
 
-/// `new` must not exist, and `scratch` must be an empty folder. Nothing in `old` is changed.
-pub fn salvage(old: &Path, new: &Path, scratch: &Path, now: Timestamp) -> Result<Salvaged> {
-    let wreck = &Wreck::open(old, scratch)?;
-    let format = record(wreck, Table::Catalog, &[catalog::FORMAT]);
+/// Fills the empty store `target` with what can be read of `source`.
+pub fn salvage(source: &dyn SalvageSource, target: Arc<dyn Store>, now: Timestamp) -> Result<Salvaged> {
+    let format = record(source, Table::Catalog, &[catalog::FORMAT]);
     if let Some(found) = format.filter(|found| *found > FORMAT) {
         return Err(JournalError::NewerFormat { found, known: FORMAT });
     }
-    let run = record(wreck, Table::Catalog, &[catalog::RUN])
+    let run = record(source, Table::Catalog, &[catalog::RUN])
         .map_or(now, |run| now.max(Timestamp::from_millis(run)));
-    let (_, batch) = recover(Arc::new(RocksStore::open(new)?), run)?;
-    let mut rebuilding = Rebuilding { wreck, batch, salvaged: Salvaged::default() };
+    let (_, batch) = recover(target, run)?;
+    let mut rebuilding = Rebuilding { source, batch, salvaged: Salvaged::default() };
     rebuilding.queues()?;
     rebuilding.routes_and_notes()?;
     rebuilding.jobs()?;
     rebuilding.expiring()?;
     rebuilding.batch.write_through(true)?;
-    Ok(Salvaged { faults: wreck.faults(), ..rebuilding.salvaged })
+    Ok(Salvaged { faults: source.faults(), ..rebuilding.salvaged })
 }
 
 struct Rebuilding<'a> {
-    wreck: &'a Wreck,
+    source: &'a dyn SalvageSource,
     batch: Batch,
     salvaged: Salvaged,
 }
@@ -88,10 +86,10 @@ impl Rebuilding<'_> {
         tag: Option<u8>,
         mut visit: impl FnMut(&mut Self, &[u8], &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (wreck, end) = (self.wreck, tag.map(|tag| [tag + 1]));
-        wreck.scan(table, &[tag.unwrap_or(0)], end.as_ref().map(|end| &end[..]), &mut |key, value| {
+        let (source, end) = (self.source, tag.map(|tag| [tag + 1]));
+        source.scan(table, &[tag.unwrap_or(0)], end.as_ref().map(|end| &end[..]), &mut |key, value| {
             match visit(self, key, value) {
-                fault @ Err(JournalError::Damaged(_)) => _ = wreck.unless_faulty(fault),
+                Err(fault @ JournalError::Damaged(_)) => source.record_fault(fault),
                 outcome => outcome?,
             }
             if self.batch.writes.byte_count() > BATCH_BYTES {
@@ -105,14 +103,14 @@ impl Rebuilding<'_> {
         let mut queue_counts = HashMap::new();
         self.each(Table::Catalog, Some(catalog::COUNTS), |_, key, value| {
             let [queue] = keys::tail(key)?.map(QueueId);
-            queue_counts.insert(queue, postcard::from_bytes::<QueueCounts>(value)?);
+            queue_counts.insert(queue, crate::records::decode::<QueueCounts>(value)?);
             Ok(())
         })?;
         self.each(Table::Catalog, Some(catalog::QUEUE), |this, _, value| {
-            this.add_queue(postcard::from_bytes(value)?, None)
+            this.add_queue(crate::records::decode(value)?, None)
         })?;
         // With the catalog whole, messages without a queue are what a non-durable one spilled.
-        let may_lack_queues = !self.wreck.faults().is_empty();
+        let may_lack_queues = !self.source.faults().is_empty();
         self.each(Table::Messages, None, |this, key, value| {
             let [queue, position] = keys::tail(key)?;
             let (queue, position) = (QueueId(queue), Position(position));
@@ -137,7 +135,7 @@ impl Rebuilding<'_> {
         for (id, queue) in &mut self.salvaged.queues {
             let counts = self.batch.counts(*id);
             queue.messages =
-                Recount { found: counts.messages, expected: queue_counts.get(id).map(|old| old.messages) };
+                SalvageCount { found: counts.messages, expected: queue_counts.get(id).map(|old| old.messages) };
             if let Some(old) = queue_counts.get(id) {
                 (counts.paused, counts.next_offset) = (old.paused, old.next_offset.max(counts.next_offset));
             }
@@ -151,7 +149,7 @@ impl Rebuilding<'_> {
     }
 
     fn add_queue(&mut self, record: QueueRecord, sent_to: Option<Address>) -> Result<()> {
-        let queue = SalvagedQueue { name: record.name.clone(), messages: Recount::default(), sent_to };
+        let queue = SalvagedQueue { name: record.name.clone(), messages: SalvageCount::default(), sent_to };
         self.salvaged.queues.insert(record.id.checked()?, queue);
         self.batch.apply(Change::PutQueue(Box::new(record)))
     }
@@ -165,17 +163,17 @@ impl Rebuilding<'_> {
     /// Start-up drops a binding whose queue or exchange is lost.
     fn routes_and_notes(&mut self) -> Result<()> {
         self.each(Table::Catalog, Some(catalog::EXCHANGE), |this, _, value| {
-            this.batch.apply(Change::PutExchange(postcard::from_bytes(value)?))
+            this.batch.apply(Change::PutExchange(crate::records::decode(value)?))
         })?;
         self.each(Table::Catalog, Some(catalog::BINDING), |this, key, _| {
-            this.batch.apply(Change::PutBinding(postcard::from_bytes(&key[1..])?))
+            this.batch.apply(Change::PutBinding(crate::records::decode(&key[1..])?))
         })?;
         self.each(Table::Catalog, Some(catalog::CONNECTOR_STATE), |this, _, value| {
-            let (key, value) = postcard::from_bytes(value)?;
+            let (key, value) = crate::records::decode(value)?;
             this.batch.apply(Change::SetConnectorState { key, value: Some(value) })
         })?;
         self.each(Table::Catalog, Some(catalog::BULK_CANCEL), |this, _, value| {
-            this.batch.put_bulk_cancel(&postcard::from_bytes(value)?);
+            this.batch.put_bulk_cancel(&crate::records::decode(value)?);
             Ok(())
         })
     }
@@ -183,8 +181,8 @@ impl Rebuilding<'_> {
     fn jobs(&mut self) -> Result<()> {
         let mut counts = HashMap::<Name, u64>::new();
         self.each(Table::Jobs, None, |this, _, value| {
-            let job: JobRecord = postcard::from_bytes(value)?;
-            let Some(message) = this.wreck.get(Table::JobMessages, &keys::job_message(job.message)) else {
+            let job: JobRecord = crate::records::decode(value)?;
+            let Some(message) = this.source.get(Table::JobMessages, &keys::job_message(job.message)) else {
                 return Ok(());
             };
             let message = this.message(&message)?;
@@ -196,10 +194,10 @@ impl Rebuilding<'_> {
             this.batch.add_job(&job, &message)
         })?;
         counts.into_iter().for_each(|(queue, count)| self.batch.set_job_count(queue, count));
-        let expected = self.old_totals().map(|old| old.jobs).or(self.wreck.faults().is_empty().then_some(0));
-        self.salvaged.jobs = Recount { found: self.batch.job_count(), expected };
+        let expected = self.old_totals().map(|old| old.jobs).or(self.source.faults().is_empty().then_some(0));
+        self.salvaged.jobs = SalvageCount { found: self.batch.job_count(), expected };
         self.each(Table::DueTimes, None, |this, _, value| {
-            let id: Name = postcard::from_bytes(value)?;
+            let id: Name = crate::records::decode(value)?;
             if this.batch.job(&id)?.is_none() {
                 this.salvaged.lost_jobs.push(id);
             }
@@ -209,7 +207,7 @@ impl Rebuilding<'_> {
 
     fn expiring(&mut self) -> Result<()> {
         self.each(Table::Expiring, Some(keys::SEEN_ID), |this, key, value| {
-            this.batch.put_seen_id(&key[1..], &postcard::from_bytes(value)?);
+            this.batch.put_seen_id(&key[1..], &crate::records::decode(value)?);
             Ok(())
         })?;
         self.each(Table::Expiring, Some(keys::EXPIRY), |this, key, _| {
@@ -217,7 +215,7 @@ impl Rebuilding<'_> {
                 return Ok(());
             };
             let queue = log.logged_queue();
-            let stored = this.wreck.get(Table::Messages, &keys::message(log, position));
+            let stored = this.source.get(Table::Messages, &keys::message(log, position));
             let Some(stored) = stored.filter(|_| this.salvaged.queues.contains_key(&queue)) else {
                 return Ok(());
             };
@@ -230,19 +228,19 @@ impl Rebuilding<'_> {
 
     fn message(&self, stored: &[u8]) -> Result<Message> {
         let message =
-            decode_message(stored, |id| Ok(self.wreck.get(Table::Bodies, &keys::body(id)).map(Bytes::from)))?;
+            decode_message(stored, |id| Ok(self.source.get(Table::Bodies, &keys::body(id)).map(Bytes::from)))?;
         message.ok_or_else(|| JournalError::Damaged("a large body is lost".into()))
     }
 
     fn state(&self, queue: QueueId, position: Position) -> Option<DeliveryState> {
-        record(self.wreck, Table::States, &keys::beside(states::STATE, queue, position))
+        record(self.source, Table::States, &keys::beside(states::STATE, queue, position))
     }
 
     fn old_totals(&self) -> Option<Totals> {
-        record(self.wreck, Table::Catalog, &[catalog::TOTALS])
+        record(self.source, Table::Catalog, &[catalog::TOTALS])
     }
 }
 
-fn record<T: DeserializeOwned>(wreck: &Wreck, table: Table, key: &[u8]) -> Option<T> {
-    wreck.unless_faulty(postcard::from_bytes(&wreck.get(table, key)?))
+fn record<T: DeserializeOwned>(source: &dyn SalvageSource, table: Table, key: &[u8]) -> Option<T> {
+    crate::records::decode(&source.get(table, key)?).map_err(|fault| source.record_fault(fault)).ok()
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use belfry_message::{
     Address, Content, Dialect, Envelope, Fingerprint, Message, MessageId, Overlay, Timestamp, Value,
 };
+use belfry_store_rocksdb::RocksStore;
 
 use crate::keys::catalog;
 use crate::message_record::{decode_message, encode_message};

@@ -41,7 +41,7 @@ const SET_UP_LIMIT: Duration = Duration::from_secs(30);
 const CALL_LIMIT: Duration = Duration::from_secs(2);
 
 /// A node that wants a broker's lease.
-pub struct Candidate {
+pub struct LeaseClient {
     database: Arc<Database>,
     line: Line,
     /// By this, it knows a lease as its own after an outage, and need not wait for that to run out.
@@ -50,7 +50,7 @@ pub struct Candidate {
     stop: CancellationToken,
 }
 
-pub enum Standing {
+pub enum LeaseOutcome {
     Active(Lease),
     /// `active` is the node that has the lease. While it changes hands, there is none.
     Standby {
@@ -58,9 +58,9 @@ pub enum Standing {
     },
 }
 
-impl Candidate {
+impl LeaseClient {
     /// How often to [ask](Self::ask).
-    pub const PAUSE: Duration = Duration::from_millis(200);
+    pub const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 
     /// `stop` interrupts its calls, but not those of a lease that it has won.
     pub fn new(settings: Settings, stop: CancellationToken) -> Self {
@@ -80,7 +80,7 @@ impl Candidate {
     }
 
     /// Takes the lease if it is free. An earlier one of this candidate's must be over.
-    pub fn ask(&mut self) -> Result<Standing> {
+    pub fn try_acquire(&mut self) -> Result<LeaseOutcome> {
         // Only once: if the tables vanish later, the node must not start again with empty ones.
         if !self.is_set_up {
             self.set_up()?;
@@ -89,7 +89,7 @@ impl Candidate {
         let (database, id) = (self.database.clone(), self.id);
         let Settings { node, lease, .. } = &database.settings;
         if let Some(held) = self.call(CALL_LIMIT, async |session| session.query(LOOK, &[&id]).await)?.pop() {
-            return Ok(Standing::Standby { active: held.try_get(0)? });
+            return Ok(LeaseOutcome::Standby { active: held.try_get(0)? });
         }
         let (asked_at, token) = self.call(CALL_LIMIT.max(*lease / 2), async |session| {
             let asked_at = uptime();
@@ -97,13 +97,13 @@ impl Candidate {
         })?;
         let Some(token) = token else { return self.explain_wait() };
         let line = std::mem::replace(&mut self.line, Line::new(database.clone()));
-        Lease::keep(Term::new(database, token, asked_at), line).map(Standing::Active)
+        Lease::keep(Term::new(database, token, asked_at), line).map(LeaseOutcome::Active)
     }
 
     /// The lease is changing hands, unless a session is in the way that this node may not end.
-    fn explain_wait(&mut self) -> Result<Standing> {
+    fn explain_wait(&mut self) -> Result<LeaseOutcome> {
         let blocking = self.call(CALL_LIMIT, async |session| session.query(BLOCKING_LOGIN, &[]).await)?.pop();
-        let Some(row) = blocking else { return Ok(Standing::Standby { active: None }) };
+        let Some(row) = blocking else { return Ok(LeaseOutcome::Standby { active: None }) };
         Err(DatabaseError::Away(format!(
             "the takeover waits for a session of the login {:?}, which this node may not end. Give all nodes \
              one login, or grant theirs pg_signal_backend",

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use belfry_journal::{Table, Write, Writes};
+use belfry_store::{Table, Write, Writes};
 
 use crate::rows::{Statements, stored_key, stored_value};
 

@@ -1,7 +1,7 @@
 use std::error::Error;
 use std::{io, iter};
 
-use belfry_journal::JournalError;
+use belfry_store::StoreError;
 use tokio_postgres::error::{DbError, SqlState};
 
 /// No text in it comes from a password.
@@ -81,7 +81,7 @@ impl From<tokio_postgres::Error> for DatabaseError {
     }
 }
 
-impl From<DatabaseError> for JournalError {
+impl From<DatabaseError> for StoreError {
     fn from(error: DatabaseError) -> Self {
         match error {
             DatabaseError::Damaged(cause) => Self::Damaged(cause),

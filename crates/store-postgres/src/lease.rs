@@ -3,7 +3,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use belfry_journal::{Store, Table};
+use belfry_store::{Store, Table};
 use parking_lot::Mutex;
 
 use crate::error::Result;

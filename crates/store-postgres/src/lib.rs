@@ -1,6 +1,6 @@
 //! The journal in PostgreSQL, and the lease that lets one of a broker's nodes use it.
 //!
-//! A [`Candidate`] asks for the [`Lease`], and only a lease opens a store. Every call blocks, so none
+//! A [`LeaseClient`] asks for the [`Lease`], and only a lease opens a store. Every call blocks, so none
 //! belongs on a `tokio` worker.
 
 mod candidate;
@@ -22,7 +22,7 @@ mod tls;
 mod url;
 mod vacuum;
 
-pub use candidate::{Candidate, Standing};
+pub use candidate::{LeaseClient, LeaseOutcome};
 pub use database::Settings;
 pub use error::DatabaseError;
 pub use lease::Lease;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use belfry_journal::{ORDERED_KEY_BYTES, Table};
+use belfry_store::{ORDERED_KEY_BYTES, Table};
 use sha2::{Digest, Sha256};
 
 use crate::DatabaseError;

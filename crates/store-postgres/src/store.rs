@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use belfry_journal::{JournalError, Store, Table, Visitor, Writes};
+use belfry_store::{StoreError, Store, Table, Visitor, Writes};
 use bytes::Bytes;
 use futures_util::future::{Either, LocalBoxFuture, ready};
 use futures_util::{FutureExt, TryFutureExt};
@@ -87,7 +87,7 @@ impl PostgresStore {
 }
 
 impl Store for PostgresStore {
-    fn write(&self, writes: &Writes, sync: bool) -> std::result::Result<(), JournalError> {
+    fn write(&self, writes: &Writes, sync: bool) -> std::result::Result<(), StoreError> {
         let _writing = self.writing.lock();
         let all = changes::of(self.host.id, writes);
         let extra = match all.first() {
@@ -111,7 +111,7 @@ impl Store for PostgresStore {
         Ok(())
     }
 
-    fn get(&self, table: Table, key: &[u8]) -> std::result::Result<Option<Bytes>, JournalError> {
+    fn get(&self, table: Table, key: &[u8]) -> std::result::Result<Option<Bytes>, StoreError> {
         let key = stored_key(self.host.id, key);
         let row = self.read(&Statements::of(table).get, &[&key])?.pop();
         Ok(row.map(|row| value_of(&key, row.get(0))).transpose()?)
@@ -122,7 +122,7 @@ impl Store for PostgresStore {
         table: Table,
         range: Range<&[u8]>,
         visit: &mut Visitor<'_>,
-    ) -> std::result::Result<(), JournalError> {
+    ) -> std::result::Result<(), StoreError> {
         let [mut from, to] = [range.start, range.end].map(|bound| stored_key(self.host.id, bound));
         let mut max_rows = FIRST_PAGE_ROWS;
         for page in 0_usize.. {
@@ -158,7 +158,7 @@ impl Store for PostgresStore {
         &self,
         keys: &[(Table, Vec<u8>)],
         found: &mut dyn FnMut(usize, Option<Bytes>),
-    ) -> std::result::Result<(), JournalError> {
+    ) -> std::result::Result<(), StoreError> {
         let stored: Vec<_> =
             keys.iter().map(|(table, key)| (*table, stored_key(self.host.id, key))).collect();
         let of_table =

@@ -1,37 +1,42 @@
 //! Those named `on_postgres` need a database, whose URL is in `BELFRY_TEST_POSTGRES`, and `--ignored`.
 
-/// Runs each of these functions, which take a [`Position`], on both stores.
+/// Runs each of these functions, which take a [`Backend`], on both stores.
 macro_rules! on_both_stores {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
-            use crate::tests::{Broker, Position};
+            use crate::tests::{Broker, Backend};
 
             #[test]
             fn on_rocksdb() {
-                super::$test(&Position::folder());
+                super::$test(&Backend::folder());
             }
 
             #[test]
             #[ignore = "needs a database"]
             fn on_postgres() {
-                super::$test(&Position::Database(Box::new(Broker::new())));
+                super::$test(&Backend::Database(Box::new(Broker::new())));
             }
         }
     )*};
 }
 
-mod contract;
+mod contract {
+    use super::{Backend, Broker};
+
+    belfry_store::contract_tests!(Backend::Database(Box::new(Broker::new())), #[ignore = "needs a database"]);
+}
 mod journal;
 mod on_postgres;
 mod urls;
 
 use std::cell::RefCell;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use belfry_journal::{RocksStore, Store, Table, Writes};
+use belfry_store::Store;
+use belfry_store::contract::Fixture;
+use belfry_store_rocksdb::RocksStore;
 use tempfile::TempDir;
 use tokio_postgres::SimpleQueryMessage;
 use tokio_util::sync::CancellationToken;
@@ -39,22 +44,23 @@ use tokio_util::sync::CancellationToken;
 use crate::database::Database;
 use crate::error::Result;
 use crate::line::Line;
-use crate::{Candidate, DatabaseUrl, Lease, Settings, Standing};
+use crate::{LeaseClient, DatabaseUrl, Lease, Settings, LeaseOutcome};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Where a store is kept.
-enum Position {
+enum Backend {
     Folder(TempDir),
     Database(Box<Broker>),
 }
 
-impl Position {
+impl Backend {
     fn folder() -> Self {
         Self::Folder(tempfile::tempdir().unwrap())
     }
+}
 
-    /// As after a restart. The store that it gave before must have been dropped.
+impl Fixture for Backend {
     fn open(&self) -> Arc<dyn Store> {
         match self {
             Self::Folder(folder) => Arc::new(RocksStore::open(folder.path()).unwrap()),
@@ -90,13 +96,13 @@ impl Broker {
         }
     }
 
-    fn candidate(&self, node: &str) -> Candidate {
-        Candidate::new(Settings { node: node.into(), ..self.settings.clone() }, CancellationToken::new())
+    fn candidate(&self, node: &str) -> LeaseClient {
+        LeaseClient::new(Settings { node: node.into(), ..self.settings.clone() }, CancellationToken::new())
     }
 
     fn lead(&self) -> Lease {
         let mut candidate = self.candidate("a");
-        eventually(|| won(candidate.ask()))
+        eventually(|| won(candidate.try_acquire()))
     }
 
     fn connection(&self) -> Sql {
@@ -137,9 +143,9 @@ fn parse(url: &str) -> std::result::Result<DatabaseUrl, String> {
     DatabaseUrl::parse(url, rustls::crypto::ring::default_provider().into())
 }
 
-fn won(standing: Result<Standing>) -> Option<Lease> {
+fn won(standing: Result<LeaseOutcome>) -> Option<Lease> {
     match standing {
-        Ok(Standing::Active(lease)) => Some(lease),
+        Ok(LeaseOutcome::Active(lease)) => Some(lease),
         Err(error) if !error.may_pass() => panic!("{error}"),
         _ => None,
     }
@@ -157,18 +163,3 @@ fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-fn put(key: &[u8], value: &[u8]) -> Writes {
-    let mut writes = Writes::default();
-    writes.put(Table::Catalog, key, |bytes| bytes.extend_from_slice(value));
-    writes
-}
-
-fn rows(store: &dyn Store, table: Table, from: &[u8], to: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
-    let mut rows = Vec::new();
-    let mut keep = |key: &[u8], value: &[u8]| {
-        rows.push((key.to_vec(), value.to_vec()));
-        Ok(ControlFlow::Continue(()))
-    };
-    store.scan(table, from..to, &mut keep).unwrap();
-    rows
-}

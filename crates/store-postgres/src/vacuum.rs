@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use belfry_journal::Table;
+use belfry_store::Table;
 
 use crate::error::Result;
 use crate::line::Line;
@@ -17,7 +17,7 @@ const SURVEY: &str = "
     FROM unnest($1::text[]) AS name";
 
 /// The database updates its counts of rows about as often.
-const PAUSE: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const SURVEY_LIMIT: Duration = Duration::from_secs(30);
 const VACUUM_LIMIT: Duration = Duration::from_secs(6 * 3600);
 
@@ -29,14 +29,14 @@ const WORTHWHILE_BYTES: f64 = (8 << 20) as f64;
 const SHRINK_AFTER: Duration = Duration::from_secs(30);
 
 pub(crate) fn run(term: &Term) {
-    let (mut line, mut freed_at, mut pause) = (Line::new(term.database.clone()), HashMap::new(), PAUSE);
+    let (mut line, mut freed_at, mut pause) = (Line::new(term.database.clone()), HashMap::new(), RETRY_INTERVAL);
     while term.sleep(pause) {
         let started = Instant::now();
         if let Err(error) = round(term, &mut line, &mut freed_at) {
             tracing::debug!(reason = ?error.to_string(), "the tables were not vacuumed");
         }
         // While another transaction's snapshot keeps dead rows, vacuuming gains nothing.
-        pause = PAUSE.max(2 * started.elapsed());
+        pause = RETRY_INTERVAL.max(2 * started.elapsed());
     }
 }
 

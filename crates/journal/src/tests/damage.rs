@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use belfry_message::Timestamp;
+use belfry_store_rocksdb::{RocksStore, SalvageReader};
 use tempfile::TempDir;
 
 use super::{EVERYTHING, LEVEL, QUEUE, filled_folder, message, open};
@@ -47,7 +48,8 @@ fn contents(folder: &Path) -> Result<Vec<u64>, JournalError> {
 
 fn salvaged(folder: &Path) -> (Salvaged, Vec<u64>) {
     let (new, scratch) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let report = salvage(folder, new.path(), scratch.path(), Timestamp::EPOCH).unwrap();
+    let source = SalvageReader::open(folder, scratch.path()).unwrap();
+    let report = salvage(&source, Arc::new(RocksStore::open(new.path()).unwrap()), Timestamp::EPOCH).unwrap();
     (report, contents(new.path()).unwrap())
 }
 
@@ -151,7 +153,7 @@ fn salvage_loses_only_the_damaged_block_of_a_table_file() {
 
     let (report, offsets) = salvaged(copy.path());
     let found = offsets.len() as u64;
-    assert_eq!(report.queues[&QUEUE].messages, Recount { found, expected: Some(COUNT) });
+    assert_eq!(report.queues[&QUEUE].messages, SalvageCount { found, expected: Some(COUNT) });
     // A block has 32 KiB, and a message takes over 40 bytes of it.
     assert!((COUNT - 820..COUNT).contains(&found), "{found}");
     assert_eq!(offsets.windows(2).filter(|pair| pair[1] != pair[0] + 1).count(), 1);

@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use belfry_journal::*;
 use belfry_message::{Address, Content, Dialect, Envelope, Fingerprint, Message, MessageId, Now, Timestamp};
+use belfry_store::contract::{Fixture, put, rows};
 use bytes::Bytes;
 
-use super::{Position as Home, put, rows};
+use super::Backend;
 
 on_both_stores!(
     what_was_written_is_found_again_and_the_run_grows_though_the_clock_went_back,
@@ -110,9 +111,9 @@ fn filled(store: Arc<dyn Store>, bytes: usize) -> Opened {
     opened
 }
 
-fn what_was_written_is_found_again_and_the_run_grows_though_the_clock_went_back(home: &Home) {
-    drop(filled(home.open(), 4));
-    let mut opened = Opened::at(home.open(), 10);
+fn what_was_written_is_found_again_and_the_run_grows_though_the_clock_went_back(backend: &Backend) {
+    drop(filled(backend.open(), 4));
+    let mut opened = Opened::at(backend.open(), 10);
     let Recovered { run, next_queue_id, queues, .. } = &opened.recovered;
     assert_eq!((*run, *next_queue_id), (1001, 8));
     assert_eq!(
@@ -122,16 +123,16 @@ fn what_was_written_is_found_again_and_the_run_grows_though_the_clock_went_back(
     assert_eq!(opened.messages(), [0, 1, 2].map(|sequence| message(sequence, 4)));
 }
 
-fn a_newer_format_is_refused(home: &Home) {
-    home.open().write(&put(b"F", &[99]), true).unwrap();
-    assert!(matches!(recover(home.open(), NOW.wall), Err(JournalError::NewerFormat { found: 99, .. })));
-    let copying = copy(&*home.open(), &MemoryStore::default(), &mut drop);
+fn a_newer_format_is_refused(backend: &Backend) {
+    backend.open().write(&put(b"F", &[99]), true).unwrap();
+    assert!(matches!(recover(backend.open(), NOW.wall), Err(JournalError::NewerFormat { found: 99, .. })));
+    let copying = copy(&*backend.open(), &MemoryStore::default(), &mut drop);
     assert!(matches!(copying, Err(JournalError::NewerFormat { found: 99, .. })));
 }
 
-fn a_purge_releases_large_bodies_and_spares_what_follows_it(home: &Home) {
+fn a_purge_releases_large_bodies_and_spares_what_follows_it(backend: &Backend) {
     const LARGE: usize = 100_000;
-    let store = home.open();
+    let store = backend.open();
     let mut opened = filled(store.clone(), LARGE);
     opened.write(|batch| {
         batch.put_message(QUEUE, LEVEL.at(3), &message(0, LARGE))?;
@@ -201,8 +202,8 @@ fn job(number: u64) -> JobRecord {
     }
 }
 
-fn a_thousand_jobs_and_duplicate_ids_take_a_few_calls(home: &Home) {
-    let store = Arc::new(Watched { store: home.open(), calls: 0.into(), loses_writes: false });
+fn a_thousand_jobs_and_duplicate_ids_take_a_few_calls(backend: &Backend) {
+    let store = Arc::new(Watched { store: backend.open(), calls: 0.into(), loses_writes: false });
     let mut opened = Opened::at(store.clone(), 1000);
     let took =
         |calls| assert!(store.calls.swap(0, Relaxed) == calls || !store.is_remote(), "not {calls} calls");
@@ -243,17 +244,17 @@ fn a_thousand_jobs_and_duplicate_ids_take_a_few_calls(home: &Home) {
     }
 }
 
-fn a_copy_holds_the_same_and_is_checked(home: &Home) {
+fn a_copy_holds_the_same_and_is_checked(backend: &Backend) {
     const LARGE: usize = 3 << 20;
-    let (first, last) = (Home::folder(), Home::folder());
+    let (first, last) = (Backend::folder(), Backend::folder());
     filled(first.open(), LARGE).write(|batch| batch.add_job(&job(9), &message(9, 1)));
-    for (from, to) in [(&first, home), (home, &last)] {
+    for (from, to) in [(&first, backend), (backend, &last)] {
         let copied = copy(&*from.open(), &*to.open(), &mut drop).unwrap();
         assert_eq!((copied.queues, copied.messages, copied.jobs), (1, 3, 1));
     }
     assert!(Opened::at(last.open(), 0).messages() == [0, 1, 2].map(|sequence| message(sequence, LARGE)));
 
     let lossy = Watched { store: Arc::new(MemoryStore::default()), calls: 0.into(), loses_writes: true };
-    let error = copy(&*home.open(), &lossy, &mut drop).unwrap_err().to_string();
+    let error = copy(&*backend.open(), &lossy, &mut drop).unwrap_err().to_string();
     assert!(error.contains("differs from its source"), "{error}");
 }

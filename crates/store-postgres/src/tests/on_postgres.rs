@@ -4,12 +4,13 @@ use std::net::TcpListener;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use belfry_journal::{Store, Table, Writes};
+use belfry_store::contract::{put, rows};
+use belfry_store::{Store, Table, Writes};
 
-use super::{Broker, eventually, put, rows, won};
+use super::{Broker, eventually, won};
 use crate::rows::Statements;
 use crate::url::Address;
-use crate::{DatabaseError, Lease, Standing};
+use crate::{DatabaseError, Lease, LeaseOutcome};
 
 const EXPIRE: &str = "UPDATE lease SET expires = now()";
 
@@ -33,22 +34,22 @@ fn of_nodes_that_start_together_one_leads_until_it_lets_go() {
     let standings = thread::scope(|scope| {
         candidates
             .each_mut()
-            .map(|candidate| scope.spawn(|| candidate.ask()))
+            .map(|candidate| scope.spawn(|| candidate.try_acquire()))
             .map(|asking| asking.join().unwrap())
     });
     assert!(candidates.iter().all(|candidate| candidate.is_set_up()));
     let mut leases = Vec::from_iter(standings.into_iter().filter_map(won));
     // A rival breaks a slow commit off, and then nobody has won yet.
     if leases.is_empty() {
-        leases.push(eventually(|| candidates.iter_mut().find_map(|candidate| won(candidate.ask()))));
+        leases.push(eventually(|| candidates.iter_mut().find_map(|candidate| won(candidate.try_acquire()))));
     }
     assert_eq!(leases.len(), 1);
 
     let (mut late, leader) = (broker.candidate("late"), broker.sql("SELECT node FROM lease"));
-    assert!(matches!(late.ask(), Ok(Standing::Standby { active }) if active == Some(leader)));
+    assert!(matches!(late.try_acquire(), Ok(LeaseOutcome::Standby { active }) if active == Some(leader)));
     assert!(leases[0].release() && !leases[0].is_held());
     assert_eq!(broker.sql("SELECT expires < now() FROM lease"), "t");
-    eventually(|| won(late.ask()));
+    eventually(|| won(late.try_acquire()));
 }
 
 #[test]
@@ -213,11 +214,11 @@ fn a_synced_write_is_never_weaker_than_on_nor_than_what_was_set() {
 fn newer_tables_are_refused_and_tables_that_vanish_are_not_made_again() {
     let broker = Broker::new();
     let mut running = broker.candidate("a");
-    won(running.ask()).unwrap().release();
+    won(running.try_acquire()).unwrap().release();
     broker.sql("UPDATE version SET number = 2");
-    assert_eq!(broker.candidate("b").ask().err(), Some(DatabaseError::NewerSchema { found: 2, known: 1 }));
+    assert_eq!(broker.candidate("b").try_acquire().err(), Some(DatabaseError::NewerSchema { found: 2, known: 1 }));
     broker.sql("DO $$ BEGIN EXECUTE format('DROP SCHEMA %I CASCADE', current_schema()); END $$");
-    assert!(running.ask().is_err());
+    assert!(running.try_acquire().is_err());
     assert!(!running.finds_broker().unwrap());
 }
 

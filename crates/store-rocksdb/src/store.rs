@@ -1,13 +1,4 @@
-mod blobs;
-mod compactions;
-mod logs;
-mod opening;
-mod options;
-mod reclaiming;
-mod snapshot;
-mod upkeep;
-mod witness;
-mod wreck;
+//! The implementation of `Store`.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -16,62 +7,59 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rocksdb::{DB, ErrorKind, ReadOptions, WriteBatch, WriteOptions};
+use belfry_store::{LAST_SYNC_KEY, Result, SnapshotFile, Store, StoreError, Table, Visitor, Write, Writes};
 
-use self::compactions::Compactions;
-pub use self::options::Allowance;
-use self::options::family;
-use self::upkeep::{Activity, Upkeep};
-use self::witness::Witness;
-pub(crate) use self::wreck::Wreck;
-use crate::error::Result;
-use crate::keys::catalog;
-use crate::store::Visitor;
-use crate::{JournalError, SnapshotFile, Store, Table, Write, Writes};
+use crate::compactions::Compactions;
+use crate::error::store_error;
+use crate::maintenance::{Activity, Maintenance};
+use crate::open::{self, DB_FOLDER};
+use crate::options::{RocksLimits, family};
+use crate::sync_marker::SyncMarker;
+use crate::{salvage, snapshot};
 
-/// RocksDB's own folder, within a store's.
-const JOURNAL: &str = "journal";
+
 
 /// The store on local disk.
 pub struct RocksStore {
     files: Arc<Files>,
-    upkeep: Upkeep,
+    maintenance: Maintenance,
     /// Held while a snapshot is taken.
     snapshot_folder: Mutex<PathBuf>,
 }
 
 /// The witness holds the folder's lock, so it is dropped last.
-struct Files {
-    db: DB,
-    compactions: Compactions,
-    witness: Witness,
+pub(crate) struct Files {
+    pub(crate) db: DB,
+    pub(crate) compactions: Compactions,
+    pub(crate) marker: SyncMarker,
 }
 
 impl RocksStore {
     pub fn open(folder: &Path) -> Result<Self> {
-        Self::open_within(folder, Allowance::default())
+        Self::open_with_limits(folder, RocksLimits::default())
     }
 
-    pub fn open_within(folder: &Path, allowance: Allowance) -> Result<Self> {
-        let (witness, testimony) = Witness::open(folder)?;
+    pub fn open_with_limits(folder: &Path, limits: RocksLimits) -> Result<Self> {
+        let (marker, synced) = SyncMarker::open(folder)?;
         let snapshot_folder = snapshot::cleared_folder(folder).into();
-        let compactions = Compactions::new(folder, allowance);
-        let db = opening::open(&folder.join(JOURNAL), &testimony, allowance, &compactions)?;
-        let files = Arc::new(Files { db, compactions, witness });
-        files.witness.note_manifest(&files.db);
-        Ok(Self { upkeep: Upkeep::start(files.clone())?, files, snapshot_folder })
+        let compactions = Compactions::new(folder, limits);
+        let db = open::open(&folder.join(DB_FOLDER), &synced, limits, &compactions)?;
+        let files = Arc::new(Files { db, compactions, marker });
+        files.marker.note_manifest(&files.db);
+        Ok(Self { maintenance: Maintenance::start(files.clone())?, files, snapshot_folder })
     }
 
-    fn failed_read(&self, table: Table, error: rocksdb::Error) -> JournalError {
+    fn failed_read(&self, table: Table, error: rocksdb::Error) -> StoreError {
         if error.kind() == ErrorKind::Corruption {
             self.files.compactions.note_damage(&self.files.db, table);
         }
-        error.into()
+        store_error(error)
     }
 }
 
 impl Store for RocksStore {
     fn write(&self, writes: &Writes, sync: bool) -> Result<()> {
-        let Files { db, compactions, witness } = &*self.files;
+        let Files { db, compactions, marker } = &*self.files;
         let families = Table::ALL.map(|table| family(db, table));
         let mut activity = Activity { written_bytes: writes.byte_count() as u64, ..Activity::default() };
         // Each write costs a tag, a family and two lengths.
@@ -95,13 +83,13 @@ impl Store for RocksStore {
         // RocksDB's own count will not do after a restart: its manifest can carry that past a lost log.
         let number = sync.then(|| db.latest_sequence_number() + 1);
         if let Some(number) = number {
-            batch.put([catalog::LAST_SYNC], number.to_be_bytes());
+            batch.put(LAST_SYNC_KEY, number.to_be_bytes());
         }
         let mut options = WriteOptions::default();
         options.set_sync(sync);
-        db.write_opt(batch, &options).inspect_err(|error| compactions.note_failed_write(db, error))?;
-        self.upkeep.note(&activity);
-        number.map_or(Ok(()), |number| Ok(witness.note_sync(number)?))
+        db.write_opt(batch, &options).inspect_err(|error| compactions.note_failed_write(db, error)).map_err(store_error)?;
+        self.maintenance.note(&activity);
+        number.map_or(Ok(()), |number| Ok(marker.note_sync(number)?))
     }
 
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>> {
@@ -130,7 +118,7 @@ impl Store for RocksStore {
     fn key_after_damage(&self, table: Table, key: &[u8]) -> Option<Vec<u8>> {
         let db = &self.files.db;
         let mut rows = db.raw_iterator_cf(family(db, table));
-        rows.seek(wreck::next_readable(db, table, key)?);
+        rows.seek(salvage::next_readable(db, table, key)?);
         rows.key().map(Vec::from)
     }
 
@@ -139,12 +127,19 @@ impl Store for RocksStore {
     }
 }
 
-impl From<rocksdb::Error> for JournalError {
-    fn from(error: rocksdb::Error) -> Self {
-        let is_missing = error.as_ref().contains("No such file or directory");
-        match error.kind() == ErrorKind::Corruption || is_missing {
-            true => Self::Damaged(error.into_string()),
-            false => Self::Store(error.into_string()),
+#[cfg(test)]
+mod tests {
+    use belfry_store::contract::Fixture;
+
+    use super::*;
+
+    struct Folder(tempfile::TempDir);
+
+    impl Fixture for Folder {
+        fn open(&self) -> Arc<dyn Store> {
+            Arc::new(RocksStore::open(self.0.path()).unwrap())
         }
     }
+
+    belfry_store::contract_tests!(Folder(tempfile::tempdir().unwrap()));
 }

@@ -11,7 +11,7 @@ const RECORD_HEADER: u64 = 32;
 
 /// A body never changes, so any intact copy will do.
 #[derive(Default)]
-pub(super) struct Blobs(HashMap<Vec<u8>, Vec<Location>>);
+pub(crate) struct Blobs(HashMap<Vec<u8>, Vec<Location>>);
 
 struct Location {
     path: PathBuf,
@@ -21,9 +21,9 @@ struct Location {
 }
 
 impl Blobs {
-    pub(super) fn index(journal: &Path) -> Self {
+    pub(crate) fn index(db_folder: &Path) -> Self {
         let mut blobs = Self::default();
-        for path in fs::read_dir(journal).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        for path in fs::read_dir(db_folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
             if path.extension().is_some_and(|extension| extension == "blob") {
                 blobs.add_file(&path);
             }
@@ -55,7 +55,7 @@ impl Blobs {
         }
     }
 
-    pub(super) fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
+    pub(crate) fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
         self.0.get(key)?.iter().find_map(|Location { path, offset, length, checksum }| {
             let body = read(&File::open(path).ok()?, *offset, *length)?;
             (masked(crc32c::crc32c_append(crc32c::crc32c(key), &body)) == *checksum).then_some(body)
@@ -68,6 +68,6 @@ fn read(file: &File, offset: u64, length: usize) -> Option<Vec<u8>> {
     file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
 }
 
-pub(super) fn masked(checksum: u32) -> u32 {
+pub(crate) fn masked(checksum: u32) -> u32 {
     checksum.rotate_right(15).wrapping_add(0xa282_ead8)
 }

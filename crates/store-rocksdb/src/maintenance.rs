@@ -5,10 +5,11 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use belfry_store::{Result, Table};
 
-use super::{Files, reclaiming};
-use crate::Table;
-use crate::error::Result;
+use crate::reclaim;
+use crate::store::Files;
+
 
 const TICK: Duration = Duration::from_secs(1);
 
@@ -21,17 +22,17 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// Reclaiming is followed by a rest that is so many times as long.
 const REST: u32 = 4;
 
-pub(super) struct Upkeep {
+pub(crate) struct Maintenance {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Activity {
-    pub(super) written_bytes: u64,
-    pub(super) deletes: [u64; Table::ALL.len()],
+pub(crate) struct Activity {
+    pub(crate) written_bytes: u64,
+    pub(crate) deletes: [u64; Table::ALL.len()],
     /// What ranges that were deleted took up in files.
-    pub(super) purged_bytes: u64,
+    pub(crate) purged_bytes: u64,
 }
 
 struct Shared {
@@ -46,15 +47,15 @@ struct State {
     closed: bool,
 }
 
-impl Upkeep {
-    pub(super) fn start(files: Arc<Files>) -> Result<Self> {
+impl Maintenance {
+    pub(crate) fn start(files: Arc<Files>) -> Result<Self> {
         let shared = Arc::new(Shared { files, state: Mutex::default(), changed: Condvar::new() });
         let theirs = shared.clone();
         let thread = thread::Builder::new().name("belfry-upkeep".into()).spawn(move || theirs.run())?;
         Ok(Self { shared, thread: Some(thread) })
     }
 
-    pub(super) fn note(&self, activity: &Activity) {
+    pub(crate) fn note(&self, activity: &Activity) {
         let mut state = self.shared.state.lock();
         if state.unseen.is_none() {
             self.shared.changed.notify_one();
@@ -63,16 +64,16 @@ impl Upkeep {
     }
 }
 
-impl Drop for Upkeep {
+impl Drop for Maintenance {
     fn drop(&mut self) {
-        let Files { db, witness, .. } = &*self.shared.files;
+        let Files { db, marker, .. } = &*self.shared.files;
         self.shared.state.lock().closed = true;
         self.shared.changed.notify_one();
         db.cancel_all_background_work(true);
         if let Some(thread) = self.thread.take() {
             thread.join().ok();
         }
-        witness.note_manifest(db);
+        marker.note_manifest(db);
     }
 }
 
@@ -83,29 +84,29 @@ impl Activity {
         self.deletes.iter_mut().zip(other.deletes).for_each(|(sum, deletes)| *sum += deletes);
     }
 
-    pub(super) fn has_deletes(&self) -> bool {
+    pub(crate) fn has_deletes(&self) -> bool {
         self.deletes.iter().any(|deletes| *deletes > 0)
     }
 }
 
 impl Shared {
     fn run(&self) {
-        let Files { db, compactions, witness } = &*self.files;
+        let Files { db, compactions, marker } = &*self.files;
         // The last run may have ended before it could reclaim.
         let (mut pending, mut deadline) = (Activity::default(), Some(Instant::now()));
         while let Some(latest) = self.tick() {
             let (now, is_calm) = (Instant::now(), latest.written_bytes < CALM_BYTES);
-            witness.note_manifest(db);
+            marker.note_manifest(db);
             compactions.follow_free_space(db);
             pending.add(&latest);
             deadline = deadline.or(latest.has_deletes().then(|| now + LONGEST_WAIT));
             if deadline
-                .is_some_and(|deadline| deadline <= now || is_calm && reclaiming::is_worthwhile(db, &pending))
+                .is_some_and(|deadline| deadline <= now || is_calm && reclaim::is_worthwhile(db, &pending))
             {
                 // RocksDB keeps a failure of the disk, and fails the next write with it.
-                reclaiming::reclaim(db, &std::mem::take(&mut pending), compactions).ok();
+                reclaim::reclaim(db, &std::mem::take(&mut pending), compactions).ok();
                 compactions.follow_free_space(db);
-                witness.note_manifest(db);
+                marker.note_manifest(db);
                 deadline = None;
                 self.wait(Some(Instant::now() + REST * now.elapsed()), |_| false);
             }

@@ -11,54 +11,54 @@ use std::path::Path;
 
 use rocksdb::DB;
 use rocksdb::properties::BACKGROUND_ERRORS;
+use belfry_store::{LAST_SYNC_KEY, Result, StoreError};
 
-use crate::JournalError;
-use crate::error::Result;
-use crate::keys::{self, catalog};
+use crate::error::store_error;
 
-pub(super) const WITNESS: &str = "last-sync";
 
-pub(super) struct Witness(File);
+pub(crate) const MARKER_FILE: &str = "last-sync";
+
+pub(crate) struct SyncMarker(File);
 
 /// Four big-endian numbers. All are zero for a new store.
 #[derive(Default)]
-pub(super) struct Testimony {
-    pub(super) last_sync: u64,
+pub(crate) struct SyncRecord {
+    pub(crate) last_sync: u64,
     manifest: u64,
     manifest_length: u64,
     manifest_checksum: u64,
 }
 
-impl Witness {
+impl SyncMarker {
     /// Makes the folder if need be.
-    pub(super) fn open(folder: &Path) -> Result<(Self, Testimony)> {
+    pub(crate) fn open(folder: &Path) -> Result<(Self, SyncRecord)> {
         let open = || {
             create_synced(folder)?;
             shut_out_others(folder);
-            File::options().read(true).write(true).create(true).truncate(false).open(folder.join(WITNESS))
+            File::options().read(true).write(true).create(true).truncate(false).open(folder.join(MARKER_FILE))
         };
         Self::lock(
-            open().map_err(|cause| JournalError::Unwritable { folder: folder.to_owned(), cause })?,
+            open().map_err(|cause| StoreError::Unwritable { folder: folder.to_owned(), cause })?,
             folder,
         )
     }
 
-    pub(super) fn lock(file: File, folder: &Path) -> Result<(Self, Testimony)> {
+    pub(crate) fn lock(file: File, folder: &Path) -> Result<(Self, SyncRecord)> {
         file.try_lock().map_err(|error| match error {
-            fs::TryLockError::WouldBlock => JournalError::Locked(folder.to_owned()),
-            fs::TryLockError::Error(cause) => JournalError::Unwritable { folder: folder.to_owned(), cause },
+            fs::TryLockError::WouldBlock => StoreError::Locked(folder.to_owned()),
+            fs::TryLockError::Error(cause) => StoreError::Unwritable { folder: folder.to_owned(), cause },
         })?;
         let mut noted = [0; 32];
         file.read_at(&mut noted, 0)?;
-        let [last_sync, manifest, manifest_length, manifest_checksum] = keys::tail(&noted)?;
-        Ok((Self(file), Testimony { last_sync, manifest, manifest_length, manifest_checksum }))
+        let [last_sync, manifest, manifest_length, manifest_checksum] = std::array::from_fn(|index| u64::from_be_bytes(noted.as_chunks().0[index]));
+        Ok((Self(file), SyncRecord { last_sync, manifest, manifest_length, manifest_checksum }))
     }
 
-    pub(super) fn note_sync(&self, number: u64) -> io::Result<()> {
+    pub(crate) fn note_sync(&self, number: u64) -> io::Result<()> {
         self.0.write_all_at(&number.to_be_bytes(), 0)
     }
 
-    pub(super) fn note_manifest(&self, db: &DB) {
+    pub(crate) fn note_manifest(&self, db: &DB) {
         // After a failed sync, the cache may hold bytes that the disk never will.
         if db.property_int_value(BACKGROUND_ERRORS) == Ok(Some(0)) {
             // The earlier note stays true, and a failing disk fails the next write too.
@@ -66,9 +66,9 @@ impl Witness {
         }
     }
 
-    pub(super) fn note_manifest_in(&self, journal: &Path) -> io::Result<()> {
-        let (number, name) = current_manifest(journal).ok_or(io::ErrorKind::NotFound)?;
-        let (mut manifest, mut noted) = (File::open(journal.join(name))?, [0; 16]);
+    pub(crate) fn note_manifest_in(&self, db_folder: &Path) -> io::Result<()> {
+        let (number, name) = current_manifest(db_folder).ok_or(io::ErrorKind::NotFound)?;
+        let (mut manifest, mut noted) = (File::open(db_folder.join(name))?, [0; 16]);
         self.0.read_at(&mut noted, 8)?;
         if noted == [number, manifest.metadata()?.len()].map(u64::to_be_bytes).as_flattened() {
             return Ok(());
@@ -81,20 +81,20 @@ impl Witness {
     }
 }
 
-impl Testimony {
+impl SyncRecord {
     /// It must come before RocksDB opens, which deletes every file that its manifest leaves out.
-    pub(super) fn check_manifest(&self, journal: &Path) -> Result<()> {
+    pub(crate) fn check_manifest(&self, db_folder: &Path) -> Result<()> {
         let damaged = |name: &str, fault| {
-            Err(JournalError::Damaged(format!("{} {fault}", journal.join(name).display())))
+            Err(StoreError::Damaged(format!("{} {fault}", db_folder.join(name).display())))
         };
-        let Some((number, name)) = current_manifest(journal) else {
+        let Some((number, name)) = current_manifest(db_folder) else {
             return if self.last_sync > 0 {
                 damaged("CURRENT", "is missing or names no manifest")
             } else {
                 Ok(())
             };
         };
-        let bytes = match fs::read(journal.join(&name)) {
+        let bytes = match fs::read(db_folder.join(&name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return damaged(&name, "is missing"),
             bytes => bytes?,
         };
@@ -105,11 +105,11 @@ impl Testimony {
         Ok(())
     }
 
-    pub(super) fn check_last_sync(&self, db: &DB) -> Result<()> {
+    pub(crate) fn check_last_sync(&self, db: &DB) -> Result<()> {
         let (found, noted) = (last_sync_in(db)?, self.last_sync);
         if found < noted {
             let path = db.path().display();
-            return Err(JournalError::Damaged(format!(
+            return Err(StoreError::Damaged(format!(
                 "write {noted} was confirmed, but {path} ends at write {found}"
             )));
         }
@@ -117,12 +117,14 @@ impl Testimony {
     }
 }
 
-pub(super) fn last_sync_in(db: &DB) -> Result<u64> {
-    db.get([catalog::LAST_SYNC])?.map_or(Ok(0), |bytes| keys::tail(&bytes).map(|[number]| number))
+pub(crate) fn last_sync_in(db: &DB) -> Result<u64> {
+    let Some(bytes) = db.get(LAST_SYNC_KEY).map_err(store_error)? else { return Ok(0) };
+    let number = bytes.last_chunk().ok_or_else(|| StoreError::Damaged("a key is cut short".into()))?;
+    Ok(u64::from_be_bytes(*number))
 }
 
-fn current_manifest(journal: &Path) -> Option<(u64, String)> {
-    let name = fs::read_to_string(journal.join("CURRENT")).ok()?.strip_suffix('\n')?.to_owned();
+fn current_manifest(db_folder: &Path) -> Option<(u64, String)> {
+    let name = fs::read_to_string(db_folder.join("CURRENT")).ok()?.strip_suffix('\n')?.to_owned();
     Some((name.strip_prefix("MANIFEST-")?.parse().ok()?, name))
 }
 

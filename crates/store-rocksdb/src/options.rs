@@ -4,27 +4,28 @@ use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB,
     DBCompressionType, DBRecoveryMode, LogLevel, Options,
 };
+use belfry_store::{Table};
 
-use crate::Table;
+
 
 const MIB: usize = 1 << 20;
 
 /// What a store may take of the process's file descriptors and of the disk.
 #[derive(Clone, Copy, Debug)]
-pub struct Allowance {
+pub struct RocksLimits {
     /// Table and blob files that stay open. Without a limit all do, and opening checks each one's footer.
     pub open_files: Option<u16>,
     /// The size of its logs, which is also the free space that recovery needs to turn them into tables.
     pub log_bytes: u64,
 }
 
-impl Default for Allowance {
+impl Default for RocksLimits {
     fn default() -> Self {
         Self { open_files: None, log_bytes: 192 * MIB as u64 }
     }
 }
 
-pub(super) fn family_name(table: Table) -> &'static str {
+pub(crate) fn family_name(table: Table) -> &'static str {
     match table {
         Table::Catalog => "default",
         Table::Messages => "messages",
@@ -37,13 +38,13 @@ pub(super) fn family_name(table: Table) -> &'static str {
     }
 }
 
-pub(super) fn database_options(recovery: DBRecoveryMode, allowance: Allowance) -> Options {
+pub(crate) fn database_options(recovery: DBRecoveryMode, limits: RocksLimits) -> Options {
     let mut options = Options::default();
-    if allowance.log_bytes < Allowance::default().log_bytes {
+    if limits.log_bytes < RocksLimits::default().log_bytes {
         // On a small disk, the space that each new file sets aside would be most of the reserve.
         options = options.get_options_from_string("allow_fallocate=false").expect("RocksDB has this option");
     }
-    if let Some(limit) = allowance.open_files {
+    if let Some(limit) = limits.open_files {
         options.set_max_open_files(limit.into());
         // Each shard rounds its part of the limit up.
         options.set_table_cache_num_shard_bits(2);
@@ -55,7 +56,7 @@ pub(super) fn database_options(recovery: DBRecoveryMode, allowance: Allowance) -
     options.set_track_and_verify_wals_in_manifest(true);
     options.set_max_manifest_file_size(MIB);
     // Bounds restart time: a quiet table would otherwise keep every log since its last write.
-    options.set_max_total_wal_size(allowance.log_bytes);
+    options.set_max_total_wal_size(limits.log_bytes);
     options.set_allow_concurrent_memtable_write(false);
     options.set_max_background_jobs(3);
     options.set_bytes_per_sync(MIB as u64);
@@ -67,7 +68,7 @@ pub(super) fn database_options(recovery: DBRecoveryMode, allowance: Allowance) -
     options
 }
 
-pub(super) fn families(
+pub(crate) fn families(
     names: impl IntoIterator<Item = String>,
     compacts: impl Fn(Table) -> bool,
 ) -> Vec<ColumnFamilyDescriptor> {
@@ -81,15 +82,15 @@ pub(super) fn families(
     names.into_iter().map(describe).collect()
 }
 
-pub(super) fn all_families() -> Vec<ColumnFamilyDescriptor> {
+pub(crate) fn all_families() -> Vec<ColumnFamilyDescriptor> {
     families(all_names(), |_| true)
 }
 
-pub(super) fn all_names() -> Vec<String> {
+pub(crate) fn all_names() -> Vec<String> {
     Table::ALL.map(|table| family_name(table).to_owned()).into()
 }
 
-pub(super) fn family(db: &DB, table: Table) -> &ColumnFamily {
+pub(crate) fn family(db: &DB, table: Table) -> &ColumnFamily {
     db.cf_handle(family_name(table)).expect("every table was found on opening")
 }
 

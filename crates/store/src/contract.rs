@@ -1,19 +1,36 @@
-//! What every `Store` must do.
+//! What every [`Store`] must do, as tests. An implementation runs them with [`contract_tests`](crate::contract_tests).
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
-use belfry_journal::{MemoryStore, ORDERED_KEY_BYTES, Store, Table, Writes};
+use crate::{GET_MANY_BYTES, MemoryStore, ORDERED_KEY_BYTES, Store, Table, Writes};
 
-use super::{Position, put, rows};
+/// The place where one test keeps its store, such as a temporary folder.
+pub trait Fixture {
+    /// Opens the store as after a restart. The store that it returned before must have been dropped.
+    fn open(&self) -> Arc<dyn Store>;
+}
 
-on_both_stores!(
-    random_batches_do_what_their_writes_do_in_order,
-    a_scan_crosses_pages_and_stops_when_told,
-    keys_may_be_longer_than_an_index_entry,
-);
+/// Defines a `#[test]` for each function of the contract. It takes an expression that makes a new
+/// [`Fixture`], and then any attributes for the tests.
+#[macro_export]
+macro_rules! contract_tests {
+    ($fixture:expr $(, #[$attribute:meta])*) => {
+        $crate::contract_tests!(@one random_batches_do_what_their_writes_do_in_order, $fixture $(, $attribute)*);
+        $crate::contract_tests!(@one a_scan_crosses_pages_and_stops_when_told, $fixture $(, $attribute)*);
+        $crate::contract_tests!(@one keys_may_be_longer_than_an_index_entry, $fixture $(, $attribute)*);
+    };
+    (@one $test:ident, $fixture:expr $(, $attribute:meta)*) => {
+        #[test]
+        $(#[$attribute])*
+        fn $test() {
+            $crate::contract::$test(&$fixture);
+        }
+    };
+}
 
-fn random_batches_do_what_their_writes_do_in_order(position: &Position) {
-    let (store, model, mut random) = (position.open(), MemoryStore::default(), fastrand::Rng::with_seed(1));
+pub fn random_batches_do_what_their_writes_do_in_order(fixture: &dyn Fixture) {
+    let (store, model, mut random) = (fixture.open(), MemoryStore::default(), fastrand::Rng::with_seed(1));
     // Few keys, so that they collide, and one can be another's beginning.
     let key = |random: &mut fastrand::Rng| -> Vec<u8> {
         (0..random.usize(1..=3)).map(|_| [0, 1, 0x80, 0xfe][random.usize(..4)]).collect()
@@ -46,8 +63,8 @@ fn random_batches_do_what_their_writes_do_in_order(position: &Position) {
     }
 }
 
-fn a_scan_crosses_pages_and_stops_when_told(position: &Position) {
-    let (store, mut writes, mut random) = (position.open(), Writes::default(), fastrand::Rng::with_seed(2));
+pub fn a_scan_crosses_pages_and_stops_when_told(fixture: &dyn Fixture) {
+    let (store, mut writes, mut random) = (fixture.open(), Writes::default(), fastrand::Rng::with_seed(2));
     let size = |number| match number {
         0..3000 => 0,
         3000..3600 => 1024,
@@ -65,7 +82,7 @@ fn a_scan_crosses_pages_and_stops_when_told(position: &Position) {
     store.write(&writes, true).unwrap();
     drop(store);
 
-    let store = position.open();
+    let store = fixture.open();
     assert!(rows(&*store, Table::Messages, &[], &[1]) == expected);
     let mut visits = 0;
     let mut visit = |key: &[u8], value: &[u8]| {
@@ -86,11 +103,11 @@ fn a_scan_crosses_pages_and_stops_when_told(position: &Position) {
         bytes += expected[index].1.len();
     };
     store.get_many(&keys, &mut check).unwrap();
-    assert!(bytes <= 1 << 20 && (bytes > 0) == store.is_remote(), "{bytes}");
+    assert!(bytes <= GET_MANY_BYTES && (bytes > 0) == store.is_remote(), "{bytes}");
 }
 
-fn keys_may_be_longer_than_an_index_entry(position: &Position) {
-    let (store, mut random) = (position.open(), fastrand::Rng::with_seed(3));
+pub fn keys_may_be_longer_than_an_index_entry(fixture: &dyn Fixture) {
+    let (store, mut random) = (fixture.open(), fastrand::Rng::with_seed(3));
     let longest = Vec::from_iter([b'b'].into_iter().chain((0..70_000).map(|_| random.u8(..))));
     let lengths = [ORDERED_KEY_BYTES, ORDERED_KEY_BYTES + 1, ORDERED_KEY_BYTES + 32, 3000, 70_000, 70_001];
     let mut expected =
@@ -110,4 +127,22 @@ fn keys_may_be_longer_than_an_index_entry(position: &Position) {
         assert_eq!(store.get(Table::Catalog, key).unwrap().unwrap(), value);
     }
     assert_eq!(store.get(Table::Catalog, &deleted).unwrap(), None);
+}
+
+/// A batch that puts one row into the catalog.
+pub fn put(key: &[u8], value: &[u8]) -> Writes {
+    let mut writes = Writes::default();
+    writes.put(Table::Catalog, key, |bytes| bytes.extend_from_slice(value));
+    writes
+}
+
+/// Every key and value in a range.
+pub fn rows(store: &dyn Store, table: Table, from: &[u8], to: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let mut rows = Vec::new();
+    let mut keep = |key: &[u8], value: &[u8]| {
+        rows.push((key.to_vec(), value.to_vec()));
+        Ok(ControlFlow::Continue(()))
+    };
+    store.scan(table, from..to, &mut keep).unwrap();
+    rows
 }

@@ -2,12 +2,12 @@
 //! disk that is too full for publishers would be never.
 
 use rocksdb::{BottommostLevelCompaction, CompactOptions, DB, FlushOptions, LiveFile, ReadOptions};
+use belfry_store::{Table};
 
-use super::compactions::Compactions;
-use super::options::{family, family_name};
-use super::upkeep::Activity;
-use crate::Table;
-use crate::error::Result;
+use crate::compactions::Compactions;
+use crate::maintenance::Activity;
+use crate::options::{family, family_name};
+
 
 const MIB: u64 = 1 << 20;
 
@@ -19,7 +19,7 @@ const DEAD_BLOB_BYTES: &str = "rocksdb.live-blob-file-garbage-size";
 const BLOB_FILES_AT_ONCE: u64 = 16;
 
 /// Whether the deletes are likely to free enough to be worth a flush.
-pub(super) fn is_worthwhile(db: &DB, pending: &Activity) -> bool {
+pub(crate) fn is_worthwhile(db: &DB, pending: &Activity) -> bool {
     let files = db.live_files().unwrap_or_default();
     let (mut gain, mut total) = (pending.written_bytes + pending.purged_bytes, 0);
     for table in Table::ALL {
@@ -34,7 +34,7 @@ pub(super) fn is_worthwhile(db: &DB, pending: &Activity) -> bool {
     gain >= (total / 8).clamp(4 * MIB, 256 * MIB)
 }
 
-pub(super) fn reclaim(db: &DB, pending: &Activity, compactions: &Compactions) -> Result<()> {
+pub(crate) fn reclaim(db: &DB, pending: &Activity, compactions: &Compactions) -> Result<(), rocksdb::Error> {
     if pending.has_deletes() {
         // All of them, since a log stays for as long as any table needs it.
         db.flush_cfs_opt(&Table::ALL.map(|table| family(db, table)), &FlushOptions::default())?;
@@ -76,7 +76,7 @@ fn is_nearly_dead(db: &DB, table: Table, file: &LiveFile) -> bool {
 
 /// Bodies lie in blob files, which go once a compaction has passed over all that they hold. While
 /// most of what remains is garbage, the live bodies of the oldest files are moved.
-fn reclaim_bodies(db: &DB, has_deletes: bool) -> Result<()> {
+fn reclaim_bodies(db: &DB, has_deletes: bool) -> Result<(), rocksdb::Error> {
     let (bodies, mut options) = (family(db, Table::Bodies), CompactOptions::default());
     options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
     let compact = || db.compact_range_cf_opt(bodies, None::<&[u8]>, None::<&[u8]>, &options);

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rocksdb::{DB, ErrorKind};
+use belfry_store::{Table};
 
-use super::options::{Allowance, family, family_name};
-use crate::Table;
+use crate::options::{RocksLimits, family, family_name};
+
 
 /// Hands the names of the damaged tables from a store that has failed to its next opening.
 const DAMAGED_TABLES: &str = "damaged-tables";
 
-pub(super) struct Compactions {
+pub(crate) struct Compactions {
     folder: PathBuf,
     /// With less free space, what is left is kept for consumers' writes and for recovery.
     min_free_bytes: u64,
@@ -33,12 +34,12 @@ impl State {
 }
 
 impl Compactions {
-    pub(super) fn new(folder: &Path, allowance: Allowance) -> Self {
+    pub(crate) fn new(folder: &Path, limits: RocksLimits) -> Self {
         let note = folder.join(DAMAGED_TABLES);
         let names = fs::read_to_string(&note).unwrap_or_default();
         // It counts once, so that compaction resumes if the fault was a passing one.
         fs::remove_file(note).ok();
-        let min_free_bytes = 2 * allowance.log_bytes;
+        let min_free_bytes = 2 * limits.log_bytes;
         let state = State {
             is_damaged: Table::ALL.map(|table| names.lines().any(|name| name == family_name(table))),
             is_disk_full: has_less_free(folder, min_free_bytes),
@@ -46,20 +47,20 @@ impl Compactions {
         Self { folder: folder.to_owned(), min_free_bytes, state: state.into() }
     }
 
-    pub(super) fn runs_for(&self, table: Table) -> bool {
+    pub(crate) fn runs_for(&self, table: Table) -> bool {
         self.state.lock().runs_for(table)
     }
 
-    pub(super) fn is_damaged(&self, table: Table) -> bool {
+    pub(crate) fn is_damaged(&self, table: Table) -> bool {
         self.state.lock().is_damaged[table as usize]
     }
 
-    pub(super) fn follow_free_space(&self, db: &DB) {
+    pub(crate) fn follow_free_space(&self, db: &DB) {
         let is_disk_full = has_less_free(&self.folder, self.min_free_bytes);
         self.change(db, |state| state.is_disk_full = is_disk_full);
     }
 
-    pub(super) fn note_damage(&self, db: &DB, table: Table) {
+    pub(crate) fn note_damage(&self, db: &DB, table: Table) {
         self.change(db, |state| {
             if !std::mem::replace(&mut state.is_damaged[table as usize], true) {
                 tracing::error!(
@@ -72,7 +73,7 @@ impl Compactions {
     }
 
     /// A write reads nothing, so the damage that it reports was met by a compaction.
-    pub(super) fn note_failed_write(&self, db: &DB, error: &rocksdb::Error) {
+    pub(crate) fn note_failed_write(&self, db: &DB, error: &rocksdb::Error) {
         if error.kind() != ErrorKind::Corruption {
             return;
         }

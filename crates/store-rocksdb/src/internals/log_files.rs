@@ -11,9 +11,10 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::blobs::masked;
-use crate::JournalError;
-use crate::error::Result;
+use belfry_store::{Result, StoreError};
+
+use crate::internals::blob_files::masked;
+
 
 const BLOCK: usize = 32 * 1024;
 const SECTOR: usize = 512;
@@ -27,7 +28,7 @@ const RECYCLED_TYPES: [u8; 6] = [5, 6, 7, 8, 11, 131];
 const ORDINARY_TYPE: u8 = 1;
 const FIRST_TYPE: u8 = 2;
 
-pub(super) struct Hole {
+pub(crate) struct Hole {
     log: PathBuf,
     offset: u64,
     /// The byte to write for RocksDB to report the hole, if it would not.
@@ -48,8 +49,8 @@ struct Survey {
 }
 
 /// Only reads.
-pub(super) fn check(journal: &Path) -> Result<Vec<Hole>> {
-    let files = fs::read_dir(journal).into_iter().flatten().flatten().map(|entry| entry.path());
+pub(crate) fn check(db_folder: &Path) -> Result<Vec<Hole>> {
+    let files = fs::read_dir(db_folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut paths: Vec<_> = files.filter(|path| is_log(path)).collect();
     // The numbers in their names are padded to six digits only.
     paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
@@ -57,7 +58,7 @@ pub(super) fn check(journal: &Path) -> Result<Vec<Hole>> {
     for path in paths {
         let mut survey = survey(&path)?;
         if let Some(offset) = survey.stray_types.first() {
-            return Err(JournalError::Damaged(format!(
+            return Err(StoreError::Damaged(format!(
                 "{} has a bad record at byte {offset}",
                 path.display()
             )));
@@ -78,10 +79,10 @@ pub(super) fn check(journal: &Path) -> Result<Vec<Hole>> {
 
 impl Hole {
     /// Makes recovery stop here. The mark replaces no data, so salvage finds all that it did before.
-    pub(super) fn end_log_here(&self, last_sync: u64) -> Result<()> {
+    pub(crate) fn end_log_here(&self, last_sync: u64) -> Result<()> {
         if self.next_write.is_some_and(|next| next <= last_sync) {
             let (log, offset) = (self.log.display(), self.offset);
-            return Err(JournalError::Damaged(format!(
+            return Err(StoreError::Damaged(format!(
                 "{log} has zeros at byte {offset}, before confirmed writes"
             )));
         }
@@ -93,12 +94,12 @@ impl Hole {
 }
 
 /// Such a record is then sound again, or fails its checksum.
-pub(super) fn defuse(log: &Path) -> io::Result<()> {
+pub(crate) fn defuse(log: &Path) -> io::Result<()> {
     let copy = File::options().write(true).open(log)?;
     survey(log)?.stray_types.into_iter().try_for_each(|offset| copy.write_all_at(&[ORDINARY_TYPE], offset))
 }
 
-pub(super) fn is_log(path: &Path) -> bool {
+pub(crate) fn is_log(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.ends_with(".log") || name.starts_with("MANIFEST-")
 }

@@ -5,36 +5,37 @@ use std::path::{Path, PathBuf};
 
 use rocksdb::DB;
 use rocksdb::checkpoint::Checkpoint;
+use belfry_store::{Result, SnapshotFile};
 
-use super::JOURNAL;
-use super::witness::{WITNESS, Witness, last_sync_in};
-use crate::SnapshotFile;
-use crate::error::Result;
+use crate::error::store_error;
+use crate::open::DB_FOLDER;
+use crate::sync_marker::{MARKER_FILE, SyncMarker, last_sync_in};
+
 
 /// Where a snapshot is put together. One that a crash left there would pin deleted files.
-pub(super) fn cleared_folder(store: &Path) -> PathBuf {
+pub(crate) fn cleared_folder(store: &Path) -> PathBuf {
     let folder = store.join("snapshot");
     fs::remove_dir_all(&folder).ok();
     folder
 }
 
 /// The files are hard links, and stay readable while they are open.
-pub(super) fn take(db: &DB, folder: &Path) -> Result<Vec<SnapshotFile>> {
+pub(crate) fn take(db: &DB, folder: &Path) -> Result<Vec<SnapshotFile>> {
     let files = assemble(db, folder);
     fs::remove_dir_all(folder).ok();
     files
 }
 
 fn assemble(db: &DB, folder: &Path) -> Result<Vec<SnapshotFile>> {
-    let (journal, last_sync) = (folder.join(JOURNAL), last_sync_in(db)?);
-    let (witness, _) = Witness::open(folder)?;
-    Checkpoint::new(db)?.create_checkpoint(&journal)?;
-    witness.note_sync(last_sync)?;
-    witness.note_manifest_in(&journal)?;
+    let (db_folder, last_sync) = (folder.join(DB_FOLDER), last_sync_in(db)?);
+    let (marker, _) = SyncMarker::open(folder)?;
+    Checkpoint::new(db).and_then(|checkpoint| checkpoint.create_checkpoint(&db_folder)).map_err(store_error)?;
+    marker.note_sync(last_sync)?;
+    marker.note_manifest_in(&db_folder)?;
 
-    let mut paths = vec![PathBuf::from(WITNESS)];
-    for entry in fs::read_dir(&journal)? {
-        paths.push(Path::new(JOURNAL).join(entry?.file_name()));
+    let mut paths = vec![PathBuf::from(MARKER_FILE)];
+    for entry in fs::read_dir(&db_folder)? {
+        paths.push(Path::new(DB_FOLDER).join(entry?.file_name()));
     }
     paths.sort_by_key(|path| path.ends_with("CURRENT"));
     let store = Path::new(folder.parent().and_then(Path::file_name).unwrap_or_default());

@@ -1,12 +1,12 @@
+//! A store in memory, for simulations and tests.
+
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use crate::error::Result;
-use crate::store::Visitor;
-use crate::{Store, Table, Write, Writes};
+use crate::{GET_MANY_BYTES, Result, Store, Table, Visitor, Write, Writes};
 
 type Key = (Table, Vec<u8>);
 
@@ -84,10 +84,16 @@ impl Store for MemoryStore {
 
     fn get_many(&self, keys: &[(Table, Vec<u8>)], found: &mut dyn FnMut(usize, Option<Bytes>)) -> Result<()> {
         let rows = &self.state.lock().rows;
-        // Leaving some out covers the way that they are then read, which is a local store's.
-        keys.iter().enumerate().filter(|(index, _)| index % 3 < 2).for_each(|(index, key)| {
-            found(index, rows.get(key).cloned());
-        });
+        let mut bytes = 0;
+        // Every third key is skipped, so that simulations also cover the fallback to `get`.
+        for (index, key) in keys.iter().enumerate().filter(|(index, _)| index % 3 < 2) {
+            let value = rows.get(key).cloned();
+            bytes += value.as_ref().map_or(0, Bytes::len);
+            if bytes > GET_MANY_BYTES {
+                break;
+            }
+            found(index, value);
+        }
         Ok(())
     }
 
@@ -109,4 +115,21 @@ impl Store for MemoryStore {
         }
         Ok(())
     }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use crate::contract::Fixture;
+    use crate::{MemoryStore, Store};
+
+    impl Fixture for Arc<MemoryStore> {
+        fn open(&self) -> Arc<dyn Store> {
+            self.lose_writes(usize::MAX);
+            self.clone()
+        }
+    }
+
+    crate::contract_tests!(Arc::new(MemoryStore::default()));
 }

@@ -1,0 +1,244 @@
+//! Reads what can be read of a damaged store, and changes nothing in it.
+//!
+//! There are two views, both on copies. The *listed* one is what the manifest lists: it loses only
+//! the blocks that are damaged, but does not open if a file is gone. The *repaired* one needs no
+//! manifest, but leaves out every file with a fault. It fills the gaps of the first.
+
+use std::cell::{OnceCell, RefCell};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use rocksdb::DBRecoveryMode::SkipAnyCorruptedRecord;
+use rocksdb::{DB, ReadOptions};
+use belfry_store::{Result, SalvageSource, SalvageVisitor, StoreError, Table};
+
+use crate::error::store_error;
+use crate::internals::blob_files::Blobs;
+use crate::internals::log_files;
+use crate::open::{DB_FOLDER, open_checked, read_only};
+use crate::options::{RocksLimits, all_families, database_options, family};
+use crate::sync_marker::{MARKER_FILE, SyncMarker, SyncRecord};
+
+
+/// Further faults are not listed.
+const MAX_FAULTS: usize = 20;
+
+const LISTED: &str = "listed";
+const REPAIRED: &str = "repaired";
+
+/// A read-only view of a damaged store's folder, for `belfry salvage`.
+pub struct SalvageReader {
+    db_folder: PathBuf,
+    scratch: PathBuf,
+    listed: Option<DB>,
+    repaired: OnceCell<Option<DB>>,
+    blobs: OnceCell<Blobs>,
+    faults: RefCell<Vec<String>>,
+    _lock: Option<SyncMarker>,
+}
+
+
+impl SalvageReader {
+    /// `scratch` is an empty folder for the copies.
+    pub fn open(folder: &Path, scratch: &Path) -> Result<Self> {
+        let marker = File::open(folder.join(MARKER_FILE)).ok().map(|file| SyncMarker::lock(file, folder));
+        let (lock, synced) = marker.transpose()?.unzip();
+        let mut reader = Self {
+            db_folder: std::path::absolute(folder.join(DB_FOLDER))?,
+            scratch: scratch.to_owned(),
+            listed: None,
+            repaired: OnceCell::new(),
+            blobs: OnceCell::new(),
+            faults: RefCell::default(),
+            _lock: lock,
+        };
+        let (copy, synced): (_, SyncRecord) = (reader.copy_to(LISTED)?, synced.unwrap_or_default());
+        reader.ok_or_record(log_files::check(&reader.db_folder).map(drop));
+        reader.listed =
+            reader.ok_or_record(open_checked(&copy, &synced, |recovery| read_only(&copy, recovery)));
+        if reader.listed.is_none() && synced.check_manifest(&copy).is_ok() {
+            reader.listed = read_only(&copy, SkipAnyCorruptedRecord).ok();
+        }
+        Ok(reader)
+    }
+
+    fn ok_or_record<T>(&self, result: Result<T>) -> Option<T> {
+ result.map_err(|fault| self.record_fault(fault)).ok()
+ }
+
+    fn scan_repaired(
+        &self,
+        table: Table,
+        from: &[u8],
+        to: Option<&[u8]>,
+        visit: &mut SalvageVisitor<'_>,
+    ) -> Result<()> {
+        if let Some(db) = self.repaired()
+            && let Some((_, fault)) = walk(db, table, from, to, visit)?
+        {
+            self.record_fault(store_error(fault));
+        }
+        Ok(())
+    }
+
+    fn repaired(&self) -> Option<&DB> {
+        self.repaired.get_or_init(|| self.ok_or_record(self.repair())).as_ref()
+    }
+
+    fn repair(&self) -> Result<DB> {
+        let (copy, options) =
+            (self.copy_to(REPAIRED)?, database_options(SkipAnyCorruptedRecord, RocksLimits::default()));
+        // Repair learns the tables from their files, and drops what a log holds for any other. So
+        // each gets a file, whose one key lies before every scan.
+        let seeds = DB::open_cf_descriptors(&options, self.scratch.join("seeds"), all_families()).map_err(store_error)?;
+        for table in Table::ALL {
+            seeds.put_cf(family(&seeds, table), [], []).map_err(store_error)?;
+            seeds.flush_cf(family(&seeds, table)).map_err(store_error)?;
+        }
+        let numbers = fs::read_dir(&copy)?
+            .flatten()
+            .filter_map(|entry| entry.path().file_stem()?.to_str()?.parse().ok());
+        let last: u64 = numbers.max().unwrap_or(0);
+        for (number, seed) in (last + 1..).zip(seeds.live_files().map_err(store_error)?) {
+            fs::copy(
+                seeds.path().join(seed.name.trim_start_matches('/')),
+                copy.join(format!("{number:06}.sst")),
+            )?;
+        }
+        DB::repair(&options, &copy).map_err(store_error)?;
+        read_only(&copy, SkipAnyCorruptedRecord)
+    }
+
+    /// The large files are linked to. RocksDB never writes to one that exists.
+    fn copy_to(&self, name: &str) -> Result<PathBuf> {
+        let copy = self.scratch.join(name);
+        fs::create_dir(&copy)?;
+        let listing = fs::read_dir(&self.db_folder);
+        for entry in
+            listing.map_err(|error| StoreError::Store(format!("{}: {error}", self.db_folder.display())))?
+        {
+            let (from, to) = entry.map(|entry| (entry.path(), copy.join(entry.file_name())))?;
+            if from.extension().is_some_and(|extension| extension == "sst" || extension == "blob") {
+                symlink(&from, &to)?;
+            } else if log_files::is_log(&from) || from.ends_with("CURRENT") {
+                let copied =
+                    File::open(&from).and_then(|mut old| io::copy(&mut old, &mut File::create(&to)?));
+                let fault =
+                    |error| StoreError::Damaged(format!("{} cannot be copied: {error}", from.display()));
+                if self.ok_or_record(copied.map_err(fault)).is_some() && log_files::is_log(&to) {
+                    log_files::defuse(&to)?;
+                }
+            }
+        }
+        Ok(copy)
+    }
+}
+
+impl SalvageSource for SalvageReader {
+    fn faults(&self) -> Vec<String> {
+        self.faults.borrow().clone()
+    }
+
+    fn record_fault(&self, fault: StoreError) {
+        let fault = match fault {
+ StoreError::Damaged(fault) => fault,
+ error => error.to_string(),
+        };
+        let fault = [LISTED, REPAIRED].iter().fold(fault, |fault, copy| {
+            fault.replace(&*self.scratch.join(copy).to_string_lossy(), &self.db_folder.to_string_lossy())
+        });
+        let mut faults = self.faults.borrow_mut();
+        if faults.len() < MAX_FAULTS && !faults.contains(&fault) {
+            faults.push(fault);
+        }
+    }
+
+    fn get(&self, table: Table, key: &[u8]) -> Option<Vec<u8>> {
+        if let Some(found) =
+            self.listed.as_ref().and_then(|db| self.ok_or_record(db.get_cf(family(db, table), key).map_err(store_error)))
+        {
+            return found;
+        }
+        if table == Table::Bodies
+            && let Some(body) = self.blobs.get_or_init(|| Blobs::index(&self.db_folder)).get(key)
+        {
+            return Some(body);
+        }
+        // Repair forgets which file is newer. Only an iterator compares the versions themselves.
+        let (db, mut found) = (self.repaired()?, None);
+        let mut keep = |_: &[u8], value: &[u8]| {
+            found = Some(value.to_vec());
+            Ok(())
+        };
+        walk(db, table, key, Some(&after(key)), &mut keep).ok()?;
+        found
+    }
+
+    fn scan(
+        &self,
+        table: Table,
+        from: &[u8],
+        to: Option<&[u8]>,
+        visit: &mut SalvageVisitor<'_>,
+    ) -> Result<()> {
+        let Some(db) = &self.listed else { return self.scan_repaired(table, from, to, visit) };
+        let mut from = from.to_vec();
+        while let Some((gap, fault)) = walk(db, table, &from, to, visit)? {
+            self.record_fault(store_error(fault));
+            let end = next_readable(db, table, &gap).filter(|end| to.is_none_or(|to| **end < *to));
+            self.scan_repaired(table, &gap, end.as_deref().or(to), visit)?;
+            let Some(end) = end else { break };
+            from = end;
+        }
+        Ok(())
+    }
+
+}
+
+/// Gives the first key that it could not read, and why.
+fn walk(
+    db: &DB,
+    table: Table,
+    from: &[u8],
+    to: Option<&[u8]>,
+    visit: &mut SalvageVisitor<'_>,
+) -> Result<Option<(Vec<u8>, rocksdb::Error)>> {
+    let mut options = ReadOptions::default();
+    to.into_iter().for_each(|to| options.set_iterate_upper_bound(to));
+    let (mut rows, mut unread) = (db.raw_iterator_cf_opt(family(db, table), options), from.to_vec());
+    rows.seek(from);
+    while let Some((key, value)) = rows.item() {
+        visit(key, value)?;
+        unread = after(key);
+        rows.next();
+    }
+    Ok(rows.status().err().map(|fault| (unread, fault)))
+}
+
+fn after(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
+}
+
+/// Finds the end of a gap by taking sixteen bytes of the key for a number, the last ones first.
+pub(crate) fn next_readable(db: &DB, table: Table, gap: &[u8]) -> Option<Vec<u8>> {
+    let offsets = (1..gap.len().saturating_sub(16)).rev().step_by(16).chain([0]);
+    offsets.into_iter().find_map(|offset| {
+        let (prefix, rest) = gap.split_at(offset);
+        let key = |number: u128| [prefix, &number.to_be_bytes()].concat();
+        let is_readable = |number| {
+            let mut rows = db.raw_iterator_cf(family(db, table));
+            rows.seek(key(number));
+            rows.status().is_ok()
+        };
+        let mut bad = u128::from_be_bytes(std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
+        let mut good =
+            (0..128).filter_map(|power| bad.checked_add(1 << power)).find(|far| is_readable(*far))?;
+        while good - bad > 1 {
+            let middle = bad.midpoint(good);
+            *if is_readable(middle) { &mut good } else { &mut bad } = middle;
+        }
+        Some(key(good))
+    })
+}
