@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use belfry_journal::{
-    Batch, BodyInfo, Change, Journal, JournalError, PageLimit, PriorityLevel, QueueId, RocksStore,
-    WriteRequest, Writer, recover,
+    Batch, BodyInfo, Change, Journal, JournalError, PageLimit, PriorityLevel, QueueId, WriteRequest, Writer,
+    recover,
 };
 use belfry_message::{Address, Envelope, Message, MessageId, Now, Overlay};
+use belfry_store_rocksdb::RocksStore;
 use criterion::{Criterion, Throughput};
 
 const QUEUE: QueueId = QueueId(1);

@@ -25,6 +25,7 @@ mod salvage;
 mod tests;
 
 pub use batch::Batch;
+pub use belfry_store::{MemoryStore, SnapshotFile, Store, Table, Visitor, Write, Writes};
 pub use change::Change;
 pub use copy::{Copied, CopyProgress, copy};
 pub use error::JournalError;
@@ -42,4 +43,3 @@ pub use records::{
 };
 pub use recovery::{GroupBlock, Recovered, RecoveredQueue, recover};
 pub use salvage::{SalvageCount, Salvaged, SalvagedQueue, salvage};
-pub use belfry_store::{MemoryStore, SnapshotFile, Store, Table, Visitor, Write, Writes};

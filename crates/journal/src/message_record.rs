@@ -76,7 +76,8 @@ pub(crate) fn decode_message(
     bytes: &[u8],
     shared_body: impl FnOnce(MessageId) -> Result<Option<Bytes>>,
 ) -> Result<Option<Message>> {
-    let (record, content) = postcard::take_from_bytes::<MessageRecord<'_>>(bytes).map_err(crate::error::unreadable_record)?;
+    let (record, content) =
+        postcard::take_from_bytes::<MessageRecord<'_>>(bytes).map_err(crate::error::unreadable_record)?;
     if content.len() < record.head_bytes {
         return Err(JournalError::Damaged(format!("message {} is cut short", record.id)));
     }

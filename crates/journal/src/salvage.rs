@@ -134,8 +134,10 @@ impl Rebuilding<'_> {
         })?;
         for (id, queue) in &mut self.salvaged.queues {
             let counts = self.batch.counts(*id);
-            queue.messages =
-                SalvageCount { found: counts.messages, expected: queue_counts.get(id).map(|old| old.messages) };
+            queue.messages = SalvageCount {
+                found: counts.messages,
+                expected: queue_counts.get(id).map(|old| old.messages),
+            };
             if let Some(old) = queue_counts.get(id) {
                 (counts.paused, counts.next_offset) = (old.paused, old.next_offset.max(counts.next_offset));
             }
@@ -227,8 +229,9 @@ impl Rebuilding<'_> {
     }
 
     fn message(&self, stored: &[u8]) -> Result<Message> {
-        let message =
-            decode_message(stored, |id| Ok(self.source.get(Table::Bodies, &keys::body(id)).map(Bytes::from)))?;
+        let message = decode_message(stored, |id| {
+            Ok(self.source.get(Table::Bodies, &keys::body(id)).map(Bytes::from))
+        })?;
         message.ok_or_else(|| JournalError::Damaged("a large body is lost".into()))
     }
 

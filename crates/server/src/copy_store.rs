@@ -7,9 +7,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use belfry_cli::text;
-use belfry_journal::{Copied, CopyProgress, JournalError, RocksStore, Store};
+use belfry_journal::{Copied, CopyProgress, JournalError, Store};
 use belfry_server::{Config, HOSTS, UNFINISHED_COPY, host_folder, host_of, stores_in};
-use belfry_store_postgres::{Candidate, Lease, Settings, Standing};
+use belfry_store_postgres::{Lease, LeaseClient, LeaseOutcome, Settings};
+use belfry_store_rocksdb::RocksStore;
 use bytesize::ByteSize;
 use clap::ValueEnum;
 use tokio_util::sync::CancellationToken;
@@ -102,24 +103,24 @@ fn to_rocksdb(broker: &Settings, folder: &Path) -> Outcome<Vec<String>> {
     })
 }
 
-fn candidate(database: &Settings) -> Candidate {
+fn candidate(database: &Settings) -> LeaseClient {
     let settings = Settings { node: format!("copy-store on {}", database.node), ..database.clone() };
-    Candidate::new(settings, CancellationToken::new())
+    LeaseClient::new(settings, CancellationToken::new())
 }
 
 /// A node that is started meanwhile stands by.
 fn with_lease<T>(
-    mut candidate: Candidate,
+    mut candidate: LeaseClient,
     broker: &Settings,
     work: impl FnOnce(&Lease) -> Outcome<T>,
 ) -> Outcome<T> {
-    match candidate.ask().map_err(|error| format!("cannot use {broker}: {error}"))? {
-        Standing::Active(lease) => {
+    match candidate.try_acquire().map_err(|error| format!("cannot use {broker}: {error}"))? {
+        LeaseOutcome::Active(lease) => {
             let outcome = work(&lease);
             lease.release();
             outcome
         }
-        Standing::Standby { active } => Err(format!(
+        LeaseOutcome::Standby { active } => Err(format!(
             "{broker} is in use by node {:?}: stop all its nodes first. If that one was killed, wait for \
              its lease to run out",
             active.unwrap_or_default()

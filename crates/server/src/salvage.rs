@@ -6,10 +6,12 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use belfry_cli::text;
-use belfry_journal::{Recount, Salvaged};
+use belfry_journal::{SalvageCount, Salvaged};
 use belfry_server::{HOSTS, host_of, stores_in};
+use belfry_store_rocksdb::{RocksStore, SalvageReader};
 use clap::Args;
 use tempfile::TempDir;
 
@@ -71,7 +73,14 @@ impl Salvage {
             let name = store.file_name().unwrap_or_default();
             let (scratch, target) =
                 (TempDir::new_in(&draft).map_err(unwritable)?, draft.path().join(HOSTS).join(name));
-            let salvaged = belfry_journal::salvage(&store, &target, scratch.path(), belfry_vhost::now().wall)
+            let salvaged = SalvageReader::open(&store, scratch.path())
+                .and_then(|source| {
+                    belfry_journal::salvage(
+                        &source,
+                        Arc::new(RocksStore::open(&target)?),
+                        belfry_vhost::now().wall,
+                    )
+                })
                 .map_err(|error| format!("cannot salvage {}: {error}", store.display()))?;
             lines.push(format!("Virtual host {}", host_of(&store)));
             lines.extend(report(&salvaged).map(|line| format!("  {line}")));
@@ -105,7 +114,7 @@ fn report(salvaged: &Salvaged) -> impl Iterator<Item = String> {
     faults.chain(queues).chain([format!("jobs: {}", recount(salvaged.jobs))]).chain(lost_jobs)
 }
 
-fn recount(Recount { found, expected }: Recount) -> String {
+fn recount(SalvageCount { found, expected }: SalvageCount) -> String {
     match expected {
         None => format!("{found} recovered, of an unknown number"),
         Some(expected) if found < expected => {

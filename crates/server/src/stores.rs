@@ -5,9 +5,10 @@ use std::time::Duration;
 use std::{fs, io};
 
 use belfry_admin::{HostInstruments, Instruments};
-use belfry_journal::{Allowance, RocksStore, Store};
+use belfry_journal::Store;
 use belfry_node::{Fence, Limits, Node};
 use belfry_store_postgres::Lease;
+use belfry_store_rocksdb::{RocksLimits, RocksStore};
 use belfry_vhost::{JournalError, Observer, Resources, Runtime};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio::sync::Notify;
@@ -66,9 +67,11 @@ impl Stores {
     ) -> Result<Self, ServeError> {
         let (config, failure) = (live.config(), CancellationToken::new());
         refuse_half_move(&config, lease.as_deref())?;
-        let mut allowance = Allowance { open_files: live.descriptors.table_files(), ..Allowance::default() };
+        let mut rocks_limits =
+            RocksLimits { open_files: live.descriptors.table_files(), ..RocksLimits::default() };
         if lease.is_none() {
-            allowance.log_bytes = disk::prepare_recovery(&config.data_dir).unwrap_or(allowance.log_bytes);
+            rocks_limits.log_bytes =
+                disk::prepare_recovery(&config.data_dir).unwrap_or(rocks_limits.log_bytes);
         }
         let mut runtimes = Vec::new();
         for host in config.virtual_hosts() {
@@ -95,9 +98,8 @@ impl Stores {
             };
             let store = match &lease {
                 Some(lease) => lease.store(host.as_str()).map_err(JournalError::from),
-                None => {
-                    RocksStore::open_within(&folder, allowance).map(|store| Arc::new(store) as Arc<dyn Store>)
-                }
+                None => RocksStore::open_with_limits(&folder, rocks_limits)
+                    .map(|store| Arc::new(store) as Arc<dyn Store>),
             };
             let runtime = store.and_then(|store| Runtime::start(store, settings, Arc::new(watch)));
             runtimes.push(runtime.map_err(|cause| ServeError::opening(&config, folder, cause))?);

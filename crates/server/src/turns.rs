@@ -4,7 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_store_postgres::{Candidate, DatabaseError, Lease, Settings, Standing};
+use belfry_store_postgres::{DatabaseError, Lease, LeaseClient, LeaseOutcome, Settings};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -23,7 +23,7 @@ const CLOSING_GRACE: Duration = Duration::from_secs(1);
 pub(crate) struct Turns<'a> {
     supervisor: &'a Supervisor,
     settings: Settings,
-    candidate: Arc<Mutex<Candidate>>,
+    candidate: Arc<Mutex<LeaseClient>>,
     /// The messaging ports, while they refuse connections.
     ports: Vec<Reserved>,
     /// Sessions that have outlasted their grace.
@@ -34,7 +34,7 @@ pub(crate) struct Turns<'a> {
 impl<'a> Turns<'a> {
     pub(crate) fn new(supervisor: &'a Supervisor, settings: Settings, ports: Vec<Reserved>) -> Self {
         let stopping = CancellationToken::new();
-        let candidate = Arc::new(Mutex::new(Candidate::new(settings.clone(), stopping.clone())));
+        let candidate = Arc::new(Mutex::new(LeaseClient::new(settings.clone(), stopping.clone())));
         Self { supervisor, settings, candidate, ports, closing: JoinSet::new(), stopping }
     }
 
@@ -77,13 +77,13 @@ impl<'a> Turns<'a> {
         let (admin, mut said) = (&self.supervisor.admin, None);
         while !self.stopping.is_cancelled() {
             let candidate = self.candidate.clone();
-            let news = match off_the_workers(move || candidate.lock().ask()).await {
-                Ok(Standing::Active(lease)) => {
+            let news = match off_the_workers(move || candidate.lock().try_acquire()).await {
+                Ok(LeaseOutcome::Active(lease)) => {
                     admin.set_unready();
                     return Ok(Some(Arc::new(lease)));
                 }
                 _ if self.stopping.is_cancelled() => break,
-                Ok(Standing::Standby { active }) => active.map(Ok),
+                Ok(LeaseOutcome::Standby { active }) => active.map(Ok),
                 // Later on, a mistake that is made in the database can be mended there.
                 Err(error)
                     if matches!(error, DatabaseError::Away(_)) || self.candidate.lock().is_set_up() =>
@@ -103,7 +103,7 @@ impl<'a> Turns<'a> {
                 }
                 None => {}
             }
-            self.stopping.run_until_cancelled(sleep(Candidate::PAUSE)).await;
+            self.stopping.run_until_cancelled(sleep(LeaseClient::RETRY_INTERVAL)).await;
         }
         Ok(None)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use belfry_store::{StoreError, Store, Table, Visitor, Writes};
+use belfry_store::{Store, StoreError, Table, Visitor, Writes};
 use bytes::Bytes;
 use futures_util::future::{Either, LocalBoxFuture, ready};
 use futures_util::{FutureExt, TryFutureExt};

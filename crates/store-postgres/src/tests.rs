@@ -44,7 +44,7 @@ use tokio_util::sync::CancellationToken;
 use crate::database::Database;
 use crate::error::Result;
 use crate::line::Line;
-use crate::{LeaseClient, DatabaseUrl, Lease, Settings, LeaseOutcome};
+use crate::{DatabaseUrl, Lease, LeaseClient, LeaseOutcome, Settings};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -162,4 +162,3 @@ fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
         sleep(Duration::from_millis(20));
     }
 }
-

@@ -29,7 +29,8 @@ const WORTHWHILE_BYTES: f64 = (8 << 20) as f64;
 const SHRINK_AFTER: Duration = Duration::from_secs(30);
 
 pub(crate) fn run(term: &Term) {
-    let (mut line, mut freed_at, mut pause) = (Line::new(term.database.clone()), HashMap::new(), RETRY_INTERVAL);
+    let (mut line, mut freed_at, mut pause) =
+        (Line::new(term.database.clone()), HashMap::new(), RETRY_INTERVAL);
     while term.sleep(pause) {
         let started = Instant::now();
         if let Err(error) = round(term, &mut line, &mut freed_at) {

@@ -4,12 +4,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use belfry_store::Table;
 use parking_lot::Mutex;
 use rocksdb::{DB, ErrorKind};
-use belfry_store::{Table};
 
 use crate::options::{RocksLimits, family, family_name};
-
 
 /// Hands the names of the damaged tables from a store that has failed to its next opening.
 const DAMAGED_TABLES: &str = "damaged-tables";

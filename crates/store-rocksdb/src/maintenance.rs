@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
 use belfry_store::{Result, Table};
+use parking_lot::{Condvar, Mutex};
 
 use crate::reclaim;
 use crate::store::Files;
-
 
 const TICK: Duration = Duration::from_secs(1);
 

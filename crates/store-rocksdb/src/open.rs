@@ -3,16 +3,15 @@
 use std::fs::File;
 use std::path::Path;
 
+use belfry_store::{Result, StoreError, Table};
 use rocksdb::DBRecoveryMode::{AbsoluteConsistency, PointInTime};
 use rocksdb::{DB, DBRecoveryMode, Options};
-use belfry_store::{Result, StoreError, Table};
 
 use crate::compactions::Compactions;
 use crate::error::store_error;
 use crate::internals::log_files;
 use crate::options::{RocksLimits, all_families, all_names, database_options, families, family_name};
 use crate::sync_marker::SyncRecord;
-
 
 /// RocksDB's own folder, within a store's.
 pub(crate) const DB_FOLDER: &str = "journal";
@@ -31,7 +30,10 @@ pub(crate) fn open(
             _ => DB::list_cf(&Options::default(), db_folder).map_err(store_error)?,
         };
         let families = families(names, |table| compactions.runs_for(table));
-        with_every_table(DB::open_cf_descriptors(&database_options(recovery, limits), db_folder, families).map_err(store_error)?)
+        with_every_table(
+            DB::open_cf_descriptors(&database_options(recovery, limits), db_folder, families)
+                .map_err(store_error)?,
+        )
     })?;
     if synced.last_sync == 0 {
         File::open(db_folder.join(".."))?.sync_all()?;

@@ -1,12 +1,10 @@
 //! How RocksDB is set up.
 
+use belfry_store::Table;
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB,
     DBCompressionType, DBRecoveryMode, LogLevel, Options,
 };
-use belfry_store::{Table};
-
-
 
 const MIB: usize = 1 << 20;
 

@@ -1,13 +1,12 @@
 //! Gives back the space of what was deleted. RocksDB does so only as more is written, which on a
 //! disk that is too full for publishers would be never.
 
+use belfry_store::Table;
 use rocksdb::{BottommostLevelCompaction, CompactOptions, DB, FlushOptions, LiveFile, ReadOptions};
-use belfry_store::{Table};
 
 use crate::compactions::Compactions;
 use crate::maintenance::Activity;
 use crate::options::{family, family_name};
-
 
 const MIB: u64 = 1 << 20;
 

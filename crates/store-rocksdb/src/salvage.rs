@@ -10,9 +10,9 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use belfry_store::{Result, SalvageSource, SalvageVisitor, StoreError, Table};
 use rocksdb::DBRecoveryMode::SkipAnyCorruptedRecord;
 use rocksdb::{DB, ReadOptions};
-use belfry_store::{Result, SalvageSource, SalvageVisitor, StoreError, Table};
 
 use crate::error::store_error;
 use crate::internals::blob_files::Blobs;
@@ -20,7 +20,6 @@ use crate::internals::log_files;
 use crate::open::{DB_FOLDER, open_checked, read_only};
 use crate::options::{RocksLimits, all_families, database_options, family};
 use crate::sync_marker::{MARKER_FILE, SyncMarker, SyncRecord};
-
 
 /// Further faults are not listed.
 const MAX_FAULTS: usize = 20;
@@ -38,7 +37,6 @@ pub struct SalvageReader {
     faults: RefCell<Vec<String>>,
     _lock: Option<SyncMarker>,
 }
-
 
 impl SalvageReader {
     /// `scratch` is an empty folder for the copies.
@@ -65,8 +63,8 @@ impl SalvageReader {
     }
 
     fn ok_or_record<T>(&self, result: Result<T>) -> Option<T> {
- result.map_err(|fault| self.record_fault(fault)).ok()
- }
+        result.map_err(|fault| self.record_fault(fault)).ok()
+    }
 
     fn scan_repaired(
         &self,
@@ -92,7 +90,8 @@ impl SalvageReader {
             (self.copy_to(REPAIRED)?, database_options(SkipAnyCorruptedRecord, RocksLimits::default()));
         // Repair learns the tables from their files, and drops what a log holds for any other. So
         // each gets a file, whose one key lies before every scan.
-        let seeds = DB::open_cf_descriptors(&options, self.scratch.join("seeds"), all_families()).map_err(store_error)?;
+        let seeds = DB::open_cf_descriptors(&options, self.scratch.join("seeds"), all_families())
+            .map_err(store_error)?;
         for table in Table::ALL {
             seeds.put_cf(family(&seeds, table), [], []).map_err(store_error)?;
             seeds.flush_cf(family(&seeds, table)).map_err(store_error)?;
@@ -143,8 +142,8 @@ impl SalvageSource for SalvageReader {
 
     fn record_fault(&self, fault: StoreError) {
         let fault = match fault {
- StoreError::Damaged(fault) => fault,
- error => error.to_string(),
+            StoreError::Damaged(fault) => fault,
+            error => error.to_string(),
         };
         let fault = [LISTED, REPAIRED].iter().fold(fault, |fault, copy| {
             fault.replace(&*self.scratch.join(copy).to_string_lossy(), &self.db_folder.to_string_lossy())
@@ -156,8 +155,10 @@ impl SalvageSource for SalvageReader {
     }
 
     fn get(&self, table: Table, key: &[u8]) -> Option<Vec<u8>> {
-        if let Some(found) =
-            self.listed.as_ref().and_then(|db| self.ok_or_record(db.get_cf(family(db, table), key).map_err(store_error)))
+        if let Some(found) = self
+            .listed
+            .as_ref()
+            .and_then(|db| self.ok_or_record(db.get_cf(family(db, table), key).map_err(store_error)))
         {
             return found;
         }
@@ -194,7 +195,6 @@ impl SalvageSource for SalvageReader {
         }
         Ok(())
     }
-
 }
 
 /// Gives the first key that it could not read, and why.

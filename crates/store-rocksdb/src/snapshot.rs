@@ -3,14 +3,13 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use belfry_store::{Result, SnapshotFile};
 use rocksdb::DB;
 use rocksdb::checkpoint::Checkpoint;
-use belfry_store::{Result, SnapshotFile};
 
 use crate::error::store_error;
 use crate::open::DB_FOLDER;
 use crate::sync_marker::{MARKER_FILE, SyncMarker, last_sync_in};
-
 
 /// Where a snapshot is put together. One that a crash left there would pin deleted files.
 pub(crate) fn cleared_folder(store: &Path) -> PathBuf {
@@ -29,7 +28,9 @@ pub(crate) fn take(db: &DB, folder: &Path) -> Result<Vec<SnapshotFile>> {
 fn assemble(db: &DB, folder: &Path) -> Result<Vec<SnapshotFile>> {
     let (db_folder, last_sync) = (folder.join(DB_FOLDER), last_sync_in(db)?);
     let (marker, _) = SyncMarker::open(folder)?;
-    Checkpoint::new(db).and_then(|checkpoint| checkpoint.create_checkpoint(&db_folder)).map_err(store_error)?;
+    Checkpoint::new(db)
+        .and_then(|checkpoint| checkpoint.create_checkpoint(&db_folder))
+        .map_err(store_error)?;
     marker.note_sync(last_sync)?;
     marker.note_manifest_in(&db_folder)?;
 

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use belfry_store::{LAST_SYNC_KEY, Result, SnapshotFile, Store, StoreError, Table, Visitor, Write, Writes};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rocksdb::{DB, ErrorKind, ReadOptions, WriteBatch, WriteOptions};
-use belfry_store::{LAST_SYNC_KEY, Result, SnapshotFile, Store, StoreError, Table, Visitor, Write, Writes};
 
 use crate::compactions::Compactions;
 use crate::error::store_error;
@@ -16,8 +16,6 @@ use crate::open::{self, DB_FOLDER};
 use crate::options::{RocksLimits, family};
 use crate::sync_marker::SyncMarker;
 use crate::{salvage, snapshot};
-
-
 
 /// The store on local disk.
 pub struct RocksStore {
@@ -87,7 +85,9 @@ impl Store for RocksStore {
         }
         let mut options = WriteOptions::default();
         options.set_sync(sync);
-        db.write_opt(batch, &options).inspect_err(|error| compactions.note_failed_write(db, error)).map_err(store_error)?;
+        db.write_opt(batch, &options)
+            .inspect_err(|error| compactions.note_failed_write(db, error))
+            .map_err(store_error)?;
         self.maintenance.note(&activity);
         number.map_or(Ok(()), |number| Ok(marker.note_sync(number)?))
     }

@@ -9,12 +9,11 @@ use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
 use std::path::Path;
 
+use belfry_store::{LAST_SYNC_KEY, Result, StoreError};
 use rocksdb::DB;
 use rocksdb::properties::BACKGROUND_ERRORS;
-use belfry_store::{LAST_SYNC_KEY, Result, StoreError};
 
 use crate::error::store_error;
-
 
 pub(crate) const MARKER_FILE: &str = "last-sync";
 
@@ -50,7 +49,8 @@ impl SyncMarker {
         })?;
         let mut noted = [0; 32];
         file.read_at(&mut noted, 0)?;
-        let [last_sync, manifest, manifest_length, manifest_checksum] = std::array::from_fn(|index| u64::from_be_bytes(noted.as_chunks().0[index]));
+        let [last_sync, manifest, manifest_length, manifest_checksum] =
+            std::array::from_fn(|index| u64::from_be_bytes(noted.as_chunks().0[index]));
         Ok((Self(file), SyncRecord { last_sync, manifest, manifest_length, manifest_checksum }))
     }
 

@@ -8,7 +8,13 @@ pub trait SalvageSource {
     fn get(&self, table: Table, key: &[u8]) -> Option<Vec<u8>>;
 
     /// Visits the readable rows from `from` up to `to`, in order. Only `visit` can make it fail.
-    fn scan(&self, table: Table, from: &[u8], to: Option<&[u8]>, visit: &mut SalvageVisitor<'_>) -> Result<()>;
+    fn scan(
+        &self,
+        table: Table,
+        from: &[u8],
+        to: Option<&[u8]>,
+        visit: &mut SalvageVisitor<'_>,
+    ) -> Result<()>;
 
     /// Adds a fault to the list, such as a record that the caller could not decode.
     fn record_fault(&self, fault: StoreError);

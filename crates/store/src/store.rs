@@ -58,4 +58,3 @@ pub struct SnapshotFile {
 }
 
 pub type Visitor<'a> = dyn FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>> + 'a;
-

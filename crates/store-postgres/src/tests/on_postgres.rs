@@ -216,7 +216,10 @@ fn newer_tables_are_refused_and_tables_that_vanish_are_not_made_again() {
     let mut running = broker.candidate("a");
     won(running.try_acquire()).unwrap().release();
     broker.sql("UPDATE version SET number = 2");
-    assert_eq!(broker.candidate("b").try_acquire().err(), Some(DatabaseError::NewerSchema { found: 2, known: 1 }));
+    assert_eq!(
+        broker.candidate("b").try_acquire().err(),
+        Some(DatabaseError::NewerSchema { found: 2, known: 1 })
+    );
     broker.sql("DO $$ BEGIN EXECUTE format('DROP SCHEMA %I CASCADE', current_schema()); END $$");
     assert!(running.try_acquire().is_err());
     assert!(!running.finds_broker().unwrap());

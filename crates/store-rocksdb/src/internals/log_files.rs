@@ -15,7 +15,6 @@ use belfry_store::{Result, StoreError};
 
 use crate::internals::blob_files::masked;
 
-
 const BLOCK: usize = 32 * 1024;
 const SECTOR: usize = 512;
 
@@ -58,10 +57,7 @@ pub(crate) fn check(db_folder: &Path) -> Result<Vec<Hole>> {
     for path in paths {
         let mut survey = survey(&path)?;
         if let Some(offset) = survey.stray_types.first() {
-            return Err(StoreError::Damaged(format!(
-                "{} has a bad record at byte {offset}",
-                path.display()
-            )));
+            return Err(StoreError::Damaged(format!("{} has a bad record at byte {offset}", path.display())));
         }
         if path.extension().is_none() {
             continue;
