@@ -5,9 +5,13 @@ import re
 from harness import ROOT
 
 
-def blocks(page):
+def blocks_in(markdown):
     """The language and the text of each fenced block."""
-    return re.findall(r"^```(\w*)\n(.*?)^```$", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(r"^```(\w*)\n(.*?)^```$", markdown, re.DOTALL | re.MULTILINE)
+
+
+def blocks(page):
+    return blocks_in((ROOT / page).read_text())
 
 
 def joined(page, wanted):
