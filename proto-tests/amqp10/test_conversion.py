@@ -105,6 +105,12 @@ def test_a_map_reaches_stomp_as_json(proton, client):
     assert (json.loads(frame.body), frame["content-type"]) == ({"sizes": [1, 2.5], "name": None}, "application/json")
 
 
+def test_an_expiry_time_in_seconds_is_refused(peer):
+    # Proton takes seconds, and multiplies them by 1,000.
+    outcome = peer.sender("q").send(payload("a", expiry_time=(now_ms() // 1000 + 60) / 1000))
+    assert "absolute-expiry-time must be a time in milliseconds" in outcome.error.description
+
+
 def test_a_time_to_live_becomes_an_expiry_time(peer, client):
     before = now_ms()
     peer.sender("q").send(payload("a", ttl=600))

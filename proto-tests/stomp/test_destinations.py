@@ -196,7 +196,9 @@ def test_a_queue_that_the_broker_names_is_never_made_on_first_use(client):
         client.send("/queue/subscription:audit:all", "x")
 
 
-@pytest.mark.parametrize("destination", ["/queue", "/topic", "/exchange", "/qeue/orders", "qeue://orders", "a,/b"])
+@pytest.mark.parametrize(
+    "destination", ["/queue", "/topic", "/exchange", "/qeue/orders", "qeue://orders", "a,/b", "queue:/z", "topic/z"]
+)
 def test_an_unknown_prefix_makes_no_queue(broker, client, destination):
     with refused("/queue/NAME"):
         client.send(destination, "x")
@@ -209,6 +211,21 @@ def test_a_name_with_a_slash_is_a_queue_if_its_type_is_given_or_it_exists(client
     client.send("/app/orders", "typed", {"destination-type": "ANYCAST"})
     client.send("/app/orders", "existing")
     assert texts(client.browse("/app/orders")) == ["typed", "existing"]
+
+
+def test_a_name_like_a_prefix_is_a_queue_after_a_prefix_or_if_it_exists(client):
+    client.send("/queue/topic/z", "prefixed")
+    client.send("topic/z", "existing")
+    assert texts(client.browse("topic/z")) == ["prefixed", "existing"]
+
+
+@pytest.mark.parametrize("name", ["w.>", "*.w"])
+def test_a_send_to_a_wildcard_needs_a_queue_of_that_very_name(broker, client, channel, name):
+    with refused("wildcard"):
+        client.send(f"/queue/{name}", "refused")
+    assert broker.samples("belfry_queue_consumers") == []
+    client.send(f"/queue/{channel.queue(name)}", "x")
+    assert channel.count(name) == 1
 
 
 def test_a_send_through_the_default_exchange_needs_its_queue(client):

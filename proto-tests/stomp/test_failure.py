@@ -184,3 +184,32 @@ def test_one_subscribers_failure_is_its_own(start_broker):
         failing.nack(failing.receive())
     assert broker.consumer("/queue/dead").receive()["original-destination"] == "/topic/news"
     assert texts(healthy.drain("/topic/news")) == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        ("BELFRY_RETRY_DELAI", "write it as BELFRY_RETRY_DELAY"),
+        ("BELFRY_EXTENT", "write it as BELFRY_EXTEND"),
+        ("BELFRY_LATER", "takes BELFRY_RETRY_DELAY or BELFRY_EXTEND"),
+        ("requeu", "write it as requeue"),
+    ],
+)
+def test_a_nack_with_a_misspelt_header_is_refused_and_settles_nothing(broker, header, cause):
+    consumer = broker.consumer("/queue/a", ack="client-individual")
+    consumer.send("/queue/a", "x")
+    message = consumer.receive()
+    with refused(cause):
+        consumer.nack(message, **{header: 0})
+    consumer.ack(message, requeued=1, reason="done")
+
+
+def test_a_nack_may_copy_the_headers_of_its_message(broker):
+    consumer = broker.consumer("/queue/a", ack="client-individual")
+    consumer.send("/queue/a", "x", AMQ_SCHEDULED_DELAY=1, requeues=0)
+    message = consumer.receive()
+    assert "BELFRY_DUE_TIME" in message.headers
+    with refused("write it as BELFRY_EXTEND"):
+        consumer.nack(message, **message.headers, BELFRY_EXTENT=1)
+    consumer.nack(message, **message.headers, BELFRY_RETRY_DELAY=0)
+    assert consumer.receive()["JMSXDeliveryCount"] == "2"

@@ -147,3 +147,31 @@ def test_a_user_who_may_only_send_cannot_set_a_new_queues_arguments(start_broker
     with refused("access refused"):
         client.send("/queue/a", "x", {"x-message-ttl": 0})
     client.send("/queue/a", "x")
+
+
+@pytest.mark.parametrize("kept", ["message-id", "subscription", "JMSXDeliveryCount"])
+def test_in_a_relayed_message_they_are_data(broker, client, channel, kept):
+    data = {"exclusive": "true", "auto-delete": "true", "x-expires": "soon", "x-message-tll": "1"}
+    channel.publish(channel.queue("in"), "x", headers=data)
+    relay = broker.consumer("/queue/in")
+    received = relay.receive()
+    dropped = {"destination", "message-id", "subscription", "JMSXDeliveryCount"} - {kept}
+    relay.send("/queue/out", "x", {name: value for name, value in received.headers.items() if name not in dropped})
+    relay.disconnect()
+    [message] = client.browse("/queue/out")
+    assert {name: message[name] for name in data} == data
+
+
+@pytest.mark.parametrize("verb", ["subscribe", "send"])
+def test_a_misspelt_argument_is_refused(broker, client, verb):
+    with refused("write it as x-message-ttl"):
+        getattr(client, verb)("/queue/a", headers={"x-message-tll": 100})
+    assert queues(broker) == set()
+
+
+def test_an_applications_headers_that_look_like_arguments_are_passed_on(client):
+    own = dict.fromkeys(["x-message-id", "x-message-url", "x-expire", "x-queue-time", "x-overflowed"], "1")
+    client.send("/queue/a", "x", KEEP_ONE)
+    client.send("/queue/a", "y", own)
+    [message] = client.browse("/queue/a")
+    assert {name: message[name] for name in own} == own

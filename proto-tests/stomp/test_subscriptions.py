@@ -192,6 +192,10 @@ def test_a_durable_subscription_needs_an_id_in_1_0_too(broker, header):
         ("/queue/a", {"x-stream-offset": "first"}, "x-stream-offset"),
         ("/queue/a", {"prefetch_count": 1}, "write it as prefetch-count"),
         ("/queue/a", {"Selector": "n = 1"}, "write it as selector"),
+        ("/queue/a", {"selecter": "n = 1"}, "write it as selector"),
+        ("/queue/a", {"akc": "client"}, "write it as ack"),
+        ("/topic/ActiveMQ.Advisory.Connection", {}, "no advisory topics"),
+        ("/topic/ActiveMQ.Advisory.>", {}, "no advisory topics"),
         ("/queue/a", {"no-local": True}, "no-local"),
         ("/topic/a", {"subscription-name": "s"}, "shared:true"),
         ("/topic/a", {"subscription-name": "s", "shared": True, "durable": True}, "subscription's name"),
@@ -205,6 +209,11 @@ def test_a_header_that_cannot_be_obeyed_is_refused(client, destination, headers,
 def test_an_applications_own_headers_and_those_that_ask_for_nothing_are_accepted(client):
     headers = {"Authorization": "x", "x-trace": "1", "activemq.retroactive": False, "activemq.dispatchAsync": True}
     client.subscribe("/topic/a", headers)
+    assert client.drain("/topic/a") == []
+
+
+def test_an_applications_headers_that_look_like_the_brokers_are_accepted(client):
+    client.subscribe("/topic/a", dict.fromkeys(["app", "uid", "shard", "priority", "x-browser", "recipient"], "1"))
     assert client.drain("/topic/a") == []
 
 

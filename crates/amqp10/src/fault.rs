@@ -142,7 +142,9 @@ impl From<MessageError> for Fault {
     fn from(error: MessageError) -> Self {
         match error {
             MessageError::Decode(_) | MessageError::Misplaced(_) => Condition::Decode,
-            MessageError::InDeliveryAnnotations => Condition::InvalidField,
+            MessageError::InDeliveryAnnotations | MessageError::ExpiryNotInMillis(_) => {
+                Condition::InvalidField
+            }
             MessageError::HeadTooLarge(_) | MessageError::TooManyEntries(_) => {
                 Condition::ResourceLimitExceeded
             }

@@ -11,3 +11,8 @@ pub mod stomp;
 mod view;
 
 pub use view::{Attempt, Body, ReplyTo, View, jms_id};
+
+use belfry_message::Timestamp;
+
+/// A time in 1973. An earlier expiry is in seconds or is a duration, and the message would be dropped at once.
+const EARLIEST_EXPIRY: Timestamp = Timestamp::from_millis(100_000_000_000);

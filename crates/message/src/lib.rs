@@ -8,6 +8,7 @@ mod draft;
 mod id;
 mod message;
 mod overlay;
+pub mod spelling;
 mod time;
 mod value;
 

@@ -10,6 +10,7 @@ use crate::conversation::Conversation;
 use crate::refusal::{Refusal, check_length};
 use crate::subscribing::END_OF_BROWSE;
 use crate::terms::AckMode;
+use crate::unsupported;
 
 /// How much of a NACK's `message` is kept with the failure.
 const MAX_ERROR_CHARACTERS: usize = 1024;
@@ -24,6 +25,8 @@ struct Fields<'a> {
     delay: Option<Header<'a>>,
     extension: Option<Header<'a>>,
     error: Option<Header<'a>>,
+    /// Whether there are headers beside these.
+    has_others: bool,
 }
 
 /// What an ACK or a NACK asks for.
@@ -46,7 +49,11 @@ impl<'a> Fields<'a> {
                 b"BELFRY_RETRY_DELAY" => &mut fields.delay,
                 b"BELFRY_EXTEND" => &mut fields.extension,
                 b"message" => &mut fields.error,
-                _ => continue,
+                b"receipt" => continue,
+                _ => {
+                    fields.has_others = true;
+                    continue;
+                }
             };
             field.get_or_insert(header);
         }
@@ -87,17 +94,21 @@ impl Conversation {
     pub(crate) fn acknowledge(&mut self, frame: &Frame) -> Result<(), Refusal> {
         let fields = Fields::read(frame);
         let transaction = self.transaction(fields.transaction)?;
-        self.settle_named(frame.command, &fields, transaction)
+        self.settle_named(frame, &fields, transaction)
             .inspect_err(|refusal| self.mark_rollback_only(transaction, refusal))
     }
 
     /// Clients mix up the versions' ways of naming a delivery, so each is taken in every version.
     fn settle_named(
         &mut self,
-        command: Command,
+        frame: &Frame,
         fields: &Fields<'_>,
         transaction: Option<TransactionId>,
     ) -> Result<(), Refusal> {
+        if fields.has_others {
+            unsupported::check_ack(frame)?;
+        }
+        let command = frame.command;
         let request = fields.request(command)?;
         let (name, header) = match self.version {
             Version::V1_2 => ("id", fields.id.or(fields.message_id)),

@@ -16,6 +16,8 @@ pub(crate) enum Part {
     Existing(Name),
     /// Text such as `/qeue/a`. It is a mistake, unless a queue has that very name.
     UnknownPrefix(Name),
+    /// A queue's name with a wildcard, in a SEND. It too is a mistake, unless a queue has that very name.
+    Wildcard(Name),
 }
 
 impl Part {
@@ -25,6 +27,7 @@ impl Part {
             Self::UnknownPrefix(name) if session.lacks_queue(name) => {
                 Err(Refusal::UnknownDestination(name.clone()))
             }
+            Self::Wildcard(name) if session.lacks_queue(name) => Err(Refusal::SendToWildcard(name.clone())),
             _ => Ok(()),
         }
     }
@@ -115,7 +118,7 @@ fn parse_part(text: &str, routing: Option<Routing>) -> Result<Part, Refusal> {
     if let Some(name) = PrivateName::parse(text)? {
         return Ok(Part::Private(name));
     }
-    let looks_prefixed = text.starts_with('/') || text.contains("://");
+    let looks_prefixed = text.starts_with('/') || text.contains("://") || has_mistyped_prefix(text);
     if looks_prefixed && routing.is_none() && Address::parse_prefixed(text)?.is_none() {
         return Ok(Part::UnknownPrefix(Address::check_name(text)?));
     }
@@ -124,6 +127,16 @@ fn parse_part(text: &str, routing: Option<Routing>) -> Result<Part, Refusal> {
         (Address::Topic(name), Some(Routing::Anycast)) => Address::Queue(name),
         (address, _) => address,
     }))
+}
+
+/// Whether the text is a known prefix that lacks a slash, as in `queue:/a` and `topic/a`.
+fn has_mistyped_prefix(text: &str) -> bool {
+    let kinds =
+        ["queue", "queues", "amq/queue", "topic", "exchange", "exchanges", "temp-queue", "temp-topic"];
+    kinds
+        .iter()
+        .filter_map(|kind| text.strip_prefix(kind))
+        .any(|rest| rest.starts_with('/') || rest.starts_with(":/"))
 }
 
 #[cfg(test)]

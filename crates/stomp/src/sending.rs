@@ -3,13 +3,14 @@
 use belfry_codec::stomp::{Command, Frame};
 use belfry_dialect::stomp::{Intake, QueueHeaders, Sending};
 use belfry_message::{Address, Draft};
-use belfry_session::{ConfirmId, SendOptions};
+use belfry_session::{ConfirmId, Pattern, SendOptions};
 use bytes::Bytes;
 
 use crate::conversation::Conversation;
 use crate::declaring::declarations;
 use crate::destination::{self, Part, PrivateName, Routing};
 use crate::refusal::Refusal;
+use crate::unsupported;
 
 /// What one SEND leaves for the next.
 #[derive(Default)]
@@ -61,10 +62,11 @@ impl Conversation {
     ) -> Result<Draft, Refusal> {
         self.aim(&sending, target)?;
         // On the way to a topic or to `/amq/queue/`, such headers are the application's own.
-        let declares = sending.describes_queue
+        let declares = sending.may_describe_queue()
             && !matches!(target.must_exist[..], [Part::Existing(_)])
             && target.addresses.iter().any(|address| matches!(address, Address::Queue(_)));
         if declares {
+            unsupported::check_send(frame)?;
             sending.remove_queue_headers();
         }
         let draft = self.draft(sending, frame.body.clone())?;
@@ -93,7 +95,7 @@ impl Conversation {
         let routing = sending.destination_type.map(Routing::parse).transpose()?;
         if header.line() != target.line || routing != target.routing {
             // The options are for consumers. Programs use one destination in both directions.
-            let (mut parts, _) = destination::parse(&header.value(), routing)?;
+            let (parts, _) = destination::parse(&header.value(), routing)?;
             let mut addresses = self.addresses(&parts)?;
             // An exchange's key is only a key, even on `amq.topic`.
             if let [address] = &mut addresses[..]
@@ -102,9 +104,9 @@ impl Conversation {
             {
                 *address = Address::Queue(queue);
             }
-            parts.retain(|part| matches!(part, Part::Existing(_) | Part::UnknownPrefix(_)));
+            let must_exist = parts.into_iter().filter_map(not_made_by_send).collect();
             let (line, declared) = (header.line().to_vec(), QueueHeaders::default());
-            *target = Target { line, routing, addresses, must_exist: parts, declared };
+            *target = Target { line, routing, addresses, must_exist, declared };
         }
         target.must_exist.iter().try_for_each(|part| part.check_exists(&self.session))
     }
@@ -114,5 +116,16 @@ impl Conversation {
             sending.reply_to.map(|header| PrivateName::parse(&header.value())).transpose()?.flatten();
         let reply_to = private.map(|name| self.reply_address(&name)).transpose()?;
         Ok(sending.into_draft(body, reply_to.as_ref())?)
+    }
+}
+
+/// The part, if it names a queue that a SEND must not make.
+fn not_made_by_send(part: Part) -> Option<Part> {
+    match part {
+        Part::Address(Address::Queue(name)) if Pattern::new(name.clone()).has_wildcards() => {
+            Some(Part::Wildcard(name))
+        }
+        Part::Address(_) | Part::Private(_) => None,
+        part => Some(part),
     }
 }

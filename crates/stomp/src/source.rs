@@ -6,12 +6,15 @@ use belfry_session::{QueueDeclaration, Source, Subscribe, SubscriptionName};
 
 use crate::conversation::Conversation;
 use crate::declaring::{declaration, declarations};
-use crate::destination::{is_topic, qualified_queue};
+use crate::destination::{Part, is_topic, qualified_queue};
 use crate::refusal::Refusal;
 use crate::terms::Terms;
 
 /// Begins the name of the queue behind a durable subscription that has queue arguments.
 const SUBSCRIPTION_QUEUE_PREFIX: &str = "stomp-subscription.";
+
+/// Begins the names of the topics on which ActiveMQ reports its own events.
+const ADVISORY_PREFIX: &str = "ActiveMQ.Advisory.";
 
 pub(crate) struct Plan {
     pub source: Source,
@@ -107,6 +110,19 @@ impl Conversation {
         } else {
             Plan::private_queue(addresses, headers)
         })
+    }
+
+    /// Refuses ActiveMQ's advisory topics. A subscription that is already stored keeps working.
+    pub(crate) fn check_not_advisory(&self, parts: &[Part], source: &Source) -> Result<(), Refusal> {
+        let advisory = parts.iter().find_map(|part| match part {
+            Part::Address(Address::Topic(name)) if name.starts_with(ADVISORY_PREFIX) => Some(name),
+            _ => None,
+        });
+        let Some(topic) = advisory else { return Ok(()) };
+        match source {
+            Source::Subscription { name, .. } if self.session.subscription(name).is_some() => Ok(()),
+            _ => Err(Refusal::NoAdvisories(topic.clone())),
+        }
     }
 
     /// A stored subscription may be to a topic whose name ends in what this destination has as options.

@@ -97,7 +97,7 @@ impl Subscriptions {
 impl Conversation {
     pub(crate) fn subscribe(&mut self, frame: &Frame, confirm_id: Option<ConfirmId>) -> Result<(), Refusal> {
         let (terms, bytes) = (Terms(frame), frame.headers().as_bytes().len());
-        unsupported::check(frame)?;
+        unsupported::check_subscription(frame)?;
         let missing = Refusal::MissingHeader(Command::Subscribe, "destination");
         let destination = Name::from(frame.header("destination").ok_or(missing)?);
         let mut subscription = Subscription {
@@ -123,6 +123,7 @@ impl Conversation {
         }
         let wanted = Subscribe { confirm_id, ..terms.consumer(&plan.source, options)? };
         plan.check(&wanted)?;
+        self.check_not_advisory(&parts, &plan.source)?;
         self.check_options_are_no_name(&subscription.destination, &plan.source)?;
         let consumer = self.session.declare_and_subscribe(plan.queues, &mut plan.source, wanted)?;
         subscription.kept = Kept::of(&plan.source);
@@ -134,7 +135,7 @@ impl Conversation {
 
     /// With the headers that made a subscription durable, this also deletes what it has kept.
     pub(crate) fn unsubscribe(&mut self, frame: &Frame) -> Result<(), Refusal> {
-        unsupported::check(frame)?;
+        unsupported::check_subscription(frame)?;
         let terms = Terms(frame);
         let named = terms.durable_name(self.session.client_id())?.map(Kept::Subscription);
         let deletes_own = named.is_none() && terms.is_marked_durable()?;

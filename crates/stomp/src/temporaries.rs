@@ -42,7 +42,7 @@ impl Conversation {
         let resolve = |part: &Part| match part {
             Part::Address(address) => Ok(address.clone()),
             Part::Private(name) => self.temporary(name),
-            Part::Existing(name) | Part::UnknownPrefix(name) => {
+            Part::Existing(name) | Part::UnknownPrefix(name) | Part::Wildcard(name) => {
                 part.check_exists(&self.session).map(|()| Address::Queue(name.clone()))
             }
         };

@@ -10,6 +10,7 @@ use bytes::Bytes;
 
 use super::value::Converter;
 use super::{JMS_DESTINATION, NodeKind};
+use crate::EARLIEST_EXPIRY;
 
 /// A checked message, with what the anonymous relay routes it by.
 #[derive(Debug)]
@@ -40,6 +41,10 @@ pub enum MessageError {
         "a schedule or a duplicate id belongs in the message annotations or the application properties, not in the delivery annotations"
     )]
     InDeliveryAnnotations,
+    #[error(
+        "absolute-expiry-time must be a time in milliseconds since 1970 (for a time to live, use ttl), not {0}"
+    )]
+    ExpiryNotInMillis(u64),
 }
 
 impl<'a> Incoming<'a> {
@@ -117,7 +122,7 @@ impl<'a> Incoming<'a> {
         let draft = Draft {
             persistent: header.durable,
             priority: header.priority,
-            expiry: expiry(&header, &properties),
+            expiry: expiry(&header, &properties)?,
             group: properties.group_id.map(Fingerprint::of),
             control_headers: entries.control_headers,
             content: Content::new(Dialect::Amqp10, &payload[head_start..split], payload.slice(split..)),
@@ -179,9 +184,12 @@ pub(super) fn timestamp(time: Option<Millis>) -> Option<Timestamp> {
     u64::try_from(time?.0).ok().filter(|&millis| millis > 0).map(Timestamp::from_millis)
 }
 
-fn expiry(header: &Header, properties: &MessageProperties<'_>) -> Expiry {
+fn expiry(header: &Header, properties: &MessageProperties<'_>) -> Result<Expiry, MessageError> {
     let time_to_live = header.ttl.filter(|&millis| millis > 0).map(u64::from);
-    match (timestamp(properties.absolute_expiry_time), time_to_live) {
+    Ok(match (timestamp(properties.absolute_expiry_time), time_to_live) {
+        (Some(deadline), _) if deadline < EARLIEST_EXPIRY => {
+            return Err(MessageError::ExpiryNotInMillis(deadline.as_millis()));
+        }
         (Some(deadline), _) => {
             let implied = time_to_live
                 .map(|millis| Timestamp::from_millis(deadline.as_millis().saturating_sub(millis)));
@@ -189,7 +197,7 @@ fn expiry(header: &Header, properties: &MessageProperties<'_>) -> Expiry {
         }
         (None, Some(millis)) => Expiry::After(Duration::from_millis(millis)),
         (None, None) => Expiry::Never,
-    }
+    })
 }
 
 /// The body of a message to a transaction coordinator.

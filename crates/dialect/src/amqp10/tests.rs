@@ -110,18 +110,18 @@ fn the_bare_message_is_unchanged_when_only_annotations_are_edited() {
 
 #[test]
 fn an_overlay_edits_properties_id_and_times() {
-    let fields =
-        MessageProperties { subject: Some("s"), absolute_expiry_time: Some(Millis(1)), ..Default::default() };
+    let absolute_expiry_time = Some(Millis(1_800_000_000_000));
+    let fields = MessageProperties { subject: Some("s"), absolute_expiry_time, ..Default::default() };
     let properties =
         map(Section::ApplicationProperties, &[("AMQ_SCHEDULED_DELAY", Value::U32(1)), ("n", Value::I16(2))]);
     let mut fired = message(&[&encoded(&fields), &properties, TEXT]);
     fired.overlay = Overlay { renamed: true, retimed: true, ..Overlay::default() };
     fired.overlay.properties.hide("AMQ_SCHEDULED_DELAY");
     fired.overlay.properties.set("scheduledJobId", "j");
-    fired.envelope.expires_at = Some(Timestamp::from_millis(9000));
+    fired.envelope.expires_at = Some(Timestamp::from_millis(1_900_000_000_000));
 
     let payload = payload(&fired);
-    let expiry = Expiry::At { deadline: Timestamp::from_millis(9000), sent_at: Some(NOW) };
+    let expiry = Expiry::At { deadline: Timestamp::from_millis(1_900_000_000_000), sent_at: Some(NOW) };
     assert_eq!(draft(&[&payload]).unwrap().expiry, expiry);
     let view = View::of(&message(&[&payload]));
     assert_eq!((view.message_id, view.subject), (Some("ID:1:2".into()), Some("s".into())));
@@ -148,7 +148,10 @@ fn expiry_comes_from_the_absolute_time_before_the_time_to_live() {
     let at = Timestamp::from_millis;
     assert_eq!(expiry(0, 0), Expiry::Never);
     assert_eq!(expiry(30, 0), Expiry::After(Duration::from_millis(30)));
-    assert_eq!(expiry(30, 100), Expiry::At { deadline: at(100), sent_at: Some(at(70)) });
+    assert_eq!(
+        expiry(30, 1_800_000_000_100),
+        Expiry::At { deadline: at(1_800_000_000_100), sent_at: Some(at(1_800_000_000_070)) }
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The headers with which RabbitMQ's clients describe a queue on SUBSCRIBE or SEND.
 
 use belfry_codec::stomp::{Header, Headers};
+use belfry_message::spelling::sure_misspelling_of;
 use belfry_message::{Properties, Value};
 
 use super::{BadHeader, parse_flag, parse_number};
@@ -43,10 +44,30 @@ impl QueueHeaders {
         FLAGS.into_iter().chain(ARGUMENTS.map(|(name, _)| name))
     }
 
-    #[inline]
     pub(super) fn includes(name: &[u8]) -> bool {
-        FLAGS.iter().any(|flag| flag.as_bytes() == name)
-            || (name.starts_with(b"x-") && ARGUMENTS.iter().any(|(argument, _)| argument.as_bytes() == name))
+        Self::names().any(|known| known.as_bytes() == name)
+    }
+
+    /// A quick test for every header of every SEND: whether it may be a queue header, or a misspelt one.
+    #[inline]
+    pub(super) fn resembles(name: &[u8]) -> bool {
+        match name {
+            [b'x', b'-' | b'_', initial, ..] => ARGUMENTS
+                .iter()
+                .any(|(known, _)| known.as_bytes()[2] == *initial && known.len().abs_diff(name.len()) <= 1),
+            _ => FLAGS.iter().any(|flag| flag.as_bytes() == name),
+        }
+    }
+
+    /// The queue argument that a header of a SEND misspells.
+    pub fn misspelt_argument(header: Header<'_>) -> Option<&'static str> {
+        let name = header.escaped_name();
+        if !Self::resembles(name) || Self::includes(name) {
+            return None;
+        }
+        // Applications have headers of their own such as `x-expire`.
+        let known = ARGUMENTS.into_iter().map(|(known, _)| known).filter(|known| *known != "x-expires");
+        sure_misspelling_of(&header.name(), known)
     }
 
     pub fn read(headers: Headers<'_>) -> Result<Self, BadHeader> {

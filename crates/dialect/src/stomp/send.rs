@@ -11,9 +11,7 @@ use memchr::memchr;
 use rustc_hash::FxHashSet;
 
 use super::{QueueHeaders, would_mislead};
-
-/// A time in 1973. An `expires` below it is in seconds or is a duration, and the message would be dropped at once.
-const EARLIEST_EXPIRY: Timestamp = Timestamp::from_millis(100_000_000_000);
+use crate::EARLIEST_EXPIRY;
 
 /// How much of a bad value an error repeats.
 const EXCERPT_CHARACTERS: usize = 60;
@@ -33,8 +31,10 @@ pub struct Sending<'a> {
     pub destination_type: Option<Header<'a>>,
     pub transaction: Option<Header<'a>>,
     pub reply_to: Option<Header<'a>>,
-    /// Some of its headers are [`QueueHeaders`].
-    pub describes_queue: bool,
+    /// Some of its headers are [`QueueHeaders`], or may be misspellings of them.
+    may_describe_queue: bool,
+    /// It has headers that only a MESSAGE has, so it passes on a message that its sender received.
+    is_relayed: bool,
     fields: Fields<'a>,
     control_headers: ControlHeaders,
     head: &'a mut BytesMut,
@@ -80,7 +80,8 @@ impl Intake {
             destination_type: None,
             transaction: None,
             reply_to: None,
-            describes_queue: false,
+            may_describe_queue: false,
+            is_relayed: false,
             fields: Fields::default(),
             control_headers: ControlHeaders::default(),
             head: &mut self.head,
@@ -102,6 +103,10 @@ impl Intake {
                 b"JMSXGroupSeq" => &mut send.fields.group_sequence,
                 b"content-length" => &mut send.fields.content_length,
                 b"amq-msg-type" => &mut send.fields.body_type,
+                b"message-id" | b"subscription" | b"JMSXDeliveryCount" => {
+                    send.is_relayed = true;
+                    continue;
+                }
                 // A client that trims names would take it for the one whose rights are checked.
                 name if name.trim_ascii() == b"reply-to" => continue,
                 name => {
@@ -109,7 +114,7 @@ impl Intake {
                         && self.names.insert(Fingerprint::of(name))
                     {
                         send.head.extend_from_slice(header.line());
-                        send.describes_queue |= QueueHeaders::includes(name);
+                        send.may_describe_queue |= QueueHeaders::resembles(name);
                         if ControlHeaders::includes(name) {
                             send.control_headers.push(&header.name(), header.value().into_owned().into());
                         }
@@ -124,6 +129,12 @@ impl Intake {
 }
 
 impl Sending<'_> {
+    /// Whether to look for [`QueueHeaders`]. In a relayed message they are the first sender's data, and
+    /// must not declare a queue.
+    pub fn may_describe_queue(&self) -> bool {
+        self.may_describe_queue && !self.is_relayed
+    }
+
     /// Keeps them from a consumer, which might send them on and so declare another queue.
     pub fn remove_queue_headers(&mut self) {
         let lines = self.head.split();

@@ -2,9 +2,9 @@
 //!
 //! Only new requests are checked here, so a stored queue that has such an argument still opens.
 
+use belfry_message::spelling::misspelling_of;
 use belfry_message::{Properties, Value};
 
-use super::spelling::misspelling_of;
 use crate::refusal::Refusal;
 
 const QUEUE_ARGUMENTS: &[&str] = &[

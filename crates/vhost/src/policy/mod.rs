@@ -7,7 +7,6 @@ mod arguments;
 mod pattern;
 mod policies;
 mod settings;
-mod spelling;
 mod units;
 
 pub(crate) use self::access::is_job_of;
@@ -18,5 +17,5 @@ pub use self::pattern::Pattern;
 pub(crate) use self::policies::Matching;
 pub use self::policies::{OnExhausted, OnExpired, OnFull, Policy};
 pub(crate) use self::settings::{DeadLetterTarget, Overflow, Settings, policy_name};
-pub(crate) use self::spelling::{MAX_LETTERS, letters, misspelling_of};
 pub use self::units::{ConfigDuration, ConfigSize};
+pub(crate) use belfry_message::spelling::{MAX_LETTERS, letters, misspelling_of};
