@@ -1,9 +1,11 @@
+//! A session's record of one consumer, and its ack timeouts.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use belfry_vhost::{ConsumerSpec, DeliveryHandle, DenseMap, PendingDelivery, QueueId, Role};
 
-/// One consumer and what it owes. Deliveries are keyed by their number, so oldest first.
+/// One consumer and its unsettled deliveries, which are keyed by their number, oldest first.
 pub(crate) struct Consumer {
     pub(crate) spec: ConsumerSpec,
     pub(crate) queues: Vec<QueueId>,
@@ -12,7 +14,7 @@ pub(crate) struct Consumer {
     pub(crate) auto_accept: bool,
     /// Replaces its queues' ack timeouts. Zero is no limit.
     pub(crate) ack_timeout: Option<Duration>,
-    /// It gets nothing more, and stays until it owes nothing.
+    /// It gets no more deliveries, and is removed once it has settled those that it has.
     pub(crate) is_cancelled: bool,
     pub(crate) unsettled: DenseMap<u64, Unsettled>,
     /// Deliveries that timed out, and may still be acknowledged.
@@ -20,18 +22,20 @@ pub(crate) struct Consumer {
     pub(crate) in_transactions: usize,
     /// The number of the session's latest delivery when this consumer last settled one.
     pub(crate) settled_at: u64,
-    /// The same, for when it last took the blame for a timeout.
-    pub(crate) blamed_at: u64,
+    /// The same, for the last time that one of its timeouts counted as a failed attempt.
+    pub(crate) charged_at: u64,
     /// Deliveries handed to the protocol, and the count at which its credit runs out.
     pub(crate) taken: u64,
     pub(crate) credit_until: Option<u64>,
-    /// A browser's copies that came after its credit had shrunk. No queue would offer them again.
-    pub(crate) parked: Vec<PendingDelivery>,
+    /// A browser's copies that arrived after its credit had shrunk. They are kept, because the queue will not
+    /// send them again.
+    pub(crate) surplus_copies: Vec<PendingDelivery>,
     /// Queues that have yet to answer a drain, or to end a browse.
     pub(crate) draining: Vec<QueueId>,
     pub(crate) browsing: Vec<QueueId>,
 }
 
+/// A delivery that the client has not settled yet.
 #[derive(Clone, Copy)]
 pub(crate) struct Unsettled {
     /// A browser's copy has none.
@@ -65,7 +69,7 @@ impl Consumer {
         (overdue, next)
     }
 
-    /// A getter takes nothing unasked, so it owes only what it holds.
+    /// Whether acks may be outstanding. A getter receives only on request, so only what it holds counts.
     pub(crate) fn may_owe_acks(&self) -> bool {
         !self.auto_accept && (self.spec.role != Role::Getter || !self.unsettled.is_empty())
     }

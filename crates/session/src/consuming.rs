@@ -1,4 +1,4 @@
-//! Starting, steering and ending consumers.
+//! Starting consumers, changing their credit, and closing them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use belfry_vhost::{
 use crate::consumer::Consumer;
 use crate::{Event, Session, permission};
 
+/// The options of a new consumer.
 #[derive(Clone, Debug, Default)]
 pub struct Subscribe {
     pub selector: Option<String>,
@@ -24,7 +25,7 @@ pub struct Subscribe {
     pub no_local: bool,
     /// A delivery is done at [`Session::written`]. No prefetch limit and no ack timeout apply.
     pub auto_accept: bool,
-    /// It limits the time for each delivery itself, so no ack timeout applies.
+    /// The consumer enforces a time limit of its own, so no ack timeout applies.
     pub keeps_time: bool,
     /// Replaces the queue's ack timeout. Zero is no limit.
     pub ack_timeout: Option<Duration>,
@@ -37,80 +38,81 @@ pub struct Subscribe {
     pub confirm_id: Option<ConfirmId>,
 }
 
-/// How a consumer goes, which decides what its unsettled deliveries count as.
+/// Why a consumer or session closes, which decides what happens to its unsettled deliveries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CloseReason {
-    /// All are marked as redelivered, and the oldest has failed.
+    /// The connection was lost. All are marked as redelivered, and the oldest counts as a failed attempt.
     Lost,
-    /// All are marked, and the oldest has failed if nothing was settled since its delivery.
+    /// An orderly close. All are marked, and the oldest counts as failed unless something was settled after
+    /// its delivery.
     Left,
-    /// None was seen, as with an orderly AMQP 1.0 detach.
+    /// The application saw none of them, so they are requeued unmarked.
     Detached,
-    /// The broker stops: all are marked, and none has failed.
+    /// The broker is stopping. All are marked, and none counts as failed.
     Shutdown,
 }
 
 impl Session {
-    /// After an error the ticket gets no answer.
-    pub fn subscribe(&mut self, source: &Source, terms: Subscribe) -> Result<ConsumerId, Refusal> {
+    /// Starts a consumer. After an error, its confirm id gets no outcome.
+    pub fn subscribe(&mut self, source: &Source, options: Subscribe) -> Result<ConsumerId, Refusal> {
         permission::to_subscribe(&self.access, source)?;
-        let selector = Selector::parse(terms.selector.as_deref().unwrap_or_default());
+        let selector = Selector::parse(options.selector.as_deref().unwrap_or_default());
         let spec = ConsumerSpec {
             selector: selector.map_err(|error| Refusal::new(RefusalKind::Invalid, error))?,
             consumer: self.vhost.dispatcher().new_consumer(),
             inbox: self.inbox.clone(),
-            role: terms.role,
-            exclusivity: terms.exclusivity,
-            priority: terms.priority,
+            role: options.role,
+            exclusivity: options.exclusivity,
+            priority: options.priority,
         };
-        // What this client has released or sent is there for its new consumer.
+        // Flush first, so that the new consumer sees what this client has released or sent.
         self.flush();
-        let (id, credit_until) = (spec.consumer, terms.uses_credit.then_some(0));
-        let allowance = ConsumerCredit {
-            open: terms.confirm_id.is_none(),
+        let (id, credit_until) = (spec.consumer, options.uses_credit.then_some(0));
+        let consumer_credit = ConsumerCredit {
+            open: options.confirm_id.is_none(),
             credit_until,
-            prefetch: terms.prefetch.filter(|_| !terms.auto_accept),
-            pool: terms.pool,
-            auto_accept: terms.auto_accept,
+            prefetch: options.prefetch.filter(|_| !options.auto_accept),
+            pool: options.pool,
+            auto_accept: options.auto_accept,
             ..ConsumerCredit::default()
         };
-        self.inbox.add_consumer(id, allowance);
+        self.inbox.add_consumer(id, consumer_credit);
         let queues = (self.vhost.dispatcher().subscribe(
             self.client,
             &self.access,
             source,
-            terms.no_local,
+            options.no_local,
             &spec,
             self.now,
         ))
         .inspect_err(|_| self.inbox.remove_consumer(id))?;
         let is_pattern = |address: &Address| matches!(address, Address::Queue(name) if Pattern::new(name.clone()).has_wildcards());
-        let browses = terms.role == Role::Browser;
+        let browses = options.role == Role::Browser;
         let consumer = Consumer {
             spec,
             watches: matches!(source, Source::Addresses(addresses) if addresses.iter().any(is_pattern)),
             browsing: if browses { queues.clone() } else { Vec::new() },
             queues,
-            auto_accept: terms.auto_accept,
-            ack_timeout: if terms.auto_accept || terms.keeps_time {
+            auto_accept: options.auto_accept,
+            ack_timeout: if options.auto_accept || options.keeps_time {
                 Some(Duration::ZERO)
             } else {
-                terms.ack_timeout
+                options.ack_timeout
             },
             is_cancelled: false,
             unsettled: DenseMap::default(),
             timed_out: BTreeMap::new(),
             in_transactions: 0,
             settled_at: 0,
-            blamed_at: 0,
+            charged_at: 0,
             taken: 0,
-            parked: Vec::new(),
+            surplus_copies: Vec::new(),
             credit_until,
             draining: Vec::new(),
         };
         self.consumers.insert(id, consumer);
         self.has_unsynced = true;
-        match terms.confirm_id {
+        match options.confirm_id {
             Some(confirm_id) => {
                 self.starting.push((confirm_id, id));
                 self.confirm(confirm_id);
@@ -125,10 +127,10 @@ impl Session {
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
         let until = Some(consumer.taken + u64::from(credit));
         consumer.credit_until = until;
-        for offer in consumer.parked.drain(..).rev() {
-            self.notices.push_front(InboxEvent::Delivery { consumer: id, offer });
+        for pending in consumer.surplus_copies.drain(..).rev() {
+            self.inbox_events.push_front(InboxEvent::Delivery { consumer: id, pending });
         }
-        self.inbox.adjust(id, 0, |allowance| allowance.credit_until = until);
+        self.inbox.adjust(id, 0, |consumer_credit| consumer_credit.credit_until = until);
         self.has_more_room = true;
     }
 
@@ -151,7 +153,7 @@ impl Session {
     pub fn set_prefetch(&mut self, id: ConsumerId, prefetch: Option<u32>) {
         let prefetch =
             prefetch.filter(|_| self.consumers.get(&id).is_some_and(|consumer| !consumer.auto_accept));
-        self.inbox.adjust(id, 0, |allowance| allowance.prefetch = prefetch);
+        self.inbox.adjust(id, 0, |consumer_credit| consumer_credit.prefetch = prefetch);
         self.has_more_room = true;
     }
 
@@ -181,12 +183,12 @@ impl Session {
 
     /// Ends consumers and gives back what they hold. The getters among them count as one consumer.
     /// A subscription that is not durable ends with its last consumer.
-    pub fn close_consumers(&mut self, ids: &[ConsumerId], departure: CloseReason) {
+    pub fn close_consumers(&mut self, ids: &[ConsumerId], reason: CloseReason) {
         let is_getter = |consumer: &&Consumer| consumer.spec.role == Role::Getter;
         let getters = || ids.iter().filter_map(|id| self.consumers.get(id)).filter(is_getter);
         let oldest_got = getters().filter_map(|consumer| consumer.unsettled.first_key()).min();
         let getters_settled_at = getters().map(|consumer| consumer.settled_at).max().unwrap_or(0);
-        // All stop first, so that none is handed what another gives back.
+        // Stop them all first, so that none receives what another requeues.
         ids.iter().for_each(|id| self.stop_deliveries(*id));
         for id in ids {
             let Some(consumer) = self.consumers.get(id) else { continue };
@@ -196,7 +198,7 @@ impl Session {
             };
             for (number, delivery) in consumer.unsettled.iter() {
                 let is_oldest = Some(number) == oldest;
-                let settlement = match departure {
+                let settlement = match reason {
                     CloseReason::Detached => Settlement::Release,
                     CloseReason::Lost if is_oldest => Settlement::Abandon("the connection was lost"),
                     CloseReason::Left if is_oldest && settled_at < number => {
@@ -215,22 +217,22 @@ impl Session {
         (self.has_more_room, self.has_unsynced) = (true, true);
     }
 
-    /// Closes the consumer's allowance, and releases the deliveries that it has not been shown.
+    /// Takes away the consumer's credit, and requeues the deliveries that are still in the inbox.
     pub(crate) fn stop_deliveries(&mut self, id: ConsumerId) {
-        self.inbox.adjust(id, 0, |allowance| allowance.open = false);
+        self.inbox.adjust(id, 0, |consumer_credit| consumer_credit.open = false);
         self.starting.retain(|(_, starting)| *starting != id);
         self.events.retain(|event| event.consumer() != Some(id));
         self.take_back_unseen(id, |_| true);
     }
 
     pub(crate) fn take_back_unseen(&mut self, id: ConsumerId, which: impl Fn(&PendingDelivery) -> bool) {
-        self.inbox.take(&mut self.notices);
-        for notice in std::mem::take(&mut self.notices) {
-            match notice {
-                InboxEvent::Delivery { consumer, offer } if consumer == id && which(&offer) => {
-                    self.release_unseen(id, &offer)
+        self.inbox.take(&mut self.inbox_events);
+        for inbox_event in std::mem::take(&mut self.inbox_events) {
+            match inbox_event {
+                InboxEvent::Delivery { consumer, pending } if consumer == id && which(&pending) => {
+                    self.release_unseen(id, &pending)
                 }
-                notice => self.notices.push_back(notice),
+                inbox_event => self.inbox_events.push_back(inbox_event),
             }
         }
         self.has_more_room = true;

@@ -1,4 +1,4 @@
-//! What the broker has to tell a client.
+//! Turning the inbox's events into events for the protocol.
 
 use std::sync::Arc;
 
@@ -12,10 +12,11 @@ use belfry_vhost::{
 use crate::Session;
 use crate::consumer::Unsettled;
 
+/// What a session tells its protocol.
 #[derive(Debug)]
 pub enum Event {
     Delivery(Delivery),
-    /// A ticket's answer, or the refusal of a send or commit that had none.
+    /// The outcome of a request with a confirm id, or the refusal of a send or commit that had none.
     Outcome {
         confirm_id: Option<ConfirmId>,
         result: Result<Receipt, Refusal>,
@@ -32,6 +33,7 @@ pub enum Event {
     Room,
 }
 
+/// A message for one of the session's consumers.
 #[derive(Debug)]
 pub struct Delivery {
     pub id: DeliveryId,
@@ -39,6 +41,7 @@ pub struct Delivery {
     pub attempt: Attempt,
 }
 
+/// Identifies a delivery within its session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeliveryId {
     pub consumer: ConsumerId,
@@ -65,13 +68,13 @@ impl Session {
             if let Some(event) = self.events.pop_front() {
                 return Some(event);
             }
-            if self.notices.is_empty() {
-                self.inbox.take(&mut self.notices);
+            if self.inbox_events.is_empty() {
+                self.inbox.take(&mut self.inbox_events);
             }
-            let notice = self.notices.pop_front()?;
-            // Taking notices makes room for more deliveries.
+            let inbox_event = self.inbox_events.pop_front()?;
+            // Emptying the inbox makes room for more deliveries.
             self.has_more_room = true;
-            if let Some(event) = self.act_on(notice) {
+            if let Some(event) = self.act_on(inbox_event) {
                 return Some(event);
             }
         }
@@ -87,27 +90,28 @@ impl Session {
         handle(one).zip(handle(other)).is_some_and(|(one, other)| one.is_for_same_message(&other))
     }
 
-    /// For a client that has gone: only answers come, and a consumer with a delivery waiting gets no more.
+    /// Like [`Self::next_event`] for a client that has gone. It returns only outcomes, and requeues
+    /// deliveries.
     pub fn next_answer(&mut self) -> Option<Event> {
         loop {
             self.events.clear();
-            if self.notices.is_empty() {
-                self.inbox.take(&mut self.notices);
+            if self.inbox_events.is_empty() {
+                self.inbox.take(&mut self.inbox_events);
             }
-            if let InboxEvent::Delivery { consumer, .. } = *self.notices.front()? {
+            if let InboxEvent::Delivery { consumer, .. } = *self.inbox_events.front()? {
                 self.stop_deliveries(consumer);
             } else if let answer @ Some(Event::Outcome { .. }) =
-                self.notices.pop_front().and_then(|notice| self.act_on(notice))
+                self.inbox_events.pop_front().and_then(|inbox_event| self.act_on(inbox_event))
             {
                 return answer;
             }
         }
     }
 
-    fn act_on(&mut self, notice: InboxEvent) -> Option<Event> {
-        match notice {
-            InboxEvent::Delivery { consumer, offer } => {
-                return self.take_delivery(consumer, offer).map(Event::Delivery);
+    fn act_on(&mut self, inbox_event: InboxEvent) -> Option<Event> {
+        match inbox_event {
+            InboxEvent::Delivery { consumer, pending } => {
+                return self.take_delivery(consumer, pending).map(Event::Delivery);
             }
             InboxEvent::Outcome { confirm_id, result } => {
                 self.unanswered -= usize::from(confirm_id.is_some());
@@ -115,7 +119,7 @@ impl Session {
                     self.starting.iter().position(|(starting, _)| Some(*starting) == confirm_id)
                 {
                     let (_, id) = self.starting.remove(index);
-                    self.inbox.adjust(id, 0, |allowance| allowance.open = true);
+                    self.inbox.adjust(id, 0, |consumer_credit| consumer_credit.open = true);
                     self.end_browse_if_done(id);
                 }
                 return Some(Event::Outcome { confirm_id, result });
@@ -156,18 +160,18 @@ impl Session {
         None
     }
 
-    fn take_delivery(&mut self, id: ConsumerId, offer: PendingDelivery) -> Option<Delivery> {
+    fn take_delivery(&mut self, id: ConsumerId, pending: PendingDelivery) -> Option<Delivery> {
         let number = self.next_number();
         // Credit can shrink while a delivery is on its way.
         let consumer = match self.consumers.get_mut(&id) {
             Some(consumer) if consumer.credit_until.is_none_or(|until| consumer.taken < until) => consumer,
-            Some(browser) if offer.handle.is_none() => {
-                browser.parked.push(offer);
+            Some(browser) if pending.handle.is_none() => {
+                browser.surplus_copies.push(pending);
                 return None;
             }
             _ => {
                 // Those behind it go back with it, or new credit would let them overtake it.
-                self.release_unseen(id, &offer);
+                self.release_unseen(id, &pending);
                 self.take_back_unseen(id, |_| true);
                 self.flush();
                 return None;
@@ -176,15 +180,15 @@ impl Session {
         consumer.taken += 1;
         let timeout = consumer
             .ack_timeout
-            .or(offer.ack_timeout)
-            .filter(|timeout| !timeout.is_zero() && offer.handle.is_some());
+            .or(pending.ack_timeout)
+            .filter(|timeout| !timeout.is_zero() && pending.handle.is_some());
         consumer.unsettled.insert(
             number,
             Unsettled {
-                handle: offer.handle,
+                handle: pending.handle,
                 since: self.now.uptime,
                 timeout,
-                is_contested: offer.has_timed_out,
+                is_contested: pending.has_timed_out,
             },
         );
         let id = DeliveryId { consumer: id, number };
@@ -194,12 +198,12 @@ impl Session {
         if let Some(timeout) = timeout {
             self.wake_at(self.now.uptime.saturating_add(timeout));
         }
-        Some(Delivery { id, message: offer.message, attempt: offer.attempt })
+        Some(Delivery { id, message: pending.message, attempt: pending.attempt })
     }
 
-    pub(crate) fn release_unseen(&mut self, id: ConsumerId, offer: &PendingDelivery) {
+    pub(crate) fn release_unseen(&mut self, id: ConsumerId, pending: &PendingDelivery) {
         self.free(id, 1).unseen += 1;
-        self.settlements.extend(offer.handle.map(|handle| (handle, Settlement::Release)));
+        self.settlements.extend(pending.handle.map(|handle| (handle, Settlement::Release)));
     }
 
     fn queue_drained(&mut self, id: ConsumerId, queue: QueueId) {
@@ -233,7 +237,7 @@ impl Session {
     }
 }
 
-/// Strikes a queue from those that are waited for, and says whether that leaves none.
+/// Removes a queue from the list, and returns whether it was the last.
 fn was_last(awaited: &mut Vec<QueueId>, queue: QueueId) -> bool {
     let index = awaited.iter().position(|other| *other == queue);
     index.map(|index| awaited.swap_remove(index)).is_some() && awaited.is_empty()

@@ -1,4 +1,4 @@
-//! Which rights each request needs. Jobs and others' subscriptions are checked where they are found.
+//! The rights that each request needs. Rights over jobs and subscriptions are checked in the virtual host.
 
 use belfry_dialect::{ReplyTo, View};
 use belfry_message::{Address, Content};
@@ -21,7 +21,7 @@ pub(crate) fn to_address(access: &Access, destination: &Address) -> Result<(), R
     if belfry_vhost::is_scheduler(destination) { Ok(()) } else { access.check_send(destination) }
 }
 
-/// Otherwise a responder would lend the sender its own rights.
+/// The sender needs the right to send to its own `reply-to`. Otherwise it could use a responder's rights.
 fn to_be_answered_at(access: &Access, reply_to: ReplyTo) -> Result<(), Refusal> {
     let text = match reply_to {
         ReplyTo::Address(address) => address.to_string(),
@@ -56,7 +56,7 @@ pub(crate) fn to_subscribe(access: &Access, source: &Source) -> Result<(), Refus
 }
 
 pub(crate) fn to_declare(access: &Access, queue: &QueueDeclaration, exists: bool) -> Result<(), Refusal> {
-    // A plain queue is what any use of its name would make.
+    // A plain durable queue needs no more rights than creating it by first use does.
     let is_plain = queue.durable && !queue.exclusive && !queue.auto_delete && queue.arguments.is_empty();
     if let Some(name) = &queue.name {
         access.check(if exists || is_plain { Right::ANY } else { TO_TEND }, name)?;

@@ -1,3 +1,5 @@
+//! Sending messages, and waiting when there is no room for them.
+
 use std::collections::VecDeque;
 
 use belfry_message::{Address, Draft, Message};
@@ -6,10 +8,11 @@ use belfry_vhost::{Admission, Commit, ConfirmId, Refusal, RefusalKind, WhenFull}
 use crate::consumer::Consumer;
 use crate::{Session, TransactionId, permission};
 
+/// The options of one send.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SendOptions {
-    /// Asks for an [`crate::Event::Outcome`]: once the message is safe, or in a transaction, once
-    /// all earlier tickets have had theirs.
+    /// Asks for an [`crate::Event::Outcome`] once the message is stored. In a transaction, it follows the
+    /// earlier outcomes at once.
     pub confirm_id: Option<ConfirmId>,
     pub transaction: Option<TransactionId>,
     /// Gives the message back if it reaches no queue.
@@ -18,7 +21,7 @@ pub struct SendOptions {
     pub has_credit: bool,
 }
 
-/// Units that have not been submitted yet.
+/// Commits that have not been submitted to the virtual host yet.
 #[derive(Default)]
 pub(crate) struct Outbox {
     admitted: Vec<Commit>,
@@ -46,26 +49,27 @@ impl Outbox {
 }
 
 impl Session {
-    /// Sends one message to each destination. An error here means that nothing was stored, the
-    /// ticket gets no answer, and the transaction, if any, will not commit. What only a queue or
-    /// the disk can refuse comes as an event. The result is a `mandatory` message that was not
-    /// routed; in a transaction, [`Self::commit`] gives those.
+    /// Sends one message to each destination. After an error, nothing was stored, the confirm id gets no
+    /// outcome, and the transaction, if any, cannot commit. A refusal by a full queue or disk comes later, as
+    /// an event.
+    ///
+    /// Returns a `mandatory` message that reached no queue. In a transaction, [`Self::commit`] returns those.
     pub fn send(
         &mut self,
         destinations: &[Address],
         draft: Draft,
         options: SendOptions,
     ) -> Result<Option<Message>, Refusal> {
-        let outgoing = permission::to_send(&self.access, destinations, &draft.content).and_then(|()| {
+        let publish = permission::to_send(&self.access, destinations, &draft.content).and_then(|()| {
             self.vhost.publisher().interpret(destinations, draft, self.client, &self.access, self.now)
         });
         if let Some(transaction) = options.transaction {
-            self.send_in(transaction, destinations, outgoing, options.mandatory)?;
+            self.send_in(transaction, destinations, publish, options.mandatory)?;
             options.confirm_id.into_iter().for_each(|confirm_id| self.answer_in_turn(confirm_id));
             return Ok(None);
         }
         let mut commit = Commit::new(options.confirm_id);
-        let unrouted = commit.add(&self.vhost, outgoing?, self.now);
+        let unrouted = commit.add(&self.vhost, publish?, self.now);
         self.enqueue(commit, options.confirm_id, options.has_credit);
         Ok(unrouted.filter(|_| options.mandatory))
     }
@@ -82,8 +86,8 @@ impl Session {
         self.vhost.publisher().has_room(address, &self.inbox, self.now)
     }
 
-    /// Answers once every earlier request has taken effect and is on disk: sends, acks,
-    /// subscriptions and declarations. All tickets are answered in the order given.
+    /// Asks for an outcome once every earlier request has taken effect and is on disk: sends, acks,
+    /// subscriptions and declarations. Outcomes come in the order of the requests.
     pub fn confirm(&mut self, confirm_id: ConfirmId) {
         if !self.settlements.is_empty() {
             self.flush();
@@ -93,19 +97,18 @@ impl Session {
         self.enqueue(commit, Some(confirm_id), false);
     }
 
-    /// Answers after all earlier tickets, and asks nothing of the disk.
+    /// Asks for an outcome after all earlier ones, without waiting for a sync.
     pub fn answer_in_turn(&mut self, confirm_id: ConfirmId) {
         self.enqueue(Commit::new(Some(confirm_id)), Some(confirm_id), false);
     }
 
-    /// Answers once the journal has written what it has now, this client's settlements included.
+    /// Asks for an outcome once the journal has written what it has now, this client's settlements included.
     pub fn answer_after_writes(&mut self, confirm_id: ConfirmId) {
         self.flush();
         self.enqueue(Commit::new(Some(confirm_id)).after_writes(), Some(confirm_id), false);
     }
 
-    /// Makes a refusal, the protocol's own or one that a call gave, come as an event after the
-    /// answers to all earlier tickets.
+    /// Reports a refusal as an outcome, after all earlier outcomes.
     pub fn refuse_in_turn(&mut self, confirm_id: ConfirmId, refusal: Refusal) {
         self.enqueue(Commit::new(Some(confirm_id)).refused(refusal), Some(confirm_id), false);
     }
@@ -119,7 +122,7 @@ impl Session {
         }
     }
 
-    /// Says whether the unit is out of the way.
+    /// Admits or refuses the commit. Returns `false` if it must wait for room.
     fn admit(&mut self, mut commit: Commit, has_credit: bool) -> bool {
         let when_full = || match has_credit {
             true => WhenFull::Exceed,

@@ -1,3 +1,5 @@
+//! The session itself: opening, keeping time, flushing and closing.
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -16,12 +18,12 @@ use crate::transactions::Transaction;
 use crate::{CloseReason, DeliveryId, Event, TransactionId};
 
 /// A client that has this much on its way to the disk is not read from until some has arrived.
-const MAX_LOAD_BYTES: usize = 4 << 20;
+const MAX_PENDING_WRITE_BYTES: usize = 4 << 20;
 
-/// Nor is one that leaves this many answers unread.
-const MAX_UNREAD_NOTICES: usize = 1 << 18;
+/// A client that leaves this many events unread is not read from either.
+const MAX_UNREAD_EVENTS: usize = 1 << 18;
 
-/// One connection's dealings with one broker. Dropping it counts as losing the connection.
+/// One connection's state in one virtual host. Dropping it counts as losing the connection.
 pub struct Session {
     pub(crate) vhost: Arc<VirtualHost>,
     pub(crate) inbox: Arc<Inbox>,
@@ -33,14 +35,14 @@ pub struct Session {
     /// Consumers that get nothing until their subscription is confirmed.
     pub(crate) starting: Vec<(ConfirmId, ConsumerId)>,
     pub(crate) transactions: BTreeMap<TransactionId, Transaction>,
-    /// What they hold together.
+    /// The memory that all open transactions hold.
     pub(crate) transaction_memory: MemoryCharge,
     pub(crate) outbox: Outbox,
     pub(crate) settlements: Vec<(DeliveryHandle, Settlement)>,
     pub(crate) freed: Vec<Freed>,
     /// Deliveries that are done once they are written.
     pub(crate) unwritten: Vec<DeliveryId>,
-    pub(crate) notices: VecDeque<InboxEvent>,
+    pub(crate) inbox_events: VecDeque<InboxEvent>,
     pub(crate) events: VecDeque<Event>,
     /// Numbers deliveries and transactions.
     pub(crate) last_number: u64,
@@ -51,12 +53,13 @@ pub struct Session {
     /// Something has been written for this client without a sync.
     pub(crate) has_unsynced: bool,
     pub(crate) unanswered: usize,
-    load: PendingWrites,
-    unread_notices: usize,
+    pending_writes: PendingWrites,
+    unread_events: usize,
     eviction: Option<Refusal>,
     is_closed: bool,
 }
 
+/// Who opens a session.
 #[derive(Clone, Debug)]
 pub struct Client {
     /// JMS's client id: it scopes subscriptions' names, and says which messages are its own.
@@ -93,15 +96,15 @@ impl Session {
             settlements: Vec::new(),
             freed: Vec::new(),
             unwritten: Vec::new(),
-            notices: VecDeque::new(),
+            inbox_events: VecDeque::new(),
             events: VecDeque::new(),
             last_number: 0,
             next_timeout: None,
             has_more_room: false,
             has_unsynced: false,
             unanswered: 0,
-            load: PendingWrites::default(),
-            unread_notices: 0,
+            pending_writes: PendingWrites::default(),
+            unread_events: 0,
             eviction: None,
             is_closed: false,
         })
@@ -152,22 +155,22 @@ impl Session {
     pub fn poll(&mut self, context: &mut Context<'_>, can_take_events: bool) -> Poll<()> {
         let (wanted_input, was_evicted) = (self.wants_input(), self.eviction.is_some());
         self.refresh(Some(context));
-        let has_events = self.unread_notices > 0 || !self.notices.is_empty() || !self.events.is_empty();
+        let has_events = self.unread_events > 0 || !self.inbox_events.is_empty() || !self.events.is_empty();
         let has_changed = self.wants_input() != wanted_input || self.eviction.is_some() != was_evicted;
         if has_changed || (has_events && can_take_events) { Poll::Ready(()) } else { Poll::Pending }
     }
 
     pub(crate) fn refresh(&mut self, context: Option<&mut Context<'_>>) {
-        let condition = self.inbox.condition(context.map(|context| context.waker()));
-        (self.load, self.unread_notices, self.eviction) =
-            (condition.load, condition.notices, condition.eviction);
+        let status = self.inbox.status(context.map(|context| context.waker()));
+        (self.pending_writes, self.unread_events, self.eviction) =
+            (status.pending_writes, status.inbox_events, status.eviction);
     }
 
     /// While this is false, the client must not be read from. That is how a publisher is slowed.
     pub fn wants_input(&self) -> bool {
         !self.is_blocked()
-            && self.load.bytes + self.outbox.bytes() < MAX_LOAD_BYTES
-            && self.unread_notices < MAX_UNREAD_NOTICES
+            && self.pending_writes.bytes + self.outbox.bytes() < MAX_PENDING_WRITE_BYTES
+            && self.unread_events < MAX_UNREAD_EVENTS
     }
 
     /// Whether a send waits for room.
@@ -175,7 +178,7 @@ impl Session {
         self.outbox.is_blocked()
     }
 
-    /// Why it does.
+    /// Why a send waits, if one does.
     pub fn blocked_reason(&self) -> Option<&'static str> {
         let shortage = || self.vhost.config().resources.shortage();
         self.is_blocked().then(|| shortage().map_or("a queue is full", Shortage::reason))
@@ -190,10 +193,12 @@ impl Session {
         self.unanswered > 0
     }
 
-    /// Whether all that was sent has reached its queues and every ticket has had its answer. If
-    /// not, a request that must see this client's own sends waits for a [`Self::confirm`].
+    /// Whether every send has reached its queues and every outcome has been reported. If not, a request that
+    /// must see this client's own sends first waits for a [`Self::confirm`].
     pub fn is_idle(&self) -> bool {
-        !self.awaits_answers() && self.outbox.is_empty() && self.inbox.condition(None).load.commits == 0
+        !self.awaits_answers()
+            && self.outbox.is_empty()
+            && self.inbox.status(None).pending_writes.commits == 0
     }
 
     /// Why the broker wants this connection closed, if it does.
@@ -208,32 +213,33 @@ impl Session {
         self.submit_settlements(None);
         self.has_more_room |= !self.freed.is_empty();
         for freed in self.freed.drain(..) {
-            self.inbox.adjust(freed.consumer, -freed.slots, |allowance| {
-                allowance.sent -= freed.unseen;
-                allowance.stuck &= !freed.has_settled;
+            self.inbox.adjust(freed.consumer, -freed.slots, |consumer_credit| {
+                consumer_credit.sent -= freed.unseen;
+                consumer_credit.stuck &= !freed.has_settled;
             });
         }
         if std::mem::take(&mut self.has_more_room) {
-            self.inbox
-                .feed_in_turn(|consumer, queue| self.vhost.dispatcher().feed(queue, consumer, self.now));
+            self.inbox.resume_in_turn(|consumer, queue| {
+                self.vhost.dispatcher().resume_consumer(queue, consumer, self.now)
+            });
         }
     }
 
-    /// Rolls back, gives back what is unsettled, and removes what the client owned. Answers to
-    /// what was already sent still come as events.
-    pub fn close(&mut self, departure: CloseReason) {
+    /// Rolls back, requeues unsettled deliveries, and deletes the client's temporary destinations. The
+    /// outcomes of earlier sends still come as events.
+    pub fn close(&mut self, reason: CloseReason) {
         if std::mem::replace(&mut self.is_closed, true) {
             return;
         }
         self.abandon_blocked();
-        if departure == CloseReason::Shutdown {
+        if reason == CloseReason::Shutdown {
             self.give_back_transactions();
         }
         for transaction in self.transactions.keys().copied().collect::<Vec<_>>() {
             self.rollback(transaction).ok();
         }
         let consumers: Vec<_> = self.consumers.keys().copied().collect();
-        self.close_consumers(&consumers, departure);
+        self.close_consumers(&consumers, reason);
         self.flush();
         self.vhost.topology().disconnect(self.client, &self.access, self.client_id.as_ref(), self.now);
     }

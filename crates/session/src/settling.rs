@@ -15,7 +15,7 @@ use crate::{DeliveryId, Session, TransactionId};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Accept,
-    /// It was never looked at: it goes back unmarked, and no attempt is counted.
+    /// Requeue it unmarked, without counting an attempt.
     Release,
     /// A failed attempt: it comes again after its retry delay, or is exhausted.
     Fail(Failure),
@@ -27,6 +27,7 @@ pub enum Outcome {
     Rule(Box<FailureDecision>),
 }
 
+/// Which deliveries a settlement covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AckScope {
     One,
@@ -34,8 +35,8 @@ pub enum AckScope {
     AndEarlier,
 }
 
-/// Room that a consumer has gained. It counts only once the queues know why: otherwise the next
-/// message could overtake one that is on its way back.
+/// Prefetch slots that a consumer has freed. They count only after the queues have the settlements, or the
+/// next message could overtake one that is being requeued.
 pub(crate) struct Freed {
     pub(crate) consumer: ConsumerId,
     pub(crate) slots: i32,
@@ -58,13 +59,13 @@ impl From<Outcome> for Settlement {
 }
 
 impl Session {
-    /// Settling a delivery twice is an error; settling one after its timeout is not. In a
-    /// transaction, the outcome applies at the commit, the prefetch place is free at once, and an
-    /// error makes the commit fail.
+    /// Settles a delivery. Settling it twice is an error, but settling it after its timeout is not. In a
+    /// transaction, the outcome applies at the commit, the prefetch slot is free at once, and an error makes
+    /// the commit fail.
     pub fn settle(
         &mut self,
         id: DeliveryId,
-        reach: AckScope,
+        scope: AckScope,
         outcome: Outcome,
         transaction: Option<TransactionId>,
     ) -> Result<(), Refusal> {
@@ -79,7 +80,7 @@ impl Session {
         }
         let consumer = &self.consumers[&id.consumer];
         let mut earlier = Vec::new();
-        if reach == AckScope::AndEarlier {
+        if scope == AckScope::AndEarlier {
             earlier.extend(consumer.unsettled.keys().take_while(|number| *number < id.number));
             earlier.extend(consumer.timed_out.range(..id.number).map(|(number, _)| *number));
         }
@@ -115,7 +116,7 @@ impl Session {
             timeout: None,
             is_contested: true,
         });
-        // What an operator has taken back has no lease left.
+        // A delivery that an operator has taken back has no handle, and counts as overtaken.
         let mut is_overtaken = timed_out.is_some();
         let commits_later = transaction.is_some() && outcome == Outcome::Accept;
         if let Some(handle) =
@@ -125,8 +126,8 @@ impl Session {
             self.submit_outbox();
             self.submit_settlements(None);
             delivery.handle = self.vhost.dispatcher().reacquire(handle, id.consumer, self.now);
-            self.take_back_unseen(id.consumer, |offer| {
-                offer.handle.is_some_and(|again| again.is_for_same_message(&handle))
+            self.take_back_unseen(id.consumer, |pending| {
+                pending.handle.is_some_and(|again| again.is_for_same_message(&handle))
             });
             // A cumulative ack may pass an old delivery of a message that was dealt with long ago.
             is_overtaken = delivery.handle.is_none()
@@ -199,28 +200,29 @@ impl Session {
             let (overdue, next) = consumer.take_overdue(self.now.uptime);
             next_deadline = next_deadline.into_iter().chain(next).min();
             for (number, delivery) in overdue {
-                // What a consumer already had when it got stuck was merely prefetched.
-                let blamed = number > consumer.blamed_at;
-                if blamed {
-                    consumer.blamed_at = self.last_number;
+                // Only the oldest counts as failed. The others that the consumer had by then were merely
+                // prefetched.
+                let is_charged = number > consumer.charged_at;
+                if is_charged {
+                    consumer.charged_at = self.last_number;
                 }
-                self.inbox.adjust(*id, 0, |allowance| allowance.stuck = true);
+                self.inbox.adjust(*id, 0, |consumer_credit| consumer_credit.stuck = true);
                 self.freed.push(Freed { consumer: *id, slots: 1, unseen: 0, has_settled: false });
                 self.settlements
-                    .extend(delivery.handle.map(|handle| (handle, Settlement::TimeOut { blamed })));
+                    .extend(delivery.handle.map(|handle| (handle, Settlement::TimeOut { is_charged })));
             }
         }
         next_deadline.into_iter().for_each(|deadline| self.wake_at(deadline));
     }
 
-    /// Returns deliveries marked as redelivered. With `blame`, the first has failed.
+    /// Requeues deliveries, marked as redelivered. With an `error`, the first counts as a failed attempt.
     pub(crate) fn give_back(
         &mut self,
         handles: impl Iterator<Item = DeliveryHandle>,
-        mut blame: Option<&'static str>,
+        mut error: Option<&'static str>,
     ) {
         self.settlements.extend(
-            handles.map(|handle| (handle, blame.take().map_or(Settlement::Return, Settlement::Abandon))),
+            handles.map(|handle| (handle, error.take().map_or(Settlement::Return, Settlement::Abandon))),
         );
     }
 
@@ -229,7 +231,8 @@ impl Session {
         self.settlements.extend(handles.map(|handle| (handle, Settlement::failed(&error))));
     }
 
-    /// Goes to each queue once. A consumer that is `leaving` its queues does so in the same step.
+    /// Submits the settlements, taking each queue's lock once. A consumer that is `leaving` detaches under
+    /// the same lock.
     pub(crate) fn submit_settlements(&mut self, leaving: Option<(ConsumerId, Vec<QueueId>)>) {
         let (consumer, mut queues) =
             leaving.map_or((None, Vec::new()), |(consumer, queues)| (Some(consumer), queues));

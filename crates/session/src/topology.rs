@@ -1,5 +1,5 @@
-//! Making and removing destinations. Each call takes effect at once, and [`Session::confirm`]
-//! says when it is on disk. Counts leave out sends that are on their way: see [`Session::is_idle`].
+//! Creating and deleting destinations. Each call takes effect at once, and [`Session::confirm`] says when it
+//! is on disk. Counts leave out sends that are still being written: see [`Session::is_idle`].
 
 use belfry_message::{Address, Now, TOPIC_EXCHANGE};
 use belfry_vhost::{
@@ -47,7 +47,7 @@ impl Session {
         &mut self,
         queues: Vec<QueueDeclaration>,
         source: &mut Source,
-        terms: Subscribe,
+        options: Subscribe,
     ) -> Result<ConsumerId, Refusal> {
         let mut made = Vec::new();
         let declared = queues.into_iter().try_for_each(|declaration| {
@@ -59,7 +59,7 @@ impl Session {
             made.extend(is_new.then_some(name));
             Ok(())
         });
-        declared.and_then(|()| self.subscribe(source, terms)).inspect_err(|_| {
+        declared.and_then(|()| self.subscribe(source, options)).inspect_err(|_| {
             let removal = DeleteConditions { if_unused: true, if_empty: true };
             for name in made {
                 self.change(|vhost, client, now| {

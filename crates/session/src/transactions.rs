@@ -1,3 +1,5 @@
+//! Local transactions: collecting sends and acks, and committing or rolling them back.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -8,11 +10,11 @@ use bytes::Bytes;
 use crate::consumer::Unsettled;
 use crate::{DeliveryId, Outcome, Session};
 
-/// Unique within a session.
+/// Identifies a transaction within its session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TransactionId(pub u64);
 
-/// Work that the broker knows nothing of until the commit.
+/// An open transaction. The virtual host sees none of its work until the commit.
 #[derive(Default)]
 pub(crate) struct Transaction {
     /// Each with whether it is mandatory.
@@ -61,27 +63,27 @@ impl Session {
         &mut self,
         id: TransactionId,
         destinations: &[Address],
-        outgoing: Result<Publish, Refusal>,
+        publish: Result<Publish, Refusal>,
         mandatory: bool,
     ) -> Result<(), Refusal> {
         if let Some(rollback_cause) = &self.transaction(id)?.rollback_cause {
             return Err(rollback_cause.clone());
         }
         let limit = self.vhost.config().max_transaction_size;
-        let outgoing = outgoing.and_then(|outgoing| {
-            let total = self.transaction_memory.bytes() + outgoing.memory_size();
+        let publish = publish.and_then(|publish| {
+            let total = self.transaction_memory.bytes() + publish.memory_size();
             if total > limit {
                 let text =
                     format!("a connection's open transactions may hold {limit} bytes (max_transaction_size)");
                 return Err(Refusal::new(RefusalKind::TooLarge, text));
             }
-            self.transaction_memory.try_set(total).map(|()| outgoing)
+            self.transaction_memory.try_set(total).map(|()| publish)
         });
-        let outgoing = outgoing.inspect_err(|refusal| self.mark_rollback_only(id, refusal))?;
+        let publish = publish.inspect_err(|refusal| self.mark_rollback_only(id, refusal))?;
         self.vhost.publisher().make_queues(destinations, self.now);
         let transaction = self.transaction(id)?;
-        transaction.bytes += outgoing.memory_size();
-        transaction.sends.push((outgoing, mandatory));
+        transaction.bytes += publish.memory_size();
+        transaction.sends.push((publish, mandatory));
         self.limit_time(id, self.vhost.publisher().transaction_timeout_for(destinations));
         Ok(())
     }
@@ -98,7 +100,7 @@ impl Session {
         Ok(())
     }
 
-    /// What the last finished commit has [remembered](Self::remember).
+    /// The value that the last finished commit stored with [`Self::set_connector_state`].
     pub fn connector_state(&self, key: &str) -> Option<Bytes> {
         self.vhost.connector_state(key)
     }
@@ -133,9 +135,10 @@ impl Session {
         self.wake_at(deadline);
     }
 
-    /// The ticket is answered once the commit is on disk. After an error here it gets no answer.
-    /// If the commit fails, here or in that answer, the transaction is over and its deliveries have
-    /// failed. The result is the mandatory messages that reached no queue.
+    /// Commits a transaction. The outcome comes once it is on disk; after an error here, none comes. If the
+    /// commit fails either way, the transaction is over and its deliveries count as failed attempts.
+    ///
+    /// Returns the `mandatory` messages that reached no queue.
     pub fn commit(
         &mut self,
         id: TransactionId,
@@ -146,8 +149,8 @@ impl Session {
         Ok(unrouted)
     }
 
-    /// Like a dead letter, what it sends gets in however full the queue or the broker is. It is for
-    /// a connector's record of what has already happened, which asked for room before it acted.
+    /// Commits even if a queue or the broker is full. It is for a connector that records what has already
+    /// happened, and that checked for room before it acted.
     pub fn commit_ignoring_limits(
         &mut self,
         id: TransactionId,
@@ -186,8 +189,8 @@ impl Session {
             .into_iter()
             .for_each(|(key, value)| commit.set_connector_state(key, value));
         let mut unrouted = Vec::new();
-        for (outgoing, mandatory) in transaction.sends {
-            unrouted.extend(commit.add(&self.vhost, outgoing, self.now).filter(|_| mandatory));
+        for (publish, mandatory) in transaction.sends {
+            unrouted.extend(commit.add(&self.vhost, publish, self.now).filter(|_| mandatory));
         }
         let commit = if confirm_id.is_some() && std::mem::take(&mut self.has_unsynced) {
             commit.synced()
@@ -219,7 +222,7 @@ impl Session {
         Ok(restored)
     }
 
-    /// The broker stops, which is no failure of what the transactions hold.
+    /// Requeues the deliveries in open transactions when the broker stops. That counts as no failed attempt.
     pub(crate) fn give_back_transactions(&mut self) {
         for transaction in std::mem::take(&mut self.transactions).into_values() {
             self.give_back(
@@ -235,7 +238,7 @@ impl Session {
         Ok(transaction)
     }
 
-    /// The consumers will not see these deliveries again.
+    /// Tells the consumers that these deliveries have left the transaction, and returns them.
     fn release_consumers(
         &mut self,
         settled: BTreeMap<DeliveryId, (Unsettled, Outcome)>,

@@ -3,18 +3,18 @@
 use belfry_journal::SubscriptionRecord;
 use belfry_message::{Fingerprint, Name};
 
-/// One connection, for as long as the broker runs.
+/// Identifies one connection within a run of the broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ClientKey {
     pub(crate) number: u64,
-    /// Marks its messages. It is the same for connections of one user with one client id.
+    /// Stamped on the messages that it sends. Connections with the same user and client id share it.
     pub(crate) sender: Fingerprint,
-    /// The same for the client id alone, which is what a no-local subscription stores beside its owner.
+    /// The fingerprint of the client id alone, which a no-local subscription stores beside its owner.
     pub(crate) id: Fingerprint,
 }
 
-/// A user changes only these bits of its client id's fingerprint. So a subscription that was made before
-/// there were users still knows its client by the others.
+/// The user's name affects only these bits of a sender's fingerprint. A subscription that was created before
+/// the broker had users can therefore still recognise its client by the other bits.
 pub(crate) const USER_BITS: u64 = 0xffff;
 
 pub(crate) fn sender_of(id: Fingerprint, user: Option<&Name>) -> Fingerprint {

@@ -1,3 +1,5 @@
+//! The channel from a virtual host to one session, and the ids that travel on it.
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
@@ -12,43 +14,44 @@ use rustc_hash::FxHashMap;
 use crate::message_key::MessageKey;
 use crate::refusal::Refusal;
 
-/// Deliveries stop when this much waits for a connection to write it.
+/// Deliveries to a connection stop while this many bytes wait for it to write them.
 const MAX_WAITING_BYTES: usize = 512 * 1024;
 
-/// All that the broker has to say to one session, in order, and how much more its consumers take.
+/// The channel from a virtual host to one session: its events in order, and its consumers' credit.
 ///
-/// Queues use it under their own lock, so nothing here calls out.
+/// Queues use it while they hold their own lock, so it never calls back into them.
 #[derive(Default)]
 pub struct Inbox(Mutex<State>);
 
+/// An inbox's contents, behind its lock.
 #[derive(Default)]
 struct State {
-    notices: VecDeque<InboxEvent>,
+    inbox_events: VecDeque<InboxEvent>,
     waiting_bytes: usize,
-    allowances: FxHashMap<ConsumerId, ConsumerCredit>,
+    consumer_credits: FxHashMap<ConsumerId, ConsumerCredit>,
     pools: FxHashMap<PoolId, Pool>,
-    /// Queues that were told no, and wait to be asked again.
+    /// Queues that found a consumer without credit, and must be told when it has some.
     waiting_for_credit: Vec<(ConsumerId, QueueId)>,
-    load: PendingWrites,
+    pending_writes: PendingWrites,
     eviction: Option<Refusal>,
     waker: Option<Waker>,
     /// Who the client is, for operators.
     label: Option<Name>,
 }
 
-/// Unique within a broker.
+/// Identifies a consumer within a virtual host. A later consumer has a higher id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConsumerId(pub u64);
 
-/// A prefetch limit that several consumers of one session share. The protocol picks the number.
+/// Identifies a prefetch limit that several consumers of one session share, such as an AMQP 0-9-1 channel's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PoolId(pub u32);
 
-/// What a protocol attaches to a request to recognise the answer. The broker never looks inside.
+/// A number that a protocol attaches to a request, and gets back with the request's outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConfirmId(pub u64);
 
-/// The right to settle one delivery.
+/// Identifies one delivery of one message, and is needed to settle it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeliveryHandle {
     pub queue: QueueId,
@@ -63,10 +66,11 @@ impl DeliveryHandle {
     }
 }
 
+/// What a virtual host tells a session.
 pub enum InboxEvent {
     Delivery {
         consumer: ConsumerId,
-        offer: PendingDelivery,
+        pending: PendingDelivery,
     },
     /// One of the consumer's queues has nothing more for it now.
     Drained {
@@ -89,7 +93,7 @@ pub enum InboxEvent {
     },
     /// An operator has closed the consumer.
     Dismissed(ConsumerId),
-    /// A queue that was full may have room.
+    /// A queue that was full may have room, or a shortage of memory or disk has ended.
     Room,
     Outcome {
         confirm_id: Option<ConfirmId>,
@@ -97,8 +101,9 @@ pub enum InboxEvent {
     },
 }
 
+/// A delivery that waits in an inbox until the session takes it.
 pub struct PendingDelivery {
-    /// A browser gets none.
+    /// Absent for a browser, which cannot settle.
     pub handle: Option<DeliveryHandle>,
     pub message: Arc<Message>,
     pub attempt: Attempt,
@@ -107,7 +112,7 @@ pub struct PendingDelivery {
     pub ack_timeout: Option<Duration>,
 }
 
-/// What a confirmation has to tell.
+/// What a client is told when its send is confirmed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Receipt {
     /// The job that the send made.
@@ -118,29 +123,30 @@ pub struct Receipt {
     pub key: Option<MessageKey>,
 }
 
-/// How much one consumer takes.
+/// The flow control of one consumer: how many more deliveries it accepts.
 #[derive(Clone, Debug, Default)]
 pub struct ConsumerCredit {
     pub open: bool,
-    /// Deliveries made so far, and the count at which credit runs out.
+    /// The deliveries so far. An AMQP 1.0 link's credit runs out when this reaches `credit_until`.
     pub sent: u64,
     pub credit_until: Option<u64>,
     pub unsettled: u32,
     pub prefetch: Option<u32>,
-    /// It let a delivery time out, and gets one at a time.
+    /// It let a delivery time out, and gets one message at a time until it settles one.
     pub stuck: bool,
     pub pool: Option<PoolId>,
-    /// It waits while its pool is full, but takes no place in it.
+    /// It waits while its pool is full, but its own deliveries do not count towards the pool.
     pub auto_accept: bool,
 }
 
+/// A shared prefetch limit, and how much of it is used.
 #[derive(Default)]
 struct Pool {
     unsettled: u32,
     prefetch: Option<u32>,
 }
 
-/// Why a consumer takes nothing now.
+/// Why a consumer cannot take a delivery now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Blocked {
     NotStarted,
@@ -149,31 +155,35 @@ pub(crate) enum Blocked {
     SlowSocket,
 }
 
-/// What a session has on its way to the disk.
+/// What a session has submitted to the journal that is not written yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PendingWrites {
     pub commits: usize,
     pub bytes: usize,
 }
 
-/// What a session must know even while it cannot take notices.
+/// What a session must know even while its socket is too busy to take events.
 pub struct InboxStatus {
-    pub load: PendingWrites,
-    pub notices: usize,
+    pub pending_writes: PendingWrites,
+    pub inbox_events: usize,
     pub eviction: Option<Refusal>,
 }
 
 impl State {
     fn blocked(&self, consumer: ConsumerId) -> Option<Blocked> {
-        let Some(allowance) = self.allowances.get(&consumer).filter(|allowance| allowance.open) else {
+        let Some(consumer_credit) =
+            self.consumer_credits.get(&consumer).filter(|consumer_credit| consumer_credit.open)
+        else {
             return Some(Blocked::NotStarted);
         };
         let is_full = |unsettled, prefetch: Option<u32>| prefetch.is_some_and(|limit| unsettled >= limit);
-        let pool = allowance.pool.and_then(|pool| self.pools.get(&pool));
-        if allowance.credit_until.is_some_and(|until| allowance.sent >= until) {
+        let pool = consumer_credit.pool.and_then(|pool| self.pools.get(&pool));
+        if consumer_credit.credit_until.is_some_and(|until| consumer_credit.sent >= until) {
             Some(Blocked::NoCredit)
-        } else if is_full(allowance.unsettled, if allowance.stuck { Some(1) } else { allowance.prefetch })
-            || pool.is_some_and(|pool| is_full(pool.unsettled, pool.prefetch))
+        } else if is_full(
+            consumer_credit.unsettled,
+            if consumer_credit.stuck { Some(1) } else { consumer_credit.prefetch },
+        ) || pool.is_some_and(|pool| is_full(pool.unsettled, pool.prefetch))
         {
             Some(Blocked::PrefetchFull)
         } else {
@@ -182,13 +192,13 @@ impl State {
     }
 
     fn count_unsettled(&mut self, consumer: ConsumerId, change: i32) -> Option<&mut ConsumerCredit> {
-        let allowance = self.allowances.get_mut(&consumer)?;
-        allowance.unsettled = allowance.unsettled.saturating_add_signed(change);
-        if let Some(pool) = allowance.pool.filter(|_| !allowance.auto_accept) {
+        let consumer_credit = self.consumer_credits.get_mut(&consumer)?;
+        consumer_credit.unsettled = consumer_credit.unsettled.saturating_add_signed(change);
+        if let Some(pool) = consumer_credit.pool.filter(|_| !consumer_credit.auto_accept) {
             let pool = self.pools.entry(pool).or_default();
             pool.unsettled = pool.unsettled.saturating_add_signed(change);
         }
-        Some(allowance)
+        Some(consumer_credit)
     }
 
     fn wake(&mut self) {
@@ -198,45 +208,49 @@ impl State {
     }
 }
 
-/// The broker's side.
+/// The methods that queues and the journal call.
 impl Inbox {
-    /// Delivers, or notes that the queue is to be told when the consumer has room.
-    pub(crate) fn offer(
+    /// Adds a delivery. If the consumer has no credit, it remembers to tell the queue when that changes.
+    pub(crate) fn push_delivery(
         &self,
         consumer: ConsumerId,
         queue: QueueId,
-        offer: impl FnOnce() -> PendingDelivery,
+        pending: impl FnOnce() -> PendingDelivery,
     ) -> Result<(), Blocked> {
         let state = &mut *self.0.lock();
         if let Some(blocked) = state.blocked(consumer) {
             state.waiting_for_credit.push((consumer, queue));
             return Err(blocked);
         }
-        if let Some(allowance) = state.count_unsettled(consumer, 1) {
-            allowance.sent += 1;
+        if let Some(consumer_credit) = state.count_unsettled(consumer, 1) {
+            consumer_credit.sent += 1;
         }
-        let offer = offer();
-        state.waiting_bytes += offer.message.memory_size();
-        state.notices.push_back(InboxEvent::Delivery { consumer, offer });
+        let pending = pending();
+        state.waiting_bytes += pending.message.memory_size();
+        state.inbox_events.push_back(InboxEvent::Delivery { consumer, pending });
         state.wake();
         Ok(())
     }
 
-    pub(crate) fn notify(&self, notice: InboxEvent) {
-        self.finish(PendingWrites::default(), [notice]);
+    pub(crate) fn notify(&self, inbox_event: InboxEvent) {
+        self.finish(PendingWrites::default(), [inbox_event]);
     }
 
-    pub(crate) fn begin(&self, load: PendingWrites) {
+    pub(crate) fn begin(&self, pending_writes: PendingWrites) {
         let state = &mut *self.0.lock();
-        state.load.commits += load.commits;
-        state.load.bytes += load.bytes;
+        state.pending_writes.commits += pending_writes.commits;
+        state.pending_writes.bytes += pending_writes.bytes;
     }
 
-    pub(crate) fn finish(&self, load: PendingWrites, notices: impl IntoIterator<Item = InboxEvent>) {
+    pub(crate) fn finish(
+        &self,
+        pending_writes: PendingWrites,
+        inbox_events: impl IntoIterator<Item = InboxEvent>,
+    ) {
         let state = &mut *self.0.lock();
-        state.load.commits -= load.commits;
-        state.load.bytes -= load.bytes;
-        state.notices.extend(notices);
+        state.pending_writes.commits -= pending_writes.commits;
+        state.pending_writes.bytes -= pending_writes.bytes;
+        state.inbox_events.extend(inbox_events);
         state.wake();
     }
 
@@ -244,8 +258,8 @@ impl Inbox {
         self.0.lock().label.clone()
     }
 
-    pub(crate) fn allowance(&self, consumer: ConsumerId) -> ConsumerCredit {
-        self.0.lock().allowances.get(&consumer).cloned().unwrap_or_default()
+    pub(crate) fn consumer_credit(&self, consumer: ConsumerId) -> ConsumerCredit {
+        self.0.lock().consumer_credits.get(&consumer).cloned().unwrap_or_default()
     }
 
     pub(crate) fn blocked(&self, consumer: ConsumerId) -> Option<Blocked> {
@@ -259,46 +273,51 @@ impl Inbox {
     }
 }
 
-/// The session's side.
+/// The methods that the session calls.
 impl Inbox {
     /// `waker` is woken once, at the next change.
-    pub fn condition(&self, waker: Option<&Waker>) -> InboxStatus {
+    pub fn status(&self, waker: Option<&Waker>) -> InboxStatus {
         let state = &mut *self.0.lock();
         if let Some(waker) = waker {
             state.waker = Some(waker.clone());
         }
-        InboxStatus { load: state.load, notices: state.notices.len(), eviction: state.eviction.clone() }
+        InboxStatus {
+            pending_writes: state.pending_writes,
+            inbox_events: state.inbox_events.len(),
+            eviction: state.eviction.clone(),
+        }
     }
 
     pub fn set_label(&self, label: Name) {
         self.0.lock().label = Some(label);
     }
 
-    pub fn take(&self, notices: &mut VecDeque<InboxEvent>) {
+    pub fn take(&self, inbox_events: &mut VecDeque<InboxEvent>) {
         let state = &mut *self.0.lock();
-        match notices.is_empty() {
-            true => std::mem::swap(notices, &mut state.notices),
-            false => notices.append(&mut state.notices),
+        match inbox_events.is_empty() {
+            true => std::mem::swap(inbox_events, &mut state.inbox_events),
+            false => inbox_events.append(&mut state.inbox_events),
         }
         state.waiting_bytes = 0;
     }
 
-    pub fn add_consumer(&self, consumer: ConsumerId, allowance: ConsumerCredit) {
-        self.0.lock().allowances.insert(consumer, allowance);
+    pub fn add_consumer(&self, consumer: ConsumerId, consumer_credit: ConsumerCredit) {
+        self.0.lock().consumer_credits.insert(consumer, consumer_credit);
     }
 
     pub fn remove_consumer(&self, consumer: ConsumerId) {
         let state = &mut *self.0.lock();
-        let unsettled = state.allowances.get(&consumer).map_or(0, |allowance| allowance.unsettled);
+        let unsettled =
+            state.consumer_credits.get(&consumer).map_or(0, |consumer_credit| consumer_credit.unsettled);
         state.count_unsettled(consumer, 0_i32.saturating_sub_unsigned(unsettled));
-        state.allowances.remove(&consumer);
+        state.consumer_credits.remove(&consumer);
         state.waiting_for_credit.retain(|(waiting_for_credit, _)| *waiting_for_credit != consumer);
     }
 
-    /// Changes a consumer's count of unsettled deliveries, and anything else about its allowance.
+    /// Changes a consumer's count of unsettled deliveries, and lets `change` alter the rest of its credit.
     pub fn adjust(&self, consumer: ConsumerId, unsettled: i32, change: impl FnOnce(&mut ConsumerCredit)) {
-        if let Some(allowance) = self.0.lock().count_unsettled(consumer, unsettled) {
-            change(allowance);
+        if let Some(consumer_credit) = self.0.lock().count_unsettled(consumer, unsettled) {
+            change(consumer_credit);
         }
     }
 
@@ -306,9 +325,9 @@ impl Inbox {
         self.0.lock().pools.entry(pool).or_default().prefetch = prefetch;
     }
 
-    /// Calls `feed` for the queues that were told no by a consumer that now has room, longest waiting
-    /// first. Those that find the room gone keep their turn, so queues that share a limit alternate.
-    pub fn feed_in_turn(&self, mut feed: impl FnMut(ConsumerId, QueueId)) {
+    /// Calls `resume` for each queue that waits for a consumer which has credit again, longest waiting first.
+    /// A queue that finds the credit used up keeps its turn, so queues that share a limit alternate.
+    pub fn resume_in_turn(&self, mut resume: impl FnMut(ConsumerId, QueueId)) {
         let mut state = self.0.lock();
         if state.waiting_for_credit.iter().all(|(consumer, _)| state.blocked(*consumer).is_some()) {
             return;
@@ -317,7 +336,7 @@ impl Inbox {
         waiting.retain(|&(consumer, queue)| {
             let is_blocked = state.blocked(consumer).is_some();
             if !is_blocked {
-                MutexGuard::unlocked(&mut state, || feed(consumer, queue));
+                MutexGuard::unlocked(&mut state, || resume(consumer, queue));
             }
             is_blocked
         });

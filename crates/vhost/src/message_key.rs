@@ -8,7 +8,8 @@ use belfry_message::{Fingerprint, MessageId};
 
 use crate::refusal::{Refusal, RefusalKind};
 
-/// Names one message in one queue: its place, and a check that the place holds no other by now.
+/// Identifies one message in one queue: its position, and a checksum of its id in case the position is
+/// reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MessageKey {
     pub(crate) position: Position,

@@ -2,15 +2,15 @@
 
 use belfry_message::Address;
 
-/// No client may make a name that begins so, and one that is gone is never made again.
+/// Clients may not create names with these prefixes, and a deleted one is not created again on first use.
 pub(crate) const TEMPORARY_PREFIX: &str = "amq.temporary-";
 
 pub(crate) const SERVER_NAMED_PREFIX: &str = "amq.gen-";
 
 pub(crate) const SUBSCRIPTION_PREFIX: &str = "subscription:";
 
-/// Only the broker makes such a queue. Made on first use, it would wait for a consumer that has
-/// gone, or hide a subscription from operators.
+/// Whether only the broker may create this name. If a send created it, the queue would wait for a consumer
+/// that has gone, or hide a subscription from operators.
 pub(crate) fn is_generated(name: &str) -> bool {
     [TEMPORARY_PREFIX, SERVER_NAMED_PREFIX, SUBSCRIPTION_PREFIX].iter().any(|prefix| name.starts_with(prefix))
 }

@@ -1,3 +1,5 @@
+//! The error that a client gets for a request that is not carried out.
+
 use std::fmt;
 
 use belfry_message::Address;
@@ -10,7 +12,7 @@ use crate::names::SUBSCRIPTION_PREFIX;
 #[error("{text}")]
 pub struct Refusal {
     pub kind: RefusalKind,
-    /// A queue turned its copy away, because its `x-overflow` says so.
+    /// A full queue refused the message because of its `x-overflow` argument.
     pub is_overflow: bool,
     text: Box<str>,
 }
@@ -23,11 +25,11 @@ pub enum RefusalKind {
     NotFound,
     /// It belongs to another connection.
     Locked,
-    /// It has a consumer or a connection that does not share.
+    /// A consumer or a connection has it exclusively.
     InUse,
     /// The user lacks a right.
     Forbidden,
-    /// It is the broker's own.
+    /// The name is reserved for the broker.
     Reserved,
     /// It contradicts what exists: a declaration, a job's id, a duplicate's body.
     Conflict,

@@ -1,3 +1,5 @@
+//! The timers of one virtual host.
+
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
@@ -5,22 +7,25 @@ use belfry_journal::QueueId;
 use belfry_message::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
-/// A sleep does not notice a step of the wall clock, so none lasts longer while an alarm is set.
+/// A sleep does not notice a step of the wall clock, so the timer thread looks at the clock at least this
+/// often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-/// The times at which parts of the broker want to be woken.
+/// The wall-clock times at which the scheduler and the queues must be woken.
 #[derive(Default)]
 pub(crate) struct Timers {
     state: Mutex<State>,
     changed: Condvar,
 }
 
+/// The timers that are set, soonest first.
 #[derive(Default)]
 struct State {
     timers: BTreeSet<(Timestamp, Timer)>,
     closed: bool,
 }
 
+/// What a timer wakes: the scheduler, the deletion of expired duplicate ids, or one queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
     Jobs,
@@ -52,7 +57,7 @@ impl Timers {
         timers.pop_first()
     }
 
-    /// Blocks until an alarm is due by the system's clock. Gives `false` once closed.
+    /// Blocks until a timer is due. Returns `false` once the timers are closed.
     pub(crate) fn wait(&self) -> bool {
         let mut state = self.state.lock();
         while !state.closed {

@@ -17,7 +17,7 @@ fn credit_that_is_taken_back_and_given_again_neither_skips_nor_reorders() {
         let consumer = session.subscribe(&Source::Addresses(vec![queue("q")]), terms).unwrap();
         world.run();
 
-        // The answer to this ticket lies between "b" and "c", and interrupts the taking back.
+        // This outcome arrives between "b" and "c", while the surplus deliveries are being requeued.
         session.set_credit(consumer, 2);
         session.answer_in_turn(crate::ConfirmId(1));
         session.flush();

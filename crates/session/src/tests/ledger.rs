@@ -8,6 +8,7 @@ use belfry_message::{Message, MessageId, Timestamp};
 /// A body's label, the queue that it was sent to, and its occurrence (0 if it was not scheduled).
 pub(super) type Key = (u64, &'static str, u64);
 
+/// The simulation's model of every message, against which each delivery is checked.
 #[derive(Default)]
 pub(super) struct Ledger {
     pub(super) sends: BTreeMap<u64, Sent>,
@@ -19,12 +20,14 @@ pub(super) struct Ledger {
     last_in_line: BTreeMap<(&'static str, u64, u8), u64>,
 }
 
+/// A committed transaction, which must happen whole or not at all.
 struct Commit {
     sends: Vec<u64>,
     /// Each accepted message, and how often it had been delivered by then.
     accepts: Vec<(Key, u32)>,
 }
 
+/// What a client sent.
 #[derive(Clone, Default)]
 pub(super) struct Sent {
     pub(super) queues: Vec<&'static str>,
@@ -40,6 +43,7 @@ pub(super) struct Sent {
     pub(super) job: Option<Job>,
 }
 
+/// The schedule of a send.
 #[derive(Clone)]
 pub(super) struct Job {
     pub(super) copies: u64,
@@ -51,6 +55,7 @@ pub(super) struct Job {
     pub(super) cancelled_by: Option<Timestamp>,
 }
 
+/// What has happened to one copy of a send.
 #[derive(Default)]
 pub(super) struct Copy {
     id: Option<MessageId>,
@@ -116,8 +121,8 @@ impl Ledger {
         if is_dead_letter && !copy.is_dead_letter {
             (copy.is_dead_letter, copy.seen, copy.failures) = (true, false, 0);
         }
-        // A move that was not synced is of a message that a crash may do anything with.
-        // An operator may send a dead letter back, and gives a fresh count.
+        // After a crash, a transient message may be in either queue, because its move was not synced. An
+        // operator may also redrive a dead letter, which resets its count.
         let is_durable = (sent.persistent || sent.run == self.run) && queue != "tended";
         if queue == "tended" && attempt.deliveries == 0 {
             copy.seen = false;

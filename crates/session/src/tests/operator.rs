@@ -13,6 +13,7 @@ const QUEUES: [&str; 2] = ["tended", "DLQ.tended"];
 /// A message and its queue.
 type Seen = (&'static str, MessageKey);
 
+/// The simulated operator.
 pub(super) struct Operator {
     seen: (Sender<Seen>, Receiver<Seen>),
 }

@@ -63,6 +63,7 @@ macro_rules! narrate {
     };
 }
 
+/// One seeded run.
 struct Simulation {
     rng: Rng,
     narrates: bool,
@@ -76,6 +77,7 @@ struct Simulation {
     recovered: BTreeMap<String, u64>,
 }
 
+/// A simulated client, and what it waits for.
 struct Client {
     session: Session,
     consumers: BTreeMap<ConsumerId, Role>,
@@ -87,6 +89,7 @@ struct Client {
     first_label: Option<u64>,
 }
 
+/// A delivery that a client has not settled.
 #[derive(Clone, Copy)]
 struct Held {
     id: DeliveryId,
@@ -96,12 +99,14 @@ struct Held {
     may_have_timed_out: bool,
 }
 
+/// A client's open transaction.
 struct Open {
     id: TransactionId,
     sends: Vec<u64>,
     accepts: Vec<Held>,
 }
 
+/// What the next outcome will confirm.
 #[derive(Default)]
 struct Awaited {
     sends: Vec<u64>,

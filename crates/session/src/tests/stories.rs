@@ -22,11 +22,13 @@ fn check(policy: &str, story: &str, expected: &str) {
     }
 }
 
+/// Runs the steps of a story.
 struct Stage {
     world: World,
     actors: BTreeMap<char, Actor>,
 }
 
+/// One client in a story.
 struct Actor {
     session: Session,
     consumers: Vec<ConsumerId>,

@@ -12,6 +12,7 @@ use crate::{Access, Client, Session};
 /// 2027-01-04 00:00:30 UTC, a Monday.
 pub(super) const START: Timestamp = Timestamp::from_millis(1_799_020_830_000);
 
+/// A virtual host on an in-memory store and a simulated clock.
 pub(super) struct World {
     pub(super) store: Arc<MemoryStore>,
     pub(super) vhost: Arc<VirtualHost>,
@@ -23,6 +24,7 @@ pub(super) struct World {
     pub(super) reads: usize,
 }
 
+/// How far the writer is through a group commit.
 enum Stage {
     Idle,
     Prepared,

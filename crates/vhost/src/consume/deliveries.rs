@@ -1,4 +1,5 @@
-//! What a session does with its consumers and their deliveries. A queue that is gone ignores it.
+//! The calls that a session makes for its consumers and their deliveries. They do nothing if the queue has
+//! been deleted.
 
 use std::time::Duration;
 
@@ -24,8 +25,8 @@ impl Dispatcher<'_> {
         self.queue_by_id(id).map(|queue| self.operate(&queue, now, command))
     }
 
-    /// Settles deliveries and detaches a consumer in one step, so that nothing overtakes a message
-    /// on its way back.
+    /// Settles deliveries and detaches a consumer under one lock, so that no other message overtakes one that
+    /// is being requeued.
     pub fn settle(
         &self,
         queue: QueueId,
@@ -41,7 +42,8 @@ impl Dispatcher<'_> {
         });
     }
 
-    /// A lease with which to acknowledge a message that has timed out, unless another ack came first.
+    /// Returns a handle with which to acknowledge a message whose delivery timed out, unless another ack came
+    /// first.
     pub fn reacquire(
         &self,
         handle: DeliveryHandle,
@@ -51,17 +53,18 @@ impl Dispatcher<'_> {
         self.with_queue(handle.queue, now, |state| state.reacquire(handle, consumer))?
     }
 
-    /// Whether the message that a lease was for is out with any consumer now.
+    /// Whether the handle's message is in flight with any consumer.
     pub fn is_with_consumer(&self, handle: DeliveryHandle) -> bool {
-        self.queue_by_id(handle.queue).is_some_and(|queue| queue.lock().is_out(handle.position))
+        self.queue_by_id(handle.queue).is_some_and(|queue| queue.lock().is_in_flight(handle.position))
     }
 
-    /// Tells a queue that a consumer which it found full has room.
-    pub fn feed(&self, queue: QueueId, consumer: ConsumerId, now: Now) {
-        self.with_queue(queue, now, |state| state.feed(consumer));
+    /// Tells a queue that a consumer which had no credit may have some again.
+    pub fn resume_consumer(&self, queue: QueueId, consumer: ConsumerId, now: Now) {
+        self.with_queue(queue, now, |state| state.resume_consumer(consumer));
     }
 
-    /// Says whether the queue will answer with [`crate::InboxEvent::Drained`].
+    /// Asks the queue to deliver what it can and then send [`crate::InboxEvent::Drained`]. Returns `false` if
+    /// it will not.
     pub fn drain(&self, queue: QueueId, consumer: ConsumerId, now: Now) -> bool {
         self.with_queue(queue, now, |state| state.drain(consumer)).unwrap_or(false)
     }

@@ -1,4 +1,4 @@
-//! Finding or making the queues that a consumer takes from.
+//! Finding or creating the queues that a new consumer receives from.
 
 use belfry_journal::{QueueId, QueueKind, SubscriptionName, SubscriptionRecord};
 use belfry_message::{Address, Name, Now};
@@ -12,18 +12,18 @@ use crate::queue::{ConsumerSpec, QueueRef, Role};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::topology::{TopologyState, Watcher, check_owner, is_within, record_of, topic_binding};
 
-/// What a consumer takes from.
+/// Where a consumer receives from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
-    /// Queues, made on first use, and a private subscription to the topics and exchanges among
-    /// them. Names may have wildcards.
+    /// Queues, which are created on first use, and one private subscription for any topics and exchanges.
+    /// Names may have wildcards.
     Addresses(Vec<Address>),
-    /// A queue that must exist. Its name is taken as it is.
+    /// A queue that must exist. Wildcards in its name have no special meaning.
     ExistingQueue(Name),
-    /// A subscription with a name: durable, shared or both. Other topics or another selector
-    /// replace one that has no consumer, and its backlog is lost.
+    /// A named subscription: durable, shared or both. As JMS requires, subscribing with other topics or
+    /// another selector replaces one that has no consumer, backlog included.
     Subscription { name: SubscriptionName, topics: Vec<Address>, shared: bool },
-    /// An ordinary queue, made on first use and bound to the topics.
+    /// An ordinary queue, which is created on first use and bound to the topics.
     BoundQueue { queue: Name, topics: Vec<Address> },
 }
 
@@ -124,7 +124,7 @@ impl Dispatcher<'_> {
     ) -> Result<(), Refusal> {
         let refusal = queues.iter().find_map(|queue| {
             let mut spec = spec.clone();
-            // A subscription holds only what its selector has let in.
+            // A subscription has applied the selector on the way in, so the consumer need not.
             spec.selector.take_if(|_| queue.selector.is_some());
             self.operate_in_place(queue, now, |state| {
                 state.attach(spec, &self.describe("queue", queue.name()))
@@ -177,7 +177,7 @@ impl Dispatcher<'_> {
             wanted.name.as_ref().and_then(|name| topology.subscriptions.find(access, name)).cloned()
         {
             let existing = record_of(&queue);
-            // One that is inherited keeps its owner.
+            // An existing subscription keeps its owner.
             wanted.owner = existing.owner.clone().or(wanted.owner);
             let is_same = *existing == SubscriptionRecord { owner: existing.owner.clone(), ..wanted.clone() };
             let is_unused = queue.lock().consumer_count() == 0;
@@ -237,7 +237,7 @@ impl Dispatcher<'_> {
         self.remove_unused_subscription(topology, &queue, now)
     }
 
-    /// Attaches a consumer to a queue that its wildcard has come to match. Says whether it could.
+    /// Attaches a wildcard consumer to a new queue that matches. Returns whether that succeeded.
     pub fn attach(&self, queue: QueueId, spec: &ConsumerSpec, now: Now) -> bool {
         self.with_queue(queue, now, |state| state.attach(spec.clone(), "").is_ok()).unwrap_or(false)
     }

@@ -10,7 +10,8 @@ use crate::refusal::{Refusal, RefusalKind};
 use crate::timers::Timer;
 
 impl VirtualHost {
-    /// Runs a command on a queue, lets the queue do what follows, and submits what that needs.
+    /// Runs a command under the queue's lock, lets the queue dispatch, and submits the resulting writes and
+    /// reads.
     pub(crate) fn operate<T>(
         &self,
         queue: &QueueRef,
@@ -24,8 +25,8 @@ impl VirtualHost {
         result
     }
 
-    /// Like [`Self::operate`], for callers that hold the topology's lock: it removes no queue, but
-    /// says whether one should be.
+    /// Like [`Self::operate`], for callers that hold the topology's lock. It returns whether the queue is
+    /// abandoned, and leaves its removal to the caller.
     pub(crate) fn operate_in_place<T>(
         &self,
         queue: &QueueRef,
@@ -49,9 +50,9 @@ impl VirtualHost {
             self.start_read(queue.clone(), read);
         }
         if state.waits_for_disk() {
-            self.config.resources.ring_when_disk_has_room(&self.timers, Timer::Queue(queue.id()));
+            self.config.resources.wake_when_disk_has_room(&self.timers, Timer::Queue(queue.id()));
         }
-        // An alarm that rings too soon costs less than moving it for every message.
+        // The timer is only ever moved earlier. Waking too soon costs less than moving it for every message.
         let mut timer = queue.timer.lock();
         if state.deleted || wake_at.is_some_and(|at| timer.is_none_or(|set| at < set)) {
             self.timers.reset(Timer::Queue(queue.id()), std::mem::replace(&mut *timer, wake_at), wake_at);
@@ -59,7 +60,8 @@ impl VirtualHost {
         (result, state.is_abandoned(now.wall))
     }
 
-    /// Not generic: closures inside `operate_in_place` that call it again would instantiate it without end.
+    /// This is not generic, because a closure inside `operate_in_place` that calls it again would be
+    /// instantiated without end.
     fn start_read(&self, queue: QueueRef, read: Read) {
         let id = queue.id();
         self.journal.read(
@@ -77,11 +79,12 @@ impl VirtualHost {
         );
     }
 
-    pub(crate) fn wake_queue(&self, queue: &QueueRef, rung_for: Timestamp, now: Now) {
-        self.operate(queue, now, |_| queue.timer.lock().take_if(|set| *set == rung_for));
+    pub(crate) fn wake_queue(&self, queue: &QueueRef, fired_for: Timestamp, now: Now) {
+        self.operate(queue, now, |_| queue.timer.lock().take_if(|set| *set == fired_for));
     }
 }
 
+/// A write of one queue's changes, which tells the queue when they are synced.
 pub(crate) struct QueueChanges {
     queue: QueueRef,
     changes: Vec<Change>,
@@ -124,7 +127,7 @@ impl WriteRequest<VirtualHost> for QueueChanges {
 }
 
 impl VirtualHost {
-    /// Tells the operator, and gives what clients are told. They learn no path on the server.
+    /// Logs the damage, and returns the refusal for clients, which names no path on the server.
     pub(crate) fn report_damage(&self, queue: &Queue, error: &JournalError) -> Refusal {
         tracing::error!(vhost = ?self.config.name, queue = ?queue.name(), "a queue cannot be read, because {error}");
         self.observer.met_damage();

@@ -24,17 +24,17 @@ use crate::queue::QueueRef;
 use crate::timers::{Timer, Timers};
 use crate::topology::{Exchange, TopologyState};
 
-/// One virtual host.
+/// A namespace of queues, exchanges and jobs, with a journal of its own. All connections to it share one.
 pub struct VirtualHost {
     pub(crate) config: Config,
-    /// Those of `config` at first, and then as they are reloaded.
+    /// Starts as `config.policies`, and is replaced by a reload.
     pub(crate) policies: RwLock<Arc<[Policy]>>,
     pub(crate) journal: Journal<VirtualHost>,
     /// The queues that clients can name. Subscriptions are found through `topology`.
     pub(crate) queues: DashMap<Name, QueueRef>,
     pub(crate) queues_by_id: DashMap<QueueId, QueueRef, FxBuildHasher>,
     pub(crate) exchanges: DashMap<Name, Arc<Exchange>>,
-    /// Held to make, bind or remove anything.
+    /// Locked to create, bind or delete anything.
     pub(crate) topology: Mutex<TopologyState>,
     pub(crate) jobs: Mutex<SchedulerState>,
     /// Connectors' own state, as it is on disk.
@@ -45,9 +45,9 @@ pub struct VirtualHost {
     pub(crate) unrouted: AtomicU64,
     pub(crate) duplicates: AtomicU64,
     pub(crate) ignored_schedules: AtomicU64,
-    /// It has `max_destinations`, so no client may make another.
-    pub(crate) is_crowded: AtomicBool,
-    /// Each route holds a clone, which counts them.
+    /// Whether `max_destinations` has been reached, so that clients may create no more.
+    pub(crate) is_at_destination_limit: AtomicBool,
+    /// Each binding holds a clone, so the reference count is the number of bindings.
     pub(crate) binding_count: Arc<()>,
     /// Makes generated names impossible to guess.
     pub(crate) name_key: RandomState,
@@ -56,16 +56,17 @@ pub struct VirtualHost {
     stopping: AtomicBool,
 }
 
+/// The settings of one virtual host.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// The virtual host's name, for messages to clients.
     pub name: Name,
     pub policies: Vec<Policy>,
     pub scheduler: belfry_scheduler::Settings,
-    /// What all queues together keep in memory.
+    /// The bytes of messages that all queues together may keep in memory.
     pub queue_memory: usize,
     pub max_transaction_size: usize,
-    /// Queues, subscriptions and exchanges together.
+    /// The limit on queues, subscriptions and exchanges together.
     pub max_destinations: usize,
     pub max_bindings: usize,
     pub resources: Arc<Resources>,
@@ -87,7 +88,8 @@ impl Default for Config {
 }
 
 impl VirtualHost {
-    /// Reads a store's definitions and counters. Nothing moves until the writer is driven.
+    /// Loads the definitions and counters from a store. Nothing is written or delivered until the caller
+    /// drives the writer.
     pub fn recover(
         store: Arc<dyn Store>,
         config: Config,
@@ -98,7 +100,7 @@ impl VirtualHost {
         let (journal, writer) = Journal::new(batch);
         let vhost = Self {
             policies: RwLock::new(config.policies.as_slice().into()),
-            is_crowded: AtomicBool::new(false),
+            is_at_destination_limit: AtomicBool::new(false),
             binding_count: Arc::default(),
             name_key: RandomState::new(),
             journal,
@@ -141,7 +143,7 @@ impl VirtualHost {
         self.timers.next()
     }
 
-    /// Does whatever is due by now.
+    /// Runs every timer that is due.
     pub fn run_timers(&self, now: Now) {
         while let Some((at, timer)) = self.timers.pop_due(now.wall) {
             match timer {
@@ -154,7 +156,7 @@ impl VirtualHost {
         }
     }
 
-    /// Starts no more work of its own, and lets the writer end. Close the sessions first.
+    /// Stops the timers and lets the writer finish. Close the sessions first.
     pub fn stop(&self) {
         self.stopping.store(true, Ordering::Relaxed);
         self.timers.close();
@@ -174,7 +176,7 @@ impl VirtualHost {
         Matching::new(&self.policies.read(), name).transaction_timeout()
     }
 
-    /// A number that this run has not used for anything.
+    /// Returns a number that is unique within this run.
     pub(crate) fn next_number(&self) -> u64 {
         self.next_number.fetch_add(1, Ordering::Relaxed)
     }
@@ -192,13 +194,14 @@ impl VirtualHost {
     }
 
     pub(crate) fn store(&self, change: Change) {
-        self.journal.submit(Single(Some(change)));
+        self.journal.submit(SingleChange(Some(change)));
     }
 }
 
-struct Single(Option<Change>);
+/// A write of one change that needs no follow-up.
+struct SingleChange(Option<Change>);
 
-impl WriteRequest<VirtualHost> for Single {
+impl WriteRequest<VirtualHost> for SingleChange {
     fn prepare(&mut self, _: &VirtualHost, batch: &mut Batch, _: Now) -> Result<(), JournalError> {
         self.0.take().map_or(Ok(()), |change| batch.apply(change))
     }
@@ -211,13 +214,13 @@ impl VirtualHost {
         self.timers.reset(
             Timer::Expiries,
             None,
-            first_expiry.map(|first| first.saturating_add(FORGET_EVERY)),
+            first_expiry.map(|first| first.saturating_add(DELETE_EXPIRED_EVERY)),
         );
     }
 }
 
 /// Expired duplicate ids and logged messages are deleted at most this often.
-const FORGET_EVERY: Duration = Duration::from_secs(1);
+const DELETE_EXPIRED_EVERY: Duration = Duration::from_secs(1);
 
 /// Defines a view of a virtual host, and the method that gives it. A folder's methods belong to its view, so
 /// each caller sees only the part that it needs, and each call from one folder to another names that folder.

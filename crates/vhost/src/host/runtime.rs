@@ -1,4 +1,4 @@
-//! The threads and the clock behind a real broker.
+//! The threads and the clock that drive a virtual host outside of tests.
 
 use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
@@ -9,16 +9,16 @@ use belfry_message::Now;
 
 use crate::{Config, VirtualHost};
 
-/// With two, one long read does not keep a due job's page waiting.
+/// With two readers, one long read does not delay the read for a job that is due.
 const READERS: usize = 2;
 
-/// Reads both clocks.
+/// Reads the wall clock and the monotonic clock.
 pub fn now() -> Now {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     Now { wall: SystemTime::now().into(), uptime: START.elapsed() }
 }
 
-/// Hears of what counters cannot show. It is called on the broker's own threads.
+/// Receives the events that metrics and the server need. It is called on the virtual host's own threads.
 pub trait Observer: Send + Sync {
     fn wrote(&self) {}
 
@@ -27,17 +27,17 @@ pub trait Observer: Send + Sync {
     /// A job's copy has reached its queues.
     fn fired(&self, _late_by: Duration) {}
 
-    /// A read has met damage, and what needed it has been set aside or refused. The broker goes on.
+    /// A read found damaged data. The affected queue or job has been set aside, and the rest is still served.
     fn met_damage(&self) {}
 
-    /// A write or a read has failed, and the broker will confirm nothing more. Close its sessions,
-    /// stop it, drop it, and open the store again.
+    /// A write or a read failed, and the virtual host will confirm nothing more. Close its sessions, stop it,
+    /// drop it, and open the store again.
     fn failed(&self, _error: JournalError) {}
 }
 
 impl Observer for () {}
 
-/// A broker at work on a store, which stays open until every `Arc<VirtualHost>` is dropped.
+/// A virtual host with its threads running. The store stays open until every `Arc<VirtualHost>` is dropped.
 pub struct Runtime {
     vhost: Arc<VirtualHost>,
     threads: Vec<JoinHandle<()>>,

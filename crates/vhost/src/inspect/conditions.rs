@@ -1,4 +1,4 @@
-//! What an operator saw before deciding, so that the request does no more than was decided.
+//! Preconditions that keep an operator's request to the messages that the operator saw.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,6 +11,7 @@ use super::jobs::JobDetails;
 use crate::queue::{QueueRef, QueueState, Version};
 use crate::refusal::{Refusal, RefusalKind};
 
+/// The preconditions of an operator's request.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Conditions {
     /// Later messages are left alone.
@@ -19,12 +20,12 @@ pub struct Conditions {
     pub version: Option<Version>,
 }
 
-/// Marks the last message that had reached one queue at one moment.
+/// Identifies the last message that one queue had received at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cutoff {
     taken: MessageId,
     queue: QueueId,
-    /// The position of the next message to arrive.
+    /// The offset of the next message to arrive.
     pub(super) end: u64,
 }
 
@@ -36,7 +37,8 @@ impl Cutoff {
 }
 
 impl Operator<'_> {
-    /// Grows each time the store is opened. It keeps ids apart that are only counted in memory.
+    /// Increases each time the store is opened. Ids that are only counted in memory include it, so that none
+    /// is reused.
     pub fn run_number(&self) -> u64 {
         self.next_id().run
     }
@@ -50,11 +52,12 @@ impl Operator<'_> {
         Cutoff { taken: self.next_id(), queue: queue.id(), end: state.end() }
     }
 
-    /// The queue of this name, if it is the one that the cutoff was taken from.
+    /// Returns the queue of this name, unless it was replaced or the broker restarted since the cutoff was
+    /// taken.
     pub(super) fn queue_as_seen(&self, name: &str, seen: Option<Cutoff>) -> Result<QueueRef, Refusal> {
         let queue = self.any_queue(name)?;
         let change = match seen {
-            // A restart gives out the positions of messages that were never stored again.
+            // A restart reuses the offsets of messages that were never stored.
             Some(cutoff) if cutoff.taken.run != self.run_number() => "the broker has restarted",
             Some(cutoff) if cutoff.queue != queue.id() => "another queue has taken this name",
             _ => return Ok(queue),

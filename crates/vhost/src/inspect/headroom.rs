@@ -1,5 +1,5 @@
-//! The room for what an operator adds. An operator never pushes other messages out, whatever the
-//! queue does to senders, and never takes the disk past its watermark.
+//! Checking that there is room for the messages that an operator moves. A move never pushes other messages
+//! out, and never takes the disk past its watermark.
 
 use super::Operator;
 use crate::queue::{Headroom, QueueRef, Room, RoutedMessage, ScanAction, TargetRoom, queue_is_full};
@@ -16,7 +16,8 @@ impl Operator<'_> {
         Ok(Headroom { lacks_disk: self.config.resources.lacks_disk(), target })
     }
 
-    /// A move makes no queue, because a misspelt name would hide the messages from their consumers.
+    /// A move does not create its queue, because a misspelt name would hide the messages from their
+    /// consumers.
     pub fn check_move_target(&self, name: &str) -> Result<(), Refusal> {
         self.move_target(name).map(drop)
     }
@@ -29,13 +30,13 @@ impl Operator<'_> {
     }
 }
 
-/// The check that counts, made as the move is written: senders may have filled the queue since.
+/// Checks again as the move is written, because senders may have filled the queue since the scan.
 pub(super) fn set_room_aside(routed: &mut RoutedMessage) -> Result<(), Refusal> {
     let mut state = routed.queue.lock();
     if let Room::Lacking(_) = state.room_for(routed.message.content.body.len() as u64) {
         return Err(queue_is_full(&routed.queue));
     }
-    state.promise(&routed.message);
-    routed.promised = true;
+    state.set_room_aside_for(&routed.message);
+    routed.has_room = true;
     Ok(())
 }

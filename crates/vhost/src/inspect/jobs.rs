@@ -1,3 +1,5 @@
+//! Listing scheduled jobs for an operator.
+
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -15,7 +17,7 @@ use crate::refusal::Refusal;
 const PAGE: PageLimit = PageLimit { messages: 1024, bytes: 4 << 20 };
 const UPCOMING: usize = 10;
 
-/// Running jobs come soonest first, and then the paused ones.
+/// A request for one page of jobs. Running jobs come first, soonest first, and then the paused ones.
 #[derive(Clone, Debug)]
 pub struct JobQuery {
     /// The name of a queue or topic, or a routing key, that the job is addressed to.
@@ -24,20 +26,22 @@ pub struct JobQuery {
     pub to: Option<Timestamp>,
     pub cursor: Option<JobCursor>,
     pub limit: usize,
-    /// Only its own jobs are listed.
+    /// Only jobs that this user has a right over are listed.
     pub access: Access,
 }
 
+/// Where the next page of jobs begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JobCursor(DueKey);
 
-/// One page from disk, which may be short or empty although there is more.
+/// One page of jobs. It may be short or empty although more follow.
 #[derive(Debug)]
 pub struct JobList {
     pub jobs: Vec<JobDetails>,
     pub next: Option<JobCursor>,
 }
 
+/// One job as an operator sees it.
 #[derive(Clone, Debug)]
 pub struct JobDetails {
     pub id: Name,

@@ -1,3 +1,5 @@
+//! Starting an operator's scan of a queue's messages.
+
 use belfry_journal::Position;
 use belfry_message::{Name, Now};
 use belfry_selector::Selector;
@@ -8,18 +10,20 @@ use crate::message_key::{MessageKey, ScanCursor};
 use crate::queue::{MessageState, PendingScan, Reply, ScanAction, ScanPage};
 use crate::refusal::Refusal;
 
+/// An operator's request to read or change some of a queue's messages.
 pub struct MessageScan {
     pub which: MessageFilter,
     pub action: ScanAction,
-    /// The operator, for histories.
+    /// The operator's name, which goes into the messages' histories.
     pub who: Name,
 }
 
+/// The messages that a scan covers.
 pub enum MessageFilter {
     /// An action that does not fit the message's state is refused.
     One(MessageKey),
-    /// In order of delivery. Messages that the action does not fit are left out. Without a state,
-    /// all but those that are done.
+    /// Messages in order of delivery, leaving out those that the action does not fit. Without a `state`, it
+    /// covers all but acknowledged messages.
     Page { state: Option<MessageState>, selector: Option<String>, from: Option<ScanCursor>, limit: usize },
 }
 

@@ -1,4 +1,4 @@
-//! The end of an operator's request: its moves between queues, a sync, and the reply.
+//! Writing the moves that a scan decided on, and replying to the operator once they are synced.
 
 use std::sync::Arc;
 
@@ -7,16 +7,17 @@ use belfry_message::{Address, Now};
 
 use super::headroom::set_room_aside;
 use crate::VirtualHost;
-use crate::publish::EXPLANATION;
+use crate::publish::DEAD_LETTER_HEADERS;
 use crate::queue::{Move, QueueRef, Reply, RoutedMessage, ScanReply, Target};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::routing::Arrivals;
 
+/// The write that carries out a scan's moves, and then replies.
 struct ScanWrite {
     source: QueueRef,
     answer: ScanReply,
     arrivals: Arrivals,
-    /// Each place that was to be left, and the status that it keeps if it has not been.
+    /// The position of each message that was to move, with the status that it keeps if the move failed.
     ended: Vec<(Position, Option<Status>)>,
 }
 
@@ -37,12 +38,12 @@ impl WriteRequest<VirtualHost> for ScanWrite {
                 None => stranded.push(key),
             }
         }
-        if let Ok(visited) = &mut self.answer.result {
-            visited.messages.retain(|message| !stranded.contains(&message.key));
+        if let Ok(page) = &mut self.answer.result {
+            page.messages.retain(|message| !stranded.contains(&message.key));
             match stop {
-                Some((full, _)) if visited.messages.is_empty() => self.answer.result = Err(full),
-                Some((_, resume_at)) => visited.next = Some(resume_at),
-                None if visited.messages.is_empty() && visited.next.is_none() && !stranded.is_empty() => {
+                Some((full, _)) if page.messages.is_empty() => self.answer.result = Err(full),
+                Some((_, resume_at)) => page.next = Some(resume_at),
+                None if page.messages.is_empty() && page.next.is_none() && !stranded.is_empty() => {
                     let text = "the queue or subscription that it would go to no longer exists";
                     self.answer.result = Err(Refusal::new(RefusalKind::Conflict, text));
                 }
@@ -66,7 +67,7 @@ impl WriteRequest<VirtualHost> for ScanWrite {
     }
 }
 
-/// Replies once all that was submitted before is on disk.
+/// Sends a reply once everything submitted earlier has been synced.
 pub(super) struct WhenSynced<T>(pub(super) Reply<T>, pub(super) Result<T, Refusal>);
 
 impl<T: Send> WriteRequest<VirtualHost> for WhenSynced<T> {
@@ -91,7 +92,7 @@ impl Move {
             }
             Target::Origin(origin) => {
                 message.envelope.destination = origin.destination;
-                EXPLANATION.into_iter().for_each(|name| message.overlay.properties.hide(name));
+                DEAD_LETTER_HEADERS.into_iter().for_each(|name| message.overlay.properties.hide(name));
                 let remade =
                     || origin.is_named.then(|| vhost.topology().queue_on_first_use(&origin.name, now))?;
                 (vhost.queue_by_id(origin.queue).or_else(remade)?, HistoryEvent::Retried)

@@ -1,3 +1,5 @@
+//! Showing, creating, pausing, purging and deleting queues for an operator.
+
 use belfry_journal::{BindingTarget, ExchangeRecord, QueueKind, SubscriptionRecord};
 use belfry_message::{Address, Name, Now, Properties};
 
@@ -10,10 +12,11 @@ use crate::queue::{ConsumerDetails, QueueRef, QueueState, QueueStats, Reply};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::topology::NamedTarget;
 
+/// Everything that an operator sees about one queue.
 #[derive(Clone, Debug)]
 pub struct QueueDetails {
     pub stats: QueueStats,
-    /// Covers the messages that `stats` counts.
+    /// Identifies the last of the messages that `stats` counts.
     pub cutoff: Cutoff,
     pub durable: bool,
     pub why_stalled: Option<String>,
@@ -23,13 +26,15 @@ pub struct QueueDetails {
     pub consumers: Vec<ConsumerDetails>,
 }
 
+/// One topic subscription as an operator sees it.
 #[derive(Clone, Debug)]
 pub struct SubscriptionDetails {
     pub record: SubscriptionRecord,
-    /// Its `name` serves wherever an operator names a queue.
+    /// Operators use `stats.name` wherever a queue's name is asked for.
     pub stats: QueueStats,
 }
 
+/// One binding as an operator sees it.
 #[derive(Clone, Debug)]
 pub struct BindingDetails {
     pub exchange: Name,
@@ -39,7 +44,7 @@ pub struct BindingDetails {
 }
 
 impl Operator<'_> {
-    /// A queue of any kind and any owner, a subscription too.
+    /// Finds a queue by name, including subscriptions and other connections' exclusive queues.
     pub(crate) fn any_queue(&self, name: &str) -> Result<QueueRef, Refusal> {
         let subscription = || self.all_queues().into_iter().find(|queue| &**queue.name() == name);
         self.queue_named(name).or_else(subscription).ok_or_else(|| self.not_found("queue", name))
@@ -54,7 +59,7 @@ impl Operator<'_> {
     pub fn queue_details(&self, name: &str) -> Result<QueueDetails, Refusal> {
         let queue = self.any_queue(name)?;
         let (scheduled, record) = (self.jobs.lock().count_for(name), queue.current_record());
-        // Taken first, so that it covers no message that is not counted.
+        // The cutoff is taken before the counts, so that it covers no message that they leave out.
         let cutoff = self.cutoff_of(&queue, &queue.lock());
         let stats = QueueStats { scheduled, ..queue.stats() };
         let state = queue.lock();
@@ -89,7 +94,7 @@ impl Operator<'_> {
         self.journal.submit(WhenSynced(reply, result));
     }
 
-    /// Replies with how many messages went.
+    /// Replies with the number of messages deleted.
     pub fn purge_any_queue(&self, name: &str, now: Now, reply: Reply<u64>) {
         let result = self.any_queue(name).map(|queue| self.operate(&queue, now, |state| state.purge()));
         self.journal.submit(WhenSynced(reply, result));
@@ -116,7 +121,7 @@ impl Operator<'_> {
         self.journal.submit(WhenSynced(reply, result));
     }
 
-    /// What [`Self::delete_any_queue`] would say now.
+    /// Returns the refusal, if any, that [`Self::delete_any_queue`] would give now.
     pub fn check_deletion(&self, name: &str, through: Option<Cutoff>) -> Result<(), Refusal> {
         let queue = self.queue_as_seen(name, through)?;
         check_not_grown(&queue.lock(), through)
@@ -139,7 +144,7 @@ impl Operator<'_> {
         records
     }
 
-    /// Those that follow from subscriptions and virtual topics too.
+    /// Includes the implicit bindings of subscriptions and virtual topics.
     pub fn bindings(&self) -> Vec<BindingDetails> {
         let records: Vec<_> =
             self.topology.lock().routes_to.values().flatten().map(|route| route.record.clone()).collect();
@@ -169,7 +174,7 @@ impl Operator<'_> {
         self.all_queues().into_iter().flat_map(of_queue).collect()
     }
 
-    /// What it holds goes back to its queue, and its connection stays open.
+    /// Requeues the consumer's unsettled messages. Its connection stays open.
     pub fn close_consumer(&self, id: ConsumerId) -> Result<(), Refusal> {
         let is_found = self.all_queues().iter().any(|queue| queue.lock().dismiss(id));
         is_found.then_some(()).ok_or_else(|| self.not_found("consumer", &id.0.to_string()))

@@ -1,3 +1,5 @@
+//! Applying a user's rights to what operators see.
+
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
@@ -10,12 +12,12 @@ use crate::names::SUBSCRIPTION_PREFIX;
 use crate::policy::{Access, Right};
 use crate::refusal::Refusal;
 
-/// A user's rights over what operators call a queue, which may be a subscription. It is for one
-/// look: it does not see subscriptions that are made later.
+/// Checks a user's rights over queues, including subscriptions, whose names rights do not match. Use it for
+/// one request only: it does not see subscriptions that are created later.
 pub struct Scope<'a> {
     vhost: &'a VirtualHost,
     access: &'a Access,
-    /// Several may go by one name.
+    /// Loaded on first use. Several subscriptions may have the same name.
     subscriptions: OnceLock<HashMap<Name, Vec<SubscriptionRecord>>>,
 }
 
@@ -41,7 +43,7 @@ impl Scope<'_> {
             })
     }
 
-    /// Whoever manages its topics has every right over it, and its own user all but `manage`.
+    /// A user who manages the subscription's topics has every right over it. Its owner has all but `manage`.
     fn has(&self, right: Right, subscription: &SubscriptionRecord) -> bool {
         let is_own = subscription.owner.as_ref().is_none_or(|owner| Some(owner) == self.access.user());
         let over_topics: &[Right] = if is_own && right != Right::Manage {

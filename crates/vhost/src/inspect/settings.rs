@@ -1,3 +1,5 @@
+//! Showing a queue's effective settings, and where each comes from.
+
 use std::time::Duration;
 
 use belfry_journal::{QueueKind, QueueRecord};

@@ -1,3 +1,5 @@
+//! The metrics of a whole virtual host.
+
 use std::sync::atomic::Ordering;
 
 use belfry_journal::QueueKind;
@@ -5,10 +7,10 @@ use belfry_journal::QueueKind;
 use super::Operator;
 use crate::queue::QueueStats;
 
-/// A broker at one moment. Counters start from zero with each start.
+/// A snapshot of a virtual host's metrics. Counters start from zero with each start.
 #[derive(Clone, Debug, Default)]
 pub struct Stats {
-    /// Named queues and durable subscriptions: not those that end with a connection.
+    /// Named queues and durable subscriptions. Queues that end with a connection are left out.
     pub queues: Vec<QueueStats>,
     pub scheduled_jobs: u64,
     /// Jobs that do not fire because they could not be read from the store.

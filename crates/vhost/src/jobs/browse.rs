@@ -1,3 +1,5 @@
+//! Answering the scheduler's `BROWSE` action.
+
 use std::ops::{Range, RangeInclusive};
 
 use belfry_dialect::View;
@@ -15,7 +17,7 @@ use crate::routing::{Arrivals, ORIGINAL_DESTINATION};
 
 const PAGE: PageLimit = PageLimit { messages: 256, bytes: 1 << 20 };
 
-/// Where the replies go, and how.
+/// Where the replies to a `BROWSE` go, and what the request asked for.
 #[derive(Clone)]
 pub(crate) struct Recipient {
     pub(crate) address: Address,
@@ -23,12 +25,12 @@ pub(crate) struct Recipient {
     pub(super) wants_end_marker: bool,
 }
 
-/// Sends a message for each job in a window, a page at a time: running jobs soonest first, then
-/// paused ones.
+/// A `BROWSE` in progress. It sends one reply for each job, a page at a time: running jobs soonest first,
+/// then paused ones.
 pub(super) struct Browse {
     recipient: Recipient,
     access: Access,
-    /// What is left to read, last first.
+    /// The ranges that are still to be read, in reverse order.
     ranges: Vec<Range<DueKey>>,
     replies: u64,
 }
@@ -78,7 +80,8 @@ impl Browse {
             Ok(plan) => plan.headers().into_iter().for_each(|(name, value)| properties.set(&name, value)),
             Err(error) => properties.set("BELFRY_LAST_ERROR", error),
         }
-        // A job that was made from a copy has this, and it would make the reply pass for a copy.
+        // A job that was created from a received copy has this header, which would make the reply look like a
+        // copy.
         properties.hide("BELFRY_OCCURRENCE");
         properties.set(JOB_ID, &*record.id);
         properties.set(ORIGINAL_DESTINATION, destinations.join(","));
@@ -116,6 +119,7 @@ impl Browse {
     }
 }
 
+/// The write that enqueues one page of replies, and then starts the next read.
 struct Replies {
     browse: Browse,
     jobs: Vec<StoredJob>,

@@ -1,3 +1,6 @@
+//! Carrying out `REMOVEALL`. One small record cancels the jobs, and they are deleted afterwards, a page at a
+//! time.
+
 use belfry_journal::{Batch, BulkCancel, DueKey, JobRecord, JournalError, WriteRequest};
 use belfry_message::Now;
 

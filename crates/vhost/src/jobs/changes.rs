@@ -1,4 +1,4 @@
-//! Scheduling and managing jobs within one unit of work.
+//! Creating and changing jobs as part of one commit.
 
 use std::sync::Arc;
 
@@ -21,20 +21,22 @@ use crate::routing::Arrivals;
 
 const GENERATED_PREFIX: &str = "ID:job:";
 
-/// Each one that waits for the disk holds memory.
+/// The limit on `BROWSE` requests that wait for disk space, each of which holds memory.
 const MAX_WAITING_BROWSES: usize = 256;
 
-type Decided<T> = Result<Result<T, Refusal>, JournalError>;
+/// A result that can fail in two ways: the store fails, or the request is refused.
+type OrRefusal<T> = Result<Result<T, Refusal>, JournalError>;
 
-/// Changes go into the batch at once, which can take them back. What they mean for memory and for
-/// queues is kept here until [`Self::apply`].
+/// One commit's changes to jobs. They go into the batch at once, because a batch can be rolled back. Their
+/// effects on memory and on queues wait here until [`Self::apply`].
 pub(crate) struct JobChanges<'a> {
     vhost: &'a VirtualHost,
     now: Now,
-    edits: Vec<Edit>,
+    edits: Vec<JobEdit>,
 }
 
-enum Edit {
+/// A change to jobs that has yet to be applied in memory.
+enum JobEdit {
     Added(StoredJob),
     Moved { from: DueKey, job: StoredJob },
     Removed(JobRecord),
@@ -48,16 +50,17 @@ impl<'a> JobChanges<'a> {
         Self { vhost, now, edits: Vec::new() }
     }
 
-    /// Gives the job's id.
-    pub(crate) fn schedule(&mut self, new: &NewJob, batch: &mut Batch) -> Decided<Name> {
-        // Drawn here, so that keys rise as they are written and RocksDB need not merge their files.
+    /// Creates or replaces a job, and returns its id.
+    pub(crate) fn schedule(&mut self, new: &NewJob, batch: &mut Batch) -> OrRefusal<Name> {
+        // The id is drawn here, so that keys are written in ascending order and RocksDB need not merge their
+        // files.
         let message = self.vhost.next_id();
         let (id, replaced): (Name, _) = match new.schedule.job_id() {
             Some(id) => match refuse_damage(id, self.find(id, batch))? {
                 Ok(replaced) => (id.into(), replaced),
                 Err(refusal) => return Ok(Err(refusal)),
             },
-            // Of one width, so that they are written in order.
+            // The fixed width makes ids sort in the order of their creation.
             None => (format!("{GENERATED_PREFIX}{}:{:012}", message.run, message.sequence).into(), None),
         };
         let mut plan = new.schedule.start(self.now.wall);
@@ -98,18 +101,18 @@ impl<'a> JobChanges<'a> {
                 recent,
             };
             batch.add_job(&record, &new.message)?;
-            self.edits.push(Edit::Added(StoredJob::new(record, new.message.clone())));
+            self.edits.push(JobEdit::Added(StoredJob::new(record, new.message.clone())));
         }
         Ok(Ok(id))
     }
 
-    pub(crate) fn manage(&mut self, request: &Request, access: &Access, batch: &mut Batch) -> Decided<()> {
+    pub(crate) fn manage(&mut self, request: &Request, access: &Access, batch: &mut Batch) -> OrRefusal<()> {
         match request {
             Request::Browse { .. } if self.vhost.jobs.lock().waiting_browses.len() >= MAX_WAITING_BROWSES => {
                 return Ok(Err(lack_of_disk()));
             }
             Request::Browse { recipient, due } => {
-                self.edits.push(Edit::Browsed(Browse::new(recipient.clone(), due, access.clone())))
+                self.edits.push(JobEdit::Browsed(Browse::new(recipient.clone(), due, access.clone())))
             }
             Request::RemoveAll { due } => {
                 let bulk_cancel = BulkCancel {
@@ -119,8 +122,9 @@ impl<'a> JobChanges<'a> {
                     only: access.job_patterns(),
                 };
                 batch.put_bulk_cancel(&bulk_cancel);
-                self.edits.push(Edit::BulkCancelled(bulk_cancel.clone()));
-                // A few jobs are gone by the time of the confirmation.
+                self.edits.push(JobEdit::BulkCancelled(bulk_cancel.clone()));
+                // The first page is deleted in this batch, so a small `REMOVEALL` is complete when it is
+                // confirmed.
                 for paused in [false, true] {
                     self.bulk_cancel_page(
                         DueKey::between(paused, bulk_cancel.from, bulk_cancel.to),
@@ -142,7 +146,7 @@ impl<'a> JobChanges<'a> {
         action: &JobAction,
         access: &Access,
         batch: &mut Batch,
-    ) -> Decided<()> {
+    ) -> OrRefusal<()> {
         match (self.find(id, batch)?, action) {
             (Some(job), _) if !access.owns_job(&job.destinations) => {
                 Ok(Err(access.refusal(format_args!("has no right over the destination of job '{id}'"))))
@@ -153,7 +157,7 @@ impl<'a> JobChanges<'a> {
         }
     }
 
-    fn act(&mut self, mut record: JobRecord, action: &JobAction, batch: &mut Batch) -> Decided<()> {
+    fn act(&mut self, mut record: JobRecord, action: &JobAction, batch: &mut Batch) -> OrRefusal<()> {
         if let JobAction::Remove = action {
             return self.remove(record, batch).map(Ok);
         }
@@ -187,7 +191,7 @@ impl<'a> JobChanges<'a> {
                     .into_iter()
                     .for_each(|copy| drop(self.vhost.router().route(copy, &mut routed_messages, self.now)));
                 remember_firing(&mut record, occurrence.due, now, &routed_messages);
-                self.edits.push(Edit::Fired(routed_messages));
+                self.edits.push(JobEdit::Fired(routed_messages));
                 if !plan.is_recurring() {
                     return self.remove(old, batch).map(Ok);
                 }
@@ -196,28 +200,29 @@ impl<'a> JobChanges<'a> {
         }
         record.revision = self.vhost.next_id();
         batch.update_job(old.key(), &record);
-        self.edits.push(Edit::Moved { from: old.key(), job: StoredJob::new(record, message) });
+        self.edits.push(JobEdit::Moved { from: old.key(), job: StoredJob::new(record, message) });
         Ok(Ok(()))
     }
 
-    /// A job that a sweep has cancelled but not reached yet is deleted here, and not found.
+    /// Finds a job by id. One that a `REMOVEALL` has cancelled but not yet deleted is deleted here, and not
+    /// returned.
     fn find(&mut self, id: &str, batch: &mut Batch) -> Result<Option<JobRecord>, JournalError> {
         let Some(job) = batch.job(id)? else { return Ok(None) };
         let is_bulk_cancelled = self.vhost.jobs.lock().has_bulk_cancelled(&job)
             || self
                 .edits
                 .iter()
-                .any(|edit| matches!(edit, Edit::BulkCancelled(bulk_cancel) if covers(bulk_cancel, &job)));
+                .any(|edit| matches!(edit, JobEdit::BulkCancelled(bulk_cancel) if covers(bulk_cancel, &job)));
         if is_bulk_cancelled { self.remove(job, batch).map(|()| None) } else { Ok(Some(job)) }
     }
 
     fn remove(&mut self, job: JobRecord, batch: &mut Batch) -> Result<(), JournalError> {
         batch.delete_job(&job)?;
-        self.edits.push(Edit::Removed(job));
+        self.edits.push(JobEdit::Removed(job));
         Ok(())
     }
 
-    /// Gives where to go on, if the range holds more.
+    /// Deletes one page of cancelled jobs, and returns the key at which the next page starts.
     pub(super) fn bulk_cancel_page(
         &mut self,
         range: std::ops::Range<DueKey>,
@@ -232,7 +237,7 @@ impl<'a> JobChanges<'a> {
         Ok(page.next)
     }
 
-    /// Says whether there was anything to apply. If so, [`VirtualHost::plan_jobs`] must follow.
+    /// Applies the changes to memory and to queues. If it returns `true`, call `plan_jobs` after the write.
     pub(crate) fn apply(self, batch: &mut Batch, arrivals: &mut Arrivals) -> Result<bool, JournalError> {
         if self.edits.is_empty() {
             return Ok(false);
@@ -241,25 +246,25 @@ impl<'a> JobChanges<'a> {
         let mut jobs = vhost.jobs.lock();
         for edit in self.edits {
             match edit {
-                Edit::Added(job) => {
+                JobEdit::Added(job) => {
                     jobs.recount(&job.record, 1, batch);
                     jobs.window.insert(job);
                 }
-                Edit::Moved { from, job } => {
+                JobEdit::Moved { from, job } => {
                     jobs.window.remove(from);
                     jobs.window.insert(job);
                 }
-                Edit::Removed(job) => {
+                JobEdit::Removed(job) => {
                     jobs.recount(&job, -1, batch);
                     jobs.window.remove(job.key());
                     jobs.damaged.remove(&job.key());
                 }
-                Edit::Fired(copies) => routed_messages.extend(copies),
-                Edit::BulkCancelled(bulk_cancel) => {
+                JobEdit::Fired(copies) => routed_messages.extend(copies),
+                JobEdit::BulkCancelled(bulk_cancel) => {
                     jobs.bulk_cancels.push(bulk_cancel.clone());
                     vhost.journal.submit(BulkCancelStep::first(bulk_cancel));
                 }
-                Edit::Browsed(browse) => browse.read_page(vhost, &mut jobs),
+                JobEdit::Browsed(browse) => browse.read_page(vhost, &mut jobs),
             }
         }
         drop(jobs);

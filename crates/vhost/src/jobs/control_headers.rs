@@ -6,16 +6,17 @@ use belfry_scheduler::schedule_headers;
 use crate::policy::{MAX_LETTERS, letters, misspelling_of};
 use crate::refusal::Refusal;
 
-/// What a send is read for, beside its schedule.
+/// The headers that the broker reads on a send, apart from the schedule headers.
 const ON_SENDS: [&str; 2] = ["BELFRY_DEDUP_ID", "_AMQ_DUPL_ID"];
 
-/// What only a message to the scheduler is read for.
+/// The headers that it reads only on a message to the scheduler.
 const ON_REQUESTS: [&str; 2] = ["AMQ_SCHEDULER_ACTION", "BELFRY_END_MARKER"];
 
-/// What only an answer to a delivery is read for.
+/// The headers that it reads only when a consumer settles a delivery.
 const ON_ACKNOWLEDGEMENTS: [&str; 2] = ["BELFRY_RETRY_DELAY", "BELFRY_EXTEND"];
 
-/// What Belfry puts on messages, so that a consumer which sends one on has them too.
+/// The headers that the broker adds to messages. They are accepted on a send, so that a received message can
+/// be sent on.
 const ADDED: &[&str] = &[
     "BELFRY_ATTEMPTS",
     "BELFRY_BROWSE_END",
@@ -41,7 +42,7 @@ fn instructions() -> impl Iterator<Item = &'static str> {
     schedule_headers().chain(ON_SENDS).chain(ON_REQUESTS)
 }
 
-/// For a message to a queue, a topic or an exchange.
+/// Checks the headers of a message to a queue, a topic or an exchange.
 pub(crate) fn check_send(control_headers: &ControlHeaders, delayed_exchange: bool) -> Result<(), Refusal> {
     if let Some(name) = ON_REQUESTS.into_iter().find(|name| control_headers.get(name).is_some()) {
         return Err(Refusal::invalid(format_args!(
@@ -65,7 +66,7 @@ pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
     let is_reserved = given.starts_with("amqsched")
         || name.get(.."BELFRY_".len()).is_some_and(|start| start.eq_ignore_ascii_case("BELFRY_"));
     let nearest = || {
-        // Without the prefixes, BELFRY_DELAY leads to AMQ_SCHEDULED_DELAY.
+        // Prefixes are left out of the comparison, so that `BELFRY_DELAY` suggests `AMQ_SCHEDULED_DELAY`.
         let distance = |known: &&str| strsim::osa_distance(stem(&given), stem(&letters(known)));
         let is_similar = |known: &&str| 2 * distance(known) <= stem(&given).len();
         instructions().filter(|_| is_reserved).filter(is_similar).min_by_key(distance)

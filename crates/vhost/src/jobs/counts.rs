@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use belfry_journal::{Batch, JobRecord};
 use belfry_message::{Address, Name};
 
-/// A store may hold jobs for the default exchange that were never counted. Under this key, which no queue
-/// can have as its name, it keeps the first run whose jobs for that exchange are.
+/// Version 0.1.0 did not count jobs for the default exchange, so deleting one of those must not lower a
+/// count. This key, which is no valid queue name, holds the number of the first run that counted them.
 const FIRST_COUNTED_RUN: &str = "\nfirst counted run";
 
 /// The counts as they are stored, by the queue's name.

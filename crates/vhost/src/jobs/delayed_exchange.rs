@@ -25,8 +25,8 @@ impl Scheduler<'_> {
         delayed: &mut Delayed,
         now: Now,
     ) -> Option<Arc<Message>> {
-        let mut holds = |exchange: &Name, subject: &SelectorInput<'_>| {
-            let Some(job) = self.delay_at(exchange, subject, now.wall) else { return false };
+        let mut holds = |exchange: &Name, input: &SelectorInput<'_>| {
+            let Some(job) = self.delay_at(exchange, input, now.wall) else { return false };
             // A dead letter cannot be refused, so one with a bad delay is routed at once.
             let is_held = job.is_ok();
             delayed.push(job);
@@ -39,15 +39,15 @@ impl Scheduler<'_> {
     fn delay_at(
         &self,
         exchange: &Name,
-        subject: &SelectorInput<'_>,
+        input: &SelectorInput<'_>,
         now: Timestamp,
     ) -> Option<Result<NewJob, Refusal>> {
-        let delay = subject.view().property(DELAY)?.clone();
+        let delay = input.view().property(DELAY)?.clone();
         let control_headers: ControlHeaders = once((DELAY.to_owned(), delay)).collect();
         let schedule = Schedule::from_control_headers(&control_headers, true, &self.config.scheduler, now)
             .transpose()?;
         Some(schedule.map_err(Refusal::invalid).map(|schedule| {
-            let mut message = Message::clone(subject.message);
+            let mut message = Message::clone(input.message);
             let envelope = &mut message.envelope;
             envelope.destination = envelope.destination.on_exchange(exchange.clone());
             let expiry =

@@ -1,3 +1,5 @@
+//! Firing jobs: enqueueing their copies, and advancing their schedules.
+
 use std::time::Duration;
 
 use belfry_journal::{Batch, FiringRecord, JobRecord, JournalError, WriteRequest};
@@ -10,11 +12,12 @@ use crate::VirtualHost;
 use crate::queue::RoutedMessages;
 use crate::routing::{Arrivals, Copies, copies};
 
-/// One round takes a few milliseconds of the writer, so other queues keep moving through a burst.
+/// A round occupies the writer for a few milliseconds, so other queues keep moving during a burst.
 const ROUND_FIRINGS: usize = 512;
 const ROUND_BYTES: usize = 2 << 20;
 
-/// Enqueues what is due and advances its jobs, in one batch. There is one round at a time.
+/// One round of firing: it enqueues the copies that are due and advances their jobs, in one batch. Only one
+/// round runs at a time.
 #[derive(Default)]
 pub(super) struct FireDue {
     arrivals: Arrivals,
@@ -95,7 +98,7 @@ pub(super) fn remember_firing(
     job.recent.push(FiringRecord { at, due, queues });
 }
 
-/// One occurrence of a job, for each of its destinations.
+/// Builds the copies of one firing, one for each of the job's destinations.
 pub(super) fn copies_of(
     vhost: &VirtualHost,
     job: &JobRecord,

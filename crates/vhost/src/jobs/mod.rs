@@ -43,16 +43,18 @@ view! {
 
 const JOB_ID: &str = "scheduledJobId";
 
+/// A virtual host's jobs in memory, behind one lock.
 pub(crate) struct SchedulerState {
     pub(crate) count: u64,
-    /// How many this run has found that it cannot read.
+    /// How many unreadable jobs this run has found.
     pub(crate) set_aside: u64,
     counts_by_queue: JobCounts,
     window: DueWindow,
-    /// Running jobs that the window leaves out.
+    /// Damaged jobs, which are kept out of the window.
     damaged: BTreeSet<DueKey>,
     bulk_cancels: Vec<BulkCancel>,
-    /// What was due before this was missed: the start, or the end of the last wait for the disk.
+    /// A firing that was due before this counts as missed. It is the start, or the end of the last wait for
+    /// disk space.
     started_at: Timestamp,
     /// A job is due, and waits for the disk to have room.
     is_held_back: bool,
@@ -87,7 +89,7 @@ impl SchedulerState {
         self.bulk_cancels.iter().any(|bulk_cancel| covers(bulk_cancel, job))
     }
 
-    /// Follows a job's coming (`1`) or going (`-1`) in the counts.
+    /// Updates the counts for a job that is added (`1`) or deleted (`-1`).
     fn recount(&mut self, job: &JobRecord, change: i64, batch: &mut Batch) {
         self.count = batch.job_count();
         self.counts_by_queue.update(job, change, batch);
@@ -103,14 +105,14 @@ impl Scheduler<'_> {
         self.plan_jobs(jobs, now);
     }
 
-    pub(crate) fn wake_jobs(&self, rung_for: Timestamp, now: Now) {
+    pub(crate) fn wake_jobs(&self, fired_for: Timestamp, now: Now) {
         let jobs = &mut self.jobs.lock();
-        jobs.timer.take_if(|set| *set == rung_for);
+        jobs.timer.take_if(|set| *set == fired_for);
         std::mem::take(&mut jobs.waiting_browses).into_iter().for_each(|browse| browse.read_page(self, jobs));
         self.plan_jobs(jobs, now);
     }
 
-    /// Reads ahead, and fires what is due or sets the alarm for it.
+    /// Refills the window from disk, and either fires what is due or sets the timer for the next job.
     pub(crate) fn plan_jobs(&self, jobs: &mut SchedulerState, now: Now) {
         if self.is_stopping() {
             return;
@@ -145,11 +147,11 @@ impl Scheduler<'_> {
         }
     }
 
-    /// If so, [`Self::wake_jobs`] follows when the disk has room.
+    /// Whether the disk is short. If so, [`Self::wake_jobs`] is called once it has room.
     fn jobs_wait_for_disk(&self) -> bool {
         let lacks_disk = self.config.resources.lacks_disk();
         if lacks_disk {
-            self.config.resources.ring_when_disk_has_room(&self.timers, Timer::Jobs);
+            self.config.resources.wake_when_disk_has_room(&self.timers, Timer::Jobs);
         }
         lacks_disk
     }

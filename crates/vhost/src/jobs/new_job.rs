@@ -1,3 +1,5 @@
+//! Turning a send with schedule headers into a job.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +12,7 @@ const EXCHANGE_DELAY: &str = "x-delay";
 
 /// A scheduled send, which becomes a job at its commit.
 pub(crate) struct NewJob {
-    /// What each copy is made from.
+    /// The template for each copy.
     pub(super) message: Arc<Message>,
     pub(super) destinations: Vec<Address>,
     pub(super) schedule: Schedule,

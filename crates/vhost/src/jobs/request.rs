@@ -22,16 +22,18 @@ const END_MARKER: &str = "BELFRY_END_MARKER";
 const START: &str = "ACTION_START_TIME";
 const END: &str = "ACTION_END_TIME";
 
-/// How the headers begin that client libraries and tracing agents add by themselves, in lower case.
+/// Lower-case prefixes of the headers that client libraries and tracing agents add by themselves.
 const INCIDENTAL: [&str; 11] =
     ["_amq", "__amq", "b3", "baggage", "jms", "newrelic", "sw8", "timestamp", "x-b3", "x-datadog", "x-opt-"];
 
+/// A parsed request to browse, cancel or change jobs.
 pub(crate) enum Request {
     Browse { recipient: Recipient, due: RangeInclusive<Timestamp> },
     RemoveAll { due: RangeInclusive<Timestamp> },
     Job { id: Name, action: JobAction },
 }
 
+/// What a request does to the one job that it names.
 pub(crate) enum JobAction {
     Remove,
     Reschedule(ScheduleChange),
@@ -82,7 +84,8 @@ impl Request {
         if let Some(header) = headers().filter(is_for_vhost).find(|header| !request.takes(header)) {
             return Err(Refusal::invalid(format_args!("{name} does not take {header}")));
         }
-        // Whatever else the sender wrote may be meant to spare some jobs, and a cancellation is final.
+        // An unknown header may be a misspelt attempt to spare some jobs, and a cancellation cannot be
+        // undone.
         if let Self::RemoveAll { .. } = request
             && (control_headers.get(START).is_none() || control_headers.get(END).is_none())
             && let Some(header) = headers().find(|header| !request.takes(header) && !is_incidental(header))
@@ -113,7 +116,7 @@ fn check_window_spelling(header: &str) -> Result<(), Refusal> {
     if [START, END].contains(&header) {
         return Ok(());
     }
-    // The first is how ActiveMQ names its Java constants.
+    // ActiveMQ's Java constants have this prefix, and people copy their names by mistake.
     let bare = header.trim_start_matches("AMQ_SCHEDULER_");
     let right = [bare.to_owned(), format!("ACTION_{bare}")]
         .iter()

@@ -16,7 +16,7 @@ pub(crate) fn plan_of(job: &StoredJob) -> Result<Plan, String> {
     }
 }
 
-/// Where damage hides a job's destinations, nobody can be shown to have a right over them.
+/// If damage hides a job's destinations, only an administrator sees it.
 pub(crate) fn is_visible_to(access: &Access, job: &JobRecord) -> bool {
     if job.destinations.is_empty() { access.is_administrator() } else { access.owns_job(&job.destinations) }
 }
@@ -40,7 +40,8 @@ pub(super) fn unreadable_refusal(job: &JobRecord, error: &DecodeError) -> Refusa
 }
 
 impl SchedulerState {
-    /// Its plan stays as it is, so the job can be resumed once the cause, such as a missing zone, is gone.
+    /// Pauses the job and keeps its plan, so that it can be resumed once the cause, such as a missing zone,
+    /// is gone.
     pub(super) fn pause_unreadable(
         &mut self,
         vhost: &VirtualHost,

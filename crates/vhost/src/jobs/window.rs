@@ -1,3 +1,5 @@
+//! The jobs that are due soonest, which are kept in memory and refilled from disk.
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -18,13 +20,15 @@ const RECORD_BYTES: usize = 320;
 pub(super) struct DueWindow {
     jobs: BTreeMap<DueKey, StoredJob>,
     bytes: usize,
-    /// Every job before this is in `jobs`. Without it, every job is.
+    /// Every job before this key is in `jobs`. `None` means that all jobs are.
     unread_from: Option<DueKey>,
     read: Option<ActiveRead>,
-    /// Reading ahead waits for this, so that a large job is not read and pushed out over and over.
+    /// The window is refilled only below this size, so that a large job is not read and evicted over and
+    /// over.
     refill_below_bytes: usize,
 }
 
+/// What has changed while a page of jobs is being read.
 #[derive(Default)]
 struct ActiveRead {
     /// Keys that have changed since the read began, so that the page may be wrong about them.
@@ -77,7 +81,7 @@ impl DueWindow {
 
     pub(super) fn insert(&mut self, job: StoredJob) {
         let key = job.record.key();
-        // A read on its way may reach past this key without having seen it.
+        // During a read, keep the job anyway: the page may cover its key without containing it.
         if !key.paused && (self.read.is_some() || self.unread_from.is_none_or(|unread| key < unread)) {
             self.keep(job);
             self.trim();

@@ -1,7 +1,10 @@
+//! Dividing `queue_memory` among a virtual host's queues.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// What a queue with consumers may keep even when others have taken everything, so that it moves.
+/// A queue with consumers may keep this much even when the others have used up the budget, so that it can
+/// deliver.
 const WORKING_MINIMUM: usize = 32 * 1024;
 
 /// The memory that all queues share for messages.
@@ -17,7 +20,7 @@ impl Budget {
     }
 }
 
-/// How a queue's messages are being taken.
+/// Whether a queue's consumers are taking messages, which decides its part of the budget.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Demand {
     Moving,
@@ -37,22 +40,22 @@ impl Share {
         Self { budget, used: 0 }
     }
 
-    /// A fraction of what the others have left, so that no queue takes all and none is cut off at
-    /// a stroke. Queues that do not move stay within the first half.
-    pub(crate) fn allowance(&self, demand: Demand) -> usize {
+    /// How many bytes the queue may keep. It is a fraction of what the other queues leave, so that none takes
+    /// everything. Queues that are not moving share only the first half of the budget.
+    pub(crate) fn memory_limit(&self, demand: Demand) -> usize {
         let limit = self.budget.limit;
         let others = self.budget.used.load(Ordering::Relaxed).saturating_sub(self.used);
         match demand {
             Demand::Moving => (limit.saturating_sub(others) / 4).max(WORKING_MINIMUM.min(limit)),
-            // It may be a mere pause, so it gives up little unless others need the room.
+            // The stall may be a short pause, so the queue gives up little unless others need the memory.
             Demand::Stalled => (limit / 2).saturating_sub(others) / 4,
             Demand::None => (limit / 2).saturating_sub(others) / 32,
         }
     }
 
-    /// Never so little that each message takes a read of its own.
+    /// What the queue may keep during a stall: enough that each message does not need a read of its own.
     pub(crate) fn kept_in_a_stall(&self) -> usize {
-        self.allowance(Demand::Stalled).max(WORKING_MINIMUM)
+        self.memory_limit(Demand::Stalled).max(WORKING_MINIMUM)
     }
 
     pub(crate) fn report(&mut self, used: usize) {
@@ -77,11 +80,11 @@ mod tests {
     fn stalled_queues_leave_half_to_those_that_move() {
         let budget = Budget::new(64 << 20);
         let mut stalled: Vec<_> = (0..100).map(|_| Share::new(budget.clone())).collect();
-        let mut fill = |demand| stalled.iter_mut().for_each(|share| share.report(share.allowance(demand)));
+        let mut fill = |demand| stalled.iter_mut().for_each(|share| share.report(share.memory_limit(demand)));
         let moving = Share::new(budget.clone());
         fill(Demand::Moving);
-        assert_eq!(moving.allowance(Demand::Moving), WORKING_MINIMUM);
+        assert_eq!(moving.memory_limit(Demand::Moving), WORKING_MINIMUM);
         fill(Demand::Stalled);
-        assert!(moving.allowance(Demand::Moving) >= 8 << 20);
+        assert!(moving.memory_limit(Demand::Moving) >= 8 << 20);
     }
 }

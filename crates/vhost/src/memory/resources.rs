@@ -11,17 +11,21 @@ use crate::inbox::{Inbox, InboxEvent};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::timers::{Timer, Timers};
 
+/// Tracks the memory that messages use outside queues and the free disk space, and wakes those who wait for
+/// either.
 pub struct Resources {
-    /// What each [`MemoryUse`] may have.
+    /// The bytes that each [`MemoryUse`] may have.
     share: usize,
     used: [AtomicUsize; 3],
     free_disk: AtomicU64,
     min_free_disk: AtomicU64,
-    /// Apart, because some who wait for memory may send while the disk is short.
+    /// The two lists are separate because some clients may send while the disk is short, but none while
+    /// memory is.
     for_memory: Waiters,
     for_disk: Waiters,
 }
 
+/// The sessions and timers that wait for one kind of shortage to end.
 #[derive(Default)]
 struct Waiters {
     are_any: AtomicBool,
@@ -44,11 +48,11 @@ pub enum MemoryUse {
 pub enum Shortage {
     Memory,
     Disk,
-    /// Half of the reserve is gone too.
+    /// Less than half of the watermark is free, and sends are refused.
     DiskReserve,
 }
 
-/// Memory that is counted until this is dropped.
+/// An amount of memory that is charged to one use until this is dropped.
 pub struct MemoryCharge {
     resources: Arc<Resources>,
     usage: MemoryUse,
@@ -99,20 +103,20 @@ impl Resources {
         MemoryCharge { resources: self.clone(), usage, bytes: 0 }
     }
 
-    /// [`InboxEvent::Room`] follows when it is worth asking again.
+    /// Arranges for [`InboxEvent::Room`] to be sent when the shortage has ended.
     pub(crate) fn wait(&self, shortage: Shortage, inbox: &Arc<Inbox>) {
         if shortage == Shortage::Memory { &self.for_memory } else { &self.for_disk }.add(inbox);
         self.wake_if_over();
     }
 
-    /// For the broker's own work that adds data: it waits while this holds.
+    /// Whether free space is below the watermark. Jobs, dead letters and moves wait while it is.
     pub(crate) fn lacks_disk(&self) -> bool {
         let (free, watermark) = self.disk();
         free < watermark
     }
 
-    /// The alarm rings once, for the start of 1970, when [`Self::lacks_disk`] has ended.
-    pub(crate) fn ring_when_disk_has_room(&self, timers: &Arc<Timers>, timer: Timer) {
+    /// Fires the timer once, at once, when [`Self::lacks_disk`] stops being true.
+    pub(crate) fn wake_when_disk_has_room(&self, timers: &Arc<Timers>, timer: Timer) {
         self.for_disk.add_timer(timers, timer);
         self.wake_if_over();
     }

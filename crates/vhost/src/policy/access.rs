@@ -1,4 +1,4 @@
-//! What a user may do. A right is over names, whether of queues, topics or exchanges.
+//! Users' rights. A right covers names, which may be those of queues, topics or exchanges.
 
 use std::sync::Arc;
 
@@ -15,14 +15,16 @@ const EVERYTHING: &str = ">";
 #[derive(Clone, Debug)]
 pub struct Access(Option<Arc<User>>);
 
+/// A logged-in user, shared by all its connections.
 #[derive(Debug)]
 struct User {
     name: Name,
-    /// It follows the prefix in the names that the broker makes for this user.
+    /// Follows the prefix in the names that the broker generates for this user, and so shows who owns them.
     tag: String,
     rights: RwLock<Rights>,
 }
 
+/// The virtual hosts that a user may enter, and the names that it may send to, receive from and manage.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rights {
     pub virtual_hosts: Vec<Name>,
@@ -31,6 +33,7 @@ pub struct Rights {
     pub manage: Vec<Pattern>,
 }
 
+/// One kind of permission over a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Right {
     Send,
@@ -41,7 +44,7 @@ pub enum Right {
 impl Right {
     pub const ANY: &[Self] = &[Self::Send, Self::Receive, Self::Manage];
 
-    /// Either makes a destination's jobs a user's own.
+    /// Either of these rights over a destination covers its jobs.
     pub const OVER_JOBS: &[Self] = &[Self::Send, Self::Manage];
 
     fn as_str(self) -> &'static str {
@@ -88,8 +91,8 @@ impl Access {
         self.0.as_ref().map(|user| &user.name)
     }
 
-    /// It holds at once for every clone. Says whether the user has lost something, which its
-    /// running consumers would keep.
+    /// Replaces the rights for all of the user's connections. Returns whether any were removed, in which case
+    /// the caller must close its running consumers.
     pub fn replace_rights(&self, new: Rights) -> bool {
         self.0.as_ref().is_some_and(|user| {
             let mut rights = user.rights.write();
@@ -108,7 +111,7 @@ impl Access {
         self.0.as_ref().is_none_or(|user| user.rights.read().cover(Right::Manage, EVERYTHING))
     }
 
-    /// Whether it has one of the rights over a name, or over all that a wildcard stands for.
+    /// Whether the user has one of the rights over a name, or over every name that a wildcard matches.
     pub fn allows(&self, any_of: &[Right], name: &str) -> bool {
         let Some(user) = &self.0 else { return true };
         let rights = user.rights.read();
@@ -117,7 +120,7 @@ impl Access {
             return rest.is_some_and(|rest| rest.starts_with(&user.tag))
                 || rights.cover(Right::Manage, EVERYTHING);
         }
-        // Merely naming such a queue subscribes it to its topic.
+        // Creating a virtual topic's queue subscribes it to that topic, which needs a right too.
         virtual_topic(name)
             .is_none_or(|topic| rights.cover(Right::Receive, topic) || rights.cover(Right::Manage, topic))
             && any_of.iter().any(|right| rights.cover(*right, name))
@@ -131,7 +134,8 @@ impl Access {
         self.first_denied(any_of, address).map_or(Ok(()), |name| Err(self.lacks(any_of, name)))
     }
 
-    /// Whoever has been told a temporary destination's name may answer there. Nobody can guess it.
+    /// Anyone may send to a temporary destination. Its name cannot be guessed, so the sender was given it as
+    /// a reply address.
     pub fn check_send(&self, address: &Address) -> Result<(), Refusal> {
         if is_topic(address) {
             return self.check_address(&[Right::Send], address);
@@ -143,7 +147,7 @@ impl Access {
 
     fn first_denied<'a>(&self, any_of: &[Right], address: &'a Address) -> Option<&'a str> {
         let user = self.0.as_ref()?;
-        // A topic is only a key, which the broker never gives out and wildcards can match.
+        // A topic's name is only a routing key, so it never counts as a generated name.
         let is_covered = |key| any_of.iter().any(|right| user.rights.read().cover(*right, key));
         names(address)
             .find(|name| !if is_topic(address) { is_covered(name) } else { self.allows(any_of, name) })
@@ -154,7 +158,7 @@ impl Access {
         self.refusal(format_args!("has no right to {} '{name}'", rights.join(" or ")))
     }
 
-    /// For what can reach any key of an exchange.
+    /// Checks an action that affects every routing key of an exchange.
     pub fn check_exchange(&self, any_of: &[Right], exchange: &str) -> Result<(), Refusal> {
         self.check(any_of, if goes_by_keys(exchange) { EVERYTHING } else { exchange })
     }
@@ -172,7 +176,7 @@ impl Access {
         self.0.as_ref().map_or("", |user| &user.tag)
     }
 
-    /// The patterns of its own jobs' destinations, unless those are all jobs.
+    /// The patterns of the destinations whose jobs the user may manage, or `None` if it may manage all.
     pub(crate) fn job_patterns(&self) -> Option<Vec<Name>> {
         let user = self.0.as_ref().filter(|_| !self.is_administrator())?;
         let rights = user.rights.read();
@@ -190,12 +194,13 @@ fn is_topic(address: &Address) -> bool {
     address.exchange_name() == TOPIC_EXCHANGE && !matches!(address, Address::TemporaryTopic(_))
 }
 
-/// These exchanges are only another way to name queues and topics.
+/// Whether rights on this exchange are checked against routing keys, because it is only another way to name
+/// queues or topics.
 fn goes_by_keys(exchange: &str) -> bool {
     exchange.is_empty() || exchange == TOPIC_EXCHANGE
 }
 
-/// What a right must cover.
+/// The names that a right must cover for this address.
 fn names(address: &Address) -> impl Iterator<Item = &str> {
     let (first, more) = match address {
         Address::Exchange { exchange, .. } if !goes_by_keys(exchange) => (exchange, None),

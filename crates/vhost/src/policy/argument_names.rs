@@ -1,6 +1,6 @@
-//! Arguments that ask for something which Belfry would not do.
+//! Refusing AMQP 0-9-1 arguments that Belfry would not obey.
 //!
-//! Only new requests are checked here, so a stored queue that has such an argument still opens.
+//! Only new requests are checked, so a stored queue that has such an argument still opens.
 
 use belfry_message::spelling::misspelling_of;
 use belfry_message::{Properties, Value};
@@ -27,7 +27,8 @@ const CONSUMER_ARGUMENTS: &[&str] = &["x-consumer-timeout", "x-priority"];
 
 const NO_STREAMS: &str = "it is for streams, which Belfry does not have";
 
-/// How the names begin that RabbitMQ or its plugins act on and Belfry does not, and what to tell the client.
+/// Prefixes of arguments that RabbitMQ or its plugins obey and Belfry does not, each with the explanation for
+/// the client.
 const UNSUPPORTED: [(&str, &str); 6] = [
     ("x-credit", "use basic.qos"),
     ("x-delayed-retry-", "set retry_delays in a policy"),

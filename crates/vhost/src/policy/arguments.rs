@@ -10,7 +10,7 @@ use crate::refusal::Refusal;
 
 const TEN_YEARS_MILLIS: u64 = 315_360_000_000;
 
-/// Those that Belfry acts on. [`crate::ArgumentsOf`] says which others it refuses.
+/// The queue arguments that Belfry obeys. [`crate::ArgumentsOf`] says which others it refuses.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Arguments {
     message_ttl: Option<u64>,
@@ -30,7 +30,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn parse(properties: &Properties) -> Result<Self, Refusal> {
-        let given = Given(properties);
+        let given = ArgumentReader(properties);
         let quorum = given.choice("x-queue-type", &["classic", "quorum"])? == Some("quorum");
         let unlimited =
             given.find("x-delivery-limit").and_then(Value::as_integer).is_some_and(i128::is_negative);
@@ -155,9 +155,10 @@ impl Arguments {
     }
 }
 
-struct Given<'a>(&'a Properties);
+/// Reads typed values from a table of arguments.
+struct ArgumentReader<'a>(&'a Properties);
 
-impl Given<'_> {
+impl ArgumentReader<'_> {
     fn find(&self, name: &str) -> Option<&Value> {
         self.0.iter().find_map(|(given, value)| (given == name).then_some(value))
     }

@@ -1,8 +1,11 @@
+//! The wildcard patterns of policies, rights and consumers.
+
 use belfry_message::Name;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-/// Names made of words between dots, where `*` is one word and a final `>` is the rest, if any.
+/// A pattern over names whose words are separated by dots. `*` matches one word, and a final `>` matches any
+/// number.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern(Name);
 

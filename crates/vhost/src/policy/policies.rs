@@ -1,3 +1,5 @@
+//! The `[[policy]]` tables of the configuration, and matching them to a name.
+
 use std::time::Duration;
 
 use belfry_message::Address;
@@ -37,6 +39,7 @@ pub struct Policy {
     pub max_subscriber_backlog: Option<ConfigSize>,
 }
 
+/// What happens to a message that has used up its attempts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnExhausted {
@@ -45,6 +48,7 @@ pub enum OnExhausted {
     Hold,
 }
 
+/// What happens to a message whose time to live has passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnExpired {
@@ -52,6 +56,7 @@ pub enum OnExpired {
     DeadLetter,
 }
 
+/// What happens to a send to a queue that is at its limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnFull {

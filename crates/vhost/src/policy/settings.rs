@@ -1,3 +1,5 @@
+//! Combining defaults, policies and arguments into one queue's settings.
+
 use std::time::Duration;
 
 use belfry_journal::{PriorityLevel, QueueKind, QueueRecord};
@@ -41,6 +43,7 @@ pub(crate) struct Settings {
     pub(crate) idles_only_when_empty: bool,
 }
 
+/// Where a queue's dead letters go.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum DeadLetterTarget {
     /// A name in which `{queue}` stands for where the message came from.
@@ -51,11 +54,12 @@ pub(crate) enum DeadLetterTarget {
     },
 }
 
+/// How a queue maps message priorities to its priority levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Priorities {
     pub(crate) highest: u8,
     pub(crate) default: u8,
-    /// Priorities up to this one all count as 0, and `highest` counts from it.
+    /// Priorities up to this one count as 0. `highest` is relative to it.
     pub(crate) base: u8,
 }
 
@@ -101,7 +105,8 @@ impl Settings {
         let all = Matching::new(policies, policy_name(record));
         let is_dead_letters = record.kind == QueueKind::DeadLetters;
         let is_declared = matches!(record.kind, QueueKind::Declared { .. });
-        // Only a policy with its very name can make a message leave a dead-letter queue.
+        // In a dead-letter queue, a policy that removes messages applies only if it names the queue without a
+        // wildcard.
         let removing = Matching { exact: is_dead_letters, ..all };
 
         let sequential = all.get(|policy| policy.sequential).unwrap_or(false);
@@ -193,7 +198,7 @@ impl Settings {
         self.max_length.is_some() || self.max_bytes.is_some()
     }
 
-    /// The wait after a message's `failures`th failed attempt. `chance` lies between 0 and 1.
+    /// The delay after a message's `failures`th failed attempt. `chance`, between 0 and 1, sets the jitter.
     pub(crate) fn retry_delay(&self, failures: u32, chance: f64) -> Duration {
         let delays = &self.retry_delays;
         let delay =

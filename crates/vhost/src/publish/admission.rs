@@ -1,4 +1,4 @@
-//! Asking queues with a limit for room, before a send is submitted.
+//! Checking that there is room for a send, in memory, on disk and in its queues, before it is submitted.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -14,16 +14,18 @@ use crate::policy::Overflow;
 use crate::queue::{QueueRef, Room, RoutedMessage};
 use crate::refusal::{Refusal, RefusalKind};
 
-/// What a sender can do about a full queue whose policy is to block.
+/// What happens to a sender at a full queue whose policy is to block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WhenFull {
     Wait,
-    /// It owes acks, which would be stuck behind the send.
+    /// The sender has acks outstanding, which would be stuck behind a waiting send.
     Refuse,
-    /// It is slowed by credit, and had credit for this.
+    /// The sender is slowed by link credit and had credit for this message, so the queue may exceed its
+    /// limit.
     Exceed,
 }
 
+/// Whether a commit may be submitted now.
 pub enum Admission {
     Admitted,
     /// Ask again after [`crate::InboxEvent::Room`].
@@ -47,9 +49,10 @@ impl Publisher<'_> {
             Some(shortage @ Shortage::DiskReserve) => {
                 return Admission::Refused(Refusal::new(RefusalKind::Full, shortage.reason()));
             }
-            // A client that owes acks may be draining a queue, and one with credit gets no more.
+            // A client with acks outstanding may be draining a queue, which frees space. A client with link
+            // credit is stopped by getting no more.
             Some(Shortage::Disk) if when_full() != WhenFull::Wait => {}
-            // Memory comes back as the disk is written, which needs nothing from any client.
+            // Memory is freed as the journal writes, so even a client with acks outstanding can wait for it.
             Some(shortage) => {
                 self.config.resources.wait(shortage, inbox);
                 return Admission::Wait;
@@ -68,24 +71,27 @@ impl Publisher<'_> {
                 if !limits_senders(&routed.queue) || !matches!(admission, Admission::Admitted) {
                     return true;
                 }
-                // A transaction that has begun to enter a blocking queue enters whole, or one
+                // Once part of a transaction is admitted to a blocking queue, all of it is. Otherwise one
                 // that is larger than the limit would wait for ever.
-                let may_overshoot = when_full == WhenFull::Exceed || entered.contains(&routed.queue.id());
+                let may_exceed = when_full == WhenFull::Exceed || entered.contains(&routed.queue.id());
                 let lacking =
-                    self.ask_for_room(routed, may_overshoot, (when_full == WhenFull::Wait).then_some(inbox));
+                    self.ask_for_room(routed, may_exceed, (when_full == WhenFull::Wait).then_some(inbox));
                 let full = || self.full(routed, lacking == Some(Overflow::Block));
                 match lacking {
-                    None if may_overshoot => {}
+                    None if may_exceed => {}
                     None => entered.push(routed.queue.id()),
                     Some(Overflow::Block) if when_full == WhenFull::Wait => admission = Admission::Wait,
                     Some(Overflow::RefuseCopy { dead_letter }) if !is_transaction => {
-                        // With a duplicate id, the queues that had room would make the retry a duplicate.
+                        // If the other queues kept a message with a duplicate id, the retry would be dropped
+                        // as a duplicate.
                         match is_atomic {
                             true => admission = Admission::Refused(full()),
                             false => partly_refused = Some(full()),
                         }
                         if dead_letter {
-                            self.operate(&routed.queue, now, |state| state.turn_away(routed.message.clone()));
+                            self.operate(&routed.queue, now, |state| {
+                                state.dead_letter_overflow(routed.message.clone())
+                            });
                         }
                         return false;
                     }
@@ -102,29 +108,29 @@ impl Publisher<'_> {
             commit
                 .routed_messages_mut()
                 .flatten()
-                .for_each(|routed| self.router().cancel_promise(routed, now));
+                .for_each(|routed| self.router().cancel_admission(routed, now));
         }
         admission
     }
 
-    /// Gives the queue's policy if it has no room.
+    /// Sets room aside for the message, or returns the queue's overflow policy if it is full.
     fn ask_for_room(
         &self,
         routed: &mut RoutedMessage,
-        may_overshoot: bool,
+        may_exceed: bool,
         waiter: Option<&Arc<Inbox>>,
     ) -> Option<Overflow> {
         let (mut state, bytes) = (routed.queue.lock(), routed.message.content.body.len() as u64);
         match state.room_for(bytes) {
-            Room::Lacking(overflow) if overflow != Overflow::Block || !may_overshoot => {
+            Room::Lacking(overflow) if overflow != Overflow::Block || !may_exceed => {
                 if let Some(inbox) = waiter.filter(|_| overflow == Overflow::Block) {
                     state.wait_for_room(inbox, bytes);
                 }
                 return Some(overflow);
             }
-            _ => state.promise(&routed.message),
+            _ => state.set_room_aside_for(&routed.message),
         }
-        routed.promised = true;
+        routed.has_room = true;
         None
     }
 

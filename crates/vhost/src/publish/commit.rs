@@ -1,4 +1,4 @@
-//! A session's sends and transactions, from submission to their answers.
+//! Committing a session's sends and transactions through the journal, and reporting their outcomes.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::Publisher;
 use super::duplicates::DuplicateCheck;
-use super::interpret::{Intent, Publish};
+use super::interpret::{Publish, PublishKind};
 use crate::VirtualHost;
 use crate::inbox::{ConfirmId, DeliveryHandle, Inbox, InboxEvent, PendingWrites, Receipt};
 use crate::jobs::{Delayed, JobChanges, NewJob, Request};
@@ -20,12 +20,11 @@ use crate::queue::{QueueRef, RoutedMessages};
 use crate::refusal::Refusal;
 use crate::routing::Arrivals;
 
-/// What happens together or not at all, and gets one answer: a send, a transaction, or nothing
-/// but the answer.
+/// Work that happens atomically and gets one outcome: a send, a transaction, or just a request for a confirm.
 #[derive(Default)]
 pub struct Commit {
     confirm_id: Option<ConfirmId>,
-    sends: SmallVec<[Send; 1]>,
+    sends: SmallVec<[CommitSend; 1]>,
     accepts: Vec<DeliveryHandle>,
     connector_states: Vec<(Name, Option<Bytes>)>,
     is_transaction: bool,
@@ -36,29 +35,32 @@ pub struct Commit {
     refusal: Option<Refusal>,
 }
 
-struct Send {
-    action: Action,
-    /// What delayed exchanges on a published message's way hold back.
+/// One send within a commit.
+struct CommitSend {
+    action: SendAction,
+    /// The jobs for the delayed exchanges that a published message reaches.
     delayed: Delayed,
     duplicate: Option<Box<DuplicateCheck>>,
     is_repeat: bool,
 }
 
-impl Send {
-    /// If not, its duplicate id must not be remembered: the sender's retry would be confirmed and lost.
+impl CommitSend {
+    /// Whether anything will be stored. If not, the duplicate id must stay free, or the sender's retry would
+    /// be confirmed and lost.
     fn stores_something(&self) -> bool {
-        let Action::Publish(routed_messages) = &self.action else { return true };
+        let SendAction::Publish(routed_messages) = &self.action else { return true };
         !self.delayed.is_empty() || routed_messages.iter().any(|routed| routed.queue.can_take_messages())
     }
 }
 
-enum Action {
+/// What a send does when it is committed.
+enum SendAction {
     Publish(RoutedMessages),
     Schedule(Box<NewJob>),
     Manage(Box<(Request, Access)>),
 }
 
-/// What a unit costs while it waits, apart from its messages.
+/// The memory that a commit is charged for, apart from its messages.
 const COMMIT_BYTES: usize = 256;
 
 impl Commit {
@@ -70,17 +72,17 @@ impl Commit {
         Self { accepts, is_transaction: true, ..Self::new(confirm_id) }
     }
 
-    /// Nothing but a refusal, which takes its turn among the answers.
+    /// Replaces the commit with a refusal, which is reported in order with the other outcomes.
     pub fn refused(self, refusal: Refusal) -> Self {
         Self { refusal: Some(refusal), ..Self::new(self.confirm_id) }
     }
 
-    /// The answer then also means that all which was submitted before is on disk.
+    /// Delays the confirm until everything submitted earlier has been synced.
     pub fn synced(self) -> Self {
         Self { needs_sync: true, ..self }
     }
 
-    /// The answer then comes after all that the journal was given before, by anyone. It asks for no sync.
+    /// Delays the confirm until everything submitted earlier has been written, without forcing a sync.
     pub fn after_writes(self) -> Self {
         Self { follows_writes: true, ..self }
     }
@@ -91,17 +93,17 @@ impl Commit {
         self.connector_states.push((key, value));
     }
 
-    /// Routes a send, and gives back a message that reached no queue.
-    pub fn add(&mut self, vhost: &VirtualHost, mut outgoing: Publish, now: Now) -> Option<Message> {
+    /// Routes a send and adds it. Returns the message if it reached no queue.
+    pub fn add(&mut self, vhost: &VirtualHost, mut publish: Publish, now: Now) -> Option<Message> {
         if self.is_transaction {
-            outgoing.restart_clock(now.wall);
+            publish.restart_clock(now.wall);
         }
-        self.memory_size += outgoing.memory_size();
+        self.memory_size += publish.memory_size();
         let (mut unrouted, mut delayed) = (None, Delayed::new());
-        let action = match outgoing.intent {
-            Intent::Schedule(job) => Action::Schedule(job),
-            Intent::Manage(request) => Action::Manage(request),
-            Intent::Publish(messages) => {
+        let action = match publish.kind {
+            PublishKind::Schedule(job) => SendAction::Schedule(job),
+            PublishKind::Manage(request) => SendAction::Manage(request),
+            PublishKind::Publish(messages) => {
                 let mut routed_messages = RoutedMessages::new();
                 for message in messages {
                     unrouted = vhost
@@ -109,14 +111,15 @@ impl Commit {
                         .route_or_delay(message, &mut routed_messages, &mut delayed, now)
                         .or(unrouted);
                 }
-                // An id that outlived its message would make the sender's retry vanish.
+                // A message with a duplicate id is always stored. If only the id survived a crash, the retry
+                // would be lost.
                 routed_messages
                     .iter_mut()
-                    .for_each(|routed| routed.must_store |= outgoing.duplicate.is_some());
-                Action::Publish(routed_messages)
+                    .for_each(|routed| routed.must_store |= publish.duplicate.is_some());
+                SendAction::Publish(routed_messages)
             }
         };
-        self.sends.push(Send { action, delayed, duplicate: outgoing.duplicate, is_repeat: false });
+        self.sends.push(CommitSend { action, delayed, duplicate: publish.duplicate, is_repeat: false });
         unrouted.map(Arc::unwrap_or_clone)
     }
 
@@ -136,9 +139,10 @@ impl Commit {
         self.sends.iter().any(|send| send.duplicate.is_some())
     }
 
-    /// Acknowledging and cancelling must go on during a shortage: they are how it ends.
+    /// Whether it stores messages or jobs. Acks and cancellations must go on during a shortage, because they
+    /// end it.
     pub(crate) fn adds_messages(&self) -> bool {
-        self.sends.iter().any(|send| !matches!(send.action, Action::Manage(_)))
+        self.sends.iter().any(|send| !matches!(send.action, SendAction::Manage(_)))
     }
 
     pub(crate) fn record_refusal(&mut self, refusal: Refusal) {
@@ -147,15 +151,17 @@ impl Commit {
 
     pub(crate) fn routed_messages_mut(&mut self) -> impl Iterator<Item = &mut RoutedMessages> {
         self.sends.iter_mut().filter_map(|send| match &mut send.action {
-            Action::Publish(routed_messages) => Some(routed_messages),
+            SendAction::Publish(routed_messages) => Some(routed_messages),
             _ => None,
         })
     }
 
-    /// Whether it only publishes, so that nothing has to be read to decide it.
+    /// Whether it only publishes, so that it can be written without reading anything.
     fn is_plain(&self) -> bool {
         self.sends.iter().all(|send| {
-            send.duplicate.is_none() && send.delayed.is_empty() && matches!(send.action, Action::Publish(_))
+            send.duplicate.is_none()
+                && send.delayed.is_empty()
+                && matches!(send.action, SendAction::Publish(_))
         })
     }
 
@@ -167,7 +173,7 @@ impl Commit {
             && self.routed_messages_mut().flatten().all(|routed| !routed.must_store || !routed.queue.durable)
     }
 
-    /// Checks duplicates and changes jobs. Everything that can be refused is here.
+    /// Checks duplicate ids and changes jobs. These are the only steps that can still be refused.
     fn decide(
         &mut self,
         jobs: &mut JobChanges<'_>,
@@ -194,9 +200,9 @@ impl Commit {
                 }
             }
             let job = match &send.action {
-                Action::Publish(_) => Ok(None),
-                Action::Schedule(job) => jobs.schedule(job, batch)?.map(Some),
-                Action::Manage(request) => jobs.manage(&request.0, &request.1, batch)?.map(|()| None),
+                SendAction::Publish(_) => Ok(None),
+                SendAction::Schedule(job) => jobs.schedule(job, batch)?.map(Some),
+                SendAction::Manage(request) => jobs.manage(&request.0, &request.1, batch)?.map(|()| None),
             };
             match job {
                 Ok(job) => self.receipt = Receipt { job, ..Receipt::default() },
@@ -219,10 +225,11 @@ impl Commit {
 }
 
 impl Publisher<'_> {
-    /// Carries out admitted units in order. Their answers come to the inbox in the same order.
+    /// Carries out admitted commits in order. Their outcomes reach the inbox in the same order.
     pub fn submit(&self, inbox: &Arc<Inbox>, commits: &mut Vec<Commit>, now: Now) {
-        // Messages that need no write must not pass their sender's messages that do.
-        if inbox.condition(None).load.commits == 0 {
+        // Transient messages may skip the journal only if none of their sender's messages is still being
+        // written.
+        if inbox.status(None).pending_writes.commits == 0 {
             let direct =
                 commits.iter_mut().position(|commit| !commit.may_skip_journal()).unwrap_or(commits.len());
             let routed_messages =
@@ -231,8 +238,8 @@ impl Publisher<'_> {
             if left.is_empty() {
                 inbox.finish(PendingWrites::default(), commits.drain(..direct).filter_map(Commit::answer));
             } else {
-                commits[0].sends.push(Send {
-                    action: Action::Publish(left),
+                commits[0].sends.push(CommitSend {
+                    action: SendAction::Publish(left),
                     delayed: Delayed::new(),
                     duplicate: None,
                     is_repeat: false,
@@ -251,17 +258,18 @@ impl Publisher<'_> {
                 let handles = self.operate(&queue, now, |state| {
                     handles.iter().copied().filter(|handle| state.claim(*handle)).collect()
                 });
-                claims.push(Claims { commit: index, queue, handles });
+                claims.push(AcceptedDeliveries { commit: index, queue, handles });
             }
         }
-        let load = PendingWrites { commits: 1, bytes: commits.iter().map(Commit::memory_size).sum() };
-        inbox.begin(load);
+        let pending_writes =
+            PendingWrites { commits: 1, bytes: commits.iter().map(Commit::memory_size).sum() };
+        inbox.begin(pending_writes);
         let mut memory = self.config.resources.claim(MemoryUse::Writing);
-        memory.set(load.bytes);
+        memory.set(pending_writes.bytes);
         let (inbox, commits) = (inbox.clone(), std::mem::replace(commits, Vec::with_capacity(commits.len())));
         self.journal.submit(CommitGroup {
             inbox,
-            load,
+            pending_writes,
             _memory: memory,
             commits,
             claims,
@@ -271,18 +279,19 @@ impl Publisher<'_> {
     }
 }
 
+/// The commits that a session submitted together, as one write for the journal.
 struct CommitGroup {
     inbox: Arc<Inbox>,
-    load: PendingWrites,
+    pending_writes: PendingWrites,
     _memory: MemoryCharge,
     commits: Vec<Commit>,
-    claims: Vec<Claims>,
+    claims: Vec<AcceptedDeliveries>,
     arrivals: Arrivals,
     changed_jobs: bool,
 }
 
-/// The deliveries from one queue that one unit accepts.
-struct Claims {
+/// The deliveries from one queue that one transaction acknowledges.
+struct AcceptedDeliveries {
     commit: usize,
     queue: QueueRef,
     handles: Vec<DeliveryHandle>,
@@ -293,9 +302,11 @@ impl WriteRequest<VirtualHost> for CommitGroup {
         for send in self.commits.iter().flat_map(|commit| &commit.sends) {
             send.duplicate.iter().for_each(|check| check.request_keys(ahead));
             match &send.action {
-                Action::Publish(all) => all.iter().for_each(|routed| ahead.want_for_message(&routed.message)),
-                Action::Schedule(job) => job.request_keys(ahead),
-                Action::Manage(request) => request.0.request_keys(ahead),
+                SendAction::Publish(all) => {
+                    all.iter().for_each(|routed| ahead.want_for_message(&routed.message))
+                }
+                SendAction::Schedule(job) => job.request_keys(ahead),
+                SendAction::Manage(request) => request.0.request_keys(ahead),
             }
         }
     }
@@ -304,28 +315,28 @@ impl WriteRequest<VirtualHost> for CommitGroup {
         let mut claims = self.claims.iter().peekable();
         let first_expiry = batch.first_expiry();
         for (index, commit) in self.commits.iter_mut().enumerate() {
-            let mut holds = true;
+            let mut is_accepted = true;
             if !commit.is_plain() {
                 let mut jobs = JobChanges::new(vhost, now);
                 match batch.attempt(|batch| commit.decide(&mut jobs, batch, now))? {
                     Ok(()) => self.changed_jobs |= jobs.apply(batch, &mut self.arrivals)?,
-                    Err(refusal) => (holds, commit.refusal) = (false, Some(refusal)),
+                    Err(refusal) => (is_accepted, commit.refusal) = (false, Some(refusal)),
                 }
-                // Even a repeat: its original may be in this very batch.
+                // A duplicate needs the sync too, because its original may be in this same batch.
                 batch.require_sync();
             }
             for send in commit.sends.drain(..) {
                 if send.is_repeat {
                     vhost.duplicates.fetch_add(1, Ordering::Relaxed);
                 }
-                let Action::Publish(routed_messages) = send.action else { continue };
+                let SendAction::Publish(routed_messages) = send.action else { continue };
                 let has_one_queue = routed_messages.len() == 1;
                 for mut routed in routed_messages {
-                    if holds && !send.is_repeat {
+                    if is_accepted && !send.is_repeat {
                         self.arrivals.add(vhost, routed, batch, now)?;
                         commit.receipt.key = self.arrivals.last_key().filter(|_| has_one_queue);
                     } else {
-                        vhost.router().cancel_promise(&mut routed, now);
+                        vhost.router().cancel_admission(&mut routed, now);
                     }
                 }
             }
@@ -334,14 +345,14 @@ impl WriteRequest<VirtualHost> for CommitGroup {
                 for change in claims
                     .handles
                     .iter()
-                    .filter(|_| holds)
+                    .filter(|_| is_accepted)
                     .flat_map(|handle| state.acknowledgement(handle.position, None, now.wall))
                 {
                     batch.apply(change)?;
                     batch.require_sync();
                 }
             }
-            commit.connector_states.retain(|_| holds);
+            commit.connector_states.retain(|_| is_accepted);
             for (key, value) in commit.connector_states.iter().cloned() {
                 batch.apply(Change::SetConnectorState { key, value })?;
             }
@@ -356,7 +367,7 @@ impl WriteRequest<VirtualHost> for CommitGroup {
     }
 
     fn written(self: Box<Self>, vhost: &VirtualHost, now: Now) {
-        for Claims { commit, queue, handles } in self.claims {
+        for AcceptedDeliveries { commit, queue, handles } in self.claims {
             vhost.operate(&queue, now, |state| {
                 for handle in handles {
                     match &self.commits[commit].refusal {
@@ -376,6 +387,6 @@ impl WriteRequest<VirtualHost> for CommitGroup {
         if self.changed_jobs {
             vhost.scheduler().plan_jobs(&mut vhost.jobs.lock(), now);
         }
-        self.inbox.finish(self.load, self.commits.into_iter().filter_map(Commit::answer));
+        self.inbox.finish(self.pending_writes, self.commits.into_iter().filter_map(Commit::answer));
     }
 }

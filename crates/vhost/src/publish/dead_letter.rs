@@ -17,10 +17,10 @@ const REASON: &str = "BELFRY_DEAD_REASON";
 const ATTEMPTS: &str = "BELFRY_ATTEMPTS";
 const LAST_ERROR: &str = "BELFRY_LAST_ERROR";
 
-/// What a dead letter gains, and loses again when it is sent back.
-pub(crate) const EXPLANATION: [&str; 4] = [ORIGINAL_DESTINATION, REASON, ATTEMPTS, LAST_ERROR];
+/// The headers that a dead letter gains, and loses again when it is redriven.
+pub(crate) const DEAD_LETTER_HEADERS: [&str; 4] = [ORIGINAL_DESTINATION, REASON, ATTEMPTS, LAST_ERROR];
 
-/// Each letter leaves its queue and enters the next in one batch.
+/// A write that moves dead letters. Each leaves its queue and enters the next in the same batch.
 pub(crate) struct DeadLetters {
     source: QueueRef,
     letters: Vec<DeadLetter>,
@@ -62,9 +62,11 @@ impl DeadLetters {
         let chosen = letter.queue.as_deref().map(|name| DeadLetterTarget::Queue(name.to_owned()));
         match chosen.as_ref().unwrap_or(&self.target) {
             DeadLetterTarget::Queue(template) => {
-                // A subscription's own name would be no use to anyone.
+                // A subscription's generated name means nothing to users, so its dead-letter queue is named
+                // after the topic.
                 let origin = match (&self.source.record.kind, &message.envelope.destination) {
-                    // A sender may choose any key there, also the name of another's queue.
+                    // On other exchanges the sender chooses the key, and could pick the name of someone
+                    // else's queue.
                     (QueueKind::Subscription(_), Address::Exchange { exchange, .. })
                         if &**exchange != TOPIC_EXCHANGE =>
                     {
@@ -77,7 +79,7 @@ impl DeadLetters {
                 let original =
                     std::mem::replace(&mut message.envelope.destination, Address::Queue(name.clone()));
                 explain(&mut message, letter, &original);
-                // Back in its own queue it would come round for ever.
+                // If the dead-letter queue is the message's own, it would loop for ever, so it is held.
                 let queue = vhost
                     .topology()
                     .dead_letter_queue(&name, now)
@@ -182,8 +184,8 @@ fn has(death: &Properties, name: &str, text: &str) -> bool {
     field(death, name).and_then(Value::as_text) == Some(text)
 }
 
-/// Adds to the `x-death` history that RabbitMQ's clients read, and gives it, newest first. Only
-/// the broker's own entries count: what a client publishes again starts afresh.
+/// Adds an entry to the `x-death` header that RabbitMQ's clients read, and returns all entries, newest first.
+/// A message that a client publishes again starts a new history.
 fn record_death(message: &mut Message, letter: &DeadLetter, queue: &str, now: Timestamp) -> Vec<Properties> {
     let reason = match letter.cause {
         Cause::Exhausted => "delivery_limit",

@@ -1,4 +1,5 @@
-//! Duplicate detection. Ids are only on disk, and are checked where writes are put in order.
+//! Duplicate detection. The ids are kept only on disk, and are checked by the journal's writer, so two sends
+//! cannot race.
 
 use std::time::Duration;
 
@@ -13,17 +14,19 @@ const HEADERS: [&str; 2] = ["BELFRY_DEDUP_ID", "_AMQ_DUPL_ID"];
 const MAX_ID_BYTES: usize = 512;
 
 /// How many ids and logged messages one batch deletes.
-const FORGET_AT_ONCE: usize = 1024;
+const DELETE_AT_ONCE: usize = 1024;
 
+/// One send's duplicate id, with what is needed to check and record it.
 pub(crate) struct DuplicateCheck {
-    /// The destination, a newline, which no name contains, and the id.
+    /// The destination and the id, separated by a newline, which no name can contain.
     key: String,
     body: Fingerprint,
     window: Duration,
 }
 
 impl DuplicateCheck {
-    /// Also hides the id, so that a consumer which passes the message on does not repeat it.
+    /// Reads the id from the headers and hides it, so that a consumer which sends the message on does not
+    /// repeat it.
     pub(crate) fn take(
         message: &mut Message,
         destinations: &[Address],
@@ -88,11 +91,12 @@ impl DuplicateCheck {
     }
 }
 
+/// The write that deletes expired duplicate ids and logged messages.
 pub(crate) struct DeleteExpired;
 
 impl WriteRequest<VirtualHost> for DeleteExpired {
     fn prepare(&mut self, vhost: &VirtualHost, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
-        batch.delete_expired(now.wall, FORGET_AT_ONCE)?;
+        batch.delete_expired(now.wall, DELETE_AT_ONCE)?;
         vhost.watch_expiries(batch.first_expiry());
         Ok(())
     }

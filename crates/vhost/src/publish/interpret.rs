@@ -1,4 +1,4 @@
-//! Reading what a client's send asks for.
+//! Checking a client's send, and deciding whether it publishes, schedules or manages jobs.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -18,13 +18,14 @@ use crate::routing::{Copies, copies};
 
 /// A send that has been checked, and not yet routed.
 pub struct Publish {
-    pub(crate) intent: Intent,
+    pub(crate) kind: PublishKind,
     pub(crate) duplicate: Option<Box<DuplicateCheck>>,
     memory_size: usize,
     expiry: Expiry,
 }
 
-pub(crate) enum Intent {
+/// What a send asks for: to publish now, to schedule a job, or to manage jobs.
+pub(crate) enum PublishKind {
     Publish(Copies),
     Schedule(Box<NewJob>),
     Manage(Box<(Request, Access)>),
@@ -37,7 +38,7 @@ impl Publish {
 
     /// A message in a transaction enters its queues at the commit, and its time to live counts from then.
     pub(crate) fn restart_clock(&mut self, now: Timestamp) {
-        let Intent::Publish(messages) = &mut self.intent else { return };
+        let PublishKind::Publish(messages) = &mut self.kind else { return };
         for message in messages {
             let envelope = &mut Arc::make_mut(message).envelope;
             envelope.enqueued_at = now;
@@ -89,7 +90,7 @@ impl Publisher<'_> {
                 access.check_send(&recipient.address)?;
             }
             return Ok(Publish {
-                intent: Intent::Manage(Box::new((request, access.clone()))),
+                kind: PublishKind::Manage(Box::new((request, access.clone()))),
                 duplicate: None,
                 memory_size,
                 expiry,
@@ -110,19 +111,19 @@ impl Publisher<'_> {
                 self.note_ignored_schedule(first);
             }
         }
-        let intent = match schedule {
+        let kind = match schedule {
             Some(schedule) => {
                 self.make_queues(destinations, now);
                 let job =
                     NewJob::new(message, destinations, schedule, expiry, &control_headers, delayed_exchange);
-                Intent::Schedule(Box::new(job))
+                PublishKind::Schedule(Box::new(job))
             }
-            None => Intent::Publish(copies(message, others)),
+            None => PublishKind::Publish(copies(message, others)),
         };
-        Ok(Publish { intent, duplicate, memory_size, expiry })
+        Ok(Publish { kind, duplicate, memory_size, expiry })
     }
 
-    /// Makes the queues that a send will need later, so that they count against the limit now.
+    /// Creates the queues that a send will need later, so that `max_destinations` is checked now.
     pub fn make_queues(&self, destinations: &[Address], now: Now) {
         let is_queue = |address: &&Address| matches!(address, Address::Queue(_)) && !is_scheduler(address);
         destinations
@@ -138,7 +139,7 @@ impl Publisher<'_> {
 
     fn note_ignored_schedule(&self, destination: &Address) {
         let count = self.ignored_schedules.fetch_add(1, Ordering::Relaxed) + 1;
-        // A sender that does this usually does it for every message, which must not fill the log.
+        // A sender that does this usually does it for every message, so the log gets only a few of them.
         if count.is_power_of_two() {
             tracing::warn!(
                 destination = ?destination.to_string(),

@@ -1,5 +1,5 @@
-//! A client's sends: checking them, finding room for them, and committing them through the journal. Dead letters
-//! take the same road.
+//! A client's sends: checking them, finding room for them, and committing them through the journal. Dead
+//! letters are published here too.
 
 mod admission;
 mod commit;
@@ -9,7 +9,7 @@ mod interpret;
 
 pub use self::admission::{Admission, WhenFull};
 pub use self::commit::Commit;
-pub(crate) use self::dead_letter::{DeadLetters, EXPLANATION};
+pub(crate) use self::dead_letter::{DEAD_LETTER_HEADERS, DeadLetters};
 pub(crate) use self::duplicates::DeleteExpired;
 pub use self::interpret::Publish;
 use crate::host::view;

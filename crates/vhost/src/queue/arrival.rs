@@ -1,4 +1,4 @@
-//! Messages coming into memory, and leaving it.
+//! Adding messages to a queue's memory, and removing them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +19,8 @@ use super::{Cause, QueueState};
 pub(super) const WHOLE_QUEUE: Fingerprint = Fingerprint(0);
 
 impl QueueState {
-    /// Gives a message the next place, and an entry for the expiry index if it needs one. Places must
-    /// then arrive in this order.
+    /// Assigns the next position to a message, and an entry in the expiry index if it needs one. Messages
+    /// must then arrive in this order.
     pub(crate) fn reserve(&mut self, message: &Message) -> (Position, Option<ExpiryKey>) {
         let position = self.settings.priorities.level(message.envelope.priority).at(self.next_offset);
         self.next_offset += 1;
@@ -31,8 +31,8 @@ impl QueueState {
         self.durable && (persistent || self.settings.stores_all)
     }
 
-    /// Whether a message that needs no write may skip the journal. It may not pass messages that
-    /// are being written, and where it would only be spilled, the journal paces its sender.
+    /// Whether a transient message may skip the journal. It may not overtake messages that are being written.
+    /// If the queue is paging, it goes through the journal too, which slows its sender.
     pub(crate) fn takes_directly(&self, message: &Message) -> bool {
         !self.deleted
             && !self.stores(message.envelope.persistent)
@@ -47,8 +47,8 @@ impl QueueState {
         is_stored: bool,
         now: Timestamp,
     ) {
-        if routed.promised {
-            self.end_promise(&routed.message);
+        if routed.has_room {
+            self.release_room(&routed.message);
         }
         assert_eq!(position.offset(), self.arrived, "messages arrive in the order of their places");
         self.arrived += 1;
@@ -77,7 +77,7 @@ impl QueueState {
             self.touch();
         }
         self.entries.insert(position, entry);
-        self.offer(position);
+        self.add_to_windows(position);
     }
 
     /// Brings a ready message from disk into memory.
@@ -95,7 +95,8 @@ impl QueueState {
 
     fn entry_for(&self, message: Arc<Message>, entered_at: Timestamp) -> Entry {
         let envelope = &message.envelope;
-        // A time to live of zero means "to a waiting consumer", however long the write took.
+        // A time to live of zero counts from the arrival, so a waiting consumer gets the message however long
+        // the write took.
         let own_expiry =
             envelope.expires_at.map(|last| if last == envelope.enqueued_at { entered_at } else { last });
         let queue_expiry = self.settings.time_to_live.map(|limit| entered_at.saturating_add(limit));
@@ -118,15 +119,16 @@ impl QueueState {
         }
     }
 
-    /// Shows a ready entry to the windows, unless it has expired. If none keeps it, it is left to the disk.
-    pub(super) fn offer(&mut self, position: Position) {
+    /// Adds a ready entry to each window that wants it, or removes it if it has expired. If no window keeps
+    /// it, it is evicted to disk.
+    pub(super) fn add_to_windows(&mut self, position: Position) {
         let entry = &self.entries[position];
         if entry.is_expired(self.now) && !self.is_expiry_suspended() {
             return self.remove_for(position, Cause::Expired);
         }
-        let subject = entry.message.as_deref().map(|message| SelectorInput::new(message, entry.attempt()));
+        let input = entry.message.as_deref().map(|message| SelectorInput::new(message, entry.attempt()));
         for window in self.windows.values_mut().filter(|window| !window.browses) {
-            window.consider(position, subject.as_ref());
+            window.consider(position, input.as_ref());
         }
         self.evict_if_unwanted(position);
     }
@@ -142,13 +144,14 @@ impl QueueState {
         self.drop_content(position);
         self.note_left_to_disk(position.level(), self.entries[position].enqueued_at);
         if self.entries[position].timed_out {
-            self.entries.set_phase(position, Phase::Dormant);
+            self.entries.set_phase(position, Phase::AwaitingLateAck);
         } else {
             self.forget(position);
         }
-        // The page on its way may lack this message, or show it as it no longer is.
+        // The page that is being read may lack this message or show an old state, so the window must read it
+        // again.
         if let Some(window) = self.paging.window_reading(position).and_then(|id| self.windows.get_mut(&id)) {
-            window.miss(position);
+            window.mark_unread(position);
         }
     }
 
@@ -160,11 +163,12 @@ impl QueueState {
 
     /// Takes an entry out of memory. Its message stays on disk.
     pub(super) fn forget(&mut self, position: Position) {
-        self.paging.note_departure(position, Departure::ToDisk);
+        self.paging.note_departure(position, Departure::Evicted);
         self.entries.remove(position);
     }
 
-    /// Lets go of a message's content, which is then read back if it is needed.
+    /// Frees a message's content, after writing it to disk if it is not there yet. It is read back when
+    /// needed.
     pub(super) fn drop_content(&mut self, position: Position) {
         let Some((message, was_stored)) = self.entries.update(position, |entry| {
             Some((entry.message.take()?, std::mem::replace(&mut entry.is_stored, true)))
@@ -176,11 +180,12 @@ impl QueueState {
         }
         self.effects.changes.push(Change::PutMessage { queue: self.id, position, message });
         let entry = &self.entries[position];
-        let is_out = matches!(entry.phase, Phase::Out { .. });
-        if is_out || entry.state.is_some() {
-            // It went out without a mark, so its own record must say so after a crash.
+        let is_in_flight = matches!(entry.phase, Phase::InFlight { .. });
+        if is_in_flight || entry.state.is_some() {
+            // A transient message was delivered without being recorded in `delivered_up_to`, so its own state
+            // must show it.
             let mut state = entry.state.as_deref().cloned().unwrap_or_default();
-            state.deliveries += u32::from(is_out);
+            state.deliveries += u32::from(is_in_flight);
             self.store_state(position, Status::Ready, state);
         }
     }
@@ -219,21 +224,21 @@ impl QueueState {
         Some(Change::Log(Box::new(LogEntry { queue: self.id, position, message, body_info, state, until })))
     }
 
-    /// Removes a message for good.
+    /// Removes a message from memory and from disk.
     pub(super) fn discard(&mut self, position: Position) {
         let entry = self.depart(position);
         self.effects.changes.extend(self.deletion_of(position, &entry));
     }
 
-    /// Removes a message whose deletion from disk is seen to.
+    /// Removes a message from memory and from the counts. The caller deletes it from disk.
     pub(super) fn depart(&mut self, position: Position) -> Entry {
         let entry = self.entries.remove(position);
-        self.paging.note_departure(position, Departure::ForGood);
+        self.paging.note_departure(position, Departure::Removed);
         self.unindex_expiry(position, &entry);
         self.forget_failures(position, &entry);
         self.messages -= 1;
         self.body_bytes -= entry.body_info.body_bytes;
-        self.paging.passed_since_first_ready += u32::from(entry.is_stored);
+        self.paging.removed_since_first_ready += u32::from(entry.is_stored);
         entry
     }
 }
@@ -245,10 +250,10 @@ pub(crate) struct RoutedMessage {
     /// To be written even if it is not persistent.
     pub(crate) must_store: bool,
     /// The queue has set room aside for it.
-    pub(crate) promised: bool,
-    /// What it brings along from another queue.
+    pub(crate) has_room: bool,
+    /// The history that it brings along from another queue.
     pub(crate) state: Option<Box<DeliveryState>>,
-    /// Decided when it is given its place.
+    /// Its entry in the expiry index, which is decided when it gets its position.
     pub(crate) indexed_expiry: Option<ExpiryKey>,
 }
 
@@ -258,11 +263,12 @@ impl RoutedMessage {
             queue,
             must_store: message.envelope.persistent,
             message,
-            promised: false,
+            has_room: false,
             state: None,
             indexed_expiry: None,
         }
     }
 }
 
+/// One message's copies, of which there is usually one.
 pub(crate) type RoutedMessages = SmallVec<[RoutedMessage; 1]>;

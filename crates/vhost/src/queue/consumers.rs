@@ -1,4 +1,4 @@
-//! Who takes from a queue, and in which order.
+//! A queue's consumers, and the order in which they are served.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,10 +16,10 @@ use super::window::{Stall, Window, WindowId};
 use crate::inbox::{Blocked, ConsumerId, Inbox, InboxEvent};
 use crate::refusal::{Refusal, RefusalKind};
 
-/// Beyond this many groups, those with nothing out are forgotten and may move to another consumer.
+/// Beyond this many groups, those with no message in flight are forgotten, and may move to another consumer.
 const REMEMBERED_GROUPS: usize = 65_536;
 
-/// A consumer's terms with one queue.
+/// What a consumer asks for when it attaches to a queue.
 #[derive(Clone)]
 pub struct ConsumerSpec {
     pub consumer: ConsumerId,
@@ -31,6 +31,7 @@ pub struct ConsumerSpec {
     pub priority: i32,
 }
 
+/// How a consumer takes messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     #[default]
@@ -41,6 +42,7 @@ pub enum Role {
     Getter,
 }
 
+/// Whether a consumer shares its queue with others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Exclusivity {
     #[default]
@@ -51,9 +53,10 @@ pub enum Exclusivity {
     Sole,
 }
 
-/// Lower is served first: a stuck consumer comes after all others.
+/// A consumer's sort key. Lower is served first, and a stuck consumer comes after all others.
 pub(super) type Rank = (bool, Reverse<i32>);
 
+/// All consumers of one queue, and which of them owns each message group.
 #[derive(Default)]
 pub(super) struct ConsumerSet {
     pub(super) by_id: BTreeMap<ConsumerId, Consumer>,
@@ -61,18 +64,19 @@ pub(super) struct ConsumerSet {
     regular: usize,
     ever_had_one: bool,
     sole: Option<ConsumerId>,
-    /// Those that want everything, by seniority, or on a quorum queue by priority first. The first is
-    /// the only one served.
+    /// Exclusive consumers, oldest first, or on a quorum queue by priority. Only the first is served.
     exclusive: BTreeSet<(Reverse<i32>, ConsumerId)>,
-    /// It was the first of those until one of higher priority came, who waits for it to settle all it has.
+    /// The exclusive consumer that one of higher priority has displaced. Its successor waits until it has
+    /// settled everything.
     outranked: Option<ConsumerId>,
-    /// Those that wait to hear that there is nothing more.
-    asking: BTreeSet<ConsumerId>,
+    /// Browsers and draining consumers that wait to be told that there is nothing more.
+    awaiting_end: BTreeSet<ConsumerId>,
     pub(super) group_owners: FxHashMap<Fingerprint, ConsumerId>,
     groups_kept: usize,
     last_window: u64,
 }
 
+/// One consumer as its queue sees it.
 pub(super) struct Consumer {
     pub(super) inbox: Arc<Inbox>,
     pub(super) window: WindowId,
@@ -150,7 +154,7 @@ impl QueueState {
         };
         self.consumers.by_id.insert(id, consumer);
         match role {
-            Role::Browser => drop(self.consumers.asking.insert(id)),
+            Role::Browser => drop(self.consumers.awaiting_end.insert(id)),
             Role::Consumer | Role::Getter => self.record_delivered_ahead(),
         }
         if role == Role::Consumer && (exclusivity == Exclusivity::Preferred || self.settings.single_consumer)
@@ -160,9 +164,9 @@ impl QueueState {
                 self.consumers.outranked.get_or_insert(active);
             }
             self.consumers.exclusive.insert(position);
-            self.line_up_all();
+            self.rebuild_rotation();
         } else {
-            self.line_up(id);
+            self.add_to_rotation(id);
         }
         Ok(())
     }
@@ -173,14 +177,14 @@ impl QueueState {
         (Reverse(if priority_counts { priority } else { 0 }), id)
     }
 
-    /// Two consumers must never have messages at once.
+    /// Lets the new exclusive consumer start once the old one has nothing in flight.
     pub(super) fn finish_handover(&mut self) {
         let Some(outranked) = self.consumers.outranked else { return };
-        let is_its = |phase| matches!(phase, Phase::Out { consumer, .. } if consumer == outranked);
+        let is_its = |phase| matches!(phase, Phase::InFlight { consumer, .. } if consumer == outranked);
         let is_first_again = self.consumers.exclusive.first().is_some_and(|(_, first)| *first == outranked);
         if is_first_again || !self.entries.iter().any(|(_, entry)| is_its(entry.phase)) {
             self.consumers.outranked = None;
-            self.line_up_all();
+            self.rebuild_rotation();
         }
     }
 
@@ -193,7 +197,7 @@ impl QueueState {
         let id = existing.unwrap_or_else(|| {
             let mut window = Window::new(selector, browses);
             for &level in self.levels.keys() {
-                window.miss_range(level, self.first_ready(level)..self.arrived);
+                window.mark_unread_range(level, self.first_ready(level)..self.arrived);
             }
             self.consumers.last_window += 1;
             self.windows.insert(WindowId(self.consumers.last_window), window);
@@ -207,7 +211,7 @@ impl QueueState {
         self.windows.get_mut(&id).expect("a window lasts as long as its members")
     }
 
-    /// What the consumer holds stays out until it is settled.
+    /// Removes a consumer. Its deliveries stay in flight until they are settled.
     pub(crate) fn detach(&mut self, id: ConsumerId) {
         if !self.consumers.by_id.contains_key(&id) {
             return;
@@ -217,9 +221,9 @@ impl QueueState {
         self.consumers.regular -= usize::from(consumer.role == Role::Consumer);
         self.last_attempts.note_departure(&consumer.record);
         self.consumers.sole.take_if(|sole| *sole == id);
-        self.consumers.asking.remove(&id);
+        self.consumers.awaiting_end.remove(&id);
         let window = self.window_mut(consumer.window);
-        window.step_out(id);
+        window.remove_from_rotation(id);
         window.members -= 1;
         if window.members == 0 && consumer.window != WindowId::MAIN {
             let ready = std::mem::take(&mut window.ready);
@@ -228,7 +232,7 @@ impl QueueState {
         }
         let position = self.position_among_exclusive(id, consumer.priority);
         if self.consumers.exclusive.remove(&position) {
-            self.line_up_all();
+            self.rebuild_rotation();
         }
     }
 
@@ -238,11 +242,11 @@ impl QueueState {
         }
     }
 
-    /// The consumer may have room again.
-    pub(crate) fn feed(&mut self, id: ConsumerId) {
+    /// Puts a consumer that may have credit again back into the rotation.
+    pub(crate) fn resume_consumer(&mut self, id: ConsumerId) {
         if self.consumers.by_id.get_mut(&id).is_some_and(|consumer| consumer.blocked.take().is_some()) {
             self.consumers.get_mut(id).record.note_credit();
-            self.line_up(id);
+            self.add_to_rotation(id);
         }
     }
 
@@ -250,23 +254,23 @@ impl QueueState {
     pub(crate) fn drain(&mut self, id: ConsumerId) -> bool {
         let Some(consumer) = self.consumers.by_id.get_mut(&id) else { return false };
         consumer.draining = true;
-        self.consumers.asking.insert(id);
+        self.consumers.awaiting_end.insert(id);
         self.touch();
         true
     }
 
-    fn line_up(&mut self, id: ConsumerId) {
+    fn add_to_rotation(&mut self, id: ConsumerId) {
         let consumer = &self.consumers.by_id[&id];
         if consumer.blocked.is_none() && self.consumers.is_served(id) {
             let (window, rank) = (consumer.window, consumer.rank());
-            self.window_mut(window).line_up(rank, id);
+            self.window_mut(window).add_to_rotation(rank, id);
         }
     }
 
-    fn line_up_all(&mut self) {
+    fn rebuild_rotation(&mut self) {
         self.windows.values_mut().for_each(|window| window.with_credit.clear());
         for id in self.consumers.by_id.keys().copied().collect::<Vec<_>>() {
-            self.line_up(id);
+            self.add_to_rotation(id);
             if !self.consumers.is_served(id) {
                 self.give_up_groups(id);
             }
@@ -280,8 +284,8 @@ impl QueueState {
         };
         consumer.stuck = stuck;
         let window = consumer.window;
-        self.window_mut(window).step_out(id);
-        self.line_up(id);
+        self.window_mut(window).remove_from_rotation(id);
+        self.add_to_rotation(id);
         if stuck {
             self.give_up_groups(id);
         }
@@ -292,12 +296,12 @@ impl QueueState {
         self.unreserve(id);
     }
 
-    /// Puts what was set aside for a consumer back among the rest.
+    /// Makes the messages that were reserved for a consumer available to all again.
     pub(super) fn unreserve(&mut self, id: ConsumerId) {
         let Some(consumer) = self.consumers.by_id.get_mut(&id) else { return };
         for position in std::mem::take(&mut consumer.reserved) {
             self.entries.set_phase(position, Phase::Ready);
-            self.offer(position);
+            self.add_to_windows(position);
         }
     }
 
@@ -319,11 +323,11 @@ impl QueueState {
         }
     }
 
-    /// Tells browsers that have seen all, and draining consumers that can get no more.
+    /// Notifies browsers that have seen everything, and draining consumers that can get no more.
     pub(super) fn answer_waiting_consumers(&mut self, now: Timestamp) {
         let more_is_coming = !self.returning.is_empty() || self.parking.has_work(now);
-        let mut asking = std::mem::take(&mut self.consumers.asking);
-        asking.retain(|&id| {
+        let mut awaiting_end = std::mem::take(&mut self.consumers.awaiting_end);
+        awaiting_end.retain(|&id| {
             let is_served = self.consumers.is_served(id);
             let Some(consumer) = self.consumers.by_id.get_mut(&id) else { return false };
             let window = &self.windows[&consumer.window];
@@ -340,7 +344,7 @@ impl QueueState {
             }
             consumer.draining || (window.browses && !consumer.has_browsed)
         });
-        self.consumers.asking = asking;
+        self.consumers.awaiting_end = awaiting_end;
     }
 
     pub(super) fn evict_consumers(&self, reason: &Refusal) {

@@ -20,22 +20,23 @@ impl QueueState {
     }
 
     pub(crate) fn read_failed(&mut self, reason: Refusal) {
-        let Some(active) = self.paging.active.take().filter(|active| !active.is_void && !self.deleted) else {
+        let Some(active) = self.paging.active.take().filter(|active| !active.is_stale && !self.deleted)
+        else {
             return;
         };
         match active.kind {
             // Consumers go on until they reach the damage themselves.
             ReadKind::MessageScan { .. } => self.refuse_first_scan(&reason),
             ReadKind::Contents(positions) => {
-                // The messages that a purge spares will still need theirs.
-                self.paging.recalls.extend(positions);
+                // Messages that survive a purge will still need their content.
+                self.paging.reloads.extend(positions);
                 self.set_aside(reason);
             }
             _ => self.set_aside(reason),
         }
     }
 
-    /// Refuses what waits for a read if the queue is set aside, and says whether it is.
+    /// If the queue is set aside, refuses the scans that wait for a read, and returns `true`.
     pub(super) fn refuse_reads(&mut self) -> bool {
         let Some(reason) = self.paging.damage.clone() else { return false };
         while !self.paging.scans.is_empty() {

@@ -1,4 +1,4 @@
-//! Tells a queue whose messages are meant to expire from one where expiring is a failure.
+//! Recognising a delay queue, whose messages are meant to expire, so that alerts can leave it out.
 
 use super::QueueState;
 use crate::policy::{DeadLetterTarget, OnExpired};
@@ -8,8 +8,9 @@ impl QueueState {
         self.settings.on_expired == OnExpired::DeadLetter
     }
 
-    /// AMQP 0-9-1 applications delay a message by letting it expire into an exchange, from a queue
-    /// that nobody consumes. Only that use shows it, since a work queue may have the same arguments.
+    /// AMQP 0-9-1 applications delay a message by letting it expire into an exchange, from a queue that
+    /// nobody consumes. Only the lack of consumers shows this, since a work queue may have the same
+    /// arguments.
     pub(super) fn is_delaying(&self) -> bool {
         let mut heads = self.levels.keys().filter_map(|level| self.entries.first_in(*level));
         self.dead_letters_expired()

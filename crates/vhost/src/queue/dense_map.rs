@@ -1,10 +1,11 @@
-//! An ordered map for keys that mostly come and go in runs: places in a queue, and deliveries.
+//! An ordered map for integer keys that are mostly consecutive, such as positions in a queue and delivery
+//! numbers.
 
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 
-/// Adding at the end and removing from the front move nothing, and within one run of keys a look-up
-/// is a subtraction. A `BTreeMap` searches and shifts in each of the dozen visits that a message takes.
+/// Adding at the end and removing from the front move nothing, and a look-up among consecutive keys is a
+/// subtraction. A `BTreeMap` would search on each of the dozen look-ups that a message needs.
 pub struct DenseMap<K, V> {
     /// In order, and none is empty.
     chunks: VecDeque<Chunk<V>>,
@@ -12,7 +13,7 @@ pub struct DenseMap<K, V> {
     key: PhantomData<K>,
 }
 
-/// The keys that differ only in their last six bits.
+/// The entries whose keys differ only in their last six bits.
 struct Chunk<V> {
     number: u64,
     present: u64,
@@ -99,7 +100,7 @@ impl<K: Copy + From<u64> + Into<u64>, V> DenseMap<K, V> {
         if values.is_empty() {
             self.chunks.remove(offset);
         } else if values.len() < values.capacity() / 8 {
-            // A straggler must not keep the memory of those that have gone.
+            // One remaining entry must not keep a whole chunk's memory allocated.
             values.shrink_to_fit();
         }
         self.len -= 1;

@@ -1,4 +1,4 @@
-//! Why nothing moves, in an operator's words.
+//! Explaining to an operator why a queue delivers nothing.
 
 use belfry_message::Name;
 
@@ -25,7 +25,7 @@ impl QueueState {
         self.settings.sequential && self.parking.held > 0 && self.main().head().is_none_or(is_behind)
     }
 
-    /// Nothing if the queue is empty, or if its messages are going out.
+    /// Returns `None` if the queue is empty or is delivering.
     pub(crate) fn why_stalled(&self) -> Option<String> {
         let (retrying, held) = (self.parking.retrying, self.parking.held);
         let consumers = self.consumers.by_id.iter().filter(|(_, consumer)| consumer.role != Role::Browser);
@@ -51,7 +51,7 @@ impl QueueState {
             "no consumer"
         } else if let Some(Some(blocked)) = blocks.first().filter(|_| blocks.iter().all(Option::is_some)) {
             return Some(format!("no consumer has room: {}", blocked.in_words()));
-        } else if self.settings.sequential && self.entries.out_count() > 0 {
+        } else if self.settings.sequential && self.entries.in_flight_count() > 0 {
             "sequential: the message that is out must be acknowledged first"
         } else if self.main().ready.is_empty() && self.main().first_unread().is_none() {
             "the ready messages wait behind others of their groups"
@@ -67,7 +67,7 @@ impl QueueState {
 
     pub(crate) fn consumer_details(&self, queue: &Name) -> impl Iterator<Item = ConsumerDetails> {
         self.consumers.by_id.iter().map(|(id, consumer)| {
-            let allowance = consumer.inbox.allowance(*id);
+            let consumer_credit = consumer.inbox.consumer_credit(*id);
             ConsumerDetails {
                 id: *id,
                 queue: queue.clone(),
@@ -77,8 +77,8 @@ impl QueueState {
                     .selector
                     .as_ref()
                     .map(|selector| selector.source().to_owned()),
-                unsettled: allowance.unsettled,
-                prefetch: allowance.prefetch,
+                unsettled: consumer_credit.unsettled,
+                prefetch: consumer_credit.prefetch,
                 why_idle: match self.consumers.is_served(*id) {
                     true => consumer.inbox.blocked(*id).map(Blocked::in_words),
                     false => Some("another consumer is exclusive"),
@@ -97,6 +97,7 @@ impl QueueState {
     }
 }
 
+/// One consumer as an operator sees it.
 #[derive(Clone, Debug)]
 pub struct ConsumerDetails {
     pub id: ConsumerId,

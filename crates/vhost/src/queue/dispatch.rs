@@ -10,25 +10,25 @@ use super::window::{Stall, WindowId};
 use super::{Cause, QueueState};
 use crate::inbox::{ConsumerId, DeliveryHandle, PendingDelivery};
 
-/// What stands between a message and a consumer that would take it.
+/// Whether a message can be delivered now.
 enum Check {
     Clear,
-    /// It has been taken out of the way: expired, or parked behind its group.
+    /// It was removed from the window, because it had expired or must wait behind its group.
     Gone,
     Wait(Stall),
 }
 
 impl QueueState {
-    pub(super) fn dispatch(&mut self, now: Timestamp, allowance: usize) {
+    pub(super) fn dispatch(&mut self, now: Timestamp, memory_limit: usize) {
         self.windows.values_mut().for_each(|window| window.stall = None);
         if self.entries.reserved_cost() > 0 {
-            self.serve_reserved(now, allowance);
+            self.serve_reserved(now, memory_limit);
         }
-        while let Some((id, position, first_in_line)) = self.next_turn() {
+        while let Some((id, position, next_consumer)) = self.next_turn() {
             let stall = if self.windows[&id].browses {
-                self.show(id, position, first_in_line, now)
+                self.deliver_copy(id, position, next_consumer, now)
             } else {
-                self.hand_out(id, position, first_in_line, now, allowance)
+                self.dispatch_head(id, position, next_consumer, now, memory_limit)
             };
             let serial = self.serial;
             let window = self.window_mut(id);
@@ -46,24 +46,24 @@ impl QueueState {
         turns.min_by_key(|(order, _)| *order).map(|(_, turn)| turn)
     }
 
-    fn hand_out(
+    fn dispatch_head(
         &mut self,
         id: WindowId,
         position: Position,
-        first_in_line: ConsumerId,
+        next_consumer: ConsumerId,
         now: Timestamp,
-        allowance: usize,
+        memory_limit: usize,
     ) -> Option<Stall> {
         match self.check(position, now) {
             Check::Clear => {}
             Check::Gone => return None,
             Check::Wait(stall) => {
-                self.recall_ahead(id, position);
+                self.reload_ahead(id, position);
                 return Some(stall);
             }
         }
         let group_owner = self.owner_of(position, id);
-        let other = self.consumer_for_last_attempt(position, group_owner.unwrap_or(first_in_line));
+        let other = self.consumer_for_last_attempt(position, group_owner.unwrap_or(next_consumer));
         if let Some(other) = other
             && let Some(group) = self.entries[position].group.filter(|_| !self.settings.sequential)
         {
@@ -72,13 +72,13 @@ impl QueueState {
             self.assign_group(group, other);
         }
         let Some(owner) = other.or(group_owner) else {
-            self.deliver(first_in_line, position, allowance);
+            self.deliver(next_consumer, position, memory_limit);
             return None;
         };
         let consumer = &self.consumers.by_id[&owner];
         if consumer.blocked.is_none() && consumer.reserved.is_empty() {
-            self.deliver(owner, position, allowance);
-        } else if self.entries.reserved_cost() < allowance / 2 && !self.settings.sequential {
+            self.deliver(owner, position, memory_limit);
+        } else if self.entries.reserved_cost() < memory_limit / 2 && !self.settings.sequential {
             self.withdraw_from_windows(position);
             self.entries.set_phase(position, Phase::Reserved(owner));
             self.consumers.get_mut(owner).reserved.insert(position);
@@ -96,12 +96,12 @@ impl QueueState {
         let entry = &self.entries[position];
         let owner = *self.consumers.group_owners.get(&entry.group?)?;
         let own_window = self.consumers.by_id[&owner].window;
-        let subject = SelectorInput::new(entry.message.as_ref()?, entry.attempt());
+        let input = SelectorInput::new(entry.message.as_ref()?, entry.attempt());
         let selector = self.windows[&own_window].selector.as_ref().filter(|_| own_window != window);
-        selector.is_none_or(|selector| subject.matches(selector)).then_some(owner)
+        selector.is_none_or(|selector| input.matches(selector)).then_some(owner)
     }
 
-    fn serve_reserved(&mut self, now: Timestamp, allowance: usize) {
+    fn serve_reserved(&mut self, now: Timestamp, memory_limit: usize) {
         let consumers = self.consumers.by_id.iter();
         let owed: Vec<_> =
             consumers.filter(|(_, consumer)| !consumer.reserved.is_empty()).map(|(id, _)| *id).collect();
@@ -111,7 +111,7 @@ impl QueueState {
                 && let Some(&position) = consumer.reserved.first()
             {
                 match self.check(position, now) {
-                    Check::Clear => self.deliver(id, position, allowance),
+                    Check::Clear => self.deliver(id, position, memory_limit),
                     Check::Gone => {}
                     Check::Wait(_) => break,
                 }
@@ -133,7 +133,7 @@ impl QueueState {
             return Check::Gone;
         }
         let sequential = self.settings.sequential;
-        if sequential && (self.entries.out_count() > 0 || !self.returning.is_empty()) {
+        if sequential && (self.entries.in_flight_count() > 0 || !self.returning.is_empty()) {
             return Check::Wait(Stall::Order);
         }
         let (has_content, needs_record) = (entry.message.is_some(), entry.is_stored && self.durable);
@@ -148,7 +148,7 @@ impl QueueState {
             return Check::Gone;
         }
         if !has_content {
-            self.paging.recall(position);
+            self.paging.reload(position);
         }
         if (needs_record && !self.is_recorded_as_delivered(position)) || !has_content {
             return Check::Wait(Stall::Disk);
@@ -156,7 +156,7 @@ impl QueueState {
         Check::Clear
     }
 
-    /// Takes a waiting entry from wherever it is on offer.
+    /// Removes a waiting entry from the windows, or from the consumer that it is reserved for.
     pub(super) fn withdraw(&mut self, position: Position) {
         match self.entries[position].phase {
             Phase::Ready => self.withdraw_from_windows(position),
@@ -164,19 +164,19 @@ impl QueueState {
                 self.consumers.get_mut(owner).reserved.remove(&position);
             }
             Phase::Returning { .. } => drop(self.returning.remove(&position)),
-            Phase::Dormant | Phase::Out { .. } | Phase::Dying(_) | Phase::Leaving => {}
+            Phase::AwaitingLateAck | Phase::InFlight { .. } | Phase::DeadLettering(_) | Phase::Moving => {}
         }
     }
 
-    /// Either the message goes out, or the consumer turns out to be full.
-    fn deliver(&mut self, id: ConsumerId, position: Position, allowance: usize) {
+    /// Delivers the message, unless the consumer turns out to have no credit.
+    fn deliver(&mut self, id: ConsumerId, position: Position, memory_limit: usize) {
         let handle = DeliveryHandle { queue: self.id, position, serial: self.serial + 1 };
-        if !self.offer_to(id, position, Some(handle)) {
+        if !self.push_to_inbox(id, position, Some(handle)) {
             return;
         }
         self.withdraw(position);
         let (is_stored, group, attempt) = self.entries.update(position, |entry| {
-            entry.phase = Phase::Out { consumer: id, serial: handle.serial };
+            entry.phase = Phase::InFlight { consumer: id, serial: handle.serial };
             entry.is_acknowledged = false;
             (entry.is_stored, entry.group, entry.attempt())
         });
@@ -191,12 +191,12 @@ impl QueueState {
                 false => self.assign_group(group, id),
             }
         }
-        if self.entries.out_cost() > allowance {
+        if self.entries.in_flight_cost() > memory_limit {
             self.drop_content(position);
         }
     }
 
-    fn show(
+    fn deliver_copy(
         &mut self,
         id: WindowId,
         position: Position,
@@ -206,25 +206,25 @@ impl QueueState {
         let entry = &self.entries[position];
         let is_expired = entry.is_expired(now);
         if !is_expired && entry.message.is_none() {
-            self.recall_ahead(id, position);
+            self.reload_ahead(id, position);
             return Some(Stall::Disk);
         }
-        if is_expired || self.offer_to(browser, position, None) {
+        if is_expired || self.push_to_inbox(browser, position, None) {
             self.window_mut(id).ready.remove(position);
             self.evict_if_unwanted(position);
         }
         None
     }
 
-    /// Puts the message in the consumer's inbox and sends the consumer to the back of the line, or
-    /// takes the consumer out of the line until it is fed.
-    fn offer_to(&mut self, id: ConsumerId, position: Position, handle: Option<DeliveryHandle>) -> bool {
+    /// Puts the message in the consumer's inbox and moves the consumer to the back of the rotation. A
+    /// consumer without credit leaves the rotation instead, and this returns `false`.
+    fn push_to_inbox(&mut self, id: ConsumerId, position: Position, handle: Option<DeliveryHandle>) -> bool {
         let consumer = self.consumers.get_mut(id);
-        let offered = consumer.inbox.offer(id, self.id, || {
+        let offered = consumer.inbox.push_delivery(id, self.id, || {
             let entry = &self.entries[position];
             PendingDelivery {
                 handle,
-                message: entry.outgoing().expect("the content was checked to be at hand"),
+                message: entry.message_to_send().expect("the content was checked to be at hand"),
                 attempt: entry.attempt(),
                 has_timed_out: entry.timed_out,
                 ack_timeout: self.settings.ack_timeout,
@@ -233,9 +233,9 @@ impl QueueState {
         consumer.blocked = offered.err();
         let (window, rank) = (consumer.window, consumer.rank());
         let window = self.window_mut(window);
-        window.step_out(id);
+        window.remove_from_rotation(id);
         if offered.is_ok() {
-            window.line_up(rank, id);
+            window.add_to_rotation(rank, id);
             self.serial += 1;
         }
         offered.is_ok()

@@ -1,3 +1,5 @@
+//! The messages that a queue has in memory, and the phase that each is in.
+
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
@@ -19,17 +21,19 @@ pub(super) struct Entries {
     totals: Totals,
 }
 
+/// The memory that entries use, by phase, and the count and size of those in flight.
 #[derive(Default)]
 struct Totals {
     ready_cost: usize,
     reserved_cost: usize,
     other_cost: usize,
-    out_count: u64,
-    out_body_bytes: u64,
+    in_flight_count: u64,
+    in_flight_body_bytes: u64,
 }
 
+/// One message in a queue's memory.
 pub(super) struct Entry {
-    /// Let go when memory is short, and then always on disk.
+    /// `None` if the content was freed to save memory. It is then on disk.
     pub(super) message: Option<Arc<Message>>,
     pub(super) body_info: BodyInfo,
     pub(super) enqueued_at: Timestamp,
@@ -46,26 +50,28 @@ pub(super) struct Entry {
     pub(super) is_acknowledged: bool,
 }
 
+/// Where an entry is in its life between arrival and removal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
-    /// In at least one window.
+    /// Waiting for a consumer, in at least one window.
     Ready,
-    /// Ready, in no window, and kept only for a late ack.
-    Dormant,
+    /// Ready, but in no window. The entry stays in memory only so that a late ack can find it.
+    AwaitingLateAck,
     /// Set aside for the consumer that has its group, or that is to make its last attempt.
     Reserved(ConsumerId),
-    Out {
+    InFlight {
         consumer: ConsumerId,
         serial: u64,
     },
-    /// Waits for the failure of the `awaited` delivery to be synced, or else to be read back.
+    /// Being requeued. It waits for the failure of the `awaited` delivery to be synced, or for its content to
+    /// be read back.
     Returning {
         awaited: Option<u64>,
     },
     /// Waits to be dead-lettered: for its message to be read back, or for disk space.
-    Dying(Cause),
-    /// Its move to another queue is being written.
-    Leaving,
+    DeadLettering(Cause),
+    /// Its move to another queue, or its transaction, is being written.
+    Moving,
 }
 
 impl Entry {
@@ -77,8 +83,8 @@ impl Entry {
         })
     }
 
-    /// The message as it leaves the queue, if its content is at hand.
-    pub(super) fn outgoing(&self) -> Option<Arc<Message>> {
+    /// The message with the annotations that consumers have added, if its content is in memory.
+    pub(super) fn message_to_send(&self) -> Option<Arc<Message>> {
         let mut message = self.message.clone()?;
         for (name, value) in self.state.iter().flat_map(|state| state.annotations.additions()) {
             Arc::make_mut(&mut message).overlay.annotations.set(name, value.clone());
@@ -94,9 +100,9 @@ impl Entry {
         self.expires_at.is_some_and(|last| now > last)
     }
 
-    /// Whether it counts as waiting in the queue, as opposed to out of it or on its way out.
+    /// Whether it counts as waiting, and not as in flight.
     pub(super) fn is_waiting(&self) -> bool {
-        !matches!(self.phase, Phase::Out { .. } | Phase::Dying(_) | Phase::Leaving)
+        !matches!(self.phase, Phase::InFlight { .. } | Phase::DeadLettering(_) | Phase::Moving)
     }
 
     fn cost(&self) -> usize {
@@ -116,16 +122,16 @@ impl Totals {
     fn add(&mut self, entry: &Entry) {
         *self.cost_in(entry.phase) += entry.cost();
         if !entry.is_waiting() {
-            self.out_count += 1;
-            self.out_body_bytes += entry.body_info.body_bytes;
+            self.in_flight_count += 1;
+            self.in_flight_body_bytes += entry.body_info.body_bytes;
         }
     }
 
     fn subtract(&mut self, entry: &Entry) {
         *self.cost_in(entry.phase) -= entry.cost();
         if !entry.is_waiting() {
-            self.out_count -= 1;
-            self.out_body_bytes -= entry.body_info.body_bytes;
+            self.in_flight_count -= 1;
+            self.in_flight_body_bytes -= entry.body_info.body_bytes;
         }
     }
 }
@@ -179,7 +185,7 @@ impl Entries {
         self.totals.reserved_cost
     }
 
-    pub(super) fn out_cost(&self) -> usize {
+    pub(super) fn in_flight_cost(&self) -> usize {
         self.totals.other_cost
     }
 
@@ -187,12 +193,12 @@ impl Entries {
         self.totals.ready_cost + self.totals.reserved_cost + self.totals.other_cost
     }
 
-    pub(super) fn out_count(&self) -> u64 {
-        self.totals.out_count
+    pub(super) fn in_flight_count(&self) -> u64 {
+        self.totals.in_flight_count
     }
 
-    pub(super) fn out_body_bytes(&self) -> u64 {
-        self.totals.out_body_bytes
+    pub(super) fn in_flight_body_bytes(&self) -> u64 {
+        self.totals.in_flight_body_bytes
     }
 }
 

@@ -18,10 +18,12 @@ use crate::policy::OnExpired;
 /// then need none, although their clocks differ a little.
 const TOLERATED_LATENESS: Duration = Duration::from_millis(500);
 
+/// What a queue keeps in memory to expire its messages on time.
 pub(super) struct Expiries {
-    /// No message that came since the queue was last empty expires later.
+    /// The latest expiry among the messages that arrived since the queue was last empty.
     latest: Timestamp,
-    /// No index entry comes before this one. While the index is read, it covers only those made since.
+    /// A lower bound on the first entry of the index. During a read, it covers only entries made since the
+    /// read began.
     next_indexed: Option<ExpiryKey>,
     is_reading_index: bool,
     /// New messages with a time to live of zero, which get one round of dispatch.
@@ -47,7 +49,7 @@ impl Expiries {
         self.immediate.push(position);
     }
 
-    /// The read on its way will never be looked at, so the index is read again from its start.
+    /// After a purge the current read is ignored, so the index must be read again from its start.
     pub(super) fn abandon_read(&mut self) {
         if std::mem::take(&mut self.is_reading_index) {
             self.note_indexed(ExpiryKey { expires_at: Timestamp::EPOCH, position: Position::FIRST });
@@ -56,7 +58,7 @@ impl Expiries {
 }
 
 impl QueueState {
-    /// The index entry, if any, for a message that has just been given its place.
+    /// The index entry, if any, for a message that has just been given its position.
     pub(super) fn expiry_entry_for(&mut self, position: Position, message: &Message) -> Option<ExpiryKey> {
         let envelope = &message.envelope;
         let own = envelope.expires_at.unwrap_or(Timestamp::MAX);
@@ -90,7 +92,7 @@ impl QueueState {
     pub(super) fn expire_if_due(&mut self, position: Position) -> bool {
         let entry = &self.entries[position];
         let is_due = entry.is_expired(self.now)
-            && matches!(entry.phase, Phase::Ready | Phase::Dormant | Phase::Reserved(_))
+            && matches!(entry.phase, Phase::Ready | Phase::AwaitingLateAck | Phase::Reserved(_))
             && !self.is_expiry_suspended();
         if is_due {
             self.withdraw(position);
@@ -99,7 +101,7 @@ impl QueueState {
         is_due
     }
 
-    /// Follows each round of dispatch.
+    /// Removes the waiting messages that have expired. It is called after each round of dispatch.
     pub(super) fn expire_waiting(&mut self) {
         while let Some(position) = self.expiries.immediate.pop() {
             if self.entries.get(position).is_some() {
@@ -117,7 +119,8 @@ impl QueueState {
         heads.find(|position| self.entries[*position].is_expired(self.now))
     }
 
-    /// Follows a ready message that the main window has left to be read again.
+    /// Records the expiry of a message that is not in the main window, if it is the first of its priority on
+    /// disk.
     pub(super) fn note_unread_expiry(&mut self, position: Position) {
         if self.main().unread_in(position.level()).is_none_or(|unread| position.offset() <= unread.start) {
             self.levels.entry(position.level()).or_default().head_expiry_on_disk =
@@ -170,7 +173,7 @@ impl QueueState {
             let (position, departure) = (key.position, departed.get(&key.position));
             // The page may be out of date about a message that went to disk during the read, and may show
             // one that is written but has yet to arrive.
-            if departure == Some(&Departure::ToDisk)
+            if departure == Some(&Departure::Evicted)
                 || (stored.is_some() && position.offset() >= self.arrived)
                 || key.expires_at >= self.now
                 || self.is_expiry_suspended()
@@ -188,7 +191,7 @@ impl QueueState {
                 // An old entry may lead to a later message that has not expired.
                 if stored.message.envelope.expires_at == Some(key.expires_at) {
                     self.load(stored);
-                    self.offer(position);
+                    self.add_to_windows(position);
                 }
             }
         }

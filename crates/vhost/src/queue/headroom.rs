@@ -6,8 +6,8 @@ use super::locked::QueueRef;
 use crate::memory::Shortage;
 use crate::refusal::{Refusal, RefusalKind};
 
-/// What one visit may add. It is measured beforehand, because a visit holds its own queue's lock
-/// and so can ask no other.
+/// How much one scan may add. It is measured before the scan, which holds its own queue's lock and so cannot
+/// ask another queue.
 pub(crate) struct Headroom {
     pub(crate) lacks_disk: bool,
     pub(crate) target: Option<TargetRoom>,
@@ -35,6 +35,7 @@ impl Headroom {
     }
 }
 
+/// The room that is left in the queue that messages are moved to.
 pub(crate) struct TargetRoom {
     pub(crate) queue: QueueRef,
     pub(crate) messages: u64,

@@ -58,7 +58,7 @@ impl QueueState {
     /// Remembers that the consumer which has the message has failed it.
     pub(super) fn note_failed_by_holder(&mut self, position: Position) {
         if self.settings.max_attempts.is_some()
-            && let Phase::Out { consumer, .. } = self.entries[position].phase
+            && let Phase::InFlight { consumer, .. } = self.entries[position].phase
         {
             let record = self.consumers.by_id.get_mut(&consumer).map(|consumer| &mut consumer.record.failed);
             record.unwrap_or(&mut self.last_attempts.failed_by_departed).insert(position.offset());
@@ -121,7 +121,7 @@ impl QueueState {
         }
         for id in self.consumers.by_id.keys().copied().collect::<Vec<_>>() {
             let consumer = self.consumers.get_mut(id);
-            if consumer.blocked.is_some() && consumer.inbox.allowance(id).unsettled == 0 {
+            if consumer.blocked.is_some() && consumer.inbox.consumer_credit(id).unsettled == 0 {
                 consumer.record.idle_checks = consumer.record.idle_checks.saturating_add(1);
             }
             if consumer.record.is_idle() {

@@ -1,39 +1,42 @@
-//! Two positions that each lane keeps on disk: the mark, up to which messages may have gone out,
-//! and the floor, below which none is ready.
+//! The two offsets that a queue stores for each priority level.
+//!
+//! Messages below `delivered_up_to` may have been delivered, so they are marked as redelivered after a crash.
+//! No message below `first_ready` is ready, so reads start there and skip the deleted keys before it.
 
 use belfry_journal::{Change, LevelRecord, Position, PriorityLevel, QueueCounts};
 use belfry_message::Timestamp;
 
 use super::{QueueState, Synced};
 
-/// The mark is moved this far ahead when deliveries come within half of it. At 200,000 messages a
-/// second, a sync then has 10 ms before it holds anything up.
+/// `delivered_up_to` is stored this far ahead of the deliveries, so that they need no sync each. It is moved
+/// on when half is used: at 200,000 messages a second, that gives the sync 10 ms.
 const RECORD_AHEAD: u64 = 4096;
 
-/// A restart walks at most this many deleted keys of a queue.
+/// `first_ready` is stored after this many removals, so a restart walks at most this many deleted keys.
 const FIRST_READY_INTERVAL: u32 = 1024;
 
+/// What a queue keeps in memory about one priority level.
 #[derive(Default)]
 pub(super) struct LevelState {
-    /// The mark that is on disk, and the one that will be.
+    /// `delivered_up_to` as it is on disk, and as it will be after the next sync.
     synced_up_to: u64,
     requested_up_to: u64,
-    /// What a mark that reserved nothing would be.
+    /// One past the highest offset that has really been delivered.
     exactly_up_to: u64,
-    /// The mark found at start-up.
+    /// `delivered_up_to` as it was found at start-up.
     recovered_up_to: u64,
     pub(super) oldest_on_disk: Oldest,
     /// When the first of its ready messages that are only on disk expires.
     pub(super) head_expiry_on_disk: Option<Timestamp>,
 }
 
-/// When the oldest ready message of a lane that is only on disk came in.
+/// When the oldest of a level's ready messages that are only on disk was enqueued.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Oldest {
     #[default]
     None,
     NotBefore(Timestamp),
-    /// The lane has not been read since start-up.
+    /// The level has not been read since start-up.
     Unknown,
 }
 
@@ -58,7 +61,8 @@ impl QueueState {
         self.levels.get(&position.level()).is_some_and(|level| position.offset() < level.recovered_up_to)
     }
 
-    /// Whether a crash would find the message marked. Moves the mark on in good time.
+    /// Whether the message would be marked as redelivered after a crash, which it must be before it is
+    /// delivered. This also moves `delivered_up_to` ahead.
     pub(super) fn is_recorded_as_delivered(&mut self, position: Position) -> bool {
         let level = self.levels.entry(position.level()).or_default();
         if position.offset() + RECORD_AHEAD / 2 > level.requested_up_to {
@@ -83,7 +87,8 @@ impl QueueState {
         self.levels.entry(level).or_default().synced_up_to = delivered_up_to;
     }
 
-    /// Spares the first message to a waiting consumer a second sync.
+    /// Moves `delivered_up_to` ahead when a consumer attaches, so that its first message does not wait for a
+    /// second sync.
     pub(super) fn record_delivered_ahead(&mut self) {
         if self.durable && self.messages == 0 {
             self.is_recorded_as_delivered(self.settings.priorities.level(None).at(self.arrived));
@@ -93,7 +98,8 @@ impl QueueState {
     pub(super) fn store_level_bounds(&mut self) {
         if self.consumers.is_empty() {
             for (&level, state) in &mut self.levels {
-                // A mark that is still being written must land first, or it would be trusted later.
+                // Wait for a value that is still being written. Its sync would otherwise be reported after
+                // this lower one.
                 if state.requested_up_to > state.exactly_up_to && state.requested_up_to == state.synced_up_to
                 {
                     (state.requested_up_to, state.synced_up_to) = (state.exactly_up_to, state.exactly_up_to);
@@ -105,8 +111,8 @@ impl QueueState {
                 }
             }
         }
-        if self.paging.passed_since_first_ready >= FIRST_READY_INTERVAL {
-            self.paging.passed_since_first_ready = 0;
+        if self.paging.removed_since_first_ready >= FIRST_READY_INTERVAL {
+            self.paging.removed_since_first_ready = 0;
             for &level in self.levels.keys() {
                 let first_ready = self.first_ready(level);
                 self.effects.changes.push(Change::SetFirstReady { queue: self.id, level, first_ready });
@@ -123,7 +129,7 @@ impl QueueState {
         };
     }
 
-    /// When the oldest message that is ready or out came in.
+    /// When the oldest message that is ready or in flight was enqueued.
     pub(super) fn oldest(&self) -> Option<Timestamp> {
         let in_memory =
             self.levels.keys().filter_map(|level| Some(self.entries.first_in(*level)?.1.enqueued_at));

@@ -15,20 +15,21 @@ use crate::refusal::{Refusal, RefusalKind};
 /// What each message adds to a subscriber's backlog beyond its body, so that empty ones count.
 const BACKLOG_PER_MESSAGE: u64 = 128;
 
-/// Room given to messages that have not arrived yet, and those who wait for more.
+/// The room that is set aside for messages which have not arrived yet, and the senders that wait for more.
 #[derive(Default)]
-pub(super) struct Promises {
+pub(super) struct Admissions {
     messages: u64,
     body_bytes: u64,
     waiters: Vec<(Arc<Inbox>, u64)>,
 }
 
-impl Promises {
+impl Admissions {
     pub(super) fn notify_all(&mut self) {
         self.waiters.drain(..).for_each(|(inbox, _)| inbox.notify(InboxEvent::Room));
     }
 }
 
+/// Whether a queue can take another message.
 pub(crate) enum Room {
     Enough,
     Lacking(Overflow),
@@ -36,11 +37,12 @@ pub(crate) enum Room {
 
 impl QueueState {
     pub(crate) fn room_for(&self, body_bytes: u64) -> Room {
-        let (overflow, promises) = (self.settings.overflow, &self.promises);
-        let messages = self.waiting() + promises.messages;
+        let (overflow, admissions) = (self.settings.overflow, &self.admissions);
+        let messages = self.waiting() + admissions.messages;
         // An empty queue that blocks takes a message of any size, which would otherwise wait for ever.
         let is_exempt = self.deleted || (overflow == Overflow::Block && messages == 0);
-        if !is_exempt && self.exceeds(messages + 1, self.waiting_bytes() + promises.body_bytes + body_bytes) {
+        if !is_exempt && self.exceeds(messages + 1, self.waiting_bytes() + admissions.body_bytes + body_bytes)
+        {
             return Room::Lacking(overflow);
         }
         Room::Enough
@@ -50,13 +52,13 @@ impl QueueState {
     pub(crate) fn room(&self) -> (u64, u64) {
         let left = |limit: Option<u64>, used: u64| limit.map_or(u64::MAX, |limit| limit.saturating_sub(used));
         (
-            left(self.settings.max_length, self.waiting() + self.promises.messages),
-            left(self.settings.max_bytes, self.waiting_bytes() + self.promises.body_bytes),
+            left(self.settings.max_length, self.waiting() + self.admissions.messages),
+            left(self.settings.max_bytes, self.waiting_bytes() + self.admissions.body_bytes),
         )
     }
 
     fn waiting_bytes(&self) -> u64 {
-        self.body_bytes - self.entries.out_body_bytes()
+        self.body_bytes - self.entries.in_flight_body_bytes()
     }
 
     fn exceeds(&self, messages: u64, body_bytes: u64) -> bool {
@@ -64,25 +66,25 @@ impl QueueState {
             || self.settings.max_bytes.is_some_and(|limit| body_bytes > limit)
     }
 
-    pub(crate) fn promise(&mut self, message: &Message) {
-        self.promises.messages += 1;
-        self.promises.body_bytes += message.content.body.len() as u64;
+    pub(crate) fn set_room_aside_for(&mut self, message: &Message) {
+        self.admissions.messages += 1;
+        self.admissions.body_bytes += message.content.body.len() as u64;
     }
 
-    pub(crate) fn end_promise(&mut self, message: &Message) {
-        self.promises.messages -= 1;
-        self.promises.body_bytes -= message.content.body.len() as u64;
+    pub(crate) fn release_room(&mut self, message: &Message) {
+        self.admissions.messages -= 1;
+        self.admissions.body_bytes -= message.content.body.len() as u64;
     }
 
     pub(crate) fn wait_for_room(&mut self, inbox: &Arc<Inbox>, body_bytes: u64) {
-        self.promises
+        self.admissions
             .waiters
             .retain(|(waiter, _)| !Arc::ptr_eq(waiter, inbox) && Arc::strong_count(waiter) > 1);
-        self.promises.waiters.push((inbox.clone(), body_bytes));
+        self.admissions.waiters.push((inbox.clone(), body_bytes));
     }
 
     /// Dead-letters a message that there was no room for.
-    pub(crate) fn turn_away(&mut self, message: Arc<Message>) {
+    pub(crate) fn dead_letter_overflow(&mut self, message: Arc<Message>) {
         let letter = DeadLetter {
             position: None,
             message,
@@ -99,12 +101,12 @@ impl QueueState {
             Overflow::Disconnect => self.disconnect_if_behind(),
             Overflow::Block | Overflow::Refuse | Overflow::RefuseCopy { .. } => {
                 if self
-                    .promises
+                    .admissions
                     .waiters
                     .iter()
                     .any(|(_, bytes)| matches!(self.room_for(*bytes), Room::Enough))
                 {
-                    self.promises.notify_all();
+                    self.admissions.notify_all();
                 }
             }
         }
@@ -114,7 +116,8 @@ impl QueueState {
         if !self.exceeds(self.waiting(), self.waiting_bytes()) {
             return;
         }
-        // A message on its way back counts once it is back. Otherwise a newer one would be dropped in its place.
+        // A message that is being requeued does not count yet. Otherwise a newer one would be dropped instead
+        // of it.
         let returning = || self.returning.iter().filter_map(|position| self.entries.get(*position));
         let (count, bytes) =
             (returning().count() as u64, returning().map(|entry| entry.body_info.body_bytes).sum::<u64>());
@@ -127,7 +130,7 @@ impl QueueState {
             let Some(position) =
                 in_memory.filter(|position| on_disk.is_none_or(|other| position.offset() < other.offset()))
             else {
-                self.paging.level_to_shed = on_disk.map(Position::level);
+                self.paging.level_to_drop_from = on_disk.map(Position::level);
                 return;
             };
             self.withdraw(position);
@@ -179,7 +182,7 @@ impl QueueState {
         self.windows.values_mut().for_each(|window| window.clear());
         self.levels.values_mut().for_each(|level| level.oldest_on_disk = Oldest::None);
         self.parking = Parking::default();
-        self.paging.void_read();
+        self.paging.invalidate_read();
         self.paging.damage = None;
         self.expiries.abandon_read();
         self.forget_purged_failures();

@@ -1,4 +1,4 @@
-//! A queue behind its lock, and the carrying out of its effects.
+//! A queue's state behind its lock, with the facts that can be read without that lock.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,23 +14,25 @@ use crate::client_key::ClientKey;
 use crate::memory::Share;
 use crate::policy::{Policy, Settings};
 
+/// A shared reference to a queue.
 pub(crate) type QueueRef = Arc<Queue>;
 
+/// One queue, as routing and the topology refer to it. Its messages are in the [`QueueState`].
 pub(crate) struct Queue {
-    /// As it was made. It may since have become a dead-letter queue.
+    /// The record as it was created. The queue may since have become a dead-letter queue.
     pub(crate) record: QueueRecord,
     pub(crate) durable: bool,
     /// Only this client consumes from it, and it ends with that client.
     pub(crate) owner: Option<ClientKey>,
     /// A subscription's selector, which decides what it is sent.
     pub(crate) selector: Option<Selector>,
-    /// Saves a send to any other queue a lock.
+    /// Whether sends must ask for room. Sends to other queues then need not take the lock.
     pub(crate) limits_senders: AtomicBool,
     pub(crate) takes_dead_letters: AtomicBool,
     /// Whether its record has been put in a batch.
     pub(crate) is_recorded: AtomicBool,
     state: Mutex<QueueState>,
-    /// Only used under the lock of `state`.
+    /// When its timer is set to fire. It is changed only under the lock of `state`.
     pub(crate) timer: Mutex<Option<Timestamp>>,
 }
 
@@ -68,8 +70,8 @@ impl Queue {
         &self.record.name
     }
 
-    /// Whether a message that was routed here is stored: a removed queue is made again only if
-    /// it is of a kind that first use makes.
+    /// Whether a message that was routed here will be stored. A deleted queue is created again only if first
+    /// use creates it.
     pub(crate) fn can_take_messages(&self) -> bool {
         self.is_made_on_use() || !self.lock().deleted
     }
@@ -88,7 +90,7 @@ impl Queue {
 
     pub(crate) fn renew_settings(&self, state: &mut QueueState, policies: &[Policy]) {
         let mut settings = Settings::of(&self.current_record(), policies);
-        // The messages that it has were put in order by these.
+        // The messages already in the queue were ordered under the old setting.
         if settings.sequential != state.settings.sequential
             && state.next_offset - state.arrived + state.messages > 0
         {
@@ -98,7 +100,7 @@ impl Queue {
         }
         self.limits_senders.store(settings.limits_senders(), Ordering::Relaxed);
         state.settings = settings;
-        state.promises.notify_all();
+        state.admissions.notify_all();
     }
 
     pub(crate) fn stats(&self) -> QueueStats {
@@ -115,7 +117,8 @@ impl Queue {
         stats
     }
 
-    /// For looking, and for changes that have no effects. All else goes through [`VirtualHost::operate`].
+    /// Use this only to read, or for changes without effects. All other changes go through
+    /// [`crate::VirtualHost::operate`].
     pub(crate) fn lock(&self) -> MutexGuard<'_, QueueState> {
         self.state.lock()
     }

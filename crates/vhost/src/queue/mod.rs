@@ -18,13 +18,13 @@ mod last_attempt;
 mod levels;
 mod limits;
 mod locked;
-mod pace;
 mod paging;
 mod parking;
 mod scan;
 mod scanning;
 mod selecting;
 mod settlement;
+mod stall_tracker;
 mod stats;
 mod window;
 
@@ -44,10 +44,9 @@ use self::expiry::Expiries;
 pub(crate) use self::headroom::{Headroom, TargetRoom, queue_is_full};
 use self::last_attempt::LastAttempts;
 use self::levels::LevelState;
-use self::limits::Promises;
+use self::limits::Admissions;
 pub(crate) use self::limits::Room;
 pub(crate) use self::locked::{Queue, QueueRef};
-use self::pace::Pace;
 use self::paging::Paging;
 pub(crate) use self::paging::Read;
 use self::parking::Parking;
@@ -56,26 +55,28 @@ pub(crate) use self::scan::{Move, ScanReply, Target};
 pub(crate) use self::scanning::PendingScan;
 pub(crate) use self::selecting::SelectorInput;
 pub use self::settlement::{Failure, FailureAction, FailureDecision, Settlement};
+use self::stall_tracker::StallTracker;
 pub use self::stats::{QueueMetrics, QueueStats};
 use self::window::{Window, WindowId};
 use crate::memory::{Demand, Share};
 use crate::policy::Settings;
 
+/// The messages and consumers of one queue. Each other file in this folder adds the methods for one concern.
 pub(crate) struct QueueState {
     id: QueueId,
     durable: bool,
     pub(crate) settings: Settings,
-    /// Messages below `arrived` are in the queue; those from there to `next_offset` are being written.
+    /// Messages below this offset are in the queue. Those from here to `next_offset` are being written.
     arrived: u64,
     next_offset: u64,
-    /// Totals of all messages, wherever they are.
+    /// The count and body bytes of all its messages, in memory or on disk.
     messages: u64,
     body_bytes: u64,
     levels: BTreeMap<PriorityLevel, LevelState>,
     entries: Entries,
     windows: BTreeMap<WindowId, Window>,
     consumers: ConsumerSet,
-    /// On their way back to their places. Nothing behind them is delivered meanwhile.
+    /// Messages that are being requeued. Nothing behind them is delivered meanwhile.
     returning: BTreeSet<Position>,
     parking: Parking,
     expiries: Expiries,
@@ -83,14 +84,14 @@ pub(crate) struct QueueState {
     /// Messages to be dead-lettered once the disk has room.
     awaiting_disk: Vec<Position>,
     paging: Paging,
-    promises: Promises,
+    admissions: Admissions,
     memory: Share,
-    /// Counts deliveries, to give each lease its own number.
+    /// Counts deliveries, to give each handle a number of its own.
     serial: u64,
     idle_since: Option<Timestamp>,
-    pace: Pace,
+    stall_tracker: StallTracker,
     pub(crate) paused: bool,
-    /// Since it was last empty.
+    /// Whether a dead letter has arrived since the queue was last empty.
     has_had_dead_letter: bool,
     pub(crate) deleted: bool,
     /// The time and the state of the disk, as of the command that is running.
@@ -100,18 +101,19 @@ pub(crate) struct QueueState {
     effects: Effects,
 }
 
-/// What the queue wants done. The caller submits it before releasing the queue's lock, so the
-/// journal sees a queue's changes in the order in which they were decided.
+/// The writes, reads and replies that a command leaves to its caller. The caller submits them before it
+/// releases the queue's lock, so the journal sees a queue's changes in order.
 #[derive(Default)]
 pub(crate) struct Effects {
     pub(crate) changes: Vec<Change>,
-    /// To be told back once `changes` are synced.
+    /// What the queue must be told once `changes` are synced.
     pub(crate) awaited: Vec<Synced>,
     pub(crate) dead_letters: Vec<DeadLetter>,
     pub(crate) read: Option<Read>,
     pub(crate) answers: Vec<ScanReply>,
 }
 
+/// A change whose sync the queue waits for.
 pub(crate) enum Synced {
     DeliveredUpTo {
         level: PriorityLevel,
@@ -121,17 +123,18 @@ pub(crate) enum Synced {
         position: Position,
         serial: u64,
     },
-    /// A retry is read back only after this, so nothing is left to do.
+    /// Only forces the sync. The retry is read back after it, so the queue need not be told.
     Parked,
 }
 
+/// A message that is to be moved to a dead-letter queue or exchange.
 pub(crate) struct DeadLetter {
-    /// Absent for a message that was turned away and never had a place.
+    /// `None` for a message that a full queue refused, which never had a position.
     pub(crate) position: Option<Position>,
     pub(crate) message: Arc<Message>,
     pub(crate) cause: Cause,
     pub(crate) state: DeliveryState,
-    /// In place of where the settings say.
+    /// Overrides the dead-letter queue in the settings.
     pub(crate) queue: Option<Name>,
 }
 
@@ -149,7 +152,7 @@ impl QueueState {
         let counts = &stored.counts;
         let mut main = Window::new(None, false);
         for level in counts.levels.iter().filter(|_| counts.messages > 0) {
-            main.miss_range(level.level, level.first_ready..counts.next_offset);
+            main.mark_unread_range(level.level, level.first_ready..counts.next_offset);
         }
         Self {
             id: stored.record.id,
@@ -175,11 +178,11 @@ impl QueueState {
             now: Timestamp::EPOCH,
             is_disk_short: false,
             paging: Paging::default(),
-            promises: Promises::default(),
+            admissions: Admissions::default(),
             memory,
             serial: 0,
             idle_since: None,
-            pace: Pace::default(),
+            stall_tracker: StallTracker::default(),
             paused: counts.paused,
             has_had_dead_letter: counts.has_had_dead_letter,
             deleted: false,
@@ -196,45 +199,50 @@ impl QueueState {
         std::mem::take(&mut self.effects)
     }
 
-    /// Does all that has become possible. It follows every command, and gives the next time at
-    /// which the queue has something to do unasked.
+    /// Dispatches, expires, trims and plans reads. It runs after every command, and returns the next time at
+    /// which the queue needs its timer.
     pub(crate) fn advance(&mut self, now: Timestamp) -> Option<Timestamp> {
         if self.deleted {
             return None;
         }
         self.finish_handover();
-        self.pace.note(self.is_every_consumer_full(), now);
+        self.stall_tracker.note(self.is_every_consumer_full(), now);
         let demand = if self.consumers.is_empty() {
             Demand::None
-        } else if self.pace.is_stalled(now) {
+        } else if self.stall_tracker.is_stalled(now) {
             Demand::Stalled
         } else {
             Demand::Moving
         };
-        let allowance = self.memory.allowance(demand);
+        let memory_limit = self.memory.memory_limit(demand);
         self.resume_dead_letters();
         self.check_for_idle_consumers();
         loop {
-            self.dispatch(now, allowance);
+            self.dispatch(now, memory_limit);
             let waiting = self.waiting();
             self.expire_waiting();
             self.enforce_limits();
-            // What was removed may have been what a consumer was stalled on.
+            // Dispatch again after a removal, because a consumer may have been waiting behind the removed
+            // message.
             if self.waiting() == waiting {
                 break;
             }
         }
         self.has_had_dead_letter &= self.messages > 0;
-        self.trim(allowance);
-        // What it read beyond that would be dropped by the next stall.
-        let to_fill = if self.pace.has_just_resumed(now) { self.memory.kept_in_a_stall() } else { allowance };
-        self.plan_read(now, to_fill.min(allowance));
+        self.trim(memory_limit);
+        // A queue that may stall again reads no more than it could keep during the stall.
+        let to_fill = if self.stall_tracker.has_just_resumed(now) {
+            self.memory.kept_in_a_stall()
+        } else {
+            memory_limit
+        };
+        self.plan_read(now, to_fill.min(memory_limit));
         self.answer_waiting_consumers(now);
         self.store_level_bounds();
         self.memory.report(self.entries.total_cost());
 
-        self.pace.note(self.is_every_consumer_full(), now);
-        let stalled = self.pace.stalls_at().filter(|_| self.entries.ready_cost() > 0);
+        self.stall_tracker.note(self.is_every_consumer_full(), now);
+        let stalled = self.stall_tracker.stalls_at().filter(|_| self.entries.ready_cost() > 0);
         let wakes = [
             self.next_expiry(),
             self.last_attempts.next_idle_check,
@@ -242,7 +250,7 @@ impl QueueState {
             self.parking.next_retry_due(),
             self.idle_deadline(now),
         ];
-        // What is due already waits for a read, whose end calls this again.
+        // Anything that is already due is waiting for a read, and the end of that read calls this again.
         wakes.into_iter().flatten().filter(|time| *time > now).min()
     }
 
@@ -270,7 +278,7 @@ impl QueueState {
         Some(self.idle_since.get_or_insert(now).saturating_add(limit))
     }
 
-    /// Starts the time that the queue may stay unused afresh.
+    /// Restarts the idle timeout of a queue that is removed when unused.
     pub(crate) fn touch(&mut self) {
         self.idle_since = None;
     }
@@ -285,7 +293,7 @@ impl QueueState {
 
     /// Messages that no consumer has.
     pub(crate) fn waiting(&self) -> u64 {
-        self.messages - self.entries.out_count()
+        self.messages - self.entries.in_flight_count()
     }
 
     pub(crate) fn stats(&self, name: Name, kind: &'static str) -> QueueStats {
@@ -298,7 +306,7 @@ impl QueueState {
             dead_letters_expired: self.dead_letters_expired(),
             is_delaying: self.is_delaying(),
             ready: self.waiting() - self.parking.retrying - self.parking.held,
-            in_flight: self.entries.out_count(),
+            in_flight: self.entries.in_flight_count(),
             retrying: self.parking.retrying,
             held: self.parking.held,
             scheduled: 0,
@@ -314,12 +322,12 @@ impl QueueState {
         self.effects.changes.push(Change::SetPaused { queue: self.id, paused });
     }
 
-    /// Ends the queue. Its consumers are told, and settling what they hold does nothing.
+    /// Deletes the queue and tells its consumers. Settling their deliveries then does nothing.
     pub(crate) fn delete(&mut self) {
         self.deleted = true;
         self.dismiss_consumers();
         self.refuse_scans();
-        self.promises.notify_all();
+        self.admissions.notify_all();
         self.entries = Entries::default();
         self.windows = BTreeMap::from([(WindowId::MAIN, Window::new(None, false))]);
         self.parking = Parking::default();

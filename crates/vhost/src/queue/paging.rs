@@ -1,4 +1,4 @@
-//! Deciding what to read and what to let go. A queue has one read on its way at a time.
+//! Deciding what to read from disk and what to evict from memory. A queue has at most one read in progress.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -23,37 +23,41 @@ const PAGE_BYTES: usize = 1 << 20;
 /// The variants of [`ReadKind`], which take turns.
 const KINDS_OF_READ: usize = 6;
 
+/// A queue's current read, and what waits to be read.
 #[derive(Default)]
 pub(super) struct Paging {
     pub(super) active: Option<ActiveRead>,
-    /// Entries whose content is needed.
-    pub(super) recalls: BTreeSet<Position>,
-    /// The lane with the oldest message, if that is to be dropped and is not in memory.
-    pub(super) level_to_shed: Option<PriorityLevel>,
-    /// The first is being read for, if any is.
+    /// Entries whose content must be read back.
+    pub(super) reloads: BTreeSet<Position>,
+    /// The level with the oldest message, if `drop-oldest` must drop that message and it is not in memory.
+    pub(super) level_to_drop_from: Option<PriorityLevel>,
+    /// Operators' scans, in order. Only the first is being read for.
     pub(super) scans: VecDeque<PendingScan>,
     /// Counts reads, so that each kind and each window has its turn.
     turn: usize,
-    /// Stored messages that have left or been parked since the floors were written.
-    pub(super) passed_since_first_ready: u32,
+    /// How many stored messages have been removed or parked since `first_ready` was last stored.
+    pub(super) removed_since_first_ready: u32,
     /// Why the queue is set aside. It reads nothing meanwhile.
     pub(super) damage: Option<Refusal>,
 }
 
+/// The read in progress, and what has changed since it began.
 pub(super) struct ActiveRead {
     pub(super) kind: ReadKind,
-    /// Entries that left memory while a range was read, which may still show them.
+    /// Entries that left memory during the read. The page may still show their old state.
     departed: BTreeMap<Position, Departure>,
     /// The queue was purged meanwhile.
-    pub(super) is_void: bool,
+    pub(super) is_stale: bool,
 }
 
+/// How an entry left memory: removed from the queue, or only evicted to disk.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Departure {
-    ForGood,
-    ToDisk,
+    Removed,
+    Evicted,
 }
 
+/// What a read is for.
 #[derive(Clone)]
 pub(super) enum ReadKind {
     MessageScan { set: MessageSet, range: Range<Position> },
@@ -64,12 +68,14 @@ pub(super) enum ReadKind {
     Expiries { from: ExpiryKey, now: Timestamp },
 }
 
+/// A read that a reader thread runs for a queue.
 pub(crate) struct Read {
     kind: ReadKind,
     limit: PageLimit,
 }
 
-pub(crate) enum Found {
+/// The result of a [`Read`].
+pub(crate) enum PageRead {
     Places(Page<Position>),
     Retries(Page<RetryKey>),
     Group(Page<u64>),
@@ -77,30 +83,32 @@ pub(crate) enum Found {
 }
 
 impl Read {
-    pub(crate) fn run(self, queue: QueueId, reader: &Reader) -> Result<Found, JournalError> {
+    pub(crate) fn run(self, queue: QueueId, reader: &Reader) -> Result<PageRead, JournalError> {
         Ok(match self.kind {
-            ReadKind::Window { range, .. } => Found::Places(reader.range(queue, range, self.limit)?),
+            ReadKind::Window { range, .. } => PageRead::Places(reader.range(queue, range, self.limit)?),
             ReadKind::MessageScan { set, range } => {
-                Found::Places(set.read(reader, queue, range, self.limit)?)
+                PageRead::Places(set.read(reader, queue, range, self.limit)?)
             }
-            ReadKind::Contents(positions) => Found::Places(reader.positions(queue, &positions, self.limit)?),
+            ReadKind::Contents(positions) => {
+                PageRead::Places(reader.positions(queue, &positions, self.limit)?)
+            }
             ReadKind::Retries { from, until } => {
-                Found::Retries(reader.due_retries(queue, from, until, self.limit)?)
+                PageRead::Retries(reader.due_retries(queue, from, until, self.limit)?)
             }
-            ReadKind::Group { group, from } => Found::Group(reader.group(queue, group, from, self.limit)?),
+            ReadKind::Group { group, from } => PageRead::Group(reader.group(queue, group, from, self.limit)?),
             ReadKind::Expiries { from, now } => {
-                Found::Expiries(reader.expired(queue, from, now, self.limit)?)
+                PageRead::Expiries(reader.expired(queue, from, now, self.limit)?)
             }
         })
     }
 }
 
 impl Paging {
-    pub(super) fn recall(&mut self, position: Position) {
-        self.recalls.insert(position);
+    pub(super) fn reload(&mut self, position: Position) {
+        self.reloads.insert(position);
     }
 
-    /// The window whose read covers the place.
+    /// The window whose current read covers the position.
     pub(super) fn window_reading(&self, position: Position) -> Option<WindowId> {
         match &self.active.as_ref()?.kind {
             ReadKind::Window { id, range } if range.contains(&position) => Some(*id),
@@ -120,18 +128,18 @@ impl Paging {
         }
     }
 
-    pub(super) fn void_read(&mut self) {
+    pub(super) fn invalidate_read(&mut self) {
         if let Some(active) = &mut self.active {
             // The messages that a purge spares still need their contents.
-            active.is_void = !matches!(active.kind, ReadKind::Contents(_));
+            active.is_stale = !matches!(active.kind, ReadKind::Contents(_));
         }
     }
 }
 
 impl QueueState {
-    /// Shortens the longest windows until the queue is within its allowance. Each keeps its head.
-    pub(super) fn trim(&mut self, allowance: usize) {
-        while self.entries.ready_cost() > allowance {
+    /// Shortens the longest windows until the queue is within its memory limit. Each keeps its first message.
+    pub(super) fn trim(&mut self, memory_limit: usize) {
+        while self.entries.ready_cost() > memory_limit {
             let longest = self.windows.values_mut().max_by_key(|window| window.ready.len());
             let Some(position) =
                 longest.filter(|window| window.ready.len() > 1).and_then(|window| window.push_out_last())
@@ -140,7 +148,7 @@ impl QueueState {
             };
             self.evict_if_unwanted(position);
         }
-        if self.entries.ready_cost() > allowance
+        if self.entries.ready_cost() > memory_limit
             && self.consumers.is_empty()
             && let Some(head) = self.main().ready.first_key()
         {
@@ -149,16 +157,16 @@ impl QueueState {
     }
 
     /// If a window's head lacks its content, those behind it are likely to as well.
-    pub(super) fn recall_ahead(&mut self, id: WindowId, head: Position) {
+    pub(super) fn reload_ahead(&mut self, id: WindowId, head: Position) {
         if self.entries[head].message.is_none() && self.paging.active.is_none() {
             let ahead = self.windows[&id].ready.keys().take(PAGE_MESSAGES / 4);
             self.paging
-                .recalls
+                .reloads
                 .extend(ahead.take_while(|position| self.entries[*position].message.is_none()));
         }
     }
 
-    pub(super) fn plan_read(&mut self, now: Timestamp, allowance: usize) {
+    pub(super) fn plan_read(&mut self, now: Timestamp, memory_limit: usize) {
         if self.paging.active.is_some() || self.refuse_reads() {
             return;
         }
@@ -167,37 +175,38 @@ impl QueueState {
             5 => self.begin_expiry_read().map(|from| ReadKind::Expiries { from, now }),
             4 => self.scan_to_read().map(|(set, range)| ReadKind::MessageScan { set, range }),
             0 => self.contents_to_read(),
-            1 => self.window_to_read(turn / KINDS_OF_READ, allowance),
+            1 => self.window_to_read(turn / KINDS_OF_READ, memory_limit),
             2 => self.parking.begin_retry_read(now).map(|from| ReadKind::Retries { from, until: now }),
             _ => self.parking.begin_group_read().map(|(group, from)| ReadKind::Group { group, from }),
         });
         let Some(kind) = kind else { return };
         self.paging.turn += 1;
-        // What these read is not kept.
+        // The results of these reads are not kept, so the memory limit does not apply.
         let bytes = if matches!(kind, ReadKind::MessageScan { .. } | ReadKind::Expiries { .. }) {
             PAGE_BYTES
         } else {
-            (allowance / 2).clamp(1, PAGE_BYTES)
+            (memory_limit / 2).clamp(1, PAGE_BYTES)
         };
         let limit = PageLimit { messages: PAGE_MESSAGES, bytes };
         self.effects.read = Some(Read { kind: kind.clone(), limit });
-        self.paging.active = Some(ActiveRead { kind, departed: BTreeMap::new(), is_void: false });
+        self.paging.active = Some(ActiveRead { kind, departed: BTreeMap::new(), is_stale: false });
     }
 
     fn contents_to_read(&mut self) -> Option<ReadKind> {
-        let recalls = std::iter::from_fn(|| self.paging.recalls.pop_first());
-        let lacking = recalls.filter(|position| self.entries.get(*position).is_some());
+        let reloads = std::iter::from_fn(|| self.paging.reloads.pop_first());
+        let lacking = reloads.filter(|position| self.entries.get(*position).is_some());
         let positions: Vec<_> = lacking.take(PAGE_MESSAGES).collect();
         (!positions.is_empty()).then_some(ReadKind::Contents(positions))
     }
 
-    fn window_to_read(&mut self, turn: usize, allowance: usize) -> Option<ReadKind> {
-        let has_room = self.entries.ready_cost() < allowance / 2;
-        let to_shed = self.paging.level_to_shed.take();
-        // The main window also looks into a lane out of turn, to drop or expire from it, or to learn its age.
+    fn window_to_read(&mut self, turn: usize, memory_limit: usize) -> Option<ReadKind> {
+        let has_room = self.entries.ready_cost() < memory_limit / 2;
+        let to_drop_from = self.paging.level_to_drop_from.take();
+        // The main window also reads a level out of turn: to drop or expire its first message, or to learn
+        // its age.
         let out_of_turn = self.main().unread().find(|range| {
             let level = range.start.level();
-            Some(level) == to_shed
+            Some(level) == to_drop_from
                 || self.has_expired_on_disk(level)
                 || self.levels[&level].oldest_on_disk == Oldest::Unknown
         });
@@ -212,25 +221,26 @@ impl QueueState {
         Some(ReadKind::Window { id, range })
     }
 
-    pub(crate) fn read_done(&mut self, found: Found, now: Timestamp) {
-        let Some(active) = self.paging.active.take().filter(|active| !active.is_void && !self.deleted) else {
+    pub(crate) fn read_done(&mut self, found: PageRead, now: Timestamp) {
+        let Some(active) = self.paging.active.take().filter(|active| !active.is_stale && !self.deleted)
+        else {
             return;
         };
         if self.damage().is_some() {
             return;
         }
         match (active.kind, found) {
-            (ReadKind::Window { id, range }, Found::Places(page)) => {
+            (ReadKind::Window { id, range }, PageRead::Places(page)) => {
                 self.window_read(id, range, page, &active.departed)
             }
-            (ReadKind::MessageScan { set, range }, Found::Places(page)) => {
+            (ReadKind::MessageScan { set, range }, PageRead::Places(page)) => {
                 self.scan_read(set, range, page, &active.departed, now)
             }
-            (ReadKind::Contents(positions), Found::Places(page)) => self.contents_read(&positions, page),
-            (_, Found::Retries(page)) => self.retries_read(page),
-            (_, Found::Group(page)) => self.group_read(page),
-            (_, Found::Expiries(page)) => self.expiries_read(page, &active.departed),
-            (_, Found::Places(_)) => unreachable!("a read is answered in kind"),
+            (ReadKind::Contents(positions), PageRead::Places(page)) => self.contents_read(&positions, page),
+            (_, PageRead::Retries(page)) => self.retries_read(page),
+            (_, PageRead::Group(page)) => self.group_read(page),
+            (_, PageRead::Expiries(page)) => self.expiries_read(page, &active.departed),
+            (_, PageRead::Places(_)) => unreachable!("a read is answered in kind"),
         }
     }
 
@@ -258,14 +268,16 @@ impl QueueState {
                 None if stored.status() == Status::Ready && !departed.contains_key(&stored.position) => {
                     self.load(stored)
                 }
-                Some(Phase::Ready | Phase::Dormant) => self.entries.update(stored.position, |entry| {
-                    entry.message.get_or_insert(stored.message);
-                    entry.phase = Phase::Ready;
-                }),
+                Some(Phase::Ready | Phase::AwaitingLateAck) => {
+                    self.entries.update(stored.position, |entry| {
+                        entry.message.get_or_insert(stored.message);
+                        entry.phase = Phase::Ready;
+                    })
+                }
                 _ => {}
             }
         }
-        // Messages that were never written are found here too.
+        // This also finds transient messages, which are in memory but not on the page.
         let window = self.windows.get_mut(&id).expect("it was there a moment ago");
         let mut passed_over = Vec::new();
         for (position, entry) in
@@ -283,25 +295,25 @@ impl QueueState {
     fn contents_read(&mut self, positions: &[Position], page: Page<Position>) {
         let (read, rest) = positions
             .split_at(positions.partition_point(|position| page.next.is_none_or(|next| *position < next)));
-        // Ready ones were only wanted ahead of time, and are asked for again when their turn comes.
+        // Ready messages were only being read ahead, and are requested again when their turn comes.
         let is_awaited = |position: &&Position| {
             self.entries.get(**position).is_some_and(|entry| entry.phase != Phase::Ready)
         };
-        self.paging.recalls.extend(rest.iter().filter(is_awaited));
+        self.paging.reloads.extend(rest.iter().filter(is_awaited));
         let mut found = page.messages.into_iter().peekable();
         for &position in read {
             let stored = found.next_if(|stored| stored.position == position);
             let Some(phase) = self.entries.get(position).map(|entry| entry.phase) else { continue };
-            // Any other entry has moved on since it was asked for.
-            if let Some(stored) =
-                stored.filter(|_| !matches!(phase, Phase::Dormant | Phase::Out { .. } | Phase::Leaving))
+            // An entry in any other phase no longer needs its content.
+            if let Some(stored) = stored
+                .filter(|_| !matches!(phase, Phase::AwaitingLateAck | Phase::InFlight { .. } | Phase::Moving))
             {
                 self.entries
                     .update(position, |entry| entry.message = entry.message.take().or(Some(stored.message)));
             }
             match phase {
                 Phase::Returning { awaited: None } => self.finish_return(position),
-                Phase::Dying(cause) => self.send_away(position, cause),
+                Phase::DeadLettering(cause) => self.begin_dead_letter(position, cause),
                 _ => {}
             }
         }

@@ -1,5 +1,7 @@
-//! Messages that wait for a time, an operator or their group. They are only on disk, where an
-//! index leads to them; memory keeps the next due time, and a gate for each waiting group.
+//! Parked messages: those that wait for a retry, for an operator, or behind another message of their group.
+//!
+//! They are only on disk, where an index leads to them. Memory keeps the next retry's time, and one
+//! [`GroupBlock`] for each group that waits.
 
 use std::collections::VecDeque;
 
@@ -10,17 +12,18 @@ use rustc_hash::FxHashMap;
 use super::entries::Phase;
 use super::{QueueState, Synced};
 
+/// The counts of a queue's parked messages, and what is needed to wake them.
 #[derive(Default)]
 pub(super) struct Parking {
     pub(super) retrying: u64,
     pub(super) held: u64,
-    /// No retry comes before this one. While retries are read, it covers only those parked since.
+    /// A lower bound on the next retry. During a read, it covers only retries parked since the read began.
     next_retry: Option<RetryKey>,
     is_reading_retries: bool,
     group_blocks: FxHashMap<Fingerprint, GroupBlock>,
-    /// Groups whose gates are opening.
+    /// Groups whose blocked messages are to be made ready.
     to_open: VecDeque<Fingerprint>,
-    /// The group that is being read, and its first position parked since.
+    /// The group that is being read, and the first offset parked in it since the read began.
     opening: Option<(Fingerprint, Option<u64>)>,
 }
 
@@ -110,10 +113,10 @@ impl Parking {
 }
 
 impl QueueState {
-    /// Leaves a failed message to the disk.
+    /// Parks a failed or held message, and evicts it from memory.
     pub(super) fn park(&mut self, position: Position, status: Status) {
         if let Some(&owner) = status.group().and_then(|group| self.consumers.group_owners.get(&group)) {
-            // What was set aside for the owner must meet the gate, and stay behind this message.
+            // Messages that were reserved for the group's consumer must wait behind this one too.
             self.unreserve(owner);
         }
         if self.durable && self.entries[position].is_stored {
@@ -128,14 +131,14 @@ impl QueueState {
 
     fn leave_to_disk(&mut self, position: Position, status: Status) {
         let mut state = self.entries.update(position, |entry| {
-            entry.phase = Phase::Leaving;
+            entry.phase = Phase::Moving;
             entry.state.take().map(|state| *state).unwrap_or_default()
         });
         state.status = status;
         self.drop_content(position);
         self.store_state(position, Status::Ready, state);
         self.forget(position);
-        self.paging.passed_since_first_ready += 1;
+        self.paging.removed_since_first_ready += 1;
         match status {
             Status::Retrying { until, .. } => {
                 self.parking.retrying += 1;
@@ -173,7 +176,7 @@ impl QueueState {
             }
             self.wake(stored);
         }
-        // The page may have missed what was parked meanwhile, so that is looked at again.
+        // The page may lack messages that were parked during the read, so those are read again.
         match next.into_iter().chain(parked_since.map(|offset| (offset, true))).min() {
             Some((offset, opening)) => {
                 self.parking.group_blocks.insert(group, GroupBlock { offset, alone: false, opening });
@@ -186,10 +189,10 @@ impl QueueState {
     fn wake(&mut self, stored: StoredMessage) {
         let position = stored.position;
         self.unpark(stored);
-        self.offer(position);
+        self.add_to_windows(position);
     }
 
-    /// Brings a parked message into memory as a ready one, which is on offer nowhere yet.
+    /// Brings a parked message into memory as a ready one. The caller adds it to the windows.
     pub(super) fn unpark(&mut self, mut stored: StoredMessage) {
         let (position, from) = (stored.position, stored.status());
         self.parking.retrying -= u64::from(matches!(from, Status::Retrying { .. }));

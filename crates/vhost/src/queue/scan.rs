@@ -11,28 +11,30 @@ use super::locked::QueueRef;
 use crate::message_key::{MessageKey, ScanCursor};
 use crate::refusal::Refusal;
 
+/// What a scan does with each message that it finds.
 pub enum ScanAction {
     Read,
     Delete,
     Hold,
-    /// A dead letter goes back to where it came from, a done message is sent again, and a held or
-    /// retrying one is ready with a fresh count.
+    /// Redrives a dead letter, resends an acknowledged message, or makes a held or retrying one ready with a
+    /// fresh count.
     Retry,
     Move(Name),
     /// Only for one message, which is held or a dead letter.
     Edit(Edit),
 }
 
-/// It runs under the queue's lock.
+/// Makes the edited message from the stored one. It runs under the queue's lock.
 pub type Edit = Box<dyn Fn(&Message) -> Result<Message, Refusal> + Send>;
 
-/// One page from disk, which may be short or empty although there is more.
+/// One page of a scan. It may be short or empty although more follow.
 #[derive(Debug)]
 pub struct ScanPage {
     pub messages: Vec<ScannedMessage>,
     pub next: Option<ScanCursor>,
 }
 
+/// One message as an operator sees it.
 #[derive(Clone, Debug)]
 pub struct ScannedMessage {
     pub key: MessageKey,
@@ -65,6 +67,7 @@ impl ScannedMessage {
     }
 }
 
+/// A message's state, in the words of the HTTP API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MessageState {
     Ready,
@@ -84,7 +87,7 @@ impl From<Status> for MessageState {
     }
 }
 
-/// Stands for the parts of a message that an edit can change.
+/// A fingerprint of a message's body and properties, which the HTTP API uses as its `ETag`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Version(Fingerprint);
 
@@ -101,11 +104,12 @@ impl fmt::Display for Version {
     }
 }
 
+/// A message that a scan sends to another queue, or to the end of its own.
 pub(crate) struct Move {
-    /// A message from the log leaves no place.
+    /// `None` for a resend from the log of acknowledged messages, which removes nothing.
     pub(crate) position: Option<Position>,
     pub(crate) key: MessageKey,
-    /// Where the work goes on, should this message find no room.
+    /// Where the scan resumes if this message finds no room.
     pub(crate) resume_at: ScanCursor,
     pub(crate) message: Arc<Message>,
     pub(crate) state: DeliveryState,
@@ -113,6 +117,7 @@ pub(crate) struct Move {
     pub(crate) who: Name,
 }
 
+/// Where a [`Move`] goes.
 pub(crate) enum Target {
     Queue(QueueRef),
     Origin(Origin),
@@ -120,6 +125,7 @@ pub(crate) enum Target {
     Again,
 }
 
+/// The callback that receives the result of an operator's request.
 pub type Reply<T> = Box<dyn FnOnce(Result<T, Refusal>) + Send>;
 
 /// The outcome of a scan. It is given to the operator once its moves are on disk.

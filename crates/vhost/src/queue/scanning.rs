@@ -1,4 +1,4 @@
-//! An operator's look at one page of a queue, and what is then done with the messages on it.
+//! Carrying out an operator's scan: reading one page of a queue, and applying the action to its messages.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -22,9 +22,10 @@ use super::selecting::SelectorInput;
 use crate::message_key::{MessageKey, ScanCursor};
 use crate::refusal::{Refusal, RefusalKind};
 
-/// A page holds the queue's lock while it is examined, so it is not longer than this.
+/// The limit on one page, because the queue is locked while the page is examined.
 const MAX_EXAMINED: usize = 1024;
 
+/// A scan that waits in a queue for its page to be read.
 pub(crate) struct PendingScan {
     pub(crate) only: Option<MessageKey>,
     pub(crate) version: Option<Version>,
@@ -35,12 +36,12 @@ pub(crate) struct PendingScan {
     pub(crate) action: ScanAction,
     pub(crate) headroom: Headroom,
     pub(crate) who: Name,
-    /// The name for a new body, if there is to be one.
+    /// The id for the new body, if the action is an edit.
     pub(crate) fresh_id: MessageId,
     pub(crate) reply: Reply<ScanPage>,
 }
 
-/// Where on disk a visit looks.
+/// The stored messages that a scan reads.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum MessageSet {
     Queue,
@@ -71,12 +72,12 @@ fn conflict(text: &str) -> Refusal {
 }
 
 impl QueueState {
-    /// The position of the next message to arrive.
+    /// The offset of the next message to arrive.
     pub(crate) fn end(&self) -> u64 {
         self.arrived
     }
 
-    /// Messages that are being written count too.
+    /// Whether the queue has a message at or after this offset, counting those that are being written.
     pub(crate) fn may_hold_later_than(&self, end: u64) -> bool {
         self.next_offset > end && (self.messages > 0 || self.next_offset > self.arrived)
     }
@@ -112,7 +113,7 @@ impl QueueState {
         Some((set, range.unwrap_or(Position::LAST..Position::LAST)))
     }
 
-    /// The first stretch of one lane, from `from` on, that may hold messages in this state.
+    /// The next range within one priority level that may hold messages in this state.
     fn next_range(&self, cursor: ScanCursor, state: Option<MessageState>) -> Option<Range<Position>> {
         let from = cursor.position;
         self.levels.keys().find_map(|level| {
@@ -123,7 +124,7 @@ impl QueueState {
                     let entries = self.entries.range(from.clamp(level.at(0), end)..end);
                     entries.filter(|(_, entry)| !entry.is_waiting()).map(|(position, _)| position).next()?
                 }
-                // Only parked messages lie below the floor.
+                // Only parked messages lie below `first_ready`.
                 _ if self.parking.is_empty() => level.at(self.first_ready(*level)),
                 _ => level.at(0),
             };
@@ -140,9 +141,11 @@ impl QueueState {
         now: Timestamp,
     ) {
         let Some(mut scan) = self.paging.scans.pop_front() else { return };
-        // The page may be wrong about a message that went to disk meanwhile, so it ends before it.
-        let unsure =
-            departed.iter().find(|(_, departure)| **departure == Departure::ToDisk && set != MessageSet::Log);
+        // The page may be out of date about a message that was evicted during the read, so the scan stops
+        // before it.
+        let unsure = departed
+            .iter()
+            .find(|(_, departure)| **departure == Departure::Evicted && set != MessageSet::Log);
         let mut reached =
             unsure.map(|(position, _)| *position).into_iter().chain(page.next).min().unwrap_or(range.end);
         let (mut messages, mut moves, mut refusal) = (Vec::new(), Vec::new(), None);
@@ -152,23 +155,24 @@ impl QueueState {
                 reached = stored.position;
                 break;
             }
-            let mut inspected = ScannedMessage::new(&stored, state);
-            let subject = SelectorInput::new(&stored.message, inspected.attempt);
-            let is_wanted = scan.only.is_none_or(|key| key == inspected.key)
+            let mut scanned = ScannedMessage::new(&stored, state);
+            let input = SelectorInput::new(&stored.message, scanned.attempt);
+            let is_wanted = scan.only.is_none_or(|key| key == scanned.key)
                 && scan.state.is_none_or(|wanted| wanted == state)
-                && scan.selector.as_ref().is_none_or(|selector| subject.matches(selector));
+                && scan.selector.as_ref().is_none_or(|selector| input.matches(selector));
             if is_wanted {
-                match self.act(&mut scan, stored, &mut inspected, &mut moves, now) {
-                    Ok(()) => messages.push(inspected),
+                match self.act(&mut scan, stored, &mut scanned, &mut moves, now) {
+                    Ok(()) => messages.push(scanned),
                     Err(why) if why.kind == RefusalKind::Full => {
-                        (reached, refusal) = (inspected.key.position, Some(why));
+                        (reached, refusal) = (scanned.key.position, Some(why));
                         break;
                     }
                     Err(why) => refusal = Some(why),
                 }
             }
         }
-        // A page that got somewhere ends where the room did, and the next one gives the cause.
+        // If some messages were handled before the room ran out, report those. The next page gives the
+        // refusal.
         let lack_of_room = refusal.take_if(|why| why.kind == RefusalKind::Full && messages.is_empty());
         if let Some(why) = lack_of_room {
             return self.effects.answers.push(ScanReply::new(scan.reply, Err(why), moves));
@@ -220,22 +224,22 @@ impl QueueState {
         found.into_values().map(|(state, stored)| (stored, state)).collect()
     }
 
-    /// Refuses before it changes anything. `inspected` is left as the message then is.
+    /// Applies the action to one message, and updates `scanned` to match. A refusal changes nothing.
     fn act(
         &mut self,
         scan: &mut PendingScan,
         stored: StoredMessage,
-        inspected: &mut ScannedMessage,
+        scanned: &mut ScannedMessage,
         moves: &mut Vec<Move>,
         now: Timestamp,
     ) -> Result<(), Refusal> {
-        let (position, state, who) = (stored.position, inspected.state, Some(scan.who.clone()));
+        let (position, state, who) = (stored.position, scanned.state, Some(scan.who.clone()));
         let delivery = stored.state.clone().unwrap_or_default();
         if scan.version.is_some_and(|version| version != Version::of(&stored.message)) {
             return Err(conflict("the message has been edited since it was read"));
         }
         let (key, resume_at, disk) =
-            (inspected.key, ScanCursor { position, ..scan.from }, scan.headroom.check_disk());
+            (scanned.key, ScanCursor { position, ..scan.from }, scan.headroom.check_disk());
         let mut send_to = |position, target| {
             disk.clone().map(|()| {
                 let (message, state, who) = (stored.message.clone(), delivery.clone(), scan.who.clone());
@@ -278,7 +282,7 @@ impl QueueState {
             }
             _ => None,
         };
-        self.take_in_hand(stored);
+        self.take_for_change(stored);
         match &scan.action {
             ScanAction::Delete => {
                 self.counters.dropped += 1;
@@ -290,7 +294,7 @@ impl QueueState {
                 self.note(position, HistoryEvent::Retried, who, now);
             }
             ScanAction::Move(_) | ScanAction::Retry => {
-                self.entries.set_phase(position, Phase::Leaving);
+                self.entries.set_phase(position, Phase::Moving);
                 return Ok(());
             }
             ScanAction::Hold => self.note(position, HistoryEvent::Held, who, now),
@@ -301,7 +305,7 @@ impl QueueState {
         }
         let is_held = matches!(scan.action, ScanAction::Hold)
             || (state == MessageState::Held && !matches!(scan.action, ScanAction::Retry));
-        *inspected = self.put_down(position, is_held);
+        *scanned = self.finish_change(position, is_held);
         Ok(())
     }
 
@@ -316,8 +320,8 @@ impl QueueState {
         Ok(())
     }
 
-    /// Makes a waiting message an entry with its content, on offer nowhere.
-    fn take_in_hand(&mut self, stored: StoredMessage) {
+    /// Brings a waiting message into memory with its content, and removes it from the windows.
+    fn take_for_change(&mut self, stored: StoredMessage) {
         let position = stored.position;
         if self.entries.get(position).is_some() {
             self.withdraw(position);
@@ -331,7 +335,7 @@ impl QueueState {
         }
     }
 
-    fn put_down(&mut self, position: Position, is_held: bool) -> ScannedMessage {
+    fn finish_change(&mut self, position: Position, is_held: bool) -> ScannedMessage {
         let entry = &self.entries[position];
         let (state, group): (DeliveryState, _) =
             (entry.state.as_deref().cloned().unwrap_or_default(), entry.group);
@@ -347,7 +351,7 @@ impl QueueState {
         if let Some(&owner) = group.and_then(|group| self.consumers.group_owners.get(&group)) {
             self.unreserve(owner);
         }
-        self.offer(position);
+        self.add_to_windows(position);
         ScannedMessage::new(&stored, MessageState::Ready)
     }
 
@@ -366,7 +370,7 @@ impl QueueState {
         self.entries.update(position, |entry| (entry.message, entry.body_info) = (Some(message), body_info));
     }
 
-    /// An operator's move is on disk, or could not be made, and the message has its status back.
+    /// Removes a message whose move is on disk, or restores the status of one that could not be moved.
     pub(crate) fn end_move(&mut self, position: Position, kept: Option<Status>) {
         if self.deleted {
             return;
@@ -379,7 +383,7 @@ impl QueueState {
             Some(status @ (Status::Held { .. } | Status::Retrying { .. })) => self.park(position, status),
             Some(Status::Ready | Status::Blocked { .. }) => {
                 self.entries.set_phase(position, Phase::Ready);
-                self.offer(position);
+                self.add_to_windows(position);
             }
         }
     }

@@ -1,10 +1,12 @@
+//! Evaluating selectors against messages.
+
 use std::cell::OnceCell;
 
 use belfry_dialect::{Attempt, View};
 use belfry_message::{Dialect, Message};
 use belfry_selector::Selector;
 
-/// A message under examination. Its content is decoded at most once, and only if anyone asks.
+/// A message as selectors and header bindings see it. Its headers are decoded at most once, on first use.
 pub(crate) struct SelectorInput<'a> {
     pub(crate) message: &'a Message,
     attempt: Attempt,

@@ -1,4 +1,4 @@
-//! What becomes of a message that was delivered.
+//! Settling deliveries: acknowledging, requeueing, retrying, holding and dead-lettering.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -13,27 +13,28 @@ use crate::inbox::{ConsumerId, DeliveryHandle};
 use crate::policy::{OnExhausted, OnExpired, Overflow};
 use crate::refusal::Refusal;
 
-/// What consumers say about a message is kept with it, so it is bounded.
+/// Error texts and annotations from consumers are stored with the message, so their size is limited.
 const MAX_ERROR_CHARACTERS: usize = 1024;
 const MAX_ANNOTATIONS: usize = 32;
 
-/// A client whose clock is this far ahead still has its word taken that a message has expired.
+/// A client may report a message as expired this long before the broker's clock agrees.
 const CLOCK_SKEW: Duration = Duration::from_secs(1);
 
+/// What a session tells a queue about one delivery.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Settlement {
     Accept,
-    /// Back to its place as if it had never left.
+    /// Requeue it as if it had never been delivered.
     Release,
-    /// Back to its place, marked as redelivered.
+    /// Requeue it, marked as redelivered.
     Return,
     /// The consumer says that it failed. A retry delay follows.
     Fail(Box<Failure>),
     /// The consumer went away or never answered. It counts as a failure, with no delay.
     Abandon(&'static str),
-    /// The ack timeout passed. Only a consumer's oldest delivery is blamed.
+    /// The ack timeout passed. Only a consumer's oldest delivery counts as a failed attempt.
     TimeOut {
-        blamed: bool,
+        is_charged: bool,
     },
     /// Exhausted at once.
     Reject(Box<Failure>),
@@ -44,6 +45,7 @@ pub enum Settlement {
     Annotate(Box<Properties>),
 }
 
+/// What a consumer says about a failed attempt.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Failure {
     pub error: Option<String>,
@@ -51,7 +53,7 @@ pub struct Failure {
     pub delay: Option<Duration>,
 }
 
-/// A failed attempt, and what the consumer's own rules make of it.
+/// A failed attempt by a connector, which decides what happens next in place of the queue's policy.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FailureDecision {
     pub error: String,
@@ -60,15 +62,16 @@ pub struct FailureDecision {
     pub fate: FailureAction,
 }
 
+/// What a connector wants done with a message that failed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FailureAction {
     Retry(Duration),
     Hold,
     Drop,
     DeadLetter {
-        /// The queue may have let go of the content.
+        /// The connector supplies the message, because the queue may have freed its content.
         message: Arc<Message>,
-        /// In place of the policy's.
+        /// Overrides the policy's dead-letter queue.
         queue: Option<Name>,
         /// It was refused for good, as opposed to having run out of attempts.
         is_rejected: bool,
@@ -82,7 +85,7 @@ impl Settlement {
 }
 
 impl QueueState {
-    /// Does nothing if the lease has been overtaken, or the queue deleted.
+    /// Does nothing if the handle is out of date, or the queue has been deleted.
     pub(crate) fn settle(&mut self, handle: DeliveryHandle, settlement: Settlement, now: Timestamp) {
         let position = handle.position;
         let Some(consumer) = self.holder(handle) else { return };
@@ -104,10 +107,10 @@ impl QueueState {
                     }
                 }
             }),
-            Settlement::Release => self.put_back(handle, false),
-            Settlement::Return | Settlement::TimeOut { blamed: false } => self.return_marked(handle),
+            Settlement::Release => self.requeue(handle, false),
+            Settlement::Return | Settlement::TimeOut { is_charged: false } => self.requeue_marked(handle),
             Settlement::Abandon(why) => self.fail(handle, Some(why.to_owned()), Some(Duration::ZERO), now),
-            Settlement::TimeOut { blamed: true } => {
+            Settlement::TimeOut { is_charged: true } => {
                 self.fail(handle, Some("the ack timeout passed".to_owned()), Some(Duration::ZERO), now);
             }
             Settlement::Fail(failure) => self.fail(handle, failure.error, failure.delay, now),
@@ -120,7 +123,7 @@ impl QueueState {
                 self.count_failure(position, failure.error, now);
                 self.exhaust(position, Cause::Rejected, now);
             }
-            Settlement::Rule(ruling) => self.follow(handle, *ruling, now),
+            Settlement::Rule(ruling) => self.apply_decision(handle, *ruling, now),
         }
     }
 
@@ -132,7 +135,7 @@ impl QueueState {
         self.discard(position);
     }
 
-    fn follow(
+    fn apply_decision(
         &mut self,
         handle: DeliveryHandle,
         FailureDecision { error, failures, fate }: FailureDecision,
@@ -157,13 +160,13 @@ impl QueueState {
 
     fn holder(&self, handle: DeliveryHandle) -> Option<ConsumerId> {
         match self.entries.get(handle.position)?.phase {
-            Phase::Out { consumer, serial } if serial == handle.serial => Some(consumer),
+            Phase::InFlight { consumer, serial } if serial == handle.serial => Some(consumer),
             _ => None,
         }
     }
 
-    /// After an ack timeout, two consumers may be working on one message. The first to acknowledge it
-    /// gets the lease that counts, and the other gets none.
+    /// After an ack timeout, two consumers may be working on one message. The first to acknowledge it gets a
+    /// valid handle, and the other gets `None`.
     pub(crate) fn reacquire(
         &mut self,
         handle: DeliveryHandle,
@@ -172,31 +175,32 @@ impl QueueState {
         self.set_stuck(consumer, false);
         let entry = self.entries.get(handle.position)?;
         match entry.phase {
-            // A holder that was not told of the timeout would not ask before it commits.
-            Phase::Out { consumer: holder, .. }
+            // A holder that does not know of the timeout would commit without checking, so it keeps the
+            // message.
+            Phase::InFlight { consumer: holder, .. }
                 if holder != consumer && (entry.is_acknowledged || !entry.timed_out) =>
             {
                 return None;
             }
-            Phase::Dying(_) | Phase::Leaving => return None,
+            Phase::DeadLettering(_) | Phase::Moving => return None,
             _ => self.withdraw(handle.position),
         }
         self.serial += 1;
-        let phase = Phase::Out { consumer, serial: self.serial };
+        let phase = Phase::InFlight { consumer, serial: self.serial };
         self.entries.update(handle.position, |entry| (entry.phase, entry.is_acknowledged) = (phase, true));
         Some(DeliveryHandle { serial: self.serial, ..handle })
     }
 
-    pub(crate) fn is_out(&self, position: Position) -> bool {
-        self.entries.get(position).is_some_and(|entry| matches!(entry.phase, Phase::Out { .. }))
+    pub(crate) fn is_in_flight(&self, position: Position) -> bool {
+        self.entries.get(position).is_some_and(|entry| matches!(entry.phase, Phase::InFlight { .. }))
     }
 
-    /// Sets a delivered message aside for a transaction that is being written. Says whether the
-    /// lease still held.
+    /// Holds a delivered message while its transaction is written. Returns whether the handle was still
+    /// valid.
     pub(crate) fn claim(&mut self, handle: DeliveryHandle) -> bool {
         let Some(consumer) = self.holder(handle) else { return false };
         self.set_stuck(consumer, false);
-        self.entries.set_phase(handle.position, Phase::Leaving);
+        self.entries.set_phase(handle.position, Phase::Moving);
         true
     }
 
@@ -215,12 +219,12 @@ impl QueueState {
         }
     }
 
-    fn return_marked(&mut self, handle: DeliveryHandle) {
+    fn requeue_marked(&mut self, handle: DeliveryHandle) {
         self.entries.update(handle.position, |entry| {
             let state = entry.state.get_or_insert_default();
             state.deliveries = state.deliveries.saturating_add(1);
         });
-        self.put_back(handle, false);
+        self.requeue(handle, false);
     }
 
     /// A dead letter's move is on disk.
@@ -274,12 +278,12 @@ impl QueueState {
     fn retry_after(&mut self, handle: DeliveryHandle, delay: Duration, now: Timestamp) {
         let position = handle.position;
         if delay.is_zero() {
-            return self.put_back(handle, true);
+            return self.requeue(handle, true);
         }
-        // `now` has lost its fraction of a millisecond, and a retry is never early.
+        // Add a millisecond, because `now` is rounded down and a retry must never be early.
         let until = now.saturating_add(delay).saturating_add(Duration::from_millis(1));
         let Entry { expires_at, group, .. } = self.entries[position];
-        // It wakes early to expire.
+        // A message that expires during the delay is woken then, to be removed.
         let until = expires_at.map_or(until, |last| until.min(last.saturating_add(Duration::from_millis(1))));
         self.park(position, Status::Retrying { until, group });
     }
@@ -300,14 +304,14 @@ impl QueueState {
         self.entries.update(position, |entry| entry.state.get_or_insert_default().note(now, event, by, None));
     }
 
-    /// The connection that the message is out with.
+    /// The label of the connection that has the message.
     fn label_of(&self, position: Position) -> Option<Name> {
-        let Phase::Out { consumer, .. } = self.entries[position].phase else { return None };
+        let Phase::InFlight { consumer, .. } = self.entries[position].phase else { return None };
         self.consumers.by_id.get(&consumer)?.inbox.label()
     }
 
-    /// A failure must be on disk before the message goes out again.
-    fn put_back(&mut self, handle: DeliveryHandle, has_failed: bool) {
+    /// Requeues a message. A failure is synced before the message is delivered again.
+    fn requeue(&mut self, handle: DeliveryHandle, has_failed: bool) {
         let (position, serial) = (handle.position, handle.serial);
         let entry = &self.entries[position];
         let must_wait = has_failed && entry.is_stored && self.durable;
@@ -317,7 +321,7 @@ impl QueueState {
             self.store_state(position, Status::Ready, state);
         }
         if let Some(owner) = owner {
-            // What was set aside for the owner must not overtake this message.
+            // Messages that were reserved for the group's consumer must not overtake this one.
             self.unreserve(owner);
         }
         self.entries.set_phase(position, Phase::Returning { awaited: must_wait.then_some(serial) });
@@ -344,15 +348,15 @@ impl QueueState {
         if self.entries[position].message.is_none()
             && self.windows.values().any(|window| window.selector.is_some())
         {
-            return self.paging.recall(position);
+            return self.paging.reload(position);
         }
         self.returning.remove(&position);
         self.entries.set_phase(position, Phase::Ready);
-        self.offer(position);
+        self.add_to_windows(position);
     }
 
-    /// Dead-letters or drops a message that is on offer nowhere, as the settings say for `cause`.
-    /// Each message is counted once: an expired one as expired, wherever it goes.
+    /// Dead-letters or drops a message that is in no window, as the settings say for `cause`. An expired
+    /// message is counted as expired, also if it is dead-lettered.
     pub(super) fn remove_for(&mut self, position: Position, cause: Cause) {
         let dead_letter = match cause {
             Cause::Expired => self.settings.on_expired == OnExpired::DeadLetter,
@@ -360,7 +364,7 @@ impl QueueState {
             Cause::Exhausted | Cause::Rejected => self.settings.on_exhausted == OnExhausted::DeadLetter,
         };
         match cause {
-            _ if dead_letter => return self.send_away(position, cause),
+            _ if dead_letter => return self.begin_dead_letter(position, cause),
             Cause::Expired => self.counters.expired += 1,
             _ => self.counters.dropped += 1,
         }
@@ -372,23 +376,23 @@ impl QueueState {
             return;
         }
         for position in std::mem::take(&mut self.awaiting_disk) {
-            if let Some(Phase::Dying(cause)) = self.entries.get(position).map(|entry| entry.phase) {
-                self.send_away(position, cause);
+            if let Some(Phase::DeadLettering(cause)) = self.entries.get(position).map(|entry| entry.phase) {
+                self.begin_dead_letter(position, cause);
             }
         }
     }
 
-    pub(super) fn send_away(&mut self, position: Position, cause: Cause) {
+    pub(super) fn begin_dead_letter(&mut self, position: Position, cause: Cause) {
         if self.is_disk_short {
-            self.entries.set_phase(position, Phase::Dying(cause));
+            self.entries.set_phase(position, Phase::DeadLettering(cause));
             if self.entries[position].is_stored {
                 self.drop_content(position);
             }
             return self.awaiting_disk.push(position);
         }
-        let Some(message) = self.entries[position].outgoing() else {
-            self.entries.set_phase(position, Phase::Dying(cause));
-            return self.paging.recall(position);
+        let Some(message) = self.entries[position].message_to_send() else {
+            self.entries.set_phase(position, Phase::DeadLettering(cause));
+            return self.paging.reload(position);
         };
         self.post_dead_letter(position, message, cause, None);
     }
@@ -402,6 +406,6 @@ impl QueueState {
     ) {
         let state = self.entries[position].state.as_deref().cloned().unwrap_or_default();
         self.effects.dead_letters.push(DeadLetter { position: Some(position), message, cause, state, queue });
-        self.entries.set_phase(position, Phase::Leaving);
+        self.entries.set_phase(position, Phase::Moving);
     }
 }

@@ -2,6 +2,7 @@
 
 use belfry_message::{Name, Timestamp};
 
+/// A snapshot of one queue, for metrics and operators.
 #[derive(Clone, Debug, Default)]
 pub struct QueueStats {
     pub name: Name,
@@ -12,7 +13,7 @@ pub struct QueueStats {
     pub is_set_aside: bool,
     /// It is a dead-letter queue, or has been sent a dead letter since it was last empty.
     pub holds_dead_letters: bool,
-    /// An expired message becomes a dead letter.
+    /// Whether expired messages become dead letters.
     pub dead_letters_expired: bool,
     /// Its messages are there to expire into an exchange, and nobody consumes them.
     pub is_delaying: bool,

@@ -1,3 +1,5 @@
+//! A window on a queue: the next messages that one selector matches.
+
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
@@ -12,9 +14,10 @@ use crate::inbox::ConsumerId;
 /// Reading ahead starts when a window has fewer messages than this.
 const REFILL_BELOW: usize = 2048;
 
-/// A window this close to the end of a lane keeps what arrives, so that it can catch up.
+/// A window this close to the end of a priority level keeps new arrivals, so that it can catch up.
 const NEARLY_CAUGHT_UP: u64 = 1024;
 
+/// Identifies a window within its queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WindowId(pub(super) u64);
 
@@ -22,32 +25,32 @@ impl WindowId {
     pub(super) const MAIN: Self = Self(0);
 }
 
-/// What the consumers with one selector see of a queue, or one browser.
+/// The next messages for the consumers that share one selector, or for one browser.
 ///
-/// Every ready message that the selector matches is in `ready` or within `unread`. So each is
-/// examined once, however deep it lies, unless it is pushed out again for want of memory.
+/// Every ready message that the selector matches is in `ready` or within `unread`. Each is therefore examined
+/// once, however deep it lies, unless it is evicted to save memory.
 pub(super) struct Window {
     pub(super) selector: Option<Selector>,
     /// A browser's window takes only what it reads, and delivering from it removes nothing.
     pub(super) browses: bool,
     pub(super) ready: DenseMap<Position, ()>,
     unread: BTreeMap<PriorityLevel, Range<u64>>,
-    /// While a lane is read, what has been missed in it since the read began.
+    /// The level that is being read, and the offsets marked as unread since the read began.
     reading: Option<(PriorityLevel, Option<Range<u64>>)>,
     refill_below: usize,
     pub(super) members: usize,
-    /// Members that are not known to be full, in the order in which they are served.
+    /// The rotation: consumers that may have credit, in the order in which they are served.
     pub(super) with_credit: VecDeque<(Rank, ConsumerId)>,
     pub(super) last_served: u64,
     pub(super) stall: Option<Stall>,
 }
 
-/// Why the first message of a window cannot go out although a consumer would take it.
+/// Why the first message of a window cannot be delivered although a consumer has credit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stall {
-    /// A read or a write will end it.
+    /// It waits for a read or a write.
     Disk,
-    /// A consumer, a timer or an operator will.
+    /// It waits for a consumer, a timer or an operator.
     Order,
 }
 
@@ -96,44 +99,40 @@ impl Window {
         self.members > 0 && self.ready.len() < self.refill_below
     }
 
-    /// Takes a ready message if it matches and is near enough to be worth keeping. Only a window
-    /// without a selector can take one whose content is not at hand.
-    pub(super) fn consider(&mut self, position: Position, subject: Option<&SelectorInput<'_>>) {
+    /// Adds a ready message if it matches and is near the front. Otherwise it stays on disk. A window with a
+    /// selector needs the content to decide.
+    pub(super) fn consider(&mut self, position: Position, input: Option<&SelectorInput<'_>>) {
         let offset = position.offset();
         let is_far = self.unread.get(&position.level()).is_some_and(|unread| {
             unread.contains(&offset) || (offset >= unread.end && unread.end - unread.start > NEARLY_CAUGHT_UP)
         });
-        if is_far || (self.selector.is_some() && subject.is_none()) {
-            self.miss(position);
+        if is_far || (self.selector.is_some() && input.is_none()) {
+            self.mark_unread(position);
         } else {
-            self.admit(position, subject);
+            self.admit(position, input);
         }
     }
 
-    pub(super) fn admit(&mut self, position: Position, subject: Option<&SelectorInput<'_>>) {
-        if self
-            .selector
-            .as_ref()
-            .is_none_or(|selector| subject.is_some_and(|subject| subject.matches(selector)))
-        {
+    pub(super) fn admit(&mut self, position: Position, input: Option<&SelectorInput<'_>>) {
+        if self.selector.as_ref().is_none_or(|selector| input.is_some_and(|input| input.matches(selector))) {
             self.ready.insert(position, ());
         }
     }
 
-    /// Leaves the last message to be read again later.
+    /// Removes the last message, and marks it to be read again later.
     pub(super) fn push_out_last(&mut self) -> Option<Position> {
         let position = self.ready.last_key()?;
         self.ready.remove(position);
-        self.miss(position);
+        self.mark_unread(position);
         self.refill_below = REFILL_BELOW.min(self.ready.len() / 2);
         Some(position)
     }
 
-    pub(super) fn miss(&mut self, position: Position) {
-        self.miss_range(position.level(), position.offset()..position.offset() + 1);
+    pub(super) fn mark_unread(&mut self, position: Position) {
+        self.mark_unread_range(position.level(), position.offset()..position.offset() + 1);
     }
 
-    pub(super) fn miss_range(&mut self, level: PriorityLevel, range: Range<u64>) {
+    pub(super) fn mark_unread_range(&mut self, level: PriorityLevel, range: Range<u64>) {
         if range.is_empty() {
             return;
         }
@@ -152,8 +151,8 @@ impl Window {
     pub(super) fn end_read(&mut self, rest: Range<u64>) {
         let Some((level, missed)) = self.reading.take() else { return };
         self.unread.remove(&level);
-        self.miss_range(level, rest);
-        self.miss_range(level, missed.unwrap_or_default());
+        self.mark_unread_range(level, rest);
+        self.mark_unread_range(level, missed.unwrap_or_default());
         self.refill_below = REFILL_BELOW;
     }
 
@@ -164,13 +163,13 @@ impl Window {
     }
 
     /// Puts a consumer behind all others of its rank.
-    pub(super) fn line_up(&mut self, rank: Rank, consumer: ConsumerId) {
+    pub(super) fn add_to_rotation(&mut self, rank: Rank, consumer: ConsumerId) {
         let index =
             self.with_credit.iter().rposition(|(other, _)| *other <= rank).map_or(0, |index| index + 1);
         self.with_credit.insert(index, (rank, consumer));
     }
 
-    pub(super) fn step_out(&mut self, consumer: ConsumerId) {
+    pub(super) fn remove_from_rotation(&mut self, consumer: ConsumerId) {
         if let Some(index) = self.with_credit.iter().position(|(_, with_credit)| *with_credit == consumer) {
             self.with_credit.remove(index);
         }

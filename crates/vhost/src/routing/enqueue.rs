@@ -1,4 +1,4 @@
-//! Messages on their way through the journal into queues.
+//! Putting routed messages into their queues, through the journal or directly.
 
 use belfry_journal::{Batch, Change, JournalError, Position, Status};
 use belfry_message::Now;
@@ -9,7 +9,7 @@ use crate::message_key::MessageKey;
 use crate::queue::{RoutedMessage, RoutedMessages};
 use crate::topology::record_queue;
 
-/// Placements that have been given their places, and wait for the write.
+/// Routed messages that have their positions, and wait for the batch to be written.
 #[derive(Default)]
 pub(crate) struct Arrivals(Vec<(RoutedMessage, Position, bool)>);
 
@@ -28,7 +28,7 @@ impl Arrivals {
             }
             drop(state);
             let Some(queue) = vhost.topology().successor(&routed.queue, now) else { return Ok(()) };
-            routed = RoutedMessage { queue, promised: false, ..routed };
+            routed = RoutedMessage { queue, has_room: false, ..routed };
         };
         routed.indexed_expiry = indexed_expiry;
         record_queue(&routed.queue, batch)?;
@@ -55,7 +55,7 @@ impl Arrivals {
         self.0.last().map(|(routed, position, _)| MessageKey::new(*position, routed.message.id))
     }
 
-    /// Takes each queue's lock once.
+    /// Adds the messages to their queues after the write, taking each queue's lock once.
     pub(crate) fn arrive(mut self, vhost: &VirtualHost, now: Now) {
         self.0.sort_by_key(|(routed, ..)| routed.queue.id());
         let mut arrivals = self.0.into_iter().peekable();
@@ -72,7 +72,8 @@ impl Arrivals {
 }
 
 impl Router<'_> {
-    /// Puts messages in their queues without the journal, and gives back those that must take it.
+    /// Puts transient messages in their queues without the journal. Returns those that must go through it
+    /// after all.
     pub(crate) fn arrive_directly(
         &self,
         mut routed_messages: Vec<RoutedMessage>,
@@ -84,7 +85,8 @@ impl Router<'_> {
             self.operate(&queue, now, |state| {
                 let mut is_open = true;
                 while let Some(routed) = routed_messages.next_if(|next| next.queue.id() == queue.id()) {
-                    // Once one is left, those behind it are too.
+                    // Once one message must go through the journal, those behind it must too, to keep their
+                    // order.
                     is_open &= state.takes_directly(&routed.message);
                     if !is_open {
                         left.push(routed);
@@ -99,9 +101,9 @@ impl Router<'_> {
     }
 
     /// Gives back the room that was set aside for a message that will not come.
-    pub(crate) fn cancel_promise(&self, routed: &mut RoutedMessage, now: Now) {
-        if std::mem::take(&mut routed.promised) {
-            self.operate(&routed.queue, now, |state| state.end_promise(&routed.message));
+    pub(crate) fn cancel_admission(&self, routed: &mut RoutedMessage, now: Now) {
+        if std::mem::take(&mut routed.has_room) {
+            self.operate(&routed.queue, now, |state| state.release_room(&routed.message));
         }
     }
 }

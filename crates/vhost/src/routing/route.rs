@@ -1,4 +1,4 @@
-//! From an address to queues. Topics, temporary topics and exchanges are all exchanges here.
+//! Finding the queues that an address leads to. Topics and temporary topics are routed as exchanges.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -17,14 +17,14 @@ use crate::topology::{Exchange, RouteOrigin, RouteTarget};
 
 pub(crate) const ORIGINAL_DESTINATION: &str = "original-destination";
 
-/// A queue that a message has reached, and whether by way of a virtual topic.
-type Reached = SmallVec<[(QueueRef, bool); 4]>;
+/// The queues that a message has reached, each with whether it came by way of a virtual topic.
+type ReachedQueues = SmallVec<[(QueueRef, bool); 4]>;
 
 /// Says whether the delayed exchange of this name holds the message.
 type Holds<'a> = dyn FnMut(&Name, &SelectorInput<'_>) -> bool + 'a;
 
 impl Router<'_> {
-    /// Whether a client may send there. Says whether it is a delayed exchange.
+    /// Checks that a client may send to the address, and returns whether it is a delayed exchange.
     pub fn check_destination(&self, address: &Address) -> Result<bool, Refusal> {
         let exists = match address {
             Address::Queue(_) if is_scheduler(address) => true,
@@ -49,8 +49,8 @@ impl Router<'_> {
         if exists { Ok(false) } else { Err(self.missing_destination(address)) }
     }
 
-    /// Adds a placement for each queue that the message's destination leads to, and gives the
-    /// message back if there is none. No delayed exchange holds it.
+    /// Adds a routed message for each queue that the destination leads to. Returns the message if there is
+    /// none. Delayed exchanges pass it through at once.
     pub(crate) fn route(
         &self,
         message: Arc<Message>,
@@ -75,8 +75,8 @@ impl Router<'_> {
             return None;
         }
         let mut is_delayed = false;
-        let mut holds = |exchange: &Name, subject: &SelectorInput<'_>| {
-            let is_held = holds(exchange, subject);
+        let mut holds = |exchange: &Name, input: &SelectorInput<'_>| {
+            let is_held = holds(exchange, input);
             is_delayed |= is_held;
             is_held
         };
@@ -108,7 +108,7 @@ impl Router<'_> {
         message: Option<&Message>,
         holds: &mut Holds<'_>,
         now: Now,
-    ) -> Reached {
+    ) -> ReachedQueues {
         let directly = |queue| (queue, false);
         let more_keys = match destination {
             Address::Exchange { more_keys: Some(keys), .. } => &**keys,
@@ -139,9 +139,9 @@ impl Router<'_> {
         keys: &[&Name],
         message: Option<&Message>,
         holds: &mut Holds<'_>,
-    ) -> Reached {
-        let subject = message.map(|message| SelectorInput::new(message, Attempt::default()));
-        let mut reached = Reached::new();
+    ) -> ReachedQueues {
+        let input = message.map(|message| SelectorInput::new(message, Attempt::default()));
+        let mut reached = ReachedQueues::new();
         // Each exchange is visited once, so cycles end.
         let mut exchanges: SmallVec<[Arc<Exchange>; 2]> =
             self.topology().exchange_named(first).into_iter().collect();
@@ -149,16 +149,16 @@ impl Router<'_> {
         while let Some(exchange) = exchanges.get(visited) {
             visited += 1;
             if exchange.record.delayed
-                && subject.as_ref().is_some_and(|subject| holds(&exchange.record.name, subject))
+                && input.as_ref().is_some_and(|input| holds(&exchange.record.name, input))
             {
                 continue;
             }
             let (mut onward, mut matched) = (Vec::new(), false);
-            exchange.for_each_match(keys, subject.as_ref(), |route| {
+            exchange.for_each_match(keys, input.as_ref(), |route| {
                 matched = true;
                 match &route.target {
-                    RouteTarget::Queue(queue)
-                        if subject.as_ref().is_some_and(|subject| !wants(queue, subject)) => {}
+                    RouteTarget::Queue(queue) if input.as_ref().is_some_and(|input| !wants(queue, input)) => {
+                    }
                     RouteTarget::Queue(queue) => {
                         reached.push((queue.clone(), route.origin == RouteOrigin::VirtualTopic))
                     }
@@ -176,13 +176,13 @@ impl Router<'_> {
     }
 }
 
-fn wants(queue: &QueueRef, subject: &SelectorInput<'_>) -> bool {
+fn wants(queue: &QueueRef, input: &SelectorInput<'_>) -> bool {
     let QueueKind::Subscription(subscription) = &queue.record.kind else { return true };
-    !skips(subscription, subject.message.envelope.sender)
-        && queue.selector.as_ref().is_none_or(|selector| subject.matches(selector))
+    !skips(subscription, input.message.envelope.sender)
+        && queue.selector.as_ref().is_none_or(|selector| input.matches(selector))
 }
 
-/// One for each destination.
+/// One message for each part of a composite destination.
 pub(crate) type Copies = SmallVec<[Arc<Message>; 1]>;
 
 /// The message for its own destination, and one with the same id for each of the others.

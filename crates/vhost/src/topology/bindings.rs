@@ -1,4 +1,4 @@
-//! Adding and removing exchanges and the routes out of them, under the topology's lock.
+//! Adding and removing exchanges and their bindings. The caller holds the topology's lock.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ impl Topology<'_> {
         self.remove_routes(topology, routes);
     }
 
-    /// Gives the routes into and out of the exchange, which are to be removed too.
+    /// Removes an exchange, and returns the bindings to and from it, which the caller must remove too.
     fn take_exchange(&self, topology: &mut TopologyState, name: &str) -> Vec<Arc<Route>> {
         let Some((name, exchange)) = self.exchanges.remove(name) else { return Vec::new() };
         self.count_destinations();
@@ -33,7 +33,7 @@ impl Topology<'_> {
         routes
     }
 
-    /// Stored if both of its ends are.
+    /// Adds a binding, and stores it if both of its ends are durable.
     pub(crate) fn add_binding(&self, topology: &mut TopologyState, record: BindingRecord) {
         let is_durable_exchange =
             |name: &str| self.exchange_named(name).is_some_and(|exchange| exchange.record.durable);
@@ -65,7 +65,7 @@ impl Topology<'_> {
                 RouteTarget::Exchange(self.exchange_named(name)?.record.name.clone())
             }
         };
-        // Only a headers exchange reads them, and it has checked them.
+        // Only a headers exchange reads the arguments, and it validated them when the binding was made.
         let headers = HeaderMatch::parse(&record.arguments).unwrap_or_default();
         let route = Arc::new(Route { record, target, origin, headers, _counted: self.binding_count.clone() });
         topology.routes_to.entry(route.record.target.clone()).or_default().push(route.clone());
@@ -83,7 +83,7 @@ impl Topology<'_> {
         self.remove_routes(topology, routes);
     }
 
-    /// An auto-delete exchange goes with its last route, and takes the routes to it along.
+    /// Removes bindings. An auto-delete exchange goes with its last one, and so do the bindings to it.
     fn remove_routes(&self, topology: &mut TopologyState, mut routes: Vec<Arc<Route>>) {
         while let Some(route) = routes.pop() {
             let record = &route.record;

@@ -1,5 +1,5 @@
-//! The limits on how many destinations and bindings clients can make. The broker's own, such as a
-//! dead-letter queue, are made regardless.
+//! The limits on how many destinations and bindings clients can create. They do not apply to what the broker
+//! creates itself, such as a dead-letter queue.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -8,23 +8,23 @@ use super::Topology;
 use crate::refusal::{Refusal, RefusalKind};
 
 impl Topology<'_> {
-    /// Follows each change, so that a send has only a flag to look at.
+    /// Updates the flag after each change, so that a send need not count.
     pub(crate) fn count_destinations(&self) {
         let count = self.queues_by_id.len() + self.exchanges.len();
-        self.is_crowded.store(count >= self.config.max_destinations, Ordering::Relaxed);
+        self.is_at_destination_limit.store(count >= self.config.max_destinations, Ordering::Relaxed);
     }
 
     pub(crate) fn check_room_for_destination(&self) -> Result<(), Refusal> {
         self.refuse_if(
-            self.is_crowded.load(Ordering::Relaxed),
+            self.is_at_destination_limit.load(Ordering::Relaxed),
             "max_destinations",
             self.config.max_destinations,
         )
     }
 
-    /// For a queue that is made on first use.
+    /// Checks the limit for a queue that may be created on first use.
     pub(crate) fn check_room_for(&self, queue: &str) -> Result<(), Refusal> {
-        match self.is_crowded.load(Ordering::Relaxed) && !self.queues.contains_key(queue) {
+        match self.is_at_destination_limit.load(Ordering::Relaxed) && !self.queues.contains_key(queue) {
             true => self.check_room_for_destination(),
             false => Ok(()),
         }

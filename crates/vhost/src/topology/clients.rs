@@ -12,9 +12,10 @@ use crate::names::TEMPORARY_PREFIX;
 use crate::policy::Access;
 use crate::refusal::{Refusal, RefusalKind};
 
+/// The client ids that are in use, and the destinations that each connection owns.
 #[derive(Default)]
 pub(crate) struct Clients {
-    /// For each user and client id in use: by how many connections, and whether one wants it alone.
+    /// For each user and client id in use: the number of connections, and whether one has it exclusively.
     ids: HashMap<(Option<Name>, Name), (usize, bool)>,
     /// Temporary destinations and exclusive queues.
     owned: HashMap<ClientKey, Vec<Address>>,

@@ -14,6 +14,7 @@ use crate::refusal::{Refusal, RefusalKind};
 
 const RESERVED_PREFIX: &str = "amq.";
 
+/// A client's request to create a queue, or to check that it exists with these properties.
 #[derive(Clone, Debug, Default)]
 pub struct QueueDeclaration {
     /// Without one, the broker names it.
@@ -24,6 +25,7 @@ pub struct QueueDeclaration {
     pub arguments: Properties,
 }
 
+/// What a client is told about a queue that it declares.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueueSummary {
     pub name: Name,
@@ -32,13 +34,14 @@ pub struct QueueSummary {
     pub consumers: usize,
 }
 
-/// What must be so for a queue to be deleted.
+/// The conditions under which a queue may be deleted.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DeleteConditions {
     pub if_unused: bool,
     pub if_empty: bool,
 }
 
+/// A client's request to bind or unbind.
 #[derive(Clone, Debug)]
 pub struct Binding {
     pub exchange: Name,
@@ -47,6 +50,7 @@ pub struct Binding {
     pub arguments: Properties,
 }
 
+/// The queue or exchange that a [`Binding`] leads to, by name.
 #[derive(Clone, Debug)]
 pub enum NamedTarget {
     Queue(Name),
@@ -116,7 +120,7 @@ impl Topology<'_> {
         }
         let (auto_delete, existing) = match &queue.record.kind {
             QueueKind::Declared { auto_delete, arguments } => (*auto_delete, Arguments::parse(arguments)?),
-            // A queue that another protocol made passes for a durable one of either type.
+            // A queue that another protocol created counts as a durable queue of either type.
             _ => (false, Arguments::of_type(arguments.quorum)),
         };
         let flags = [
@@ -293,7 +297,7 @@ fn inequivalence(difference: Option<&str>, description: &str) -> Result<(), Refu
 }
 
 impl Topology<'_> {
-    /// A queue that exists, and that no other connection has to itself.
+    /// Returns the queue if it exists and is not exclusive to another connection.
     pub(crate) fn own_queue(&self, client: ClientKey, name: &str) -> Result<QueueRef, Refusal> {
         let queue = self.queue_named(name).ok_or_else(|| self.not_found("queue", name))?;
         check_owner(queue.owner, client, "locked queue", name)?;

@@ -1,3 +1,5 @@
+//! An exchange and its bindings.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -10,6 +12,7 @@ use super::topic_tree::TopicTree;
 use crate::client_key::ClientKey;
 use crate::queue::{QueueRef, SelectorInput};
 
+/// An exchange, which matches routing keys or headers against its bindings.
 pub(crate) struct Exchange {
     pub(crate) record: ExchangeRecord,
     /// Set for a temporary topic.
@@ -17,6 +20,7 @@ pub(crate) struct Exchange {
     routes: RwLock<Routes>,
 }
 
+/// An exchange's bindings, by binding key.
 #[derive(Default)]
 struct Routes {
     by_key: BTreeMap<Name, Vec<Arc<Route>>>,
@@ -24,7 +28,7 @@ struct Routes {
     patterns: TopicTree,
 }
 
-/// A binding in force.
+/// A binding, with its target resolved for routing.
 pub(crate) struct Route {
     pub(crate) record: BindingRecord,
     pub(crate) target: RouteTarget,
@@ -33,23 +37,25 @@ pub(crate) struct Route {
     pub(super) _counted: Arc<()>,
 }
 
+/// The queue or exchange that a [`Route`] leads to.
 pub(crate) enum RouteTarget {
     Queue(QueueRef),
     Exchange(Name),
 }
 
+/// Why a [`Route`] exists, which decides whether it is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RouteOrigin {
     Stored,
     Transient,
-    /// It follows from a subscription's record.
+    /// The implicit binding of a subscription.
     Derived,
-    /// It follows from a queue's name.
+    /// The implicit binding of a virtual topic's queue.
     VirtualTopic,
 }
 
 impl Route {
-    /// The same binding, however wide its integers.
+    /// Whether this is the same binding. The widths of integer arguments are ignored.
     pub(super) fn is(&self, other: &BindingRecord) -> bool {
         let BindingRecord { exchange, target, key, arguments } = &self.record;
         (exchange, target, key) == (&other.exchange, &other.target, &other.key)
@@ -99,7 +105,7 @@ impl Exchange {
     pub(crate) fn for_each_match(
         &self,
         keys: &[&Name],
-        subject: Option<&SelectorInput<'_>>,
+        input: Option<&SelectorInput<'_>>,
         mut visit: impl FnMut(&Route),
     ) {
         let routes = self.routes.read();
@@ -112,7 +118,7 @@ impl Exchange {
             }
             ExchangeKind::Fanout => routes.by_key.values().flatten().for_each(|route| visit(route)),
             ExchangeKind::Headers => (routes.by_key.values().flatten())
-                .filter(|route| subject.is_none_or(|subject| route.headers.matches(subject.view())))
+                .filter(|route| input.is_none_or(|input| route.headers.matches(input.view())))
                 .for_each(|route| visit(route)),
         }
     }

@@ -1,3 +1,5 @@
+//! Matching messages against the bindings of a headers exchange.
+
 use belfry_dialect::View;
 use belfry_message::{Properties, Value};
 
@@ -35,7 +37,7 @@ impl HeaderMatch {
             "JMSXGroupSeq" => view.group_sequence.map(Value::I32),
             _ => None,
         };
-        // A void value asks only that the header be there.
+        // A void value matches any header of that name.
         let holds = |(name, wanted): &(String, Value)| {
             let fits = |value: &Value| *wanted == Value::Null || wanted.is_equivalent(value);
             view.property(name).map_or_else(|| group_field(name).as_ref().is_some_and(fits), fits)

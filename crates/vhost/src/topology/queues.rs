@@ -1,4 +1,4 @@
-//! Making and removing queues.
+//! Creating and deleting queues.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::names::{is_generated, virtual_topic};
 use crate::policy::{Access, Pattern, Policy, Right, Settings};
 use crate::queue::{Queue, QueueRef, QueueState};
 
-/// What is needed only to make, bind and remove things.
+/// The state that is needed only to create, bind and delete, and so is not on a message's path.
 #[derive(Default)]
 pub(crate) struct TopologyState {
     next_queue_id: u64,
@@ -34,6 +34,7 @@ pub(crate) struct TopologyState {
     pub(crate) clients: Clients,
 }
 
+/// A wildcard consumer, which is told when a matching queue is created.
 pub(crate) struct Watcher {
     pub(crate) pattern: Pattern,
     pub(crate) access: Access,
@@ -106,7 +107,7 @@ impl Topology<'_> {
         })
     }
 
-    /// A queue that a consumer made first becomes a dead-letter queue all the same.
+    /// Finds or creates a dead-letter queue. An ordinary queue that a consumer created earlier is converted.
     pub(crate) fn dead_letter_queue(&self, name: &Name, now: Now) -> Option<QueueRef> {
         let needs_no_change = |queue: &QueueRef| {
             queue.record.kind != QueueKind::FirstUse || queue.takes_dead_letters.load(Ordering::Relaxed)
@@ -192,7 +193,7 @@ impl Topology<'_> {
         queue
     }
 
-    /// Gives every queue the settings that these policies make.
+    /// Replaces the policies, and updates the settings of every queue.
     pub fn set_policies(&self, policies: &[Policy], now: Now) {
         let queues: Vec<QueueRef> = {
             let _no_queue_is_made_meanwhile = self.topology.lock();
@@ -239,7 +240,7 @@ impl Topology<'_> {
         waiting
     }
 
-    /// Where a message goes whose queue was removed as unused after it had been routed.
+    /// Creates the queue again for a message that was routed to it just before it was removed as unused.
     pub(crate) fn successor(&self, removed: &QueueRef, now: Now) -> Option<QueueRef> {
         let kind = removed.current_record().kind;
         removed
@@ -248,8 +249,7 @@ impl Topology<'_> {
     }
 }
 
-/// Puts a durable queue's record in the batch, unless it has been put in one. The caller has seen
-/// that the queue is not deleted.
+/// Adds a durable queue's record to the batch, unless an earlier batch had it. The queue must not be deleted.
 pub(crate) fn record_queue(queue: &Queue, batch: &mut Batch) -> Result<(), JournalError> {
     if queue.durable && !queue.is_recorded.load(Ordering::Relaxed) {
         queue.is_recorded.store(true, Ordering::Relaxed);
@@ -258,6 +258,7 @@ pub(crate) fn record_queue(queue: &Queue, batch: &mut Batch) -> Result<(), Journ
     Ok(())
 }
 
+/// The write that stores a new durable queue's record.
 struct RecordQueue(QueueRef);
 
 impl WriteRequest<VirtualHost> for RecordQueue {
@@ -268,7 +269,7 @@ impl WriteRequest<VirtualHost> for RecordQueue {
     fn written(self: Box<Self>, _: &VirtualHost, _: Now) {}
 }
 
-/// The binding that makes a queue a subscriber. A final `>` is what `#` is to an exchange.
+/// The binding that subscribes a queue to a topic. A final `>` becomes the exchange's `#`.
 pub(crate) fn topic_binding(source: &Address, queue: QueueId) -> BindingRecord {
     let (exchange, key) = match source {
         Address::TemporaryTopic(name) => (name.clone(), "".into()),

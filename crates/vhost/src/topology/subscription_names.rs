@@ -9,11 +9,13 @@ use crate::names::SUBSCRIPTION_PREFIX;
 use crate::policy::{Access, Right};
 use crate::queue::QueueRef;
 
+/// The index of named subscriptions.
 #[derive(Default)]
 pub(crate) struct SubscriptionNames {
     /// At most one for each owner, oldest first.
     by_name: HashMap<SubscriptionName, Vec<QueueRef>>,
-    /// How many have each queue name. New ones get a name of their own, but stored ones may share one.
+    /// How many subscriptions have each queue name. New ones get a unique name, but stored ones may share
+    /// one.
     queue_names: HashMap<Name, usize>,
 }
 
@@ -36,14 +38,14 @@ impl SubscriptionNames {
         }
     }
 
-    /// The user's own, or else one that it inherits because users were added or removed since.
+    /// Finds the user's own subscription, or one that it inherits because users were added or removed since.
     pub(crate) fn find(&self, access: &Access, name: &SubscriptionName) -> Option<&QueueRef> {
         let namesakes = self.by_name.get(name)?;
         let own = namesakes.iter().find(|queue| record_of(queue).owner.as_ref() == access.user());
         own.or_else(|| namesakes.iter().find(|queue| inherits(access, record_of(queue))))
     }
 
-    /// What operators are to call a new subscription. If that is taken, its owner's name is added.
+    /// A queue name for a new subscription. If the usual one is taken, the owner's name is appended.
     pub(crate) fn free_queue_name(&self, name: &SubscriptionName, owner: Option<&Name>) -> Name {
         let plain =
             format!("{SUBSCRIPTION_PREFIX}{}:{}", name.client_id.as_deref().unwrap_or_default(), name.name);
@@ -64,7 +66,7 @@ pub(crate) fn record_of(queue: &QueueRef) -> &SubscriptionRecord {
     record
 }
 
-/// One that was made without a login is for anyone who may receive from its topics.
+/// A subscription that was created without a login belongs to anyone who may receive from its topics.
 fn inherits(access: &Access, subscription: &SubscriptionRecord) -> bool {
     let may_receive = |topic| access.check_address(&[Right::Receive, Right::Manage], topic).is_ok();
     access.user().is_none() || (subscription.owner.is_none() && subscription.sources.iter().all(may_receive))

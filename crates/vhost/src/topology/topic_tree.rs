@@ -1,9 +1,11 @@
+//! Matching routing keys against the binding keys of a topic exchange.
+
 use std::collections::BTreeMap;
 
 use belfry_message::Name;
 use smallvec::SmallVec;
 
-/// Patterns of words between dots, where `*` is one word and `#` any number.
+/// A trie of a topic exchange's binding keys, where `*` matches one word and `#` any number.
 #[derive(Default)]
 pub(super) struct TopicTree {
     /// The pattern that ends here.
@@ -13,6 +15,7 @@ pub(super) struct TopicTree {
     children: BTreeMap<Box<str>, TopicTree>,
 }
 
+/// The nodes of the trie that the words read so far lead to.
 type Nodes<'a> = SmallVec<[&'a TopicTree; 8]>;
 
 /// The empty key has no words, though other empty words count.
@@ -59,7 +62,7 @@ impl TopicTree {
         nodes.into_iter().filter_map(|node| node.pattern.as_deref()).for_each(&mut visit);
     }
 
-    /// A `#` may stand for nothing, so whoever is at a node is at the `#`s below it too.
+    /// `#` can match no word at all, so entering a node also enters the `#` nodes below it.
     fn enter<'a>(&'a self, nodes: &mut Nodes<'a>) {
         nodes.extend(std::iter::successors(Some(self), |node| node.children.get("#")));
     }

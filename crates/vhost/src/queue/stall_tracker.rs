@@ -4,19 +4,20 @@ use std::time::Duration;
 
 use belfry_message::Timestamp;
 
-/// A queue whose consumers take nothing for this long gives way to those that move. It is short,
-/// because a busy queue that is left without memory soon has a backlog on disk to work off.
+/// A queue whose consumers take nothing for this long gives up memory to the others. The time is short,
+/// because a busy queue without memory soon has a backlog on disk.
 const STALLED_AFTER: Duration = Duration::from_millis(50);
 
+/// Tracks how long all of a queue's consumers have been without credit.
 #[derive(Default)]
-pub(super) struct Pace {
-    /// No consumer has had room since then.
+pub(super) struct StallTracker {
+    /// When the last consumer ran out of credit.
     full_since: Option<Timestamp>,
     /// The end of the last stall.
     resumed_at: Option<Timestamp>,
 }
 
-impl Pace {
+impl StallTracker {
     pub(super) fn note(&mut self, is_full: bool, now: Timestamp) {
         if !is_full && self.is_stalled(now) {
             self.resumed_at = Some(now);
@@ -33,7 +34,8 @@ impl Pace {
         self.stalls_at().is_some_and(|at| at <= now)
     }
 
-    /// Too recently to tell whether it stalls again, as it does after each message of a slow consumer.
+    /// Whether the last stall ended so recently that another may follow, as it does after each message to a
+    /// slow consumer.
     pub(super) fn has_just_resumed(&self, now: Timestamp) -> bool {
         self.resumed_at.is_some_and(|at| (at..at.saturating_add(2 * STALLED_AFTER)).contains(&now))
     }
