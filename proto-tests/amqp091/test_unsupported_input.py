@@ -71,12 +71,23 @@ def test_an_exchange_argument_that_would_do_nothing_is_refused(channel, given, a
         ({"priority": 5}, "'x-priority'"),
         ({"x-consumer-timeout": "5m"}, "milliseconds"),
         ({"x-consumer-timeout": -1}, "milliseconds"),
+        ({"selector": "size ="}, "selector"),
+        ({"selector": 5}, "expected text"),
+        ({"selector": "a = 1", "x-selector": "a = 2"}, "a selector already"),
     ],
     ids=str,
 )
 def test_a_consumer_argument_that_would_do_nothing_is_refused(channel, queue, given, advice):
     with closes_channel(406, advice):
         channel.consumer(queue, arguments=given)
+
+
+@pytest.mark.parametrize("argument", ["selector", "x-selector", "JMSSelector"])
+def test_a_consumer_s_selector_is_obeyed(channel, queue, argument):
+    channel.publish(queue, "small", headers={"size": 1})
+    channel.publish(queue, "large", headers={"size": 2})
+    assert channel.consumer(queue, arguments={argument: "size > 1"}).receive().text == "large"
+    assert channel.get(queue).text == "small"
 
 
 def test_a_consumer_may_pass_what_frameworks_do(channel, queue):

@@ -108,6 +108,28 @@ def test_a_mistyped_prefix_makes_no_queue_unless_one_is_asked_for(peer, address)
     assert seen(peer.receiver(address, 0).drain()) == [("a", 0)]
 
 
+@pytest.mark.parametrize("address", ["/amq/queue/typo", "a,/amq/queue/typo"])
+def test_amq_queue_makes_no_queue(peer, address):
+    assert peer.sender().send(payload("x", address=address)).error.condition == "amqp:not-found"
+    sender = peer.sender(address)
+    assert sender.reply.target is None
+    assert sender.ended().condition == "amqp:not-found"
+    assert peer.receiver(address, 0).ended().condition == "amqp:not-found"
+
+
+def test_amq_queue_leads_to_a_queue_only_while_it_exists(peer, client):
+    subscription = client.subscribe("/queue/a b", {"auto-delete": True})
+    sender = peer.sender("/amq/queue/a b")
+    assert sender.reply.target.address == "/amq/queue/a b"
+    sender.send_texts("in time")
+    assert client.receive().text == "in time"
+    assert peer.receiver("/amq/queue/a b", 0).detach() is None
+    client.unsubscribe(subscription)
+    # Enough for its credit to be renewed, which must not make the queue either.
+    for _ in range(300):
+        assert sender.send(payload("late")).error.condition == "amqp:not-found"
+
+
 def test_a_reply_promises_no_capability_that_is_unknown(peer):
     assert not peer.receiver("q", 0, {"capabilities": symbol("x:teleport")}).reply.source.capabilities
 

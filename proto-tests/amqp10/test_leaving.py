@@ -30,7 +30,7 @@ def leave(peer, receiver, way):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(
     ("default_outcome", "counts"),
-    [(FAILED, [1, 1]), (make("released"), [0, 0]), (None, [0, 0]), (make("accepted"), [0, 0])],
+    [(FAILED, [1, 1]), (make("released"), [0, 0]), (None, [1, 1]), (make("accepted"), [0, 0])],
     ids=["failed", "released", "none", "accepted"],
 )
 def test_the_default_outcome_decides_what_is_marked(peer, join, way, default_outcome, counts):
@@ -40,16 +40,36 @@ def test_the_default_outcome_decides_what_is_marked(peer, join, way, default_out
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_a_message_that_makes_each_consumer_leave_is_dead_lettered_alone(peer, join, way):
+@pytest.mark.parametrize("default_outcome", [FAILED, None], ids=["failed", "none"])
+def test_a_message_that_makes_each_consumer_leave_is_dead_lettered_alone(peer, join, way, default_outcome):
     peer.sender("q").send_texts("poison", "prefetched")
     for attempt in range(3):
         consumer = join()
-        receiver, deliveries = take(consumer, 2, FAILED)
+        receiver, deliveries = take(consumer, 2, default_outcome)
         assert seen(deliveries)[0] == ("poison", attempt)
         leave(consumer, receiver, way)
     dead = message(peer.receiver("DLQ.q").receive())
     assert (dead.body, dead.properties["BELFRY_LAST_ERROR"]) == ("poison", "the consumer left without an answer")
     assert message(peer.receiver("q").receive()).body == "prefetched"
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_without_a_default_outcome_a_consumer_that_has_settled_since_costs_no_attempt(peer, join, way):
+    peer.sender("q").send_texts("kept", "1", "2", "3")
+    for _ in range(3):
+        consumer = join()
+        receiver, (_, later) = take(consumer, 2, None)
+        consumer.settle(later)
+        leave(consumer, receiver, way)
+    assert seen(peer.receiver("q", 0).drain()) == [("kept", 1)]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_qpid_jms_without_a_default_outcome_leaves_messages_unmarked(peer, join, way):
+    peer.sender("q").send_texts("a")
+    jms = join(properties={symbol("product"): "QpidJMS"})
+    leave(jms, take(jms, 1, None)[0], way)
+    assert seen(take(peer, 1, None)[1]) == [("a", 0)]
 
 
 def test_a_default_outcome_of_rejected_dead_letters(peer):

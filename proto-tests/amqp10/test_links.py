@@ -15,7 +15,7 @@ def symbols(*names):
     return Array(UNDESCRIBED, Data.SYMBOL, *map(symbol, names))
 
 
-@pytest.mark.parametrize("address", ["a b", "queue://a b", "/queue/a b", "/queues/a%20b", "/amq/queue/a b", "x::a b"])
+@pytest.mark.parametrize("address", ["a b", "queue://a b", "/queue/a b", "/queues/a%20b", "x::a b"])
 def test_each_spelling_of_a_queue_is_echoed_and_leads_to_it(peer, client, address):
     sender = peer.sender(address)
     assert sender.reply.target.address == address

@@ -59,6 +59,22 @@ def test_a_dead_websocket_gives_way(broker):
     old.shutdown()
 
 
+def test_a_live_connection_from_the_same_port_does_not_answer_for_a_dead_one(broker):
+    """The kernel may give one source port to connections with different destinations."""
+    with socket.socket() as dead, socket.socket() as live:
+        for end in (dead, live):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            end.settimeout(DEADLINE)
+        dead.bind(("127.0.0.1", 0))
+        live.bind(dead.getsockname())
+        live.connect(("127.0.0.1", broker.amqp_port))
+        dead.connect(("127.0.0.1", broker.stomp_port))
+        dead.sendall(b"CONNECT\naccept-version:1.2\nclient-id:billing\n\n\0")
+        assert dead.recv(1024).startswith(b"CONNECTED\n")
+        vanish(dead)
+        assert broker.stomp({"client-id": "billing"}).connected
+
+
 @pytest.mark.parametrize("fields", [SOLE, {}], ids=["sole", "shared id"])
 @pytest.mark.parametrize("die", [vanish, forget])
 def test_a_dead_amqp_1_0_client_gives_way_with_its_subscription(client, dial, die, fields):

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use belfry_codec::amqp091::Method;
 use belfry_dialect::amqp091::{DIRECT_REPLY_TO, routing_key};
-use belfry_message::{Address, Name, Properties};
+use belfry_message::{Address, Name, Properties, Value};
 use belfry_session::{ConsumerId, Delivery, Exclusivity, PoolId, Role, Source, Subscribe};
 use belfry_transport::Output;
 use belfry_vhost::ArgumentsOf;
@@ -18,6 +18,9 @@ use crate::names::field;
 
 /// For one connection, getters included.
 const MAX_CONSUMERS: usize = 65_536;
+
+/// The names under which `basic.consume` takes a JMS selector.
+const SELECTOR_ARGUMENTS: [&str; 3] = ["selector", "x-selector", "JMSSelector"];
 
 /// One of the session's consumers.
 pub(crate) struct Consumer {
@@ -100,6 +103,7 @@ impl Channel {
         ArgumentsOf::Consumer.check(arguments)?;
         let terms = Subscribe {
             exclusivity: if exclusive { Exclusivity::Sole } else { Exclusivity::Shared },
+            selector: selector(arguments)?,
             priority: priority(arguments)?,
             ack_timeout: ack_timeout(arguments)?,
             auto_accept: no_ack,
@@ -240,6 +244,19 @@ impl Client {
 /// A count as a method can hold it.
 pub(crate) fn count(number: u64) -> u32 {
     number.try_into().unwrap_or(u32::MAX)
+}
+
+fn selector(arguments: &Properties) -> Result<Option<String>, Fault> {
+    let mut given = (arguments.iter())
+        .filter(|(name, value)| SELECTOR_ARGUMENTS.contains(&name.as_str()) && *value != Value::Null);
+    let Some((name, value)) = given.next() else { return Ok(None) };
+    if let Some((other, _)) = given.next() {
+        return Err(Fault::precondition(format_args!(
+            "invalid arg '{other}': '{name}' gives a selector already"
+        )));
+    }
+    let invalid = || Fault::precondition(format_args!("invalid arg '{name}': expected text, not '{value}'"));
+    Ok(Some(value.as_text().ok_or_else(invalid)?.to_owned()))
 }
 
 fn priority(arguments: &Properties) -> Result<i32, Fault> {

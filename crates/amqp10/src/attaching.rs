@@ -12,7 +12,7 @@ use belfry_transport::Output;
 use crate::connection::{Connection, Hold, departure};
 use crate::fault::{Breach, Condition, Fault};
 use crate::link::{Consumer, Drain, Link, LinkEnd, LinkId, Producer, Target};
-use crate::node::Node;
+use crate::node::{Node, RequiredQueues};
 use crate::settling::verdict;
 use crate::source::{self, Request};
 use crate::terminus;
@@ -129,15 +129,16 @@ impl Connection {
                 let address = owned
                     .insert(self.create_temporary(&node.capabilities, &mut node.dynamic_node_properties)?);
                 node.address = Some(spell_address(address));
-                Target::Node(vec![address.clone()])
+                Target::Node(vec![address.clone()], RequiredQueues::default())
             }
             Some(TargetKind::Node(node)) => match node.address.as_deref() {
                 None | Some("") => Target::Relay,
                 Some(text) => {
-                    let Node { addresses, .. } =
+                    let Node { addresses, required_queues, .. } =
                         Node::read(text, terminus::kind(&node.capabilities), &mut self.session)?;
                     addresses.iter().try_for_each(|address| self.session.check_destination(address))?;
-                    Target::Node(addresses)
+                    required_queues.check(&self.session)?;
+                    Target::Node(addresses, required_queues)
                 }
             },
         };

@@ -36,11 +36,14 @@ impl Connection {
         }
         let Some(channel) = self.channels.get_mut(&link.channel) else { return };
         let Some(consumer) =
-            channel.consumer(link.handle).filter(|consumer| consumer.fails_by_default()).cloned()
+            channel.consumer(link.handle).filter(|consumer| !consumer.leaves_unmarked()).cloned()
         else {
             return;
         };
         channel.forget_partial_delivery(|owner| owner == consumer.id);
+        if consumer.default_outcome.is_none() {
+            return self.settle_left_over(link.channel, &[consumer]);
+        }
         if !channel.unsettled.values().any(|unsettled| unsettled.delivery.consumer == consumer.id) {
             return;
         }
@@ -102,7 +105,10 @@ impl Connection {
         self.accept_presettled();
         let mut to_mark = Vec::new();
         for consumer in consumers {
-            let (Some(held), Some(default)) = (held.get(&consumer.id), &consumer.default_outcome) else {
+            let Some(held) = held.get(&consumer.id) else { continue };
+            let Some(default) = &consumer.default_outcome else {
+                // The same rule applies as to a STOMP or AMQP 0-9-1 consumer.
+                to_mark.extend((!self.peer.is_qpid_jms).then_some(consumer.id));
                 continue;
             };
             let (settled, outcome) = match &default.outcome {
@@ -124,7 +130,7 @@ impl Connection {
                 self.session.settle(delivery, AckScope::One, outcome.clone(), None).ok();
             }
         }
-        // Each has just settled its oldest, so this marks the rest and counts nothing more.
+        // This marks what is left. The oldest also fails, unless its consumer has settled one since, as above.
         self.session.close_consumers(&to_mark, CloseReason::Left);
     }
 }
@@ -136,9 +142,9 @@ fn left_without_answer(delay: Option<Duration>) -> Outcome {
 }
 
 impl Consumer {
-    fn fails_by_default(&self) -> bool {
+    fn leaves_unmarked(&self) -> bool {
         let outcome = self.default_outcome.as_ref().map(|verdict| &verdict.outcome);
-        !matches!(outcome, None | Some(Outcome::Accept | Outcome::Release))
+        matches!(outcome, Some(Outcome::Accept | Outcome::Release))
     }
 
     /// Those that it passed over to settle a later one, or its first if it has settled none.

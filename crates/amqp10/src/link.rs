@@ -4,6 +4,7 @@ use belfry_codec::amqp10::ShortBinary;
 use belfry_message::Address;
 use belfry_session::{ConsumerId, SubscriptionName};
 
+use crate::node::RequiredQueues;
 use crate::settling::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,7 +38,7 @@ pub(crate) struct Producer {
 
 pub(crate) enum Target {
     /// One destination, or the parts of a composite.
-    Node(Vec<Address>),
+    Node(Vec<Address>, RequiredQueues),
     /// Each message names its own destination.
     Relay,
     Coordinator {

@@ -1,7 +1,7 @@
 //! The address of a terminus or a message, and the destinations that it names.
 
 use belfry_dialect::amqp10::{NodeKind, QUEUE_PREFIX, TOPIC_PREFIX, parse_address};
-use belfry_message::{Address, ConsumerOptions, Destination};
+use belfry_message::{Address, ConsumerOptions, Destination, Name};
 use belfry_session::Session;
 
 use crate::fault::{Condition, Fault};
@@ -15,8 +15,25 @@ pub(crate) struct Node {
     pub options: ConsumerOptions,
     /// The topic in Artemis's `topic::queue`.
     pub bound_topic: Option<Address>,
-    /// RabbitMQ's `/amq/queue/` names a queue that was made elsewhere.
-    pub must_exist: bool,
+    pub required_queues: RequiredQueues,
+}
+
+/// The queues that an address names with RabbitMQ's `/amq/queue/`, which never creates one.
+#[derive(Default)]
+pub(crate) struct RequiredQueues(Vec<Name>);
+
+impl RequiredQueues {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn check(&self, session: &Session) -> Result<(), Fault> {
+        match self.0.iter().find(|name| session.lacks_queue(name)) {
+            Some(name) => Err(Condition::NotFound
+                .because(format_args!("no queue '{name}' was found, and /amq/queue/ does not make it"))),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Node {
@@ -30,6 +47,7 @@ impl Node {
         };
         let destination = Destination::parse(names)?;
         let (mut addresses, mut bound_topic) = (Vec::with_capacity(1), None);
+        let mut required_queues = RequiredQueues::default();
         for part in destination.parts() {
             let address = match split_qualified(part) {
                 Some(_) if destination.parts().nth(1).is_some() => {
@@ -46,6 +64,9 @@ impl Node {
             if kind.is_none() && **address.name() == *part {
                 check_bare_name(part, session)?;
             }
+            if part.starts_with("/amq/queue/") {
+                required_queues.0.push(address.name().clone());
+            }
             if !addresses.contains(&address) {
                 addresses.push(address);
             }
@@ -54,7 +75,7 @@ impl Node {
             addresses,
             options: destination.options,
             bound_topic: bound_topic.map(Address::Topic),
-            must_exist: names.starts_with("/amq/queue/"),
+            required_queues,
         })
     }
 }

@@ -193,7 +193,8 @@ impl Connection {
             HeadLimits { max_bytes: self.limits.max_header_size, max_entries: self.limits.max_headers };
         let Incoming { draft, to, to_kind } = Incoming::read(payload, limits)?;
         let producer = self.channels.get_mut(&link.channel).and_then(|channel| channel.producer(link.handle));
-        if let Some(Target::Node(addresses)) = producer.map(|producer| &producer.target) {
+        if let Some(Target::Node(addresses, required_queues)) = producer.map(|producer| &producer.target) {
+            required_queues.check(&self.session)?;
             self.session.send(addresses, draft, SendOptions { has_credit: true, ..options })?;
         } else {
             // A relay's credit is for any destination, so it cannot hold back sends to a full one.
@@ -201,6 +202,7 @@ impl Connection {
                 Condition::InvalidField.because("a message needs a `to` if its link's target has no address")
             })?;
             let node = Node::read(to, to_kind, &mut self.session)?;
+            node.required_queues.check(&self.session)?;
             self.session.send(&node.addresses, draft, options)?;
         }
         Ok(())
@@ -247,7 +249,11 @@ impl Connection {
                 continue;
             };
             let is_full = |address| !self.session.has_room(address);
-            if matches!(&producer.target, Target::Node(addresses) if addresses.iter().any(is_full)) {
+            // Asking for room would create a required queue that has been deleted.
+            if let Target::Node(addresses, required_queues) = &producer.target
+                && required_queues.check(&self.session).is_ok()
+                && addresses.iter().any(is_full)
+            {
                 self.lacking_room.push(link);
             } else {
                 (producer.credit, producer.wants_credit) = (CREDIT, false);

@@ -33,7 +33,7 @@ impl Request {
             .address
             .as_deref()
             .ok_or_else(|| Condition::InvalidField.because("the source has no address"))?;
-        let Node { addresses, options, bound_topic, must_exist } =
+        let Node { addresses, options, bound_topic, required_queues } =
             Node::read(text, terminus::kind(&terminus.capabilities), session)?;
         let has_topic = addresses.iter().any(|address| !address.exchange_name().is_empty());
         let shared = has_topic && has(&terminus.capabilities, "shared");
@@ -50,8 +50,13 @@ impl Request {
             return Err(Condition::NotImplemented.because(text));
         }
 
+        let is_one_required_queue = addresses.len() == 1 && !required_queues.is_empty();
+        if !is_one_required_queue {
+            required_queues.check(session)?;
+        }
+
         let mut kept = None;
-        let source = if must_exist {
+        let source = if is_one_required_queue {
             Source::ExistingQueue(addresses[0].name().clone())
         } else if let Some(topic) = bound_topic.filter(|_| terms.role != Role::Browser) {
             Source::BoundQueue { queue: addresses[0].name().clone(), topics: vec![topic] }

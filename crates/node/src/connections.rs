@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use belfry_message::{Name, Timestamp};
@@ -35,6 +36,7 @@ pub struct OpenConnection {
     /// Its [`crate::Protocol::NAME`].
     pub protocol: &'static str,
     pub peer: SocketAddr,
+    pub(crate) local: SocketAddr,
     pub opened_at: Timestamp,
     login: OnceLock<Login>,
     close_reason: OnceLock<String>,
@@ -44,6 +46,15 @@ pub struct OpenConnection {
     pub(crate) ended: CancellationToken,
     /// Asks for a heart-beat, which shows whether the peer is still there.
     pub probe: Notify,
+    /// Set with `probe`, and cleared once the heart-beat has been handed to the socket.
+    pub has_unsent_probe: AtomicBool,
+}
+
+/// The two addresses of a TCP connection. Only together do they identify it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Endpoints {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
 }
 
 pub struct Login {
@@ -93,7 +104,7 @@ impl Node {
         }
     }
 
-    pub fn register(&self, protocol: &'static str, peer: SocketAddr) -> Registration<'_> {
+    pub fn register(&self, protocol: &'static str, Endpoints { local, peer }: Endpoints) -> Registration<'_> {
         let (opened_at, stop) = (belfry_vhost::now().wall, self.stop.child_token());
         let (login, close_reason, ended, probe) = Default::default();
         let mut registry = self.registry.lock();
@@ -103,12 +114,14 @@ impl Node {
             id,
             protocol,
             peer,
+            local,
             opened_at,
             login,
             close_reason,
             stop,
             ended,
             probe,
+            has_unsent_probe: AtomicBool::new(false),
         });
         registry.open.insert(id, connection.clone());
         registry.shaking_hands.insert(id);

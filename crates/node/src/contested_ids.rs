@@ -5,6 +5,7 @@
 //! does not acknowledge the bytes. The kernel of a live one does, however idle or busy its program is.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use belfry_message::Name;
@@ -12,7 +13,7 @@ use belfry_session::{Client, Session, VirtualHost};
 use tokio::time::timeout;
 
 use crate::tcp_table::{self, Liveness};
-use crate::{Node, OpenConnection};
+use crate::{Endpoints, Node, OpenConnection};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_PROBES: usize = 10;
@@ -54,16 +55,25 @@ impl Node {
         holders.retain(|other| other.id != asker.id && id.is_held_by(other));
         let mut dead = Vec::new();
         for _ in 0..MAX_PROBES {
-            holders.iter().for_each(|holder| holder.probe.notify_one());
+            for holder in &holders {
+                holder.has_unsent_probe.store(true, Ordering::SeqCst);
+                holder.probe.notify_one();
+            }
             if timeout(PROBE_INTERVAL, all_ended(&holders)).await.is_ok() {
                 break;
             }
             holders.retain(|holder| !holder.ended.is_cancelled());
-            let states = tcp_table::look_up(holders.iter().map(|holder| holder.peer).collect()).await;
-            for (holder, state) in std::mem::take(&mut holders).into_iter().zip(states) {
+            // Until its heart-beat is written, a dead peer has nothing to acknowledge and looks alive.
+            let were_probed: Vec<_> =
+                holders.iter().map(|holder| !holder.has_unsent_probe.load(Ordering::SeqCst)).collect();
+            let sockets = holders.iter().map(|holder| Endpoints { local: holder.local, peer: holder.peer });
+            let states = tcp_table::look_up(sockets.collect()).await;
+            for ((holder, state), was_probed) in
+                std::mem::take(&mut holders).into_iter().zip(states).zip(were_probed)
+            {
                 match state {
-                    Liveness::Alive => {}
-                    Liveness::Unknown => holders.push(holder),
+                    Liveness::Alive if was_probed => {}
+                    Liveness::Alive | Liveness::Unknown => holders.push(holder),
                     Liveness::Dead => {
                         holder.close(format!("it does not answer, and {} has its client id", asker.peer));
                         dead.push(holder);

@@ -11,7 +11,7 @@ mod node;
 mod tcp_table;
 mod throttle;
 
-pub use connections::{Login, OpenConnection, Registration};
+pub use connections::{Endpoints, Login, OpenConnection, Registration};
 pub use contested_ids::ContestedId;
 pub use fence::Fence;
 pub use identity::ServerIdentity;

@@ -9,6 +9,8 @@ use std::net::{IpAddr, SocketAddr};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
+use crate::Endpoints;
+
 const TABLES: [&str; 2] = ["/proc/net/tcp", "/proc/net/tcp6"];
 const ESTABLISHED: &str = "01";
 
@@ -18,8 +20,8 @@ const MAX_UNANSWERED: u32 = 3;
 /// The tables list every socket, so only one client at a time has them read.
 static READING: Semaphore = Semaphore::const_new(1);
 
-/// The most hopeful comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// What the table says about a socket's peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Liveness {
     /// It has acknowledged everything.
     Alive,
@@ -28,27 +30,28 @@ pub(crate) enum Liveness {
     Dead,
 }
 
-pub(crate) async fn look_up(peers: Vec<SocketAddr>) -> Vec<Liveness> {
+pub(crate) async fn look_up(sockets: Vec<Endpoints>) -> Vec<Liveness> {
     let turn = READING.acquire().await;
     let reading = spawn_blocking(move || {
         let _turn = turn;
         let mut states = HashMap::new();
         for table in TABLES.iter().filter_map(|path| fs::read_to_string(path).ok()) {
-            for (peer, state) in table.lines().filter_map(parse_row) {
-                // One port of a peer can be connected to several of ours.
-                states.entry(peer).and_modify(|known| *known = state.min(*known)).or_insert(state);
-            }
+            states.extend(table.lines().filter_map(parse_row));
         }
         states
     });
-    let states: HashMap<_, Liveness> = reading.await.unwrap_or_default();
-    let state = |peer: &SocketAddr| states.get(&(peer.ip().to_canonical(), peer.port())).copied();
-    peers.iter().map(|peer| state(peer).unwrap_or(Liveness::Unknown)).collect()
+    let states: HashMap<Endpoints, Liveness> = reading.await.unwrap_or_default();
+    let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
+    // A peer can use one port for connections to several servers, so its address alone is ambiguous.
+    let keys = sockets
+        .iter()
+        .map(|socket| Endpoints { local: canonical(socket.local), peer: canonical(socket.peer) });
+    keys.map(|key| states.get(&key).copied().unwrap_or(Liveness::Unknown)).collect()
 }
 
-fn parse_row(row: &str) -> Option<((IpAddr, u16), Liveness)> {
+fn parse_row(row: &str) -> Option<(Endpoints, Liveness)> {
     let columns: Vec<_> = row.split_whitespace().collect();
-    let [_, _, remote, ESTABLISHED, queues, _, retransmissions, _, probes, ..] = columns[..] else {
+    let [_, local, remote, ESTABLISHED, queues, _, retransmissions, _, probes, ..] = columns[..] else {
         return None;
     };
     let unanswered = hex(retransmissions)?.max(probes.parse().ok()?);
@@ -57,8 +60,12 @@ fn parse_row(row: &str) -> Option<((IpAddr, u16), Liveness)> {
         _ if unanswered >= MAX_UNANSWERED => Liveness::Dead,
         _ => Liveness::Unknown,
     };
-    let (address, port) = remote.split_once(':')?;
-    Some(((parse_address(address)?, hex(port)?.try_into().ok()?), state))
+    Some((Endpoints { local: parse_endpoint(local)?, peer: parse_endpoint(remote)? }, state))
+}
+
+fn parse_endpoint(text: &str) -> Option<SocketAddr> {
+    let (address, port) = text.split_once(':')?;
+    Some(SocketAddr::new(parse_address(address)?, hex(port)?.try_into().ok()?))
 }
 
 /// The kernel prints each four bytes as a number in the machine's byte order.
@@ -82,8 +89,9 @@ mod tests {
         let row = format!(
             " 4: 0100007F:F0AD {remote} 01 {unsent:08X}:00000000 01:00000014 {retransmissions:08X} 0 {probes} 77 1"
         );
-        let (peer, state) = parse_row(&row).unwrap();
-        (SocketAddr::from(peer).to_string(), state)
+        let (Endpoints { local, peer }, state) = parse_row(&row).unwrap();
+        assert_eq!(local.to_string(), "127.0.0.1:61613");
+        (peer.to_string(), state)
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! From a listener's sockets to the protocols, through TLS where the port has it.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
+use belfry_node::Endpoints;
 use belfry_transport::Meter;
 use belfry_vhost::Resources;
 use hyper::body::Incoming;
@@ -60,6 +60,13 @@ impl Entrance {
                 log_closed(entrance.port, peer, &format!("the port has its limit of {places} sockets open"));
                 continue;
             };
+            let endpoints = match stream.local_addr() {
+                Ok(local) => Endpoints { local, peer },
+                Err(error) => {
+                    log_closed(entrance.port, peer, &error.to_string());
+                    continue;
+                }
+            };
             let stream = match entrance.live.descriptors.admit(stream, entrance.port) {
                 Ok(stream) => stream,
                 Err(reason) => {
@@ -71,29 +78,33 @@ impl Entrance {
             tokio::spawn(async move {
                 // Boxed, so that a plain connection does not pay for TLS's state.
                 match entrance.port.has_tls() {
-                    true => Box::pin(entrance.serve_with_tls(stream, peer)).await,
-                    false => entrance.serve(stream, peer).await,
+                    true => Box::pin(entrance.serve_with_tls(stream, endpoints)).await,
+                    false => entrance.serve(stream, endpoints).await,
                 }
                 drop(place);
             });
         }
     }
 
-    async fn serve_with_tls(&self, stream: CountedSocket, peer: SocketAddr) {
+    async fn serve_with_tls(&self, stream: CountedSocket, endpoints: Endpoints) {
         let acceptor = self.live.config().tls.as_ref().expect("a TLS port has a certificate").acceptor();
         let reason = match timeout(TLS_HANDSHAKE_LIMIT, acceptor.accept(stream)).await {
-            Ok(Ok(stream)) => return self.serve(stream, peer).await,
+            Ok(Ok(stream)) => return self.serve(stream, endpoints).await,
             Ok(Err(error)) => format!("the TLS handshake failed: {error}"),
             Err(_) => format!("the client did not finish the TLS handshake within {TLS_HANDSHAKE_LIMIT:?}"),
         };
-        log_closed(self.port, peer, &reason);
+        log_closed(self.port, endpoints.peer, &reason);
     }
 
-    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, peer: SocketAddr) {
+    async fn serve(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        endpoints: Endpoints,
+    ) {
         match &self.service {
-            Served::Messaging(protocols) => protocols.serve(self.port, stream, peer).await,
+            Served::Messaging(protocols) => protocols.serve(self.port, stream, endpoints).await,
             Served::Http { router, resources, ended } => {
-                let serving = Box::pin(self.serve_http(router, Meter::new(resources), stream, peer));
+                let serving = Box::pin(self.serve_http(router, Meter::new(resources), stream, endpoints));
                 ended.run_until_cancelled(serving).await;
             }
         }
@@ -104,11 +115,12 @@ impl Entrance {
         router: &Router,
         meter: Meter,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        peer: SocketAddr,
+        endpoints: Endpoints,
     ) {
         let (stream, router) = (TokioIo::new(meter.on(stream)), router.clone());
         let service = service_fn(move |mut request: hyper::Request<Incoming>| {
-            request.extensions_mut().insert(ConnectInfo(peer));
+            request.extensions_mut().insert(ConnectInfo(endpoints.peer));
+            request.extensions_mut().insert(endpoints);
             request.extensions_mut().insert(meter.clone());
             // A body is read only once its request has passed the login.
             meter.share();
@@ -119,7 +131,7 @@ impl Entrance {
         http.timer(TokioTimer::new()).header_read_timeout(HTTP_HEAD_LIMIT);
         http.max_buf_size(HTTP_HEAD_BYTES + self.live.config().limits.max_header_size);
         if let Err(error) = http.serve_connection(stream, service).with_upgrades().await {
-            tracing::debug!(protocol = %self.port, %peer, reason = %error, "connection closed");
+            tracing::debug!(protocol = %self.port, peer = %endpoints.peer, reason = %error, "connection closed");
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::Router;
 use belfry_amqp10::Amqp10;
 use belfry_amqp091::Amqp091;
-use belfry_node::Node;
+use belfry_node::{Endpoints, Node};
 use belfry_transport::CloseCause;
 use bytes::BytesMut;
 use parking_lot::RwLock;
@@ -63,14 +63,14 @@ impl Protocols {
         &self,
         port: Port,
         stream: impl AsyncRead + AsyncWrite + Unpin,
-        peer: SocketAddr,
+        endpoints: Endpoints,
     ) {
         match (self.enter(), port) {
             (Some(entry), Port::Amqp | Port::AmqpTls) => {
-                Box::pin(serve_amqp(stream, peer, &entry.node)).await
+                Box::pin(serve_amqp(stream, endpoints, &entry.node)).await
             }
-            (Some(entry), _) => Box::pin(belfry_stomp::serve(stream, peer, &entry.node)).await,
-            (None, _) => log_closed(port, peer, "the broker is recovering from a storage failure"),
+            (Some(entry), _) => Box::pin(belfry_stomp::serve(stream, endpoints, &entry.node)).await,
+            (None, _) => log_closed(port, endpoints.peer, "the broker is recovering from a storage failure"),
         }
     }
 
@@ -84,18 +84,18 @@ impl Protocols {
     }
 }
 
-async fn serve_amqp(mut stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, node: &Arc<Node>) {
+async fn serve_amqp(mut stream: impl AsyncRead + AsyncWrite + Unpin, endpoints: Endpoints, node: &Arc<Node>) {
     let header = match read_amqp_header(&mut stream, node).await {
         Ok(header) => header,
-        Err(ending) => return log_closed(Port::Amqp, peer, &ending.to_string()),
+        Err(ending) => return log_closed(Port::Amqp, endpoints.peer, &ending.to_string()),
     };
     let input = BytesMut::from(&header[..]);
     // Each version answers a header that it does not take with its own.
     match header {
         [b'A', b'M', b'Q', b'P', 0, 0, 9, _] | [b'A', b'M', b'Q', b'P', 1, 1, _, _] => {
-            belfry_transport::serve(stream, peer, input, Amqp091::new(node.clone()), node).await;
+            belfry_transport::serve(stream, endpoints, input, Amqp091::new(node.clone()), node).await;
         }
-        _ => belfry_transport::serve(stream, peer, input, Amqp10::new(node), node).await,
+        _ => belfry_transport::serve(stream, endpoints, input, Amqp10::new(node), node).await,
     }
 }
 

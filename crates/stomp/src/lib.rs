@@ -20,9 +20,7 @@ mod terms;
 mod unsupported;
 mod websocket;
 
-use std::net::SocketAddr;
-
-use belfry_node::Node;
+use belfry_node::{Endpoints, Node};
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -30,6 +28,6 @@ use crate::connection::Connection;
 pub use crate::websocket::websocket_routes;
 
 /// Runs one connection to its end.
-pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, node: &Node) {
-    belfry_transport::serve(stream, peer, BytesMut::new(), Connection::new(node), node).await;
+pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, endpoints: Endpoints, node: &Node) {
+    belfry_transport::serve(stream, endpoints, BytesMut::new(), Connection::new(node), node).await;
 }

@@ -2,16 +2,15 @@
 
 mod stream;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::{ConnectInfo, WebSocketUpgrade};
+use axum::extract::WebSocketUpgrade;
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
-use belfry_node::Node;
+use belfry_node::{Endpoints, Node};
 use belfry_transport::Meter;
 
 use self::stream::Stream;
@@ -25,7 +24,7 @@ const READ_BUFFER_BYTES: usize = 8 * 1024;
 /// Room in a message for a frame's command and ends of lines.
 const FRAMING_BYTES: usize = 1024;
 
-/// Serves `/ws`. The router needs `ConnectInfo<SocketAddr>` and the socket's `Meter` in each request.
+/// Serves `/ws`. The router needs the socket's `Endpoints` and `Meter` in each request.
 ///
 /// A connection keeps what `enter` gives until it ends, and is turned away if that is nothing.
 /// `allowed_origins` are spelled as a browser would.
@@ -33,18 +32,18 @@ pub fn websocket_routes<E: AsRef<Node> + Send + 'static>(
     enter: impl Fn() -> Option<E> + Clone + Send + Sync + 'static,
     allowed_origins: Arc<[String]>,
 ) -> Router {
-    let handler = move |ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    let handler = move |Extension(endpoints): Extension<Endpoints>,
                         Extension(meter): Extension<Meter>,
                         headers: HeaderMap,
                         request: WebSocketUpgrade| async move {
         if !is_allowed(&headers, &allowed_origins) {
             let origin = headers.get(ORIGIN);
-            tracing::warn!(%peer, ?origin, "WebSocket refused: its origin is not in allowed_origins");
+            tracing::warn!(peer = %endpoints.peer, ?origin, "WebSocket refused: its origin is not in allowed_origins");
             return (StatusCode::FORBIDDEN, "this origin is not in the broker's allowed_origins\n")
                 .into_response();
         }
         match enter() {
-            Some(entry) => upgrade(request, peer, meter, entry),
+            Some(entry) => upgrade(request, endpoints, meter, entry),
             None => (StatusCode::SERVICE_UNAVAILABLE, "the broker is not ready\n").into_response(),
         }
     };
@@ -53,7 +52,7 @@ pub fn websocket_routes<E: AsRef<Node> + Send + 'static>(
 
 fn upgrade(
     request: WebSocketUpgrade,
-    peer: SocketAddr,
+    endpoints: Endpoints,
     meter: Meter,
     entry: impl AsRef<Node> + Send + 'static,
 ) -> Response {
@@ -62,7 +61,7 @@ fn upgrade(
         limits.max_message_size.saturating_add(limits.max_header_size).saturating_add(FRAMING_BYTES);
     let request = request.protocols(SUBPROTOCOLS).read_buffer_size(READ_BUFFER_BYTES);
     request.max_message_size(largest).max_frame_size(largest).on_upgrade(move |socket| async move {
-        crate::serve(Stream::new(socket, meter), peer, entry.as_ref()).await;
+        crate::serve(Stream::new(socket, meter), endpoints, entry.as_ref()).await;
     })
 }
 

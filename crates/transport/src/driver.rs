@@ -2,11 +2,12 @@ use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use belfry_message::Now;
-use belfry_node::{Fence, Node, OpenConnection, Registration};
+use belfry_node::{Endpoints, Fence, Node, OpenConnection, Registration};
 use belfry_session::{CloseReason, Refusal, Session};
 use belfry_vhost::now;
 use bytes::BytesMut;
@@ -40,12 +41,12 @@ const NO_FENCE: &str = "this node has lost the lease";
 /// Runs one connection to its end. `input` is what has been read from the stream already.
 pub async fn serve<P: Protocol>(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    peer: SocketAddr,
+    endpoints: Endpoints,
     input: BytesMut,
     protocol: P,
     node: &Node,
 ) {
-    let registered = node.register(P::NAME, peer);
+    let (registered, peer) = (node.register(P::NAME, endpoints), endpoints.peer);
     tracing::debug!(protocol = %P::NAME, %peer, "connection opened");
     let opened = now().uptime;
     let mut connection = Connection {
@@ -118,6 +119,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
         let listed = &registered.connection;
         let (mut stopped, mut timer) = (pin!(listed.stop.cancelled()), pin!(sleep(Duration::ZERO)));
         let (mut timer_due, mut probed) = (None, pin!(listed.probe.notified()));
+        let mut is_probing = false;
         loop {
             let now = now();
             let deadline = match self.round(now).and_then(|()| self.keep_time(now.uptime)) {
@@ -152,7 +154,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 timer_due = Some(deadline);
             }
             let woken = poll_fn(|context| {
-                if self.poll_progress(context)? {
+                let has_progressed = self.poll_progress(context)?;
+                if std::mem::take(&mut is_probing) {
+                    listed.has_unsent_probe.store(false, Ordering::SeqCst);
+                }
+                if has_progressed {
                     return Poll::Ready(Ok(()));
                 }
                 if timer_due.is_some() && timer.as_mut().poll(context).is_ready() {
@@ -161,6 +167,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 }
                 if probed.as_mut().poll(context).is_ready() {
                     probed.set(listed.probe.notified());
+                    is_probing = true;
                     // Bytes that wait to be written are a probe already.
                     if self.is_written() {
                         self.protocol.put_heartbeat(&mut self.out);

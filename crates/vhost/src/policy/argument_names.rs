@@ -23,7 +23,8 @@ const QUEUE_ARGUMENTS: &[&str] = &[
     "x-single-active-consumer",
 ];
 const EXCHANGE_ARGUMENTS: &[&str] = &["alternate-exchange", "x-delayed-type"];
-const CONSUMER_ARGUMENTS: &[&str] = &["x-consumer-timeout", "x-priority"];
+const CONSUMER_ARGUMENTS: &[&str] =
+    &["JMSSelector", "selector", "x-consumer-timeout", "x-priority", "x-selector"];
 
 const NO_STREAMS: &str = "it is for streams, which Belfry does not have";
 
