@@ -4,7 +4,8 @@
 //! [`Router`], [`Scheduler`] or [`Operator`]. Clients do so by way of `belfry-session`.
 //!
 //! Each folder uses only those before it: `policy`, `memory`, `queue`, `topology`, `routing`, `jobs`, `publish`,
-//! `consume` and `inspect`. `host` holds the state that they share, and carries out what a queue decides.
+//! `consume` and `inspect`. `host.rs` holds the state that they share, and `effects.rs` carries out what a
+//! queue decides.
 //!
 //! Nothing here reads a clock or waits, except [`Runtime`], whose threads a simulation can replace.
 //!
@@ -13,6 +14,7 @@
 
 mod client_key;
 mod consume;
+mod effects;
 mod host;
 mod inbox;
 mod inspect;
@@ -25,6 +27,7 @@ mod publish;
 mod queue;
 mod refusal;
 mod routing;
+mod runtime;
 mod timers;
 mod topology;
 
@@ -34,7 +37,7 @@ pub use belfry_journal::{
 };
 pub use client_key::ClientKey;
 pub use consume::{Dispatcher, Source};
-pub use host::{Config, Observer, Runtime, VirtualHost, now};
+pub use host::{Config, VirtualHost};
 pub use inbox::{
     ConfirmId, ConsumerCredit, ConsumerId, DeliveryHandle, Inbox, InboxEvent, InboxStatus, PendingDelivery,
     PendingWrites, PoolId, Receipt,
@@ -59,4 +62,5 @@ pub use queue::{
 };
 pub use refusal::{Refusal, RefusalKind};
 pub use routing::Router;
+pub use runtime::{Observer, Runtime, now};
 pub use topology::{Binding, DeleteConditions, NamedTarget, QueueDeclaration, QueueSummary, Topology};

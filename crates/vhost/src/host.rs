@@ -1,7 +1,4 @@
-//! [`VirtualHost`] itself: its state, recovery and timers. This folder may use all the others.
-
-mod effects;
-mod runtime;
+//! [`VirtualHost`] itself: its state, recovery and timers.
 
 use std::hash::RandomState;
 use std::sync::Arc;
@@ -15,12 +12,12 @@ use dashmap::DashMap;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxBuildHasher;
 
-pub use self::runtime::{Observer, Runtime, now};
 use crate::jobs::SchedulerState;
 use crate::memory::{Budget, Resources};
 use crate::policy::{Matching, Policy};
 use crate::publish::DeleteExpired;
 use crate::queue::QueueRef;
+use crate::runtime::Observer;
 use crate::timers::{Timer, Timers};
 use crate::topology::{Exchange, TopologyState};
 
