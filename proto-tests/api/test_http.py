@@ -126,6 +126,17 @@ def test_no_route_ignores_a_parameter_a_body_or_a_safeguard(api):
     assert api.previews("x") == ["kept"]
 
 
+def test_a_request_that_is_safe_to_repeat_accepts_an_idempotency_key(api):
+    key = {"Idempotency-Key": "k"}
+    api.expect(201, "PUT", "/queues/q", None, key)
+    for verb, paused in [("pause", True), ("resume", False)]:
+        api.expect(204, "POST", f"/queues/q/{verb}", None, key)
+        assert api.get("/queues/q")["paused"] == paused
+    for verb in ["purge", "receive"]:
+        assert "Idempotency-Key" in api.error(400, "POST", f"/queues/q/{verb}", None, key)
+    api.expect(200, "DELETE", "/queues/q", None, key)
+
+
 def test_a_queue_is_not_made_without_the_arguments_that_it_was_given(api):
     for body in [{"arguments": {"x-max-length": 5}}, {"durable": False}, "max_length=5"]:
         assert "policies" in api.error(400, "PUT", "/queues/q", body)

@@ -152,3 +152,63 @@ def test_extending_a_lease_sets_when_it_runs_out(api):
     api.do("POST", f"/leases/{lease}/extend", lease=1)
     assert api.only("q", state="ready")["attempts"] == 1
     assert "no lease" in api.error(404, "POST", f"/leases/{lease}/extend")
+
+
+def receive_and_let_expire(api):
+    lease = api.expect(200, "POST", "/queues/q/receive", lease=1).json["lease"]
+    api.only("q", state="ready")
+    return lease
+
+
+def test_a_late_ack_finishes_the_message(api):
+    api.send("q", "slow")
+    lease = receive_and_let_expire(api)
+    api.send("q", "next")
+    assert (api.previews("q", state="ready"), api.items("/consumers")) == (["slow", "next"], [])
+    api.do("POST", f"/leases/{lease}/ack")
+    assert api.previews("q") == ["next"]
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["late one first", "late one last"])
+def test_of_two_leases_on_a_message_the_first_ack_finishes_it_and_the_second_is_no_error(api, order):
+    api.send("q", "slow")
+    leases = [receive_and_let_expire(api), api.expect(200, "POST", "/queues/q/receive").json["lease"]]
+    for lease in leases[::order]:
+        api.do("POST", f"/leases/{lease}/ack")
+        assert api.messages("q") == []
+    assert api.get(at("q"))["counters"]["acknowledged"] == 1
+
+
+def test_a_late_release_leaves_the_message_with_its_new_receiver(api):
+    api.send("q", "slow")
+    lease = receive_and_let_expire(api)
+    api.expect(200, "POST", "/queues/q/receive")
+    api.do("POST", f"/leases/{lease}/release")
+    assert api.previews("q", state="in-flight") == ["slow"]
+
+
+def test_only_the_last_thousand_expired_leases_are_kept(api):
+    api.send("q", "slow")
+    oldest = receive_and_let_expire(api)
+    for _ in range(1000):
+        api.send("other")
+        newest = api.expect(200, "POST", "/queues/other/receive", lease=1).json["lease"]
+    api.wait_for_none("other", state="in-flight")
+    api.error(404, "POST", f"/leases/{oldest}/ack")
+    api.do("POST", f"/leases/{newest}/ack")
+
+
+def test_a_duplicate_id_in_the_wrong_place_is_refused(api):
+    for header in ["BELFRY_DEDUP_ID", "Belfry-Dedup-Id"]:
+        assert "in the query" in api.error(400, "POST", MESSAGES, "x", {header: "1"})
+    assert "HTTP header" in api.error(400, "POST", f"{MESSAGES}?Idempotency-Key=1", "x")
+    assert api.items("/queues") == []
+
+
+def test_queue_headers_are_refused_in_the_query_and_are_data_in_message_properties(api):
+    for name, value in [("x-max-length", 1), ("x-message-ttl", "soon"), ("auto-delete", "true")]:
+        error = api.error(400, "POST", MESSAGES, "x", **{name: value})
+        assert name in error and "policy" in error
+    assert api.items("/queues") == []
+    api.send("q", "x", {"Message-Properties": "x-max-length=1&Idempotency-Key=k"}, durable="true")
+    assert api.only("q")["properties"] == {"x-max-length": "1", "Idempotency-Key": "k", "durable": "true"}

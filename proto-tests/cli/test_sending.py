@@ -123,12 +123,12 @@ def test_a_receiver_that_is_killed_while_it_writes_loses_nothing(belfry, client)
     assert belfry("receive", "q", "--wait", "1m").output == larger_than_a_pipe
 
 
-def test_a_write_that_outlasts_its_lease_is_reported(belfry, client):
+def test_a_write_that_outlasts_its_lease_still_finishes_the_message(belfry, client):
     client.send("/queue/q", b"x" * 2_000_000)
     with belfry.start("receive", "q", "--lease", "100ms") as receiver:
         wait_until(lambda: belfry.json("messages", "list", "q")[0]["attempts"] == 1, "the lease to end")
-        _, error = receiver.communicate(timeout=DEADLINE)
-    assert (receiver.returncode, b"may be delivered again" in error) == (REFUSED, True)
+        receiver.communicate(timeout=DEADLINE)
+    assert (receiver.returncode, belfry.json("messages", "list", "q")) == (0, [])
 
 
 def test_a_property_may_be_longer_than_a_url(belfry, broker):

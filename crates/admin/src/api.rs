@@ -10,6 +10,7 @@ mod error;
 mod etag;
 mod inputs;
 mod jobs;
+mod leases;
 mod login;
 mod messages;
 mod names;
@@ -40,8 +41,8 @@ use utoipa_axum::router::OpenApiRouter;
 
 use self::call::Caller;
 use self::error::ApiError;
+pub(crate) use self::leases::MessageLeases;
 pub(crate) use self::login::{log_in, oversees_all};
-pub(crate) use self::receiving::Leases;
 pub use self::site::Site;
 use crate::{Admin, model};
 
@@ -102,6 +103,10 @@ fn complete(document: &mut openapi::OpenApi, tag: &str) {
         ResponseBuilder::new().description("The request failed").content("application/json", failure);
     let failure = failure.build();
     for path in document.paths.paths.values_mut() {
+        for operation in [&mut path.put, &mut path.delete].into_iter().flatten() {
+            let key = inputs::Idempotent::into_params(|| None);
+            operation.parameters.get_or_insert_default().extend(key.into_iter().map(Into::into));
+        }
         for operation in
             [&mut path.get, &mut path.put, &mut path.post, &mut path.delete].into_iter().flatten()
         {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use belfry_vhost::{JournalError, Observer};
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{
@@ -104,6 +105,24 @@ impl Instruments {
 fn add<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
     registry.register(Box::new(collector.clone()))?;
     Ok(collector)
+}
+
+impl Observer for HostInstruments {
+    fn synced(&self, took: Duration) {
+        self.syncs.observe(took.as_secs_f64());
+    }
+
+    fn fired(&self, late_by: Duration) {
+        self.lateness.observe(late_by.as_secs_f64());
+    }
+
+    fn met_damage(&self) {
+        self.failures.inc();
+    }
+
+    fn failed(&self, _error: JournalError) {
+        self.failures.inc();
+    }
 }
 
 impl HostInstruments {

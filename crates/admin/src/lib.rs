@@ -15,7 +15,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-pub use belfry_api_model as model;
+use belfry_api_model as model;
 use belfry_connectors::Connectors;
 use belfry_node::Logins;
 use belfry_vhost::Resources;
@@ -23,7 +23,7 @@ use parking_lot::RwLock;
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use tokio::sync::Mutex;
 
-use crate::api::Leases;
+use crate::api::MessageLeases;
 pub use crate::api::Site;
 pub use crate::instruments::{HostInstruments, Instruments};
 pub use crate::role::Identity;
@@ -37,7 +37,7 @@ pub struct Admin {
     role: RwLock<Role>,
     /// A scrape visits every queue, so only one runs at a time.
     scraping: Arc<Mutex<()>>,
-    leases: Leases,
+    leases: Arc<MessageLeases>,
     connectors: Arc<Connectors>,
     logins: Arc<Logins>,
     resources: Arc<Resources>,

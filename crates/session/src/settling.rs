@@ -142,16 +142,29 @@ impl Session {
     /// Starts a delivery's ack timeout again, and lets it run for at least `time`. The consumer's later
     /// deliveries wait behind this one, so they gain as much.
     pub fn extend(&mut self, id: DeliveryId, time: Option<Duration>) -> Result<(), Refusal> {
+        let now = self.now.uptime;
+        let delivery = self.delivery_in_time(id)?;
+        let beyond_timeout = time.unwrap_or_default().saturating_sub(delivery.timeout.unwrap_or_default());
+        delivery.since = delivery.since.max(now.saturating_add(beyond_timeout));
+        Ok(())
+    }
+
+    /// Makes a delivery time out `timeout` from now. Unlike [`Self::extend`], this can shorten its time.
+    pub fn reset_ack_timeout(&mut self, id: DeliveryId, timeout: Duration) -> Result<(), Refusal> {
+        let now = self.now.uptime;
+        let delivery = self.delivery_in_time(id)?;
+        (delivery.since, delivery.timeout) = (now, Some(timeout));
+        self.wake_at(now.saturating_add(timeout));
+        Ok(())
+    }
+
+    fn delivery_in_time(&mut self, id: DeliveryId) -> Result<&mut Unsettled, Refusal> {
         let consumer =
             self.consumers.get_mut(&id.consumer).filter(|consumer| consumer.unsettled.contains(id.number));
-        let Some(delivery) = consumer.and_then(|consumer| consumer.unsettled.first_from_mut(id.number))
-        else {
+        consumer.and_then(|consumer| consumer.unsettled.first_from_mut(id.number)).ok_or_else(|| {
             let text = "it is too late for more time: the delivery has timed out, or has been settled";
-            return Err(Refusal::new(RefusalKind::UnknownDelivery, text));
-        };
-        let beyond_timeout = time.unwrap_or_default().saturating_sub(delivery.timeout.unwrap_or_default());
-        delivery.since = delivery.since.max(self.now.uptime.saturating_add(beyond_timeout));
-        Ok(())
+            Refusal::new(RefusalKind::UnknownDelivery, text)
+        })
     }
 
     /// Adds AMQP 1.0 message annotations for the message's later deliveries. Settle it afterwards.

@@ -1,7 +1,6 @@
 //! What every handler is given, and how it waits for the broker.
 
 use std::fmt::Debug;
-use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -10,9 +9,8 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use belfry_connectors::Connectors;
 use belfry_message::Name;
-use belfry_node::Node;
-use belfry_session::{Client, Event, Session};
-use belfry_vhost::{Access, Receipt, Reply, VirtualHost, now};
+use belfry_node::{LocalSession, Node};
+use belfry_vhost::{Access, Reply, VirtualHost};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
@@ -129,11 +127,8 @@ impl Caller {
         tokio::task::spawn_blocking(move || look(&caller)).await.map_err(|_| ApiError::stopped())
     }
 
-    pub(super) fn session(&self) -> Answer<Session> {
-        let client = Client::without_id(self.access.clone());
-        let session = Session::open(self.vhost.clone(), client, now())?;
-        session.set_label(self.who.clone());
-        Ok(session)
+    pub(super) fn session(&self) -> Answer<LocalSession> {
+        Ok(LocalSession::open(self.vhost.clone(), self.access.clone(), self.who.clone())?)
     }
 }
 
@@ -145,25 +140,4 @@ pub(super) async fn ask<T: Send + 'static>(start: impl FnOnce(Reply<T>)) -> Answ
     let (sender, receiver) = oneshot::channel();
     start(Box::new(|result| drop(sender.send(result))));
     Ok(receiver.await.map_err(|_| ApiError::stopped())??)
-}
-
-pub(super) async fn next_event(session: &mut Session) -> Event {
-    loop {
-        session.advance(now());
-        let event = session.next_event();
-        session.flush();
-        match event {
-            Some(event) => return event,
-            None => poll_fn(|context| session.poll(context, true)).await,
-        }
-    }
-}
-
-/// The answer to the session's one ticket.
-pub(super) async fn outcome(session: &mut Session) -> Answer<Receipt> {
-    loop {
-        if let Event::Outcome { result, .. } = next_event(session).await {
-            return Ok(result?);
-        }
-    }
 }

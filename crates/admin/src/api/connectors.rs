@@ -14,6 +14,7 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::call::{Call, Caller};
 use super::error::{Answer, ApiError};
+use super::inputs::Idempotent;
 use super::paging::{self, Paged};
 use super::rights::TO_MANAGE;
 use crate::Admin;
@@ -78,7 +79,7 @@ async fn show_connector(
 /// Start a connector
 ///
 /// This outlives a restart. One that is active already ends its pause, and tries again at once.
-#[utoipa::path(post, path = "/api/connectors/{name}/activate", params(("name" = String, Path)),
+#[utoipa::path(post, path = "/api/connectors/{name}/activate", params(("name" = String, Path), Idempotent),
     responses((status = 200, description = "It is active", body = Connector)))]
 async fn activate_connector(
     Call(caller, _): Call,
@@ -91,7 +92,7 @@ async fn activate_connector(
 /// Stop a connector
 ///
 /// This interrupts any wait, and outlives a restart.
-#[utoipa::path(post, path = "/api/connectors/{name}/deactivate", params(("name" = String, Path)),
+#[utoipa::path(post, path = "/api/connectors/{name}/deactivate", params(("name" = String, Path), Idempotent),
     responses((status = 200, description = "It is inactive", body = Connector)))]
 async fn deactivate_connector(
     Call(caller, _): Call,

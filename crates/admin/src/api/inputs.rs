@@ -8,6 +8,7 @@ use axum::extract::{Request, State};
 use axum::http::Method;
 use axum::middleware::Next;
 use axum::response::Response;
+use utoipa::IntoParams;
 use utoipa::openapi::RefOr;
 use utoipa::openapi::path::{Operation, Paths};
 
@@ -16,6 +17,16 @@ use super::error::{Answer, ApiError};
 
 /// Whoever sends one of these relies on it to keep a change from happening.
 const SAFEGUARDS: [&str; 4] = ["If-Match", "If-None-Match", "If-Unmodified-Since", "Idempotency-Key"];
+
+/// The parameter of a route that does no harm if it is repeated. Every PUT and DELETE has it.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "it only describes the header")]
+pub(super) struct Idempotent {
+    /// Accepted, and not needed: the request is safe to repeat.
+    #[param(rename = "Idempotency-Key")]
+    key: Option<String>,
+}
 
 pub(super) async fn refuse_unread(
     State(paths): State<Arc<Paths>>,

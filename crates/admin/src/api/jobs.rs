@@ -10,12 +10,13 @@ use axum::response::Response;
 use belfry_message::{Address, Timestamp};
 use belfry_scheduler::{Cron, Zone, is_schedule_header};
 use belfry_session::SendOptions;
-use belfry_vhost::{ConfirmId, JobCursor, JobList, Right, now};
+use belfry_vhost::{JobCursor, JobList, Right, now};
 use utoipa_axum::routes;
 
 use super::bodies::{self, AnyBytes};
-use super::call::{Call, Caller, ask, outcome};
+use super::call::{Call, Caller, ask};
 use super::error::{Answer, ApiError};
+use super::inputs::Idempotent;
 use super::paging::{self, Paged};
 use super::sending::{Parameters, draft, lines_of};
 use super::{Routes, present};
@@ -156,14 +157,14 @@ async fn reschedule_job(Call(caller, _): Call, Path(id): Path<String>, body: Bod
 }
 
 /// Keep a job from firing
-#[utoipa::path(post, path = "/api/jobs/{id}/pause", params(("id" = String, Path)),
+#[utoipa::path(post, path = "/api/jobs/{id}/pause", params(("id" = String, Path), Idempotent),
     responses((status = 204, description = "Done")))]
 async fn pause_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
     manage(&caller, &id, "PAUSE", Vec::new(), "job paused").await
 }
 
 /// Let a paused job fire again
-#[utoipa::path(post, path = "/api/jobs/{id}/resume", params(("id" = String, Path)),
+#[utoipa::path(post, path = "/api/jobs/{id}/resume", params(("id" = String, Path), Idempotent),
     responses((status = 204, description = "Done")))]
 async fn resume_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
     manage(&caller, &id, "RESUME", Vec::new(), "job resumed").await
@@ -195,11 +196,13 @@ async fn manage(
     parameters.push(("scheduledJobId".to_owned(), id.to_owned()));
     let request = draft(&lines_of(caller, &parameters)?, Bytes::new())?;
     let mut session = caller.session()?;
-    let options = SendOptions { confirm_id: Some(ConfirmId(0)), ..SendOptions::default() };
+    let confirm_id = session.next_confirm_id();
+    let options = SendOptions { confirm_id: Some(confirm_id), ..SendOptions::default() };
     session.send(&[Address::Topic(SCHEDULER.into())], request, options)?;
     // From here on it happens, whether or not the caller waits.
     caller.log(what, id);
-    outcome(&mut session).await.map(|_| StatusCode::NO_CONTENT)
+    session.outcome(confirm_id).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Say a cron expression in words, and list its next firings

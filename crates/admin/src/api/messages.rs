@@ -22,6 +22,7 @@ use super::bodies::{self, AnyBytes};
 use super::call::{Call, Caller, ask};
 use super::error::{Answer, ApiError};
 use super::etag::{IfMatch, etag_header};
+use super::inputs::Idempotent;
 use super::paging::{self, Paged};
 use super::rights::TO_FILL;
 use super::{Routes, jobs, present};
@@ -201,7 +202,7 @@ async fn delete_message(
 }
 
 /// Keep a message in its place, undelivered
-#[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/hold", params(MessagePath, IfMatch),
+#[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/hold", params(MessagePath, IfMatch, Idempotent),
     responses((status = 204, description = "Done")))]
 async fn hold_message(
     Call(caller, _): Call,

@@ -12,6 +12,7 @@ use utoipa_axum::routes;
 
 use super::call::{Call, Caller, ask};
 use super::error::Answer;
+use super::inputs::Idempotent;
 use super::names::bare_name;
 use super::paging::{self, Paged};
 use super::rights::{TO_MANAGE, TO_READ, TO_TAKE};
@@ -197,14 +198,14 @@ async fn purge_queue(
 /// Stop a queue's deliveries
 ///
 /// It still takes messages, and stays paused after a restart.
-#[utoipa::path(post, path = "/api/queues/{name}/pause", params(("name" = String, Path)),
+#[utoipa::path(post, path = "/api/queues/{name}/pause", params(("name" = String, Path), Idempotent),
     responses((status = 204, description = "Done")))]
 async fn pause_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<StatusCode> {
     set_paused(&caller, &name, true).await
 }
 
 /// Let a paused queue deliver again
-#[utoipa::path(post, path = "/api/queues/{name}/resume", params(("name" = String, Path)),
+#[utoipa::path(post, path = "/api/queues/{name}/resume", params(("name" = String, Path), Idempotent),
     responses((status = 204, description = "Done")))]
 async fn resume_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<StatusCode> {
     set_paused(&caller, &name, false).await

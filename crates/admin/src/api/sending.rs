@@ -7,16 +7,15 @@ use axum::body::{Body, Bytes};
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use belfry_codec::stomp::{Headers, write_stored_header};
-use belfry_dialect::stomp::Intake;
+use belfry_dialect::stomp::{Intake, QueueHeaders};
 use belfry_message::{Address, Draft};
 use belfry_session::SendOptions;
-use belfry_vhost::ConfirmId;
 use bytes::BytesMut;
 use utoipa_axum::routes;
 
 use super::Routes;
 use super::bodies::AnyBytes;
-use super::call::{Call, Caller, outcome, parse};
+use super::call::{Call, Caller, parse};
 use super::error::{Answer, ApiError};
 use super::jobs::SCHEDULER;
 use super::names::destinations;
@@ -29,8 +28,8 @@ const KEPT: [(&str, &str); 3] = [
     ("Idempotency-Key", "BELFRY_DEDUP_ID"),
 ];
 
-/// How the schedule headers begin, in HTTP's lower case.
-const SCHEDULE_PREFIXES: [&str; 2] = ["amq_scheduled_", "amq-scheduled-"];
+/// Prefixes of the parameters that the broker acts on, as they would be spelled in an HTTP header.
+const CONTROL_PREFIXES: [&str; 4] = ["amq_scheduled_", "amq-scheduled-", "belfry_", "belfry-dedup-id"];
 
 /// STOMP gives these to a frame or a delivery, so they would be lost on the way.
 const NOT_PROPERTIES: [&str; 11] = [
@@ -111,6 +110,7 @@ async fn send(
     if to.iter().any(|to| to.name().to_ascii_lowercase().starts_with(&SCHEDULER.to_ascii_lowercase())) {
         return Err(ApiError::invalid("over HTTP, jobs are managed at /api/jobs"));
     }
+    check_query(&parameters, to)?;
     parameters.extend(kept_headers(headers)?);
     let mut lines = lines_of(caller, &parameters)?;
     let body = caller.read_message(body).await?;
@@ -120,7 +120,8 @@ async fn send(
     write_stored_header("amq-msg-type", if is_text { "text" } else { "bytes" }, &mut lines);
 
     let mut session = caller.session()?;
-    let options = SendOptions { confirm_id: Some(ConfirmId(0)), mandatory: true, ..SendOptions::default() };
+    let confirm_id = session.next_confirm_id();
+    let options = SendOptions { confirm_id: Some(confirm_id), mandatory: true, ..SendOptions::default() };
     let unrouted = session.send(to, draft(&lines, body)?, options)?;
     // Requests that waited for room would pile up with their bodies.
     if let Some(blocked_reason) = session.blocked_reason() {
@@ -128,7 +129,7 @@ async fn send(
         let cause = format!("{blocked_reason}, so the message for {to} was not stored");
         return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, cause));
     }
-    let receipt = outcome(&mut session).await?;
+    let receipt = session.outcome(confirm_id).await?;
     let job_id = receipt.job.as_deref().map(str::to_owned);
     let key = receipt.key.filter(|_| matches!(to, [Address::Queue(_)]));
     let sent = Sent {
@@ -140,9 +141,36 @@ async fn send(
     Ok((if sent.duplicate { StatusCode::OK } else { StatusCode::CREATED }, Json(sent)))
 }
 
+/// Refuses query parameters that look like instructions, and would only be stored as properties.
+fn check_query(query: &Parameters, to: &[Address]) -> Answer<()> {
+    let is_for_queue = to.iter().any(|to| matches!(to, Address::Queue(_)));
+    for (name, value) in query {
+        let advice = if name.eq_ignore_ascii_case("Idempotency-Key") {
+            "goes in an HTTP header, not in the query"
+        } else if is_for_queue && configures_queue(name, value) {
+            "would configure the queue, which an HTTP send cannot do: use a policy"
+        } else {
+            continue;
+        };
+        return Err(ApiError::invalid(format_args!(
+            "{name} {advice}. A property of that name goes in the header {MORE_PARAMETERS}"
+        )));
+    }
+    Ok(())
+}
+
+/// Whether a STOMP SEND with this header would ask for more than an ordinary queue.
+fn configures_queue(name: &str, value: &str) -> bool {
+    QueueHeaders::names().any(|known| known == name) && {
+        let mut line = BytesMut::new();
+        write_stored_header(name, value, &mut line);
+        !QueueHeaders::read(Headers::stored(&line)).is_ok_and(|headers| headers.is_plain())
+    }
+}
+
 fn kept_headers(headers: &HeaderMap) -> Answer<Parameters> {
     // Dropped like any other HTTP header, a delay would send its message at once.
-    let is_misplaced = |name: &str| SCHEDULE_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    let is_misplaced = |name: &str| CONTROL_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
     if let Some(name) = headers.keys().find(|name| is_misplaced(name.as_str())) {
         return Err(ApiError::invalid(format_args!("{name} goes in the query, not in an HTTP header")));
     }
