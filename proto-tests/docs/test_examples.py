@@ -37,6 +37,16 @@ def test_the_scheduling_examples_print_what_is_shown(broker):
     assert run_python(broker, joined(page, "python")) == joined(page, "text")
 
 
+def test_the_stomp_example_prints_what_is_shown(broker):
+    page = "docs/stomp.md"
+    assert run_python(broker, joined(page, "python")) == joined(page, "text")
+
+
+def test_the_delivery_example_prints_what_is_shown_under_its_policy(start_broker):
+    (_, policy), (_, program), (_, shown) = blocks("docs/delivery.md")[:3]
+    assert run_python(start_broker(policy), program) == shown
+
+
 def test_belfry_cron_prints_what_is_shown(clock):
     command, shown = joined("docs/scheduling.md", "console").split("\n", 1)
     clock.set("2027-03-15T12:00:00Z")
