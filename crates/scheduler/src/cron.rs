@@ -1,11 +1,11 @@
-//! Cron expressions on a zone's clock.
+//! Cron expressions, and their ticks in a time zone.
 //!
-//! `croner` reads the fields and matches dates. The clock changes are resolved here, because none of
-//! its rules takes `30 2,14 * * *` for fixed times and also `0 0-23 * * *` for hourly.
+//! `croner` parses the fields and matches dates. Daylight saving changes are handled here, because none of
+//! `croner`'s modes treats both `30 2,14 * * *` as fixed times and `0 0-23 * * *` as an interval.
 
-mod intake;
 mod pattern;
 mod syntax;
+mod validate;
 
 use belfry_message::Timestamp;
 use jiff::SignedDuration;
@@ -18,7 +18,7 @@ use crate::zone::{Zone, instant};
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 
 /// No change of a zone's offset is as large as this.
-const BEYOND_ANY_CHANGE: SignedDuration = SignedDuration::from_hours(72);
+const MAX_CLOCK_CHANGE: SignedDuration = SignedDuration::from_hours(72);
 
 /// A Unix or Quartz cron expression in a time zone.
 #[derive(Clone, Debug)]
@@ -29,21 +29,21 @@ pub struct Cron {
 }
 
 impl Cron {
-    /// `zone` is for an expression that does not begin with `CRON_TZ=`.
+    /// Parses and checks a new expression. `zone` applies unless it begins with `CRON_TZ=`.
     pub fn parse(expression: &str, zone: Zone) -> Result<Self, CronError> {
         Self::parse_in(expression, None, &zone)
     }
 
-    /// As [`Self::parse`], where the user may have `chosen` a zone apart from the expression.
+    /// As [`Self::parse`], with a zone that the user has `chosen` separately. `CRON_TZ=` must agree with it.
     pub fn parse_in(expression: &str, chosen: Option<Zone>, default: &Zone) -> Result<Self, CronError> {
-        let (named, expression) = intake::split_zone(expression)?;
+        let (named, expression) = validate::split_zone(expression)?;
         let zone = match (named, chosen) {
             (Some(named), Some(chosen)) if named != chosen => {
                 return Err(CronError::TwoZones(named.to_string(), chosen.to_string()));
             }
             (named, chosen) => named.or(chosen).unwrap_or_else(|| default.clone()),
         };
-        Self::from_stored(&intake::to_stored(expression)?, zone)
+        Self::from_stored(&validate::normalize(expression)?, zone)
     }
 
     /// Reads [`Self::expression`] back, without the checks that new input gets.
@@ -73,11 +73,15 @@ impl Cron {
     /// The first tick that is later than `time`.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
         let from = jiff::Timestamp::from_second(instant(time)?.as_second() + 1).ok()?;
-        let tick = if self.pattern.keeps_pace { self.next_in_pace(from) } else { self.next_fixed(from) }?;
+        let tick = if self.pattern.is_interval {
+            self.next_interval_tick(from)
+        } else {
+            self.next_fixed_tick(from)
+        }?;
         Some(Timestamp::from_millis(tick.as_millisecond().try_into().ok()?))
     }
 
-    /// The last tick no later than `limit`, given that there is one after `time`.
+    /// The last tick after `time` and no later than `limit`, found by binary search.
     pub(crate) fn last_between(&self, time: Timestamp, limit: Timestamp) -> Option<Timestamp> {
         let tick_after = |time| self.next_after(Timestamp::from_millis(time)).filter(|&tick| tick <= limit);
         let mut last = tick_after(time.as_millis())?;
@@ -93,38 +97,38 @@ impl Cron {
     }
 
     /// Ticks whenever the clock shows a matching time: twice in a repeated hour, never in a skipped one.
-    fn next_in_pace(&self, mut from: jiff::Timestamp) -> Option<jiff::Timestamp> {
+    fn next_interval_tick(&self, mut from: jiff::Timestamp) -> Option<jiff::Timestamp> {
         let zone = self.zone.rules();
         loop {
             let offset = zone.to_offset(from);
-            let shown = self.pattern.first_from(offset.to_datetime(from));
-            let tick = shown.and_then(|shown| offset.to_timestamp(shown).ok());
+            let local_time = self.pattern.first_from(offset.to_datetime(from));
+            let tick = local_time.and_then(|local_time| offset.to_timestamp(local_time).ok());
             let change = zone.following(from).next().map(|change| change.timestamp());
             let Some(change) = change.filter(|&change| tick.is_none_or(|tick| change <= tick)) else {
                 return tick;
             };
-            from = if change.duration_since(from) < BEYOND_ANY_CHANGE {
+            from = if change.duration_since(from) < MAX_CLOCK_CHANGE {
                 // The clock may go back to a matching time that lies before `from`.
                 change
             } else {
-                change.max(tick?.checked_sub(BEYOND_ANY_CHANGE).ok()?)
+                change.max(tick?.checked_sub(MAX_CLOCK_CHANGE).ok()?)
             };
         }
     }
 
     /// Ticks once for each matching time: at the first of two, and at the end of a skipped hour.
-    fn next_fixed(&self, from: jiff::Timestamp) -> Option<jiff::Timestamp> {
+    fn next_fixed_tick(&self, from: jiff::Timestamp) -> Option<jiff::Timestamp> {
         let zone = self.zone.rules();
         // Read from the second before, so that a gap that ends at `from` is still ahead.
-        let mut shown = zone.to_datetime(from.checked_sub(SECOND).ok()?);
+        let mut local_time = zone.to_datetime(from.checked_sub(SECOND).ok()?);
         loop {
-            shown = self.pattern.first_from(shown.checked_add(SECOND).ok()?)?;
-            let tick = match zone.to_ambiguous_timestamp(shown).offset() {
+            local_time = self.pattern.first_from(local_time.checked_add(SECOND).ok()?)?;
+            let tick = match zone.to_ambiguous_timestamp(local_time).offset() {
                 AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
-                    offset.to_timestamp(shown).ok()?
+                    offset.to_timestamp(local_time).ok()?
                 }
                 AmbiguousOffset::Gap { after, .. } => {
-                    zone.following(after.to_timestamp(shown).ok()?).next()?.timestamp()
+                    zone.following(after.to_timestamp(local_time).ok()?).next()?.timestamp()
                 }
             };
             if tick >= from {

@@ -1,24 +1,29 @@
-//! What a schedule means and when it is next due. Time is always an argument.
+//! What a schedule means and when it is next due. This crate does no I/O: time is always an argument.
 //!
-//! A message's headers give a [`Schedule`]. At the commit that becomes a [`Plan`], which is stored
-//! with the job and advances with each firing. A [`ScheduleChange`] reschedules it.
+//! Start with [`Schedule`], which is read from a message's headers. When the message is committed,
+//! the schedule becomes a [`Plan`], which is stored with the job and advances with each firing.
+//! A [`ScheduleChange`] reschedules a plan. [`Cron`] and [`Zone`] can also be used on their own.
 
 mod change;
 mod cron;
+pub mod header_names;
 mod headers;
+mod parts;
 mod plan;
 mod rule;
 mod schedule;
 mod stored;
-mod terms;
 #[cfg(test)]
 mod tests;
+mod values;
 mod zone;
 
 pub use change::ScheduleChange;
 pub use cron::{Cron, CronError};
-pub use headers::{ScheduleError, check_time_unit, ignores_schedule, is_schedule_header, schedule_headers};
+pub use headers::{ScheduleError, ignores_schedule, is_schedule_header, schedule_headers};
 pub use plan::{Firing, Occurrence, Plan};
+pub use rule::{MissedPolicy, REPEAT_FOREVER};
 pub use schedule::{Schedule, Settings};
 pub use stored::DecodeError;
+pub use values::check_time_unit;
 pub use zone::{UnknownZone, Zone};

@@ -1,25 +1,29 @@
+//! A running schedule: when it is next due, and how a firing advances it.
+
 use belfry_message::{Properties, Timestamp};
 
-use crate::rule::{Count, Missed, Rule};
+use crate::rule::{MissedPolicy, REPEAT_FOREVER, RepeatCount, Rule};
 
-/// An occurrence that is later than this was not held up by load: the clock has stepped.
+/// A firing that is this late counts as missed. Load does not explain it, so the clock must have jumped.
 const MISSED_AFTER_MILLIS: u64 = 60_000;
 
 /// A started schedule, and how far it has come.
 ///
-/// A *series* is a first copy and its repeats. Without cron a plan is one series. With cron each
-/// tick starts one, whose first copy ends the series before.
+/// A *series* is a first copy and its repeats. Without cron, a plan is one series. With cron, each
+/// *tick* (a time that the expression matches) starts a series, whose first copy cuts off the previous one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub(crate) rule: Rule,
+    /// When the next copy is due. It is after the rule's end once the plan is finished.
     pub(crate) due: Timestamp,
-    /// The copies of this series after the one at `due`.
-    pub(crate) left: Count,
-    /// Ticks up to this time have started their series or been passed over.
-    pub(crate) ticked_to: Timestamp,
+    /// How many copies of the current series follow the one at `due`.
+    pub(crate) repeats_left: RepeatCount,
+    /// Cron ticks up to this time have already started their series or been skipped.
+    pub(crate) ticks_handled_until: Timestamp,
     pub(crate) copies_sent: u64,
 }
 
+/// The result of [`Plan::fire`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Firing {
     /// The copy to send, or `None` if what was due is skipped.
@@ -28,6 +32,7 @@ pub struct Firing {
     pub finished: bool,
 }
 
+/// One copy that a job sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Occurrence {
     pub due: Timestamp,
@@ -35,25 +40,43 @@ pub struct Occurrence {
     pub number: u64,
 }
 
-/// A copy further on in the current series.
-struct Repeat {
+/// A later copy of the current series, and how many follow it.
+struct NextRepeat {
     due: Timestamp,
-    left: Count,
+    repeats_left: RepeatCount,
 }
 
 impl Plan {
+    /// A plan for a single copy, which was delayed by `delay` and is due at `due`.
+    pub(crate) fn delayed(due: Timestamp, delay: u64) -> Self {
+        let rule = Rule { delay, ..Rule::default() };
+        Self {
+            rule,
+            due,
+            repeats_left: RepeatCount(0),
+            ticks_handled_until: Timestamp::EPOCH,
+            copies_sent: 0,
+        }
+    }
+
+    /// Returns `None` if the rule has nothing to fire from `now` on.
     pub(crate) fn start(rule: Rule, now: Timestamp) -> Option<Self> {
-        let mut plan =
-            Self { due: now, left: rule.repeat, ticked_to: Timestamp::EPOCH, copies_sent: 0, rule };
+        let mut plan = Self {
+            due: now,
+            repeats_left: rule.repeat,
+            ticks_handled_until: Timestamp::EPOCH,
+            copies_sent: 0,
+            rule,
+        };
         match (&plan.rule.cron, plan.rule.time) {
             (Some(_), time) => {
-                plan.ticked_to = time.map_or(now, |time| minus(time, 1).max(now));
-                plan.move_on(None);
+                plan.ticks_handled_until = time.map_or(now, |time| minus(time, 1).max(now));
+                plan.advance_to(None);
             }
             (None, Some(time)) => plan.due = time.max(now),
-            (None, None) if plan.rule.lead() == 0 => {}
-            // `now` has lost its fraction of a millisecond, which must not make the copy early.
-            (None, None) => plan.due = plus(now, plan.rule.lead() + 1),
+            (None, None) if plan.rule.initial_delay() == 0 => {}
+            // `now` is rounded down to a millisecond, so one is added to keep the copy from being early.
+            (None, None) => plan.due = plus(now, plan.rule.initial_delay() + 1),
         }
         (!plan.is_finished()).then_some(plan)
     }
@@ -62,21 +85,22 @@ impl Plan {
         self.due
     }
 
-    /// Takes what is due at [`Self::next_due`], which must not be after `now`, and advances.
+    /// Fires the copy that is due and advances the plan. [`Self::next_due`] must not be after `now`.
     ///
-    /// What was due before `missed_before`, or more than a minute ago, falls under `BELFRY_MISSED`.
+    /// A copy that was due before `missed_before`, or more than a minute ago, is handled as the
+    /// job's [`MissedPolicy`] says.
     pub fn fire(&mut self, now: Timestamp, missed_before: Timestamp) -> Firing {
         let missed_before = missed_before.max(minus(now, MISSED_AFTER_MILLIS));
         let is_missed = self.due < missed_before;
         let occurrence = if self.is_finished() || (is_missed && now > self.rule.end()) {
             self.due = Timestamp::MAX;
             None
-        } else if is_missed && self.rule.missed == Missed::Skip && self.is_recurring() {
+        } else if is_missed && self.rule.missed == MissedPolicy::Skip && self.is_recurring() {
             self.skip_to(missed_before);
             None
         } else {
-            let occurrence = self.number(self.due);
-            if is_missed && self.rule.missed == Missed::Once {
+            let occurrence = self.count_copy(self.due);
+            if is_missed && self.rule.missed == MissedPolicy::Once {
                 self.resume_at(missed_before);
             } else {
                 self.step();
@@ -86,14 +110,14 @@ impl Plan {
         Firing { occurrence, finished: self.is_finished() }
     }
 
-    /// One copy outside the schedule, whose times and remaining count stay as they are.
+    /// Counts one copy sent outside the schedule. Due times and the remaining repeats do not change.
     pub fn fire_extra(&mut self, now: Timestamp) -> Occurrence {
-        self.number(now)
+        self.count_copy(now)
     }
 
     /// Whether the schedule asks for more than one copy in all.
     pub fn is_recurring(&self) -> bool {
-        self.rule.cron.is_some() || self.rule.repeat != Count(0)
+        self.rule.cron.is_some() || self.rule.repeat != RepeatCount(0)
     }
 
     /// Whether both are cron plans that were made from equal schedules.
@@ -114,7 +138,8 @@ impl Plan {
 
     /// How many copies follow the next one, or -1 for endless. `None` with cron, or if there is only one in all.
     pub fn repeats_left(&self) -> Option<i64> {
-        (self.rule.cron.is_none() && self.is_recurring()).then(|| self.left.0.try_into().unwrap_or(-1))
+        (self.rule.cron.is_none() && self.is_recurring())
+            .then(|| self.repeats_left.0.try_into().unwrap_or(REPEAT_FOREVER))
     }
 
     /// The cron expression in English.
@@ -131,36 +156,37 @@ impl Plan {
         self.due > self.rule.end()
     }
 
-    fn number(&mut self, due: Timestamp) -> Occurrence {
+    fn count_copy(&mut self, due: Timestamp) -> Occurrence {
         self.copies_sent = self.copies_sent.saturating_add(1);
         Occurrence { due, number: self.copies_sent }
     }
 
     fn step(&mut self) {
-        self.move_on(self.repeat(1, 1));
+        self.advance_to(self.repeat_after(1, 1));
     }
 
-    /// Leaves out the times before `time`, but none of the series' copies.
+    /// Advances to the first due time from `time` on. The periods that are passed over use up no repeats.
     fn resume_at(&mut self, time: Timestamp) {
         if self.rule.cron.is_some() {
-            self.ticked_to = self.ticked_to.max(self.last_missed_tick_time(time));
+            self.ticks_handled_until = self.ticks_handled_until.max(self.last_missed_tick_time(time));
         }
-        self.move_on(self.repeat(self.periods_until(time).unwrap_or(1), 1));
+        self.advance_to(self.repeat_after(self.periods_until(time).unwrap_or(1), 1));
     }
 
-    /// Leaves out the copies before `time`.
+    /// Advances to the first due time from `time` on. Each period that is passed over uses up a repeat.
     fn skip_to(&mut self, time: Timestamp) {
         let limit = self.last_missed_tick_time(time);
-        if let Some(tick) = self.rule.cron.as_ref().and_then(|cron| cron.last_between(self.ticked_to, limit))
+        if let Some(tick) =
+            self.rule.cron.as_ref().and_then(|cron| cron.last_between(self.ticks_handled_until, limit))
         {
             self.begin_series(tick);
         }
-        self.move_on(self.periods_until(time).and_then(|periods| self.repeat(periods, periods)));
+        self.advance_to(self.periods_until(time).and_then(|periods| self.repeat_after(periods, periods)));
     }
 
-    /// The latest that a tick can be if its first copy is due before `time`.
+    /// The latest time of a tick whose first copy is due before `time`.
     fn last_missed_tick_time(&self, time: Timestamp) -> Timestamp {
-        minus(time, self.rule.lead() + 1)
+        minus(time, self.rule.initial_delay() + 1)
     }
 
     fn periods_until(&self, time: Timestamp) -> Option<u64> {
@@ -168,25 +194,29 @@ impl Plan {
         (self.rule.period > 0).then(|| millis.div_ceil(self.rule.period))
     }
 
-    fn repeat(&self, periods: u64, copies: u64) -> Option<Repeat> {
+    /// The copy `periods` later, which uses up `copies` repeats. `None` if too few are left.
+    fn repeat_after(&self, periods: u64, copies: u64) -> Option<NextRepeat> {
         let due = plus(self.due, self.rule.period.saturating_mul(periods));
-        Some(Repeat { due, left: self.left.less(copies)? })
+        Some(NextRepeat { due, repeats_left: self.repeats_left.checked_sub(copies)? })
     }
 
-    /// Goes to `repeat` or to the next tick, whichever is due first.
-    fn move_on(&mut self, repeat: Option<Repeat>) {
-        let tick = self.rule.cron.as_ref().and_then(|cron| cron.next_after(self.ticked_to));
-        let repeat =
-            repeat.filter(|repeat| tick.is_none_or(|tick| repeat.due < plus(tick, self.rule.lead())));
+    /// Advances to `repeat` or to the first copy of the next tick, whichever is due first.
+    fn advance_to(&mut self, repeat: Option<NextRepeat>) {
+        let tick = self.rule.cron.as_ref().and_then(|cron| cron.next_after(self.ticks_handled_until));
+        let repeat = repeat
+            .filter(|repeat| tick.is_none_or(|tick| repeat.due < plus(tick, self.rule.initial_delay())));
         match (repeat, tick) {
-            (Some(Repeat { due, left }), _) => (self.due, self.left) = (due, left),
+            (Some(NextRepeat { due, repeats_left }), _) => {
+                (self.due, self.repeats_left) = (due, repeats_left)
+            }
             (None, Some(tick)) => self.begin_series(tick),
             (None, None) => self.due = Timestamp::MAX,
         }
     }
 
     fn begin_series(&mut self, tick: Timestamp) {
-        (self.ticked_to, self.due, self.left) = (tick, plus(tick, self.rule.lead()), self.rule.repeat);
+        (self.ticks_handled_until, self.due, self.repeats_left) =
+            (tick, plus(tick, self.rule.initial_delay()), self.rule.repeat);
     }
 }
 

@@ -1,49 +1,62 @@
+//! The rule of a schedule: what the sender asked for, apart from how far the job has come.
+
 use std::sync::Arc;
 
 use belfry_message::{Properties, Timestamp, Value};
 
 use crate::cron::Cron;
-use crate::headers;
+use crate::header_names;
 
 /// The end of the year 9999. Nothing is due later, so sums of times and delays cannot overflow.
 pub(crate) const LATEST: Timestamp = Timestamp::from_millis(253_402_300_799_999);
 
-/// What the sender asked for, whatever the spelling. Durations are in milliseconds, and 0 is none.
+/// The value of `AMQ_SCHEDULED_REPEAT` that repeats without end.
+pub const REPEAT_FOREVER: i64 = -1;
+
+/// When a job fires, as its sender asked. Durations are in milliseconds, and 0 means not set.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Rule {
-    /// The first copy's time or, with cron, the time before which there is no tick.
+    /// The time of the first copy. With cron, ticks before this time are ignored.
     pub(crate) time: Option<Timestamp>,
     pub(crate) delay: u64,
     pub(crate) period: u64,
-    pub(crate) repeat: Count,
+    pub(crate) repeat: RepeatCount,
     pub(crate) cron: Option<Arc<Cron>>,
     pub(crate) until: Option<Timestamp>,
-    pub(crate) missed: Missed,
+    pub(crate) missed: MissedPolicy,
 }
 
-/// A number of further copies.
+/// How many more copies to send: a number, or endless.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Count(pub(crate) u64);
+pub(crate) struct RepeatCount(pub(crate) u64);
 
-impl Count {
+impl RepeatCount {
     pub(crate) const ENDLESS: Self = Self(u64::MAX);
 
-    pub(crate) fn less(self, copies: u64) -> Option<Self> {
+    /// Returns `None` if fewer than `copies` are left.
+    pub(crate) fn checked_sub(self, copies: u64) -> Option<Self> {
         if self == Self::ENDLESS { Some(self) } else { self.0.checked_sub(copies).map(Self) }
     }
 }
 
-/// What becomes of occurrences that fell in downtime or a pause.
+/// What a job does about firings that it missed while the broker was down or the job was paused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Missed {
+pub enum MissedPolicy {
+    /// Send one copy for all of them.
     #[default]
     Once,
+    /// Send a copy for each.
     All,
+    /// Send none, if the job recurs.
     Skip,
 }
 
-impl Missed {
-    pub(crate) fn name(self) -> &'static str {
+impl MissedPolicy {
+    /// Every policy.
+    pub const VALUES: [Self; 3] = [Self::Once, Self::All, Self::Skip];
+
+    /// The policy as a value of `BELFRY_MISSED`.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Once => "once",
             Self::All => "all",
@@ -53,8 +66,8 @@ impl Missed {
 }
 
 impl Rule {
-    /// From the commit, or from a tick, to the first copy. Without a delay it is one period.
-    pub(crate) fn lead(&self) -> u64 {
+    /// The wait from the commit, or from a cron tick, to the first copy: the delay, or else one period.
+    pub(crate) fn initial_delay(&self) -> u64 {
         if self.delay > 0 { self.delay } else { self.period }
     }
 
@@ -62,20 +75,21 @@ impl Rule {
         self.until.unwrap_or(LATEST)
     }
 
+    /// Writes the rule as headers that give the same rule when they are read.
     pub(crate) fn headers(&self) -> Properties {
-        // Every value is at most `LATEST`, but for the endless count, whose spelling is -1.
-        let number = |value: u64| Value::I64(value.try_into().unwrap_or(-1));
+        // Only the endless count is too large for an `i64`.
+        let number = |value: u64| Value::I64(value.try_into().unwrap_or(REPEAT_FOREVER));
         let positive = |value: u64| (value > 0).then(|| number(value));
-        let is_due_at_once = self.time.is_none() && self.cron.is_none() && self.lead() == 0;
+        let is_due_at_once = self.time.is_none() && self.cron.is_none() && self.initial_delay() == 0;
         [
-            (headers::TIME, self.time.map(|time| number(time.as_millis()))),
-            (headers::DELAY, if is_due_at_once { Some(number(0)) } else { positive(self.delay) }),
-            (headers::PERIOD, positive(self.period)),
-            (headers::REPEAT, positive(self.repeat.0)),
-            (headers::CRON, self.cron.as_ref().map(|cron| cron.expression().into())),
-            (headers::TIMEZONE, self.cron.as_ref().map(|cron| cron.zone().name().into())),
-            (headers::UNTIL, self.until.map(|time| number(time.as_millis()))),
-            (headers::MISSED, (self.missed != Missed::Once).then(|| self.missed.name().into())),
+            (header_names::TIME, self.time.map(|time| number(time.as_millis()))),
+            (header_names::DELAY, if is_due_at_once { Some(number(0)) } else { positive(self.delay) }),
+            (header_names::PERIOD, positive(self.period)),
+            (header_names::REPEAT, positive(self.repeat.0)),
+            (header_names::CRON, self.cron.as_ref().map(|cron| cron.expression().into())),
+            (header_names::TIMEZONE, self.cron.as_ref().map(|cron| cron.zone().name().into())),
+            (header_names::UNTIL, self.until.map(|time| number(time.as_millis()))),
+            (header_names::MISSED, (self.missed != MissedPolicy::Once).then(|| self.missed.name().into())),
         ]
         .into_iter()
         .filter_map(|(name, value)| Some((name.to_owned(), value?)))

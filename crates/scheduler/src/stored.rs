@@ -1,4 +1,7 @@
-//! A plan on disk. Fields are stored by position: change nothing here but by adding a variant.
+//! The form in which a plan is stored.
+//!
+//! These types are apart from [`Plan`] so that changing it cannot change the format. `postcard`
+//! stores fields and variants by position, so the only safe change here is a new last variant.
 
 use std::sync::Arc;
 
@@ -7,41 +10,53 @@ use serde::{Deserialize, Serialize};
 
 use crate::cron::{Cron, CronError};
 use crate::plan::Plan;
-use crate::rule::{Count, LATEST, Missed, Rule};
+use crate::rule::{LATEST, MissedPolicy, RepeatCount, Rule};
 
+/// A [`Plan`] on disk. Times and durations are in milliseconds.
 #[derive(Serialize, Deserialize)]
-enum Stored<'a> {
-    /// One copy after a delay, which most jobs are.
+enum StoredPlan<'a> {
+    /// The short form for the most common job: one copy after a delay.
     Delay { due: u64, delay: u64 },
+    /// Any other plan.
     Full {
         due: u64,
-        left: u64,
-        ticked_to: u64,
+        repeats_left: u64,
+        ticks_handled_until: u64,
         copies_sent: u64,
-        time: Option<u64>,
-        delay: u64,
-        period: u64,
-        repeat: u64,
         #[serde(borrow)]
-        cron: Option<StoredCron<'a>>,
-        until: Option<u64>,
-        missed: StoredMissed,
+        rule: StoredRule<'a>,
     },
 }
 
+/// A [`Rule`] on disk.
+#[derive(Serialize, Deserialize)]
+struct StoredRule<'a> {
+    time: Option<u64>,
+    delay: u64,
+    period: u64,
+    repeat: u64,
+    #[serde(borrow)]
+    cron: Option<StoredCron<'a>>,
+    until: Option<u64>,
+    missed: StoredMissedPolicy,
+}
+
+/// A [`Cron`] on disk. It is kept as text, and parsed each time the plan is read.
 #[derive(Serialize, Deserialize)]
 struct StoredCron<'a> {
     expression: &'a str,
     zone: &'a str,
 }
 
+/// A [`MissedPolicy`] on disk.
 #[derive(Serialize, Deserialize)]
-enum StoredMissed {
+enum StoredMissedPolicy {
     Once,
     All,
     Skip,
 }
 
+/// Why a job's stored plan cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
     #[error("its stored schedule is damaged")]
@@ -50,86 +65,96 @@ pub enum DecodeError {
     Cron { expression: String, cause: CronError },
 }
 
-impl StoredCron<'_> {
-    fn read(&self) -> Result<Arc<Cron>, DecodeError> {
-        let zone = self.zone.parse().map_err(CronError::Zone);
-        let cron = zone.and_then(|zone| Cron::from_stored(self.expression, zone));
-        cron.map(Arc::new)
-            .map_err(|cause| DecodeError::Cron { expression: self.expression.to_owned(), cause })
-    }
-}
-
 impl Plan {
+    /// The bytes to store.
     pub fn encode(&self) -> Vec<u8> {
-        let rule = &self.rule;
-        let stored = if *self == Self::delayed(self.due, rule.delay) {
-            Stored::Delay { due: self.due.as_millis(), delay: rule.delay }
-        } else {
-            Stored::Full {
-                due: self.due.as_millis(),
-                left: self.left.0,
-                ticked_to: self.ticked_to.as_millis(),
-                copies_sent: self.copies_sent,
-                time: rule.time.map(Timestamp::as_millis),
-                delay: rule.delay,
-                period: rule.period,
-                repeat: rule.repeat.0,
-                cron: (rule.cron.as_ref())
-                    .map(|cron| StoredCron { expression: cron.expression(), zone: cron.zone().name() }),
-                until: rule.until.map(Timestamp::as_millis),
-                missed: match rule.missed {
-                    Missed::Once => StoredMissed::Once,
-                    Missed::All => StoredMissed::All,
-                    Missed::Skip => StoredMissed::Skip,
-                },
-            }
-        };
-        postcard::to_extend(&stored, Vec::with_capacity(32)).expect("numbers and text always fit a vector")
+        postcard::to_extend(&StoredPlan::new(self), Vec::with_capacity(32))
+            .expect("numbers and text always fit a vector")
     }
 
+    /// Reads what [`Self::encode`] wrote.
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let Ok((stored, [])) = postcard::take_from_bytes(bytes) else { return Err(DecodeError::Damaged) };
-        let plan = match stored {
-            Stored::Delay { due, delay } => Self::delayed(Timestamp::from_millis(due), delay),
-            Stored::Full {
-                due,
-                left,
-                ticked_to,
-                copies_sent,
-                time,
-                delay,
-                period,
-                repeat,
-                cron,
-                until,
-                missed,
-            } => {
-                let cron = cron.map(|cron| cron.read()).transpose()?;
-                let rule = Rule {
-                    time: time.map(Timestamp::from_millis),
-                    delay,
-                    period,
-                    repeat: Count(repeat),
-                    cron,
-                    until: until.map(Timestamp::from_millis),
-                    missed: match missed {
-                        StoredMissed::Once => Missed::Once,
-                        StoredMissed::All => Missed::All,
-                        StoredMissed::Skip => Missed::Skip,
-                    },
-                };
-                let [due, ticked_to] = [due, ticked_to].map(Timestamp::from_millis);
-                Self { rule, due, left: Count(left), ticked_to, copies_sent }
-            }
+        let Ok((stored, [])) = postcard::take_from_bytes::<StoredPlan>(bytes) else {
+            return Err(DecodeError::Damaged);
         };
-        // Firing relies on these bounds, which every schedule is held to when it is sent.
+        let plan = stored.into_plan()?;
+        // Firing relies on these bounds. New schedules are checked against them, so more means damage.
         let Rule { delay, period, .. } = plan.rule;
         let largest = delay.max(period).max(plan.rule.end().as_millis());
         if largest > LATEST.as_millis() { Err(DecodeError::Damaged) } else { Ok(plan) }
     }
+}
 
-    pub(crate) fn delayed(due: Timestamp, delay: u64) -> Self {
-        let rule = Rule { delay, ..Rule::default() };
-        Self { rule, due, left: Count(0), ticked_to: Timestamp::EPOCH, copies_sent: 0 }
+impl<'a> StoredPlan<'a> {
+    fn new(plan: &'a Plan) -> Self {
+        if *plan == Plan::delayed(plan.due, plan.rule.delay) {
+            return Self::Delay { due: plan.due.as_millis(), delay: plan.rule.delay };
+        }
+        Self::Full {
+            due: plan.due.as_millis(),
+            repeats_left: plan.repeats_left.0,
+            ticks_handled_until: plan.ticks_handled_until.as_millis(),
+            copies_sent: plan.copies_sent,
+            rule: StoredRule::new(&plan.rule),
+        }
+    }
+
+    fn into_plan(self) -> Result<Plan, DecodeError> {
+        Ok(match self {
+            Self::Delay { due, delay } => Plan::delayed(Timestamp::from_millis(due), delay),
+            Self::Full { due, repeats_left, ticks_handled_until, copies_sent, rule } => Plan {
+                rule: rule.into_rule()?,
+                due: Timestamp::from_millis(due),
+                repeats_left: RepeatCount(repeats_left),
+                ticks_handled_until: Timestamp::from_millis(ticks_handled_until),
+                copies_sent,
+            },
+        })
+    }
+}
+
+impl<'a> StoredRule<'a> {
+    fn new(rule: &'a Rule) -> Self {
+        Self {
+            time: rule.time.map(Timestamp::as_millis),
+            delay: rule.delay,
+            period: rule.period,
+            repeat: rule.repeat.0,
+            cron: rule.cron.as_deref().map(StoredCron::new),
+            until: rule.until.map(Timestamp::as_millis),
+            missed: match rule.missed {
+                MissedPolicy::Once => StoredMissedPolicy::Once,
+                MissedPolicy::All => StoredMissedPolicy::All,
+                MissedPolicy::Skip => StoredMissedPolicy::Skip,
+            },
+        }
+    }
+
+    fn into_rule(self) -> Result<Rule, DecodeError> {
+        Ok(Rule {
+            time: self.time.map(Timestamp::from_millis),
+            delay: self.delay,
+            period: self.period,
+            repeat: RepeatCount(self.repeat),
+            cron: self.cron.map(StoredCron::into_cron).transpose()?.map(Arc::new),
+            until: self.until.map(Timestamp::from_millis),
+            missed: match self.missed {
+                StoredMissedPolicy::Once => MissedPolicy::Once,
+                StoredMissedPolicy::All => MissedPolicy::All,
+                StoredMissedPolicy::Skip => MissedPolicy::Skip,
+            },
+        })
+    }
+}
+
+impl<'a> StoredCron<'a> {
+    fn new(cron: &'a Cron) -> Self {
+        Self { expression: cron.expression(), zone: cron.zone().name() }
+    }
+
+    fn into_cron(self) -> Result<Cron, DecodeError> {
+        let zone = self.zone.parse().map_err(CronError::Zone);
+        zone.and_then(|zone| Cron::from_stored(self.expression, zone))
+            .map_err(|cause| DecodeError::Cron { expression: self.expression.to_owned(), cause })
     }
 }

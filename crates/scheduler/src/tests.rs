@@ -1,3 +1,5 @@
+//! Helpers for the scheduler's tests, which write a schedule as one line of text.
+
 mod clock_changes;
 mod cron;
 mod headers;

@@ -1,3 +1,5 @@
+//! Time zones: finding one by name, and showing a time in it.
+
 use std::str::FromStr;
 use std::{env, fmt};
 
@@ -12,6 +14,7 @@ const LOCAL: &str = "local";
 #[derive(Clone, Debug)]
 pub struct Zone(TimeZone);
 
+/// A name that is in neither zone database.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not a time zone; give an IANA name such as \"Europe/Berlin\" or \"UTC\"")]
 pub struct UnknownZone(String);
@@ -32,7 +35,8 @@ impl Zone {
         }
     }
 
-    fn named(name: &str) -> Result<Self, UnknownZone> {
+    /// Finds a zone by its IANA name. Unlike `parse`, this does not take `local`.
+    pub fn named(name: &str) -> Result<Self, UnknownZone> {
         // Distributions ship older names, such as `US/Eastern`, in a package of their own.
         let found = TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name));
         let found = found.ok().filter(|zone| !zone.is_unknown());
@@ -41,8 +45,13 @@ impl Zone {
 
     /// `time` as a clock in this zone shows it, such as `Mon 2027-01-04 09:00:00 +01:00`.
     pub fn format(&self, time: Timestamp) -> String {
+        self.format_as(time, "%a %F %T %:z")
+    }
+
+    /// `time` in this zone, laid out by a `strftime` pattern. A time beyond the calendar shows as `never`.
+    pub fn format_as(&self, time: Timestamp, pattern: &str) -> String {
         match instant(time) {
-            Some(time) => time.to_zoned_datetime(self.0.clone()).strftime("%a %F %T %:z").to_string(),
+            Some(time) => time.to_zoned_datetime(self.0.clone()).strftime(pattern).to_string(),
             None => "never".to_owned(),
         }
     }
@@ -51,11 +60,13 @@ impl Zone {
         self.0.iana_name().unwrap_or(LOCAL)
     }
 
+    /// The zone's offsets and clock changes.
     pub fn rules(&self) -> &TimeZone {
         &self.0
     }
 }
 
+/// `time` as `jiff`'s type, or `None` if it is beyond that calendar.
 pub(crate) fn instant(time: Timestamp) -> Option<jiff::Timestamp> {
     jiff::Timestamp::from_millisecond(time.as_millis().try_into().ok()?).ok()
 }

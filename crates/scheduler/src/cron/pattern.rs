@@ -1,22 +1,24 @@
+//! Finds the dates and times of day that a cron expression matches, without regard to time zones.
+
 use croner::{CronPattern, Direction, TimeComponent};
 use jiff::civil::{Date, DateTime, Time, Weekday};
 
 /// Quartz's last year. It bounds the search for a date that never comes.
 const LAST_YEAR: i16 = 2199;
 
-/// The dates and times of day that an expression matches, on a clock that never changes.
+/// A parsed expression: the set of local dates and times that it matches.
 #[derive(Clone, Debug)]
 pub(super) struct Pattern {
     pub(super) fields: CronPattern,
     /// Narrows the days that `fields` matches.
-    pub(super) before_last: Option<BeforeLast>,
-    /// It says "every so often" rather than naming times of day.
-    pub(super) keeps_pace: bool,
+    pub(super) before_month_end: Option<DaysBeforeMonthEnd>,
+    /// Whether it means "every so often" rather than fixed times of day. They differ when the clocks change.
+    pub(super) is_interval: bool,
 }
 
-/// Quartz's `L-3` and `L-3W`, which `croner` lacks.
+/// A day counted back from the end of the month: Quartz's `L-3` and `L-3W`, which `croner` lacks.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct BeforeLast {
+pub(super) struct DaysBeforeMonthEnd {
     pub(super) days: i8,
     pub(super) nearest_weekday: bool,
 }
@@ -45,7 +47,7 @@ impl Pattern {
             .map(|number| u32::from(number.unsigned_abs()));
         let weekday = croner::Weekday::from_days_from_sunday(weekday);
         self.fields.day_match(date.year().into(), month, day, weekday) == Ok(true)
-            && self.before_last.is_none_or(|rule| rule.day_in_month_of(date) == Some(date.day()))
+            && self.before_month_end.is_none_or(|rule| rule.day_in_month_of(date) == Some(date.day()))
     }
 
     fn first_time_from(&self, from: Time) -> Option<Time> {
@@ -76,14 +78,14 @@ impl Pattern {
 
     pub(super) fn describe(&self) -> String {
         let words = self.fields.describe().replace("At every", "Every");
-        let Some(BeforeLast { days, nearest_weekday }) = self.before_last else { return words };
+        let Some(DaysBeforeMonthEnd { days, nearest_weekday }) = self.before_month_end else { return words };
         let nearest = if nearest_weekday { "on the weekday nearest to " } else { "" };
         let unit = if days == 1 { "day" } else { "days" };
         format!("{}, {nearest}{days} {unit} before the last day of the month.", words.trim_end_matches('.'))
     }
 }
 
-impl BeforeLast {
+impl DaysBeforeMonthEnd {
     fn day_in_month_of(self, date: Date) -> Option<i8> {
         let last = date.days_in_month();
         let day = last - self.days;

@@ -1,7 +1,9 @@
+//! Parses a Unix or Quartz cron expression, rewriting what `croner` does not read by itself.
+
 use croner::parser::CronParser;
 
-use super::pattern::{BeforeLast, Pattern};
-use crate::headers::{PERIOD, REPEAT};
+use super::pattern::{DaysBeforeMonthEnd, Pattern};
+use crate::header_names::{PERIOD, REPEAT};
 use crate::zone::UnknownZone;
 
 const MAX_EXPRESSION_BYTES: usize = 1024;
@@ -25,6 +27,7 @@ const WEEKDAYS: [&str; 7] = ["SUNDAY", "MONDAY", "TUESDAY", "WEDNESDAY", "THURSD
 /// How many letters of a name `croner` reads.
 const SHORT_NAME: usize = 3;
 
+/// Why a cron expression is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CronError {
     #[error("the expression is longer than the limit of {MAX_EXPRESSION_BYTES} bytes")]
@@ -56,8 +59,9 @@ pub enum CronError {
     TwoZones(String, String),
 }
 
+/// The flavour of an expression, which its number of fields decides.
 #[derive(Clone, Copy, PartialEq)]
-enum Dialect {
+enum CronFlavor {
     Unix,
     Quartz,
 }
@@ -82,16 +86,18 @@ pub(super) fn parse(expression: &str) -> Result<Pattern, CronError> {
     .split_whitespace()
     .collect();
 
-    let (dialect, given) = match given[..] {
-        [minute, hour, day, month, weekday] => (Dialect::Unix, ["0", minute, hour, day, month, weekday, "*"]),
-        [_, _, _, day, _, weekday] if day != "?" && counts_weekdays(weekday) => {
+    let (flavor, given) = match given[..] {
+        [minute, hour, day, month, weekday] => {
+            (CronFlavor::Unix, ["0", minute, hour, day, month, weekday, "*"])
+        }
+        [_, _, _, day, _, weekday] if day != "?" && uses_weekday_numbers(weekday) => {
             return Err(CronError::AmbiguousWeekday(weekday.to_owned()));
         }
         [second, minute, hour, day, month, weekday] => {
-            (Dialect::Quartz, [second, minute, hour, day, month, weekday, "*"])
+            (CronFlavor::Quartz, [second, minute, hour, day, month, weekday, "*"])
         }
         [second, minute, hour, day, month, weekday, year] => {
-            (Dialect::Quartz, [second, minute, hour, day, month, weekday, year])
+            (CronFlavor::Quartz, [second, minute, hour, day, month, weekday, year])
         }
         _ => return Err(CronError::FieldCount(given.len())),
     };
@@ -99,12 +105,12 @@ pub(super) fn parse(expression: &str) -> Result<Pattern, CronError> {
     let mut fields = given.map(|field| if field == "?" { "*" } else { field }.to_owned());
     fields[4] = shorten_names(&fields[4], &MONTHS);
     fields[5] = shorten_names(&fields[5], &WEEKDAYS);
-    let before_last = before_last(given[3]).filter(|_| dialect == Dialect::Quartz);
-    if dialect == Dialect::Quartz {
+    let before_month_end = before_month_end(given[3]).filter(|_| flavor == CronFlavor::Quartz);
+    if flavor == CronFlavor::Quartz {
         for (field, bounds) in fields.iter_mut().zip([(0, 59), (0, 59), (0, 23), (1, 31), (1, 12)]) {
-            *field = unwrap_ranges(field, bounds);
+            *field = expand_wrapping_ranges(field, bounds);
         }
-        if before_last.is_some() {
+        if before_month_end.is_some() {
             fields[3] = "*".to_owned();
         }
         if fields[5] == "L" {
@@ -114,9 +120,9 @@ pub(super) fn parse(expression: &str) -> Result<Pattern, CronError> {
 
     let parser = CronParser::builder()
         .sloppy_ranges(true)
-        .alternative_weekdays(dialect == Dialect::Quartz)
+        .alternative_weekdays(flavor == CronFlavor::Quartz)
         // Quartz never restricts both day fields. Spring does, and means both.
-        .dom_and_dow(dialect == Dialect::Quartz)
+        .dom_and_dow(flavor == CronFlavor::Quartz)
         .build();
     let Ok(cron) = parser.parse(&fields.join(" ")) else {
         // `croner` does not say which field is at fault.
@@ -126,10 +132,10 @@ pub(super) fn parse(expression: &str) -> Result<Pattern, CronError> {
             parser.parse(&alone.join(" ")).is_err()
         };
         let index = (0..fields.len()).find(fails_alone).unwrap_or_default();
-        return Err(field_error(dialect, index, given[index]));
+        return Err(field_error(flavor, index, given[index]));
     };
-    let keeps_pace = cron.pattern.hours.values().len() == 24 || given[1].contains(['*', '?', '/']);
-    Ok(Pattern { fields: cron.pattern, before_last, keeps_pace })
+    let is_interval = cron.pattern.hours.values().len() == 24 || given[1].contains(['*', '?', '/']);
+    Ok(Pattern { fields: cron.pattern, before_month_end, is_interval })
 }
 
 /// Turns `MONDAY` into `MON`, and also `TUES` or `SEPT` into their three letters.
@@ -143,7 +149,7 @@ fn shorten_names(field: &str, names: &[&str]) -> String {
 }
 
 /// Whether the field's meaning depends on which weekday has which number.
-fn counts_weekdays(field: &str) -> bool {
+fn uses_weekday_numbers(field: &str) -> bool {
     field.split(',').any(|item| {
         let days = item.split(['#', '/']).next().unwrap_or_default();
         days.contains(|symbol: char| symbol.is_ascii_digit())
@@ -151,14 +157,14 @@ fn counts_weekdays(field: &str) -> bool {
     })
 }
 
-fn before_last(field: &str) -> Option<BeforeLast> {
+fn before_month_end(field: &str) -> Option<DaysBeforeMonthEnd> {
     let rest = field.strip_prefix("L-")?;
     let days = rest.strip_suffix('W').unwrap_or(rest).parse().ok().filter(|days| (0..=30).contains(days))?;
-    Some(BeforeLast { days, nearest_weekday: rest.ends_with('W') })
+    Some(DaysBeforeMonthEnd { days, nearest_weekday: rest.ends_with('W') })
 }
 
-/// Spells out Quartz's ranges that run over the end, such as `22-2` and `NOV-FEB`.
-fn unwrap_ranges(field: &str, (low, high): (usize, usize)) -> String {
+/// Lists the values of Quartz's ranges that wrap around, such as `22-2` and `NOV-FEB`.
+fn expand_wrapping_ranges(field: &str, (low, high): (usize, usize)) -> String {
     let value = |text: &str| {
         let month = || {
             MONTHS.iter().position(|name| name[..SHORT_NAME] == *text && high == 12).map(|index| index + 1)
@@ -175,16 +181,16 @@ fn unwrap_ranges(field: &str, (low, high): (usize, usize)) -> String {
     field.split(',').map(|item| unwrap(item).unwrap_or_else(|| item.to_owned())).collect::<Vec<_>>().join(",")
 }
 
-fn field_error(dialect: Dialect, index: usize, text: &str) -> CronError {
-    let (field, allowed) = match (index, dialect) {
+fn field_error(flavor: CronFlavor, index: usize, text: &str) -> CronError {
+    let (field, allowed) = match (index, flavor) {
         (0, _) => ("second", "0 to 59"),
         (1, _) => ("minute", "0 to 59"),
         (2, _) => ("hour", "0 to 23"),
-        (3, Dialect::Unix) => ("day-of-month", "1 to 31"),
-        (3, Dialect::Quartz) => ("day-of-month", "1 to 31, ?, L, L-3, 15W or LW"),
+        (3, CronFlavor::Unix) => ("day-of-month", "1 to 31"),
+        (3, CronFlavor::Quartz) => ("day-of-month", "1 to 31, ?, L, L-3, 15W or LW"),
         (4, _) => ("month", "1 to 12 or JAN to DEC"),
-        (5, Dialect::Unix) => ("weekday", "0 to 7 (both are Sunday) or SUN to SAT"),
-        (5, Dialect::Quartz) => ("weekday", "1 (Sunday) to 7, SUN to SAT, ?, FRIL or FRI#3"),
+        (5, CronFlavor::Unix) => ("weekday", "0 to 7 (both are Sunday) or SUN to SAT"),
+        (5, CronFlavor::Quartz) => ("weekday", "1 (Sunday) to 7, SUN to SAT, ?, FRIL or FRI#3"),
         _ => ("year", "years up to 2199"),
     };
     CronError::Field { field, text: text.to_owned(), allowed }

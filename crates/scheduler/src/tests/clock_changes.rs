@@ -86,7 +86,7 @@ impl Year {
     }
 
     /// Whenever the clock shows a matching time.
-    fn in_pace(&self, matches: Matches) -> Vec<i64> {
+    fn interval_ticks(&self, matches: Matches) -> Vec<i64> {
         Self::quarters().filter(|&minute| matches(self.clock(self.local(minute)))).collect()
     }
 
@@ -157,16 +157,16 @@ fn several_fixed_times_and_weekly_ones_fire_once_each() {
 }
 
 #[test]
-fn an_interval_keeps_its_pace() {
+fn an_interval_stays_regular_across_clock_changes() {
     for year in &YEARS {
         year.check("*/15 * * * *", &Year::quarters().collect::<Vec<_>>());
-        year.check("0 * * * *", &year.in_pace(|clock| clock.minute == 0));
-        year.check("45 0-23 * * *", &year.in_pace(|clock| clock.minute == 45));
+        year.check("0 * * * *", &year.interval_ticks(|clock| clock.minute == 0));
+        year.check("45 0-23 * * *", &year.interval_ticks(|clock| clock.minute == 45));
         year.check(
             "0 0/30 23-2 * * ?",
-            &year.in_pace(|clock| (clock.hour + 1) % 24 < 4 && clock.minute % 30 == 0),
+            &year.interval_ticks(|clock| (clock.hour + 1) % 24 < 4 && clock.minute % 30 == 0),
         );
-        year.check("*/15 1 * * SUN", &year.in_pace(|clock| clock.weekday == 0 && clock.hour == 1));
+        year.check("*/15 1 * * SUN", &year.interval_ticks(|clock| clock.weekday == 0 && clock.hour == 1));
     }
 }
 

@@ -1,3 +1,5 @@
+//! The syntax of cron expressions, and the ticks that they give.
+
 use super::*;
 use crate::Cron;
 
@@ -139,7 +141,7 @@ fn a_refusal_names_the_field() {
 }
 
 #[test]
-fn it_is_said_in_words() {
+fn an_expression_is_described_in_english() {
     for (expression, words) in [
         ("30 9 * * 1,5", "At 09:30, on Monday and Friday."),
         ("0 30 9 ? * 2,6", "At 09:30, on Monday and Friday."),

@@ -1,3 +1,5 @@
+//! Reading a schedule from headers, and refusing a bad one.
+
 use super::*;
 use crate::{ignores_schedule, is_schedule_header};
 
@@ -68,7 +70,7 @@ fn x_delay_counts_on_a_delayed_exchange_only() {
 }
 
 #[test]
-fn these_make_no_job() {
+fn headers_that_ask_for_no_wait_make_no_job() {
     for headers in ["", "R=5", "T=0; BELFRY_MISSED=all"] {
         assert_eq!(read(&control_headers(headers), false), Ok(None), "{headers}");
     }
@@ -93,7 +95,7 @@ fn a_job_id_alone_is_a_job_due_now() {
 }
 
 #[test]
-fn a_copy_loses_what_would_schedule_it_again() {
+fn schedule_headers_are_removed_from_copies() {
     for name in
         ["AMQ_SCHEDULED_CRON", "_AMQ_SCHED_DELIVERY", "x-opt-delivery-delay", "x-delay", "BELFRY_JOB_ID"]
     {

@@ -1,3 +1,5 @@
+//! How plans fire, catch up after downtime, and are stored.
+
 use super::*;
 use crate::{DecodeError, Occurrence};
 

@@ -1,5 +1,6 @@
-//! What only a new expression goes through. A stored one is read by `syntax` alone, so these
-//! rules can change without moving any job's times.
+//! The checks and rewrites for a new cron expression.
+//!
+//! A stored expression is read by `syntax` alone, so these rules can change without moving any job's times.
 
 use super::syntax::{self, CronError};
 use crate::zone::Zone;
@@ -18,12 +19,12 @@ pub(super) fn split_zone(expression: &str) -> Result<(Option<Zone>, &str), CronE
     }
 }
 
-/// Refuses what would fire at other times than it seems to say, and gives the expression to store.
-pub(super) fn to_stored(expression: &str) -> Result<String, CronError> {
+/// Refuses an expression that would not fire when its author expects, and returns the form to store.
+pub(super) fn normalize(expression: &str) -> Result<String, CronError> {
     syntax::check_length(expression)?;
     let fields: Vec<&str> = expression.split_whitespace().collect();
     if let [_, _, "?", _, _, _] | [_, _, _, _, "?", _] = fields[..] {
-        return Err(two_readings(&fields.join(" ")));
+        return Err(aws_form_error(&fields.join(" ")));
     }
     match fields.len() {
         5 => check_steps(&fields, &FIELDS[1..])?,
@@ -39,16 +40,17 @@ pub(super) fn to_stored(expression: &str) -> Result<String, CronError> {
     })
 }
 
-/// AWS has six fields from the minute to the year, so its `?` stands where Quartz has the hour or the month.
-fn two_readings(expression: &str) -> CronError {
+/// The error for six fields in AWS's order, from the minute to the year. It shows as a `?` where Quartz
+/// has the hour or the month. The error offers both readings.
+fn aws_form_error(expression: &str) -> CronError {
     let readings = [
         ("AWS (minute first)", format!("0 {expression}")),
         ("Quartz (second first)", expression.replace('?', "*")),
     ];
-    let advice = readings.iter().filter_map(|(dialect, spelling)| {
+    let advice = readings.iter().filter_map(|(flavor, spelling)| {
         let meaning = syntax::parse(spelling).ok()?.describe();
         Some(format!(
-            " As in {dialect} it means {:?}: for that, write {spelling:?}.",
+            " As in {flavor} it means {:?}: for that, write {spelling:?}.",
             meaning.trim_end_matches('.')
         ))
     });
@@ -65,7 +67,7 @@ fn check_steps(given: &[&str], fields: &[(&'static str, u64)]) -> Result<(), Cro
     Ok(())
 }
 
-/// In cronie, a day field that begins with a star narrows the other, even if it has a step.
+/// In cronie, both day fields must match if either begins with a star, even one with a step such as `*/2`.
 fn needs_both_days(day: &str, weekday: &str) -> bool {
     let fields = [day, weekday];
     fields.iter().any(|field| field.starts_with(['*', '?']))
