@@ -1,4 +1,6 @@
-//! Results go to standard output, and all else to standard error.
+//! Prints results to standard output, as text or JSON, and everything else to standard error.
+
+pub(crate) mod table;
 
 use std::io::{self, IsTerminal, Write};
 
@@ -8,30 +10,38 @@ use clap::builder::RangedU64ValueParser;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::table::{DetailView, Table};
 use crate::api::Request;
-use crate::failure::{Failure, Outcome};
-use crate::table::{Report, Table};
+use crate::error::{CliError, CliResult};
 use crate::text;
 
-const PAGE: usize = 1000;
+/// How many items one request asks for.
+const PAGE_SIZE: usize = 1000;
 const DEFAULT_LIMIT: usize = 100;
 
+/// Prints a command's result in the format that the user chose.
 pub(crate) struct Output {
     pub(crate) json: bool,
 }
 
 impl Output {
-    /// Reports an action to which the API gives no answer.
-    pub(crate) fn done(&self, sentence: &str) -> Outcome {
+    /// Reports an action for which the API returns no body. With `--json` it prints nothing.
+    pub(crate) fn done(&self, sentence: &str) -> CliResult {
         if self.json { Ok(()) } else { write_line(&text::line(sentence)) }
     }
 
-    pub(crate) fn answer(&self, answer: &impl Serialize, sentence: &str) -> Outcome {
-        write_line(&if self.json { text::json(answer) } else { text::line(sentence) })
+    /// Prints `sentence`, or with `--json` the API's response.
+    pub(crate) fn result(&self, response: &impl Serialize, sentence: &str) -> CliResult {
+        write_line(&if self.json { text::json(response) } else { text::line(sentence) })
     }
 
-    pub(crate) fn report<T: Serialize>(&self, subject: &T, report: impl FnOnce(&T) -> Report) -> Outcome {
-        if self.json { write_line(&text::json(subject)) } else { write(report(subject).as_str().as_bytes()) }
+    /// Prints the details of one item, or with `--json` the item itself.
+    pub(crate) fn details<T: Serialize>(
+        &self,
+        subject: &T,
+        view: impl FnOnce(&T) -> DetailView,
+    ) -> CliResult {
+        if self.json { write_line(&text::json(subject)) } else { write(view(subject).as_str().as_bytes()) }
     }
 
     /// Follows the pages of a list, and prints them as one table or one JSON array.
@@ -41,11 +51,12 @@ impl Output {
         limit: Limit,
         mut table: Table<N>,
         row: impl Fn(T) -> [String; N],
-    ) -> Outcome {
+    ) -> CliResult {
         let limit = if limit.all { usize::MAX } else { limit.limit.unwrap_or(DEFAULT_LIMIT) };
         let (mut listed, mut cursor) = (0, None);
         loop {
-            let request = request.clone().query("limit", PAGE.min(limit - listed)).query_if("cursor", cursor);
+            let request =
+                request.clone().query("limit", PAGE_SIZE.min(limit - listed)).query_if("cursor", cursor);
             let page: Page<T> = request.call()?.json()?;
             let mut printed = String::new();
             for item in page.items.into_iter().take(limit - listed) {
@@ -60,7 +71,7 @@ impl Output {
             let last = cursor.is_none() || listed == limit;
             if self.json && last {
                 printed += if listed == 0 { "[]\n" } else { "\n]\n" };
-            } else if !self.json && (last || table.pending() >= PAGE) {
+            } else if !self.json && (last || table.pending() >= PAGE_SIZE) {
                 printed = table.take("");
             }
             write(printed.as_bytes())?;
@@ -75,6 +86,7 @@ impl Output {
     }
 }
 
+/// The flags that bound the length of a list.
 #[derive(Args, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Limit {
     /// List at most this many [default: 100]
@@ -89,8 +101,8 @@ impl Limit {
     pub(crate) const NONE: Self = Self { limit: None, all: true };
 }
 
-/// A file or a pipe gets the exact bytes.
-pub(crate) fn write_body(body: &[u8]) -> Outcome {
+/// Prints a message's body: escaped on a terminal, and byte for byte to a file or a pipe.
+pub(crate) fn write_body(body: &[u8]) -> CliResult {
     if io::stdout().is_terminal() {
         let shown = text::block(body);
         write_line(shown.strip_suffix('\n').unwrap_or(&shown))
@@ -99,20 +111,21 @@ pub(crate) fn write_body(body: &[u8]) -> Outcome {
     }
 }
 
-pub(crate) fn write_line(line: &str) -> Outcome {
+pub(crate) fn write_line(line: &str) -> CliResult {
     write(format!("{line}\n").as_bytes())
 }
 
-pub(crate) fn write(bytes: &[u8]) -> Outcome {
+pub(crate) fn write(bytes: &[u8]) -> CliResult {
     let mut output = io::stdout().lock();
-    output.write_all(bytes).and_then(|()| output.flush()).map_err(Failure::of_output)
+    output.write_all(bytes).and_then(|()| output.flush()).map_err(CliError::from_output_error)
 }
 
+/// Prints one line for the user on standard error.
 pub(crate) fn note(note: &str) {
-    write_aside(&format!("belfry: {}\n", text::line(note)));
+    write_stderr(&format!("belfry: {}\n", text::line(note)));
 }
 
-/// Unlike `eprint!`, this does not panic if nobody is listening.
-pub(crate) fn write_aside(text: &str) {
+/// Writes to standard error. Unlike `eprint!`, this does not panic if it is closed.
+pub(crate) fn write_stderr(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }

@@ -1,4 +1,4 @@
-//! Turns values into text that a terminal shows, and does not obey.
+//! Formats values for a terminal. Control characters are escaped, so users' text cannot act as commands.
 
 use std::fmt::Write;
 
@@ -13,6 +13,7 @@ fn is_unsafe(character: char) -> bool {
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Escapes `text` so that it stays on one line.
 pub fn line(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -25,7 +26,7 @@ pub fn line(text: &str) -> String {
     shown
 }
 
-/// Keeps lines and tabs. Bytes that are not UTF-8 become `\xNN`.
+/// Escapes `bytes`, but keeps line breaks and tabs. Bytes that are not UTF-8 become `\xNN`.
 pub fn block(bytes: &[u8]) -> String {
     let mut shown = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -41,7 +42,7 @@ pub fn block(bytes: &[u8]) -> String {
     shown
 }
 
-/// One line. JSON itself asks only for the first 32 control characters to be escaped.
+/// Formats `value` as one line of JSON. This escapes more than the 32 control characters that JSON requires.
 pub fn json(value: &impl Serialize) -> String {
     let json = serde_json::to_string(value).expect("the API's types are JSON");
     let mut shown = String::with_capacity(json.len());
@@ -69,7 +70,7 @@ pub(crate) fn excerpt(text: &str, columns: usize) -> String {
     text
 }
 
-/// A string without its quotes, and so a variant by its name in the API.
+/// Formats `value` as JSON, but a string without quotes. An enum variant gets its name in the API.
 pub(crate) fn plain(value: &impl Serialize) -> String {
     match serde_json::to_value(value).expect("the API's types are JSON") {
         Value::String(text) => text,
@@ -81,6 +82,7 @@ pub(crate) fn size(bytes: u64) -> String {
     ByteSize(bytes).to_string()
 }
 
+/// Such as `1 job` or `2 jobs`.
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,93 +1,60 @@
 //! Times and durations as people write and read them.
 
-use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
-use jiff::Timestamp;
+use belfry_message::Timestamp;
+use belfry_scheduler::Zone;
 use jiff::fmt::temporal::Pieces;
-use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
-
-use crate::failure::{Kind, Outcome};
+use jiff::tz::{AmbiguousOffset, Offset};
 
 const MAX_DURATION: Duration = Duration::from_secs(1000 * 365 * 86_400);
 
-/// The zone in which times are read and shown.
-#[derive(Clone)]
-pub(crate) struct Zone {
-    rules: TimeZone,
-    /// Set if the user named it.
-    pub(crate) chosen: Option<String>,
+/// How times are printed, such as `2027-03-01 09:00:00 +01:00`.
+pub(crate) const DISPLAY_PATTERN: &str = "%F %T %:z";
+
+pub(crate) fn parse_zone(name: &str) -> Result<Zone, &'static str> {
+    Zone::named(name).map_err(|_| "expected an IANA zone such as Europe/Berlin or UTC")
 }
 
-impl Zone {
-    pub(crate) fn local() -> Outcome<Self> {
-        let zone = belfry_scheduler::Zone::from_environment().map_err(|cause| Kind::Usage.because(cause))?;
-        Ok(Self { rules: zone.rules().clone(), chosen: None })
-    }
+/// Returns milliseconds since 1970. A time without an offset is read in `zone`.
+pub(crate) fn parse_time(text: &str, zone: &Zone) -> Result<u64, String> {
+    const EXPECTED: &str = "expected a time such as 2027-03-01T09:00 or 2027-03-01T09:00+01:00";
+    let pieces = Pieces::parse(text).map_err(|error| format!("{EXPECTED} ({error})"))?;
+    let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    let offset = match pieces.to_numeric_offset() {
+        Some(offset) => offset,
+        None if pieces.time_zone_annotation().is_some() => return Err("give the zone with --timezone".into()),
+        None => offset_at(civil, zone)?,
+    };
+    let time = offset.to_timestamp(civil).map_err(|error| error.to_string())?;
+    // The broker reads a time of 0 as "not scheduled".
+    let millis = u64::try_from(time.as_millisecond()).ok().filter(|&millis| millis > 0);
+    millis.ok_or_else(|| "the time must be after the start of 1970".to_owned())
+}
 
-    pub(crate) fn show(&self, millis: u64) -> String {
-        match i64::try_from(millis).ok().and_then(|millis| Timestamp::from_millisecond(millis).ok()) {
-            Some(time) => time.to_zoned_datetime(self.rules.clone()).strftime("%F %T %:z").to_string(),
-            None => "never".to_owned(),
+/// The zone's offset at a local time. A time that its clocks skip or show twice is refused.
+fn offset_at(civil: jiff::civil::DateTime, zone: &Zone) -> Result<Offset, String> {
+    let name = zone.rules().iana_name().unwrap_or("this machine's zone");
+    let with_offset = |offset: Offset| {
+        let time = offset.to_timestamp(civil).unwrap_or_default();
+        time.display_with_offset(offset).to_string()
+    };
+    match zone.rules().to_ambiguous_timestamp(civil).offset() {
+        AmbiguousOffset::Unambiguous { offset } => Ok(offset),
+        AmbiguousOffset::Gap { .. } => {
+            Err(format!("that time does not exist in {name}: the clocks go forward and skip it"))
         }
-    }
-
-    /// Milliseconds since 1970. A time that this zone's clocks skip or show twice is not guessed at.
-    pub(crate) fn read(&self, flag: &str, text: &str) -> Outcome<u64> {
-        self.resolve(text).map_err(|cause| Kind::Usage.because(format!("{flag} {text}: {cause}")))
-    }
-
-    fn resolve(&self, text: &str) -> Result<u64, String> {
-        const EXPECTED: &str = "expected a time such as 2027-03-01T09:00 or 2027-03-01T09:00+01:00";
-        let pieces = Pieces::parse(text).map_err(|error| format!("{EXPECTED} ({error})"))?;
-        let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-        let offset = match pieces.to_numeric_offset() {
-            Some(offset) => offset,
-            None if pieces.time_zone_annotation().is_some() => {
-                return Err("give the zone with --timezone".into());
-            }
-            None => self.offset_at(civil)?,
-        };
-        let time = offset.to_timestamp(civil).map_err(|error| error.to_string())?;
-        // To the broker, a time of 0 is none.
-        let millis = u64::try_from(time.as_millisecond()).ok().filter(|&millis| millis > 0);
-        millis.ok_or_else(|| "the time must be after the start of 1970".to_owned())
-    }
-
-    fn offset_at(&self, civil: jiff::civil::DateTime) -> Result<Offset, String> {
-        let zone = self.rules.iana_name().unwrap_or("this machine's zone");
-        let spelled = |offset: Offset| {
-            let time = offset.to_timestamp(civil).unwrap_or_default();
-            time.display_with_offset(offset).to_string()
-        };
-        match self.rules.to_ambiguous_timestamp(civil).offset() {
-            AmbiguousOffset::Unambiguous { offset } => Ok(offset),
-            AmbiguousOffset::Gap { .. } => {
-                Err(format!("that time does not exist in {zone}: the clocks go forward and skip it"))
-            }
-            AmbiguousOffset::Fold { before, after } => Err(format!(
-                "that time comes twice in {zone}, as the clocks go back: write {} for the first or {} for the second",
-                spelled(before),
-                spelled(after)
-            )),
-        }
+        AmbiguousOffset::Fold { before, after } => Err(format!(
+            "that time comes twice in {name}, as the clocks go back: write {} for the first or {} for the second",
+            with_offset(before),
+            with_offset(after)
+        )),
     }
 }
 
-impl FromStr for Zone {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        // Distributions ship older names, such as `US/Eastern`, in a package of their own.
-        let found = TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name));
-        let rules = found.ok().filter(|zone| !zone.is_unknown());
-        let rules = rules.ok_or("expected an IANA zone such as Europe/Berlin or UTC")?;
-        Ok(Self { rules, chosen: Some(name.to_owned()) })
-    }
-}
-
+/// The present, in milliseconds since 1970.
 pub(crate) fn now() -> u64 {
-    belfry_message::Timestamp::from(SystemTime::now()).as_millis()
+    Timestamp::from(SystemTime::now()).as_millis()
 }
 
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
@@ -99,8 +66,8 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
-/// In its two largest units, such as `3h12m`.
-pub(crate) fn span(millis: u64) -> String {
+/// Formats a duration in its two largest units, such as `3h12m`.
+pub(crate) fn format_duration(millis: u64) -> String {
     match millis / 1000 {
         0 => format!("{millis}ms"),
         seconds @ 1..60 => format!("{seconds}s"),
@@ -115,8 +82,8 @@ mod tests {
     use super::*;
 
     fn in_berlin(text: &str) -> Result<String, String> {
-        let utc: Zone = "UTC".parse().unwrap();
-        "Europe/Berlin".parse::<Zone>().unwrap().resolve(text).map(|millis| utc.show(millis))
+        let millis = parse_time(text, &parse_zone("Europe/Berlin")?)?;
+        Ok(parse_zone("UTC")?.format_as(Timestamp::from_millis(millis), DISPLAY_PATTERN))
     }
 
     #[test]
@@ -147,8 +114,8 @@ mod tests {
     }
 
     #[test]
-    fn spans_show_two_units() {
-        let shown = [999, 59_999, 60_000, 3_725_000, 90_000_000].map(span);
+    fn a_duration_shows_two_units() {
+        let shown = [999, 59_999, 60_000, 3_725_000, 90_000_000].map(format_duration);
         assert_eq!(shown, ["999ms", "59s", "1m00s", "1h02m", "1d01h"]);
     }
 }

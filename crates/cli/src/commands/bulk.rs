@@ -1,4 +1,6 @@
-//! Work on all the messages that match, which the broker does while it reports its progress.
+//! Redrives, moves or deletes all the messages that match a filter.
+//!
+//! The broker does the work in one request, and streams its progress as lines of JSON.
 
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
@@ -6,17 +8,19 @@ use std::time::{Duration, Instant};
 use belfry_api_model::{BulkRequest, Progress};
 use clap::{ArgGroup, Args};
 
-use crate::confirm::Confirmation;
-use crate::failure::{Kind, Outcome};
-use crate::messages::Filter;
-use crate::names::{parse_name, parse_queue};
+use crate::args::confirm::Confirmation;
+use crate::args::message_filter::MessageFilter;
+use crate::args::names::{parse_name, parse_queue};
+use crate::context::Context;
+use crate::error::{CliResult, ErrorKind};
+use crate::output;
 use crate::text::counted;
-use crate::{Context, output};
 
-/// How often progress is written to a log, rather than a terminal.
+/// How often progress is printed when standard error is not a terminal.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 const CLEAR_LINE: &str = "\r\x1b[K";
 
+/// The messages that `move` or `delete` acts on: either a list of ids, or all that match.
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").args(["ids", "all", "state", "selector"]).required(true).multiple(true))]
 pub(crate) struct Selection {
@@ -31,13 +35,14 @@ pub(crate) struct Selection {
     #[arg(long, conflicts_with_all = ["state", "selector"])]
     all: bool,
     #[command(flatten)]
-    pub(crate) bulk: Bulk,
+    pub(crate) bulk: BulkFlags,
 }
 
+/// The flags of a bulk action: which messages, how fast and how many.
 #[derive(Args)]
-pub(crate) struct Bulk {
+pub(crate) struct BulkFlags {
     #[command(flatten)]
-    filter: Filter,
+    filter: MessageFilter,
     /// Only count the messages
     #[arg(long)]
     dry_run: bool,
@@ -49,41 +54,43 @@ pub(crate) struct Bulk {
     limit: Option<u64>,
 }
 
-pub(crate) enum Work {
+/// What to do with each message. `Move` has the target queue.
+pub(crate) enum BulkAction {
     Redrive,
     Move(String),
     Delete(Confirmation),
 }
 
-impl Bulk {
-    pub(crate) fn run(self, queue: &str, work: Work, context: &Context) -> Outcome {
-        let (route, done, to) = match &work {
-            Work::Redrive => ("redrive", "Redrove", None),
-            Work::Move(to) => ("move", "Moved", Some(to.clone())),
-            Work::Delete(_) => ("delete", "Deleted", None),
+impl BulkFlags {
+    pub(crate) fn run(self, queue: &str, action: BulkAction, context: &Context) -> CliResult {
+        let (route, done, to) = match &action {
+            BulkAction::Redrive => ("redrive", "Redrove", None),
+            BulkAction::Move(to) => ("move", "Moved", Some(to.clone())),
+            BulkAction::Delete(_) => ("delete", "Deleted", None),
         };
-        let places = format!("from {queue}{}", to.as_ref().map(|to| format!(" to {to}")).unwrap_or_default());
-        let Self { filter: Filter { state, selector }, dry_run, rate, limit } = self;
+        let source_and_target =
+            format!("from {queue}{}", to.as_ref().map(|to| format!(" to {to}")).unwrap_or_default());
+        let Self { filter: MessageFilter { state, selector }, dry_run, rate, limit } = self;
         let mut request = BulkRequest { selector, state, to, dry_run: false, rate, limit, through: None };
         let path = ["queues", queue, route];
         let count = |request: &BulkRequest| {
             let request = BulkRequest { dry_run: true, rate: None, ..request.clone() };
-            follow(context, &path, &request, Meter::new("Counted", None))
+            stream_progress(context, &path, &request, ProgressLine::new("Counted", None))
         };
 
         if dry_run {
             let last = count(&request)?;
-            let sentence = format!("Would {route} {} {places}.", counted(last.count, "message"));
+            let sentence = format!("Would {route} {} {source_and_target}.", counted(last.count, "message"));
             return report(context, &last, &sentence);
         }
         let (mut total, mut through) = (None, None);
-        if let Work::Delete(confirmation) = work {
+        if let BulkAction::Delete(confirmation) = action {
             confirmation.ask(|| {
                 let matching = count(&request)?;
                 (total, through) = (Some(matching.count), matching.through);
-                Ok(format!("Delete {} {places}?", counted(matching.count, "message")))
+                Ok(format!("Delete {} {source_and_target}?", counted(matching.count, "message")))
             })?;
-            // More may have come, or come to match, while the question stood.
+            // Delete no more than the user agreed to, even if more messages match by now.
             (request.limit, request.through) = (total.or(limit), through);
         }
         if total.is_none() && io::stderr().is_terminal() {
@@ -91,14 +98,14 @@ impl Bulk {
         }
         let last = match request.limit {
             Some(0) => Progress { done: true, ..Progress::default() },
-            _ => follow(context, &path, &request, Meter::new(done, total))?,
+            _ => stream_progress(context, &path, &request, ProgressLine::new(done, total))?,
         };
-        report(context, &last, &format!("{done} {} {places}.", counted(last.count, "message")))
+        report(context, &last, &format!("{done} {} {source_and_target}.", counted(last.count, "message")))
     }
 }
 
-fn report(context: &Context, last: &Progress, sentence: &str) -> Outcome {
-    context.output.answer(last, sentence)?;
+fn report(context: &Context, last: &Progress, sentence: &str) -> CliResult {
+    context.output.result(last, sentence)?;
     if last.forbidden > 0 {
         let left = counted(last.forbidden, "dead letter");
         output::note(&format!("left out {left} from queues that this user may not send to"));
@@ -106,23 +113,28 @@ fn report(context: &Context, last: &Progress, sentence: &str) -> Outcome {
     Ok(())
 }
 
-/// Returns the last report, once the work is done.
-fn follow(context: &Context, path: &[&str], request: &BulkRequest, mut meter: Meter) -> Outcome<Progress> {
+/// Sends the request and shows its progress. Returns the final report.
+fn stream_progress(
+    context: &Context,
+    path: &[&str],
+    request: &BulkRequest,
+    mut progress_line: ProgressLine,
+) -> CliResult<Progress> {
     let call = context.api.post(path);
-    // At a low rate, the broker has nothing to say for a long time.
-    let call = if request.rate.is_some() { call.waiting_for_ever() } else { call };
+    // At a low rate, the time between progress reports can exceed any timeout.
+    let call = if request.rate.is_some() { call.without_timeout() } else { call };
     let mut count = 0;
-    let mut failure = Kind::Unreachable.because("the broker stopped answering");
+    let mut failure = ErrorKind::Unreachable.error("the broker stopped answering");
     for progress in call.send_json(request)?.json_lines() {
         match progress {
             Ok(Progress { error: Some(error), count: last, .. }) => {
-                (failure, count) = (Kind::Refused.because(error), last);
+                (failure, count) = (ErrorKind::Refused.error(error), last);
                 break;
             }
             Ok(last @ Progress { done: true, .. }) => return Ok(last),
             Ok(progress) => {
                 count = progress.count;
-                meter.show(count);
+                progress_line.show(count);
             }
             Err(cause) => {
                 failure = cause;
@@ -133,18 +145,18 @@ fn follow(context: &Context, path: &[&str], request: &BulkRequest, mut meter: Me
     if request.dry_run {
         return Err(failure);
     }
-    Err(failure.leaving(&format!("stopped after at least {}", counted(count, "message"))))
+    Err(failure.with_note(&format!("stopped after at least {}", counted(count, "message"))))
 }
 
-/// One line that changes on a terminal, and now and then a new line elsewhere.
-struct Meter {
+/// Shows progress on standard error: one line that is redrawn on a terminal, and occasional lines elsewhere.
+struct ProgressLine {
     verb: &'static str,
     total: Option<u64>,
     on_terminal: bool,
     logged_at: Instant,
 }
 
-impl Meter {
+impl ProgressLine {
     fn new(verb: &'static str, total: Option<u64>) -> Self {
         Self { verb, total, on_terminal: io::stderr().is_terminal(), logged_at: Instant::now() }
     }
@@ -155,7 +167,7 @@ impl Meter {
             None => format!("{} {count} so far", self.verb),
         };
         if self.on_terminal {
-            output::write_aside(&format!("{CLEAR_LINE}{line}"));
+            output::write_stderr(&format!("{CLEAR_LINE}{line}"));
         } else if self.logged_at.elapsed() >= LOG_INTERVAL {
             self.logged_at = Instant::now();
             output::note(&line);
@@ -163,10 +175,10 @@ impl Meter {
     }
 }
 
-impl Drop for Meter {
+impl Drop for ProgressLine {
     fn drop(&mut self) {
         if self.on_terminal {
-            output::write_aside(CLEAR_LINE);
+            output::write_stderr(CLEAR_LINE);
         }
     }
 }

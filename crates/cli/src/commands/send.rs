@@ -1,23 +1,27 @@
-use std::collections::HashSet;
+//! `belfry send`.
+
 use std::time::Duration;
 
 use belfry_api_model::{JobDetails, Sent};
+use belfry_scheduler::header_names::JOB_ID;
 use clap::Args;
-use ureq::http::HeaderValue;
+use hyper::header::HeaderValue;
 
-use crate::api::encode;
-use crate::body::{self, BodySource};
-use crate::failure::{Kind, Outcome};
-use crate::names::{Destination, parse_destination, parse_name};
-use crate::schedule::{Schedule, WHEN};
-use crate::{Context, Run, output, time};
+use crate::api::encode_pairs;
+use crate::args::body::{self, BodySource};
+use crate::args::names::{Destination, parse_destination, parse_name};
+use crate::args::schedule::{NewJobFlags, WHEN_GROUP};
+use crate::context::{Context, Run};
+use crate::error::{CliResult, ErrorKind};
+use crate::{output, time};
 
-/// A whole URL must stay below 64 KiB.
+/// A URL must stay below 64 KiB, so properties beyond this size go in a header instead.
 const MAX_QUERY_BYTES: usize = 48 * 1024;
 
+/// The arguments of `send`.
 #[derive(Args)]
 #[command(after_help = "Without BODY or --file, the body is read from standard input.")]
-pub(crate) struct Send {
+pub(crate) struct SendMessage {
     /// A queue's name, or /topic/NAME
     #[arg(value_parser = parse_destination)]
     destination: Destination,
@@ -39,22 +43,22 @@ pub(crate) struct Send {
     #[arg(long, value_name = "KEY", value_parser = parse_name)]
     idempotency_key: Option<String>,
     #[command(flatten)]
-    schedule: Schedule,
+    schedule: NewJobFlags,
     /// Your own id for the job; a pending job with this id is replaced
-    #[arg(long, value_name = "ID", requires = WHEN)]
+    #[arg(long, value_name = "ID", requires = WHEN_GROUP)]
     job_id: Option<String>,
 }
 
-impl Run for Send {
-    fn run(self, context: &Context) -> Outcome {
+impl Run for SendMessage {
+    fn run(self, context: &Context) -> CliResult {
         let flags = [
             ("priority", self.priority.map(|priority| priority.to_string())),
             ("expiration", self.ttl.map(|ttl| ttl.as_millis().to_string())),
             // Unlike the Idempotency-Key header, this takes any text.
             ("BELFRY_DEDUP_ID", self.idempotency_key),
-            ("BELFRY_JOB_ID", self.job_id),
+            (JOB_ID, self.job_id),
         ];
-        let mut headers = self.schedule.headers(&context.zone)?;
+        let mut headers = self.schedule.headers(context)?;
         headers.extend(flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
         headers.extend(self.properties);
         check_names(&headers)?;
@@ -66,46 +70,40 @@ impl Run for Send {
         };
         let request =
             context.api.post(&[collection, name, "messages"]).header_if("content-type", self.content_type);
-        let pairs = headers.iter().map(|(name, value)| format!("{}={}", encode(name), encode(value)));
-        let encoded = pairs.collect::<Vec<_>>().join("&");
-        let request = if encoded.len() <= MAX_QUERY_BYTES {
+        let request = if encode_pairs(&headers).len() <= MAX_QUERY_BYTES {
             headers.iter().fold(request, |request, (name, value)| request.query(name, value))
         } else {
-            let encoded = HeaderValue::try_from(encoded).expect("percent-encoded text is visible ASCII");
-            request.header_if("message-properties", Some(encoded))
+            request.properties(&headers)
         };
-        let sent: Sent = request.send(&body)?.json()?;
+        let sent: Sent = request.send(body)?.json()?;
         if !sent.routed && !sent.duplicate && sent.job_id.is_none() {
             output::note(&format!("nothing subscribes to {name}, so the message went nowhere"));
         }
         let sentence = if context.output.json { String::new() } else { describe(&sent, name, context) };
-        context.output.answer(&sent, &sentence)
+        context.output.result(&sent, &sentence)
     }
 }
 
-fn check_names(headers: &[(String, String)]) -> Outcome {
-    let mut seen = HashSet::new();
-    for (name, _) in headers {
-        if name == "vhost" {
-            return Err(
-                Kind::Usage.because("no property can be named vhost: the HTTP API keeps that for --vhost")
-            );
-        }
-        if !seen.insert(name) {
-            return Err(Kind::Usage.because(format!("{name} is given twice")));
-        }
+fn check_names(headers: &[(String, String)]) -> CliResult {
+    let names = || headers.iter().map(|(name, _)| name);
+    body::check_named_once(names().take_while(|name| *name != "vhost"))?;
+    if names().any(|name| name == "vhost") {
+        return Err(
+            ErrorKind::Usage.error("no property can be named vhost: the HTTP API keeps that for --vhost")
+        );
     }
     Ok(())
 }
 
+/// The sentence that tells the user what became of the message.
 fn describe(sent: &Sent, destination: &str, context: &Context) -> String {
     match sent {
         Sent { duplicate: true, .. } => format!("Not sent again: {destination} has already seen this key."),
         Sent { job_id: Some(id), .. } => {
-            // The send has succeeded, even if the job has fired and gone by now.
-            match context.api.get(&["jobs", id]).call().and_then(|answer| answer.json::<JobDetails>()) {
+            // The job may already have fired and ended. The send has succeeded all the same.
+            match context.api.get(&["jobs", id]).call().and_then(|response| response.json::<JobDetails>()) {
                 Ok(details) => {
-                    format!("Scheduled job {id}, first due {}.", context.zone.show(details.job.due_at))
+                    format!("Scheduled job {id}, first due {}.", context.format_time(details.job.due_at))
                 }
                 Err(_) => format!("Scheduled job {id}."),
             }

@@ -2,9 +2,10 @@
 
 use clap::{Args, Subcommand};
 
-use crate::failure::{Kind, Outcome};
-use crate::{Context, Run};
+use crate::context::{Context, Run};
+use crate::error::{CliResult, ErrorKind};
 
+/// An optional subcommand. Without one, the default runs, which is `list`.
 #[derive(Args)]
 pub(crate) struct Listing<C: Subcommand> {
     #[command(subcommand)]
@@ -12,12 +13,12 @@ pub(crate) struct Listing<C: Subcommand> {
 }
 
 impl<C: Subcommand + Default + Run> Run for Listing<C> {
-    fn run(self, context: &Context) -> Outcome {
+    fn run(self, context: &Context) -> CliResult {
         self.command.unwrap_or_default().run(context)
     }
 }
 
-/// The flags of `list` work without that word too.
+/// As [`Listing`], where the flags of `list` may also be given without the word `list`.
 #[derive(Args)]
 pub(crate) struct FilteredListing<C: Subcommand, F: Args> {
     #[command(subcommand)]
@@ -27,12 +28,13 @@ pub(crate) struct FilteredListing<C: Subcommand, F: Args> {
 }
 
 impl<C: Subcommand + Run, F: Args + Default + PartialEq + Run> Run for FilteredListing<C, F> {
-    fn run(self, context: &Context) -> Outcome {
+    fn run(self, context: &Context) -> CliResult {
         match self.command {
             None => self.flags.run(context),
             Some(command) if self.flags == F::default() => command.run(context),
             Some(_) => {
-                Err(Kind::Usage.because("the flags of a list go after `list`, and with no other subcommand"))
+                Err(ErrorKind::Usage
+                    .error("the flags of a list go after `list`, and with no other subcommand"))
             }
         }
     }

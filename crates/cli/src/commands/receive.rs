@@ -1,4 +1,4 @@
-//! A message is acknowledged only once it has been written out.
+//! `belfry receive`. A message is acknowledged only after it has been written out.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -9,14 +9,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use belfry_api_model::Received;
 use clap::Args;
 
-use crate::failure::{Failure, Kind, Outcome};
-use crate::messages::parse_selector;
-use crate::names::parse_queue;
-use crate::{Context, Run, output, text, time};
+use crate::args::names::{parse_queue, parse_selector};
+use crate::context::{Context, Run};
+use crate::error::{CliError, CliResult, ErrorKind};
+use crate::{output, text, time};
 
-/// One request waits no longer, so that a broker that has gone is noticed.
+/// The longest wait of one request. Longer waits are split up, so that a dead broker is noticed.
 const LONGEST_POLL: Duration = Duration::from_secs(20);
 
+/// The arguments of `receive`.
 #[derive(Args)]
 pub(crate) struct Receive {
     /// The queue's name
@@ -43,23 +44,23 @@ pub(crate) struct Receive {
 }
 
 impl Run for Receive {
-    fn run(self, context: &Context) -> Outcome {
+    fn run(self, context: &Context) -> CliResult {
         let wanted = self.count.unwrap_or(if self.all || self.follow { u64::MAX } else { 1 });
         for taken in 0..wanted {
             let Some(received) = self.next(context)? else {
-                let nothing = Kind::NoMessage.because(format!("{} has no message to give", self.queue));
+                let nothing = ErrorKind::NoMessage.error(format!("{} has no message to give", self.queue));
                 return if taken == 0 { Err(nothing) } else { Ok(()) };
             };
             let settle = |how| context.api.post(&["leases", &received.lease, how]).call();
-            if let Err(failure) = self.write(&received, context) {
-                // Should this fail too, the lease's end returns the message.
+            if let Err(error) = self.write(&received, context) {
+                // If this fails too, the message returns to its queue when the lease expires.
                 let _ = settle("release");
-                return Err(failure.leaving("the message stays in its queue"));
+                return Err(error.with_note("the message stays in its queue"));
             }
-            settle("ack").map_err(|failure| {
-                let kind = if failure.kind == Kind::NotFound { Kind::Refused } else { failure.kind };
-                kind.because(failure.cause)
-                    .leaving("the last message was written out, but may be delivered again")
+            settle("ack").map_err(|error| {
+                let kind = if error.kind == ErrorKind::NotFound { ErrorKind::Refused } else { error.kind };
+                kind.error(error.cause)
+                    .with_note("the last message was written out, but may be delivered again")
             })?;
         }
         Ok(())
@@ -67,16 +68,16 @@ impl Run for Receive {
 }
 
 impl Receive {
-    fn next(&self, context: &Context) -> Outcome<Option<Received>> {
+    fn next(&self, context: &Context) -> CliResult<Option<Received>> {
         let start = Instant::now();
         loop {
             let left = if self.follow { Duration::MAX } else { self.wait.saturating_sub(start.elapsed()) };
             let wait = left.min(LONGEST_POLL);
-            let request = context.api.post(&["queues", &self.queue, "receive"]).waiting(wait);
+            let request = context.api.post(&["queues", &self.queue, "receive"]).extend_timeout(wait);
             let request = request.query("wait", wait.as_millis()).query("lease", self.lease.as_millis());
-            let answer = request.query_if("selector", self.selector.as_ref()).call()?;
-            if !answer.is_empty() {
-                return answer.json().map(Some);
+            let response = request.query_if("selector", self.selector.as_ref()).call()?;
+            if !response.is_empty() {
+                return response.json().map(Some);
             }
             if wait == left {
                 return Ok(None);
@@ -84,14 +85,14 @@ impl Receive {
         }
     }
 
-    fn write(&self, received: &Received, context: &Context) -> Outcome {
+    fn write(&self, received: &Received, context: &Context) -> CliResult {
         if context.output.json {
             output::write_line(&text::json(received))?;
         } else {
             let mut body = match &received.body_base64 {
-                Some(encoded) => {
-                    BASE64_STANDARD.decode(encoded).map_err(|error| Kind::Other.because(error.to_string()))?
-                }
+                Some(encoded) => BASE64_STANDARD
+                    .decode(encoded)
+                    .map_err(|error| ErrorKind::Other.error(error.to_string()))?,
                 None => received.body.clone().unwrap_or_default().into_bytes(),
             };
             if (self.count.is_some() || self.all || self.follow) && !io::stdout().is_terminal() {
@@ -99,11 +100,11 @@ impl Receive {
             }
             output::write_body(&body)?;
         }
-        sync_output().map_err(Failure::of_output)
+        sync_output().map_err(CliError::from_output_error)
     }
 }
 
-/// A file is about to hold the only copy.
+/// Syncs standard output if it is a file, because after the acknowledgement it holds the only copy.
 fn sync_output() -> io::Result<()> {
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     if output.metadata()?.is_file() { output.sync_data() } else { Ok(()) }

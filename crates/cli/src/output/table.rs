@@ -1,12 +1,15 @@
+//! Lays out lists as tables, and single items as detail views.
+
 use std::mem;
 
 use unicode_width::UnicodeWidthStr;
 
 use crate::text;
 
-/// One long cell does not push the rest of every row off the screen.
+/// The most that a column is padded to, so that one long cell does not widen every row.
 const MAX_PADDING: usize = 64;
 
+/// A column's title and alignment.
 #[derive(Clone, Copy)]
 pub(crate) enum Column {
     Left(&'static str),
@@ -35,11 +38,12 @@ impl<const N: usize> Table<N> {
         self.rows.push(row);
     }
 
+    /// How many rows wait to be printed, counting the titles.
     pub(crate) fn pending(&self) -> usize {
         self.rows.len()
     }
 
-    /// The rows since the last call, so that a long list need not fit in memory.
+    /// Formats and removes the rows pushed so far, so that a long list need not fit in memory.
     pub(crate) fn take(&mut self, indent: &str) -> String {
         let mut text = String::new();
         for row in mem::take(&mut self.rows) {
@@ -59,13 +63,13 @@ impl Table<2> {
     }
 }
 
-/// All about one thing: its facts, and then a section for each list that is not empty.
-pub(crate) struct Report(String);
+/// The text of a `show` command: lines of name and value, then a section for each list that is not empty.
+pub(crate) struct DetailView(String);
 
-impl Report {
-    pub(crate) fn new<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Self {
+impl DetailView {
+    pub(crate) fn new<'a>(lines: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Self {
         let mut table = Table::untitled();
-        for (name, value) in facts {
+        for (name, value) in lines {
             if let Some(value) = value {
                 table.push([name.to_owned(), value]);
             }

@@ -1,7 +1,8 @@
-//! Names on the command line.
+//! Parsers for the names, ids and selectors on the command line.
 
 use belfry_message::Address;
 
+/// Where `send` sends to.
 #[derive(Clone)]
 pub(crate) enum Destination {
     Queue(String),
@@ -16,7 +17,7 @@ pub(crate) fn parse_destination(text: &str) -> Result<Destination, String> {
     }
 }
 
-/// Any other text is left as it is, because the queues of subscriptions have names of their own.
+/// Takes `NAME` or `/queue/NAME`. Other text passes unchanged, since subscriptions' queues have special names.
 pub(crate) fn parse_queue(text: &str) -> Result<String, &'static str> {
     match Address::parse_prefixed(text) {
         Ok(Some(Address::Queue(name))) => Ok(name.to_string()),
@@ -27,7 +28,12 @@ pub(crate) fn parse_queue(text: &str) -> Result<String, &'static str> {
     }
 }
 
-/// An empty name, as from an unset shell variable, would change which route a path means.
+/// Refuses an empty name, as from an unset shell variable. In a URL it would select another route.
 pub(crate) fn parse_name(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
+}
+
+/// Refuses an empty selector. In JMS it matches everything, but here it is more likely an unset variable.
+pub(crate) fn parse_selector(text: &str) -> Result<String, &'static str> {
+    parse_name(text.trim())
 }

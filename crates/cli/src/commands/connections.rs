@@ -1,16 +1,19 @@
+//! `belfry connections` and `belfry consumers`.
+
 use belfry_api_model::{Connection, Consumer};
 use clap::{Args, Subcommand};
 
-use crate::confirm::Confirmation;
-use crate::failure::Outcome;
-use crate::messages::each;
-use crate::names::parse_name;
+use super::each_id::for_each_id;
+use crate::args::confirm::Confirmation;
+use crate::args::names::parse_name;
+use crate::args::search::Search;
+use crate::context::{Context, Run};
+use crate::error::CliResult;
 use crate::output::Limit;
-use crate::table::Column::{Left, Right};
-use crate::table::Table;
-use crate::topology::Search;
-use crate::{Context, Run};
+use crate::output::table::Column::{Left, Right};
+use crate::output::table::Table;
 
+/// The subcommands of `connections`.
 #[derive(Subcommand)]
 pub(crate) enum Connections {
     /// List connections (the default)
@@ -18,7 +21,7 @@ pub(crate) enum Connections {
     /// Close connections; what they have not settled returns to its queue
     Close {
         #[command(flatten)]
-        close: Closing,
+        close: CloseArgs,
         /// For the log, and for the client
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
@@ -32,7 +35,7 @@ impl Default for Connections {
 }
 
 impl Run for Connections {
-    fn run(self, context: &Context) -> Outcome {
+    fn run(self, context: &Context) -> CliResult {
         match self {
             Self::List(search) => {
                 let table = Table::new([
@@ -45,11 +48,11 @@ impl Run for Connections {
                     Left("CLIENT ID"),
                 ]);
                 context.output.list(
-                    search.of("connections", context),
+                    search.request("connections", context),
                     Limit::NONE,
                     table,
                     |row: Connection| {
-                        let since = context.zone.show(row.connected_at);
+                        let since = context.format_time(row.connected_at);
                         [
                             row.id,
                             row.protocol,
@@ -67,12 +70,13 @@ impl Run for Connections {
     }
 }
 
+/// The subcommands of `consumers`.
 #[derive(Subcommand)]
 pub(crate) enum Consumers {
     /// List consumers (the default)
     List(Search),
     /// Close consumers; what they have not settled returns to its queue
-    Close(Closing),
+    Close(CloseArgs),
 }
 
 impl Default for Consumers {
@@ -82,10 +86,10 @@ impl Default for Consumers {
 }
 
 impl Run for Consumers {
-    fn run(self, context: &Context) -> Outcome {
+    fn run(self, context: &Context) -> CliResult {
         match self {
             Self::List(search) => context.output.list(
-                search.of("consumers", context),
+                search.request("consumers", context),
                 Limit::NONE,
                 consumer_table(),
                 consumer_row,
@@ -95,8 +99,9 @@ impl Run for Consumers {
     }
 }
 
+/// The arguments of `close`, for connections and consumers alike.
 #[derive(Args)]
-pub(crate) struct Closing {
+pub(crate) struct CloseArgs {
     /// Their ids, as listed
     #[arg(required = true, value_name = "ID", value_parser = parse_name)]
     ids: Vec<String>,
@@ -104,12 +109,12 @@ pub(crate) struct Closing {
     confirmation: Confirmation,
 }
 
-impl Closing {
-    fn run(self, noun: &str, reason: Option<&str>, context: &Context) -> Outcome {
+impl CloseArgs {
+    fn run(self, noun: &str, reason: Option<&str>, context: &Context) -> CliResult {
         let collection = format!("{noun}s");
         let which = if self.ids.len() == 1 { noun } else { &collection };
         self.confirmation.ask(|| Ok(format!("Close {which} {}?", self.ids.join(", "))))?;
-        each(&self.ids, &format!("Closed {noun}"), context, |id| {
+        for_each_id(&self.ids, &format!("Closed {noun}"), context, |id| {
             context.api.delete(&[&collection, id]).query_if("reason", reason).call().map(drop)
         })
     }

@@ -1,26 +1,33 @@
-use belfry_api_model::{BodyKind, Message, MessageDetails, MoveRequest, State};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+//! `belfry messages`.
+
+use belfry_api_model::{BodyKind, Message, MessageDetails, MoveRequest};
 use clap::{Args, Subcommand};
 
-use crate::bulk::{Bulk, Selection, Work};
-use crate::confirm::Confirmation;
-use crate::edit::Edit;
-use crate::failure::{Kind, Outcome};
-use crate::names::{parse_name, parse_queue};
+use super::bulk::{BulkAction, BulkFlags, Selection};
+use super::each_id::for_each_id;
+use super::edit::Edit;
+use crate::args::confirm::Confirmation;
+use crate::args::message_filter::MessageFilter;
+use crate::args::names::{parse_name, parse_queue};
+use crate::context::{Context, Run};
+use crate::error::CliResult;
+use crate::output::table::Column::{Left, Right};
+use crate::output::table::{DetailView, Table};
 use crate::output::{self, Limit};
-use crate::table::Column::{Left, Right};
-use crate::table::{Report, Table};
-use crate::{Context, Run, text};
+use crate::text;
 
 const EXCERPT_COLUMNS: usize = 40;
-const SELECTION: &str = "<QUEUE> <ID...|--all|--state <STATE>|--selector <SELECTOR>>";
+/// How the usage line shows a [`Selection`].
+const SELECTION_USAGE: &str = "<QUEUE> <ID...|--all|--state <STATE>|--selector <SELECTOR>>";
 
+/// The arguments of `messages`, which needs a subcommand.
 #[derive(Args)]
 pub(crate) struct Messages {
     #[command(subcommand)]
     command: Command,
 }
 
+/// The subcommands of `messages`.
 #[derive(Subcommand)]
 enum Command {
     /// List a queue's messages, without taking them
@@ -29,31 +36,31 @@ enum Command {
         #[arg(value_parser = parse_queue)]
         queue: String,
         #[command(flatten)]
-        filter: Filter,
+        filter: MessageFilter,
         #[command(flatten)]
         limit: Limit,
     },
     /// Show a message's headers, properties and history
-    Show(One),
+    Show(MessageArg),
     /// Write a message's body to standard output, without taking it
-    Body(One),
+    Body(MessageArg),
     /// Change the body or properties of a held message or a dead letter
     Edit(Edit),
     /// Keep messages in their place, undelivered
-    Hold(Several),
+    Hold(MessageArgs),
     /// Release held messages, send dead letters back, or resend from the message log
-    Retry(Several),
+    Retry(MessageArgs),
     /// Retry all of a queue's dead letters and held or retrying messages, or those that match
     Redrive {
         /// The queue's name
         #[arg(value_parser = parse_queue)]
         queue: String,
         #[command(flatten)]
-        bulk: Bulk,
+        bulk: BulkFlags,
     },
     /// Move messages to another queue
     // The generated usage puts a required group, and so the ids, before the queue.
-    #[command(override_usage = format!("belfry messages move [OPTIONS] {SELECTION} --to <QUEUE>"))]
+    #[command(override_usage = format!("belfry messages move [OPTIONS] {SELECTION_USAGE} --to <QUEUE>"))]
     Move {
         #[command(flatten)]
         selection: Selection,
@@ -62,7 +69,7 @@ enum Command {
         to: String,
     },
     /// Delete messages
-    #[command(override_usage = format!("belfry messages delete [OPTIONS] {SELECTION}"))]
+    #[command(override_usage = format!("belfry messages delete [OPTIONS] {SELECTION_USAGE}"))]
     Delete {
         #[command(flatten)]
         selection: Selection,
@@ -71,28 +78,9 @@ enum Command {
     },
 }
 
+/// The arguments that name one message.
 #[derive(Args)]
-pub(crate) struct Filter {
-    /// Only messages in this state
-    #[arg(long, value_parser = state_parser())]
-    pub(crate) state: Option<State>,
-    /// Only messages that match, such as "region = 'EU' AND JMSPriority > 4"
-    #[arg(short, long, value_parser = parse_selector)]
-    pub(crate) selector: Option<String>,
-}
-
-fn state_parser() -> impl TypedValueParser<Value = State> {
-    PossibleValuesParser::new(["scheduled", "ready", "in-flight", "retrying", "held", "done"])
-        .try_map(|name| serde_json::from_value(name.into()))
-}
-
-/// To JMS an empty selector matches all, but here it is more likely an unset shell variable.
-pub(crate) fn parse_selector(text: &str) -> Result<String, &'static str> {
-    parse_name(text.trim())
-}
-
-#[derive(Args)]
-pub(crate) struct One {
+pub(crate) struct MessageArg {
     /// The queue's name
     #[arg(value_parser = parse_queue)]
     pub(crate) queue: String,
@@ -101,8 +89,9 @@ pub(crate) struct One {
     pub(crate) id: String,
 }
 
+/// The arguments that name one or more messages of a queue.
 #[derive(Args)]
-struct Several {
+struct MessageArgs {
     /// The queue's name
     #[arg(value_parser = parse_queue)]
     queue: String,
@@ -112,30 +101,30 @@ struct Several {
 }
 
 impl Run for Messages {
-    fn run(self, context: &Context) -> Outcome {
+    fn run(self, context: &Context) -> CliResult {
         let Context { api, output, .. } = context;
         match self.command {
             Command::List { queue, filter, limit } => list(&queue, filter, limit, context),
-            Command::Show(One { queue, id }) => {
+            Command::Show(MessageArg { queue, id }) => {
                 let details = api.get(&["queues", &queue, "messages", &id]).call()?.json()?;
-                output.report(&details, |details| report(details, context))
+                output.details(&details, |details| detail_view(details, context))
             }
-            Command::Body(One { queue, id }) => {
+            Command::Body(MessageArg { queue, id }) => {
                 output::write_body(&api.get(&["queues", &queue, "messages", &id, "body"]).call()?.bytes()?)
             }
             Command::Edit(edit) => edit.run(context),
-            Command::Hold(Several { queue, ids }) => each(&ids, "Held", context, |id| {
+            Command::Hold(MessageArgs { queue, ids }) => for_each_id(&ids, "Held", context, |id| {
                 api.post(&["queues", &queue, "messages", id, "hold"]).call().map(drop)
             }),
-            Command::Retry(Several { queue, ids }) => each(&ids, "Retried", context, |id| {
+            Command::Retry(MessageArgs { queue, ids }) => for_each_id(&ids, "Retried", context, |id| {
                 api.post(&["queues", &queue, "messages", id, "retry"]).call().map(drop)
             }),
-            Command::Redrive { queue, bulk } => bulk.run(&queue, Work::Redrive, context),
+            Command::Redrive { queue, bulk } => bulk.run(&queue, BulkAction::Redrive, context),
             Command::Move { selection: Selection { queue, ids, bulk, .. }, to } if ids.is_empty() => {
-                bulk.run(&queue, Work::Move(to), context)
+                bulk.run(&queue, BulkAction::Move(to), context)
             }
             Command::Move { selection: Selection { queue, ids, .. }, to } => {
-                each(&ids, "Moved", context, |id| {
+                for_each_id(&ids, "Moved", context, |id| {
                     let request = api.post(&["queues", &queue, "messages", id, "move"]);
                     request.send_json(&MoveRequest { to: to.clone() }).map(drop)
                 })
@@ -143,12 +132,12 @@ impl Run for Messages {
             Command::Delete { selection: Selection { queue, ids, bulk, .. }, confirmation }
                 if ids.is_empty() =>
             {
-                bulk.run(&queue, Work::Delete(confirmation), context)
+                bulk.run(&queue, BulkAction::Delete(confirmation), context)
             }
             Command::Delete { selection: Selection { queue, ids, .. }, confirmation } => {
                 let count = text::counted(ids.len() as u64, "message");
                 confirmation.ask(|| Ok(format!("Delete {count} from {queue}?")))?;
-                each(&ids, "Deleted", context, |id| {
+                for_each_id(&ids, "Deleted", context, |id| {
                     api.delete(&["queues", &queue, "messages", id]).call().map(drop)
                 })
             }
@@ -156,23 +145,7 @@ impl Run for Messages {
     }
 }
 
-/// Acts on each id in turn, and stops at the first that fails.
-pub(crate) fn each(ids: &[String], done: &str, context: &Context, act: impl Fn(&str) -> Outcome) -> Outcome {
-    for (index, id) in ids.iter().enumerate() {
-        act(id).map_err(|failure| match ids.len() {
-            1 => failure,
-            all => failure.leaving(&format!("stopped at {id}, after {index} of {all}")),
-        })?;
-        match context.output.done(&format!("{done} {id}.")) {
-            // The work matters more than the report of it.
-            Err(failure) if failure.kind == Kind::OutputClosed => {}
-            reported => reported?,
-        }
-    }
-    Ok(())
-}
-
-fn list(queue: &str, filter: Filter, limit: Limit, context: &Context) -> Outcome {
+fn list(queue: &str, filter: MessageFilter, limit: Limit, context: &Context) -> CliResult {
     let request = (context.api.get(&["queues", queue, "messages"]))
         .query_if("state", filter.state.as_ref().map(text::plain))
         .query_if("selector", filter.selector);
@@ -190,7 +163,7 @@ fn list(queue: &str, filter: Filter, limit: Limit, context: &Context) -> Outcome
             message.id.clone(),
             text::plain(&message.state),
             message.attempts.to_string(),
-            context.zone.show(message.enqueued_at),
+            context.format_time(message.enqueued_at),
             text::size(message.size),
             preview(&message, EXCERPT_COLUMNS),
             text::excerpt(&message.last_error.unwrap_or_default(), EXCERPT_COLUMNS),
@@ -198,6 +171,7 @@ fn list(queue: &str, filter: Filter, limit: Limit, context: &Context) -> Outcome
     })
 }
 
+/// The start of a message's body on one line, or its kind if it is not text.
 pub(crate) fn preview(message: &Message, columns: usize) -> String {
     match (&message.preview, message.body_kind) {
         (Some(preview), _) => text::excerpt(preview, columns),
@@ -206,8 +180,8 @@ pub(crate) fn preview(message: &Message, columns: usize) -> String {
     }
 }
 
-/// What a message and a job's message both have.
-pub(crate) fn content_facts(message: &Message) -> [(&'static str, Option<String>); 4] {
+/// The lines of `show` that a message in a queue and a job's message have in common.
+pub(crate) fn content_lines(message: &Message) -> [(&'static str, Option<String>); 4] {
     [
         ("Priority", Some(message.priority.to_string())),
         ("Content type", message.content_type.clone()),
@@ -216,9 +190,9 @@ pub(crate) fn content_facts(message: &Message) -> [(&'static str, Option<String>
     ]
 }
 
-fn report(details: &MessageDetails, context: &Context) -> Report {
+fn detail_view(details: &MessageDetails, context: &Context) -> DetailView {
     let message = &details.message;
-    let facts = [
+    let lines = [
         ("Message", Some(message.id.clone())),
         ("State", Some(text::plain(&message.state))),
         ("Failed attempts", Some(message.attempts.to_string())),
@@ -227,16 +201,16 @@ fn report(details: &MessageDetails, context: &Context) -> Report {
         ("Sent to", Some(message.destination.clone())),
         ("Id for consumers", Some(message.message_id.clone())),
         ("Encoding", Some(details.protocol.clone())),
-        ("Enqueued", Some(context.zone.show(message.enqueued_at))),
-        ("Due", message.due_at.map(|at| context.zone.show(at))),
-        ("Expires", message.expires_at.map(|at| context.zone.show(at))),
+        ("Enqueued", Some(context.format_time(message.enqueued_at))),
+        ("Due", message.due_at.map(|at| context.format_time(at))),
+        ("Expires", message.expires_at.map(|at| context.format_time(at))),
         ("Persistent", (!message.persistent).then(|| "no".to_owned())),
     ];
     let history = details.history.iter().cloned().map(|entry| {
-        let (at, event) = (context.zone.show(entry.at), text::plain(&entry.event));
+        let (at, event) = (context.format_time(entry.at), text::plain(&entry.event));
         [at, event, entry.by.unwrap_or_default(), entry.detail.unwrap_or_default()]
     });
-    Report::new(facts.into_iter().chain(content_facts(message)))
+    DetailView::new(lines.into_iter().chain(content_lines(message)))
         .fields("Headers", &message.headers)
         .fields("Properties", &message.properties)
         .fields("Annotations", &details.annotations)

@@ -1,4 +1,4 @@
-//! Who the commands log in as.
+//! The flags that say who to log in as, and where the password comes from.
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -6,14 +6,14 @@ use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
-use ureq::http::HeaderValue;
+use hyper::header::HeaderValue;
 
-use crate::failure::{Kind, Outcome};
+use crate::error::{CliResult, ErrorKind};
 use crate::text;
 
-/// No flag takes a password, because everyone on a machine can read its command lines.
+/// The login flags. None takes a password, because everyone on a machine can read its command lines.
 #[derive(Args)]
-pub(crate) struct Login {
+pub(crate) struct LoginFlags {
     /// Log in, with the password from --password-file, BELFRY_PASSWORD or a prompt
     #[arg(long, global = true, env = "BELFRY_USER", value_name = "NAME")]
     user: Option<String>,
@@ -22,13 +22,13 @@ pub(crate) struct Login {
     password_file: Option<PathBuf>,
 }
 
-impl Login {
-    /// The value of `Authorization`.
-    pub(crate) fn header(self) -> Outcome<Option<HeaderValue>> {
+impl LoginFlags {
+    /// The value of the `Authorization` header, if a user is given.
+    pub(crate) fn header(self) -> CliResult<Option<HeaderValue>> {
         let Some(user) = self.user.filter(|user| !user.is_empty()) else { return Ok(None) };
         if user.contains(':') {
             return Err(
-                Kind::Usage.because("--user takes a name alone: the password goes in BELFRY_PASSWORD")
+                ErrorKind::Usage.error("--user takes a name alone: the password goes in BELFRY_PASSWORD")
             );
         }
         let password = match (self.password_file, env::var("BELFRY_PASSWORD")) {
@@ -37,7 +37,7 @@ impl Login {
             (None, _) => ask(&user)?,
         };
         if password.is_empty() || password.contains(char::is_control) {
-            return Err(Kind::Usage.because("a password is one line, and not an empty one"));
+            return Err(ErrorKind::Usage.error("a password is one line, and not an empty one"));
         }
         let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
         let mut header = HeaderValue::try_from(format!("Basic {encoded}")).expect("Base64 fits in a header");
@@ -46,19 +46,20 @@ impl Login {
     }
 }
 
-/// On the terminal itself, since standard input may be a message's body.
-fn ask(user: &str) -> Outcome<String> {
+/// Prompts on the terminal itself, since standard input may hold a message's body.
+fn ask(user: &str) -> CliResult<String> {
     let missing =
-        || Kind::Usage.because("--user needs a password: set BELFRY_PASSWORD, or give --password-file");
+        || ErrorKind::Usage.error("--user needs a password: set BELFRY_PASSWORD, or give --password-file");
     if !io::stderr().is_terminal() {
         return Err(missing());
     }
     rpassword::prompt_password(format!("Password for {}: ", text::line(user))).map_err(|_| missing())
 }
 
-/// Without the byte-order mark that some editors add.
-pub(crate) fn read_text(flag: &str, file: &Path) -> Outcome<String> {
-    let text = fs::read_to_string(file)
-        .map_err(|cause| Kind::Other.because(format!("{flag} {} cannot be read: {cause}", file.display())))?;
+/// Reads the file that `flag` names, without the byte-order mark that some editors add.
+pub(crate) fn read_text(flag: &str, file: &Path) -> CliResult<String> {
+    let text = fs::read_to_string(file).map_err(|cause| {
+        ErrorKind::Other.error(format!("{flag} {} cannot be read: {cause}", file.display()))
+    })?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

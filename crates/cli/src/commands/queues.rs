@@ -1,15 +1,20 @@
+//! `belfry queues`.
+
 use belfry_api_model::{Queue, QueueDetails, QueueKind, Removed};
 use clap::{Args, Subcommand};
 
-use crate::confirm::Confirmation;
-use crate::failure::{Kind, Outcome};
-use crate::names::parse_queue;
+use super::connections;
+use crate::args::confirm::Confirmation;
+use crate::args::names::parse_queue;
+use crate::context::{Context, Run};
+use crate::error::{CliResult, ErrorKind};
 use crate::output::Limit;
-use crate::table::Column::{Left, Right};
-use crate::table::{Report, Table};
+use crate::output::table::Column::{Left, Right};
+use crate::output::table::{DetailView, Table};
 use crate::text::{self, counted};
-use crate::{Context, Run, connections, time};
+use crate::time;
 
+/// The subcommands of `queues`.
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// List queues with their depths (the default)
@@ -17,30 +22,31 @@ pub(crate) enum Command {
         /// Only queues whose names contain this text
         search: Option<String>,
         #[command(flatten)]
-        filter: Filter,
+        filter: QueueFilter,
     },
     /// Show a queue's depths, consumers and settings, and why nothing moves
-    Show(Name),
+    Show(QueueArg),
     /// Create a queue, unless it exists
-    Create(Name),
+    Create(QueueArg),
     /// Stop deliveries; sends still succeed
-    Pause(Name),
+    Pause(QueueArg),
     /// Start deliveries again
-    Resume(Name),
+    Resume(QueueArg),
     /// Delete a queue's messages
-    Purge(Doomed),
+    Purge(DestroyArgs),
     /// Delete a queue and its messages
     Delete {
         #[command(flatten)]
-        doomed: Doomed,
+        args: DestroyArgs,
         /// What becomes of its pending jobs; one that is kept makes the queue again when it fires
         #[arg(long, value_parser = ["cancel", "keep"])]
         jobs: Option<String>,
     },
 }
 
+/// The flags of `queues list`.
 #[derive(Args, Default, PartialEq)]
-pub(crate) struct Filter {
+pub(crate) struct QueueFilter {
     /// Only queues with held messages or dead letters
     #[arg(long)]
     attention: bool,
@@ -50,15 +56,17 @@ pub(crate) struct Filter {
     sort: Option<String>,
 }
 
+/// The argument that names a queue.
 #[derive(Args)]
-pub(crate) struct Name {
+pub(crate) struct QueueArg {
     /// The queue's name
     #[arg(value_parser = parse_queue)]
     queue: String,
 }
 
+/// The arguments of `purge` and `delete`, which ask before they destroy messages.
 #[derive(Args)]
-pub(crate) struct Doomed {
+pub(crate) struct DestroyArgs {
     /// The queue's name
     #[arg(value_parser = parse_queue)]
     queue: String,
@@ -67,44 +75,45 @@ pub(crate) struct Doomed {
 }
 
 impl Run for Command {
-    fn run(self, context: &Context) -> Outcome {
+    fn run(self, context: &Context) -> CliResult {
         let Context { api, output, .. } = context;
         let details = |queue: &str| api.get(&["queues", queue]).call()?.json::<QueueDetails>();
         match self {
             Self::List { search, filter } => filter.list(search, context),
-            Self::Show(Name { queue }) => {
-                output.report(&details(&queue)?, |details| report(details, context))
+            Self::Show(QueueArg { queue }) => {
+                output.details(&details(&queue)?, |details| detail_view(details, context))
             }
-            Self::Create(Name { queue }) => {
-                let answer = api.put(&["queues", &queue]).call()?;
-                let sentence = if answer.is_created() {
+            Self::Create(QueueArg { queue }) => {
+                let response = api.put(&["queues", &queue]).call()?;
+                let sentence = if response.is_created() {
                     format!("Created {queue}.")
                 } else {
                     format!("{queue} exists already.")
                 };
-                output.answer(&answer.json::<QueueDetails>()?, &sentence)
+                output.result(&response.json::<QueueDetails>()?, &sentence)
             }
-            Self::Pause(Name { queue }) => {
+            Self::Pause(QueueArg { queue }) => {
                 api.post(&["queues", &queue, "pause"]).call()?;
                 output.done(&format!("Paused {queue}."))
             }
-            Self::Resume(Name { queue }) => {
+            Self::Resume(QueueArg { queue }) => {
                 api.post(&["queues", &queue, "resume"]).call()?;
                 output.done(&format!("Resumed {queue}."))
             }
-            Self::Purge(doomed) => doomed.purge(context),
-            Self::Delete { doomed, jobs } => doomed.delete(jobs.as_deref(), context),
+            Self::Purge(args) => args.purge(context),
+            Self::Delete { args, jobs } => args.delete(jobs.as_deref(), context),
         }
     }
 }
 
-impl Doomed {
-    /// Gives the `through` of what the operator has agreed to, if a question was asked.
+impl DestroyArgs {
+    /// Asks the user. If it did ask, returns the queue's `through` marker from that moment, with which
+    /// the broker spares messages that arrive later.
     fn confirm(
         &self,
         context: &Context,
-        question: impl FnOnce(&Queue) -> Outcome<String>,
-    ) -> Outcome<Option<String>> {
+        question: impl FnOnce(&Queue) -> CliResult<String>,
+    ) -> CliResult<Option<String>> {
         let mut through = None;
         self.confirmation.ask(|| {
             let details: QueueDetails = context.api.get(&["queues", &self.queue]).call()?.json()?;
@@ -114,56 +123,58 @@ impl Doomed {
         Ok(through)
     }
 
-    fn purge(&self, context: &Context) -> Outcome {
+    fn purge(&self, context: &Context) -> CliResult {
         let queue = &self.queue;
         let through = self.confirm(context, |found| {
             Ok(format!("Purge {queue}, which holds {}?", counted(found.messages.total, "message")))
         })?;
         let request = context.api.post(&["queues", queue, "purge"]);
-        // Sparing later messages takes time in a deep queue.
-        let request = if through.is_some() { request.waiting_for_ever() } else { request };
-        let gone: Removed = request.query_if("through", through).call()?.json()?;
-        context.output.answer(&gone, &format!("Purged {} from {queue}.", counted(gone.removed, "message")))
+        // A purge that must spare later messages can take long in a deep queue.
+        let request = if through.is_some() { request.without_timeout() } else { request };
+        let removed: Removed = request.query_if("through", through).call()?.json()?;
+        context
+            .output
+            .result(&removed, &format!("Purged {} from {queue}.", counted(removed.removed, "message")))
     }
 
-    fn delete(&self, jobs: Option<&str>, context: &Context) -> Outcome {
+    fn delete(&self, jobs: Option<&str>, context: &Context) -> CliResult {
         let queue = &self.queue;
         let through = self.confirm(context, |found| {
             let pending = counted(found.messages.scheduled, "pending job");
-            let fate = match jobs {
+            let about_jobs = match jobs {
                 _ if found.messages.scheduled == 0 => String::new(),
                 Some(verb) => format!(", and {verb} its {pending}"),
                 None => {
-                    return Err(Kind::Refused
-                        .because(format!("{queue} has {pending}: add --jobs cancel or --jobs keep")));
+                    return Err(ErrorKind::Refused
+                        .error(format!("{queue} has {pending}: add --jobs cancel or --jobs keep")));
                 }
             };
             let (messages, consumers) =
                 (counted(found.messages.total, "message"), counted(found.consumers, "consumer"));
-            Ok(format!("Delete {queue}, which has {messages} and {consumers}{fate}?"))
+            Ok(format!("Delete {queue}, which has {messages} and {consumers}{about_jobs}?"))
         })?;
         let request =
             context.api.delete(&["queues", queue]).query_if("jobs", jobs).query_if("through", through);
-        let request = if jobs == Some("cancel") { request.waiting_for_ever() } else { request };
-        let gone: Removed = request.call()?.json()?;
-        let cancelled = gone.cancelled_jobs.map(|count| format!(" Cancelled {}.", counted(count, "job")));
+        let request = if jobs == Some("cancel") { request.without_timeout() } else { request };
+        let removed: Removed = request.call()?.json()?;
+        let cancelled = removed.cancelled_jobs.map(|count| format!(" Cancelled {}.", counted(count, "job")));
         let sentence = format!(
             "Deleted {queue} and {}.{}",
-            counted(gone.removed, "message"),
+            counted(removed.removed, "message"),
             cancelled.unwrap_or_default()
         );
-        context.output.answer(&gone, &sentence)
+        context.output.result(&removed, &sentence)
     }
 }
 
-impl Run for Filter {
-    fn run(self, context: &Context) -> Outcome {
+impl Run for QueueFilter {
+    fn run(self, context: &Context) -> CliResult {
         self.list(None, context)
     }
 }
 
-impl Filter {
-    fn list(self, search: Option<String>, context: &Context) -> Outcome {
+impl QueueFilter {
+    fn list(self, search: Option<String>, context: &Context) -> CliResult {
         let request = (context.api.get(&["queues"]))
             .query_if("search", search)
             .query_if("attention", self.attention.then_some(true))
@@ -193,14 +204,14 @@ impl Filter {
                 queue.messages.scheduled.to_string(),
                 queue.consumers.to_string(),
                 text::size(queue.bytes),
-                queue.oldest_at.map(|at| time::span(now.saturating_sub(at))).unwrap_or_default(),
+                queue.oldest_at.map(|at| time::format_duration(now.saturating_sub(at))).unwrap_or_default(),
                 text::flags([(queue.paused, "paused"), (queue.kind != QueueKind::Queue, &kind)]),
             ]
         })
     }
 }
 
-fn report(details: &QueueDetails, context: &Context) -> Report {
+fn detail_view(details: &QueueDetails, context: &Context) -> DetailView {
     let Queue { name, kind, paused, messages, bytes, consumers, oldest_at, counters, .. } = &details.queue;
     let depths = format!(
         "{}: {} ready, {} in flight, {} retrying, {} held",
@@ -210,7 +221,7 @@ fn report(details: &QueueDetails, context: &Context) -> Report {
         "{} enqueued, {} delivered, {} acknowledged",
         counters.enqueued, counters.delivered, counters.acknowledged
     );
-    let trouble = format!(
+    let failures = format!(
         "{} redelivered, {} timed out, {} expired, {} dead-lettered, {} dropped",
         counters.redelivered,
         counters.ack_timeouts,
@@ -218,11 +229,12 @@ fn report(details: &QueueDetails, context: &Context) -> Report {
         counters.dead_lettered,
         counters.dropped
     );
-    let oldest =
-        |at| format!("{} ({} ago)", context.zone.show(at), time::span(details.now.saturating_sub(at)));
+    let oldest = |at| {
+        format!("{} ({} ago)", context.format_time(at), time::format_duration(details.now.saturating_sub(at)))
+    };
     let settings =
         details.settings.iter().cloned().map(|setting| [setting.key, setting.value, setting.source]);
-    Report::new([
+    DetailView::new([
         ("Queue", Some(name.clone())),
         ("Kind", (*kind != QueueKind::Queue).then(|| text::plain(kind))),
         ("Paused", paused.then(|| "yes".to_owned())),
@@ -234,7 +246,7 @@ fn report(details: &QueueDetails, context: &Context) -> Report {
         ("Oldest", oldest_at.map(oldest)),
         ("Consumers", Some(consumers.to_string())),
         ("Since start", Some(flow)),
-        ("Failures", Some(trouble)),
+        ("Failures", Some(failures)),
     ])
     .section(
         "Consumers",

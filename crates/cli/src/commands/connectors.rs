@@ -1,26 +1,30 @@
+//! `belfry connectors`.
+
 use belfry_api_model::Connector;
 use clap::{Args, Subcommand};
 
-use crate::failure::Outcome;
-use crate::names::parse_name;
+use crate::args::names::parse_name;
+use crate::args::search::Search;
+use crate::context::{Context, Run};
+use crate::error::CliResult;
 use crate::output::Limit;
-use crate::table::Column::{Left, Right};
-use crate::table::{Report, Table};
-use crate::topology::Search;
-use crate::{Context, Run, text};
+use crate::output::table::Column::{Left, Right};
+use crate::output::table::{DetailView, Table};
+use crate::text;
 
 const REASON_COLUMNS: usize = 100;
 
+/// The subcommands of `connectors`.
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// List connectors with their states (the default)
     List(Search),
     /// Show a connector's state, the reason for it, and its last error
-    Show(Name),
+    Show(ConnectorArg),
     /// Start a connector, or have one that waits to retry do so now
-    Activate(Name),
+    Activate(ConnectorArg),
     /// Stop a connector until it is activated, also after a restart
-    Deactivate(Name),
+    Deactivate(ConnectorArg),
 }
 
 impl Default for Command {
@@ -29,33 +33,34 @@ impl Default for Command {
     }
 }
 
+/// The argument that names a connector.
 #[derive(Args)]
-pub(crate) struct Name {
+pub(crate) struct ConnectorArg {
     /// The connector's name
     #[arg(value_parser = parse_name)]
     connector: String,
 }
 
 impl Run for Command {
-    fn run(self, context: &Context) -> Outcome {
+    fn run(self, context: &Context) -> CliResult {
         let Context { api, output, .. } = context;
         let change = |name: &str, action: &str, done: &str| {
             let connector: Connector = api.post(&["connectors", name, action]).call()?.json()?;
-            output.answer(&connector, &format!("{done} {name}."))
+            output.result(&connector, &format!("{done} {name}."))
         };
         match self {
             Self::List(search) => list(search, context),
-            Self::Show(Name { connector }) => {
+            Self::Show(ConnectorArg { connector }) => {
                 let connector = api.get(&["connectors", &connector]).call()?.json()?;
-                output.report(&connector, |connector| report(connector, context))
+                output.details(&connector, |connector| detail_view(connector, context))
             }
-            Self::Activate(Name { connector }) => change(&connector, "activate", "Activated"),
-            Self::Deactivate(Name { connector }) => change(&connector, "deactivate", "Deactivated"),
+            Self::Activate(ConnectorArg { connector }) => change(&connector, "activate", "Activated"),
+            Self::Deactivate(ConnectorArg { connector }) => change(&connector, "deactivate", "Deactivated"),
         }
     }
 }
 
-fn list(search: Search, context: &Context) -> Outcome {
+fn list(search: Search, context: &Context) -> CliResult {
     let table = Table::new([
         Left("CONNECTOR"),
         Left("KIND"),
@@ -65,7 +70,7 @@ fn list(search: Search, context: &Context) -> Outcome {
         Right("GIVEN UP"),
         Left("REASON"),
     ]);
-    context.output.list(search.of("connectors", context), Limit::NONE, table, |row: Connector| {
+    context.output.list(search.request("connectors", context), Limit::NONE, table, |row: Connector| {
         [
             row.name,
             row.kind,
@@ -78,21 +83,21 @@ fn list(search: Search, context: &Context) -> Outcome {
     })
 }
 
-fn report(connector: &Connector, context: &Context) -> Report {
+fn detail_view(connector: &Connector, context: &Context) -> DetailView {
     let Connector { name, kind, source, target, state, reason, counters, last_error, .. } = connector.clone();
-    Report::new([
+    DetailView::new([
         ("Connector", Some(name)),
         ("Kind", Some(kind)),
         ("From", Some(source)),
         ("To", Some(target)),
         ("State", Some(state)),
         ("Reason", Some(reason)),
-        ("Next run", connector.next_run_at.map(|at| context.zone.show(at))),
+        ("Next run", connector.next_run_at.map(|at| context.format_time(at))),
         ("Messages", Some(counters.messages.to_string())),
         ("Files", (counters.files > 0).then(|| counters.files.to_string())),
         ("Failures", Some(counters.failures.to_string())),
         ("Given up", Some(counters.given_up.to_string())),
         ("Last error", last_error),
-        ("Last error at", connector.last_error_at.map(|at| context.zone.show(at))),
+        ("Last error at", connector.last_error_at.map(|at| context.format_time(at))),
     ])
 }

@@ -1,24 +1,27 @@
+//! `belfry messages edit`.
+
 use std::cell::RefCell;
-use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::{env, mem, process};
 
 use belfry_api_model::{Fields, Message, MessageDetails};
 use clap::Args;
+use hyper::header::HeaderValue;
 use serde_json::Value;
-use ureq::http::HeaderValue;
 
-use crate::body::{self, BodySource};
-use crate::failure::{Kind, Outcome};
-use crate::messages::One;
-use crate::{Context, Run, text};
+use super::messages::MessageArg;
+use crate::args::body::{self, BodySource};
+use crate::context::{Context, Run};
+use crate::error::{CliResult, ErrorKind};
+use crate::text;
 
+/// The arguments of `messages edit`.
 #[derive(Args)]
 #[command(after_help = "With no change given, the body opens in $VISUAL or $EDITOR.")]
 pub(crate) struct Edit {
     #[command(flatten)]
-    message: One,
+    message: MessageArg,
     #[command(flatten)]
     body: BodySource,
     /// Set a property; may be repeated
@@ -33,67 +36,61 @@ pub(crate) struct Edit {
 }
 
 impl Run for Edit {
-    fn run(self, context: &Context) -> Outcome {
+    fn run(self, context: &Context) -> CliResult {
         let Context { api, output, .. } = context;
-        let One { queue, id } = &self.message;
+        let MessageArg { queue, id } = &self.message;
         let path = |last| ["queues", queue, "messages", id, last];
-        check_named_once(&self.properties, &self.unset)?;
+        body::check_named_once(self.properties.iter().map(|(name, _)| name).chain(&self.unset))?;
         let MessageDetails { message, etag, .. } =
             api.get(&["queues", queue, "messages", id]).call()?.json()?;
         if !message.editable {
             let state = text::plain(&message.state);
             let cause = format!("only a held message or a dead letter can be edited, and {id} is {state}");
-            return Err(Kind::Refused.because(cause));
+            return Err(ErrorKind::Refused.error(cause));
         }
 
         let properties = (!self.properties.is_empty() || !self.unset.is_empty())
             .then(|| change_properties(message.properties.clone(), self.properties, &self.unset))
             .transpose()?;
-        // Each step names the version that the last one left, so that nobody's edit is overwritten.
+        // Each request sends the ETag that the previous one returned, so a concurrent edit is not overwritten.
         let etag = RefCell::new(HeaderValue::try_from(etag).ok());
         let put = |part| api.put(&path(part)).header_if("if-match", etag.borrow().clone());
-        let store = |body: &[u8]| -> Outcome {
-            let stored = put("body").send(body)?;
-            etag.replace(stored.etag);
+        let store = |body: &[u8]| -> CliResult {
+            let stored = put("body").send(body.to_vec())?;
+            etag.replace(stored.etag());
             Ok(())
         };
         match self.body.read()? {
             Some(body) => store(&body)?,
             None if properties.is_some() => {}
-            None => edit_by_hand(&message, &api.get(&path("body")).call()?.bytes()?, store)?,
+            None => edit_in_editor(&message, &api.get(&path("body")).call()?.bytes()?, store)?,
         }
         if let Some(properties) = properties {
             let stored = put("properties").send_json(&properties)?;
-            etag.replace(stored.etag);
+            etag.replace(stored.etag());
         }
         if self.retry {
             api.post(&path("retry"))
                 .header_if("if-match", etag.take())
                 .call()
-                .map_err(|failure| failure.leaving("the edit is stored"))?;
+                .map_err(|error| error.with_note("the edit is stored"))?;
         }
         output.done(&format!("Edited {}{id}.", if self.retry { "and retried " } else { "" }))
     }
-}
-
-fn check_named_once(set: &[(String, String)], unset: &[String]) -> Outcome {
-    let mut seen = HashSet::new();
-    let repeated = set.iter().map(|(name, _)| name).chain(unset).find(|name| !seen.insert(*name));
-    repeated.map_or(Ok(()), |name| Err(Kind::Usage.because(format!("{name} is given twice"))))
 }
 
 fn change_properties(
     mut properties: Fields,
     set: Vec<(String, String)>,
     unset: &[String],
-) -> Outcome<Fields> {
+) -> CliResult<Fields> {
     for name in unset {
         properties
             .remove(name)
-            .ok_or_else(|| Kind::NotFound.because(format!("the message has no property {name}")))?;
+            .ok_or_else(|| ErrorKind::NotFound.error(format!("the message has no property {name}")))?;
     }
     for (name, text) in set {
-        // A number or a flag stays one, or consumers' selectors would stop matching it.
+        // A number or a boolean keeps its type, or consumers' selectors would stop matching it.
         let value = match (properties.get(&name), text.parse::<Value>()) {
             (Some(old), Ok(new)) if !old.is_string() && mem::discriminant(old) == mem::discriminant(&new) => {
                 new
@@ -105,41 +102,44 @@ fn change_properties(
     Ok(properties)
 }
 
-fn edit_by_hand(message: &Message, original: &[u8], store: impl Fn(&[u8]) -> Outcome) -> Outcome {
+/// Opens the body in the user's editor, and passes the result to `store` if it has changed.
+fn edit_in_editor(message: &Message, original: &[u8], store: impl Fn(&[u8]) -> CliResult) -> CliResult {
     if !io::stdin().is_terminal() {
         let cause = "there is no terminal for an editor: give a body, - for standard input, --file, --property or --unset";
-        return Err(Kind::Usage.because(cause));
+        return Err(ErrorKind::Usage.error(cause));
     }
     let content_type = message.content_type.as_deref().unwrap_or_default();
     let suffix = [".json", ".xml"].into_iter().find(|suffix| content_type.contains(&suffix[1..]));
     let file = tempfile::Builder::new().prefix("belfry-").suffix(suffix.unwrap_or(".txt")).tempfile();
     let mut file = (file.and_then(|mut file| file.write_all(original).map(|()| file.into_temp_path())))
-        .map_err(|error| Kind::Other.because(format!("cannot write a file for the editor: {error}")))?;
+        .map_err(|error| ErrorKind::Other.error(format!("cannot write a file for the editor: {error}")))?;
 
     run_editor(&file)?;
     let mut edited = body::read_file(&file)?;
-    // Most editors add a last newline unasked.
+    // Most editors add a final newline by themselves.
     if !original.ends_with(b"\n") {
         edited.pop_if(|last| *last == b'\n');
     }
     if edited == original {
-        return Err(Kind::NotConfirmed.because("the body is as it was, so nothing was done"));
+        return Err(ErrorKind::NotConfirmed.error("the body is as it was, so nothing was done"));
     }
-    store(&edited).map_err(|failure| {
+    store(&edited).map_err(|error| {
         file.disable_cleanup(true);
-        failure.leaving(&format!("your text is kept in {}", file.display()))
+        error.with_note(&format!("your text is kept in {}", file.display()))
     })
 }
 
-fn run_editor(file: &Path) -> Outcome {
+fn run_editor(file: &Path) -> CliResult {
     let editor =
         ["VISUAL", "EDITOR"].into_iter().find_map(|name| env::var(name).ok().filter(|set| !set.is_empty()));
     let editor = editor.as_deref().unwrap_or("vi");
     // By custom the variable is a shell command, such as `code --wait`.
     match process::Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file).status() {
         Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(Kind::Other.because(format!("{editor} ended with {status}, so nothing was done"))),
-        Err(error) => Err(Kind::Other.because(format!("cannot run {editor}: {error}"))),
+        Ok(status) => {
+            Err(ErrorKind::Other.error(format!("{editor} ended with {status}, so nothing was done")))
+        }
+        Err(error) => Err(ErrorKind::Other.error(format!("cannot run {editor}: {error}"))),
     }
 }
 

@@ -1,0 +1,9 @@
+//! The arguments and flags that several commands share.
+
+pub(crate) mod body;
+pub(crate) mod confirm;
+pub(crate) mod listing;
+pub(crate) mod message_filter;
+pub(crate) mod names;
+pub(crate) mod schedule;
+pub(crate) mod search;
