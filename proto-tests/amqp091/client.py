@@ -1,4 +1,4 @@
-"""pika, with the few verbs that the cases repeat."""
+"""Thin wrappers around pika for the steps that many tests repeat."""
 
 import contextlib
 import time

@@ -8,7 +8,7 @@ from .raw import method, publication
 REPLY_TO = "amq.rabbitmq.reply-to"
 
 
-def marks(deliveries):
+def starred_if_redelivered(deliveries):
     """Each body, with a `*` if it is redelivered."""
     return [each.text + "*" * each.method.redelivered for each in deliveries]
 
@@ -50,7 +50,7 @@ def test_what_is_not_settled_returns_when_the_channel_closes(connection, channel
     settle(taker)
     taker.close()
     channel.wait_for_count(queue, len(left))
-    assert marks(channel.drain(queue)) == left
+    assert starred_if_redelivered(channel.drain(queue)) == left
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_requeued_messages_take_their_old_place(connect, channel, queue, give_ba
     taker.get(queue)
     give_back(taker)
     channel.wait_for_count(queue, 3)
-    assert marks(channel.drain(queue)) == ["a*", "b*", "c"]
+    assert starred_if_redelivered(channel.drain(queue)) == ["a*", "b*", "c"]
 
 
 def test_a_lost_connection_returns_its_deliveries(raw, channel, queue):
@@ -79,7 +79,7 @@ def test_a_lost_connection_returns_its_deliveries(raw, channel, queue):
     raw.delivery()
     raw.delivery()
     raw.close()
-    assert marks(channel.consumer(queue).take(2)) == ["a*", "b*"]
+    assert starred_if_redelivered(channel.consumer(queue).take(2)) == ["a*", "b*"]
 
 
 @pytest.mark.usefixtures("belfry")
@@ -194,7 +194,7 @@ def test_cancel_and_purge_leave_unacked_messages_alone(raw, channel, queue):
     raw.write(method(spec.Basic.Ack(1)))
     raw.call(spec.Channel.Close(200, "", 0, 0), spec.Channel.CloseOk)
     channel.wait_for_count(queue, 1)
-    assert marks(channel.drain(queue)) == ["b*"]
+    assert starred_if_redelivered(channel.drain(queue)) == ["b*"]
 
 
 @pytest.mark.parametrize("no_ack", [False, True])

@@ -53,7 +53,7 @@ def test_a_refusal_closes_only_the_channel(channel, queue, code, request_):
     assert channel.connection.channel().count(queue) == 0
 
 
-def test_undoing_what_was_never_done_is_no_error(channel, queue, name):
+def test_deleting_or_unbinding_what_is_missing_is_no_error(channel, queue, name):
     assert channel.queue_delete(name).method.message_count == 0
     channel.exchange_delete(name)
     channel.queue_unbind(queue, "amq.direct", name)
@@ -91,7 +91,7 @@ def test_a_queue_cannot_be_redeclared_differently(channel, first, second, culpri
         ({"queue_mode": "lazy", "ha_policy": "all"}, {"queue_mode": "lazy", "ha_policy": "all"}),
     ],
 )
-def test_differences_that_do_not_count(channel, first, second):
+def test_a_redeclare_ignores_harmless_differences(channel, first, second):
     queue = channel.queue(**first)
     assert channel.queue(queue, **second) == queue
 

@@ -35,7 +35,7 @@ def as_dead_letter(channel, **properties):
 
 
 @pytest.mark.parametrize("send", [by_binding, as_alternate, as_dead_letter])
-def test_it_is_held_for_its_delay(broker, channel, clock, send):
+def test_a_message_is_held_for_its_delay(broker, channel, clock, send):
     send(channel, headers={"x-delay": 5000})
     channel.round_trip()
     broker.wait_for_metric("belfry_scheduled_jobs", 1)
@@ -46,7 +46,7 @@ def test_it_is_held_for_its_delay(broker, channel, clock, send):
 
 
 @pytest.mark.parametrize("send", [by_binding, as_alternate, as_dead_letter])
-def test_a_delay_that_has_been_served_holds_nothing(channel, send):
+def test_a_message_is_not_delayed_twice(channel, send):
     send(channel, headers={"x-delay": -5000})
     assert channel.get("out").text == "a"
 

@@ -100,7 +100,7 @@ def test_a_get_finds_a_queue_that_was_made_again(connect, channel, queue):
         channel.poll(queue)
 
 
-def test_an_earlier_get_is_no_consumer(channel):
+def test_a_finished_get_does_not_count_as_a_consumer(channel):
     expiring, impatient = channel.queue(expires=500), channel.queue(message_ttl=0)
     assert (channel.poll(expiring), channel.poll(impatient)) == (None, None)
     channel.publish(impatient, "missed")
@@ -238,7 +238,7 @@ def test_a_refusal_that_comes_after_the_connection_has_ended_harms_nothing(start
     broker.wait_for_metric("belfry_queue_messages", 1, queue="small")
 
 
-def test_an_ack_of_what_a_timeout_has_returned_fails_the_next_commit(start_broker, connect_to):
+def test_acking_a_timed_out_delivery_fails_the_next_commit(start_broker, connect_to):
     broker = start_broker(policy("in", transaction_timeout="100ms"))
     channel = connect_to(broker).channel(confirms=False)
     channel.publish(channel.queue("in"), "a")

@@ -14,8 +14,8 @@ from .client import Connection, texts
 
 
 @dataclass
-class Letter:
-    """What all three protocols can say. STOMP has only text, so properties are compared as text."""
+class CommonMessage:
+    """The fields that all three protocols have. STOMP has only text, so properties are compared as text."""
 
     body: bytes
     properties: dict = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Stomp:
     def receive(self):
         self.last = self.client.receive()
         headers = self.last.headers
-        return Letter(
+        return CommonMessage(
             self.last.body,
             headers,
             headers.get("content-type"),
@@ -111,7 +111,7 @@ class Amqp10:
 
     def receive(self):
         message = self.receiver.receive()
-        return Letter(
+        return CommonMessage(
             message.body.encode() if isinstance(message.body, str) else bytes(message.body or b""),
             as_text(message.properties or {}),
             message.content_type,
@@ -158,7 +158,7 @@ class Amqp091:
     def receive(self):
         self.last = self.consumer.receive()
         properties, headers = self.last.properties, self.last.headers
-        return Letter(
+        return CommonMessage(
             self.last.body,
             as_text(headers),
             properties.content_type,
@@ -180,7 +180,7 @@ PROTOCOLS = [Stomp, Amqp10, Amqp091]
 
 
 @pytest.fixture
-def speak():
+def client_for():
     with contextlib.ExitStack() as cleanup:
         yield lambda protocol, *target: cleanup.enter_context(contextlib.closing(protocol(*target)))
 
@@ -192,7 +192,7 @@ def body_and_properties(producer, consumer, queue):
         ("zwölf".encode(), "text/plain", False),
         (b"", "application/x-empty", True),
     ]:
-        sent = Letter(body, properties, content_type, "c-1", "order", 7, persistent, "g")
+        sent = CommonMessage(body, properties, content_type, "c-1", "order", 7, persistent, "g")
         producer.send(queue, sent)
         got = consumer.receive()
         consumer.settle(done=True)
@@ -211,15 +211,15 @@ def reply_to_a_temporary_queue(producer, consumer, queue):
 
 
 def round_trip(producer, consumer, queue, reply_to):
-    producer.send(queue, Letter(b"ping", correlation_id="c-2", reply_to=reply_to))
+    producer.send(queue, CommonMessage(b"ping", correlation_id="c-2", reply_to=reply_to))
     request = consumer.receive()
-    consumer.send(request.reply_to, Letter(b"pong", correlation_id=request.correlation_id))
+    consumer.send(request.reply_to, CommonMessage(b"pong", correlation_id=request.correlation_id))
     reply = producer.receive()
     assert (reply.body, reply.correlation_id) == (b"pong", "c-2")
 
 
 def redelivery(producer, consumer, queue):
-    producer.send(queue, Letter(b"again", {"mine": "kept"}))
+    producer.send(queue, CommonMessage(b"again", {"mine": "kept"}))
     for failures in range(3):
         got = consumer.receive()
         assert (got.body, got.properties["mine"]) == (b"again", "kept")
@@ -230,7 +230,7 @@ def redelivery(producer, consumer, queue):
 def scheduling(producer, consumer, queue):
     sent = now_ms()
     schedule = {"AMQ_SCHEDULED_DELAY": 150, "AMQ_SCHEDULED_PERIOD": 50, "AMQ_SCHEDULED_REPEAT": 1}
-    producer.send(queue, Letter(b"later", {**schedule, "BELFRY_JOB_ID": queue}))
+    producer.send(queue, CommonMessage(b"later", {**schedule, "BELFRY_JOB_ID": queue}))
     for occurrence in (1, 2):
         got = consumer.receive()
         assert now_ms() >= int(got.properties["BELFRY_DUE_TIME"]) >= sent + 100 + 50 * occurrence
@@ -244,25 +244,25 @@ def scheduling(producer, consumer, queue):
 )
 @pytest.mark.parametrize("consuming", PROTOCOLS)
 @pytest.mark.parametrize("producing", PROTOCOLS)
-def test_pair(belfry, speak, name, producing, consuming, story):
-    consumer = speak(consuming, belfry)
+def test_pair(belfry, client_for, name, producing, consuming, story):
+    consumer = client_for(consuming, belfry)
     consumer.listen(name)
-    story(speak(producing, belfry), consumer, name)
+    story(client_for(producing, belfry), consumer, name)
 
 
-def test_property_types_survive_between_the_two_amqps(belfry, speak, channel, queue):
-    other = speak(Amqp10, belfry)
+def test_property_types_survive_between_the_two_amqps(belfry, client_for, channel, queue):
+    other = client_for(Amqp10, belfry)
     properties = {"int": 5, "long": -(2**40), "flag": False, "bytes": b"\xff", "nothing": None}
-    other.send(queue, Letter(b"", properties))
+    other.send(queue, CommonMessage(b"", properties))
     assert channel.get(queue, auto_ack=True).headers == properties
     other.listen(queue)
     channel.publish(queue, "", headers=properties)
     assert other.receiver.receive().properties == properties
 
 
-def test_what_0_9_1_cannot_hold_is_converted(belfry, speak, channel, queue):
+def test_what_0_9_1_cannot_hold_is_converted(belfry, client_for, channel, queue):
     message = proton.Message({"n": [1, None, "a"]}, id="i" * 300, correlation_id=b"\xff\0", ttl=600)
-    speak(Amqp10, belfry).connection.create_sender(queue).send(message)
+    client_for(Amqp10, belfry).connection.create_sender(queue).send(message)
     got = channel.get(queue)
     assert (got.body, got.properties.content_type) == (b'{"n":[1,null,"a"]}', "application/json")
     assert (got.properties.message_id, got.headers["x-message-id"]) == (None, "i" * 300)
@@ -270,11 +270,11 @@ def test_what_0_9_1_cannot_hold_is_converted(belfry, speak, channel, queue):
 
 
 @pytest.mark.parametrize(("protocol", "prefix"), [(Stomp, "/exchange"), (Amqp10, "/exchanges")])
-def test_exchanges_have_addresses_in_the_other_protocols(belfry, speak, channel, protocol, prefix):
+def test_exchanges_have_addresses_in_the_other_protocols(belfry, client_for, channel, protocol, prefix):
     exchange = channel.exchange("topic")
     queue = channel.bound_queue(exchange, "order.#")
-    other = speak(protocol, belfry)
-    other.send(f"{prefix}/{exchange}/order.1", Letter(b"in"))
+    other = client_for(protocol, belfry)
+    other.send(f"{prefix}/{exchange}/order.1", CommonMessage(b"in"))
     got = channel.get(queue)
     assert (got.text, got.method.exchange, got.method.routing_key) == ("in", exchange, "order.1")
     other.listen(f"{prefix}/{exchange}/news.*")
@@ -283,11 +283,11 @@ def test_exchanges_have_addresses_in_the_other_protocols(belfry, speak, channel,
 
 
 @pytest.mark.parametrize("protocol", [Stomp, Amqp10])
-def test_a_topic_is_a_key_on_amq_topic(belfry, speak, channel, name, protocol):
+def test_a_topic_is_a_key_on_amq_topic(belfry, client_for, channel, name, protocol):
     queue = channel.bound_queue("amq.topic", f"{name}.*")
-    other = speak(protocol, belfry)
+    other = client_for(protocol, belfry)
     other.listen(f"/topic/{name}.>")
-    other.send(f"/topic/{name}.a", Letter(b"in"))
+    other.send(f"/topic/{name}.a", CommonMessage(b"in"))
     channel.publish(f"{name}.b", "out", exchange="amq.topic")
     assert [other.receive().body, other.receive().body] == [b"in", b"out"]
     assert texts(channel.drain(queue)) == ["in", "out"]
@@ -300,7 +300,7 @@ def test_every_spelling_of_a_queue_is_one_queue(channel, queue):
     assert texts(channel.drain(f"/queues/{queue}")) == ["a"]
 
 
-def test_queues_of_one_name_in_two_virtual_hosts_never_meet(start_broker, speak, connect_to):
+def test_queues_of_one_name_in_two_virtual_hosts_never_meet(start_broker, client_for, connect_to):
     hosts = ["/", "shop", "mail"]
     broker = start_broker('virtual_hosts = ["shop", "mail"]')
     for host in hosts:
@@ -308,11 +308,11 @@ def test_queues_of_one_name_in_two_virtual_hosts_never_meet(start_broker, speak,
         channel.queue("celery")
         for protocol in PROTOCOLS:
             with contextlib.closing(protocol(broker, host)) as producer:
-                producer.send("celery", Letter(host.encode()))
+                producer.send("celery", CommonMessage(host.encode()))
     broker.restart(kill=True)
     for host, protocol in zip(hosts, PROTOCOLS, strict=True):
         assert broker.metric("belfry_queue_messages", vhost=host, queue="celery") == 3
-        consumer = speak(protocol, broker, host)
+        consumer = client_for(protocol, broker, host)
         consumer.listen("celery")
         assert [consumer.receive().body for _ in PROTOCOLS] == [host.encode()] * 3
 

@@ -16,7 +16,7 @@ def dead(channel):
 
 
 @pytest.fixture
-def dying(channel, dead):
+def dead_lettering_queue(channel, dead):
     """Declares a queue whose dead letters go to `dead`."""
     return lambda **given: channel.queue(dead_letter_exchange="", dead_letter_routing_key=dead, **given)
 
@@ -62,8 +62,8 @@ def test_without_a_dead_letter_exchange_a_rejected_message_is_dropped(channel, q
 @pytest.mark.parametrize(
     ("queue_ttl", "expiration"), [(300, None), (None, "300"), (600_000, "300"), (300, "600000")], ids=str
 )
-def test_the_lower_time_to_live_applies(channel, dying, dead, queue_ttl, expiration):
-    queue = dying(**({"message_ttl": queue_ttl} if queue_ttl else {}))
+def test_the_lower_time_to_live_applies(channel, dead_lettering_queue, dead, queue_ttl, expiration):
+    queue = dead_lettering_queue(**({"message_ttl": queue_ttl} if queue_ttl else {}))
     consumer = channel.consumer(dead)
     sent = now_ms()
     channel.publish(queue, "a", expiration=expiration)
@@ -83,8 +83,8 @@ def test_a_queue_s_time_to_live_does_not_show_in_the_message(channel):
     assert channel.get(queue).properties.expiration is None
 
 
-def test_with_no_time_to_live_only_a_waiting_consumer_gets_the_message(channel, dying, dead):
-    queue = dying(message_ttl=0)
+def test_with_no_time_to_live_only_a_waiting_consumer_gets_the_message(channel, dead_lettering_queue, dead):
+    queue = dead_lettering_queue(message_ttl=0)
     channel.publish(queue, "missed")
     assert channel.get(dead).text == "missed"
     consumer = channel.consumer(queue)
@@ -118,8 +118,8 @@ def test_a_cycle_without_a_rejection_drops_the_message(channel):
 
 
 @pytest.mark.parametrize("limit", [{"max_length": 2}, {"max_length_bytes": 4}], ids=str)
-def test_a_full_queue_drops_its_oldest(channel, dying, dead, limit):
-    queue = dying(**limit)
+def test_a_full_queue_drops_its_oldest(channel, dead_lettering_queue, dead, limit):
+    queue = dead_lettering_queue(**limit)
     channel.publish(queue, "in")
     channel.get(queue)
     channel.publish(queue, "aa", "bb", "cc", headers={"not counted": "towards the limit"})
@@ -128,16 +128,16 @@ def test_a_full_queue_drops_its_oldest(channel, dying, dead, limit):
     assert texts(channel.drain(queue)) == ["bb", "cc"]
 
 
-def test_a_length_of_zero_holds_nothing(channel, dying, dead):
-    queue = dying(max_length=0)
+def test_a_length_of_zero_holds_nothing(channel, dead_lettering_queue, dead):
+    queue = dead_lettering_queue(max_length=0)
     channel.publish(queue, "a")
     assert channel.get(dead).text == "a"
     assert channel.count(queue) == 0
 
 
 @pytest.mark.parametrize(("overflow", "letters"), [("reject-publish", []), ("reject-publish-dlx", ["b"])])
-def test_a_full_queue_can_refuse(channel, dying, dead, overflow, letters):
-    queue = dying(max_length=1, overflow=overflow)
+def test_a_full_queue_can_refuse(channel, dead_lettering_queue, dead, overflow, letters):
+    queue = dead_lettering_queue(max_length=1, overflow=overflow)
     channel.publish(queue, "a")
     with pytest.raises(NackError):
         channel.publish(queue, "b")
@@ -197,8 +197,8 @@ def test_at_least_once_holds_a_dead_letter_that_has_nowhere_to_go(broker, connec
     broker.wait_for_metric("belfry_queue_messages", 0, queue="at-most-once")
 
 
-def test_a_quorum_queue_limits_deliveries(channel, dying, dead):
-    queue = dying(queue_type="quorum", delivery_limit=2)
+def test_a_quorum_queue_limits_deliveries(channel, dead_lettering_queue, dead):
+    queue = dead_lettering_queue(queue_type="quorum", delivery_limit=2)
     consumer = channel.consumer(queue)
     channel.publish(queue, "poison")
     for earlier in range(3):
@@ -245,8 +245,8 @@ def test_a_higher_priority_takes_a_quorum_queue_over_once_the_active_consumer_ha
 
 @pytest.mark.usefixtures("belfry")
 @pytest.mark.parametrize("requeue", [False, True], ids=["rejected", "pushed out"])
-def test_a_get_finds_the_dead_letter_that_a_nack_has_just_caused(raw, channel, dying, dead, requeue):
-    queue = dying(max_length=1)
+def test_a_get_finds_the_dead_letter_that_a_nack_has_just_caused(raw, channel, dead_lettering_queue, dead, requeue):
+    queue = dead_lettering_queue(max_length=1)
     channel.publish(queue, "failed", delivery_mode=2)
     tag = raw.call(spec.Basic.Get(queue=queue), spec.Basic.GetOk).delivery_tag
     raw.read_content()

@@ -110,7 +110,7 @@ ACCEPTED = make("accepted")
 
 
 class Peer:
-    """It uses channel 0 unless told otherwise, and checks nothing that it sends."""
+    """A client connection. It uses channel 0 by default, and does not validate what it sends."""
 
     def __init__(self, port):
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=DEADLINE)
@@ -156,7 +156,7 @@ class Peer:
             self.heartbeats += 1
 
     def expect(self, kind, matches=lambda frame: True):
-        """The first such frame. Others are kept, but one that ends something fails the test."""
+        """Returns the first matching frame and keeps the others. An unexpected end or close fails the test."""
         for frame in self.inbox:
             if frame.kind == kind and matches(frame):
                 self.inbox.remove(frame)

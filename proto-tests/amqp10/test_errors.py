@@ -134,7 +134,7 @@ def test_a_bad_message_is_rejected_and_the_link_lives(peer, data):
     assert seen(peer.receiver("q", 0).drain()) == [("a", 0)]
 
 
-def test_a_refusal_that_no_outcome_can_carry_ends_the_link(peer):
+def test_a_refused_presettled_message_ends_the_link(peer):
     sender = peer.sender("q")
     sender.post(payload("a", properties={"AMQ_SCHEDULED_DELAY": "soon"}), settled=True)
     assert "AMQ_SCHEDULED_DELAY" in sender.ended().description
@@ -162,7 +162,7 @@ def test_a_frame_never_exceeds_the_peers_limit(join):
     assert max(frame.size for frame in frames) <= 512
 
 
-def test_damaged_conversations_leave_the_broker_serving(dial, join):
+def test_the_broker_survives_corrupted_frames(dial, join):
     state = make("transactional", txn_id=bytes(8), outcome=make("released"))
     frames = [
         Peer.frame("open", container_id="c"),

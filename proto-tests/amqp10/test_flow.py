@@ -58,7 +58,7 @@ def test_the_window_holds_back_frames_and_the_end_of_a_drain(dial, peer):
     assert (frames[4].delivery_count, frames[4].link_credit, frames[4].next_outgoing_id) == (5, 0, 4)
 
 
-def test_a_shut_window_does_not_strand_the_queue(dial, peer):
+def test_a_closed_window_does_not_block_other_consumers(dial, peer):
     sender = peer.sender("q")
     for number in range(900):
         last = sender.post(payload(str(number)))

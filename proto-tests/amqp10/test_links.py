@@ -157,7 +157,7 @@ def test_a_durable_subscription_has_one_consumer_at_a_time(join):
     assert join().receiver("topic://t", 0, DURABLE, name="s").ended().condition == "amqp:resource-locked"
 
 
-def test_a_global_shared_subscription_is_named_up_to_the_bar(join):
+def test_a_global_shared_subscription_is_named_by_the_link_name_before_the_pipe(join):
     shared = {"capabilities": symbols("topic", "shared", "global")}
     first = join(container_id="one").receiver("t", 0, shared, name="s|global-volatile1")
     second = join(container_id="two").receiver("t", 0, shared, name="s|global-volatile2")

@@ -19,24 +19,24 @@ SOLE = {"desired_capabilities": symbol("sole-connection-for-container")}
 DURABLE = {"durable": 2, "expiry_policy": "never"}
 
 
-def vanish(end):
-    """Its kernel drops every packet from now on, as if the machine had lost power."""
+def drop_all_packets(sock):
+    """The socket's kernel drops every packet from now on, as if the machine had lost power."""
     drop_all = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))
-    end.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(drop_all)))
+    sock.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(drop_all)))
 
 
-def forget(end):
-    """It hangs up at the next byte, as a machine that has restarted would."""
+def hang_up_on_next_byte(sock):
+    """The socket hangs up at the next byte, as a machine that has restarted would."""
 
     def wait():
         with contextlib.suppress(OSError):
-            end.recv(1)
-            end.shutdown(socket.SHUT_RDWR)
+            sock.recv(1)
+            sock.shutdown(socket.SHUT_RDWR)
 
     threading.Thread(target=wait, daemon=True).start()
 
 
-@pytest.mark.parametrize("die", [vanish, forget])
+@pytest.mark.parametrize("die", [drop_all_packets, hang_up_on_next_byte])
 def test_a_dead_stomp_client_gives_way_with_what_it_held(broker, client, die):
     durable = {"activemq.subscriptionName": "s", "ack": "client"}
     old = broker.stomp({"client-id": "billing"})
@@ -54,7 +54,7 @@ def test_a_dead_websocket_gives_way(broker):
     old = websocket.create_connection(url, DEADLINE, http_no_proxy=["127.0.0.1"])
     old.send("CONNECT\naccept-version:1.2\nclient-id:billing\n\n\0")
     assert old.recv().startswith("CONNECTED\n")
-    vanish(old.sock)
+    drop_all_packets(old.sock)
     assert broker.stomp({"client-id": "billing"}).connected
     old.shutdown()
 
@@ -62,21 +62,21 @@ def test_a_dead_websocket_gives_way(broker):
 def test_a_live_connection_from_the_same_port_does_not_answer_for_a_dead_one(broker):
     """The kernel may give one source port to connections with different destinations."""
     with socket.socket() as dead, socket.socket() as live:
-        for end in (dead, live):
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            end.settimeout(DEADLINE)
+        for sock in (dead, live):
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            sock.settimeout(DEADLINE)
         dead.bind(("127.0.0.1", 0))
         live.bind(dead.getsockname())
         live.connect(("127.0.0.1", broker.amqp_port))
         dead.connect(("127.0.0.1", broker.stomp_port))
         dead.sendall(b"CONNECT\naccept-version:1.2\nclient-id:billing\n\n\0")
         assert dead.recv(1024).startswith(b"CONNECTED\n")
-        vanish(dead)
+        drop_all_packets(dead)
         assert broker.stomp({"client-id": "billing"}).connected
 
 
 @pytest.mark.parametrize("fields", [SOLE, {}], ids=["sole", "shared id"])
-@pytest.mark.parametrize("die", [vanish, forget])
+@pytest.mark.parametrize("die", [drop_all_packets, hang_up_on_next_byte])
 def test_a_dead_amqp_1_0_client_gives_way_with_its_subscription(client, dial, die, fields):
     def subscribe(peer):
         assert "amqp:connection-establishment-failed" not in peer.open(container_id="billing", **fields).properties

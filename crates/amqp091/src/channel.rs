@@ -1,100 +1,104 @@
+//! One channel: its state, and the dispatch of its methods.
+
 use belfry_codec::amqp091::{FrameKind, Method, MethodId};
 use belfry_message::Name;
 use belfry_session::{CloseReason, Failure, Outcome};
 use belfry_transport::Output;
 use bytes::Bytes;
 
-use crate::answers::Answer;
-use crate::client::Client;
+use crate::arguments::unprefixed_queue_name;
 use crate::consuming::Consumers;
-use crate::fault::{Code, Fault};
-use crate::names::plain_queue;
-use crate::publishing::Publisher;
+use crate::fault::{Fault, ReplyCode};
+use crate::publishing::PublishAssembler;
+use crate::replies::PendingReply;
 use crate::settling::{Transaction, Unacked};
+use crate::state::ConnectionState;
 
+/// An open channel. Its methods are spread over `publishing`, `consuming`, `settling` and `topology`.
 pub(crate) struct Channel {
     pub(crate) number: u16,
-    pub(crate) mode: Mode,
-    pub(crate) publisher: Publisher,
+    pub(crate) mode: ChannelMode,
+    pub(crate) assembler: PublishAssembler,
     pub(crate) consumers: Consumers,
     pub(crate) unacked: Unacked,
-    /// What an empty queue name means.
+    /// The queue that was declared last. An empty queue name in a method refers to it.
     pub(crate) last_queue: Option<Name>,
 }
 
-pub(crate) enum Mode {
+/// Whether a channel uses publisher confirms or transactions, or has been closed by an error.
+pub(crate) enum ChannelMode {
     Plain,
     Confirming {
         published: u64,
     },
     Transacted(Transaction),
-    /// Belfry has closed the channel, and drops its frames until the client agrees.
+    /// Belfry has sent `channel.close`, and discards frames until the client's `close-ok`.
     Failed,
 }
 
 impl Channel {
     pub(crate) fn new(number: u16) -> Self {
-        let (publisher, consumers, unacked) = Default::default();
-        Self { number, mode: Mode::Plain, publisher, consumers, unacked, last_queue: None }
+        let (assembler, consumers, unacked) = Default::default();
+        Self { number, mode: ChannelMode::Plain, assembler, consumers, unacked, last_queue: None }
     }
 
     pub(crate) fn has_failed(&self) -> bool {
-        matches!(self.mode, Mode::Failed)
+        matches!(self.mode, ChannelMode::Failed)
     }
 
     pub(crate) fn method(
         &mut self,
-        client: &mut Client,
+        state: &mut ConnectionState,
         method: Method<'_>,
         out: &mut Output,
     ) -> Result<(), Fault> {
         if self.has_failed() {
             return Ok(());
         }
-        self.publisher.expect_method()?;
+        self.assembler.expect_method()?;
         let request = method.id();
         let reply = match method {
             Method::BasicPublish { immediate: true, .. } => {
-                return Err(Code::NotImplemented.because("immediate=true"));
+                return Err(ReplyCode::NotImplemented.because("immediate=true"));
             }
             Method::BasicPublish { exchange, key, mandatory, .. } => {
-                self.publisher.begin(exchange, key, mandatory);
+                self.assembler.begin(exchange, key, mandatory);
                 return Ok(());
             }
-            Method::BasicAck { tag, multiple } => return self.settle(client, tag, multiple, Outcome::Accept),
+            Method::BasicAck { tag, multiple } => return self.settle(state, tag, multiple, Outcome::Accept),
             Method::BasicNack { tag, multiple, requeue } => {
-                return self.settle(client, tag, multiple, failure(requeue));
+                return self.settle(state, tag, multiple, failure(requeue));
             }
-            Method::BasicReject { tag, requeue } => return self.settle(client, tag, false, failure(requeue)),
-            Method::BasicRecoverAsync { requeue } => return self.recover(client, requeue),
+            Method::BasicReject { tag, requeue } => return self.settle(state, tag, false, failure(requeue)),
+            Method::BasicRecoverAsync { requeue } => return self.recover(state, requeue),
             Method::BasicRecover { requeue } => {
-                self.recover(client, requeue).map(|()| Method::BasicRecoverOk)?
+                self.recover(state, requeue).map(|()| Method::BasicRecoverOk)?
             }
 
             Method::BasicQos { prefetch_size: 1.., .. } => {
-                return Err(Code::NotImplemented.because("prefetch_size!=0"));
+                return Err(ReplyCode::NotImplemented.because("prefetch_size!=0"));
             }
             Method::BasicQos { prefetch_count, global, .. } => {
-                self.set_prefetch(client, prefetch_count, global);
+                self.set_prefetch(state, prefetch_count, global);
                 Method::BasicQosOk
             }
             Method::BasicConsume { queue, consumer, no_ack, exclusive, no_wait, arguments, .. } => {
-                let consumer = self.consume(client, queue, consumer, no_ack, exclusive, &arguments)?;
-                // Deliveries are events, so none can come before this.
+                let consumer = self.consume(state, queue, consumer, no_ack, exclusive, &arguments)?;
+                // Deliveries arrive as session events later, so none can overtake this reply.
                 self.reply(out, no_wait, &Method::BasicConsumeOk { consumer: &consumer });
                 return Ok(());
             }
             Method::BasicCancel { consumer, no_wait } => {
-                self.cancel(client, consumer);
+                self.cancel(state, consumer);
                 self.reply(out, no_wait, &Method::BasicCancelOk { consumer });
                 return Ok(());
             }
-            Method::BasicGet { queue, no_ack } => return self.get(client, queue, no_ack),
+            Method::BasicGet { queue, no_ack } => return self.get(state, queue, no_ack),
 
             Method::ConfirmSelect { no_wait } => {
                 match self.mode {
-                    Mode::Plain => self.mode = Mode::Confirming { published: 0 },
-                    Mode::Transacted(_) => {
+                    ChannelMode::Plain => self.mode = ChannelMode::Confirming { published: 0 },
+                    ChannelMode::Transacted(_) => {
                         return Err(Fault::precondition("cannot switch from tx to confirm mode"));
                     }
                     _ => {}
@@ -102,25 +106,28 @@ impl Channel {
                 self.reply(out, no_wait, &Method::ConfirmSelectOk);
                 return Ok(());
             }
-            Method::TxSelect => self.select_transactions(client).map(|()| Method::TxSelectOk)?,
-            Method::TxCommit => return self.commit(client, request, out),
-            Method::TxRollback => self.rollback(client).map(|()| Method::TxRollbackOk)?,
+            Method::TxSelect => self.select_transactions(state).map(|()| Method::TxSelectOk)?,
+            Method::TxCommit => return self.commit(state, request, out),
+            Method::TxRollback => self.rollback(state).map(|()| Method::TxRollbackOk)?,
 
-            Method::ChannelOpen => return Err(Code::ChannelError.because("second 'channel.open' seen")),
-            Method::ChannelFlow { active: false } => return Err(Code::NotImplemented.because("active=false")),
+            Method::ChannelOpen => return Err(ReplyCode::ChannelError.because("second 'channel.open' seen")),
+            Method::ChannelFlow { active: false } => {
+                return Err(ReplyCode::NotImplemented.because("active=false"));
+            }
             Method::ChannelFlow { active } => Method::ChannelFlowOk { active },
             Method::AccessRequest => Method::AccessRequestOk { confirm_id: 1 },
-            // Some clients answer the cancel that tells them of a deleted queue.
+            // Some clients reply to the `basic.cancel` that Belfry sends when a queue is deleted.
             Method::BasicCancelOk { .. } => return Ok(()),
-            method => return self.change_topology(client, method, out),
+            method => return self.change_topology(state, method, out),
         };
         reply.put(out, self.number);
         Ok(())
     }
 
+    /// Takes a content header or body frame, and publishes the message once it is complete.
     pub(crate) fn content(
         &mut self,
-        client: &mut Client,
+        state: &mut ConnectionState,
         kind: FrameKind,
         payload: Bytes,
         out: &mut Output,
@@ -129,10 +136,10 @@ impl Channel {
             return Ok(());
         }
         let body = match kind {
-            FrameKind::Header => self.publisher.take_header(client, &payload)?,
-            _ => self.publisher.take_body(client, payload)?,
+            FrameKind::Header => self.assembler.take_header(state, &payload)?,
+            _ => self.assembler.take_body(state, payload)?,
         };
-        body.map_or(Ok(()), |body| self.publish(client, body, out))
+        body.map_or(Ok(()), |body| self.publish(state, body, out))
     }
 
     pub(crate) fn reply(&self, out: &mut Output, no_wait: bool, reply: &Method<'_>) {
@@ -141,40 +148,48 @@ impl Channel {
         }
     }
 
-    pub(crate) fn reply_once_stored(&self, client: &mut Client, request: MethodId, reply: &Method<'_>) {
-        let answer = Answer::reply(request, |out| reply.put(out, self.number));
-        client.session.confirm(client.answers.owe(self.number, answer));
+    /// Replies once everything that the connection has done so far is on disk.
+    pub(crate) fn reply_once_stored(
+        &self,
+        state: &mut ConnectionState,
+        request: MethodId,
+        reply: &Method<'_>,
+    ) {
+        let pending = PendingReply::frame(request, |out| reply.put(out, self.number));
+        state.session.confirm(state.replies.push(self.number, pending));
     }
 
-    /// The queue that a method other than an active declare means.
+    /// Resolves the queue name in any method but a non-passive declare, where an empty name asks for a new
+    /// one.
     pub(crate) fn queue_named(&self, name: &str) -> Result<Name, Fault> {
         match name {
-            "" => {
-                self.last_queue.clone().ok_or_else(|| Code::NotFound.because("no previously declared queue"))
-            }
-            _ => Ok(plain_queue(name)),
+            "" => self
+                .last_queue
+                .clone()
+                .ok_or_else(|| ReplyCode::NotFound.because("no previously declared queue")),
+            _ => Ok(unprefixed_queue_name(name)),
         }
     }
 
-    pub(crate) fn fail(&mut self, client: &mut Client) {
-        self.end(client);
-        self.mode = Mode::Failed;
+    pub(crate) fn fail(&mut self, state: &mut ConnectionState) {
+        self.end(state);
+        self.mode = ChannelMode::Failed;
     }
 
-    /// Rolls back, ends the consumers and returns what they hold.
-    pub(crate) fn end(&mut self, client: &mut Client) {
-        self.publisher.abandon(client);
-        if let Mode::Transacted(transaction) = std::mem::replace(&mut self.mode, Mode::Plain) {
-            transaction.roll_back(&mut client.session, &mut self.unacked);
+    /// Rolls back the transaction, closes the consumers and requeues their unacknowledged deliveries.
+    pub(crate) fn end(&mut self, state: &mut ConnectionState) {
+        self.assembler.abandon(state);
+        if let ChannelMode::Transacted(transaction) = std::mem::replace(&mut self.mode, ChannelMode::Plain) {
+            transaction.roll_back(&mut state.session, &mut self.unacked);
         }
-        // A cancelled consumer is known only by what it still holds.
+        // A cancelled consumer can be found only through its unacknowledged deliveries.
         let mut ids: Vec<_> = self.consumers.ids().chain(self.unacked.take_consumers()).collect();
         ids.sort_unstable();
         ids.dedup();
         if !ids.is_empty() {
-            client.session.close_consumers(&ids, CloseReason::Left);
+            state.session.close_consumers(&ids, CloseReason::Left);
         }
-        self.forget_consumers(client);
+        self.remove_consumers(state);
     }
 }
 

@@ -1,159 +1,317 @@
-use std::sync::Arc;
-use std::time::Duration;
+//! An open connection: it routes frames and session events to channels, and keeps requests in order.
 
-use belfry_codec::amqp091::{
-    Frame, FrameDecoder, FrameKind, HEARTBEAT, Method, PROTOCOL_HEADER, is_protocol_header,
-};
-use belfry_message::Now;
-use belfry_node::{Credentials, Node};
-use belfry_session::{Access, Event, Refusal, Session};
-use belfry_transport::{CloseCause, Closed, Heartbeats, Output, Protocol};
-use bytes::{Buf, BytesMut};
-use tokio_util::codec::Decoder;
+use belfry_codec::amqp091::{Frame, FrameKind, Method, MethodId};
+use belfry_session::{CloseReason, ConfirmId, ConsumerId, Event, Refusal, RefusalKind, Session};
+use belfry_transport::Output;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::client::Client;
-use crate::fault::{Code, Fault};
-use crate::handshake::Handshake;
-use crate::open::{Flow, Open};
+use crate::channel::Channel;
+use crate::fault::{Fault, ReplyCode};
+use crate::publishing::PUBLISH;
+use crate::replies::PendingReply;
+use crate::state::ConnectionState;
 
-/// How many heartbeat intervals a client may be silent for.
-const MISSED_HEARTBEATS: u32 = 3;
-
-/// One AMQP 0-9-1 connection, from its protocol header on, for [`belfry_transport::serve`].
-pub struct Amqp091 {
-    node: Arc<Node>,
-    has_greeted: bool,
-    handshake: Handshake,
-    open: Option<Open>,
-    /// Why Belfry closes the connection, for the farewell.
-    fault: Option<Fault>,
+/// A connection after its handshake, with its channels.
+pub(crate) struct Connection {
+    state: ConnectionState,
+    channels: FxHashMap<u16, Channel>,
+    /// Channels that were closed, and have not been opened again.
+    closed: FxHashSet<u16>,
+    /// A request that is deferred until all earlier ones have been answered.
+    deferred: Option<Frame>,
+    /// True until the deferred request may be carried out.
+    awaits_barrier: bool,
+    has_sent_blocked: bool,
+    /// How many publishes `x-overflow` has rejected on channels without confirms.
+    silently_refused: u64,
 }
 
-impl Amqp091 {
-    pub fn new(node: Arc<Node>) -> Self {
-        Self { node, has_greeted: false, handshake: Handshake::new(), open: None, fault: None }
-    }
+/// What the caller should do after an attempt to handle a frame.
+pub(crate) enum NextStep {
+    Continue,
+    /// Wait for more input, or for a session event.
+    Wait,
+    /// The client has closed the connection.
+    Close,
+}
 
-    fn greet(&mut self, input: &mut BytesMut, out: &mut Output) -> Result<bool, Closed> {
-        let Some(header) = input.get(..PROTOCOL_HEADER.len()) else { return Ok(false) };
-        if !is_protocol_header(header) {
-            out.extend_from_slice(&PROTOCOL_HEADER);
-            return Err(Closed::Fault(format!("\"{}\" is not AMQP 0-9-1's header", header.escape_ascii())));
-        }
-        input.advance(PROTOCOL_HEADER.len());
-        Handshake::greet(&self.node.identity, out);
-        self.has_greeted = true;
-        Ok(true)
-    }
-
-    fn next_frame(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<Flow, Fault> {
-        let mut decoder = FrameDecoder::new(self.handshake.terms.frame_max);
-        match &mut self.open {
-            Some(open) => open.receive(|| Ok(decoder.decode(input)?), out),
-            None if self.handshake.login.is_some() => Ok(Flow::Wait),
-            None => decoder.decode(input)?.map_or(Ok(Flow::Wait), |frame| self.shake_hands(&frame, out, now)),
+impl Connection {
+    pub(crate) fn new(state: ConnectionState) -> Self {
+        let channels = FxHashMap::default();
+        Self {
+            state,
+            channels,
+            closed: FxHashSet::default(),
+            deferred: None,
+            awaits_barrier: false,
+            has_sent_blocked: false,
+            silently_refused: 0,
         }
     }
 
-    fn shake_hands(&mut self, frame: &Frame, out: &mut Output, now: Now) -> Result<Flow, Fault> {
-        let method = match (frame.kind, frame.channel) {
-            (FrameKind::Heartbeat, 0) => return Ok(Flow::Continue),
-            (FrameKind::Method, 0) => Method::parse(&frame.payload)?,
-            _ => return Err(Code::ChannelError.because("a channel is used before the connection is open")),
+    pub(crate) fn session(&mut self) -> &mut Session {
+        &mut self.state.session
+    }
+
+    pub(crate) fn half_received(&self) -> usize {
+        self.state.half_received_bytes
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.awaits_barrier || self.state.get.is_some()
+    }
+
+    pub(crate) fn receive(
+        &mut self,
+        decode: impl FnOnce() -> Result<Option<Frame>, Fault>,
+        out: &mut Output,
+    ) -> Result<NextStep, Fault> {
+        if self.is_waiting() {
+            return Ok(NextStep::Wait);
+        }
+        let has_waited = self.deferred.is_some();
+        let Some(frame) = self.deferred.take().map_or_else(decode, |frame| Ok(Some(frame)))? else {
+            return Ok(NextStep::Wait);
         };
-        if let Method::ConnectionClose { .. } = method {
-            return Ok(Flow::Close);
-        }
-        let id = method.id();
-        if let Some(session) =
-            self.handshake.step(method, &self.node, out, now).map_err(|fault| fault.during(id))?
-        {
-            self.open = Some(Open::new(Client::new(session, self.handshake.terms.clone(), self.node.limits)));
-        }
-        Ok(Flow::Continue)
-    }
-}
-
-impl Protocol for Amqp091 {
-    const NAME: &'static str = "amqp091";
-
-    fn session(&mut self) -> Option<&mut Session> {
-        self.open.as_mut().map(Open::session)
-    }
-
-    fn connection_name(&self) -> Option<&str> {
-        self.handshake.terms.connection_name.as_deref()
-    }
-
-    fn receive(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Closed> {
-        if !self.has_greeted {
-            return self.greet(input, out);
-        }
-        match self.next_frame(input, out, now) {
-            Ok(Flow::Continue) => Ok(true),
-            Ok(Flow::Wait) => Ok(false),
-            Ok(Flow::Close) => Err(Closed::Normal("the client closed the connection".to_owned())),
-            Err(fault) => Err(Closed::Fault(self.fault.insert(fault).to_string())),
-        }
-    }
-
-    fn take_login(&mut self) -> Option<Option<Credentials>> {
-        self.handshake.login.take()
-    }
-
-    fn logged_in(&mut self, access: Result<Access, Refusal>, out: &mut Output, _: Now) -> Result<(), Closed> {
-        let access =
-            access.map_err(|refusal| Closed::Fault(self.fault.insert(refusal.into()).to_string()))?;
-        self.handshake.accept_login(access, out);
-        Ok(())
-    }
-
-    fn half_received(&self) -> usize {
-        self.open.as_ref().map_or(0, Open::half_received)
-    }
-
-    fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
-        let Some(open) = &mut self.open else { return Ok(()) };
-        open.handle(event, out).map_err(|fault| Closed::Fault(self.fault.get_or_insert(fault).to_string()))
-    }
-
-    fn end_round(&mut self, out: &mut Output) -> Result<(), Closed> {
-        if let Some(open) = &mut self.open {
-            open.end_round(out);
-        }
-        Ok(())
-    }
-
-    fn is_waiting(&self) -> bool {
-        self.handshake.login.is_some() || self.open.as_ref().is_some_and(Open::is_waiting)
-    }
-
-    fn heartbeats(&self) -> Heartbeats {
-        let interval = Duration::from_secs(self.handshake.terms.heartbeat_seconds.into());
-        let interval = Some(interval).filter(|interval| !interval.is_zero());
-        Heartbeats {
-            send_after: interval.map(|interval| interval / 2),
-            give_up_after: interval.map(|interval| interval * MISSED_HEARTBEATS),
-        }
-    }
-
-    fn put_heartbeat(&mut self, out: &mut Output) {
-        out.extend_from_slice(&HEARTBEAT);
-    }
-
-    fn put_close(&mut self, ending: &CloseCause, out: &mut Output) {
-        match (ending, &self.fault) {
-            // A publish that was refused because the connection ends is not why it ends.
-            (CloseCause::Shutdown | CloseCause::Evicted(_) | CloseCause::Forced(_), _)
-                if self.has_greeted =>
-            {
-                Code::ConnectionForced.because(ending).put_close(out, 0);
+        let result = match frame.kind {
+            FrameKind::Method => {
+                let method = Method::parse(&frame.payload)?;
+                if !is_pipelined(&method) {
+                    if self.is_closing(frame.channel) && !matches!(method, Method::ChannelOpen) {
+                        return Ok(NextStep::Continue);
+                    }
+                    if self.defer_if_needed(&method, has_waited) {
+                        (self.deferred, self.awaits_barrier) = (Some(frame), true);
+                        return Ok(NextStep::Wait);
+                    }
+                    self.state.replies.put_confirms(out);
+                }
+                let id = method.id();
+                self.method(frame.channel, method, out).map_err(|fault| fault.during(id))
             }
-            (_, Some(fault))
-                if fault.code == Code::AccessRefused && !self.handshake.terms.hears_of_failed_login => {}
-            (_, Some(fault)) => fault.put_close(out, 0),
-            (CloseCause::Closed(Closed::Normal(_)), _) => Method::ConnectionCloseOk.put(out, 0),
+            FrameKind::Heartbeat if frame.channel == 0 => Ok(NextStep::Continue),
+            FrameKind::Heartbeat => {
+                Err(ReplyCode::UnexpectedFrame.because("a heartbeat belongs on channel 0"))
+            }
+            FrameKind::Header | FrameKind::Body => {
+                let Some(channel) = self.channels.get_mut(&frame.channel) else {
+                    return self.discard_stray(frame.channel);
+                };
+                let result = channel.content(&mut self.state, frame.kind, frame.payload, out);
+                result.map(|()| NextStep::Continue).map_err(|fault| fault.during(PUBLISH))
+            }
+        };
+        match result {
+            Err(fault) if fault.closes_only_channel() => {
+                self.fail_channel(frame.channel, &fault);
+                // What the channel published before the fault is still confirmed.
+                let close =
+                    PendingReply::frame(MethodId::default(), |out| fault.put_close(out, frame.channel));
+                self.state.session.answer_in_turn(self.state.replies.push(frame.channel, close));
+                Ok(NextStep::Continue)
+            }
+            result => result,
+        }
+    }
+
+    /// Queues a [`PendingReply::Barrier`] if the request must wait for earlier ones, and returns whether it
+    /// did.
+    fn defer_if_needed(&mut self, request: &Method<'_>, has_waited: bool) -> bool {
+        let ConnectionState { session, replies, writes_before_get, .. } = &mut self.state;
+        // A get always waits, so that the deletion of its queue is noticed first.
+        let is_get = matches!(request, Method::BasicGet { .. });
+        if is_get && *writes_before_get > 0 {
+            *writes_before_get -= 1;
+            session.answer_after_writes(replies.push(0, PendingReply::Barrier));
+        } else if has_waited || (session.is_idle() && !is_get) {
+            return false;
+        } else {
+            session.answer_in_turn(replies.push(0, PendingReply::Barrier));
+        }
+        true
+    }
+
+    fn method(&mut self, number: u16, method: Method<'_>, out: &mut Output) -> Result<NextStep, Fault> {
+        let state = &mut self.state;
+        match (self.channels.get_mut(&number), method) {
+            (None, Method::ConnectionClose { .. }) if number == 0 => {
+                self.channels.values_mut().for_each(|channel| channel.end(state));
+                // The close-ok then means that the client's acks are on disk.
+                state.session.confirm(state.replies.push(0, PendingReply::Nothing));
+                state.session.close(CloseReason::Left);
+                return Ok(NextStep::Close);
+            }
+            (None, Method::ConnectionUpdateSecret { .. }) if number == 0 => {
+                Method::ConnectionUpdateSecretOk.put(out, 0)
+            }
+            // Only a client that can itself be blocked sends these, and they need no reply.
+            (None, Method::ConnectionBlocked { .. } | Method::ConnectionUnblocked) if number == 0 => {}
+            (None, method) if number == 0 => return Err(Fault::unexpected(&method)),
+            (None, Method::ChannelOpen) if number > state.settings.channel_max => {
+                let limit = state.settings.channel_max;
+                return Err(ReplyCode::NotAllowed
+                    .because(format_args!("channel {number} is beyond channel_max, {limit}")));
+            }
+            (None, Method::ChannelOpen) => {
+                self.closed.remove(&number);
+                self.channels.insert(number, Channel::new(number));
+                Method::ChannelOpenOk.put(out, number);
+            }
+            (Some(channel), close @ Method::ChannelClose { .. }) => {
+                channel.end(state);
+                channel.reply_once_stored(state, close.id(), &Method::ChannelCloseOk);
+                self.free_channel(number);
+            }
+            (Some(channel), Method::ChannelCloseOk) if channel.has_failed() => self.free_channel(number),
+            // If both sides close at once, the client's close has freed the channel already.
+            (_, Method::ChannelCloseOk) => {}
+            (Some(channel), method) => channel.method(state, method, out)?,
+            (None, Method::TxCommit) if !state.replies.is_replying_on(number) => {
+                return Err(not_open(number));
+            }
+            (None, method) if is_pipelined(&method) => return self.discard_stray(number),
+            (None, _) => return Err(not_open(number)),
+        }
+        Ok(NextStep::Continue)
+    }
+
+    fn free_channel(&mut self, number: u16) {
+        self.channels.remove(&number);
+        self.closed.insert(number);
+    }
+
+    /// Whether the client has closed the channel and waits for `close-ok`. Its requests are discarded
+    /// meanwhile.
+    fn is_closing(&self, number: u16) -> bool {
+        self.closed.contains(&number) && self.state.replies.is_replying_on(number)
+    }
+
+    /// Ignores a frame for a closed channel. One client thread may publish or ack while another closes the
+    /// channel, and that race must not close the whole connection.
+    fn discard_stray(&self, number: u16) -> Result<NextStep, Fault> {
+        if self.closed.contains(&number) { Ok(NextStep::Continue) } else { Err(not_open(number)) }
+    }
+
+    fn fail_channel(&mut self, number: u16, fault: &Fault) {
+        let vhost = self.state.session.virtual_host();
+        tracing::info!(?vhost, channel = number, reason = ?fault.to_string(), "channel closed");
+        if let Some(channel) = self.channels.get_mut(&number) {
+            channel.fail(&mut self.state);
+        }
+    }
+
+    pub(crate) fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Fault> {
+        let state = &mut self.state;
+        match event {
+            Event::Delivery(delivery) => {
+                if let Some(channel) = channel_of_consumer(&mut self.channels, state, delivery.id.consumer) {
+                    channel.deliver(state, &delivery, out);
+                }
+            }
+            Event::ConsumerEnded { consumer, .. } => {
+                if let Some(channel) = channel_of_consumer(&mut self.channels, state, consumer) {
+                    channel.consumer_ended(state, consumer, out);
+                }
+            }
+            Event::Drained(_) => state.end_get(out),
+            Event::Outcome { confirm_id: Some(confirm_id), result } => {
+                self.handle_outcome(confirm_id, result.err(), out)?
+            }
+            Event::Outcome { confirm_id: None, result: Err(refusal) } => self.refuse_unconfirmed(&refusal)?,
+            Event::Outcome { confirm_id: None, result: Ok(_) } | Event::Browsed(_) | Event::Room => {}
+        }
+        Ok(())
+    }
+
+    fn handle_outcome(
+        &mut self,
+        confirm_id: ConfirmId,
+        refusal: Option<Refusal>,
+        out: &mut Output,
+    ) -> Result<(), Fault> {
+        let replies = &mut self.state.replies;
+        let (channel, reply) = replies.pop(confirm_id);
+        if let (PendingReply::Publish(Some(number)), None) = (&reply, &refusal) {
+            replies.add_confirm(out, channel, *number);
+            return Ok(());
+        }
+        replies.put_confirms(out);
+        match (reply, refusal) {
+            (PendingReply::Barrier, _) => self.awaits_barrier = false,
+            (PendingReply::Nothing, _) | (PendingReply::Publish(_), None) => {}
+            (PendingReply::Frame(_, frame), None) => out.extend_from_slice(&frame),
+            (PendingReply::Publish(number), Some(refusal)) if refusal.kind == RefusalKind::Full => {
+                match number {
+                    Some(tag) => Method::BasicNack { tag, multiple: false, requeue: false }.put(out, channel),
+                    None => self.refuse_unconfirmed(&refusal)?,
+                }
+            }
+            (PendingReply::Publish(_), Some(refusal)) => self.refuse_late(channel, PUBLISH, refusal, out),
+            (PendingReply::Frame(request, _), Some(refusal)) => {
+                self.refuse_late(channel, request, refusal, out)
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes a channel because a request failed after the session had accepted it.
+    fn refuse_late(&mut self, channel: u16, request: MethodId, refusal: Refusal, out: &mut Output) {
+        let fault = Fault::from(refusal).during(request);
+        self.state.replies.discard_channel(channel);
+        self.fail_channel(channel, &fault);
+        fault.put_close(out, channel);
+    }
+
+    /// Without confirms, only a close can tell a publisher that its message is lost. The whole connection is
+    /// closed, because tracking each publish's channel would slow every publish.
+    fn refuse_unconfirmed(&mut self, refusal: &Refusal) -> Result<(), Fault> {
+        if !refusal.is_overflow {
+            let reason = format_args!("a message without a confirm was not stored: {refusal}");
+            return Err(ReplyCode::ResourceError.because(reason).during(PUBLISH));
+        }
+        // The queue's `x-overflow` asked for this, and RabbitMQ's clients expect to carry on.
+        self.silently_refused += 1;
+        // The publisher is not told and will go on, so log less and less often.
+        if self.silently_refused.is_power_of_two() {
+            let (reason, count) = (refusal.to_string(), self.silently_refused);
+            tracing::warn!(?reason, count, "publish refused on a channel without confirms");
+        }
+        Ok(())
+    }
+
+    /// Writes the batched confirms, and `connection.blocked` or `unblocked` if that has changed.
+    pub(crate) fn end_round(&mut self, out: &mut Output) {
+        self.state.replies.put_confirms(out);
+        let blocked_reason =
+            self.state.session.blocked_reason().filter(|_| self.state.settings.supports_blocked);
+        match (std::mem::replace(&mut self.has_sent_blocked, blocked_reason.is_some()), blocked_reason) {
+            (false, Some(reason)) => Method::ConnectionBlocked { reason }.put(out, 0),
+            (true, None) => Method::ConnectionUnblocked.put(out, 0),
             _ => {}
         }
     }
+}
+
+/// Whether a method is acted on without waiting for the answers to earlier ones.
+fn is_pipelined(method: &Method<'_>) -> bool {
+    matches!(
+        method,
+        Method::BasicPublish { .. }
+            | Method::BasicAck { .. }
+            | Method::BasicNack { .. }
+            | Method::BasicReject { .. }
+            | Method::TxCommit
+    )
+}
+
+fn channel_of_consumer<'a>(
+    channels: &'a mut FxHashMap<u16, Channel>,
+    state: &ConnectionState,
+    id: ConsumerId,
+) -> Option<&'a mut Channel> {
+    channels.get_mut(&state.consumers.get(&id)?.channel)
+}
+
+fn not_open(number: u16) -> Fault {
+    ReplyCode::ChannelError.because(format_args!("channel {number} is not open: expected 'channel.open'"))
 }

@@ -1,4 +1,4 @@
-//! Consumers, gets and their deliveries.
+//! `basic.consume`, `basic.get`, `basic.qos` and the deliveries that follow from them.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,38 +10,38 @@ use belfry_session::{ConsumerId, Delivery, Exclusivity, PoolId, Role, Source, Su
 use belfry_transport::Output;
 use belfry_vhost::ArgumentsOf;
 
-use crate::answers::Answer;
+use crate::arguments::field;
 use crate::channel::Channel;
-use crate::client::Client;
-use crate::fault::{Code, Fault};
-use crate::names::field;
+use crate::fault::{Fault, ReplyCode};
+use crate::replies::PendingReply;
+use crate::state::ConnectionState;
 
-/// For one connection, getters included.
+/// The limit for one connection. It includes the consumers that serve `basic.get`.
 const MAX_CONSUMERS: usize = 65_536;
 
 /// The names under which `basic.consume` takes a JMS selector.
 const SELECTOR_ARGUMENTS: [&str; 3] = ["selector", "x-selector", "JMSSelector"];
 
-/// One of the session's consumers.
+/// The channel and tag that deliveries from one of the session's consumers go to.
 pub(crate) struct Consumer {
     pub(crate) channel: u16,
-    key: Key,
+    key: ConsumerKey,
     no_ack: bool,
 }
 
-/// How a channel finds a consumer.
+/// Identifies a consumer within its channel.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Key {
+enum ConsumerKey {
     Tag(Name),
-    /// It serves all of the channel's gets from this queue in one mode.
+    /// The hidden consumer that serves the channel's `basic.get` calls for this queue and ack mode.
     Getter {
         queue: Name,
         no_ack: bool,
     },
 }
 
-/// A get that is under way.
-pub(crate) struct Get {
+/// A `basic.get` that waits for a message, or for the news that the queue is empty.
+pub(crate) struct PendingGet {
     channel: u16,
     is_answered: bool,
 }
@@ -49,12 +49,13 @@ pub(crate) struct Get {
 /// A channel's consumers.
 #[derive(Default)]
 pub(crate) struct Consumers {
-    by_key: HashMap<Key, ConsumerId>,
-    /// For each consumer that starts from now on.
+    by_key: HashMap<ConsumerKey, ConsumerId>,
+    /// The prefetch limit for consumers that start from now on.
     prefetch: Option<u32>,
     /// The consumer of direct replies, and its temporary queue.
-    replies: Option<(ConsumerId, Address)>,
-    named: u64,
+    reply_consumer: Option<(ConsumerId, Address)>,
+    /// How many consumer tags Belfry has generated on this channel.
+    generated_tags: u64,
 }
 
 impl Consumers {
@@ -63,45 +64,46 @@ impl Consumers {
     }
 
     pub(crate) fn reply_queue(&self) -> Option<&Name> {
-        self.replies.as_ref().map(|(_, queue)| queue.name())
+        self.reply_consumer.as_ref().map(|(_, queue)| queue.name())
     }
 }
 
 impl Channel {
+    /// The channel's consumers share this pool for a `global` prefetch limit.
     fn pool(&self) -> PoolId {
         PoolId(self.number.into())
     }
 
-    pub(crate) fn set_prefetch(&mut self, client: &mut Client, count: u16, global: bool) {
+    pub(crate) fn set_prefetch(&mut self, state: &mut ConnectionState, count: u16, global: bool) {
         let limit = (count > 0).then_some(count.into());
-        client.session.set_pool_prefetch(self.pool(), limit.filter(|_| global));
+        state.session.set_pool_prefetch(self.pool(), limit.filter(|_| global));
         if global {
             return;
         }
         self.consumers.prefetch = limit;
-        if client.terms.resizes_consumers {
-            let running = self.consumers.by_key.iter().filter(|(key, _)| matches!(key, Key::Tag(_)));
-            running.for_each(|(_, id)| client.session.set_prefetch(*id, limit));
+        if state.settings.resizes_consumers {
+            let running = self.consumers.by_key.iter().filter(|(key, _)| matches!(key, ConsumerKey::Tag(_)));
+            running.for_each(|(_, id)| state.session.set_prefetch(*id, limit));
         }
     }
 
-    /// Gives the consumer's tag.
+    /// Starts a consumer and returns its tag.
     pub(crate) fn consume(
         &mut self,
-        client: &mut Client,
+        state: &mut ConnectionState,
         queue: &str,
         tag: &str,
         no_ack: bool,
         exclusive: bool,
         arguments: &Properties,
     ) -> Result<Name, Fault> {
-        let tag = if tag.is_empty() { self.new_tag(client) } else { tag.into() };
-        let key = Key::Tag(tag.clone());
+        let tag = if tag.is_empty() { self.new_tag(state) } else { tag.into() };
+        let key = ConsumerKey::Tag(tag.clone());
         if self.consumers.by_key.contains_key(&key) {
-            return Err(Code::NotAllowed.because(format_args!("attempt to reuse consumer tag '{tag}'")));
+            return Err(ReplyCode::NotAllowed.because(format_args!("attempt to reuse consumer tag '{tag}'")));
         }
         ArgumentsOf::Consumer.check(arguments)?;
-        let terms = Subscribe {
+        let options = Subscribe {
             exclusivity: if exclusive { Exclusivity::Sole } else { Exclusivity::Shared },
             selector: selector(arguments)?,
             priority: priority(arguments)?,
@@ -112,137 +114,144 @@ impl Channel {
             ..Subscribe::default()
         };
         if queue != DIRECT_REPLY_TO {
-            self.subscribe(client, self.queue_named(queue)?, key, terms)?;
+            self.subscribe(state, self.queue_named(queue)?, key, options)?;
         } else if !no_ack {
             return Err(Fault::precondition("reply consumer cannot acknowledge"));
-        } else if self.consumers.replies.is_some() {
+        } else if self.consumers.reply_consumer.is_some() {
             return Err(Fault::precondition("reply consumer already set"));
         } else {
-            let queue = client.session.create_temporary_queue()?;
-            // Replies must get past a full prefetch window, since its deliveries may be waiting for them.
-            let id = self.subscribe(client, queue.name().clone(), key, Subscribe { pool: None, ..terms });
-            let id = id.inspect_err(|_| client.session.delete_temporary(&queue))?;
-            self.consumers.replies = Some((id, queue));
+            let queue = state.session.create_temporary_queue()?;
+            // Replies bypass the channel's prefetch limit, since the unacked deliveries may be waiting for
+            // them.
+            let id = self.subscribe(state, queue.name().clone(), key, Subscribe { pool: None, ..options });
+            let id = id.inspect_err(|_| state.session.delete_temporary(&queue))?;
+            self.consumers.reply_consumer = Some((id, queue));
         }
         Ok(tag)
     }
 
     /// Some clients keep a connection's consumers in one table, so tags differ across channels.
-    fn new_tag(&mut self, client: &Client) -> Name {
-        self.consumers.named += 1;
-        let moment = client.session.now().wall.as_millis();
-        format!("amq.ctag-{moment:x}-{}-{}", self.number, self.consumers.named).into()
+    fn new_tag(&mut self, state: &ConnectionState) -> Name {
+        self.consumers.generated_tags += 1;
+        let millis = state.session.now().wall.as_millis();
+        format!("amq.ctag-{millis:x}-{}-{}", self.number, self.consumers.generated_tags).into()
     }
 
     fn subscribe(
         &mut self,
-        client: &mut Client,
+        state: &mut ConnectionState,
         queue: Name,
-        key: Key,
-        terms: Subscribe,
+        key: ConsumerKey,
+        options: Subscribe,
     ) -> Result<ConsumerId, Fault> {
-        if client.consumers.len() == MAX_CONSUMERS {
+        if state.consumers.len() == MAX_CONSUMERS {
             return Err(Fault::precondition(format_args!("a connection may have {MAX_CONSUMERS} consumers")));
         }
-        let no_ack = terms.auto_accept;
-        let id = client.session.subscribe(&Source::ExistingQueue(queue), terms)?;
+        let no_ack = options.auto_accept;
+        let id = state.session.subscribe(&Source::ExistingQueue(queue), options)?;
         self.consumers.by_key.insert(key.clone(), id);
-        client.consumers.insert(id, Consumer { channel: self.number, key, no_ack });
+        state.consumers.insert(id, Consumer { channel: self.number, key, no_ack });
         Ok(id)
     }
 
-    pub(crate) fn cancel(&mut self, client: &mut Client, tag: &str) {
-        if let Some(&id) = self.consumers.by_key.get(&Key::Tag(tag.into())) {
-            client.session.cancel(id);
-            self.forget(client, id);
+    pub(crate) fn cancel(&mut self, state: &mut ConnectionState, tag: &str) {
+        if let Some(&id) = self.consumers.by_key.get(&ConsumerKey::Tag(tag.into())) {
+            state.session.cancel(id);
+            self.remove_consumer(state, id);
         }
     }
 
-    /// Its queue was deleted.
-    pub(crate) fn consumer_ended(&mut self, client: &mut Client, id: ConsumerId, out: &mut Output) {
-        if let Some(Key::Tag(tag)) = self.forget(client, id)
-            && client.terms.hears_of_cancels
+    /// Removes a consumer whose queue was deleted, and tells the client if it supports that.
+    pub(crate) fn consumer_ended(&mut self, state: &mut ConnectionState, id: ConsumerId, out: &mut Output) {
+        if let Some(ConsumerKey::Tag(tag)) = self.remove_consumer(state, id)
+            && state.settings.supports_cancel_notify
         {
             let cancel = Method::BasicCancel { consumer: &tag, no_wait: true };
-            if client.answers.is_replying_on(self.number) {
+            if state.replies.is_replying_on(self.number) {
                 // If this channel deleted the queue, amqplib needs the delete-ok first.
-                let answer = Answer::reply(cancel.id(), |out| cancel.put(out, self.number));
-                client.session.answer_in_turn(client.answers.owe(self.number, answer));
+                let reply = PendingReply::frame(cancel.id(), |out| cancel.put(out, self.number));
+                state.session.answer_in_turn(state.replies.push(self.number, reply));
             } else {
                 cancel.put(out, self.number);
             }
         }
     }
 
-    fn forget(&mut self, client: &mut Client, id: ConsumerId) -> Option<Key> {
-        let Consumer { key, .. } = client.consumers.remove(&id)?;
+    fn remove_consumer(&mut self, state: &mut ConnectionState, id: ConsumerId) -> Option<ConsumerKey> {
+        let Consumer { key, .. } = state.consumers.remove(&id)?;
         self.consumers.by_key.remove(&key);
-        if let Some((_, queue)) = self.consumers.replies.take_if(|(consumer, _)| *consumer == id) {
-            client.session.delete_temporary(&queue);
+        if let Some((_, queue)) = self.consumers.reply_consumer.take_if(|(consumer, _)| *consumer == id) {
+            state.session.delete_temporary(&queue);
         }
         Some(key)
     }
 
-    /// Leaves nothing for the next channel with this number.
-    pub(crate) fn forget_consumers(&mut self, client: &mut Client) {
+    /// Removes every consumer and the prefetch limit, so that a new channel with this number starts afresh.
+    pub(crate) fn remove_consumers(&mut self, state: &mut ConnectionState) {
         for id in self.consumers.ids().collect::<Vec<_>>() {
-            self.forget(client, id);
+            self.remove_consumer(state, id);
         }
-        client.session.set_pool_prefetch(self.pool(), None);
+        state.session.set_pool_prefetch(self.pool(), None);
     }
 
-    pub(crate) fn get(&mut self, client: &mut Client, queue: &str, no_ack: bool) -> Result<(), Fault> {
+    pub(crate) fn get(
+        &mut self,
+        state: &mut ConnectionState,
+        queue: &str,
+        no_ack: bool,
+    ) -> Result<(), Fault> {
         let queue = self.queue_named(queue)?;
-        let key = Key::Getter { queue: queue.clone(), no_ack };
+        let key = ConsumerKey::Getter { queue: queue.clone(), no_ack };
         let id = match self.consumers.by_key.get(&key) {
             Some(id) => *id,
             None => {
-                let terms = Subscribe {
+                let options = Subscribe {
                     role: Role::Getter,
                     auto_accept: no_ack,
                     uses_credit: true,
                     ..Subscribe::default()
                 };
-                self.subscribe(client, queue, key, terms)?
+                self.subscribe(state, queue, key, options)?
             }
         };
-        client.session.set_credit(id, 1);
-        client.session.drain(id);
-        client.get = Some(Get { channel: self.number, is_answered: false });
+        state.session.set_credit(id, 1);
+        state.session.drain(id);
+        state.get = Some(PendingGet { channel: self.number, is_answered: false });
         Ok(())
     }
 
-    pub(crate) fn deliver(&mut self, client: &mut Client, delivery: &Delivery, out: &mut Output) {
+    pub(crate) fn deliver(&mut self, state: &mut ConnectionState, delivery: &Delivery, out: &mut Output) {
         let Delivery { id, message, attempt } = delivery;
-        let consumer = &client.consumers[&id.consumer];
+        let consumer = &state.consumers[&id.consumer];
         let (tag, redelivered) = (self.unacked.add(*id, consumer.no_ack), attempt.redelivered);
         let destination = &message.envelope.destination;
         let (exchange, key) = (destination.exchange_name(), &*routing_key(destination));
         match &consumer.key {
-            Key::Tag(consumer) => {
+            ConsumerKey::Tag(consumer) => {
                 Method::BasicDeliver { consumer, tag, redelivered, exchange, key }.put(out, self.number)
             }
-            Key::Getter { queue, .. } => {
-                let messages = client.session.inspect_queue(queue).map_or(0, |queue| count(queue.waiting));
+            ConsumerKey::Getter { queue, .. } => {
+                let messages =
+                    state.session.inspect_queue(queue).map_or(0, |queue| saturating_u32(queue.waiting));
                 Method::BasicGetOk { tag, redelivered, exchange, key, messages }.put(out, self.number);
-                client.get = Some(Get { channel: self.number, is_answered: true });
+                state.get = Some(PendingGet { channel: self.number, is_answered: true });
             }
         }
-        client.put_content(out, self.number, message, *attempt);
+        state.put_content(out, self.number, message, *attempt);
     }
 }
 
-impl Client {
-    /// The getter has had all that it can get.
+impl ConnectionState {
+    /// Ends the current `basic.get`, with `get-empty` if no message was delivered.
     pub(crate) fn end_get(&mut self, out: &mut Output) {
-        if let Some(Get { channel, is_answered: false }) = self.get.take() {
+        if let Some(PendingGet { channel, is_answered: false }) = self.get.take() {
             Method::BasicGetEmpty.put(out, channel);
         }
     }
 }
 
-/// A count as a method can hold it.
-pub(crate) fn count(number: u64) -> u32 {
+/// Methods hold counts in 32 bits.
+pub(crate) fn saturating_u32(number: u64) -> u32 {
     number.try_into().unwrap_or(u32::MAX)
 }
 

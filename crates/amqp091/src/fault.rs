@@ -1,3 +1,5 @@
+//! Errors that close a channel or the connection, with their reply codes.
+
 use std::fmt;
 
 use belfry_codec::amqp091::{self as codec, Method, MethodId};
@@ -5,16 +7,17 @@ use belfry_dialect::amqp091 as dialect;
 use belfry_session::{Refusal, RefusalKind};
 use bytes::BytesMut;
 
-/// Why a channel or the connection is closed. The code decides which.
+/// A channel or connection exception. A 4xx code closes the channel, and any other the connection.
 #[derive(Debug)]
 pub(crate) struct Fault {
-    pub(crate) code: Code,
+    pub(crate) code: ReplyCode,
     text: String,
     cause: MethodId,
 }
 
+/// The reply code of a `channel.close` or `connection.close`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Code {
+pub(crate) enum ReplyCode {
     ConnectionForced = 320,
     AccessRefused = 403,
     NotFound = 404,
@@ -30,7 +33,7 @@ pub(crate) enum Code {
     InternalError = 541,
 }
 
-impl Code {
+impl ReplyCode {
     pub(crate) fn because(self, reason: impl fmt::Display) -> Fault {
         let name = match self {
             Self::ConnectionForced => "CONNECTION_FORCED",
@@ -53,25 +56,26 @@ impl Code {
 
 impl Fault {
     pub(crate) fn precondition(reason: impl fmt::Display) -> Self {
-        Code::PreconditionFailed.because(reason)
+        ReplyCode::PreconditionFailed.because(reason)
     }
 
     pub(crate) fn unexpected(method: &Method<'_>) -> Self {
         let id @ MethodId { class, method } = method.id();
-        Code::CommandInvalid
+        ReplyCode::CommandInvalid
             .because(format_args!("method {method} of class {class} is out of place"))
             .during(id)
     }
 
+    /// Records the method that caused the fault.
     pub(crate) fn during(self, cause: MethodId) -> Self {
         Self { cause, ..self }
     }
 
-    pub(crate) fn spares_connection(&self) -> bool {
+    pub(crate) fn closes_only_channel(&self) -> bool {
         (400..500).contains(&(self.code as u16))
     }
 
-    /// Channel 0 is the connection.
+    /// Writes `channel.close`, or `connection.close` for channel 0.
     pub(crate) fn put_close(&self, out: &mut BytesMut, channel: u16) {
         let (code, text, cause) = (self.code as u16, self.text.as_str(), self.cause);
         match channel {
@@ -90,10 +94,10 @@ impl fmt::Display for Fault {
 impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal.kind {
-            RefusalKind::NotFound => Code::NotFound,
-            RefusalKind::Locked => Code::ResourceLocked,
-            RefusalKind::InUse | RefusalKind::Reserved | RefusalKind::Forbidden => Code::AccessRefused,
-            _ => Code::PreconditionFailed,
+            RefusalKind::NotFound => ReplyCode::NotFound,
+            RefusalKind::Locked => ReplyCode::ResourceLocked,
+            RefusalKind::InUse | RefusalKind::Reserved | RefusalKind::Forbidden => ReplyCode::AccessRefused,
+            _ => ReplyCode::PreconditionFailed,
         };
         code.because(refusal)
     }
@@ -102,10 +106,10 @@ impl From<Refusal> for Fault {
 impl From<codec::Error> for Fault {
     fn from(error: codec::Error) -> Self {
         match error {
-            codec::Error::FieldType(_) => Code::InternalError.because(error),
-            codec::Error::ContentClass(_) => Code::UnexpectedFrame.because(error),
-            codec::Error::UnknownMethod(id) => Code::NotImplemented.because(error).during(id),
-            _ => Code::FrameError.because(error),
+            codec::Error::FieldType(_) => ReplyCode::InternalError.because(error),
+            codec::Error::ContentClass(_) => ReplyCode::UnexpectedFrame.because(error),
+            codec::Error::UnknownMethod(id) => ReplyCode::NotImplemented.because(error).during(id),
+            _ => ReplyCode::FrameError.because(error),
         }
     }
 }

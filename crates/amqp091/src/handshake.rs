@@ -1,4 +1,4 @@
-//! From the protocol header to an open virtual host.
+//! The handshake: `connection.start`, the login, `connection.tune` and `connection.open`.
 
 use belfry_codec::amqp091::{FRAME_MIN_BYTES, Method, Table};
 use belfry_message::{Now, Properties, Value};
@@ -6,17 +6,17 @@ use belfry_node::{Credentials, Node, ServerIdentity};
 use belfry_session::{Access, Client, Session};
 use bytes::BytesMut;
 
-use crate::fault::{Code, Fault};
-use crate::names::field;
+use crate::arguments::field;
+use crate::fault::{Fault, ReplyCode};
 
 const CHANNEL_MAX: u16 = 2047;
-/// pika takes no more.
+/// The largest frame size that pika accepts.
 const FRAME_MAX: u32 = 131_072;
-/// Until a frame size is agreed, which is after the login. It is RabbitMQ's, and has room for a token.
+/// The frame limit before tuning. It matches RabbitMQ's, and leaves room for a token as the password.
 const FIRST_FRAME_MAX: usize = 8192;
 const HEARTBEAT_SECONDS: u16 = 60;
 
-/// RabbitMQ's name for a client that gives none.
+/// The user name that RabbitMQ gives to an anonymous client.
 const ANONYMOUS_USER: &str = "guest";
 
 const CAPABILITIES: [&str; 9] = [
@@ -31,61 +31,63 @@ const CAPABILITIES: [&str; 9] = [
     "publisher_confirms",
 ];
 
-/// What has been agreed with the client, and what it said about itself.
+/// The limits agreed in the handshake, and what the client said about itself.
 #[derive(Clone, Debug)]
-pub(crate) struct Terms {
+pub(crate) struct NegotiatedSettings {
     pub(crate) user: String,
     pub(crate) connection_name: Option<String>,
     pub(crate) channel_max: u16,
     pub(crate) frame_max: usize,
     pub(crate) heartbeat_seconds: u16,
-    pub(crate) hears_of_failed_login: bool,
-    pub(crate) hears_of_blocking: bool,
-    pub(crate) hears_of_cancels: bool,
+    pub(crate) supports_auth_failure_close: bool,
+    pub(crate) supports_blocked: bool,
+    pub(crate) supports_cancel_notify: bool,
     /// Celery widens a running consumer's prefetch for each task that it holds until later, and
     /// starves if that is ignored. Other clients expect a new limit to leave running consumers alone.
     pub(crate) resizes_consumers: bool,
 }
 
+/// The method that the client must send next.
 #[derive(Clone, Copy, Debug)]
-enum Awaited {
+enum ExpectedMethod {
     StartOk,
     TuneOk,
     Open,
 }
 
+/// The state of the handshake.
 pub(crate) struct Handshake {
-    awaited: Awaited,
-    /// A login that waits to be checked.
+    expected: ExpectedMethod,
+    /// A login that the transport has yet to check. The inner `None` is an anonymous one.
     pub(crate) login: Option<Option<Credentials>>,
-    /// There is none until the login has been accepted.
+    /// The user's rights, once the login has been accepted.
     access: Option<Access>,
-    pub(crate) terms: Terms,
+    pub(crate) settings: NegotiatedSettings,
 }
 
 impl Handshake {
     pub(crate) fn new() -> Self {
-        let terms = Terms {
+        let settings = NegotiatedSettings {
             user: String::new(),
             connection_name: None,
             channel_max: CHANNEL_MAX,
             frame_max: FIRST_FRAME_MAX,
             heartbeat_seconds: 0,
-            hears_of_failed_login: false,
-            hears_of_blocking: false,
-            hears_of_cancels: false,
+            supports_auth_failure_close: false,
+            supports_blocked: false,
+            supports_cancel_notify: false,
             resizes_consumers: false,
         };
-        Self { awaited: Awaited::StartOk, login: None, access: None, terms }
+        Self { expected: ExpectedMethod::StartOk, login: None, access: None, settings }
     }
 
-    pub(crate) fn greet(identity: &ServerIdentity, out: &mut BytesMut) {
+    pub(crate) fn put_start(identity: &ServerIdentity, out: &mut BytesMut) {
         let capabilities = CAPABILITIES.map(|name| (name.to_owned(), Value::Bool(true)));
         let properties = vec![
             ("capabilities".to_owned(), Value::Map(capabilities.into())),
             ("product".to_owned(), identity.product.as_str().into()),
             ("version".to_owned(), identity.version.as_str().into()),
-            // Whatever Belfry answers as, a person can tell what it is.
+            // Names Belfry even when `answer_as` makes `product` name another broker.
             ("information".to_owned(), ServerIdentity::default().to_string().into()),
             ("platform".to_owned(), "Rust".into()),
         ];
@@ -93,7 +95,7 @@ impl Handshake {
         Method::ConnectionStart { major: 0, minor: 9, properties, mechanisms, locales }.put(out, 0);
     }
 
-    /// The last step gives the session.
+    /// Handles one handshake method. Returns the session once the connection is open.
     pub(crate) fn step(
         &mut self,
         method: Method<'_>,
@@ -101,35 +103,37 @@ impl Handshake {
         out: &mut BytesMut,
         now: Now,
     ) -> Result<Option<Session>, Fault> {
-        match (self.awaited, method) {
-            (Awaited::StartOk, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
-                self.meet(&properties);
+        match (self.expected, method) {
+            (ExpectedMethod::StartOk, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
+                self.read_client_properties(&properties);
                 let unreadable = || {
-                    Code::AccessRefused
+                    ReplyCode::AccessRefused
                         .because(format_args!("the login cannot be read with mechanism '{mechanism}'"))
                 };
                 let credentials = credentials(mechanism, response).ok_or_else(unreadable)?;
-                self.terms.user = credentials.as_ref().map_or(ANONYMOUS_USER, |given| &given.user).to_owned();
+                self.settings.user =
+                    credentials.as_ref().map_or(ANONYMOUS_USER, |given| &given.user).to_owned();
                 self.login = Some(credentials);
             }
-            (Awaited::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
-                self.terms.channel_max =
-                    agree("channel_max", channel_max.into(), 1, CHANNEL_MAX.into())? as u16;
-                self.terms.frame_max =
-                    agree("frame_max", frame_max, FRAME_MIN_BYTES as u32, FRAME_MAX)? as usize;
-                self.terms.heartbeat_seconds = heartbeat;
-                self.awaited = Awaited::Open;
+            (ExpectedMethod::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
+                self.settings.channel_max =
+                    negotiate("channel_max", channel_max.into(), 1, CHANNEL_MAX.into())? as u16;
+                self.settings.frame_max =
+                    negotiate("frame_max", frame_max, FRAME_MIN_BYTES as u32, FRAME_MAX)? as usize;
+                self.settings.heartbeat_seconds = heartbeat;
+                self.expected = ExpectedMethod::Open;
             }
-            (Awaited::Open, Method::ConnectionOpen { virtual_host }) => {
+            (ExpectedMethod::Open, Method::ConnectionOpen { virtual_host }) => {
                 let vhost = node.vhost(virtual_host).ok_or_else(|| {
-                    Code::NotAllowed.because(format_args!(
+                    ReplyCode::NotAllowed.because(format_args!(
                         "vhost '{virtual_host}' not found: it is not among virtual_hosts"
                     ))
                 })?;
                 let client =
                     Client::without_id(self.access.take().expect("open is awaited only after a login"));
-                let session =
-                    node.open_session(vhost, client, now).map_err(|why| Code::NotAllowed.because(why))?;
+                let session = node
+                    .open_session(vhost, client, now)
+                    .map_err(|why| ReplyCode::NotAllowed.because(why))?;
                 Method::ConnectionOpenOk.put(out, 0);
                 return Ok(Some(session));
             }
@@ -139,7 +143,7 @@ impl Handshake {
     }
 
     pub(crate) fn accept_login(&mut self, access: Access, out: &mut BytesMut) {
-        (self.access, self.awaited) = (Some(access), Awaited::TuneOk);
+        (self.access, self.expected) = (Some(access), ExpectedMethod::TuneOk);
         Method::ConnectionTune {
             channel_max: CHANNEL_MAX,
             frame_max: FRAME_MAX,
@@ -148,21 +152,21 @@ impl Handshake {
         .put(out, 0);
     }
 
-    fn meet(&mut self, client: &Properties) {
+    fn read_client_properties(&mut self, client: &Properties) {
         let can = |name| match field(client, "capabilities") {
             Some(Value::Map(capabilities)) => field(capabilities, name) == Some(&Value::Bool(true)),
             _ => false,
         };
-        self.terms.hears_of_failed_login = can("authentication_failure_close");
-        self.terms.hears_of_blocking = can("connection.blocked");
-        self.terms.hears_of_cancels = can("consumer_cancel_notify");
+        self.settings.supports_auth_failure_close = can("authentication_failure_close");
+        self.settings.supports_blocked = can("connection.blocked");
+        self.settings.supports_cancel_notify = can("consumer_cancel_notify");
         let text = |name| field(client, name).and_then(Value::as_text);
-        self.terms.resizes_consumers = text("product") == Some("py-amqp");
-        self.terms.connection_name = text("connection_name").map(str::to_owned);
+        self.settings.resizes_consumers = text("product") == Some("py-amqp");
+        self.settings.connection_name = text("connection_name").map(str::to_owned);
     }
 }
 
-/// An anonymous login can be read, and has none.
+/// Returns `None` for a response that cannot be read, and `Some(None)` for an anonymous login.
 fn credentials(mechanism: &str, response: &[u8]) -> Option<Option<Credentials>> {
     match mechanism {
         "PLAIN" => Credentials::from_plain(response).map(Some),
@@ -177,13 +181,14 @@ fn credentials(mechanism: &str, response: &[u8]) -> Option<Option<Credentials>> 
     }
 }
 
-/// Zero leaves the choice to Belfry.
-fn agree(name: &str, wanted: u32, least: u32, most: u32) -> Result<u32, Fault> {
+/// Checks a limit that the client chose in `tune-ok`. Zero means Belfry's maximum.
+fn negotiate(name: &str, wanted: u32, min: u32, max: u32) -> Result<u32, Fault> {
     match wanted {
-        0 => Ok(most),
-        _ if (least..=most).contains(&wanted) => Ok(wanted),
+        0 => Ok(max),
+        _ if (min..=max).contains(&wanted) => Ok(wanted),
         _ => {
-            Err(Code::NotAllowed.because(format_args!("{name} must be from {least} to {most}, not {wanted}")))
+            Err(ReplyCode::NotAllowed
+                .because(format_args!("{name} must be from {min} to {max}, not {wanted}")))
         }
     }
 }

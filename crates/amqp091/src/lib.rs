@@ -1,20 +1,24 @@
-//! AMQP 0-9-1 as RabbitMQ's clients speak it: frames to session calls, and events to frames.
+//! AMQP 0-9-1 as RabbitMQ's clients speak it: frames become session calls, and session events become frames.
 //!
-//! A connection has one session, which its channels share. Publishes, acks and commits are
-//! pipelined. Any other request first waits until all before it have been answered, so it sees
-//! their effects, and no answer outlives its channel.
+//! Start at [`Amqp091`] in `protocol.rs`. After the `handshake`, `connection` routes each frame to a
+//! `channel`, whose methods are in `publishing`, `consuming`, `settling` and `topology`. The crate does no
+//! I/O.
+//!
+//! All channels of a connection share one session. Publishes, acks and commits are pipelined. Any other
+//! request waits until the earlier ones have been answered, so it sees their effects, and no reply outlives
+//! its channel.
 
-mod answers;
+mod arguments;
 mod channel;
-mod client;
 mod connection;
 mod consuming;
 mod fault;
 mod handshake;
-mod names;
-mod open;
+mod protocol;
 mod publishing;
+mod replies;
 mod settling;
+mod state;
 mod topology;
 
-pub use connection::Amqp091;
+pub use protocol::Amqp091;

@@ -1,4 +1,4 @@
-//! Putting a message together from its frames, and handing it to the session.
+//! `basic.publish`: assembling a message from its frames, and handing it to the session.
 
 use belfry_codec::amqp091::{ContentHeader, Method, MethodId};
 use belfry_dialect::Attempt;
@@ -8,58 +8,65 @@ use belfry_session::{RefusalKind, SendOptions};
 use belfry_transport::Output;
 use bytes::Bytes;
 
-use crate::answers::Answer;
-use crate::channel::{Channel, Mode};
-use crate::client::Client;
-use crate::fault::{Code, Fault};
+use crate::channel::{Channel, ChannelMode};
+use crate::fault::{Fault, ReplyCode};
+use crate::replies::PendingReply;
+use crate::state::ConnectionState;
 
 pub(crate) const PUBLISH: MethodId = MethodId { class: 60, method: 40 };
 
+/// The reply code of a `basic.return` for a message that reached no queue.
 const NO_ROUTE: u16 = 312;
 
 /// A larger body gets a buffer of its own. The draft copies a smaller one out of the read buffer.
 const SMALL_BODY_BYTES: usize = 16 * 1024;
 
-/// How much room for properties a channel keeps between messages.
+/// The capacity of the property buffer that a channel keeps between messages.
 const KEPT_PROPERTY_BYTES: usize = 1024;
 
-/// A channel's latest publish. Most channels publish to one place, so its names are used again.
-pub(crate) struct Publisher {
+/// Assembles a publish from its method, header and body frames. The destination is kept for the next publish,
+/// which usually has the same one.
+pub(crate) struct PublishAssembler {
     destination: Address,
     mandatory: bool,
     properties: Vec<u8>,
-    awaited: Awaited,
+    next_frame: ExpectedFrame,
 }
 
-enum Awaited {
+/// The kind of frame that must come next on the channel.
+enum ExpectedFrame {
     Method,
     Header,
     Body { size: usize, received: Vec<u8> },
 }
 
-impl Default for Publisher {
+impl Default for PublishAssembler {
     fn default() -> Self {
         Self {
             destination: default_exchange("".into()),
             mandatory: false,
             properties: Vec::new(),
-            awaited: Awaited::Method,
+            next_frame: ExpectedFrame::Method,
         }
     }
 }
 
-impl Publisher {
+impl PublishAssembler {
     pub(crate) fn expect_method(&self) -> Result<(), Fault> {
-        if matches!(self.awaited, Awaited::Method) { Ok(()) } else { Err(self.unexpected("a method")) }
+        if matches!(self.next_frame, ExpectedFrame::Method) {
+            Ok(())
+        } else {
+            Err(self.unexpected("a method"))
+        }
     }
 
     fn unexpected(&self, got: &str) -> Fault {
-        let expected = match self.awaited {
-            Awaited::Method => "a method",
-            Awaited::Header => "a content header",
-            Awaited::Body { .. } => "a content body",
+        let expected = match self.next_frame {
+            ExpectedFrame::Method => "a method",
+            ExpectedFrame::Header => "a content header",
+            ExpectedFrame::Body { .. } => "a content body",
         };
-        Code::UnexpectedFrame.because(format_args!("expected {expected}, got {got}"))
+        ReplyCode::UnexpectedFrame.because(format_args!("expected {expected}, got {got}"))
     }
 
     pub(crate) fn begin(&mut self, exchange: &str, key: &str, mandatory: bool) {
@@ -70,18 +77,18 @@ impl Publisher {
         if !is_same {
             self.destination = destination(exchange, key);
         }
-        (self.mandatory, self.awaited) = (mandatory, Awaited::Header);
+        (self.mandatory, self.next_frame) = (mandatory, ExpectedFrame::Header);
     }
 
-    /// Gives the body if that is empty.
+    /// Takes the content header. Returns an empty body if no body frames will follow.
     pub(crate) fn take_header(
         &mut self,
-        client: &mut Client,
+        state: &mut ConnectionState,
         payload: &[u8],
     ) -> Result<Option<Bytes>, Fault> {
-        let Awaited::Header = self.awaited else { return Err(self.unexpected("a content header")) };
+        let ExpectedFrame::Header = self.next_frame else { return Err(self.unexpected("a content header")) };
         let ContentHeader { body_size, properties } = ContentHeader::parse(payload)?;
-        let (max_body, max_properties) = (client.limits.max_message_size, client.limits.max_header_size);
+        let (max_body, max_properties) = (state.limits.max_message_size, state.limits.max_header_size);
         let Some(size) = usize::try_from(body_size).ok().filter(|size| *size <= max_body) else {
             return Err(Fault::precondition(format_args!(
                 "message size {body_size} is larger than max_message_size, {max_body}"
@@ -94,7 +101,7 @@ impl Publisher {
             )));
         }
         let (total, limit) = (
-            client.half_received_bytes + size + properties.len(),
+            state.half_received_bytes + size + properties.len(),
             max_body.saturating_add(max_properties).saturating_mul(2),
         );
         if total > limit {
@@ -102,23 +109,26 @@ impl Publisher {
                 "a connection's half-received messages may total {limit} bytes"
             )));
         }
-        client.half_received_bytes = total;
+        state.half_received_bytes = total;
         self.properties.clear();
         self.properties.extend_from_slice(properties);
-        self.awaited = Awaited::Body { size, received: Vec::new() };
-        if size == 0 { self.take_body(client, Bytes::new()) } else { Ok(None) }
+        self.next_frame = ExpectedFrame::Body { size, received: Vec::new() };
+        if size == 0 { self.take_body(state, Bytes::new()) } else { Ok(None) }
     }
 
-    /// Gives the body once it is whole.
-    pub(crate) fn take_body(&mut self, client: &mut Client, part: Bytes) -> Result<Option<Bytes>, Fault> {
-        let Awaited::Body { size, received } = &mut self.awaited else {
+    /// Takes a body frame. Returns the body once it is complete.
+    pub(crate) fn take_body(
+        &mut self,
+        state: &mut ConnectionState,
+        part: Bytes,
+    ) -> Result<Option<Bytes>, Fault> {
+        let ExpectedFrame::Body { size, received } = &mut self.next_frame else {
             return Err(self.unexpected("a content body"));
         };
         let missing = *size - received.len();
         let body = if part.len() > missing {
-            return Err(
-                Code::FrameError.because(format_args!("a body is longer than the {size} bytes announced"))
-            );
+            return Err(ReplyCode::FrameError
+                .because(format_args!("a body is longer than the {size} bytes announced")));
         } else if part.len() == *size && *size <= SMALL_BODY_BYTES {
             part
         } else {
@@ -129,14 +139,16 @@ impl Publisher {
             }
             std::mem::take(received).into()
         };
-        self.abandon(client);
+        self.abandon(state);
         Ok(Some(body))
     }
 
-    /// Gives up the connection's share of memory for the message that is under way.
-    pub(crate) fn abandon(&mut self, client: &mut Client) {
-        if let Awaited::Body { size, .. } = std::mem::replace(&mut self.awaited, Awaited::Method) {
-            client.half_received_bytes -= size + self.properties.len();
+    /// Ends the current message, and stops counting it against the connection's memory limit.
+    pub(crate) fn abandon(&mut self, state: &mut ConnectionState) {
+        if let ExpectedFrame::Body { size, .. } =
+            std::mem::replace(&mut self.next_frame, ExpectedFrame::Method)
+        {
+            state.half_received_bytes -= size + self.properties.len();
         }
     }
 }
@@ -144,53 +156,54 @@ impl Publisher {
 impl Channel {
     pub(crate) fn publish(
         &mut self,
-        client: &mut Client,
+        state: &mut ConnectionState,
         body: Bytes,
         out: &mut Output,
     ) -> Result<(), Fault> {
-        let draft = self.draft(client, body)?;
-        let Publisher { destination, mandatory, .. } = &mut self.publisher;
-        // A requester that has gone is no fault of the responder's: the reply is merely unroutable.
+        let draft = self.draft(state, body)?;
+        let PublishAssembler { destination, mandatory, .. } = &mut self.assembler;
+        // If the requester has gone, the reply is treated as unroutable, and the responder's channel stays
+        // open.
         let is_reply = matches!(destination, Address::TemporaryQueue(_) | Address::TemporaryTopic(_));
-        if is_reply && client.session.check_destination(destination).is_err() {
+        if is_reply && state.session.check_destination(destination).is_err() {
             *destination = default_exchange(routing_key(destination).into());
         }
 
         let mut options = SendOptions { mandatory: *mandatory, ..SendOptions::default() };
-        let answer = match &mut self.mode {
-            Mode::Confirming { published } => {
+        let reply = match &mut self.mode {
+            ChannelMode::Confirming { published } => {
                 *published += 1;
-                Some(Answer::Published(Some(*published)))
+                Some(PendingReply::Publish(Some(*published)))
             }
-            Mode::Transacted(transaction) => {
+            ChannelMode::Transacted(transaction) => {
                 options.transaction = Some(transaction.id);
                 None
             }
-            // A job's id or a duplicate's body may be refused later, which must close this channel.
-            _ => (!draft.control_headers.is_empty()).then_some(Answer::Published(None)),
+            // A schedule or a duplicate id can be refused later, and that must close this channel.
+            _ => (!draft.control_headers.is_empty()).then_some(PendingReply::Publish(None)),
         };
-        options.confirm_id = answer.is_some().then(|| client.answers.next_confirm_id());
-        match client.session.send(std::slice::from_ref(destination), draft, options) {
-            Ok(Some(unrouted)) => self.put_return(client, &unrouted, out),
+        options.confirm_id = reply.is_some().then(|| state.replies.next_confirm_id());
+        match state.session.send(std::slice::from_ref(destination), draft, options) {
+            Ok(Some(unrouted)) => self.put_return(state, &unrouted, out),
             Ok(None) => {}
             Err(refusal) if is_reply && refusal.kind == RefusalKind::NotFound => {
                 options
                     .confirm_id
                     .into_iter()
-                    .for_each(|confirm_id| client.session.answer_in_turn(confirm_id));
+                    .for_each(|confirm_id| state.session.answer_in_turn(confirm_id));
             }
             Err(refusal) => return Err(refusal.into()),
         }
-        if let Some(answer) = answer {
-            client.answers.owe(self.number, answer);
+        if let Some(reply) = reply {
+            state.replies.push(self.number, reply);
         }
         Ok(())
     }
 
-    fn draft(&mut self, client: &Client, body: Bytes) -> Result<Draft, Fault> {
-        let Publisher { destination, properties, .. } = &mut self.publisher;
-        let mut intake = Intake::read(properties, client.limits.max_headers)?;
-        let user = &client.terms.user;
+    fn draft(&mut self, state: &ConnectionState, body: Bytes) -> Result<Draft, Fault> {
+        let PublishAssembler { destination, properties, .. } = &mut self.assembler;
+        let mut intake = Intake::read(properties, state.limits.max_headers)?;
+        let user = &state.settings.user;
         if let Some(claimed) = intake.user_id().filter(|claimed| *claimed != user.as_bytes()) {
             let claimed = String::from_utf8_lossy(claimed);
             return Err(Fault::precondition(format_args!(
@@ -203,7 +216,7 @@ impl Channel {
             };
             intake.reply_directly_to(self.consumers.reply_queue().ok_or_else(missing)?);
         }
-        // A temporary topic is a fanout, where more keys lead to nobody more.
+        // A temporary topic is a fanout, so the `CC` and `BCC` keys add no recipients.
         if !intake.more_keys().is_empty() && !matches!(destination, Address::TemporaryTopic(_)) {
             let (exchange, key) = (destination.exchange_name().into(), destination.name().clone());
             *destination = Address::Exchange { exchange, key, more_keys: Some(intake.more_keys().into()) };
@@ -214,15 +227,15 @@ impl Channel {
         Ok(draft)
     }
 
-    pub(crate) fn put_return(&self, client: &Client, message: &Message, out: &mut Output) {
+    pub(crate) fn put_return(&self, state: &ConnectionState, message: &Message, out: &mut Output) {
         let destination = &message.envelope.destination;
         let (exchange, key) = (destination.exchange_name(), &*routing_key(destination));
         Method::BasicReturn { code: NO_ROUTE, text: "NO_ROUTE", exchange, key }.put(out, self.number);
-        client.put_content(out, self.number, message, Attempt::default());
+        state.put_content(out, self.number, message, Attempt::default());
     }
 }
 
-/// On the default exchange a key may spell any address, since that is where replies are published.
+/// On the default exchange a routing key may be any address, because clients publish to `reply-to` there.
 fn destination(exchange: &str, key: &str) -> Address {
     if !exchange.is_empty() {
         return Address::exchange(exchange.into(), key.into());

@@ -6,13 +6,13 @@ use belfry_codec::amqp091::{Method, MethodId};
 use belfry_session::{AckScope, ConsumerId, DeliveryId, Failure, Outcome, Session, TransactionId};
 use belfry_transport::Output;
 
-use crate::answers::Answer;
-use crate::channel::{Channel, Mode};
-use crate::client::Client;
-use crate::fault::{Code, Fault};
+use crate::channel::{Channel, ChannelMode};
+use crate::fault::{Fault, ReplyCode};
+use crate::replies::PendingReply;
+use crate::state::ConnectionState;
 
-/// A get finds a failed message where it has gone. One write stores the failure, and a second the
-/// dead letters that come of it.
+/// After a nack, a `basic.get` must find the message in its new place. That takes one journal write for the
+/// failure, and a second for the dead letter.
 const WRITES_AFTER_FAILURE: u8 = 2;
 
 /// The deliveries that a channel's client has yet to settle, by tag.
@@ -23,7 +23,7 @@ pub(crate) struct Unacked {
 }
 
 impl Unacked {
-    /// Gives the delivery's tag.
+    /// Assigns the next delivery tag and returns it.
     pub(crate) fn add(&mut self, id: DeliveryId, no_ack: bool) -> u64 {
         self.last_tag += 1;
         if !no_ack {
@@ -32,14 +32,16 @@ impl Unacked {
         self.last_tag
     }
 
+    /// Forgets every delivery, and returns the consumer of each.
     pub(crate) fn take_consumers(&mut self) -> impl Iterator<Item = ConsumerId> {
         std::mem::take(&mut self.by_tag).into_values().map(|id| id.consumer)
     }
 }
 
+/// The current transaction of a channel in `tx` mode.
 pub(crate) struct Transaction {
     pub(crate) id: TransactionId,
-    /// Tags that a rollback makes good again.
+    /// The deliveries settled in it, which a rollback makes unacknowledged again.
     settled: Vec<(u64, DeliveryId)>,
 }
 
@@ -49,7 +51,7 @@ impl Transaction {
     }
 
     pub(crate) fn roll_back(self, session: &mut Session, unacked: &mut Unacked) {
-        // A late refusal can fail a channel after the session has closed, which rolled back already.
+        // This fails only if the session has closed, which has rolled the transaction back already.
         session.rollback(self.id).ok();
         unacked.by_tag.extend(self.settled);
     }
@@ -58,25 +60,26 @@ impl Transaction {
 impl Channel {
     pub(crate) fn settle(
         &mut self,
-        client: &mut Client,
+        state: &mut ConnectionState,
         tag: u64,
         multiple: bool,
         outcome: Outcome,
     ) -> Result<(), Fault> {
         if !matches!(outcome, Outcome::Accept) {
-            client.writes_before_get = WRITES_AFTER_FAILURE;
+            state.writes_before_get = WRITES_AFTER_FAILURE;
         }
         let unacked = &mut self.unacked.by_tag;
         let mut settle = |tag, id| {
             let transaction = match &mut self.mode {
-                Mode::Transacted(transaction) => {
+                ChannelMode::Transacted(transaction) => {
                     transaction.settled.push((tag, id));
                     Some(transaction.id)
                 }
                 _ => None,
             };
-            // A transaction that timed out has returned its deliveries, whose tags are still good.
-            client.session.settle(id, AckScope::One, outcome.clone(), transaction).ok();
+            // This fails if a transaction's timeout has requeued the delivery. Its tag is still valid, so the
+            // channel stays open.
+            state.session.settle(id, AckScope::One, outcome.clone(), transaction).ok();
         };
         let unknown = || Fault::precondition(format_args!("unknown delivery tag {tag}"));
         if !multiple {
@@ -91,22 +94,22 @@ impl Channel {
         Ok(())
     }
 
-    /// It is no part of a transaction.
-    pub(crate) fn recover(&mut self, client: &mut Client, requeue: bool) -> Result<(), Fault> {
+    /// `basic.recover`: fails every unacknowledged delivery at once, even in `tx` mode.
+    pub(crate) fn recover(&mut self, state: &mut ConnectionState, requeue: bool) -> Result<(), Fault> {
         if !requeue {
-            return Err(Code::NotImplemented.because("requeue=false"));
+            return Err(ReplyCode::NotImplemented.because("requeue=false"));
         }
-        client.writes_before_get = WRITES_AFTER_FAILURE;
+        state.writes_before_get = WRITES_AFTER_FAILURE;
         for id in std::mem::take(&mut self.unacked.by_tag).into_values() {
-            client.session.settle(id, AckScope::One, Outcome::Fail(Failure::default()), None).ok();
+            state.session.settle(id, AckScope::One, Outcome::Fail(Failure::default()), None).ok();
         }
         Ok(())
     }
 
-    pub(crate) fn select_transactions(&mut self, client: &mut Client) -> Result<(), Fault> {
+    pub(crate) fn select_transactions(&mut self, state: &mut ConnectionState) -> Result<(), Fault> {
         match self.mode {
-            Mode::Plain => self.mode = Mode::Transacted(Transaction::begin(&mut client.session)),
-            Mode::Confirming { .. } => {
+            ChannelMode::Plain => self.mode = ChannelMode::Transacted(Transaction::begin(&mut state.session)),
+            ChannelMode::Confirming { .. } => {
                 return Err(Fault::precondition("cannot switch from confirm to tx mode"));
             }
             _ => {}
@@ -116,29 +119,29 @@ impl Channel {
 
     pub(crate) fn commit(
         &mut self,
-        client: &mut Client,
+        state: &mut ConnectionState,
         request: MethodId,
         out: &mut Output,
     ) -> Result<(), Fault> {
-        let ended = self.next_transaction(client)?;
-        let unrouted = client.session.commit(ended.id, Some(client.answers.next_confirm_id()))?;
-        client
-            .answers
-            .owe(self.number, Answer::reply(request, |out| Method::TxCommitOk.put(out, self.number)));
-        unrouted.iter().for_each(|message| self.put_return(client, message, out));
+        let ended = self.next_transaction(state)?;
+        let unrouted = state.session.commit(ended.id, Some(state.replies.next_confirm_id()))?;
+        state
+            .replies
+            .push(self.number, PendingReply::frame(request, |out| Method::TxCommitOk.put(out, self.number)));
+        unrouted.iter().for_each(|message| self.put_return(state, message, out));
         Ok(())
     }
 
-    pub(crate) fn rollback(&mut self, client: &mut Client) -> Result<(), Fault> {
-        self.next_transaction(client)?.roll_back(&mut client.session, &mut self.unacked);
+    pub(crate) fn rollback(&mut self, state: &mut ConnectionState) -> Result<(), Fault> {
+        self.next_transaction(state)?.roll_back(&mut state.session, &mut self.unacked);
         Ok(())
     }
 
-    /// Begins one, and gives the one before.
-    fn next_transaction(&mut self, client: &mut Client) -> Result<Transaction, Fault> {
+    /// Begins a new transaction, and returns the previous one.
+    fn next_transaction(&mut self, state: &mut ConnectionState) -> Result<Transaction, Fault> {
         match &mut self.mode {
-            Mode::Transacted(current) => {
-                Ok(std::mem::replace(current, Transaction::begin(&mut client.session)))
+            ChannelMode::Transacted(current) => {
+                Ok(std::mem::replace(current, Transaction::begin(&mut state.session)))
             }
             _ => Err(Fault::precondition("channel is not transactional")),
         }

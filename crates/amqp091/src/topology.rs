@@ -9,27 +9,27 @@ use belfry_session::{
 use belfry_transport::Output;
 use belfry_vhost::ArgumentsOf;
 
+use crate::arguments::{field, unprefixed_queue_name};
 use crate::channel::Channel;
-use crate::client::Client;
-use crate::consuming::count;
-use crate::fault::{Code, Fault};
-use crate::names::{field, plain_queue};
+use crate::consuming::saturating_u32;
+use crate::fault::{Fault, ReplyCode};
+use crate::state::ConnectionState;
 
 const DELAYED: &str = "x-delayed-message";
 
-/// NServiceBus declares this stream at every start, and never uses it. It wants to know that the broker
-/// can dead-letter at least once, which in RabbitMQ came with streams.
+/// NServiceBus declares this stream at every start and never uses it. It is checking for at-least-once
+/// dead-lettering, which RabbitMQ gained together with streams.
 const NSERVICEBUS_PROBE: &str = "nsb.v2.verify-stream-flag-enabled";
 
 impl Channel {
-    /// A change is on disk before its reply.
+    /// Handles an exchange or queue method. A change is on disk before its reply is sent.
     pub(crate) fn change_topology(
         &mut self,
-        client: &mut Client,
+        state: &mut ConnectionState,
         method: Method<'_>,
         out: &mut Output,
     ) -> Result<(), Fault> {
-        let (request, session) = (method.id(), &mut client.session);
+        let (request, session) = (method.id(), &mut state.session);
         let summary;
         let (reply, no_wait, is_change) = match method {
             Method::ExchangeDeclare { exchange, passive: true, no_wait, .. } => {
@@ -76,7 +76,9 @@ impl Channel {
                 let is_live = |address| session.check_destination(&address).is_ok();
                 if queue != DIRECT_REPLY_TO && !prefixed_address(queue).is_some_and(is_live) {
                     let vhost = session.virtual_host();
-                    return Err(Code::NotFound.because(format_args!("no queue '{queue}' in vhost '{vhost}'")));
+                    return Err(
+                        ReplyCode::NotFound.because(format_args!("no queue '{queue}' in vhost '{vhost}'"))
+                    );
                 }
                 (Method::QueueDeclareOk { queue, messages: 0, consumers: 1 }, no_wait, false)
             }
@@ -87,7 +89,7 @@ impl Channel {
                 summary = if passive {
                     session.inspect_queue(&self.queue_named(queue)?)?
                 } else {
-                    let name = (!queue.is_empty()).then(|| plain_queue(queue));
+                    let name = (!queue.is_empty()).then(|| unprefixed_queue_name(queue));
                     session.declare_queue(QueueDeclaration {
                         name,
                         durable,
@@ -103,8 +105,8 @@ impl Channel {
                 (
                     Method::QueueDeclareOk {
                         queue,
-                        messages: count(*waiting),
-                        consumers: count(*consumers as u64),
+                        messages: saturating_u32(*waiting),
+                        consumers: saturating_u32(*consumers as u64),
                     },
                     no_wait,
                     !passive,
@@ -119,11 +121,11 @@ impl Channel {
                 (Method::QueueUnbindOk, false, true)
             }
             Method::QueuePurge { queue, no_wait } => {
-                let messages = count(session.purge_queue(&self.queue_named(queue)?)?);
+                let messages = saturating_u32(session.purge_queue(&self.queue_named(queue)?)?);
                 (Method::QueuePurgeOk { messages }, no_wait, true)
             }
             Method::QueueDelete { queue, if_unused, if_empty, no_wait } => {
-                let messages = count(
+                let messages = saturating_u32(
                     session
                         .delete_queue(&self.queue_named(queue)?, DeleteConditions { if_unused, if_empty })?,
                 );
@@ -132,14 +134,14 @@ impl Channel {
             method => return Err(Fault::unexpected(&method)),
         };
         if is_change && !no_wait {
-            self.reply_once_stored(client, request, &reply);
+            self.reply_once_stored(state, request, &reply);
         } else {
             self.reply(out, no_wait, &reply);
         }
         Ok(())
     }
 
-    /// With neither a queue nor a key, both are the last queue's name.
+    /// If both the queue name and the key are empty, both default to the last declared queue's name.
     fn queue_binding(
         &self,
         queue: &str,
@@ -162,12 +164,12 @@ fn exchange_binding(destination: &str, source: &str, key: &str, arguments: Prope
     }
 }
 
-/// A delayed exchange routes as the type that its argument names.
+/// The routing type. A delayed exchange takes it from `x-delayed-type`.
 fn exchange_kind(name: &str, arguments: &Properties) -> Result<ExchangeKind, Fault> {
     let routing = match field(arguments, "x-delayed-type") {
         given if name == DELAYED => given.and_then(Value::as_text),
         None => Some(name),
-        // Whoever declares it expects delays, and every message would be routed at once.
+        // Refused, because the client expects delays and every message would be routed at once.
         Some(_) => {
             return Err(Fault::precondition(format_args!(
                 "invalid arg 'x-delayed-type': it needs the exchange type '{DELAYED}', not '{name}'"

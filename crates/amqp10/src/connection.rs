@@ -1,4 +1,4 @@
-//! An open connection: where each frame and event goes, and what a fault ends.
+//! An open connection: it routes frames and session events, and closes what a fault affects.
 
 use belfry_codec::amqp10::{Begin, Close, Detach, End, Flow, Performative, Role};
 use belfry_node::{ContestedId, Limits};
@@ -10,65 +10,71 @@ use bytes::{Bytes, BytesMut};
 use rustc_hash::FxHashMap;
 
 use crate::channel::Channel;
-use crate::fault::{Breach, Condition, Fault, shortened};
-use crate::leaving::Detached;
-use crate::link::{LinkEnd, LinkId};
-use crate::producing::Receipt;
-use crate::transactions::{Control, Transaction};
-use crate::wire::Wire;
+use crate::fault::{Condition, Fault, ScopedFault, truncated};
+use crate::frame_writer::FrameWriter;
+use crate::link::{LinkEndpoint, LinkId};
+use crate::orderly_close::DetachedConsumer;
+use crate::producing::IncomingDelivery;
+use crate::transactions::{ControlRequest, Transaction};
 
 pub(crate) const MAX_CHANNEL: u16 = 2047;
 
+/// A connection after `open`, with its channels and links. Most of this crate's files add methods to it.
 pub(crate) struct Connection {
     pub session: Session,
-    pub peer: Peer,
+    pub peer: PeerSettings,
     pub limits: Limits,
-    pub wire: Wire,
+    pub writer: FrameWriter,
     pub channels: FxHashMap<u16, Channel>,
     pub link_count: usize,
     pub consumers: FxHashMap<ConsumerId, LinkId>,
-    /// Oldest first.
-    pub detached: Vec<Detached>,
+    /// Detached consumers that may still release deliveries, oldest first.
+    pub detached: Vec<DetachedConsumer>,
     pub transactions: FxHashMap<TransactionId, Transaction>,
-    /// What to do as each ticket is answered. They are answered in order.
-    pub answers: PendingConfirms<Answer>,
-    pub hold: Option<Hold>,
-    /// No frame is read until the driver has taken it. Then the held attach is tried once more.
+    /// What to do as each outcome arrives from the session.
+    pub pending_replies: PendingConfirms<PendingReply>,
+    pub deferred: Option<Deferred>,
+    /// A client id whose other holders the transport must probe. No frame is read until then.
     pub contested_id: Option<ContestedId>,
+    /// The deferred attach is being retried after such a probe, and is not retried again.
     pub retries_attach: bool,
-    /// Producers that are low on credit, and those among them that wait for room in a queue.
+    /// Producers that get more credit at the end of this round.
     pub low_on_credit: Vec<LinkId>,
-    pub lacking_room: Vec<LinkId>,
+    /// Producers that get no more credit until a full queue has room.
+    pub waiting_for_queue: Vec<LinkId>,
     /// Channels whose stalled delivery waits for the socket rather than for the window.
-    pub lacking_socket: Vec<u16>,
-    /// The size of all messages of which only some frames have come.
+    pub waiting_for_socket: Vec<u16>,
+    /// The bytes received so far of all incomplete messages.
     pub partial_bytes: usize,
     /// Presettled deliveries, which are done once they are written.
     pub unwritten: Vec<DeliveryId>,
-    /// Where the beginning of each outgoing message is put together.
+    /// A reused buffer for the sections that precede an outgoing message's body.
     pub scratch: BytesMut,
 }
 
-/// What the client's `open` said.
-pub(crate) struct Peer {
+/// The limits and properties from the client's `open`.
+pub(crate) struct PeerSettings {
     pub max_frame_size: u32,
     pub max_channel: u16,
     pub idle_time_out: Option<u32>,
     pub is_qpid_jms: bool,
-    /// No other connection can have its container id.
-    pub has_id_alone: bool,
+    /// The client asked for `sole-connection-for-container`, so no other connection has its container id.
+    pub is_sole_connection: bool,
 }
 
-pub(crate) enum Answer {
-    Send(Receipt),
-    Control(Receipt, Box<Control>),
-    /// All that the [`Hold`] waits for is on disk.
-    Confirmed,
+/// What to do when the session reports the outcome of one request.
+pub(crate) enum PendingReply {
+    /// Settle a message that the client sent.
+    Send(IncomingDelivery),
+    /// Settle a request to the transaction coordinator.
+    Control(IncomingDelivery, Box<ControlRequest>),
+    /// Everything before it is on disk, so a [`Deferred::Reply`] can be written.
+    Stored,
 }
 
-/// Why no frames are read until every ticket is answered.
-pub(crate) enum Hold {
-    /// A frame that has not been acted on, because it [`must_follow_sends`] or is to be tried again.
+/// Work that waits until every pending reply has been sent. No frame is read meanwhile.
+pub(crate) enum Deferred {
+    /// A frame and its channel. It [`must_follow_sends`], or is an attach to be retried.
     Frame(u16, Performative),
     /// Belfry's answer to an attach or detach that changed a durable subscription.
     Reply(LinkId, Performative),
@@ -77,10 +83,10 @@ pub(crate) enum Hold {
 }
 
 impl Connection {
-    pub(crate) fn new(session: Session, peer: Peer, limits: Limits) -> Self {
+    pub(crate) fn new(session: Session, peer: PeerSettings, limits: Limits) -> Self {
         Self {
             session,
-            wire: Wire::new(peer.max_frame_size),
+            writer: FrameWriter::new(peer.max_frame_size),
             peer,
             limits,
             channels: FxHashMap::default(),
@@ -88,13 +94,13 @@ impl Connection {
             consumers: FxHashMap::default(),
             detached: Vec::new(),
             transactions: FxHashMap::default(),
-            answers: PendingConfirms::default(),
-            hold: None,
+            pending_replies: PendingConfirms::default(),
+            deferred: None,
             contested_id: None,
             retries_attach: false,
             low_on_credit: Vec::new(),
-            lacking_room: Vec::new(),
-            lacking_socket: Vec::new(),
+            waiting_for_queue: Vec::new(),
+            waiting_for_socket: Vec::new(),
             partial_bytes: 0,
             unwritten: Vec::new(),
             scratch: BytesMut::new(),
@@ -102,30 +108,34 @@ impl Connection {
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
-        self.contested_id.is_some() || (self.hold.is_some() && !self.answers.is_empty())
+        self.contested_id.is_some() || (self.deferred.is_some() && !self.pending_replies.is_empty())
     }
 
-    pub(crate) fn take_held(&mut self) -> Option<(u16, Performative)> {
-        match self.hold.take_if(|hold| matches!(hold, Hold::Frame(..)))? {
-            Hold::Frame(channel, performative) => Some((channel, performative)),
+    pub(crate) fn take_deferred_frame(&mut self) -> Option<(u16, Performative)> {
+        match self.deferred.take_if(|deferred| matches!(deferred, Deferred::Frame(..)))? {
+            Deferred::Frame(channel, performative) => Some((channel, performative)),
             _ => None,
         }
     }
 
     /// The reason, once the client has closed the connection and all that it did is on disk.
     pub(crate) fn take_closed(&mut self) -> Option<String> {
-        match self.hold.take_if(|hold| matches!(hold, Hold::Close(_)) && self.answers.is_empty())? {
-            Hold::Close(reason) => Some(reason),
+        match self
+            .deferred
+            .take_if(|deferred| matches!(deferred, Deferred::Close(_)) && self.pending_replies.is_empty())?
+        {
+            Deferred::Close(reason) => Some(reason),
             _ => None,
         }
     }
 
-    pub(crate) fn hold_until_confirmed(&mut self, hold: Hold) {
-        self.session.confirm(self.answers.push(Answer::Confirmed));
-        self.hold = Some(hold);
+    /// Defers work until everything that the connection has done so far is on disk.
+    pub(crate) fn defer_until_stored(&mut self, deferred: Deferred) {
+        self.session.confirm(self.pending_replies.push(PendingReply::Stored));
+        self.deferred = Some(deferred);
     }
 
-    /// An error ends the connection.
+    /// Handles one frame. An error ends the connection.
     pub(crate) fn receive(
         &mut self,
         channel: u16,
@@ -133,7 +143,7 @@ impl Connection {
         payload: Bytes,
         out: &mut Output,
     ) -> Result<(), Fault> {
-        self.dispatch(channel, performative, payload, out).or_else(|breach| self.contain(breach, out))
+        self.dispatch(channel, performative, payload, out).or_else(|scoped| self.handle_fault(scoped, out))
     }
 
     fn dispatch(
@@ -142,7 +152,7 @@ impl Connection {
         performative: Performative,
         payload: Bytes,
         out: &mut Output,
-    ) -> Result<(), Breach> {
+    ) -> Result<(), ScopedFault> {
         let illegal = |text: &str| Err(Condition::IllegalState.because(text).ends_connection());
         let link = |handle| LinkId { channel: number, handle };
         let is_ending = self.channels.get(&number).map(|channel| channel.is_ending);
@@ -154,11 +164,11 @@ impl Connection {
                 return illegal(&format!("channel {number} has a session already"));
             }
             (_, None) => return illegal(&format!("channel {number} has no session")),
-            (later, _) if !self.answers.is_empty() && must_follow_sends(&later) => {
-                self.hold = Some(Hold::Frame(number, later));
+            (later, _) if !self.pending_replies.is_empty() && must_follow_sends(&later) => {
+                self.deferred = Some(Deferred::Frame(number, later));
             }
             (Performative::End(end), _) => {
-                self.end_channel(number, departure(end.error.is_some()), None, out);
+                self.end_channel(number, close_reason(end.error.is_some()), None, out);
                 self.channels.remove(&number);
             }
             (_, Some(true)) => {}
@@ -173,11 +183,11 @@ impl Connection {
         Ok(())
     }
 
-    /// An error ends the connection.
+    /// Handles one session event. An error ends the connection.
     pub(crate) fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Fault> {
         let handled = match event {
             Event::Delivery(delivery) => self.deliver(&delivery, out),
-            Event::Outcome { confirm_id: Some(id), result } => self.answer(id, result.map(drop), out),
+            Event::Outcome { confirm_id: Some(id), result } => self.handle_outcome(id, result.map(drop), out),
             Event::Drained(consumer) => {
                 self.drained(consumer, out);
                 Ok(())
@@ -187,30 +197,38 @@ impl Connection {
                 None => Ok(()),
             },
             Event::Room => {
-                self.low_on_credit.append(&mut self.lacking_room);
+                self.low_on_credit.append(&mut self.waiting_for_queue);
                 Ok(())
             }
             // A browser learns that it has seen everything by draining.
             Event::Browsed(_) | Event::Outcome { confirm_id: None, .. } => Ok(()),
         };
-        handled.or_else(|breach| self.contain(breach, out))
+        handled.or_else(|scoped| self.handle_fault(scoped, out))
     }
 
-    fn answer(&mut self, id: ConfirmId, result: Result<(), Refusal>, out: &mut Output) -> Result<(), Breach> {
-        match self.answers.pop(id) {
-            Answer::Send(receipt) => self.tell_outcome(receipt, None, result.map_err(Fault::from), out),
-            Answer::Control(receipt, control) => self.tell_control(receipt, *control, result, out),
-            Answer::Confirmed => self.put_held_reply(None, out),
+    fn handle_outcome(
+        &mut self,
+        id: ConfirmId,
+        result: Result<(), Refusal>,
+        out: &mut Output,
+    ) -> Result<(), ScopedFault> {
+        match self.pending_replies.pop(id) {
+            PendingReply::Send(incoming) => {
+                self.put_outcome(incoming, None, result.map_err(Fault::from), out)
+            }
+            PendingReply::Control(incoming, control) => {
+                self.put_control_outcome(incoming, *control, result, out)
+            }
+            PendingReply::Stored => self.put_deferred_reply(None, out),
         }
     }
 
-    /// With `only`, it must be that link's.
-    fn put_held_reply(&mut self, only: Option<LinkId>, out: &mut Output) -> Result<(), Breach> {
-        match self
-            .hold
-            .take_if(|hold| matches!(hold, Hold::Reply(link, _) if only.is_none_or(|only| only == *link)))
-        {
-            Some(Hold::Reply(link, reply)) => self.wire.put_if_it_fits(link.channel, &reply, out),
+    /// Writes the deferred attach or detach reply. With `only`, it does so only for that link.
+    fn put_deferred_reply(&mut self, only: Option<LinkId>, out: &mut Output) -> Result<(), ScopedFault> {
+        match self.deferred.take_if(
+            |deferred| matches!(deferred, Deferred::Reply(link, _) if only.is_none_or(|only| only == *link)),
+        ) {
+            Some(Deferred::Reply(link, reply)) => self.writer.put_if_it_fits(link.channel, &reply, out),
             _ => Ok(()),
         }
     }
@@ -218,28 +236,29 @@ impl Connection {
     pub(crate) fn end_round(&mut self, out: &mut Output) {
         self.close_overdue_detached();
         self.grant_credit(out);
-        for channel in std::mem::take(&mut self.lacking_socket) {
+        for channel in std::mem::take(&mut self.waiting_for_socket) {
             self.resume(channel, out);
         }
-        self.wire.flush(out);
+        self.writer.flush(out);
     }
 
-    /// Ends a link or a channel. What ends more is given back.
-    fn contain(&mut self, breach: Breach, out: &mut Output) -> Result<(), Fault> {
-        match breach {
-            Breach::Connection(fault) => return Err(fault),
-            Breach::Channel(channel, fault) => {
+    /// Closes the link or channel that a fault affects. A fault of the connection is returned.
+    fn handle_fault(&mut self, scoped: ScopedFault, out: &mut Output) -> Result<(), Fault> {
+        match scoped {
+            ScopedFault::Connection(fault) => return Err(fault),
+            ScopedFault::Channel(channel, fault) => {
                 tracing::warn!(channel, condition = fault.condition.symbol(), reason = ?fault.description, "AMQP session ended");
                 self.end_channel(channel, CloseReason::Lost, Some(fault), out);
             }
-            Breach::Link(link, fault) => {
+            ScopedFault::Link(link, fault) => {
                 tracing::warn!(condition = fault.condition.symbol(), reason = ?fault.description, "AMQP link closed");
-                self.put_held_reply(Some(link), out).or_else(|breach| self.contain(breach, out))?;
-                // A message that was too large to be sent has not been seen, let alone failed.
-                let departure = departure(fault.condition != Condition::MessageSizeExceeded);
-                self.release_links(link.channel, &[link.handle], departure, out);
-                let detach = Detach { handle: link.handle, closed: true, error: self.wire.error(fault) };
-                self.wire.put(link.channel, &detach, out);
+                self.put_deferred_reply(Some(link), out).or_else(|scoped| self.handle_fault(scoped, out))?;
+                // A message that was too large to send was never seen, so it must not count as a failed
+                // attempt.
+                let close_reason = close_reason(fault.condition != Condition::MessageSizeExceeded);
+                self.release_links(link.channel, &[link.handle], close_reason, out);
+                let detach = Detach { handle: link.handle, closed: true, error: self.writer.error(fault) };
+                self.writer.put(link.channel, &detach, out);
             }
         }
         Ok(())
@@ -249,20 +268,22 @@ impl Connection {
         self.channels.get_mut(&number).expect("a frame is dispatched only to a channel that exists")
     }
 
-    pub(crate) fn link_end(&mut self, link: LinkId) -> Result<&mut LinkEnd, Breach> {
-        self.channel(link.channel).links.get_mut(&link.handle).map(|found| &mut found.end).ok_or_else(|| {
-            Condition::UnattachedHandle
-                .because(format_args!("no link has the handle {}", link.handle))
-                .ends_channel(link.channel)
-        })
+    pub(crate) fn link_endpoint(&mut self, link: LinkId) -> Result<&mut LinkEndpoint, ScopedFault> {
+        self.channel(link.channel).links.get_mut(&link.handle).map(|found| &mut found.endpoint).ok_or_else(
+            || {
+                Condition::UnattachedHandle
+                    .because(format_args!("no link has the handle {}", link.handle))
+                    .ends_channel(link.channel)
+            },
+        )
     }
 
     pub(crate) fn put_flow(&mut self, channel: u16, handle: Option<u32>, out: &mut Output) {
         let flow = self.channel(channel).flow(handle);
-        self.wire.put(channel, &flow, out);
+        self.writer.put(channel, &flow, out);
     }
 
-    fn begin(&mut self, number: u16, begin: &Begin, out: &mut Output) -> Result<(), Breach> {
+    fn begin(&mut self, number: u16, begin: &Begin, out: &mut Output) -> Result<(), ScopedFault> {
         if number > self.peer.max_channel {
             let text = format_args!(
                 "channel {number} is past the connection's channel-max, {}",
@@ -274,21 +295,21 @@ impl Connection {
                 .because("the begin answers one that Belfry never sent")
                 .ends_connection());
         }
-        let (channel, answer) = Channel::begin(number, begin);
+        let (channel, reply) = Channel::begin(number, begin);
         self.channels.insert(number, channel);
-        self.wire.put(number, &answer, out);
+        self.writer.put(number, &reply, out);
         Ok(())
     }
 
-    fn flow(&mut self, channel: u16, flow: &Flow, out: &mut Output) -> Result<(), Breach> {
+    fn flow(&mut self, channel: u16, flow: &Flow, out: &mut Output) -> Result<(), ScopedFault> {
         self.channel(channel).read_window(flow);
         self.resume(channel, out);
         if let Some(handle) = flow.handle {
             let link = LinkId { channel, handle };
-            match self.link_end(link)? {
-                LinkEnd::Consumer(_) => self.read_credit(link, flow)?,
-                LinkEnd::Producer(_) => {}
-                LinkEnd::Closing => return Ok(()),
+            match self.link_endpoint(link)? {
+                LinkEndpoint::Consumer(_) => self.read_credit(link, flow)?,
+                LinkEndpoint::Producer(_) => {}
+                LinkEndpoint::Closing => return Ok(()),
             }
         }
         if flow.echo {
@@ -297,53 +318,59 @@ impl Connection {
         Ok(())
     }
 
-    fn end_channel(&mut self, number: u16, departure: CloseReason, fault: Option<Fault>, out: &mut Output) {
+    fn end_channel(
+        &mut self,
+        number: u16,
+        close_reason: CloseReason,
+        fault: Option<Fault>,
+        out: &mut Output,
+    ) {
         if std::mem::replace(&mut self.channel(number).is_ending, true) {
             return;
         }
         self.roll_back_where(|coordinator| coordinator.channel == number);
-        self.leave_channel(number, departure);
+        self.settle_before_end(number, close_reason);
         let channel = self.channel(number);
         channel.stalled = None;
         let handles: Vec<_> = channel.links.keys().copied().collect();
-        self.release_links(number, &handles, departure, out);
+        self.release_links(number, &handles, close_reason, out);
         self.channel(number).links.clear();
         self.link_count -= handles.len();
-        self.wire.put(number, &End { error: fault.and_then(|fault| self.wire.error(fault)) }, out);
+        self.writer.put(number, &End { error: fault.and_then(|fault| self.writer.error(fault)) }, out);
     }
 
-    fn leave_channel(&mut self, number: u16, departure: CloseReason) {
+    fn settle_before_end(&mut self, number: u16, close_reason: CloseReason) {
         self.close_detached(number);
-        if departure == CloseReason::Detached {
-            self.end_consumers(number);
+        if close_reason == CloseReason::Detached {
+            self.settle_channel_consumers(number);
         }
     }
 
     fn close(&mut self, close: Close) {
         self.accept_presettled();
         self.roll_back_where(|_| true);
-        let departure = departure(close.error.is_some());
-        // Otherwise a consumer on one channel could be handed what another gives back.
+        let close_reason = close_reason(close.error.is_some());
+        // Stop all consumers first, or one could be handed what another requeues.
         self.consumers.keys().for_each(|consumer| self.session.set_credit(*consumer, 0));
         for number in self.channels.keys().copied().collect::<Vec<_>>() {
-            self.leave_channel(number, departure);
+            self.settle_before_end(number, close_reason);
         }
-        self.session.close(departure);
+        self.session.close(close_reason);
         self.low_on_credit.clear();
-        self.lacking_socket.clear();
+        self.waiting_for_socket.clear();
         let reason = match close.error.map(|error| (error.condition.0, error.description.unwrap_or_default()))
         {
             Some((condition, text)) => {
-                shortened(format!("the client closed it with {condition}: {text}"), 512)
+                truncated(format!("the client closed it with {condition}: {text}"), 512)
             }
             None => "the client closed it".to_owned(),
         };
-        self.hold_until_confirmed(Hold::Close(reason));
+        self.defer_until_stored(Deferred::Close(reason));
     }
 }
 
-/// A handle or channel must not be used again while an outcome for it is still to come, and a new
-/// browser or a drain must see what the client itself has sent.
+/// Whether a frame must wait for the outcomes of earlier sends. A handle or channel must not be reused while
+/// an outcome for it is pending, and a new browser or a drain must see the client's own messages.
 fn must_follow_sends(performative: &Performative) -> bool {
     match performative {
         Performative::Detach(_) | Performative::End(_) => true,
@@ -353,7 +380,8 @@ fn must_follow_sends(performative: &Performative) -> bool {
     }
 }
 
-/// After an error, the application may have seen what is unsettled.
-pub(crate) fn departure(has_error: bool) -> CloseReason {
+/// A close with an error is treated like a lost connection: the application may have seen the unsettled
+/// messages.
+pub(crate) fn close_reason(has_error: bool) -> CloseReason {
     if has_error { CloseReason::Lost } else { CloseReason::Detached }
 }

@@ -1,4 +1,4 @@
-//! Messages to the client: credit, drain and the window.
+//! Sending messages to the client: link credit, drain and the session window.
 
 use belfry_codec::amqp10::{Flow, Transfer, begin_transfer};
 use belfry_dialect::amqp10::write_message;
@@ -6,36 +6,39 @@ use belfry_session::{AckScope, ConsumerId, Delivery, DeliveryId, Outcome, Sessio
 use belfry_transport::Output;
 use bytes::{Buf, Bytes};
 
-use crate::channel::{Channel, Unsettled, low_half, remaining};
+use crate::channel::{Channel, Unsettled, remaining, wire_id};
 use crate::connection::Connection;
-use crate::fault::{Breach, Condition};
-use crate::link::{Consumer, Drain, LinkEnd, LinkId};
+use crate::fault::{Condition, ScopedFault};
+use crate::link::{Consumer, DrainState, LinkEndpoint, LinkId};
 
-/// Small frames are copied, so a large message in them is written a part at a time.
+/// Small frames are copied into the output, so a large message pauses when the output reaches this size.
 const MAX_COPIED_BYTES: usize = 1024 * 1024;
 
-/// A delivery whose frames have not all been written.
-pub(crate) struct Outgoing {
-    progress: Progress,
+/// A delivery that was interrupted by a closed window or a full output buffer.
+pub(crate) struct StalledDelivery {
+    progress: DeliveryProgress,
+    /// What is still to be written of the sections before the body.
     head: Bytes,
 }
 
-impl Outgoing {
+impl StalledDelivery {
     pub(crate) fn delivery(&self) -> DeliveryId {
         self.progress.delivery
     }
 }
 
-struct Progress {
+/// How far the frames of one delivery have been written.
+struct DeliveryProgress {
     link: LinkId,
     delivery: DeliveryId,
     presettled: bool,
     has_begun: bool,
+    /// What is still to be written of the body.
     body: Bytes,
 }
 
 impl Connection {
-    pub(crate) fn read_credit(&mut self, link: LinkId, flow: &Flow) -> Result<(), Breach> {
+    pub(crate) fn read_credit(&mut self, link: LinkId, flow: &Flow) -> Result<(), ScopedFault> {
         if flow.properties.iter().any(|(key, value)| key == "txn-id" && !value.is_null()) {
             return Err(Condition::NotImplemented
                 .because("messages cannot be acquired in a transaction")
@@ -46,18 +49,19 @@ impl Connection {
         if let (Some(consumer), Some(credit)) = (channel.consumer(link.handle), flow.link_credit) {
             consumer.credit = remaining(credit, flow.delivery_count, consumer.delivery_count);
             consumer.wants_drain = flow.drain;
-            consumer.pass_on_credit(is_stalled, &mut self.session);
+            consumer.sync_credit(is_stalled, &mut self.session);
         }
         Ok(())
     }
 
+    /// Finishes a drain: uses up the link's credit, and tells the client.
     pub(crate) fn drained(&mut self, id: ConsumerId, out: &mut Output) {
         let Some(&link) = self.consumers.get(&id) else { return };
         let Some(channel) = self.channels.get_mut(&link.channel) else { return };
         let is_stalled = channel.stalled.is_some();
         let Some(consumer) = channel.consumer(link.handle) else { return };
-        if std::mem::replace(&mut consumer.drain, Drain::NotAsked) == Drain::Outdated {
-            return consumer.pass_on_credit(is_stalled, &mut self.session);
+        if std::mem::replace(&mut consumer.drain, DrainState::NotAsked) == DrainState::Outdated {
+            return consumer.sync_credit(is_stalled, &mut self.session);
         }
         consumer.delivery_count = consumer.delivery_count.wrapping_add(std::mem::take(&mut consumer.credit));
         self.put_flow(link.channel, Some(link.handle), out);
@@ -66,7 +70,7 @@ impl Connection {
         }
     }
 
-    pub(crate) fn deliver(&mut self, delivery: &Delivery, out: &mut Output) -> Result<(), Breach> {
+    pub(crate) fn deliver(&mut self, delivery: &Delivery, out: &mut Output) -> Result<(), ScopedFault> {
         let link = self.consumers[&delivery.id.consumer];
         let channel = self.channels.get_mut(&link.channel).expect("a consumer ends with its channel");
         assert!(channel.stalled.is_none(), "a stalled channel's consumers have no credit");
@@ -81,41 +85,48 @@ impl Connection {
                 format_args!("the next message has {size} bytes, and the link's max-message-size is {limit}");
             return Err(Condition::MessageSizeExceeded.because(text).ends_link(link));
         }
-        let mut progress =
-            Progress { link, delivery: delivery.id, presettled: consumer.presettled, has_begun: false, body };
+        let mut progress = DeliveryProgress {
+            link,
+            delivery: delivery.id,
+            presettled: consumer.presettled,
+            has_begun: false,
+            body,
+        };
         let mut head = &self.scratch[..];
         if progress.write(&mut head, channel, self.peer.max_frame_size, out) {
             self.unwritten.extend(progress.presettled.then_some(delivery.id));
         } else {
-            channel.stalled = Some(Box::new(Outgoing { progress, head: Bytes::copy_from_slice(head) }));
-            self.lacking_socket.extend((channel.room > 0).then_some(link.channel));
-            pass_on_all_credit(channel, &mut self.session);
+            channel.stalled =
+                Some(Box::new(StalledDelivery { progress, head: Bytes::copy_from_slice(head) }));
+            self.waiting_for_socket.extend((channel.remote_window > 0).then_some(link.channel));
+            sync_all_credit(channel, &mut self.session);
         }
-        // A body of another protocol may have been converted into it.
+        // Converting another protocol's body can leave the buffer very large.
         if self.scratch.capacity() > MAX_COPIED_BYTES {
             self.scratch = Default::default();
         }
         Ok(())
     }
 
-    /// Goes on with a channel's stalled delivery, or drops it if its link has gone.
+    /// Continues a channel's stalled delivery, or drops it if its link has gone.
     pub(crate) fn resume(&mut self, number: u16, out: &mut Output) {
         let Some(channel) = self.channels.get_mut(&number) else { return };
-        let Some(mut outgoing) = channel.stalled.take() else { return };
-        let Outgoing { progress, head } = &mut *outgoing;
+        let Some(mut stalled) = channel.stalled.take() else { return };
+        let StalledDelivery { progress, head } = &mut *stalled;
         if self.consumers.contains_key(&progress.delivery.consumer) {
             if !progress.write(head, channel, self.peer.max_frame_size, out) {
-                if channel.room > 0 && !self.lacking_socket.contains(&number) {
-                    self.lacking_socket.push(number);
+                if channel.remote_window > 0 && !self.waiting_for_socket.contains(&number) {
+                    self.waiting_for_socket.push(number);
                 }
-                channel.stalled = Some(outgoing);
+                channel.stalled = Some(stalled);
                 return;
             }
             self.unwritten.extend(progress.presettled.then_some(progress.delivery));
         }
-        pass_on_all_credit(channel, &mut self.session);
+        sync_all_credit(channel, &mut self.session);
     }
 
+    /// Removes presettled messages from their queues, once their frames are written.
     pub(crate) fn accept_presettled(&mut self) {
         for delivery in self.unwritten.drain(..) {
             // Only a consumer that has been closed meanwhile can refuse this.
@@ -124,8 +135,8 @@ impl Connection {
     }
 }
 
-impl Progress {
-    /// Writes frames for as long as there is room, and gives whether the last is among them.
+impl DeliveryProgress {
+    /// Writes frames while the window and the output have room. Returns whether the delivery is complete.
     fn write(
         &mut self,
         head: &mut impl Buf,
@@ -133,7 +144,7 @@ impl Progress {
         max_frame_size: u32,
         out: &mut Output,
     ) -> bool {
-        while channel.room > 0 && (!self.has_begun || out.len() < MAX_COPIED_BYTES) {
+        while channel.remote_window > 0 && (!self.has_begun || out.len() < MAX_COPIED_BYTES) {
             let mut transfer = Transfer { handle: self.link.handle, ..Transfer::default() };
             if !std::mem::replace(&mut self.has_begun, true) {
                 let id = self.begin(channel);
@@ -160,7 +171,8 @@ impl Progress {
         false
     }
 
-    /// Ids and credit are spent only now, so that a delivery which never begins leaves no gap.
+    /// Assigns the delivery id and spends the credit. This waits for the first frame, so that a delivery
+    /// which never starts leaves no gap.
     fn begin(&self, channel: &mut Channel) -> u32 {
         let number = channel.next_delivery;
         channel.next_delivery += 1;
@@ -174,27 +186,28 @@ impl Progress {
                 Unsettled { delivery: self.delivery, handle: self.link.handle, transaction: None },
             );
         }
-        low_half(number)
+        wire_id(number)
     }
 }
 
 impl Consumer {
-    /// While its channel is stalled a consumer takes nothing, so that messages wait in their queue.
-    fn pass_on_credit(&mut self, is_stalled: bool, session: &mut Session) {
+    /// Passes the link's credit and drain request to the session. While the channel is stalled the credit is
+    /// zero, so that messages stay in their queue.
+    fn sync_credit(&mut self, is_stalled: bool, session: &mut Session) {
         session.set_credit(self.id, if is_stalled { 0 } else { self.credit });
-        if self.drain != Drain::NotAsked {
-            self.drain = Drain::Outdated;
+        if self.drain != DrainState::NotAsked {
+            self.drain = DrainState::Outdated;
         } else if self.wants_drain && !is_stalled {
-            self.drain = Drain::Asked;
+            self.drain = DrainState::Asked;
             session.drain(self.id);
         }
     }
 }
 
-fn pass_on_all_credit(channel: &mut Channel, session: &mut Session) {
+fn sync_all_credit(channel: &mut Channel, session: &mut Session) {
     for link in channel.links.values_mut() {
-        if let LinkEnd::Consumer(consumer) = &mut link.end {
-            consumer.pass_on_credit(channel.stalled.is_some(), session);
+        if let LinkEndpoint::Consumer(consumer) = &mut link.endpoint {
+            consumer.sync_credit(channel.stalled.is_some(), session);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What went wrong, in AMQP's terms, and how much it ends.
+//! AMQP errors, and whether one closes a link, a channel or the connection.
 
 use std::fmt::Display;
 
@@ -9,9 +9,10 @@ use belfry_session::{Refusal, RefusalKind};
 
 use crate::link::LinkId;
 
-/// A description may quote the client, and is logged.
-const LONGEST_DESCRIPTION: usize = 2048;
+/// Descriptions are cut to this many bytes, because they can quote the client and are logged.
+const MAX_DESCRIPTION_BYTES: usize = 2048;
 
+/// The AMQP error conditions that Belfry sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Condition {
     Decode,
@@ -67,12 +68,13 @@ impl Condition {
     pub(crate) fn because(self, description: impl Display) -> Fault {
         Fault {
             condition: self,
-            description: shortened(description.to_string(), LONGEST_DESCRIPTION),
+            description: truncated(description.to_string(), MAX_DESCRIPTION_BYTES),
             info: Fields::default(),
         }
     }
 }
 
+/// An error for the client: the contents of an AMQP `error`.
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {
     pub condition: Condition,
@@ -80,25 +82,25 @@ pub(crate) struct Fault {
     pub info: Fields,
 }
 
-/// A fault, and what it ends.
+/// A fault, together with the link, channel or connection that it closes.
 #[derive(Debug)]
-pub(crate) enum Breach {
+pub(crate) enum ScopedFault {
     Link(LinkId, Fault),
     Channel(u16, Fault),
     Connection(Fault),
 }
 
 impl Fault {
-    pub(crate) fn ends_link(self, link: LinkId) -> Breach {
-        Breach::Link(link, self)
+    pub(crate) fn ends_link(self, link: LinkId) -> ScopedFault {
+        ScopedFault::Link(link, self)
     }
 
-    pub(crate) fn ends_channel(self, channel: u16) -> Breach {
-        Breach::Channel(channel, self)
+    pub(crate) fn ends_channel(self, channel: u16) -> ScopedFault {
+        ScopedFault::Channel(channel, self)
     }
 
-    pub(crate) fn ends_connection(self) -> Breach {
-        Breach::Connection(self)
+    pub(crate) fn ends_connection(self) -> ScopedFault {
+        ScopedFault::Connection(self)
     }
 }
 
@@ -171,10 +173,11 @@ impl From<DestinationError> for Fault {
     }
 }
 
-pub(crate) fn shortened(text: String, most_bytes: usize) -> String {
-    if text.len() <= most_bytes {
+/// Cuts text at a character boundary.
+pub(crate) fn truncated(text: String, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
         return text;
     }
-    let end = (0..=most_bytes).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+    let end = (0..=max_bytes).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
     text[..end].to_owned()
 }

@@ -4,6 +4,7 @@ use belfry_codec::amqp10::{Decode, Descriptor, Fields};
 
 use crate::fault::{Condition, Fault};
 
+/// The two filters that Belfry supports: a JMS selector and no-local.
 #[derive(Default)]
 pub(crate) struct Filters {
     pub selector: Option<String>,

@@ -12,21 +12,21 @@ use belfry_node::{Credentials, Node};
 use belfry_session::{Access, Client, Refusal, RefusalKind, Session, VirtualHost};
 use belfry_transport::Output;
 
-use crate::connection::{Connection, MAX_CHANNEL, Peer};
+use crate::connection::{Connection, MAX_CHANNEL, PeerSettings};
 use crate::fault::{Condition, Fault};
 
 /// The largest frame that Belfry takes.
 pub(crate) const MAX_FRAME_SIZE: u32 = 128 * 1024;
 
-/// The largest that it writes, whatever the client takes.
+/// The largest frame that Belfry writes, even if the client takes more.
 const MAX_WRITTEN_FRAME_SIZE: u32 = 1024 * 1024;
 
-/// As the standard advises, this is half of the silence that Belfry puts up with.
+/// The idle timeout that Belfry advertises. As the standard advises, it enforces twice this.
 pub(crate) const IDLE_TIME_OUT_MILLIS: u32 = 30_000;
 
 const SOLE_CONNECTION: &str = "sole-connection-for-container";
 
-/// What Belfry waits for.
+/// The stage of the handshake, named after what the client must send next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Handshake {
     FirstHeader,
@@ -36,15 +36,24 @@ pub(crate) enum Handshake {
     Open,
 }
 
-pub(crate) enum Step {
+/// What the caller must do after a handshake frame.
+pub(crate) enum NextStep {
+    /// Read the next frame.
     Next,
+    /// Check this login. `None` is anonymous.
     Login(Option<Credentials>),
+    /// Open a session for this `open` frame.
     Open(Box<Open>),
 }
 
 impl Handshake {
-    /// With `needs_login`, anonymous clients are not invited.
-    pub(crate) fn step(&mut self, frame: Frame, needs_login: bool, out: &mut Output) -> Result<Step, Fault> {
+    /// Handles one frame. With `needs_login`, the ANONYMOUS mechanism is not offered.
+    pub(crate) fn step(
+        &mut self,
+        frame: Frame,
+        needs_login: bool,
+        out: &mut Output,
+    ) -> Result<NextStep, Fault> {
         *self = match (*self, frame) {
             (Self::FirstHeader, Frame::Header(HEADER_SASL)) => {
                 out.extend_from_slice(&HEADER_SASL);
@@ -67,7 +76,7 @@ impl Handshake {
             (waiting, Frame::Heartbeat) => waiting,
             (Self::SaslInit, Frame::Sasl(Sasl::Init(init))) => {
                 match (init.mechanism.0.as_str(), init.initial_response) {
-                    ("ANONYMOUS", _) => return Ok(Step::Login(None)),
+                    ("ANONYMOUS", _) => return Ok(NextStep::Login(None)),
                     ("PLAIN", Some(response)) if !response.is_empty() => {
                         return plain_login(&response);
                     }
@@ -85,12 +94,12 @@ impl Handshake {
                 return plain_login(&answer.response);
             }
             (Self::Open, Frame::Amqp { performative: Performative::Open(open), .. }) => {
-                return Ok(Step::Open(open));
+                return Ok(NextStep::Open(open));
             }
             (Self::Open, _) => return Err(Condition::IllegalState.because("the first frame must be an open")),
             _ => return Err(Condition::IllegalState.because("the SASL exchange is out of order")),
         };
-        Ok(Step::Next)
+        Ok(NextStep::Next)
     }
 
     pub(crate) fn accept_login(&mut self, out: &mut Output) {
@@ -98,7 +107,7 @@ impl Handshake {
         *self = Self::HeaderAfterSasl;
     }
 
-    /// Says no in the way that this stage allows. Gives whether a `close` can follow.
+    /// Writes the refusal that fits this stage. Returns whether a `close` frame can follow.
     pub(crate) fn refuse(self, is_clients_fault: bool, out: &mut Output) -> bool {
         match self {
             Self::FirstHeader => out.extend_from_slice(&HEADER_SASL),
@@ -117,15 +126,15 @@ impl Handshake {
     }
 }
 
-fn plain_login(response: &[u8]) -> Result<Step, Fault> {
+fn plain_login(response: &[u8]) -> Result<NextStep, Fault> {
     let malformed = || {
         Condition::InvalidField
             .because("the SASL PLAIN response does not have three parts, or asks to act for another user")
     };
-    Ok(Step::Login(Some(Credentials::from_plain(response).ok_or_else(malformed)?)))
+    Ok(NextStep::Login(Some(Credentials::from_plain(response).ok_or_else(malformed)?)))
 }
 
-/// The virtual host that an `open` asks for, and who is to enter it.
+/// Returns the virtual host that an `open` asks for, and the client's identity.
 pub(crate) fn read_open<'a>(
     open: &Open,
     access: Access,
@@ -150,10 +159,10 @@ pub(crate) fn read_open<'a>(
                 "a container id has at most {MAX_NAME_BYTES} bytes, and no control characters"
             ))
         })?;
-    Ok((vhost, Client { id, alone: wants_id_alone(open), access }))
+    Ok((vhost, Client { id, alone: wants_sole_connection(open), access }))
 }
 
-fn wants_id_alone(open: &Open) -> bool {
+fn wants_sole_connection(open: &Open) -> bool {
     open.desired_capabilities.iter().any(|capability| *capability == SOLE_CONNECTION)
 }
 
@@ -181,9 +190,9 @@ pub(crate) fn accept_open(open: &Open, session: Session, node: &Node, out: &mut 
         ..Open::default()
     };
     write_frame(0, &reply, out);
-    let peer = Peer {
+    let peer = PeerSettings {
         max_frame_size: open.max_frame_size.unwrap_or(u32::MAX).min(MAX_WRITTEN_FRAME_SIZE),
-        has_id_alone: wants_id_alone(open),
+        is_sole_connection: wants_sole_connection(open),
         max_channel: open.channel_max.unwrap_or(u16::MAX).min(MAX_CHANNEL),
         idle_time_out: open.idle_time_out.filter(|&millis| millis > 0),
         is_qpid_jms: open
@@ -194,7 +203,7 @@ pub(crate) fn accept_open(open: &Open, session: Session, node: &Node, out: &mut 
     Connection::new(session, peer, node.limits)
 }
 
-/// The information makes JMS throw `InvalidClientIDException`.
+/// The `info` field makes JMS throw `InvalidClientIDException`.
 fn bad_container_id(why: impl std::fmt::Display) -> Fault {
     let info = Fields::default().with("invalid-field", &Symbol("container-id"));
     Fault { info, ..Condition::InvalidField.because(why) }

@@ -4,86 +4,94 @@ use belfry_codec::amqp10::ShortBinary;
 use belfry_message::Address;
 use belfry_session::{ConsumerId, SubscriptionName};
 
-use crate::node::RequiredQueues;
-use crate::settling::Verdict;
+use crate::address::RequiredQueues;
+use crate::outcome::AnnotatedOutcome;
 
+/// Identifies a link within its connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LinkId {
     pub channel: u16,
     pub handle: u32,
 }
 
+/// An attached link.
 pub(crate) struct Link {
-    pub end: LinkEnd,
-    /// A dynamic node, which goes with the link.
-    pub owned: Option<Address>,
+    pub endpoint: LinkEndpoint,
+    /// The temporary queue or topic that was created for this link, and is deleted with it.
+    pub dynamic_node: Option<Address>,
 }
 
-pub(crate) enum LinkEnd {
+/// Belfry's state for a link, by what the client does on it.
+pub(crate) enum LinkEndpoint {
     Producer(Producer),
     Consumer(Consumer),
-    /// Belfry has closed it, and drops what comes until the client closes it too.
+    /// Belfry has sent `detach`, and discards frames until the client's own.
     Closing,
 }
 
+/// A link on which the client sends.
 pub(crate) struct Producer {
     pub target: Target,
     pub delivery_count: u32,
     pub credit: u32,
-    /// It is in the connection's list of those that are to get more credit.
+    /// It is already on one of the connection's lists of producers that need credit.
     pub wants_credit: bool,
-    /// A message of which more frames are to come.
-    pub partial: Option<Box<(Arrival, Vec<u8>)>>,
+    /// The header and the bytes so far of a message whose last frame has not arrived.
+    pub partial: Option<Box<(DeliveryHeader, Vec<u8>)>>,
 }
 
+/// Where a producer's messages go.
 pub(crate) enum Target {
     /// One destination, or the parts of a composite.
-    Node(Vec<Address>, RequiredQueues),
-    /// Each message names its own destination.
+    Destinations(Vec<Address>, RequiredQueues),
+    /// The anonymous relay: each message names its destination in `to`.
     Relay,
+    /// The transaction coordinator.
     Coordinator {
+        /// The client supports the `rejected` outcome. Otherwise an error closes the link.
         takes_rejections: bool,
     },
 }
 
-/// What the frames of one of the client's deliveries have said about it.
-pub(crate) struct Arrival {
+/// The fields of an incoming delivery, collected from its transfer frames.
+pub(crate) struct DeliveryHeader {
     pub id: u32,
     pub format: u32,
     pub settled: bool,
     pub transaction: Option<ShortBinary>,
 }
 
+/// A link on which the client receives.
 #[derive(Clone)]
 pub(crate) struct Consumer {
     pub id: ConsumerId,
     pub delivery_count: u32,
     pub credit: u32,
-    /// The client waits to be told that its credit is used up.
+    /// The client has asked for a drain, and waits for the flow that ends it.
     pub wants_drain: bool,
-    pub drain: Drain,
+    pub drain: DrainState,
     pub presettled: bool,
-    pub default_outcome: Option<Verdict>,
-    /// The session's number for the newest delivery that it has settled.
+    pub default_outcome: Option<AnnotatedOutcome>,
+    /// The session's number for the newest delivery that the client has settled.
     pub latest_settled: Option<u64>,
-    /// It has no unsettled delivery below this number of its channel.
-    pub settled_below: u64,
+    /// A delivery number of the channel below which this link has nothing unsettled.
+    pub oldest_unsettled_hint: u64,
     pub max_message_size: Option<u64>,
-    pub durable: Option<Durable>,
+    pub durable: Option<DurableSubscription>,
 }
 
 /// Whether the session has been asked to drain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Drain {
+pub(crate) enum DrainState {
     NotAsked,
     Asked,
-    /// The credit has changed since, so the answer will say nothing about the new credit.
+    /// The credit changed after the request, so the drain must be asked for again.
     Outdated,
 }
 
-/// A subscription that closing the link deletes.
+/// The durable subscription of a consumer. Closing the link deletes it.
 #[derive(Clone)]
-pub(crate) struct Durable {
+pub(crate) struct DurableSubscription {
     pub name: SubscriptionName,
     /// The link had no source, which is how JMS unsubscribes.
     pub was_looked_up: bool,

@@ -1,4 +1,4 @@
-//! A connection's life from its first byte to its last, as the driver sees it.
+//! The transport's view of a connection: the handshake, frame decoding, heartbeats and the close.
 
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use tokio_util::codec::Decoder;
 
 use crate::connection::Connection;
 use crate::fault::{Condition, Fault};
-use crate::handshake::{self, Handshake, IDLE_TIME_OUT_MILLIS, MAX_FRAME_SIZE, Step};
-use crate::wire::Wire;
+use crate::frame_writer::FrameWriter;
+use crate::handshake::{self, Handshake, IDLE_TIME_OUT_MILLIS, MAX_FRAME_SIZE, NextStep};
 
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
 
@@ -26,17 +26,18 @@ const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
 pub struct Amqp10<'a> {
     node: &'a Node,
     stage: Stage,
-    /// A login that waits to be checked.
+    /// A login that the transport has yet to check. The inner `None` is an anonymous one.
     login: Option<Option<Credentials>>,
-    /// The answer. A client that skips SASL has none.
+    /// The user's rights, once the login has been accepted. A client that skips SASL has none.
     access: Option<Access>,
-    /// No frame is read until the driver has taken it. Then the `open` is tried once more.
+    /// A client id whose other holders the transport must probe, before `open_to_retry` is tried once more.
     contested_id: Option<ContestedId>,
     open_to_retry: Option<Box<Open>>,
-    /// Why Belfry ends the connection.
+    /// The error that ends the connection, kept for the `close` frame.
     fault: Option<Fault>,
 }
 
+/// Whether the connection is still in its handshake, or open.
 enum Stage {
     Handshake(Handshake),
     Open(Box<Connection>),
@@ -68,7 +69,7 @@ impl<'a> Amqp10<'a> {
         } else if let Some(open) = self.open_to_retry.take() {
             return self.open(open, false, out, now).map(|()| true);
         } else if let Some(connection) = self.connection()
-            && let Some((channel, performative)) = connection.take_held()
+            && let Some((channel, performative)) = connection.take_deferred_frame()
         {
             return connection.receive(channel, performative, Default::default(), out).map(|()| true);
         }
@@ -83,9 +84,9 @@ impl<'a> Amqp10<'a> {
             }
             (Stage::Handshake(handshake), frame) => {
                 match handshake.step(frame, self.node.logins.are_required(), out)? {
-                    Step::Next => {}
-                    Step::Login(credentials) => self.login = Some(credentials),
-                    Step::Open(open) => self.open(open, true, out, now)?,
+                    NextStep::Next => {}
+                    NextStep::Login(credentials) => self.login = Some(credentials),
+                    NextStep::Open(open) => self.open(open, true, out, now)?,
                 }
             }
         }
@@ -199,24 +200,24 @@ impl Protocol for Amqp10<'_> {
         if self.access.is_some() || skips_sasl { OPEN_LIMIT } else { LOGIN_LIMIT }
     }
 
-    fn put_close(&mut self, ending: &CloseCause, out: &mut Output) {
-        let fault = match ending {
+    fn put_close(&mut self, cause: &CloseCause, out: &mut Output) {
+        let fault = match cause {
             CloseCause::HungUp | CloseCause::Failed(_) | CloseCause::NotReading(_) => return,
             CloseCause::Closed(_) => self.fault.take(),
-            CloseCause::Shutdown | CloseCause::Forced(_) => Some(Condition::Forced.because(ending)),
+            CloseCause::Shutdown | CloseCause::Forced(_) => Some(Condition::Forced.because(cause)),
             CloseCause::NoHandshake(_) | CloseCause::Silent(_) | CloseCause::Evicted(_) => {
-                Some(Condition::ResourceLimitExceeded.because(ending))
+                Some(Condition::ResourceLimitExceeded.because(cause))
             }
         };
-        let wire = match &mut self.stage {
-            Stage::Open(connection) => &mut connection.wire,
+        let writer = match &mut self.stage {
+            Stage::Open(connection) => &mut connection.writer,
             Stage::Handshake(handshake) => {
-                match handshake.refuse(matches!(ending, CloseCause::Closed(_)), out) {
-                    true => &mut Wire::new(MIN_MAX_FRAME_SIZE),
+                match handshake.refuse(matches!(cause, CloseCause::Closed(_)), out) {
+                    true => &mut FrameWriter::new(MIN_MAX_FRAME_SIZE),
                     false => return,
                 }
             }
         };
-        wire.put(0, &Close { error: fault.and_then(|fault| wire.error(fault)) }, out);
+        writer.put(0, &Close { error: fault.and_then(|fault| writer.error(fault)) }, out);
     }
 }

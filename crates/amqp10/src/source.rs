@@ -1,27 +1,28 @@
-//! What a source asks for, in the broker's terms.
+//! Converting a link's source into a request to subscribe.
 
 use belfry_codec::amqp10::{self as amqp, Described, Descriptor, Durability, EmptyList, Fields, Symbol};
 use belfry_dialect::amqp10::{NodeKind, parse_address, properties_of, spell_address};
 use belfry_message::{Address, ConsumerOptions, Destination, MAX_NAME_BYTES, Name};
 use belfry_session::{Exclusivity, Role, Session, Source, Subscribe, SubscriptionName};
 
+use crate::address::ParsedAddress;
 use crate::fault::{Condition, Fault};
 use crate::filters::Filters;
-use crate::link::Durable;
-use crate::node::Node;
-use crate::terminus::{self, has};
+use crate::link::DurableSubscription;
+use crate::terminus::{self, has_symbol};
 
 /// The link properties in which Artemis and RabbitMQ take a consumer's priority.
 const PRIORITY_PROPERTIES: [&str; 2] = ["priority", "rabbitmq:priority"];
 
-pub(crate) struct Request {
+/// The arguments for `Session::subscribe` that a receiver's attach amounts to.
+pub(crate) struct ConsumerRequest {
     pub source: Source,
-    pub terms: Subscribe,
-    pub durable: Option<Durable>,
+    pub subscribe: Subscribe,
+    pub durable: Option<DurableSubscription>,
 }
 
-impl Request {
-    /// Leaves the terminus as the reply is to show it.
+impl ConsumerRequest {
+    /// Also changes `terminus` to what Belfry's attach will answer.
     pub(crate) fn read(
         terminus: &mut amqp::Source,
         link_name: &str,
@@ -33,19 +34,19 @@ impl Request {
             .address
             .as_deref()
             .ok_or_else(|| Condition::InvalidField.because("the source has no address"))?;
-        let Node { addresses, options, bound_topic, required_queues } =
-            Node::read(text, terminus::kind(&terminus.capabilities), session)?;
+        let ParsedAddress { addresses, options, bound_topic, required_queues } =
+            ParsedAddress::parse(text, terminus::kind(&terminus.capabilities), session)?;
         let has_topic = addresses.iter().any(|address| !address.exchange_name().is_empty());
-        let shared = has_topic && has(&terminus.capabilities, "shared");
-        let global = shared && has(&terminus.capabilities, "global");
+        let shared = has_topic && has_symbol(&terminus.capabilities, "shared");
+        let global = shared && has_symbol(&terminus.capabilities, "global");
         let durable = terminus::is_durable(terminus, has_topic)?;
 
-        let mut terms = consumer_terms(Filters::read(&terminus.filter)?, options, link_properties)?;
+        let mut subscribe = subscribe_options(Filters::read(&terminus.filter)?, options, link_properties)?;
         if terminus::wants_copies(terminus)? && !has_topic {
-            terms.role = Role::Browser;
+            subscribe.role = Role::Browser;
         }
-        // Neither a queue nor a subscription of several clients can tell whose a message is.
-        if terms.no_local && (!has_topic || global) {
+        // A queue or a subscription that several clients share has no single client whose messages to skip.
+        if subscribe.no_local && (!has_topic || global) {
             let text = "no-local applies only to a topic, and not to a global shared subscription";
             return Err(Condition::NotImplemented.because(text));
         }
@@ -55,30 +56,30 @@ impl Request {
             required_queues.check(session)?;
         }
 
-        let mut kept = None;
+        let mut durable_subscription = None;
         let source = if is_one_required_queue {
             Source::ExistingQueue(addresses[0].name().clone())
-        } else if let Some(topic) = bound_topic.filter(|_| terms.role != Role::Browser) {
+        } else if let Some(topic) = bound_topic.filter(|_| subscribe.role != Role::Browser) {
             Source::BoundQueue { queue: addresses[0].name().clone(), topics: vec![topic] }
         } else if has_topic && !terminus.dynamic && (durable || shared) {
-            let name = subscription_name(if shared { before_bar(link_name) } else { link_name })?;
+            let name = subscription_name(if shared { without_jms_suffix(link_name) } else { link_name })?;
             let client_id = session.client_id().filter(|_| !global).cloned();
             let name = SubscriptionName { client_id, name, durable };
-            check_not_literal(session, &name, text, &addresses)?;
-            kept = durable.then(|| Durable { name: name.clone(), was_looked_up });
+            check_no_literal_subscription(session, &name, text, &addresses)?;
+            durable_subscription = durable.then(|| DurableSubscription { name: name.clone(), was_looked_up });
             Source::Subscription { name, topics: addresses, shared }
         } else {
             Source::Addresses(addresses)
         };
-        if kept.is_some() {
+        if durable_subscription.is_some() {
             (terminus.expiry_policy, terminus.timeout) = (Some("never".into()), None);
         }
         terminus::keep_known_capabilities(&mut terminus.capabilities);
-        Ok(Self { source, terms, durable: kept })
+        Ok(Self { source, subscribe, durable: durable_subscription })
     }
 }
 
-fn consumer_terms(
+fn subscribe_options(
     mut filters: Filters,
     options: ConsumerOptions,
     link_properties: &Fields,
@@ -112,9 +113,9 @@ fn link_priority(properties: &Fields) -> Result<Option<i32>, Fault> {
     })
 }
 
-/// A subscription may be stored for a topic whose very name is `a,b`. Taking that text for a composite
-/// would replace the subscription, and drop its backlog.
-fn check_not_literal(
+/// Refuses to treat `a,b` as a composite if the subscription is stored for one topic of that name. That would
+/// replace the subscription, and drop its backlog.
+fn check_no_literal_subscription(
     session: &Session,
     name: &SubscriptionName,
     text: &str,
@@ -134,7 +135,7 @@ fn check_not_literal(
 }
 
 /// JMS adds a suffix after a bar, to keep the links of one shared subscription apart.
-fn before_bar(link_name: &str) -> &str {
+fn without_jms_suffix(link_name: &str) -> &str {
     link_name.split_once('|').map_or(link_name, |(name, _)| name)
 }
 
@@ -147,20 +148,25 @@ fn subscription_name(name: &str) -> Result<Name, Fault> {
     })
 }
 
-/// The source of the durable subscription that a link's name stands for.
-pub(crate) fn stored(session: &Session, link_name: &str, desired: &[Symbol]) -> Result<amqp::Source, Fault> {
-    let global = has(desired, "global");
+/// Rebuilds the source of the durable subscription with this link's name, for an attach that has no source.
+pub(crate) fn stored_source(
+    session: &Session,
+    link_name: &str,
+    desired: &[Symbol],
+) -> Result<amqp::Source, Fault> {
+    let global = has_symbol(desired, "global");
     let find = |name: &str, shared: bool| {
         let client_id = session.client_id().filter(|_| !global).cloned();
         let record = session.subscription(&SubscriptionName { client_id, name: name.into(), durable: true });
         record.filter(|record| record.shared == shared)
     };
-    let record = find(link_name, false).filter(|_| !global).or_else(|| find(before_bar(link_name), true));
+    let record =
+        find(link_name, false).filter(|_| !global).or_else(|| find(without_jms_suffix(link_name), true));
     let record = record.ok_or_else(|| {
         Condition::NotFound.because(format_args!("there is no durable subscription '{link_name}'"))
     })?;
     let address = record.sources.iter().map(spell_address).collect::<Vec<_>>().join(",");
-    // Attaching to other topics than its own would replace it, and drop its backlog.
+    // If the address parsed to other topics, attaching would replace the subscription and drop its backlog.
     let parts = Destination::parse(&address).map_or(0, |destination| destination.parts().count());
     if parts != record.sources.len() {
         return Err(Condition::NotImplemented

@@ -5,10 +5,11 @@ use belfry_dialect::amqp10::NodeKind;
 
 use crate::fault::{Condition, Fault};
 
+/// The descriptor codes of the two lifetime policies that Belfry accepts.
 const DELETE_ON_CLOSE: u64 = 0x2b;
 const DELETE_ON_NO_LINKS: u64 = 0x2c;
 
-pub(crate) fn has(symbols: &[Symbol], wanted: &str) -> bool {
+pub(crate) fn has_symbol(symbols: &[Symbol], wanted: &str) -> bool {
     symbols.iter().any(|symbol| *symbol == wanted)
 }
 
@@ -16,14 +17,14 @@ pub(crate) fn kind(capabilities: &[Symbol]) -> Option<NodeKind> {
     capabilities.iter().find_map(|capability| NodeKind::of_capability(&capability.0))
 }
 
-/// In a reply, a capability is a promise.
+/// Removes the capabilities that Belfry lacks, because its attach reply promises all that it lists.
 pub(crate) fn keep_known_capabilities(capabilities: &mut Vec<Symbol>) {
     capabilities.retain(|Symbol(name)| {
         NodeKind::of_capability(name).is_some() || name == "shared" || name == "global"
     });
 }
 
-/// Whether the source is to outlive its link. A queue does so anyway.
+/// Whether a subscription should outlive its link. A queue always does.
 pub(crate) fn is_durable(source: &Source, has_topic: bool) -> Result<bool, Fault> {
     let never_expires = match source.expiry_policy.as_ref().map(|policy| policy.0.as_str()) {
         None | Some("link-detach" | "session-end" | "connection-close") => false,
@@ -40,6 +41,7 @@ pub(crate) fn is_durable(source: &Source, has_topic: bool) -> Result<bool, Fault
     Ok(is_durable)
 }
 
+/// Whether the distribution mode is `copy`, which on a queue means browsing.
 pub(crate) fn wants_copies(source: &Source) -> Result<bool, Fault> {
     match source.distribution_mode.as_ref().map(|mode| mode.0.as_str()) {
         None | Some("move") => Ok(false),
@@ -49,7 +51,8 @@ pub(crate) fn wants_copies(source: &Source) -> Result<bool, Fault> {
     }
 }
 
-/// Those of the reply. A dynamic node goes with its link, so a policy that would keep its messages is refused.
+/// Checks the requested properties and returns those for the reply. A dynamic node is deleted with its link,
+/// so a lifetime policy that would keep its messages is refused.
 pub(crate) fn dynamic_node_properties(asked: &Fields) -> Result<Fields, Fault> {
     for (name, value) in asked.iter() {
         let refusal = match name {

@@ -6,25 +6,28 @@ use belfry_session::{AckScope, Failure, Outcome, Refusal, RefusalKind, Transacti
 use belfry_transport::Output;
 use rustc_hash::FxHashSet;
 
-use crate::channel::low_half;
-use crate::connection::{Answer, Connection};
-use crate::fault::{Breach, Condition, Fault};
+use crate::channel::wire_id;
+use crate::connection::{Connection, PendingReply};
+use crate::fault::{Condition, Fault, ScopedFault};
+use crate::frame_writer::settled_disposition;
 use crate::link::{LinkId, Target};
-use crate::producing::Receipt;
-use crate::wire::settlement;
+use crate::producing::IncomingDelivery;
 
 const MAX_TRANSACTIONS: usize = 8192;
 
+/// The protocol's part of an open transaction. The session holds its sends and acks.
 pub(crate) struct Transaction {
+    /// The link that declared it. Losing that link rolls it back.
     coordinator: LinkId,
-    /// The channel and number of each delivery whose outcome came unsettled.
+    /// The channel and number of each delivery that has an outcome in it, but that the client has not
+    /// settled.
     pub unsettled: Vec<(u16, u64)>,
-    /// The client's deliveries that have named it, and have neither arrived whole nor been aborted.
+    /// How many of its incoming messages are neither complete nor aborted. Any makes the commit fail.
     pub unfinished_sends: u64,
 }
 
-/// A request to the coordinator that waits for its turn to be answered.
-pub(crate) enum Control {
+/// A request to the coordinator that has not been answered yet.
+pub(crate) enum ControlRequest {
     Declare(TransactionId),
     Commit(TransactionId, Transaction),
     Rollback,
@@ -42,19 +45,21 @@ impl Connection {
         self.transactions.get_mut(&id)
     }
 
-    pub(crate) fn control(
+    pub(crate) fn handle_control(
         &mut self,
-        receipt: Receipt,
+        incoming: IncomingDelivery,
         payload: &[u8],
         out: &mut Output,
-    ) -> Result<(), Breach> {
-        let (id, transaction) = match self.read_control(receipt.link, payload) {
-            Ok(Control::Commit(id, transaction)) => (id, transaction),
+    ) -> Result<(), ScopedFault> {
+        let (id, transaction) = match self.read_control(incoming.link, payload) {
+            Ok(ControlRequest::Commit(id, transaction)) => (id, transaction),
             Ok(control) => {
-                self.session.answer_in_turn(self.answers.push(Answer::Control(receipt, Box::new(control))));
+                self.session.answer_in_turn(
+                    self.pending_replies.push(PendingReply::Control(incoming, Box::new(control))),
+                );
                 return Ok(());
             }
-            Err(fault) => return self.refuse_control(receipt, fault, out),
+            Err(fault) => return self.refuse_control(incoming, fault, out),
         };
         if transaction.unfinished_sends > 0 {
             self.session.mark_rollback_only(
@@ -62,16 +67,17 @@ impl Connection {
                 &Refusal::new(RefusalKind::Invalid, "a message in it did not arrive whole"),
             );
         }
-        let confirm_id =
-            self.answers.push(Answer::Control(receipt, Box::new(Control::Commit(id, transaction))));
+        let confirm_id = self
+            .pending_replies
+            .push(PendingReply::Control(incoming, Box::new(ControlRequest::Commit(id, transaction))));
         if let Err(refusal) = self.session.commit(id, Some(confirm_id)) {
             self.session.refuse_in_turn(confirm_id, refusal);
         }
         Ok(())
     }
 
-    /// Carries out a declare or a rollback. A commit is only taken off the list.
-    fn read_control(&mut self, coordinator: LinkId, payload: &[u8]) -> Result<Control, Fault> {
+    /// Parses a request, and carries out a declare or a rollback. A commit is left to the caller.
+    fn read_control(&mut self, coordinator: LinkId, payload: &[u8]) -> Result<ControlRequest, Fault> {
         match transaction_control(payload)? {
             TransactionControl::Declare(declare) if declare.global_id.is_some() => {
                 Err(Condition::NotImplemented.because("there are no distributed transactions"))
@@ -84,52 +90,54 @@ impl Connection {
                 let id = self.session.begin();
                 self.transactions
                     .insert(id, Transaction { coordinator, unsettled: Vec::new(), unfinished_sends: 0 });
-                Ok(Control::Declare(id))
+                Ok(ControlRequest::Declare(id))
             }
             TransactionControl::Discharge(Discharge { txn_id, fail }) => {
                 let id = self.known_transaction(&txn_id)?;
                 let transaction = self.transactions.remove(&id).expect("it was just found");
                 if !fail {
-                    return Ok(Control::Commit(id, transaction));
+                    return Ok(ControlRequest::Commit(id, transaction));
                 }
                 self.roll_back(id, &transaction);
-                Ok(Control::Rollback)
+                Ok(ControlRequest::Rollback)
             }
         }
     }
 
-    pub(crate) fn tell_control(
+    pub(crate) fn put_control_outcome(
         &mut self,
-        receipt: Receipt,
-        control: Control,
+        incoming: IncomingDelivery,
+        control: ControlRequest,
         result: Result<(), Refusal>,
         out: &mut Output,
-    ) -> Result<(), Breach> {
+    ) -> Result<(), ScopedFault> {
         let state = match control {
-            Control::Declare(id) => DeliveryState::Declared(Declared { txn_id: id.0.to_be_bytes().into() }),
-            Control::Rollback => DeliveryState::ACCEPTED,
-            Control::Commit(id, transaction) => {
-                // Whether the commit worked or not, they are no longer the client's.
+            ControlRequest::Declare(id) => {
+                DeliveryState::Declared(Declared { txn_id: id.0.to_be_bytes().into() })
+            }
+            ControlRequest::Rollback => DeliveryState::ACCEPTED,
+            ControlRequest::Commit(id, transaction) => {
+                // Settle the transaction's deliveries, whether or not the commit succeeded.
                 for (channel, number) in transaction.unsettled {
                     if let Some(unsettled) =
                         self.channels.get_mut(&channel).map(|channel| &mut channel.unsettled)
                         && unsettled.get(&number).is_some_and(|delivery| delivery.transaction == Some(id))
                     {
                         unsettled.remove(&number);
-                        self.wire.put(
+                        self.writer.put(
                             channel,
-                            &settlement(Role::Sender, low_half(number), low_half(number), None),
+                            &settled_disposition(Role::Sender, wire_id(number), wire_id(number), None),
                             out,
                         );
                     }
                 }
                 if let Err(refusal) = result {
-                    return self.refuse_control(receipt, self.failed_commit(refusal), out);
+                    return self.refuse_control(incoming, self.failed_commit(refusal), out);
                 }
                 DeliveryState::ACCEPTED
             }
         };
-        self.tell_state(receipt, state, out);
+        self.put_state(incoming, state, out);
         Ok(())
     }
 
@@ -137,21 +145,26 @@ impl Connection {
         let fault = Fault::from(refusal);
         let condition = match fault.condition {
             Condition::TransactionTimeout => Condition::TransactionTimeout,
-            // Qpid JMS takes any condition to mean a rollback but the standard one, which it reports as "in doubt".
+            // Qpid JMS reports the standard rollback condition as "in doubt", and any other as a rollback.
             _ if self.peer.is_qpid_jms => Condition::PreconditionFailed,
             _ => Condition::TransactionRollback,
         };
         Fault { condition, ..fault }
     }
 
-    fn refuse_control(&mut self, receipt: Receipt, fault: Fault, out: &mut Output) -> Result<(), Breach> {
+    fn refuse_control(
+        &mut self,
+        incoming: IncomingDelivery,
+        fault: Fault,
+        out: &mut Output,
+    ) -> Result<(), ScopedFault> {
         match self
-            .channel(receipt.link.channel)
-            .producer(receipt.link.handle)
+            .channel(incoming.link.channel)
+            .producer(incoming.link.handle)
             .map(|producer| &producer.target)
         {
-            Some(Target::Coordinator { takes_rejections: false }) => Err(fault.ends_link(receipt.link)),
-            _ => self.tell_outcome(receipt, None, Err(fault), out),
+            Some(Target::Coordinator { takes_rejections: false }) => Err(fault.ends_link(incoming.link)),
+            _ => self.put_outcome(incoming, None, Err(fault), out),
         }
     }
 
@@ -162,7 +175,8 @@ impl Connection {
         lost.iter().for_each(|(id, transaction)| self.roll_back(*id, transaction));
     }
 
-    /// What the client has not settled stays with it. It has forgotten the rest, which has failed.
+    /// Deliveries that the client has not settled stay with it. Those that it has settled count as failed
+    /// attempts.
     fn roll_back(&mut self, id: TransactionId, transaction: &Transaction) {
         let mut kept = FxHashSet::default();
         for (channel, number) in &transaction.unsettled {

@@ -1,7 +1,7 @@
-//! What becomes of unsettled deliveries when their consumer detaches, ends or closes without an error.
+//! What happens to unsettled deliveries when their consumer detaches, ends or closes without an error.
 //!
-//! Some of them were only prefetched and must cost nothing. But one that makes its consumer leave has
-//! to use up its attempts, or it would come back for ever.
+//! A message that was only prefetched must not lose an attempt. But one that makes its consumer leave has to
+//! use up its attempts, or it would be redelivered for ever.
 
 use std::time::Duration;
 
@@ -11,24 +11,25 @@ use rustc_hash::FxHashMap;
 
 use crate::channel::Channel;
 use crate::connection::Connection;
-use crate::link::{Consumer, LinkEnd, LinkId};
+use crate::link::{Consumer, LinkEndpoint, LinkId};
 
-/// A client may release what it had prefetched only once its detach has been answered.
+/// How long a detached consumer is kept. Some clients release their prefetch only after the detach is
+/// answered.
 const TIME_TO_RELEASE: Duration = Duration::from_secs(1);
 
 /// A consumer whose link has gone, and whose deliveries can still be settled.
-pub(crate) struct Detached {
+pub(crate) struct DetachedConsumer {
     channel: u16,
     consumer: Consumer,
     deadline: Duration,
 }
 
-pub(crate) fn find_detached(detached: &[Detached], id: ConsumerId) -> Option<&Consumer> {
+pub(crate) fn find_detached(detached: &[DetachedConsumer], id: ConsumerId) -> Option<&Consumer> {
     detached.iter().map(|detached| &detached.consumer).find(|consumer| consumer.id == id)
 }
 
 impl Connection {
-    /// Comes before the link is released.
+    /// Handles the unsettled deliveries of a consumer that detaches. Call it before `release_links`.
     pub(crate) fn detach_consumer(&mut self, link: LinkId, is_durable: bool, out: &mut Output) {
         // Qpid JMS puts off its detach until all that the application has seen is settled.
         if self.peer.is_qpid_jms {
@@ -42,36 +43,38 @@ impl Connection {
         };
         channel.forget_partial_delivery(|owner| owner == consumer.id);
         if consumer.default_outcome.is_none() {
-            return self.settle_left_over(link.channel, &[consumer]);
+            return self.apply_default_outcomes(link.channel, &[consumer]);
         }
         if !channel.unsettled.values().any(|unsettled| unsettled.delivery.consumer == consumer.id) {
             return;
         }
-        channel.links.entry(link.handle).and_modify(|link| link.end = LinkEnd::Closing);
+        channel.links.entry(link.handle).and_modify(|link| link.endpoint = LinkEndpoint::Closing);
         self.accept_presettled();
         if is_durable {
             // The subscription must be free to be deleted, or taken up by another connection.
             self.session.cancel(consumer.id);
         } else {
-            // It keeps its groups and its exclusivity, so that nothing overtakes what it holds.
+            // It stays subscribed, with its groups and exclusivity, so that no message overtakes its
+            // unsettled ones.
             self.session.set_credit(consumer.id, 0);
         }
         self.consumers.remove(&consumer.id);
         let deadline = self.session.now().uptime + TIME_TO_RELEASE;
-        self.detached.push(Detached { channel: link.channel, consumer, deadline });
+        self.detached.push(DetachedConsumer { channel: link.channel, consumer, deadline });
         self.resume(link.channel, out);
     }
 
-    /// Comes before the channel's links are released.
-    pub(crate) fn end_consumers(&mut self, number: u16) {
+    /// Handles the unsettled deliveries of all consumers of a channel that ends. Call it before
+    /// `release_links`.
+    pub(crate) fn settle_channel_consumers(&mut self, number: u16) {
         let channel = self.channel(number);
         channel.forget_partial_delivery(|_| true);
-        let consumers = channel.links.values().filter_map(|link| match &link.end {
-            LinkEnd::Consumer(consumer) => Some(consumer.clone()),
+        let consumers = channel.links.values().filter_map(|link| match &link.endpoint {
+            LinkEndpoint::Consumer(consumer) => Some(consumer.clone()),
             _ => None,
         });
         let consumers: Vec<_> = consumers.collect();
-        self.settle_left_over(number, &consumers);
+        self.apply_default_outcomes(number, &consumers);
     }
 
     pub(crate) fn detached_deadline(&self) -> Option<Duration> {
@@ -89,23 +92,24 @@ impl Connection {
         self.close_detached_where(|detached| detached.channel == channel);
     }
 
-    fn close_detached_where(&mut self, is_over: impl Fn(&Detached) -> bool) {
-        let over: Vec<_> = self.detached.extract_if(.., |detached| is_over(detached)).collect();
-        for Detached { channel, consumer, .. } in over {
+    fn close_detached_where(&mut self, is_due: impl Fn(&DetachedConsumer) -> bool) {
+        let due: Vec<_> = self.detached.extract_if(.., |detached| is_due(detached)).collect();
+        for DetachedConsumer { channel, consumer, .. } in due {
             let id = consumer.id;
-            self.settle_left_over(channel, &[consumer]);
+            self.apply_default_outcomes(channel, &[consumer]);
             self.session.close_consumers(&[id], CloseReason::Detached);
             self.channel(channel).unsettled.retain(|_, unsettled| unsettled.delivery.consumer != id);
         }
     }
 
-    /// What this leaves unsettled returns unmarked when its consumer is closed.
-    fn settle_left_over(&mut self, number: u16, consumers: &[Consumer]) {
-        let held = self.channel(number).unsettled_by_consumer();
+    /// Applies each source's default outcome. Deliveries that this leaves alone are requeued unmarked when
+    /// their consumer is closed.
+    fn apply_default_outcomes(&mut self, number: u16, consumers: &[Consumer]) {
+        let unsettled_ids = self.channel(number).unsettled_by_consumer();
         self.accept_presettled();
         let mut to_mark = Vec::new();
         for consumer in consumers {
-            let Some(held) = held.get(&consumer.id) else { continue };
+            let Some(unsettled_ids) = unsettled_ids.get(&consumer.id) else { continue };
             let Some(default) = &consumer.default_outcome else {
                 // The same rule applies as to a STOMP or AMQP 0-9-1 consumer.
                 to_mark.extend((!self.peer.is_qpid_jms).then_some(consumer.id));
@@ -114,59 +118,65 @@ impl Connection {
             let (settled, outcome) = match &default.outcome {
                 // Qpid JMS leaves its whole prefetch unsettled at every end or close.
                 Outcome::Fail(failure) if self.peer.is_qpid_jms => {
-                    (consumer.probably_seen(held), left_without_answer(failure.delay))
+                    (consumer.probably_seen(unsettled_ids), left_without_answer(failure.delay))
                 }
                 Outcome::Fail(failure) => {
                     to_mark.push(consumer.id);
-                    (&held[..1], left_without_answer(failure.delay))
+                    (&unsettled_ids[..1], left_without_answer(failure.delay))
                 }
-                Outcome::Reject(_) | Outcome::Undeliverable(_) => (&held[..], default.outcome.clone()),
+                Outcome::Reject(_) | Outcome::Undeliverable(_) => {
+                    (&unsettled_ids[..], default.outcome.clone())
+                }
                 // A default of `accepted` would delete messages that the application has never seen.
                 _ => continue,
             };
             for &delivery in settled {
                 default.annotate(delivery, &mut self.session);
-                // The only refusal is for one that a timed-out transaction has given back already.
+                // This fails only if a transaction's timeout has requeued the delivery already.
                 self.session.settle(delivery, AckScope::One, outcome.clone(), None).ok();
             }
         }
-        // This marks what is left. The oldest also fails, unless its consumer has settled one since, as above.
+        // This marks the rest as redelivered. The oldest also fails, unless its consumer has settled one
+        // since its delivery, which includes the settlements above.
         self.session.close_consumers(&to_mark, CloseReason::Left);
     }
 }
 
-/// As after a lost connection, the message is ready again at once and keeps its place.
+/// A failed attempt. As after a lost connection, the message keeps its position and by default has no retry
+/// delay.
 fn left_without_answer(delay: Option<Duration>) -> Outcome {
     let error = Some("the consumer left without an answer".to_owned());
     Outcome::Fail(Failure { error, delay: Some(delay.unwrap_or_default()) })
 }
 
 impl Consumer {
+    /// Whether the source's default outcome asks for unsettled deliveries to be requeued unmarked.
     fn leaves_unmarked(&self) -> bool {
-        let outcome = self.default_outcome.as_ref().map(|verdict| &verdict.outcome);
+        let outcome = self.default_outcome.as_ref().map(|annotated| &annotated.outcome);
         matches!(outcome, Some(Outcome::Accept | Outcome::Release))
     }
 
-    /// Those that it passed over to settle a later one, or its first if it has settled none.
-    fn probably_seen<'a>(&self, held: &'a [DeliveryId]) -> &'a [DeliveryId] {
-        let passed_over = |latest| held.partition_point(|delivery| delivery.number < latest);
-        &held[..self.latest_settled.map_or(1, passed_over)]
+    /// Guesses which unsettled deliveries the application has seen: those older than one that it has settled,
+    /// or the first if it has settled none.
+    fn probably_seen<'a>(&self, unsettled_ids: &'a [DeliveryId]) -> &'a [DeliveryId] {
+        let passed_over = |latest| unsettled_ids.partition_point(|delivery| delivery.number < latest);
+        &unsettled_ids[..self.latest_settled.map_or(1, passed_over)]
     }
 }
 
 impl Channel {
     /// Oldest first, and without those whose outcome is in a transaction.
     fn unsettled_by_consumer(&self) -> FxHashMap<ConsumerId, Vec<DeliveryId>> {
-        let mut held = FxHashMap::<_, Vec<_>>::default();
+        let mut unsettled_ids = FxHashMap::<_, Vec<_>>::default();
         for unsettled in self.unsettled.values().filter(|unsettled| unsettled.transaction.is_none()) {
-            held.entry(unsettled.delivery.consumer).or_default().push(unsettled.delivery);
+            unsettled_ids.entry(unsettled.delivery.consumer).or_default().push(unsettled.delivery);
         }
-        held
+        unsettled_ids
     }
 
-    /// No application has seen a message of which only some frames were written.
+    /// Leaves a partly written delivery out of the unsettled ones, since no application can have seen it.
     fn forget_partial_delivery(&mut self, is_leaving: impl Fn(ConsumerId) -> bool) {
-        let partial = self.stalled.as_ref().map(|outgoing| outgoing.delivery());
+        let partial = self.stalled.as_ref().map(|stalled| stalled.delivery());
         if let Some(last) = self.unsettled.last_entry()
             && partial == Some(last.get().delivery)
             && is_leaving(last.get().delivery.consumer)

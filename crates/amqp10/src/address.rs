@@ -1,4 +1,4 @@
-//! The address of a terminus or a message, and the destinations that it names.
+//! Parsing the address of a source, a target or a message.
 
 use belfry_dialect::amqp10::{NodeKind, QUEUE_PREFIX, TOPIC_PREFIX, parse_address};
 use belfry_message::{Address, ConsumerOptions, Destination, Name};
@@ -6,11 +6,12 @@ use belfry_session::Session;
 
 use crate::fault::{Condition, Fault};
 
-/// Other brokers answer requests at these addresses.
+/// Other brokers run services at these addresses, so a client that uses one does not want a queue.
 const SERVICE_ADDRESSES: [&str; 2] = ["$management", "$cbs"];
 
-pub(crate) struct Node {
-    /// One, or the distinct parts of a composite.
+/// The destinations and consumer options that an address names.
+pub(crate) struct ParsedAddress {
+    /// One destination, or the distinct parts of a composite.
     pub addresses: Vec<Address>,
     pub options: ConsumerOptions,
     /// The topic in Artemis's `topic::queue`.
@@ -36,9 +37,9 @@ impl RequiredQueues {
     }
 }
 
-impl Node {
-    /// `kind` is what the client's capability or annotation says that a name without a prefix is.
-    pub(crate) fn read(text: &str, kind: Option<NodeKind>, session: &mut Session) -> Result<Self, Fault> {
+impl ParsedAddress {
+    /// `kind` comes from the client's capability or annotation, and applies to names without a prefix.
+    pub(crate) fn parse(text: &str, kind: Option<NodeKind>, session: &mut Session) -> Result<Self, Fault> {
         // JMS writes its prefix once, before the whole of a composite.
         let (names, kind) = match (text.strip_prefix(QUEUE_PREFIX), text.strip_prefix(TOPIC_PREFIX)) {
             (Some(names), _) => (names, Some(NodeKind::Queue)),
@@ -84,7 +85,7 @@ fn split_qualified(text: &str) -> Option<(&str, &str)> {
     text.split_once("::").filter(|_| !text.starts_with('/') && !text.contains("://"))
 }
 
-/// A mistyped prefix would otherwise make a queue that nobody reads.
+/// Refuses a name that looks like a mistyped prefix, which would otherwise create a queue that nobody reads.
 fn check_bare_name(name: &str, session: &mut Session) -> Result<(), Fault> {
     let looks_like_address =
         name.starts_with('/') || name.contains("://") || SERVICE_ADDRESSES.contains(&name);

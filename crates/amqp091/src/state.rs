@@ -1,3 +1,5 @@
+//! The state that all channels of a connection share.
+
 use belfry_codec::amqp091::{FRAME_END, body_frames, put_content_header};
 use belfry_dialect::Attempt;
 use belfry_dialect::amqp091::Rendered;
@@ -8,33 +10,33 @@ use belfry_transport::Output;
 use bytes::BufMut;
 use rustc_hash::FxHashMap;
 
-use crate::answers::Answers;
-use crate::consuming::{Consumer, Get};
-use crate::handshake::Terms;
+use crate::consuming::{Consumer, PendingGet};
+use crate::handshake::NegotiatedSettings;
+use crate::replies::PendingReplies;
 
-/// What a connection's channels share.
-pub(crate) struct Client {
+/// The session, the negotiated settings and the bookkeeping that every channel's methods work on.
+pub(crate) struct ConnectionState {
     pub(crate) session: Session,
-    pub(crate) terms: Terms,
+    pub(crate) settings: NegotiatedSettings,
     pub(crate) limits: Limits,
-    pub(crate) answers: Answers,
+    pub(crate) replies: PendingReplies,
     pub(crate) consumers: FxHashMap<ConsumerId, Consumer>,
-    /// No frame is read while a get is under way.
-    pub(crate) get: Option<Get>,
-    /// How many of the journal's writes, one after the other, the next get must wait for.
+    /// The `basic.get` in progress. No frame is read until it is answered.
+    pub(crate) get: Option<PendingGet>,
+    /// How many consecutive journal writes the next `basic.get` must wait for.
     pub(crate) writes_before_get: u8,
-    /// The announced sizes of the messages that have not arrived whole.
+    /// The total announced size of the messages whose frames are still arriving.
     pub(crate) half_received_bytes: usize,
 }
 
-impl Client {
-    pub(crate) fn new(session: Session, terms: Terms, limits: Limits) -> Self {
-        let (answers, consumers) = Default::default();
+impl ConnectionState {
+    pub(crate) fn new(session: Session, settings: NegotiatedSettings, limits: Limits) -> Self {
+        let (replies, consumers) = Default::default();
         Self {
             session,
-            terms,
+            settings,
             limits,
-            answers,
+            replies,
             consumers,
             get: None,
             writes_before_get: 0,
@@ -46,7 +48,7 @@ impl Client {
     pub(crate) fn put_content(&self, out: &mut Output, channel: u16, message: &Message, attempt: Attempt) {
         let Rendered { properties, body } = Rendered::of(message, attempt);
         put_content_header(out, channel, body.len(), &properties);
-        for (prefix, part) in body_frames(&body, channel, self.terms.frame_max) {
+        for (prefix, part) in body_frames(&body, channel, self.settings.frame_max) {
             out.extend_from_slice(&prefix);
             out.put_slice_of(&body, &part);
             out.put_u8(FRAME_END);

@@ -1,7 +1,9 @@
+//! Reading queue names and table fields from a method's arguments.
+
 use belfry_message::{Address, Name, Properties, Value};
 
-/// The queue that a name means, which may have any of the prefixes that all protocols share.
-pub(crate) fn plain_queue(name: &str) -> Name {
+/// Removes a prefix such as `/queue/` or `queue://`, which every protocol accepts before a queue name.
+pub(crate) fn unprefixed_queue_name(name: &str) -> Name {
     match Address::parse_prefixed(name) {
         Ok(Some(Address::Queue(plain))) => plain,
         _ => name.into(),
