@@ -6,12 +6,11 @@ use std::sync::Arc;
 use belfry_message::Name;
 use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::error::Result;
-use crate::keys::{Key, catalog};
-use crate::records::{Totals, encode};
+use crate::format::keys::{Key, catalog};
+use crate::format::{Decode, Encode, decode, encode};
+use crate::model::Totals;
 use crate::{QueueCounts, QueueId, ReadAhead, Store, Table, Write, Writes};
 
 /// The changes of one group commit. Its reads see what it has changed so far.
@@ -86,8 +85,8 @@ impl Batch {
         Ok(outcome)
     }
 
-    pub(crate) fn get<T: DeserializeOwned>(&self, table: Table, key: &[u8]) -> Result<Option<T>> {
-        Ok(self.get_bytes(table, key)?.map(|bytes| crate::records::decode(&bytes)).transpose()?)
+    pub(crate) fn get<T: for<'de> Decode<'de>>(&self, table: Table, key: &[u8]) -> Result<Option<T>> {
+        self.get_bytes(table, key)?.map(|bytes| decode(&bytes)).transpose()
     }
 
     pub(crate) fn get_bytes(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>> {
@@ -98,7 +97,7 @@ impl Batch {
         }
     }
 
-    pub(crate) fn put_record(&mut self, table: Table, key: &[u8], record: &impl Serialize) {
+    pub(crate) fn put_record(&mut self, table: Table, key: &[u8], record: &impl Encode) {
         self.put_readable(table, key, |bytes| encode(record, bytes));
     }
 

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::error::{Result, unless_damaged};
-use crate::{Batch, JournalError, Store, Table, keys};
+use crate::format::keys;
+use crate::{Batch, JournalError, Store, Table};
 
 /// A body whose count cannot be read is never deleted, since it may have other holders.
 const UNCOUNTED: &str = "a large body will keep its disk space";

@@ -7,9 +7,8 @@ use belfry_message::{Message, MessageId, Name};
 use bytes::Bytes;
 
 use crate::error::{Result, unless_damaged};
-use crate::keys::{self, Key, catalog, states};
-use crate::message_record::encode_message;
-use crate::records::encode;
+use crate::format::keys::{self, Key, catalog, states};
+use crate::format::{ParkedEntry, decode, encode, encode_message};
 use crate::{
     Batch, BindingRecord, BodyInfo, DeliveryState, ExchangeRecord, ExpiryKey, LevelRecord, LogEntry,
     Position, PriorityLevel, QueueCounts, QueueId, QueueRecord, RetryKey, Status, Table,
@@ -103,11 +102,11 @@ impl Batch {
             Change::PutQueue(record) => {
                 self.counts(record.id);
                 let key = Key::tagged(catalog::QUEUE).and(record.id.0);
-                self.writes.put(Table::Catalog, &key, |bytes| encode(&record, bytes));
+                self.writes.put(Table::Catalog, &key, |bytes| encode(&*record, bytes));
             }
             Change::DeleteQueue(queue) => self.delete_queue(queue)?,
             Change::PutExchange(record) => {
-                self.writes.put(Table::Catalog, &exchange_key(&record.name), |bytes| encode(&record, bytes));
+                self.writes.put(Table::Catalog, &exchange_key(&record.name), |bytes| encode(&*record, bytes));
             }
             Change::DeleteExchange(name) => self.writes.delete(Table::Catalog, &exchange_key(&name)),
             Change::PutBinding(record) => self.writes.put(Table::Catalog, &binding_key(&record), |_| {}),
@@ -164,8 +163,8 @@ impl Batch {
             self.writes.delete(Table::States, &key);
         }
         for key in index_keys(queue, position, to.status) {
-            let follows = matches!(to.status, Status::Blocked { .. });
-            self.writes.put(Table::States, &key, |bytes| encode(&(position, follows), bytes));
+            let entry = ParkedEntry { position, is_blocked: matches!(to.status, Status::Blocked { .. }) };
+            self.writes.put(Table::States, &key, |bytes| encode(&entry, bytes));
         }
         self.writes
             .put(Table::States, &keys::beside(states::STATE, queue, position), |bytes| encode(to, bytes));
@@ -202,7 +201,7 @@ impl Batch {
             let beside = |tag| keys::beside(tag, queue, start)..keys::beside(tag, queue, end);
             let (holders, mut bodies) = (beside(states::BODY_HOLDER), Vec::<MessageId>::new());
             let scanned = self.store.scan(Table::States, &holders.start..&holders.end, &mut |_, value| {
-                bodies.push(crate::records::decode(value)?);
+                bodies.push(decode(value)?);
                 Ok(ControlFlow::Continue(()))
             });
             unless_damaged(scanned, "some large bodies of a purged queue keep their disk space")?;

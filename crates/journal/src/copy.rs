@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use belfry_store::LAST_SYNC_KEY;
 
 use crate::error::Result;
-use crate::keys::catalog;
-use crate::records::Totals;
-use crate::recovery::{FORMAT, single, values};
+use crate::format::check_version;
+use crate::format::keys::catalog;
+use crate::model::Totals;
+use crate::recovery::{single, values};
 use crate::{JournalError, QueueCounts, Store, Table, Writes};
 
 const WRITE_BYTES: usize = 4 << 20;
@@ -43,9 +44,7 @@ struct Digest {
 /// Copies everything into the empty store `to`, syncs that, and reads it all back to compare. Nothing
 /// else may write to either.
 pub fn copy(from: &dyn Store, to: &dyn Store, report: &mut dyn FnMut(CopyProgress)) -> Result<Copied> {
-    if let Some(found) = single(from, catalog::FORMAT)?.filter(|found| *found > FORMAT) {
-        return Err(JournalError::NewerFormat { found, known: FORMAT });
-    }
+    check_version(single(from, catalog::FORMAT)?)?;
     let (mut writes, mut digests, mut progress) = (Writes::default(), Vec::new(), CopyProgress::default());
     for table in Table::ALL {
         digests.push(read(from, table, &mut progress, report, |key, value| {

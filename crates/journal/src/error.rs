@@ -13,7 +13,3 @@ pub(crate) fn unless_damaged<T>(read: Result<T>, consequence: &str) -> Result<Op
         read => read.map(Some),
     }
 }
-
-pub(crate) fn unreadable_record(error: postcard::Error) -> JournalError {
-    JournalError::Damaged(format!("a record cannot be read ({error})"))
-}

@@ -4,28 +4,17 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_message::{Fingerprint, Message, MessageId, Name, Timestamp};
-use serde::{Deserialize, Serialize};
+use belfry_message::{Message, Timestamp};
 
 use crate::change::level_of;
 use crate::error::{Result, unless_damaged};
-use crate::keys::{self, states};
-use crate::message_record::encode_message;
-use crate::records::encode;
-use crate::{Batch, BodyInfo, DeliveryState, JournalError, Position, QueueId, Table, Write};
+use crate::format::keys::{self, states};
+use crate::format::{Expiring, encode, encode_message};
+use crate::{Batch, BodyInfo, DeliveryState, JournalError, Position, QueueId, SeenId, Table, Write};
 
 /// Where the index of expiries is damaged, deleting goes on with what expires this much later.
 const SKIP_AFTER_DAMAGE: Duration = Duration::from_secs(60);
 const OUTSTAYING: &str = "some duplicate ids or logged messages stay on disk after their time";
-
-/// A duplicate id that a destination has seen.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SeenId {
-    pub until: Timestamp,
-    pub body: Fingerprint,
-    /// The job that the first send made, if any.
-    pub job: Option<Name>,
-}
 
 /// An acknowledged message, on its way into its queue's log.
 #[derive(Debug)]
@@ -37,21 +26,6 @@ pub struct LogEntry {
     pub body_info: BodyInfo,
     pub state: DeliveryState,
     pub until: Timestamp,
-}
-
-/// What an entry of the index of expiries deletes.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Expiring<'a> {
-    SeenId(&'a [u8]),
-    Logged { log: QueueId, position: Position, shared_body: Option<MessageId> },
-}
-
-impl<'a> Expiring<'a> {
-    pub(crate) fn parse(key: &'a [u8]) -> Result<(Timestamp, Self)> {
-        let (time, what) = key.split_at(key.len().min(keys::expiry(Timestamp::EPOCH).len()));
-        let [until] = keys::tail(time)?.map(Timestamp::from_millis);
-        Ok((until, crate::records::decode(what)?))
-    }
 }
 
 impl Batch {

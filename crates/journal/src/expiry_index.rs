@@ -9,7 +9,7 @@ use belfry_message::Timestamp;
 use rustc_hash::FxHashSet;
 
 use crate::error::Result;
-use crate::keys::{self, Key, states};
+use crate::format::keys::{self, Key, states};
 use crate::{Batch, PageLimit, Position, QueueId, Reader, Store, StoredMessage, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,85 +3,19 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use belfry_message::{Address, Content, Dialect, Envelope, Message, MessageId, Name, Overlay, Timestamp};
+use belfry_message::{Address, Content, Dialect, Envelope, Message, Name, Overlay, Timestamp};
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, unless_damaged};
-use crate::keys::{self, Key, catalog};
-use crate::message_record::{decode_message, encode_message};
+use crate::format::keys::{self, Key, catalog};
+use crate::format::{decode, decode_message, encode, encode_message};
 use crate::read_ahead::scan_index;
-use crate::records::encode;
-use crate::{Batch, JournalError, PageLimit, ReadAhead, Reader, Store, Table};
+use crate::{Batch, BulkCancel, DueKey, JobRecord, JournalError, PageLimit, ReadAhead, Reader, Store, Table};
 
 /// The id of the entry that stands for all the jobs in a damaged stretch of the due-time index.
 const UNKNOWN_JOBS: &str = "(an unknown number of jobs)";
 
 const NOT_CANCELLED: &str = "some jobs are not cancelled, and salvage may bring them back";
-
-/// The part of a job that changes. Its message is written once, apart from it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JobRecord {
-    pub id: Name,
-    /// The key of its message.
-    pub message: MessageId,
-    pub shared_body: Option<MessageId>,
-    /// An id drawn when the record was last written, to tell it from what a sweep cancelled.
-    pub revision: MessageId,
-    pub due: Timestamp,
-    pub paused: bool,
-    /// Occurrences due before this passed during a pause.
-    pub resumed_at: Timestamp,
-    pub destinations: Vec<Address>,
-    pub time_to_live_millis: Option<u64>,
-    /// Its copies gain annotations and keep their properties as they are.
-    pub annotates: bool,
-    /// The schedule and its progress, in the scheduler's own encoding.
-    pub plan: Vec<u8>,
-    /// Its last few firings, oldest first.
-    pub recent: Vec<FiringRecord>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FiringRecord {
-    pub at: Timestamp,
-    pub due: Timestamp,
-    /// The first few that it reached.
-    pub queues: Vec<Name>,
-}
-
-impl JobRecord {
-    pub fn key(&self) -> DueKey {
-        DueKey { paused: self.paused, due: self.due, message: self.message }
-    }
-}
-
-/// A job's place in the due-time index: running jobs first, and those due together as they were sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DueKey {
-    pub paused: bool,
-    pub due: Timestamp,
-    pub message: MessageId,
-}
-
-impl DueKey {
-    fn next(self) -> Self {
-        Self {
-            message: MessageId { sequence: self.message.sequence.saturating_add(1), ..self.message },
-            ..self
-        }
-    }
-
-    /// The keys of the running or the paused jobs due from `from` to `to`, both included.
-    pub fn between(paused: bool, from: Timestamp, to: Timestamp) -> Range<Self> {
-        let last = MessageId { run: u64::MAX, sequence: u64::MAX };
-        Self { paused, due: from, message: MessageId::default() }..Self {
-            paused,
-            due: to.max(from),
-            message: last,
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct StoredJob {
@@ -131,18 +65,6 @@ pub struct JobPage<T> {
     pub jobs: Vec<T>,
     /// Where to go on, if the range holds more.
     pub next: Option<DueKey>,
-}
-
-/// The cancellation of every job in a window. It is one small write however many jobs there are;
-/// they are deleted afterwards, a page at a time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BulkCancel {
-    /// Jobs written after this id was drawn are spared.
-    pub id: MessageId,
-    pub from: Timestamp,
-    pub to: Timestamp,
-    /// Jobs for destinations outside these patterns are spared too.
-    pub only: Option<Vec<Name>>,
 }
 
 impl Batch {
@@ -217,7 +139,7 @@ impl Batch {
                     page.next = Some(key);
                     return Ok(ControlFlow::Break(()));
                 }
-                entries.push((key, crate::records::decode(id)?));
+                entries.push((key, decode(id)?));
                 Ok(ControlFlow::Continue(()))
             },
         );
@@ -254,7 +176,7 @@ impl Reader {
             Table::DueTimes,
             &keys::due(range.start)..&keys::due(range.end),
             |key, id, ahead| {
-                ahead.want_job(crate::records::decode(id)?);
+                ahead.want_job(decode(id)?);
                 ahead.want(Table::JobMessages, &keys::job_message(keys::parse_due(key)?.message));
                 Ok(())
             },
@@ -264,7 +186,7 @@ impl Reader {
                     page.next = Some(key);
                     return Ok(ControlFlow::Break(()));
                 }
-                let id: &str = crate::records::decode(id)?;
+                let id: &str = decode(id)?;
                 let job = match self.indexed_job(key, id, ahead) {
                     Err(JournalError::Damaged(cause)) => Some(self.damaged_job(key, id, &cause)?),
                     other => other?,
@@ -290,7 +212,7 @@ impl Reader {
 
     fn job_from(&self, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
         let Some(bytes) = ahead.get(&*self.store, Table::Jobs, id.as_bytes())? else { return Ok(None) };
-        let record: JobRecord = crate::records::decode(&bytes)?;
+        let record: JobRecord = decode(&bytes)?;
         let Some(bytes) = ahead.get(&*self.store, Table::JobMessages, &keys::job_message(record.message))?
         else {
             return Ok(None);
@@ -312,7 +234,7 @@ impl Reader {
         let bytes =
             unless_damaged(self.store.get(Table::Jobs, id.as_bytes()), "a job's destinations are unknown")?
                 .flatten();
-        let record = bytes.and_then(|bytes| crate::records::decode::<JobRecord>(&bytes).ok());
+        let record = bytes.and_then(|bytes| decode::<JobRecord>(&bytes).ok());
         Ok(StoredJob::damaged(key, id, record.filter(|record| record.key() == key), cause))
     }
 

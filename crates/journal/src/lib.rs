@@ -1,7 +1,11 @@
-//! Atomic batches of typed changes, group commit, paged reads, recovery and the format version.
+//! Stores a virtual host's queues, messages, routing and scheduled jobs in a [`Store`].
 //!
-//! Everything reaches the disk by one road: [`Journal::submit`] queues a piece of [`WriteRequest`], and
-//! the [`Writer`] prepares all that is waiting, in order, into one [`Batch`].
+//! Start in `pipeline.rs`. [`Journal::submit`] queues a [`WriteRequest`]. The [`Writer`] lets every waiting
+//! request add its [`Change`]s to one [`Batch`], and writes that with at most one sync: a group commit.
+//! A [`Reader`] loads messages and jobs a page at a time, and [`recover`] loads what start-up needs.
+//!
+//! `model/` has the values that callers work with, and `format/` their keys and records on disk.
+//! [`copy()`] and [`salvage()`] serve the commands `belfry copy-store` and `belfry salvage`.
 
 mod batch;
 mod bodies;
@@ -10,15 +14,12 @@ mod copy;
 mod error;
 mod expiring;
 mod expiry_index;
+mod format;
 mod jobs;
-mod keys;
-mod mailbox;
-mod message_record;
+mod model;
 mod pipeline;
-mod position;
 mod read_ahead;
 mod reader;
-mod records;
 mod recovery;
 mod salvage;
 #[cfg(test)]
@@ -29,17 +30,17 @@ pub use belfry_store::{MemoryStore, SnapshotFile, Store, Table, Visitor, Write, 
 pub use change::Change;
 pub use copy::{Copied, CopyProgress, copy};
 pub use error::JournalError;
-pub use expiring::{LogEntry, SeenId};
+pub use expiring::LogEntry;
 pub use expiry_index::{ExpiryKey, ExpiryPage};
-pub use jobs::{BulkCancel, DueKey, FiringRecord, JobPage, JobRecord, StoredJob};
-pub use message_record::BodyInfo;
-pub use pipeline::{Journal, PendingRead, ReadResult, WriteRequest, Writer};
-pub use position::{Position, PriorityLevel, QueueId};
-pub use read_ahead::ReadAhead;
-pub use reader::{Page, PageLimit, Reader, RetryKey, StoredMessage};
-pub use records::{
-    BindingRecord, BindingTarget, DeliveryState, ExchangeKind, ExchangeRecord, HistoryEntry, HistoryEvent,
-    LevelRecord, Origin, QueueCounts, QueueKind, QueueRecord, Status, SubscriptionName, SubscriptionRecord,
+pub use jobs::{JobPage, StoredJob};
+pub use model::{
+    BindingRecord, BindingTarget, BodyInfo, BulkCancel, DeliveryState, DueKey, ExchangeKind, ExchangeRecord,
+    FiringRecord, HistoryEntry, HistoryEvent, JobRecord, LevelRecord, Origin, Position, PriorityLevel,
+    QueueCounts, QueueId, QueueKind, QueueRecord, RetryKey, SeenId, Status, SubscriptionName,
+    SubscriptionRecord,
 };
+pub use pipeline::{Journal, ReadResult, WriteRequest, Writer};
+pub use read_ahead::ReadAhead;
+pub use reader::{Page, PageLimit, Reader, StoredMessage};
 pub use recovery::{GroupBlock, Recovered, RecoveredQueue, recover};
 pub use salvage::{SalvageCount, Salvaged, SalvagedQueue, salvage};

@@ -1,10 +1,9 @@
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use belfry_message::Now;
+use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use crate::error::Result;
-use crate::mailbox::Mailbox;
 use crate::{Batch, ReadAhead, Reader, SnapshotFile};
 
 /// A group stops growing here, so that its first members are not kept waiting.
@@ -28,7 +27,7 @@ pub trait WriteRequest<C>: Send {
 }
 
 /// A read that can start, since everything submitted before it is written.
-pub type PendingRead<C> = Box<dyn FnOnce(&Reader) -> Result<ReadResult<C>> + Send>;
+type PendingRead<C> = Box<dyn FnOnce(&Reader) -> Result<ReadResult<C>> + Send>;
 
 /// Hands what was read to whoever asked.
 pub type ReadResult<C> = Box<dyn FnOnce(&C, Now) + Send>;
@@ -36,38 +35,51 @@ pub type ReadResult<C> = Box<dyn FnOnce(&C, Now) + Send>;
 enum Request<C> {
     Write(Box<dyn WriteRequest<C>>),
     Read(PendingRead<C>),
+    /// See [`Journal::close`].
+    Close,
 }
 
 /// The way in. It never blocks; those who submit bound what they have waiting.
 pub struct Journal<C> {
-    requests: Arc<Mailbox<Request<C>>>,
-    reads: Arc<Mailbox<PendingRead<C>>>,
+    requests: Sender<Request<C>>,
+    /// Keeps the channel open after the writer has failed. A request is then never dropped inside
+    /// [`Self::submit`], whose caller may hold a lock.
+    _requests_receiver: Receiver<Request<C>>,
+    reads: Receiver<PendingRead<C>>,
     reader: Reader,
 }
 
 /// Turns requests into group commits: [`Self::prepare`], [`Self::write`], [`Self::finish`], and again.
 /// After an error it must not be used, and neither must anything that its work has touched.
 pub struct Writer<C> {
-    requests: Arc<Mailbox<Request<C>>>,
-    reads: Arc<Mailbox<PendingRead<C>>>,
+    requests: Receiver<Request<C>>,
+    reads: Sender<PendingRead<C>>,
     batch: Batch,
+    /// Requests that were received and are not yet in a group.
     taken: VecDeque<Request<C>>,
+    /// The requests whose changes are in `batch`.
     group: Vec<Request<C>>,
+    is_closed: bool,
 }
 
 impl<C> Journal<C> {
     pub fn new(batch: Batch) -> (Self, Writer<C>) {
-        let (requests, reads) = (Arc::new(Mailbox::new()), Arc::new(Mailbox::new()));
+        let (request_sender, requests) = unbounded();
+        let (reads, read_receiver) = unbounded();
         let journal = Self {
-            requests: requests.clone(),
-            reads: reads.clone(),
+            requests: request_sender,
+            _requests_receiver: requests.clone(),
+            reads: read_receiver,
             reader: Reader::new(batch.store.clone()),
         };
-        (journal, Writer { requests, reads, batch, taken: VecDeque::new(), group: Vec::new() })
+        (
+            journal,
+            Writer { requests, reads, batch, taken: VecDeque::new(), group: Vec::new(), is_closed: false },
+        )
     }
 
     pub fn submit(&self, work: impl WriteRequest<C> + 'static) {
-        self.requests.push(Request::Write(Box::new(work)));
+        self.send(Request::Write(Box::new(work)));
     }
 
     /// Runs `read` off the writer's thread, after all that was submitted before it is written.
@@ -76,19 +88,20 @@ impl<C> Journal<C> {
         read: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
         then: impl FnOnce(&C, T, Now) + Send + 'static,
     ) {
-        self.requests.push(Request::Read(Box::new(|reader| {
+        self.send(Request::Read(Box::new(|reader| {
             let found = read(reader)?;
             Ok(Box::new(|context, now| then(context, found, now)))
         })));
     }
 
-    /// Blocks until a read can start. Gives `false` once the writer is gone.
-    pub fn wait_for_read(&self) -> bool {
-        self.reads.wait()
+    /// Blocks until a read can start, and runs it. Returns `None` once the writer is gone.
+    pub fn wait_and_run_read(&self) -> Result<Option<ReadResult<C>>> {
+        self.reads.recv().ok().map(|read| read(&self.reader)).transpose()
     }
 
+    /// Runs a read if one can start now.
     pub fn run_next_read(&self) -> Result<Option<ReadResult<C>>> {
-        self.reads.pop().map(|read| read(&self.reader)).transpose()
+        self.reads.try_recv().ok().map(|read| read(&self.reader)).transpose()
     }
 
     /// See [`crate::Store::snapshot`]. It runs on the caller's thread.
@@ -98,19 +111,32 @@ impl<C> Journal<C> {
 
     /// Lets the writer end once it has nothing more to do.
     pub fn close(&self) {
-        self.requests.close();
+        self.send(Request::Close);
+    }
+
+    fn send(&self, request: Request<C>) {
+        self.requests.send(request).expect("the journal holds a receiver");
     }
 }
 
 impl<C> Writer<C> {
     /// Blocks until there is work. Gives `false` once the journal is closed and all is done.
-    pub fn wait(&self) -> bool {
-        !self.taken.is_empty() || self.requests.wait()
+    pub fn wait(&mut self) -> bool {
+        while self.taken.is_empty() {
+            let next = if self.is_closed { self.requests.try_recv().ok() } else { self.requests.recv().ok() };
+            match next {
+                Some(Request::Close) => self.is_closed = true,
+                Some(request) => self.taken.push_back(request),
+                None => return false,
+            }
+        }
+        true
     }
 
     /// Gathers what is waiting into the next group. Says whether there was anything.
     pub fn prepare(&mut self, context: &C, now: impl FnOnce() -> Now) -> Result<bool> {
-        self.requests.move_all_into(&mut self.taken);
+        // The bound keeps fast submitters from holding the writer in this loop.
+        self.taken.extend(self.requests.try_iter().take(self.requests.len()));
         if self.batch.store.is_remote() {
             self.read_ahead()?;
         }
@@ -147,7 +173,9 @@ impl<C> Writer<C> {
         for request in self.group.drain(..) {
             match request {
                 Request::Write(work) => work.written(context, now),
-                Request::Read(read) => self.reads.push(read),
+                // Sending fails only if the journal is gone, and with it whoever asked.
+                Request::Read(read) => _ = self.reads.send(read),
+                Request::Close => self.is_closed = true,
             }
         }
     }
@@ -155,11 +183,5 @@ impl<C> Writer<C> {
     /// Syncs what no one has asked to be synced, before an orderly stop.
     pub fn sync(&mut self) -> Result<()> {
         self.batch.write_through(true).map(drop)
-    }
-}
-
-impl<C> Drop for Writer<C> {
-    fn drop(&mut self) {
-        self.reads.close();
     }
 }

@@ -7,7 +7,8 @@ use belfry_message::{Message, MessageId};
 use bytes::Bytes;
 
 use crate::error::Result;
-use crate::{BodyInfo, Change, Store, Table, keys};
+use crate::format::keys;
+use crate::{BodyInfo, Change, Store, Table};
 
 /// How many entries of an index are followed at once.
 const INDEX_STRIDE: usize = 256;

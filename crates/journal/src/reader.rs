@@ -5,10 +5,10 @@ use belfry_message::{Fingerprint, Message, Timestamp};
 
 use crate::bodies::LoadedBodies;
 use crate::error::Result;
-use crate::keys::{self, Key, states};
-use crate::message_record::decode_message;
+use crate::format::keys::{self, Key, states};
+use crate::format::{ParkedEntry, decode, decode_message};
 use crate::read_ahead::scan_index;
-use crate::{DeliveryState, JournalError, Position, QueueId, ReadAhead, Status, Store, Table};
+use crate::{DeliveryState, JournalError, Position, QueueId, ReadAhead, RetryKey, Status, Store, Table};
 
 /// Reads pages of a queue. It runs beside the writer, so it may or may not see a change that was
 /// submitted after the read; whoever asked keeps track of those.
@@ -55,13 +55,6 @@ impl PageLimit {
     }
 }
 
-/// A message's place in its queue's index of retries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RetryKey {
-    pub due: Timestamp,
-    pub position: Position,
-}
-
 impl Reader {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
         Self { store, bodies: LoadedBodies::default() }
@@ -96,7 +89,7 @@ impl Reader {
         self.store.scan(Table::States, &start..&end, &mut |key, value| {
             let [position] = keys::tail(key)?.map(Position);
             if let Ok(index) = page.messages.binary_search_by_key(&position, |stored| stored.position) {
-                page.messages[index].state = Some(crate::records::decode(value)?);
+                page.messages[index].state = Some(decode(value)?);
             }
             Ok(ControlFlow::Continue(()))
         })?;
@@ -115,8 +108,7 @@ impl Reader {
         let (mut page, mut examined) = (Page { messages: Vec::new(), next: None }, 0..16 * limit.messages);
         let [start, end] =
             [range.start, range.end].map(|position| keys::beside(states::STATE, queue, position));
-        let is_wanted =
-            |state: &[u8]| crate::records::decode(state).map(|state: DeliveryState| wanted(state.status));
+        let is_wanted = |state: &[u8]| decode(state).map(|state: DeliveryState| wanted(state.status));
         let request_keys = |key: &[u8], state: &[u8], ahead: &mut ReadAhead| {
             if is_wanted(state)? {
                 want_message(ahead, queue, Position(keys::tail::<1>(key)?[0]));
@@ -198,7 +190,7 @@ impl Reader {
     ) -> Result<Page<Next>> {
         let mut page = Page { messages: Vec::new(), next: None };
         let request_keys = |key: &[u8], value: &[u8], ahead: &mut ReadAhead| {
-            let (position, _follows): (Position, bool) = crate::records::decode(value)?;
+            let ParkedEntry { position, .. } = decode(value)?;
             if let (_, true) = examine(key, position)? {
                 want_message(ahead, queue, position);
             }
@@ -210,7 +202,7 @@ impl Reader {
             &range.start..&range.end,
             request_keys,
             |key, value, ahead| {
-                let (position, _follows): (Position, bool) = crate::records::decode(value)?;
+                let ParkedEntry { position, .. } = decode(value)?;
                 let (cursor, wanted) = examine(key, position)?;
                 if !wanted || limit.is_reached() {
                     page.next = Some(cursor);
@@ -234,7 +226,7 @@ impl Reader {
         let key = keys::message(queue, position);
         let Some(value) = ahead.get(&*self.store, Table::Messages, &key)? else { return Ok(None) };
         let state = ahead.get(&*self.store, Table::States, &keys::beside(states::STATE, queue, position))?;
-        let state = state.map(|bytes| crate::records::decode(&bytes)).transpose()?;
+        let state = state.map(|bytes| decode(&bytes)).transpose()?;
         Ok(self.decode_at(&key, &value)?.map(|message| StoredMessage { position, message, state }))
     }
 

@@ -4,19 +4,16 @@ use std::sync::Arc;
 use belfry_message::{Fingerprint, Name, Timestamp};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
-use serde::de::DeserializeOwned;
 
 use crate::error::{Result, unless_damaged};
 use crate::expiry_index::first_entries;
-use crate::keys::{self, catalog, states};
-use crate::records::Totals;
+use crate::format::keys::{self, catalog, states};
+use crate::format::{Decode, FORMAT, ParkedEntry, check_version, decode};
+use crate::model::Totals;
 use crate::{
-    Batch, BindingRecord, BulkCancel, Change, ExchangeRecord, ExpiryKey, JournalError, Position, QueueCounts,
-    QueueId, QueueRecord, Store, Table,
+    Batch, BindingRecord, BulkCancel, Change, ExchangeRecord, ExpiryKey, JournalError, QueueCounts, QueueId,
+    QueueRecord, Store, Table,
 };
-
-/// The version of everything in `keys`, `records`, `jobs` and `message_record`.
-pub(crate) const FORMAT: u32 = 1;
 
 /// All that start-up reads: definitions, counters and heads, but no message.
 pub struct Recovered {
@@ -57,17 +54,14 @@ pub struct GroupBlock {
 
 /// Reads a store, or sets up an empty one. The batch is for [`crate::Journal::new`].
 pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batch)> {
-    let found = single(&*store, catalog::FORMAT)?.unwrap_or(FORMAT);
-    if found > FORMAT {
-        return Err(JournalError::NewerFormat { found, known: FORMAT });
-    }
+    check_version(single(&*store, catalog::FORMAT)?)?;
     let next_run = single::<u64>(&*store, catalog::RUN)?.unwrap_or(0).checked_add(1);
     let next_run = next_run.ok_or_else(|| JournalError::Damaged("the run's number is too large".into()))?;
     let run = now.as_millis().max(next_run);
     let totals: Totals = single(&*store, catalog::TOTALS)?.unwrap_or_default();
     let queue_counts = all(&*store, catalog::COUNTS, |key, value| {
         let [queue] = keys::tail(key)?.map(QueueId);
-        Ok((queue.checked()?, crate::records::decode::<QueueCounts>(value)?))
+        Ok((queue.checked()?, decode::<QueueCounts>(value)?))
     })?;
     let mut unclaimed: FxHashMap<_, _> = queue_counts.into_iter().collect();
     let mut batch = Batch::new(store.clone(), unclaimed.clone(), totals);
@@ -103,7 +97,7 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
         next_queue_id: totals.next_queue_id,
         queues,
         exchanges: values(&*store, catalog::EXCHANGE)?,
-        bindings: all(&*store, catalog::BINDING, |key, _| Ok(crate::records::decode(&key[1..])?))?,
+        bindings: all(&*store, catalog::BINDING, |key, _| decode(&key[1..]))?,
         bulk_cancels: values(&*store, catalog::BULK_CANCEL)?,
         connector_states: values(&*store, catalog::CONNECTOR_STATE)?,
         jobs: totals.jobs,
@@ -127,7 +121,7 @@ fn group_blocks(store: &dyn Store, queue: QueueId) -> Result<Vec<(Fingerprint, G
             match group_blocks.last_mut() {
                 Some((last, group_block)) if *last == group => group_block.alone = false,
                 _ => {
-                    let (_, opening): (Position, bool) = crate::records::decode(value)?;
+                    let ParkedEntry { is_blocked: opening, .. } = decode(value)?;
                     group_blocks.push((group, GroupBlock { offset, alone: true, opening }));
                     members = 0;
                 }
@@ -143,12 +137,12 @@ fn group_blocks(store: &dyn Store, queue: QueueId) -> Result<Vec<(Fingerprint, G
     Ok(group_blocks)
 }
 
-pub(crate) fn single<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Option<T>> {
-    Ok(store.get(Table::Catalog, &[tag])?.map(|bytes| crate::records::decode(&bytes)).transpose()?)
+pub(crate) fn single<T: for<'de> Decode<'de>>(store: &dyn Store, tag: u8) -> Result<Option<T>> {
+    store.get(Table::Catalog, &[tag])?.map(|bytes| decode(&bytes)).transpose()
 }
 
-pub(crate) fn values<T: DeserializeOwned>(store: &dyn Store, tag: u8) -> Result<Vec<T>> {
-    all(store, tag, |_, value| Ok(crate::records::decode(value)?))
+pub(crate) fn values<T: for<'de> Decode<'de>>(store: &dyn Store, tag: u8) -> Result<Vec<T>> {
+    all(store, tag, |_, value| decode(value))
 }
 
 fn all<T>(store: &dyn Store, tag: u8, read: impl Fn(&[u8], &[u8]) -> Result<T>) -> Result<Vec<T>> {

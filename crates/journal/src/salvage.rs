@@ -7,14 +7,11 @@ use std::sync::Arc;
 use belfry_message::{Address, Message, Name, Timestamp};
 use belfry_store::SalvageSource;
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
 
 use crate::error::Result;
-use crate::expiring::Expiring;
-use crate::keys::{self, catalog, states};
-use crate::message_record::decode_message;
-use crate::records::Totals;
-use crate::recovery::FORMAT;
+use crate::format::keys::{self, catalog, states};
+use crate::format::{Decode, Expiring, check_version, decode, decode_message};
+use crate::model::Totals;
 use crate::{
     Batch, BodyInfo, Change, DeliveryState, ExpiryKey, JobRecord, JournalError, LogEntry, Position,
     QueueCounts, QueueId, QueueKind, QueueRecord, Status, Store, Table, recover,
@@ -56,10 +53,7 @@ impl Salvaged {
 
 /// Fills the empty store `target` with what can be read of `source`.
 pub fn salvage(source: &dyn SalvageSource, target: Arc<dyn Store>, now: Timestamp) -> Result<Salvaged> {
-    let format = record(source, Table::Catalog, &[catalog::FORMAT]);
-    if let Some(found) = format.filter(|found| *found > FORMAT) {
-        return Err(JournalError::NewerFormat { found, known: FORMAT });
-    }
+    check_version(record(source, Table::Catalog, &[catalog::FORMAT]))?;
     let run = record(source, Table::Catalog, &[catalog::RUN])
         .map_or(now, |run| now.max(Timestamp::from_millis(run)));
     let (_, batch) = recover(target, run)?;
@@ -103,11 +97,11 @@ impl Rebuilding<'_> {
         let mut queue_counts = HashMap::new();
         self.each(Table::Catalog, Some(catalog::COUNTS), |_, key, value| {
             let [queue] = keys::tail(key)?.map(QueueId);
-            queue_counts.insert(queue, crate::records::decode::<QueueCounts>(value)?);
+            queue_counts.insert(queue, decode::<QueueCounts>(value)?);
             Ok(())
         })?;
         self.each(Table::Catalog, Some(catalog::QUEUE), |this, _, value| {
-            this.add_queue(crate::records::decode(value)?, None)
+            this.add_queue(decode(value)?, None)
         })?;
         // With the catalog whole, messages without a queue are what a non-durable one spilled.
         let may_lack_queues = !self.source.faults().is_empty();
@@ -165,17 +159,17 @@ impl Rebuilding<'_> {
     /// Start-up drops a binding whose queue or exchange is lost.
     fn routes_and_notes(&mut self) -> Result<()> {
         self.each(Table::Catalog, Some(catalog::EXCHANGE), |this, _, value| {
-            this.batch.apply(Change::PutExchange(crate::records::decode(value)?))
+            this.batch.apply(Change::PutExchange(Box::new(decode(value)?)))
         })?;
         self.each(Table::Catalog, Some(catalog::BINDING), |this, key, _| {
-            this.batch.apply(Change::PutBinding(crate::records::decode(&key[1..])?))
+            this.batch.apply(Change::PutBinding(Box::new(decode(&key[1..])?)))
         })?;
         self.each(Table::Catalog, Some(catalog::CONNECTOR_STATE), |this, _, value| {
-            let (key, value) = crate::records::decode(value)?;
+            let (key, value) = decode(value)?;
             this.batch.apply(Change::SetConnectorState { key, value: Some(value) })
         })?;
         self.each(Table::Catalog, Some(catalog::BULK_CANCEL), |this, _, value| {
-            this.batch.put_bulk_cancel(&crate::records::decode(value)?);
+            this.batch.put_bulk_cancel(&decode(value)?);
             Ok(())
         })
     }
@@ -183,7 +177,7 @@ impl Rebuilding<'_> {
     fn jobs(&mut self) -> Result<()> {
         let mut counts = HashMap::<Name, u64>::new();
         self.each(Table::Jobs, None, |this, _, value| {
-            let job: JobRecord = crate::records::decode(value)?;
+            let job: JobRecord = decode(value)?;
             let Some(message) = this.source.get(Table::JobMessages, &keys::job_message(job.message)) else {
                 return Ok(());
             };
@@ -199,7 +193,7 @@ impl Rebuilding<'_> {
         let expected = self.old_totals().map(|old| old.jobs).or(self.source.faults().is_empty().then_some(0));
         self.salvaged.jobs = SalvageCount { found: self.batch.job_count(), expected };
         self.each(Table::DueTimes, None, |this, _, value| {
-            let id: Name = crate::records::decode(value)?;
+            let id: Name = decode(value)?;
             if this.batch.job(&id)?.is_none() {
                 this.salvaged.lost_jobs.push(id);
             }
@@ -209,7 +203,7 @@ impl Rebuilding<'_> {
 
     fn expiring(&mut self) -> Result<()> {
         self.each(Table::Expiring, Some(keys::SEEN_ID), |this, key, value| {
-            this.batch.put_seen_id(&key[1..], &crate::records::decode(value)?);
+            this.batch.put_seen_id(&key[1..], &decode(value)?);
             Ok(())
         })?;
         self.each(Table::Expiring, Some(keys::EXPIRY), |this, key, _| {
@@ -244,6 +238,6 @@ impl Rebuilding<'_> {
     }
 }
 
-fn record<T: DeserializeOwned>(source: &dyn SalvageSource, table: Table, key: &[u8]) -> Option<T> {
-    crate::records::decode(&source.get(table, key)?).map_err(|fault| source.record_fault(fault)).ok()
+fn record<T: for<'de> Decode<'de>>(source: &dyn SalvageSource, table: Table, key: &[u8]) -> Option<T> {
+    decode(&source.get(table, key)?).map_err(|fault| source.record_fault(fault)).ok()
 }

@@ -11,14 +11,21 @@ use belfry_message::{
 };
 use belfry_store_rocksdb::RocksStore;
 
-use crate::keys::catalog;
-use crate::message_record::{decode_message, encode_message};
-use crate::records::encode;
+use crate::format::keys::catalog;
+use crate::format::{Encode, decode_message, encode, encode_message};
 use crate::*;
 
 const QUEUE: QueueId = QueueId(7);
 const LEVEL: PriorityLevel = PriorityLevel::for_priority(4);
 const EVERYTHING: PageLimit = PageLimit { messages: usize::MAX, bytes: usize::MAX };
+
+/// Lets the test of format 1 write four records in a row.
+impl Encode for (QueueRecord, QueueCounts, DeliveryState, JobRecord) {
+    fn encode<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (queue, counts, state, job) = self.clone();
+        ((queue, counts), (state, job)).encode(serializer)
+    }
+}
 
 fn message(sequence: u64) -> Message {
     let id = MessageId { run: 1, sequence };
@@ -99,6 +106,33 @@ fn a_damaged_log_is_refused_and_never_gives_a_shorter_queue() {
         let folder = filled_folder();
         damage(&log_file(folder.path()));
         assert!(matches!(open(folder.path(), 2000), Err(JournalError::Damaged(_))), "{name}");
+    }
+}
+
+#[test]
+fn a_closed_journal_finishes_what_was_submitted_and_then_ends_its_threads() {
+    for closes_before_the_first_group in [true, false] {
+        let (_, batch) = recover(Arc::new(MemoryStore::default()), Timestamp::EPOCH).unwrap();
+        let (journal, mut writer) = Journal::<()>::new(batch);
+        let run_group = |writer: &mut Writer<()>| {
+            assert!(writer.wait() && writer.prepare(&(), Default::default).unwrap());
+            writer.write().unwrap();
+            writer.finish(&(), Default::default());
+        };
+        journal.read(|_| Ok(()), |_, (), _| {});
+        if closes_before_the_first_group {
+            journal.close();
+            run_group(&mut writer);
+        } else {
+            run_group(&mut writer);
+            journal.close();
+        }
+        assert!(!writer.wait());
+        drop(writer);
+        assert!(journal.wait_and_run_read().unwrap().is_some());
+        assert!(journal.wait_and_run_read().unwrap().is_none());
+        // Submitting to a journal whose writer is gone does no harm.
+        journal.read(|_| Ok(()), |_, (), _| unreachable!());
     }
 }
 

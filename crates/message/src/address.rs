@@ -1,7 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 
 /// The name of a queue, topic, exchange or subscription.
 pub type Name = Arc<str>;
@@ -12,7 +11,7 @@ pub const MAX_NAME_BYTES: usize = 1024;
 pub const TOPIC_EXCHANGE: &str = "amq.topic";
 
 /// Where a message is sent, or where a consumer takes from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Address {
     Queue(Name),
     Topic(Name),

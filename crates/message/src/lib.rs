@@ -1,6 +1,6 @@
 //! The message: a small envelope that the broker acts on, and the content as it arrived.
 //!
-//! Types that derive `Serialize` are stored by position. Add variants and fields at the end only.
+//! No type here is a disk format. The journal converts them to records of its own, in its `format` module.
 
 mod address;
 mod destination;

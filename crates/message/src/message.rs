@@ -1,5 +1,4 @@
 use bytes::{Bytes, BytesMut};
-use serde::{Deserialize, Serialize};
 
 use crate::{Address, Fingerprint, MessageId, Overlay, Timestamp};
 
@@ -45,7 +44,7 @@ pub struct Envelope {
 }
 
 /// The protocol whose encoding a message's content is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Stomp,
     Amqp10,

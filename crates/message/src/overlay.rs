@@ -1,10 +1,9 @@
-use serde::{Deserialize, Serialize};
 
 use crate::{Properties, Value};
 
 /// What the broker has changed about a message. It is applied on the way out, so stored content
 /// is never rewritten.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overlay {
     pub properties: Edits,
     /// AMQP 1.0 message annotations, which are no part of the bare message.
@@ -23,10 +22,20 @@ impl Overlay {
 }
 
 /// Names to set or to hide.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Edits(Vec<(String, Option<Value>)>);
 
 impl Edits {
+    /// The inverse of [`Self::entries`]. No name may occur twice.
+    pub fn from_entries(entries: Vec<(String, Option<Value>)>) -> Self {
+        Self(entries)
+    }
+
+    /// Each name with its new value, or with `None` if it is hidden.
+    pub fn entries(&self) -> &[(String, Option<Value>)] {
+        &self.0
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,13 +1,12 @@
 use std::fmt;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 /// Named values in the order in which they were given.
 pub type Properties = Vec<(String, Value)>;
 
 /// A typed property. Widths are kept, because a JMS `int` must not come back as a `long`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Null,
     Bool(bool),

@@ -111,10 +111,8 @@ fn write(vhost: &VirtualHost, mut writer: Writer<VirtualHost>) -> Result<(), Jou
 }
 
 fn read(vhost: &VirtualHost) -> Result<(), JournalError> {
-    while vhost.journal.wait_for_read() {
-        if let Some(result) = vhost.journal.run_next_read()? {
-            result(vhost, now());
-        }
+    while let Some(result) = vhost.journal.wait_and_run_read()? {
+        result(vhost, now());
     }
     Ok(())
 }

@@ -9,7 +9,8 @@ use belfry_store_rocksdb::{RocksStore, SalvageReader};
 use tempfile::TempDir;
 
 use super::{EVERYTHING, LEVEL, QUEUE, filled_folder, message, open};
-use crate::keys::catalog;
+use crate::format::encode;
+use crate::format::keys::{self, catalog};
 use crate::*;
 
 fn files(folder: &Path, part: &str) -> Vec<PathBuf> {
@@ -179,14 +180,17 @@ fn a_snapshot_opens_only_with_its_last_file() {
 #[test]
 fn numbers_that_cannot_be_right_are_refused() {
     let last_queue = [&[catalog::COUNTS][..], &[0xff; 8]].concat();
+    let (mut last_run, mut counts) = (Vec::new(), Vec::new());
+    encode(&u64::MAX, &mut last_run);
+    encode(&QueueCounts::default(), &mut counts);
     let rows = [
-        (vec![catalog::RUN], postcard::to_stdvec(&u64::MAX)),
-        (last_queue, postcard::to_stdvec(&QueueCounts::default())),
+        (vec![catalog::RUN], last_run),
+        (last_queue, counts),
     ];
     let fresh = || recover(Arc::new(MemoryStore::default()), Timestamp::EPOCH).unwrap().1;
     for (key, value) in rows {
         let mut batch = fresh();
-        batch.writes.put(Table::Catalog, &key, |bytes| bytes.extend(value.unwrap()));
+        batch.writes.put(Table::Catalog, &key, |bytes| bytes.extend(value));
         batch.commit().unwrap();
         assert!(matches!(recover(batch.store, Timestamp::EPOCH), Err(JournalError::Damaged(_))), "{key:?}");
     }

@@ -4,8 +4,8 @@ use std::ops::{Deref, Range};
 
 use belfry_message::{Fingerprint, MessageId, Timestamp};
 
-use crate::error::Result;
-use crate::{DueKey, JournalError, Position, QueueId, RetryKey};
+use crate::error::{JournalError, Result};
+use crate::model::{DueKey, Position, QueueId, RetryKey};
 
 /// First bytes in the catalog.
 pub(crate) mod catalog {

@@ -1,10 +1,7 @@
-use serde::{Deserialize, Serialize};
-
-use crate::JournalError;
-use crate::error::Result;
+use crate::error::{JournalError, Result};
 
 /// Never reused, so a new queue cannot meet the remains of an old one with its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueueId(pub u64);
 
 impl QueueId {
@@ -27,8 +24,8 @@ impl QueueId {
 }
 
 /// The messages of one priority in one queue. Lanes sort in the order in which they are served.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct PriorityLevel(u8);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PriorityLevel(pub(crate) u8);
 
 impl PriorityLevel {
     pub const fn for_priority(priority: u8) -> Self {
@@ -46,7 +43,7 @@ impl PriorityLevel {
 
 /// A message's lane and position. Places sort in order of delivery, and positions, which all
 /// lanes of a queue draw from one counter, in order of arrival.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position(pub(crate) u64);
 
 impl Position {

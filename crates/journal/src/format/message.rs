@@ -6,50 +6,43 @@ use belfry_message::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::JournalError;
-use crate::error::Result;
-use crate::records::encode;
-
-/// A larger body is stored once, and messages refer to it. This is part of the format: a
-/// deletion works out from the length whether there is a body to release.
-const MAX_INLINE_BODY: usize = 16 * 1024;
-
-/// What must be known about a stored message to delete it without reading it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BodyInfo {
-    pub body_bytes: u64,
-    pub shared_body: Option<MessageId>,
-}
-
-impl BodyInfo {
-    pub fn of(message: &Message) -> Self {
-        let length = message.content.body.len();
-        Self { body_bytes: length as u64, shared_body: (length > MAX_INLINE_BODY).then_some(message.body_id) }
-    }
-}
+use super::codec::{self, decode_prefix, encode, stored_as};
+use crate::error::{JournalError, Result};
+use crate::model::BodyInfo;
 
 /// The start of a stored message. Its head follows, and then its body unless that is shared.
 #[derive(Serialize, Deserialize)]
-struct MessageRecord<'a> {
+struct MessageV1<'a> {
+    #[serde(with = "codec")]
     id: MessageId,
     /// Absent where it equals `id`.
+    #[serde(with = "codec")]
     body_id: Option<MessageId>,
+    #[serde(with = "codec")]
     destination: Cow<'a, Address>,
     persistent: bool,
     priority: Option<u8>,
+    #[serde(with = "codec")]
     enqueued_at: Timestamp,
+    #[serde(with = "codec")]
     expires_at: Option<Timestamp>,
+    #[serde(with = "codec")]
     group: Option<Fingerprint>,
+    #[serde(with = "codec")]
     sender: Option<Fingerprint>,
+    #[serde(with = "codec")]
     overlay: Option<Cow<'a, Overlay>>,
+    #[serde(with = "codec")]
     dialect: Dialect,
     head_bytes: usize,
     body_is_shared: bool,
 }
 
+stored_as!(MessageV1<'de> => MessageV1);
+
 pub(crate) fn encode_message(message: &Message, bytes: &mut Vec<u8>) {
     let Message { id, body_id, envelope, content, overlay } = message;
-    let record = MessageRecord {
+    let record = MessageV1 {
         id: *id,
         body_id: (body_id != id).then_some(*body_id),
         destination: Cow::Borrowed(&envelope.destination),
@@ -76,8 +69,7 @@ pub(crate) fn decode_message(
     bytes: &[u8],
     shared_body: impl FnOnce(MessageId) -> Result<Option<Bytes>>,
 ) -> Result<Option<Message>> {
-    let (record, content) =
-        postcard::take_from_bytes::<MessageRecord<'_>>(bytes).map_err(crate::error::unreadable_record)?;
+    let (record, content) = decode_prefix::<MessageV1<'_>>(bytes)?;
     if content.len() < record.head_bytes {
         return Err(JournalError::Damaged(format!("message {} is cut short", record.id)));
     }

@@ -1,0 +1,20 @@
+//! The plain values that the journal's callers store and get back. How they are laid out on disk is
+//! decided in `format`, so changing a type here cannot change stored bytes unnoticed.
+
+mod body;
+mod delivery;
+mod job;
+mod position;
+mod queue;
+mod routing;
+mod seen_id;
+mod totals;
+
+pub use body::BodyInfo;
+pub use delivery::{DeliveryState, HistoryEntry, HistoryEvent, Origin, RetryKey, Status};
+pub use job::{BulkCancel, DueKey, FiringRecord, JobRecord};
+pub use position::{Position, PriorityLevel, QueueId};
+pub use queue::{LevelRecord, QueueCounts, QueueKind, QueueRecord, SubscriptionName, SubscriptionRecord};
+pub use routing::{BindingRecord, BindingTarget, ExchangeKind, ExchangeRecord};
+pub use seen_id::SeenId;
+pub(crate) use totals::Totals;

@@ -1,0 +1,12 @@
+//! What duplicate detection remembers.
+
+use belfry_message::{Fingerprint, Name, Timestamp};
+
+/// A duplicate id that a destination has seen.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SeenId {
+    pub until: Timestamp,
+    pub body: Fingerprint,
+    /// The job that the first send made, if any.
+    pub job: Option<Name>,
+}
