@@ -1,31 +1,32 @@
-//! Clients that live inside the broker. Each is a session like any other, and knows nothing of the journal.
+//! Clients that run inside the broker. Each uses a session, as a network client does.
 //!
-//! A [`Connector`] says what to do while it is active. [`Connectors`] runs them, stores their
-//! activation, and shows their [`Status`].
+//! Start with the [`Connector`] trait and [`Connectors`], which runs them. Then read the `mod.rs` of
+//! one connector. A folder imports only from the rows below its own:
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `forwarder` | Delivers a queue's messages to an HTTP endpoint, or moves them from another broker |
+//! | `file_source` | Loads the files of a folder into a queue |
+//! | `alert` | Sends mail or calls a webhook when something is stuck |
+//! | `activemq_import` | Reads ActiveMQ's scheduled jobs, for the command line |
+//! | `runtime` | Starts and stops connectors, and keeps their status |
+//! | `stomp_client` | Connects to another broker |
+//! | `config` | Secrets, URLs, schedules and other values that connectors share |
 
-mod alerts;
-mod connectors;
-mod context;
-mod endpoint;
-mod files;
+mod activemq_import;
+mod alert;
+mod config;
+mod file_source;
 mod forwarder;
-mod import;
-mod incident;
-mod link;
-mod pace;
-mod remote;
-mod runner;
-mod secret;
-mod status;
-mod values;
+mod runtime;
+mod stomp_client;
 
-pub use alerts::{Alert, AlertTable, Smtp};
-pub use connectors::{Connector, Connectors, ControlError, Identity};
-pub use context::{Context, Stop};
-pub use endpoint::cryptography;
-pub use files::{FileFault, FileMessage, FileMessages, FileSource};
+pub use activemq_import::{ImportError, NewJob, OldJob, OldJobs, Verdict};
+pub use alert::{Alert, AlertTable, Smtp};
+pub use config::{Secret, cryptography};
+pub use file_source::{FileError, FileMessage, FileMessages, FileSource};
 pub use forwarder::Forwarder;
-pub use import::{ImportError, NewJob, OldJob, OldJobs, Verdict};
-pub use remote::{AckToken, Remote, RemoteError, RemoteMessage, RemoteOptions, RemoteUrl};
-pub use secret::Secret;
-pub use status::{Counters, Kind, LastError, State, Status};
+pub use runtime::{
+    Connector, Connectors, Context, ControlError, Counters, Exit, Identity, Kind, LastError, State, Status,
+};
+pub use stomp_client::{RemoteError, RemoteUrl};

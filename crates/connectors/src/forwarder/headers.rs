@@ -11,11 +11,11 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use sha2::Sha256;
 
-use crate::Secret;
+use crate::config::Secret;
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
-/// Only the HTTP client can get these right.
+/// Headers that only the HTTP client may set.
 const FRAMING: [&str; 8] =
     ["connection", "content-length", "expect", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
 
@@ -31,7 +31,7 @@ const PROPERTY_PREFIX: &str = "belfry-property-";
 
 const ESCAPED_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// Signs as the Standard Webhooks specification says.
+/// The key that signs requests, as the Standard Webhooks specification describes.
 #[derive(Clone, PartialEq)]
 pub(super) struct Signer(Vec<u8>);
 
@@ -71,7 +71,7 @@ pub(super) fn bearer_login(token: &Secret) -> (String, Secret) {
     ("Authorization".to_owned(), format!("Bearer {}", token.expose()).into())
 }
 
-/// The configuration's headers. An error does not repeat a value.
+/// Validates the headers that the configuration sets. Errors never include a value, which may be secret.
 pub(super) fn fixed(given: Vec<(String, Secret)>, is_signed: bool) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     for (text, value) in given {
@@ -86,7 +86,7 @@ pub(super) fn fixed(given: Vec<(String, Secret)>, is_signed: bool) -> Result<Hea
     Ok(headers)
 }
 
-/// The key `property_headers`.
+/// Validates the key `property_headers`.
 pub(super) fn listed(
     names: &[String],
     fixed: &HeaderMap,
@@ -102,6 +102,7 @@ pub(super) fn listed(
     names.iter().map(check).collect::<Result<_, _>>().map_err(|cause| format!("property_headers: {cause}"))
 }
 
+/// Parses a header name, and refuses those that Belfry or the HTTP client sets.
 fn settable(text: &str, is_signed: bool) -> Result<HeaderName, String> {
     let signature = SIGNATURE.iter().filter(|_| is_signed);
     let mut reserved = FRAMING.iter().chain(&OWN).chain(signature);
@@ -109,7 +110,8 @@ fn settable(text: &str, is_signed: bool) -> Result<HeaderName, String> {
     name.ok_or_else(|| format!("{text:?} is not a header that can be set"))
 }
 
-/// A message cannot replace a header. Only the `listed` properties keep their own names.
+/// Adds a message's fields and properties, without replacing any header. Properties that are not `listed`
+/// get a prefix.
 pub(super) fn add_message(view: &View, listed: &[HeaderName], headers: &mut HeaderMap) {
     let content_type = match (&view.content_type, &view.body) {
         (_, Body::Structured(_)) => "application/json",

@@ -1,12 +1,15 @@
+//! Detects a SOAP fault in a response body.
+
 use quick_xml::NsReader;
 use quick_xml::events::Event;
 use quick_xml::name::{Namespace, ResolveResult};
 
-/// Of SOAP 1.1 and 1.2.
+/// The envelope namespaces of SOAP 1.1 and 1.2.
 const NAMESPACES: [&str; 2] =
     ["http://schemas.xmlsoap.org/soap/envelope/", "http://www.w3.org/2003/05/soap-envelope"];
 
-/// If the document is a SOAP fault, all of it from the fault's first child on. Its start is enough.
+/// If the document is a SOAP fault, returns the text after the `Fault` start tag. The document may be
+/// truncated.
 pub(super) fn fault(document: &str) -> Option<&str> {
     let mut reader = NsReader::from_str(document);
     for wanted in ["Envelope", "Body", "Fault"] {

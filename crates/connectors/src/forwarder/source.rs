@@ -1,4 +1,4 @@
-//! Where a forwarder's messages come from.
+//! The interface that local and remote queues offer to the delivery loop.
 
 use std::sync::Arc;
 
@@ -6,56 +6,72 @@ use belfry_message::{Address, Draft, Message};
 use belfry_session::{Event, Outcome, Refusal, TransactionId};
 use sha2::{Digest, Sha256};
 
-use crate::Stop;
-use crate::link::Link;
+use crate::runtime::{ConnectorSession, Exit};
 
+/// A queue that a forwarder consumes.
 pub(super) trait Source: Send {
-    /// What a message is settled by.
+    /// Identifies a delivery when it is settled.
     type Handle: Send + Sync;
 
-    /// Cancelling this loses nothing.
+    /// Waits for a message or a session event. This is cancel safe.
     fn next(
         &mut self,
-        link: &mut Link,
-        want: Want,
-    ) -> impl Future<Output = Result<Arrival<Self::Handle>, Stop>> + Send;
+        session: &mut ConnectorSession,
+        demand: Demand,
+    ) -> impl Future<Output = Result<SourceEvent<Self::Handle>, Exit>> + Send;
 
-    /// Makes the acknowledgement part of a transaction here, if it can be.
-    fn accept_in(&mut self, link: &mut Link, transaction: TransactionId, handle: &Self::Handle) -> bool;
+    /// Adds the acknowledgement to a local transaction. Returns false if the source cannot do that.
+    fn accept_in(
+        &mut self,
+        session: &mut ConnectorSession,
+        transaction: TransactionId,
+        handle: &Self::Handle,
+    ) -> bool;
 
-    /// What must be stored here before the message is settled so.
-    fn letter(&self, handle: &Self::Handle, outcome: &Outcome) -> Result<Option<(Address, Draft)>, Refusal>;
+    /// The dead letter to publish before settling with `outcome`, if the source cannot make one itself.
+    fn dead_letter(
+        &self,
+        handle: &Self::Handle,
+        outcome: &Outcome,
+    ) -> Result<Option<(Address, Draft)>, Refusal>;
 
-    fn settle(&mut self, link: &mut Link, parcel: Parcel<Self::Handle>, outcome: Outcome);
+    fn settle(&mut self, session: &mut ConnectorSession, in_flight: InFlight<Self::Handle>, outcome: Outcome);
 
-    /// Returns once all that was settled has taken effect.
-    fn close(self, link: &mut Link) -> impl Future<Output = ()> + Send;
+    /// Returns once every settlement has taken effect.
+    fn close(self, session: &mut ConnectorSession) -> impl Future<Output = ()> + Send;
 }
 
+/// What the delivery loop is ready to take from its source.
 #[derive(Clone, Copy)]
-pub(super) struct Want {
-    pub(super) places: usize,
-    /// Asks for [`Arrival::Empty`] if there is no message.
-    pub(super) is_last_call: bool,
+pub(super) struct Demand {
+    /// How many more messages it can take.
+    pub(super) free_slots: usize,
+    /// Asks for [`SourceEvent::Empty`] if there is no message.
+    pub(super) reports_empty: bool,
 }
 
-pub(super) enum Arrival<H> {
-    Message(Parcel<H>),
+/// What a source hands to the delivery loop.
+pub(super) enum SourceEvent<H> {
+    Message(InFlight<H>),
+    /// The queue has no message.
     Empty,
-    /// One of the link's that is not the source's own.
+    /// A session event that is not about the source, such as the result of a commit.
     Event(Event),
 }
 
-pub(super) struct Parcel<H> {
+/// A message that has been taken from a source and is not settled yet.
+pub(super) struct InFlight<H> {
     pub(super) handle: H,
     pub(super) message: Arc<Message>,
-    /// The broker's id for it.
+    /// The message id that its broker gave it.
     pub(super) id: String,
+    /// The same on every attempt, so that the endpoint can detect repeats.
     pub(super) idempotency_key: String,
+    /// Failed attempts so far.
     pub(super) failures: u32,
 }
 
-/// Opaque text that differs when any part does.
+/// A short hash of all the parts, in hexadecimal.
 pub(super) fn digest(parts: &[&[u8]]) -> String {
     let hash = parts.iter().fold(Sha256::new(), |hash, part| {
         hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)

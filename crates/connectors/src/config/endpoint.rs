@@ -1,0 +1,131 @@
+//! HTTP endpoints that the configuration names, and the client that reaches them.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, iter};
+
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, Url};
+use rustls::crypto::CryptoProvider;
+use serde::{Deserialize, Deserializer, de};
+
+use super::Secret;
+
+/// An `http` or `https` URL. It is shown without its credentials and query, and if it came from a
+/// file or a variable, without its path too.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Endpoint {
+    url: Url,
+    /// Whether the URL is written in the configuration file itself, and so is no secret.
+    shows_path: bool,
+}
+
+impl Endpoint {
+    pub(crate) fn expose(&self) -> &Url {
+        &self.url
+    }
+
+    /// Whether the URL is a literal `http` one. A URL from a file or a variable may be `https` on another
+    /// machine with the same configuration.
+    pub(crate) fn never_has_tls(&self) -> bool {
+        self.shows_path && self.url.scheme() == "http"
+    }
+
+    /// A client that contacts only this endpoint: it follows no redirect and uses no proxy. It trusts
+    /// `authorities`, or the machine's certificates if that is empty.
+    pub(crate) fn client(&self, timeout: Duration, authorities: Vec<Certificate>) -> Result<Client, String> {
+        cryptography();
+        let mut builder = Client::builder()
+            .redirect(Policy::none())
+            .no_proxy()
+            .timeout(timeout)
+            // A shorter limit tells a host that drops packets from one that answers slowly.
+            .connect_timeout(timeout / 2)
+            .user_agent(concat!("Belfry/", env!("CARGO_PKG_VERSION")));
+        // Plain HTTP must work on a machine that has no certificates.
+        if self.url.scheme() == "http" || !authorities.is_empty() {
+            builder = builder.tls_certs_only(authorities);
+        }
+        builder.build().map_err(describe)
+    }
+}
+
+/// Reads the key `ca_file`, and returns the PEM text of that file.
+pub(crate) fn authorities<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<u8>>, D::Error> {
+    let file = String::deserialize(deserializer)?;
+    let pem =
+        std::fs::read(&file).map_err(|cause| de::Error::custom(format!("{file} cannot be read: {cause}")))?;
+    match Certificate::from_pem_bundle(&pem) {
+        Ok(certificates) if !certificates.is_empty() => Ok(Some(pem)),
+        _ => Err(de::Error::custom(format!("{file} holds no certificate in PEM format"))),
+    }
+}
+
+/// The cryptography provider for all TLS in Belfry. This also installs it as the process's default, which
+/// the HTTP client relies on.
+#[expect(
+    deprecated,
+    reason = "the provider with post-quantum key exchange adds minutes of C to each first build"
+)]
+pub fn cryptography() -> Arc<CryptoProvider> {
+    // This fails only if it has been done before.
+    rustls::crypto::ring::default_provider().install_default().ok();
+    CryptoProvider::get_default().expect("one was just installed").clone()
+}
+
+/// What went wrong with a request, without its URL.
+pub(crate) fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let root = iter::successors(Some(&error as &dyn Error), |&error| error.source()).last().unwrap_or(&error);
+    if error.is_connect() {
+        format!("cannot connect: {root}")
+    } else if error.is_timeout() {
+        "no answer within the timeout".to_owned()
+    } else {
+        root.to_string()
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = if self.shows_path { self.url.path() } else { "" };
+        write!(formatter, "{}{path}", self.url.origin().ascii_serialization())
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl<'de> Deserialize<'de> for Endpoint {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const EXPECTED: &str = r#"expected a URL such as "https://erp.example.com/orders""#;
+        let secret = Secret::deserialize(deserializer)?;
+        match Url::parse(secret.expose()) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => {
+                Ok(Self { url, shows_path: secret.is_literal() })
+            }
+            Ok(_) => Err(de::Error::custom(format!("it must begin with http:// or https://; {EXPECTED}"))),
+            Err(cause) => Err(de::Error::custom(format!("{cause}; {EXPECTED}"))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::from_toml;
+
+    #[test]
+    fn credentials_are_not_shown() {
+        let endpoint: Endpoint = from_toml(r#""https://ann:pw@example.com:8443/a?key=k#f""#).unwrap();
+        assert_eq!(format!("{endpoint} {endpoint:?}"), ["https://example.com:8443/a"; 2].join(" "));
+        for bad in [r#""ftp://ann:hidden@example.com""#, r#""http://ann:hidden@""#, r#""hidden/a""#] {
+            let error = from_toml::<Endpoint>(bad).unwrap_err();
+            assert!(error.contains("expected a URL") && !error.contains("hidden"), "{error}");
+        }
+    }
+}

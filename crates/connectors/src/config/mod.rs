@@ -1,0 +1,14 @@
+//! Configuration values that several kinds of connector share.
+
+mod endpoint;
+pub(crate) mod keys;
+mod schedule;
+mod secret;
+
+pub use self::endpoint::cryptography;
+pub(crate) use self::endpoint::{Endpoint, authorities, describe};
+pub(crate) use self::keys::QueueName;
+#[cfg(test)]
+pub(crate) use self::keys::from_toml;
+pub(crate) use self::schedule::{CronExpression, RunSchedule};
+pub use self::secret::Secret;
