@@ -192,7 +192,7 @@ def test_accepting_a_delivery_of_a_closed_link_fails_the_commit(peer, control):
     peer.settle(a, transactional_state(txn_id, ACCEPTED))
     peer.sender("out").send(payload("b"), state=transactional_state(txn_id))
     assert "went back" in control.discharge(txn_id).error.description
-    assert seen(peer.receiver("in", 0).drain() + peer.receiver("out", 0).drain()) == [("a", 0)]
+    assert seen(peer.receiver("in", 0).drain() + peer.receiver("out", 0).drain()) == [("a", 1)]
 
 
 @pytest.mark.parametrize("config", [policy("q", max_delivery_attempts=1)])

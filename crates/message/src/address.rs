@@ -1,7 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-
 /// The name of a queue, topic, exchange or subscription.
 pub type Name = Arc<str>;
 

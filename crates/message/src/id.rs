@@ -1,6 +1,5 @@
 use std::fmt;
 
-
 /// The broker's name for a message. Ids grow with time and are never reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId {

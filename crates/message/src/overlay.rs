@@ -1,4 +1,3 @@
-
 use crate::{Properties, Value};
 
 /// What the broker has changed about a message. It is applied on the way out, so stored content

@@ -183,10 +183,7 @@ fn numbers_that_cannot_be_right_are_refused() {
     let (mut last_run, mut counts) = (Vec::new(), Vec::new());
     encode(&u64::MAX, &mut last_run);
     encode(&QueueCounts::default(), &mut counts);
-    let rows = [
-        (vec![catalog::RUN], last_run),
-        (last_queue, counts),
-    ];
+    let rows = [(vec![catalog::RUN], last_run), (last_queue, counts)];
     let fresh = || recover(Arc::new(MemoryStore::default()), Timestamp::EPOCH).unwrap().1;
     for (key, value) in rows {
         let mut batch = fresh();
