@@ -1,4 +1,4 @@
-//! One group commit: its writes, the reads that must see them, and taking some of them back.
+//! The batch of one group commit: its writes, reads that see those writes, and rollback.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,12 +14,15 @@ use crate::model::Totals;
 use crate::{QueueCounts, QueueId, ReadAhead, Store, Table, Write, Writes};
 
 /// The changes of one group commit. Its reads see what it has changed so far.
+///
+/// One batch is reused for every group, and it keeps the counters between them. The methods for each kind of
+/// change are in `change.rs`, `jobs.rs`, `bodies.rs`, `expiring.rs` and `expiry_index.rs`.
 pub struct Batch {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) writes: Writes,
-    /// For the keys that are read back, the index of their latest write.
+    /// For each key that the batch may read back, the index in `writes` of its latest write.
     latest: HashMap<(Table, Vec<u8>), usize>,
-    /// Each write of such a key, with the index that it displaced.
+    /// The undo log of `latest`: the index of each such write, and of the one that it replaced.
     displaced: Vec<(usize, Option<usize>)>,
     pub(crate) ahead: ReadAhead,
     pub(crate) queue_counts: FxHashMap<QueueId, QueueCounts>,
@@ -55,13 +58,14 @@ impl Batch {
         }
     }
 
-    /// Makes this batch, and with it every earlier one, reach the disk before anyone hears of it.
+    /// Makes the commit sync this batch, and so every earlier one, before any request is told that it is
+    /// written.
     pub fn require_sync(&mut self) {
         self.wants_sync = true;
     }
 
-    /// Runs `changes`, and takes them back if it gives a refusal. It may change jobs and duplicate
-    /// ids, but not queues.
+    /// Runs `changes`, and rolls them back if it returns `Ok(Err(_))`. It may change jobs and duplicate ids,
+    /// but not queues, whose counters are not rolled back.
     pub fn attempt<T, E>(
         &mut self,
         changes: impl FnOnce(&mut Self) -> Result<std::result::Result<T, E>>,
@@ -101,29 +105,30 @@ impl Batch {
         self.put_readable(table, key, |bytes| encode(record, bytes));
     }
 
-    /// A write that this batch's own reads will see.
+    /// Like a put on `writes`, but this batch's own reads will see it.
     pub(crate) fn put_readable(&mut self, table: Table, key: &[u8], value: impl FnOnce(&mut Vec<u8>)) {
-        self.note_next_write(table, key);
+        self.track_next_write(table, key);
         self.writes.put(table, key, value);
     }
 
     pub(crate) fn delete_readable(&mut self, table: Table, key: &[u8]) {
-        self.note_next_write(table, key);
+        self.track_next_write(table, key);
         self.writes.delete(table, key);
     }
 
-    fn note_next_write(&mut self, table: Table, key: &[u8]) {
+    fn track_next_write(&mut self, table: Table, key: &[u8]) {
         let index = self.writes.len();
         self.displaced.push((index, self.latest.insert((table, key.to_vec()), index)));
     }
 
-    /// Writes the batch and empties it. Says whether that took a sync.
+    /// Ends the group: writes the batch and empties it. Returns whether it was synced.
     pub(crate) fn commit(&mut self) -> Result<bool> {
         let wants_sync = std::mem::take(&mut self.wants_sync);
         self.ahead = ReadAhead::default();
         self.write_through(wants_sync)
     }
 
+    /// Writes what the batch holds so far, with the counters that changed. Returns whether it was synced.
     pub(crate) fn write_through(&mut self, wants_sync: bool) -> Result<bool> {
         for queue in self.changed_queue_counts.drain() {
             let key = Key::tagged(catalog::COUNTS).and(queue.0);

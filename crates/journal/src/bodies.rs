@@ -1,4 +1,4 @@
-//! Large bodies: stored once with a count of their holders, and held once when read back.
+//! Large bodies, which are stored once with a reference count, and shared in memory when they are read back.
 
 use std::sync::{Arc, Weak};
 
@@ -11,36 +11,39 @@ use crate::error::{Result, unless_damaged};
 use crate::format::keys;
 use crate::{Batch, JournalError, Store, Table};
 
-/// A body whose count cannot be read is never deleted, since it may have other holders.
-const UNCOUNTED: &str = "a large body will keep its disk space";
+/// A body whose count cannot be read is never deleted, because other messages may refer to it.
+const REF_COUNT_UNREADABLE: &str = "a large body will keep its disk space";
 
 impl Batch {
-    /// `body` is written only for its first holder.
-    pub(crate) fn hold_body(&mut self, id: MessageId, body: &[u8]) -> Result<()> {
-        let count_key = keys::body_count(id);
-        let holders = unless_damaged(self.get::<u64>(Table::Bodies, &count_key), UNCOUNTED)?
+    /// Adds a reference to a body. The first reference also stores `body`.
+    pub(crate) fn retain_body(&mut self, id: MessageId, body: &[u8]) -> Result<()> {
+        let count_key = keys::body_ref_count(id);
+        let references = unless_damaged(self.get::<u64>(Table::Bodies, &count_key), REF_COUNT_UNREADABLE)?
             .map(Option::unwrap_or_default);
-        if holders.map_or(!body.is_empty(), |holders| holders == 0) {
+        if references.map_or(!body.is_empty(), |references| references == 0) {
             self.put_readable(Table::Bodies, &keys::body(id), |bytes| bytes.extend_from_slice(body));
         }
-        if let Some(holders) = holders {
-            self.put_record(Table::Bodies, &count_key, &holders.saturating_add(1));
+        if let Some(references) = references {
+            self.put_record(Table::Bodies, &count_key, &references.saturating_add(1));
         }
         Ok(())
     }
 
+    /// Drops a reference to a body. The last one also deletes the body.
     pub(crate) fn release_body(&mut self, id: MessageId) -> Result<()> {
-        let count_key = keys::body_count(id);
-        let Some(holders) = unless_damaged(self.get::<u64>(Table::Bodies, &count_key), UNCOUNTED)? else {
+        let count_key = keys::body_ref_count(id);
+        let Some(references) =
+            unless_damaged(self.get::<u64>(Table::Bodies, &count_key), REF_COUNT_UNREADABLE)?
+        else {
             return Ok(());
         };
-        match holders {
+        match references {
             None | Some(0) => return Err(missing_body(id)),
             Some(1) => {
                 self.delete_readable(Table::Bodies, &count_key);
                 self.delete_readable(Table::Bodies, &keys::body(id));
             }
-            Some(holders) => self.put_record(Table::Bodies, &count_key, &(holders - 1)),
+            Some(references) => self.put_record(Table::Bodies, &count_key, &(references - 1)),
         }
         Ok(())
     }
@@ -50,10 +53,11 @@ pub(crate) fn missing_body(id: MessageId) -> JournalError {
     JournalError::Damaged(format!("the body of message {id} is missing"))
 }
 
-/// The large bodies that were read and are still in use somewhere.
+/// The large bodies that were read and are still in use, so that each is in memory only once.
 #[derive(Default)]
 pub(crate) struct LoadedBodies(Mutex<FxHashMap<MessageId, Weak<Bytes>>>);
 
+/// Lets a `Bytes` own the `Arc` that [`LoadedBodies`] watches.
 struct SharedBody(Arc<Bytes>);
 
 impl AsRef<[u8]> for SharedBody {
@@ -73,7 +77,7 @@ impl LoadedBodies {
                 };
                 if loaded.len() == loaded.capacity() {
                     loaded.retain(|_, body| body.strong_count() > 0);
-                    // The next pass is then as many loads away as there are bodies.
+                    // Reserving as much again keeps the cost of these clean-ups constant for each load.
                     let live = loaded.len();
                     loaded.reserve(live);
                 }

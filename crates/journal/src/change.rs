@@ -14,10 +14,10 @@ use crate::{
     Position, PriorityLevel, QueueCounts, QueueId, QueueRecord, RetryKey, Status, Table,
 };
 
-/// A purge reads this many counts of holders in one round trip.
+/// A purge reads this many reference counts in one round trip.
 const BODIES_AT_ONCE: usize = 4096;
 
-/// A change to queues or routing. Counters and indexes follow from it.
+/// A change to queues or routing. Applying it also updates the counters and indexes that it affects.
 #[derive(Debug)]
 pub enum Change {
     PutMessage {
@@ -32,6 +32,7 @@ pub enum Change {
         body_info: BodyInfo,
         has_state: bool,
     },
+    /// `from` is the status that the message had, whose index entries are removed.
     SetState {
         queue: QueueId,
         position: Position,
@@ -40,23 +41,27 @@ pub enum Change {
     },
     IndexExpiry(QueueId, ExpiryKey),
     UnindexExpiry(QueueId, ExpiryKey),
+    /// See [`LevelRecord::first_ready`].
     SetFirstReady {
         queue: QueueId,
         level: PriorityLevel,
         first_ready: u64,
     },
+    /// See [`LevelRecord::delivered_up_to`].
     SetDeliveredUpTo {
         queue: QueueId,
         level: PriorityLevel,
         delivered_up_to: u64,
     },
-    /// Deletes the ranges, which must hold every parked message and the given totals.
+    /// Deletes the messages in the ranges, which must include every parked one. `messages` and `body_bytes`
+    /// are their totals.
     Purge {
         queue: QueueId,
         ranges: Vec<Range<Position>>,
         messages: u64,
         body_bytes: u64,
     },
+    /// Keeps an acknowledged message in its queue's log. It must come before the message's deletion.
     Log(Box<LogEntry>),
     SetPaused {
         queue: QueueId,
@@ -68,6 +73,7 @@ pub enum Change {
     DeleteExchange(Name),
     PutBinding(Box<BindingRecord>),
     DeleteBinding(Box<BindingRecord>),
+    /// Stores a connector's progress, or deletes it if `value` is `None`.
     SetConnectorState {
         key: Name,
         value: Option<Bytes>,
@@ -85,16 +91,16 @@ impl Batch {
             Change::IndexExpiry(queue, key) => self.index_expiry(queue, key),
             Change::UnindexExpiry(queue, key) => self.unindex_expiry(queue, key),
             Change::SetFirstReady { queue, level, first_ready } => {
-                level_of(self.counts(queue), level).first_ready = first_ready
+                level_record(self.counts(queue), level).first_ready = first_ready
             }
             Change::SetDeliveredUpTo { queue, level, delivered_up_to } => {
-                level_of(self.counts(queue), level).delivered_up_to = delivered_up_to
+                level_record(self.counts(queue), level).delivered_up_to = delivered_up_to
             }
             Change::Purge { queue, ranges, messages, body_bytes } => {
                 self.delete_ranges(queue, &ranges)?;
                 self.delete_expiry_index(queue);
                 let counts = self.counts(queue);
-                count_out(counts, messages, body_bytes);
+                subtract_messages(counts, messages, body_bytes);
                 (counts.retrying, counts.held, counts.blocked) = (0, 0, 0);
             }
             Change::Log(entry) => self.log(&entry)?,
@@ -127,8 +133,8 @@ impl Batch {
         self.writes
             .put(Table::Messages, &keys::message(queue, position), |bytes| encode_message(message, bytes));
         if let Some(body) = body_info.shared_body {
-            self.hold_body(body, &message.content.body)?;
-            let key = keys::beside(states::BODY_HOLDER, queue, position);
+            self.retain_body(body, &message.content.body)?;
+            let key = keys::state_key(states::BODY_REFERENCE, queue, position);
             self.writes.put(Table::States, &key, |bytes| encode(&body, bytes));
         }
         let counts = self.counts(queue);
@@ -148,13 +154,13 @@ impl Batch {
     ) -> Result<()> {
         self.writes.delete(Table::Messages, &keys::message(queue, position));
         if has_state {
-            self.writes.delete(Table::States, &keys::beside(states::STATE, queue, position));
+            self.writes.delete(Table::States, &keys::state_key(states::STATE, queue, position));
         }
         if let Some(body) = body_info.shared_body {
             self.release_body(body)?;
-            self.writes.delete(Table::States, &keys::beside(states::BODY_HOLDER, queue, position));
+            self.writes.delete(Table::States, &keys::state_key(states::BODY_REFERENCE, queue, position));
         }
-        count_out(self.counts(queue), 1, body_info.body_bytes);
+        subtract_messages(self.counts(queue), 1, body_info.body_bytes);
         Ok(())
     }
 
@@ -167,7 +173,7 @@ impl Batch {
             self.writes.put(Table::States, &key, |bytes| encode(&entry, bytes));
         }
         self.writes
-            .put(Table::States, &keys::beside(states::STATE, queue, position), |bytes| encode(to, bytes));
+            .put(Table::States, &keys::state_key(states::STATE, queue, position), |bytes| encode(to, bytes));
         let counts = self.counts(queue);
         counts.has_had_dead_letter |= to.origin.is_some();
         if let Some(count) = parked_count(counts, from) {
@@ -195,18 +201,20 @@ impl Batch {
     }
 
     fn delete_ranges(&mut self, queue: QueueId, ranges: &[Range<Position>]) -> Result<()> {
-        // A scan sees only what is written. Nothing needs to be atomic with a purge.
+        // The scans below see only what is written. Splitting the batch is safe, since nothing must be atomic
+        // with a purge.
         self.write_through(false)?;
         for Range { start, end } in ranges.iter().cloned() {
-            let beside = |tag| keys::beside(tag, queue, start)..keys::beside(tag, queue, end);
-            let (holders, mut bodies) = (beside(states::BODY_HOLDER), Vec::<MessageId>::new());
-            let scanned = self.store.scan(Table::States, &holders.start..&holders.end, &mut |_, value| {
-                bodies.push(decode(value)?);
-                Ok(ControlFlow::Continue(()))
-            });
+            let state_key = |tag| keys::state_key(tag, queue, start)..keys::state_key(tag, queue, end);
+            let (references, mut bodies) = (state_key(states::BODY_REFERENCE), Vec::<MessageId>::new());
+            let scanned =
+                self.store.scan(Table::States, &references.start..&references.end, &mut |_, value| {
+                    bodies.push(decode(value)?);
+                    Ok(ControlFlow::Continue(()))
+                });
             unless_damaged(scanned, "some large bodies of a purged queue keep their disk space")?;
             for bodies in bodies.chunks(BODIES_AT_ONCE) {
-                bodies.iter().for_each(|&body| self.ahead.want_holders(Some(body)));
+                bodies.iter().for_each(|&body| self.ahead.want_ref_count(Some(body)));
                 self.ahead.fetch(&*self.store)?;
                 bodies.iter().try_for_each(|&body| self.release_body(body))?;
             }
@@ -215,16 +223,17 @@ impl Batch {
                 &keys::message(queue, start),
                 &keys::message(queue, end),
             );
-            for range in [holders, beside(states::STATE)] {
+            for range in [references, state_key(states::STATE)] {
                 self.writes.delete_range(Table::States, &range.start, &range.end);
             }
         }
-        for range in [states::RETRY_INDEX, states::GROUP_INDEX].map(|tag| keys::whole_queue(tag, queue)) {
+        for range in [states::RETRY_INDEX, states::GROUP_INDEX].map(|tag| keys::queue_range(tag, queue)) {
             self.writes.delete_range(Table::States, &range.start, &range.end);
         }
         Ok(())
     }
 
+    /// The queue's counters, which are created if missing and written with the batch.
     pub(crate) fn counts(&mut self, queue: QueueId) -> &mut QueueCounts {
         self.changed_queue_counts.insert(queue);
         self.totals.next_queue_id = self.totals.next_queue_id.max(queue.0 + 1);
@@ -232,7 +241,8 @@ impl Batch {
     }
 }
 
-pub(crate) fn level_of(counts: &mut QueueCounts, level: PriorityLevel) -> &mut LevelRecord {
+/// The record of a priority level, which is added if the queue has none yet.
+pub(crate) fn level_record(counts: &mut QueueCounts, level: PriorityLevel) -> &mut LevelRecord {
     let index = counts.levels.iter().position(|record| record.level == level).unwrap_or_else(|| {
         counts.levels.push(LevelRecord { level, first_ready: counts.next_offset, delivered_up_to: 0 });
         counts.levels.len() - 1
@@ -240,14 +250,14 @@ pub(crate) fn level_of(counts: &mut QueueCounts, level: PriorityLevel) -> &mut L
     &mut counts.levels[index]
 }
 
-fn count_out(counts: &mut QueueCounts, messages: u64, body_bytes: u64) {
+fn subtract_messages(counts: &mut QueueCounts, messages: u64, body_bytes: u64) {
     counts.messages -= messages;
     counts.body_bytes -= body_bytes;
     counts.has_had_dead_letter &= counts.messages > 0;
 }
 
 fn lower_first_ready(counts: &mut QueueCounts, position: Position) {
-    let level = level_of(counts, position.level());
+    let level = level_record(counts, position.level());
     level.first_ready = level.first_ready.min(position.offset());
 }
 
@@ -273,7 +283,7 @@ fn exchange_key(name: &str) -> Vec<u8> {
     Key::tagged(catalog::EXCHANGE).and_bytes(name.as_bytes())
 }
 
-/// A binding is nothing but its identity, so the key holds all of it.
+/// The whole binding is its key, and the value is empty.
 fn binding_key(record: &BindingRecord) -> Vec<u8> {
     let mut key = vec![catalog::BINDING];
     encode(record, &mut key);

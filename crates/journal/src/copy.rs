@@ -8,15 +8,15 @@ use crate::error::Result;
 use crate::format::check_version;
 use crate::format::keys::catalog;
 use crate::model::Totals;
-use crate::recovery::{single, values};
+use crate::recovery::{catalog_record, catalog_records};
 use crate::{JournalError, QueueCounts, Store, Table, Writes};
 
 const WRITE_BYTES: usize = 4 << 20;
 
-/// No key of any table gets as far.
+/// Sorts after every key of every table.
 const END: [u8; 64] = [u8::MAX; 64];
 
-/// What a copy holds.
+/// What a finished copy holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Copied {
     /// Subscriptions included.
@@ -34,7 +34,7 @@ pub struct CopyProgress {
     pub bytes: u64,
 }
 
-/// It does not depend on the order of the records.
+/// A checksum of a table that does not depend on the order of its rows.
 #[derive(Default, PartialEq)]
 struct Digest {
     records: u64,
@@ -44,7 +44,7 @@ struct Digest {
 /// Copies everything into the empty store `to`, syncs that, and reads it all back to compare. Nothing
 /// else may write to either.
 pub fn copy(from: &dyn Store, to: &dyn Store, report: &mut dyn FnMut(CopyProgress)) -> Result<Copied> {
-    check_version(single(from, catalog::FORMAT)?)?;
+    check_version(catalog_record(from, catalog::FORMAT)?)?;
     let (mut writes, mut digests, mut progress) = (Writes::default(), Vec::new(), CopyProgress::default());
     for table in Table::ALL {
         digests.push(read(from, table, &mut progress, report, |key, value| {
@@ -68,15 +68,16 @@ pub fn copy(from: &dyn Store, to: &dyn Store, report: &mut dyn FnMut(CopyProgres
             )));
         }
     }
-    let queue_counts: Vec<QueueCounts> = values(to, catalog::COUNTS)?;
+    let queue_counts: Vec<QueueCounts> = catalog_records(to, catalog::COUNTS)?;
     Ok(Copied {
         queues: queue_counts.len() as u64,
         messages: queue_counts.iter().map(|counts| counts.messages).sum(),
-        jobs: single::<Totals>(to, catalog::TOTALS)?.unwrap_or_default().jobs,
+        jobs: catalog_record::<Totals>(to, catalog::TOTALS)?.unwrap_or_default().jobs,
         records: progress.records,
     })
 }
 
+/// Visits every row of a table, and returns the table's digest.
 fn read(
     store: &dyn Store,
     table: Table,
@@ -86,7 +87,7 @@ fn read(
 ) -> Result<Digest> {
     let mut digest = Digest::default();
     store.scan(table, &[]..&END, &mut |key, value| {
-        // That record is the store's own.
+        // This row is the store's own bookkeeping.
         if (table, key) != (Table::Catalog, LAST_SYNC_KEY) {
             visit(key, value)?;
             digest.records += 1;

@@ -1,4 +1,4 @@
-//! What is kept for a time and then deleted: duplicate ids, and the log of acknowledged messages.
+//! What is kept for a time and then deleted: duplicate ids, and each queue's log of acknowledged messages.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -6,22 +6,22 @@ use std::time::Duration;
 
 use belfry_message::{Message, Timestamp};
 
-use crate::change::level_of;
+use crate::change::level_record;
 use crate::error::{Result, unless_damaged};
 use crate::format::keys::{self, states};
 use crate::format::{Expiring, encode, encode_message};
 use crate::{Batch, BodyInfo, DeliveryState, JournalError, Position, QueueId, SeenId, Table, Write};
 
-/// Where the index of expiries is damaged, deleting goes on with what expires this much later.
+/// If the index is damaged, deletion skips ahead to what expires this much later.
 const SKIP_AFTER_DAMAGE: Duration = Duration::from_secs(60);
-const OUTSTAYING: &str = "some duplicate ids or logged messages stay on disk after their time";
+const NOT_DELETED: &str = "some duplicate ids or logged messages stay on disk after their time";
 
-/// An acknowledged message, on its way into its queue's log.
+/// An acknowledged message that is to be kept in its queue's log until `until`.
 #[derive(Debug)]
 pub struct LogEntry {
     pub queue: QueueId,
     pub position: Position,
-    /// Without it, the stored message is copied.
+    /// If `None`, the message is copied from the store.
     pub message: Option<Arc<Message>>,
     pub body_info: BodyInfo,
     pub state: DeliveryState,
@@ -38,7 +38,7 @@ impl Batch {
         self.expire_at(seen.until, &Expiring::SeenId(id));
     }
 
-    /// It must come before the message's deletion.
+    /// Call it before the message is deleted from its queue.
     pub(crate) fn log(&mut self, entry: &LogEntry) -> Result<()> {
         let LogEntry { queue, position, body_info, .. } = *entry;
         let (log, mut bytes) = (queue.log(), Vec::new());
@@ -48,18 +48,18 @@ impl Batch {
         }
         self.writes
             .put(Table::Messages, &keys::message(log, position), |value| value.extend_from_slice(&bytes));
-        self.writes.put(Table::States, &keys::beside(states::STATE, log, position), |value| {
+        self.writes.put(Table::States, &keys::state_key(states::STATE, log, position), |value| {
             encode(&entry.state, value)
         });
         if let Some(body) = body_info.shared_body {
-            self.hold_body(body, entry.message.as_ref().map_or(&[], |message| &message.content.body))?;
+            self.retain_body(body, entry.message.as_ref().map_or(&[], |message| &message.content.body))?;
         }
         self.expire_at(entry.until, &Expiring::Logged { log, position, shared_body: body_info.shared_body });
-        // The message may never have been stored, and its position must not come round again.
+        // The message may never have been stored in its queue, and its offset must not be reused.
         let counts = self.counts(queue);
         counts.next_offset = counts.next_offset.max(position.offset() + 1);
-        // The log is read lane by lane.
-        level_of(counts, position.level());
+        // The log is read by priority level, so the level must have a record.
+        level_record(counts, position.level());
         Ok(())
     }
 
@@ -87,7 +87,8 @@ impl Batch {
         self.totals.first_expiry
     }
 
-    /// Deletes up to `limit` things whose time has passed. Not atomic with what came before.
+    /// Deletes up to `limit` duplicate ids and logged messages whose time has passed. It first writes the
+    /// batch so far, so it is not atomic with earlier changes.
     pub fn delete_expired(&mut self, now: Timestamp, limit: usize) -> Result<()> {
         let Some(first) = self.totals.first_expiry else { return Ok(()) };
         self.write_through(false)?;
@@ -101,14 +102,14 @@ impl Batch {
             expired.push(key.to_vec());
             Ok(ControlFlow::Continue(()))
         });
-        if unless_damaged(scanned, OUTSTAYING)?.is_none() {
+        if unless_damaged(scanned, NOT_DELETED)?.is_none() {
             next = Some(now.saturating_add(SKIP_AFTER_DAMAGE));
         }
         if self.store.is_remote() {
             for key in &expired {
                 match Expiring::parse(key)?.1 {
                     Expiring::SeenId(id) => self.ahead.want_seen_id(id),
-                    Expiring::Logged { shared_body, .. } => self.ahead.want_holders(shared_body),
+                    Expiring::Logged { shared_body, .. } => self.ahead.want_ref_count(shared_body),
                 }
             }
             self.ahead.fetch(&*self.store)?;
@@ -119,13 +120,13 @@ impl Batch {
             match what {
                 // The id may have been used again since.
                 Expiring::SeenId(id)
-                    if unless_damaged(self.seen_id(id), OUTSTAYING)?
+                    if unless_damaged(self.seen_id(id), NOT_DELETED)?
                         .flatten()
                         .is_none_or(|seen| seen.until != until) => {}
                 Expiring::SeenId(id) => self.delete_readable(Table::Expiring, &keys::seen_id(id)),
                 Expiring::Logged { log, position, shared_body } => {
                     self.writes.delete(Table::Messages, &keys::message(log, position));
-                    self.writes.delete(Table::States, &keys::beside(states::STATE, log, position));
+                    self.writes.delete(Table::States, &keys::state_key(states::STATE, log, position));
                     shared_body.into_iter().try_for_each(|body| self.release_body(body))?;
                 }
             }

@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::format::keys::{self, Key, states};
 use crate::{Batch, PageLimit, Position, QueueId, Reader, Store, StoredMessage, Table};
 
+/// An entry in a queue's expiry index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ExpiryKey {
     pub expires_at: Timestamp,
@@ -32,7 +33,7 @@ impl ExpiryKey {
     }
 
     pub(crate) fn parse(key: &[u8]) -> Result<(QueueId, Self)> {
-        let [queue, expires_at, position] = keys::tail(key)?;
+        let [queue, expires_at, position] = keys::trailing_numbers(key)?;
         Ok((
             QueueId(queue).checked()?,
             Self { expires_at: Timestamp::from_millis(expires_at), position: Position(position) },
@@ -52,13 +53,14 @@ impl Batch {
 
     pub(crate) fn delete_expiry_index(&mut self, queue: QueueId) {
         if self.queues_with_expiry_index.remove(&queue) {
-            let range = keys::whole_queue(states::EXPIRY_INDEX, queue);
+            let range = keys::queue_range(states::EXPIRY_INDEX, queue);
             self.writes.delete_range(Table::States, &range.start, &range.end);
         }
     }
 }
 
 impl Reader {
+    /// The entries from `from` on that expired before `now`.
     pub fn expired(
         &self,
         queue: QueueId,
@@ -67,7 +69,7 @@ impl Reader {
         limit: PageLimit,
     ) -> Result<ExpiryPage> {
         let (mut due, mut next) = (Vec::new(), None);
-        let end = keys::whole_queue(states::EXPIRY_INDEX, queue).end;
+        let end = keys::queue_range(states::EXPIRY_INDEX, queue).end;
         self.store.scan(Table::States, &from.stored(queue)..&end, &mut |key, _| {
             let (_, key) = ExpiryKey::parse(key)?;
             if key.expires_at >= now || due.len() == limit.messages {
@@ -94,7 +96,7 @@ impl Reader {
     }
 }
 
-/// The first entry of each queue that has any. It takes one seek for each.
+/// The first index entry of each queue that has one. It costs one seek for each such queue.
 pub(crate) fn first_entries(store: &dyn Store) -> Result<Vec<(QueueId, ExpiryKey)>> {
     let (mut firsts, end) = (Vec::new(), [states::EXPIRY_INDEX + 1]);
     let mut from = Some(Key::tagged(states::EXPIRY_INDEX));
@@ -102,7 +104,7 @@ pub(crate) fn first_entries(store: &dyn Store) -> Result<Vec<(QueueId, ExpiryKey
         store.scan(Table::States, &*start..&end, &mut |key, _| {
             let (queue, key) = ExpiryKey::parse(key)?;
             firsts.push((queue, key));
-            from = Some(keys::whole_queue(states::EXPIRY_INDEX, queue).end);
+            from = Some(keys::queue_range(states::EXPIRY_INDEX, queue).end);
             Ok(ControlFlow::Break(()))
         })?;
     }

@@ -1,4 +1,5 @@
-//! Scheduled jobs, their due-time index and their cancellation in bulk.
+//! Writes and reads scheduled jobs. A job is three rows: its record, its message, and an entry in the
+//! due-time index.
 
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
@@ -12,16 +13,18 @@ use crate::format::{decode, decode_message, encode, encode_message};
 use crate::read_ahead::scan_index;
 use crate::{Batch, BulkCancel, DueKey, JobRecord, JournalError, PageLimit, ReadAhead, Reader, Store, Table};
 
-/// The id of the entry that stands for all the jobs in a damaged stretch of the due-time index.
+/// The id of the placeholder for all the jobs in a damaged part of the due-time index.
 const UNKNOWN_JOBS: &str = "(an unknown number of jobs)";
 
 const NOT_CANCELLED: &str = "some jobs are not cancelled, and salvage may bring them back";
 
+/// A job with its message, as read from the store.
 #[derive(Clone, Debug)]
 pub struct StoredJob {
     pub record: JobRecord,
     pub message: Arc<Message>,
-    /// Why it could not be read. Then `message` is empty, and `record` may have only its id and its key.
+    /// Why the job could not be read. If set, `message` is empty, and `record` may have only its id and its
+    /// key.
     pub damage: Option<Name>,
 }
 
@@ -61,9 +64,10 @@ impl StoredJob {
     }
 }
 
+/// Some consecutive jobs, in order of due time.
 pub struct JobPage<T> {
     pub jobs: Vec<T>,
-    /// Where to go on, if the range holds more.
+    /// Where the next page starts, if the range holds more.
     pub next: Option<DueKey>,
 }
 
@@ -72,6 +76,7 @@ impl Batch {
         self.totals.jobs
     }
 
+    /// Records how many jobs are addressed to the queue.
     pub fn set_job_count(&mut self, queue: Name, count: u64) {
         self.changed_job_counts.insert(queue, count);
     }
@@ -82,15 +87,15 @@ impl Batch {
 
     pub fn job_message(&self, job: &JobRecord) -> Result<Message> {
         let bytes = self.get_bytes(Table::JobMessages, &keys::job_message(job.message))?;
-        let bytes = bytes.ok_or_else(|| broken_job(&job.id))?;
+        let bytes = bytes.ok_or_else(|| incomplete_job(&job.id))?;
         decode_message(&bytes, |id| self.get_bytes(Table::Bodies, &keys::body(id)))?
-            .ok_or_else(|| broken_job(&job.id))
+            .ok_or_else(|| incomplete_job(&job.id))
     }
 
-    /// The job's id must be free.
+    /// No job with the same id may exist.
     pub fn add_job(&mut self, job: &JobRecord, message: &Message) -> Result<()> {
         if let Some(body) = job.shared_body {
-            self.hold_body(body, &message.content.body)?;
+            self.retain_body(body, &message.content.body)?;
         }
         self.put_readable(Table::JobMessages, &keys::job_message(job.message), |bytes| {
             encode_message(message, bytes)
@@ -100,6 +105,7 @@ impl Batch {
         Ok(())
     }
 
+    /// Replaces a job's record. `old` is the key that it had in the due-time index.
     pub fn update_job(&mut self, old: DueKey, job: &JobRecord) {
         self.writes.delete(Table::DueTimes, &keys::due(old));
         self.index_job(job);
@@ -121,12 +127,13 @@ impl Batch {
         })
     }
 
-    /// Notes that no running job is due before `first_ready`, so that start-up seeks past deleted keys.
-    pub fn set_earliest_due(&mut self, first_ready: Timestamp) {
-        self.totals.earliest_due = first_ready;
+    /// Records that no running job is due earlier, so that start-up can seek past deleted keys.
+    pub fn set_earliest_due(&mut self, earliest_due: Timestamp) {
+        self.totals.earliest_due = earliest_due;
     }
 
-    /// Up to `limit` jobs in the range. It misses those that this batch has added or moved, and damaged records.
+    /// Up to `limit` jobs in the range. It leaves out damaged records, and jobs that this batch has added or
+    /// moved.
     pub fn written_jobs(&mut self, range: Range<DueKey>, limit: usize) -> Result<JobPage<JobRecord>> {
         let mut page = JobPage { jobs: Vec::new(), next: None };
         let mut entries = Vec::<(DueKey, Name)>::new();
@@ -224,7 +231,7 @@ impl Reader {
     fn indexed_job(&self, key: DueKey, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
         match self.job_at(key, id, ahead)? {
             None if self.store.get(Table::DueTimes, &keys::due(key))?.is_some() => {
-                self.job_at(key, id, &ReadAhead::default())?.ok_or_else(|| broken_job(id)).map(Some)
+                self.job_at(key, id, &ReadAhead::default())?.ok_or_else(|| incomplete_job(id)).map(Some)
             }
             job => Ok(job),
         }
@@ -243,7 +250,7 @@ impl Reader {
     }
 }
 
-/// Where the index can be read again, if that is within the range.
+/// The first readable key after damage to the index, if it is within the range.
 fn after_damage(store: &dyn Store, unread: Range<DueKey>) -> Option<DueKey> {
     let key = store.key_after_damage(Table::DueTimes, &keys::due(unread.start))?;
     keys::parse_due(&key).ok().filter(|key| *key < unread.end)
@@ -253,6 +260,6 @@ fn bulk_cancel_key(bulk_cancel: &BulkCancel) -> Key {
     Key::tagged(catalog::BULK_CANCEL).and_id(bulk_cancel.id)
 }
 
-fn broken_job(id: &str) -> JournalError {
+fn incomplete_job(id: &str) -> JournalError {
     JournalError::Damaged(format!("a part of job {id:?} is missing"))
 }

@@ -1,3 +1,5 @@
+//! Group commit: the queue of requests, and the writer that turns many of them into one write.
+
 use std::collections::VecDeque;
 
 use belfry_message::Now;
@@ -6,32 +8,34 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use crate::error::Result;
 use crate::{Batch, ReadAhead, Reader, SnapshotFile};
 
-/// A group stops growing here, so that its first members are not kept waiting.
+/// A group takes no more requests once its batch is this large, so the first ones do not wait too long.
 const GROUP_BYTES: usize = 4 << 20;
 
-/// More keys than this are seldom needed by one group.
+/// The most keys that are read ahead for one group.
 const GROUP_READ_AHEAD: usize = 8192;
 
-/// Something to be written atomically. `C` is whatever the journal's user needs to finish it.
+/// Changes that are written atomically. `C` is the caller's context, which is passed to each step.
 ///
-/// Pieces of work are prepared one at a time and in the order of submission, so each may read,
-/// decide and write without meeting another.
+/// Requests are prepared one at a time, in the order of submission, so each can read, decide and write
+/// without a race.
 pub trait WriteRequest<C>: Send {
     /// Names what [`Self::prepare`] will read, so that a whole group's reads take one round trip.
     fn request_keys(&self, _ahead: &mut ReadAhead) {}
 
+    /// Adds the request's changes to the group's batch. It runs on the writer's thread.
     fn prepare(&mut self, context: &C, batch: &mut Batch, now: Now) -> Result<()>;
 
-    /// Called in the same order once the batch is written. If the write fails, it never is.
+    /// Called in the order of submission once the batch is written. It is never called if the write fails.
     fn written(self: Box<Self>, context: &C, now: Now);
 }
 
-/// A read that can start, since everything submitted before it is written.
+/// A read that has not run yet. It runs once everything submitted before it is written.
 type PendingRead<C> = Box<dyn FnOnce(&Reader) -> Result<ReadResult<C>> + Send>;
 
-/// Hands what was read to whoever asked.
+/// The result of a read. Calling it hands the result to whoever asked.
 pub type ReadResult<C> = Box<dyn FnOnce(&C, Now) + Send>;
 
+/// What travels from the journal to its writer. Reads go this way too, to stay in order with writes.
 enum Request<C> {
     Write(Box<dyn WriteRequest<C>>),
     Read(PendingRead<C>),
@@ -39,7 +43,8 @@ enum Request<C> {
     Close,
 }
 
-/// The way in. It never blocks; those who submit bound what they have waiting.
+/// The handle through which any thread submits writes and reads. Submitting never blocks, so callers must
+/// limit how much they have waiting.
 pub struct Journal<C> {
     requests: Sender<Request<C>>,
     /// Keeps the channel open after the writer has failed. A request is then never dropped inside
@@ -49,8 +54,9 @@ pub struct Journal<C> {
     reader: Reader,
 }
 
-/// Turns requests into group commits: [`Self::prepare`], [`Self::write`], [`Self::finish`], and again.
-/// After an error it must not be used, and neither must anything that its work has touched.
+/// Turns requests into group commits. Its thread loops over [`Self::wait`], [`Self::prepare`],
+/// [`Self::write`] and [`Self::finish`]. After an error, the writer and all state that its requests changed
+/// must be discarded.
 pub struct Writer<C> {
     requests: Receiver<Request<C>>,
     reads: Sender<PendingRead<C>>,
@@ -63,6 +69,7 @@ pub struct Writer<C> {
 }
 
 impl<C> Journal<C> {
+    /// `batch` comes from [`crate::recover`].
     pub fn new(batch: Batch) -> (Self, Writer<C>) {
         let (request_sender, requests) = unbounded();
         let (reads, read_receiver) = unbounded();
@@ -78,11 +85,12 @@ impl<C> Journal<C> {
         )
     }
 
-    pub fn submit(&self, work: impl WriteRequest<C> + 'static) {
-        self.send(Request::Write(Box::new(work)));
+    pub fn submit(&self, write: impl WriteRequest<C> + 'static) {
+        self.send(Request::Write(Box::new(write)));
     }
 
-    /// Runs `read` off the writer's thread, after all that was submitted before it is written.
+    /// Runs `read` on a reader's thread once everything submitted earlier is written, and passes its result
+    /// to `then`.
     pub fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
@@ -120,7 +128,7 @@ impl<C> Journal<C> {
 }
 
 impl<C> Writer<C> {
-    /// Blocks until there is work. Gives `false` once the journal is closed and all is done.
+    /// Blocks until there is a request. Returns `false` once the journal is closed and no request is left.
     pub fn wait(&mut self) -> bool {
         while self.taken.is_empty() {
             let next = if self.is_closed { self.requests.try_recv().ok() } else { self.requests.recv().ok() };
@@ -133,20 +141,21 @@ impl<C> Writer<C> {
         true
     }
 
-    /// Gathers what is waiting into the next group. Says whether there was anything.
+    /// Prepares the waiting requests as the next group. Returns whether there were any.
     pub fn prepare(&mut self, context: &C, now: impl FnOnce() -> Now) -> Result<bool> {
         // The bound keeps fast submitters from holding the writer in this loop.
         self.taken.extend(self.requests.try_iter().take(self.requests.len()));
         if self.batch.store.is_remote() {
             self.read_ahead()?;
         }
-        // Read only now, so that no delay counts from before its message was submitted.
+        // The clock is read after the requests are taken, so no delay starts before its message was
+        // submitted.
         let now = now();
         while self.batch.writes.byte_count() < GROUP_BYTES
             && let Some(mut request) = self.taken.pop_front()
         {
-            if let Request::Write(work) = &mut request {
-                work.prepare(context, &mut self.batch, now)?;
+            if let Request::Write(write) = &mut request {
+                write.prepare(context, &mut self.batch, now)?;
             }
             self.group.push(request);
         }
@@ -157,22 +166,23 @@ impl<C> Writer<C> {
         let Batch { ahead, store, .. } = &mut self.batch;
         for request in &self.taken {
             match request {
-                Request::Write(work) if ahead.wanted_count() < GROUP_READ_AHEAD => work.request_keys(ahead),
+                Request::Write(write) if ahead.wanted_count() < GROUP_READ_AHEAD => write.request_keys(ahead),
                 _ => {}
             }
         }
         ahead.fetch(&**store)
     }
 
-    /// Says whether it took a sync.
+    /// Writes the group's batch. Returns whether it was synced.
     pub fn write(&mut self) -> Result<bool> {
         self.batch.commit()
     }
 
+    /// Tells the group's requests that they are written, and releases its reads.
     pub fn finish(&mut self, context: &C, now: Now) {
         for request in self.group.drain(..) {
             match request {
-                Request::Write(work) => work.written(context, now),
+                Request::Write(write) => write.written(context, now),
                 // Sending fails only if the journal is gone, and with it whoever asked.
                 Request::Read(read) => _ = self.reads.send(read),
                 Request::Close => self.is_closed = true,
@@ -180,7 +190,7 @@ impl<C> Writer<C> {
         }
     }
 
-    /// Syncs what no one has asked to be synced, before an orderly stop.
+    /// Syncs every write so far, before an orderly stop.
     pub fn sync(&mut self) -> Result<()> {
         self.batch.write_through(true).map(drop)
     }

@@ -1,4 +1,4 @@
-//! Spares a remote store a round trip for each key. With a local store, it does nothing.
+//! Fetches many keys from a remote store in one round trip. With a local store it does nothing.
 
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
@@ -10,10 +10,10 @@ use crate::error::Result;
 use crate::format::keys;
 use crate::{BodyInfo, Change, Store, Table};
 
-/// How many entries of an index are followed at once.
-const INDEX_STRIDE: usize = 256;
+/// How many entries of an index have their rows fetched together.
+const INDEX_ENTRIES_AT_ONCE: usize = 256;
 
-/// Keys that will soon be asked for, and then their values.
+/// Collects the keys that will soon be read, fetches them together, and holds their values.
 #[derive(Default)]
 pub struct ReadAhead {
     wanted: Vec<(Table, Vec<u8>)>,
@@ -29,22 +29,23 @@ impl ReadAhead {
         self.want(Table::Expiring, &keys::seen_id(id));
     }
 
-    /// For a message that is to be stored.
+    /// Asks for what storing this message will read.
     pub fn want_for_message(&mut self, message: &Message) {
-        self.want_holders(BodyInfo::of(message).shared_body);
+        self.want_ref_count(BodyInfo::of(message).shared_body);
     }
 
+    /// Asks for what applying this change will read.
     pub fn want_for_change(&mut self, change: &Change) {
         match change {
             Change::PutMessage { message, .. } => self.want_for_message(message),
-            Change::DeleteMessage { body_info, .. } => self.want_holders(body_info.shared_body),
+            Change::DeleteMessage { body_info, .. } => self.want_ref_count(body_info.shared_body),
             _ => {}
         }
     }
 
-    pub(crate) fn want_holders(&mut self, body: Option<MessageId>) {
+    pub(crate) fn want_ref_count(&mut self, body: Option<MessageId>) {
         if let Some(body) = body {
-            self.want(Table::Bodies, &keys::body_count(body));
+            self.want(Table::Bodies, &keys::body_ref_count(body));
         }
     }
 
@@ -65,7 +66,7 @@ impl ReadAhead {
         store.get_many(&wanted, &mut |index, value| drop(self.fetched.insert(wanted[index].clone(), value)))
     }
 
-    /// The value as it was when it was fetched, or else as it is now.
+    /// Returns the fetched value, or reads the store if the key was not fetched.
     pub(crate) fn get(&self, store: &dyn Store, table: Table, key: &[u8]) -> Result<Option<Bytes>> {
         if !self.fetched.is_empty()
             && let Some(value) = self.fetched.get(&(table, key.to_vec()))
@@ -75,6 +76,7 @@ impl ReadAhead {
         store.get(table, key)
     }
 
+    /// Drops the fetched values of keys that have been written since.
     pub(crate) fn forget<'a>(&mut self, keys: impl Iterator<Item = &'a (Table, Vec<u8>)>) {
         if !self.fetched.is_empty() {
             keys.for_each(|key| drop(self.fetched.remove(key)));
@@ -82,7 +84,8 @@ impl ReadAhead {
     }
 }
 
-/// Like [`Store::scan`], for a `visit` that reads the keys which `request_keys` names for the same entry.
+/// Like [`Store::scan`], for an index whose entries lead to other rows. `request_keys` names those rows for
+/// an entry, and `visit` then finds them fetched.
 pub(crate) fn scan_index(
     store: &dyn Store,
     table: Table,
@@ -109,7 +112,7 @@ pub(crate) fn scan_index(
     store.scan(table, range, &mut |key, value| {
         entries.push((key.to_vec(), value.to_vec()));
         match entries.len() {
-            INDEX_STRIDE => visit_all(std::mem::take(&mut entries)),
+            INDEX_ENTRIES_AT_ONCE => visit_all(std::mem::take(&mut entries)),
             _ => Ok(ControlFlow::Continue(())),
         }
     })?;

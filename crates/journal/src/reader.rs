@@ -1,3 +1,5 @@
+//! Reads a queue's messages a page at a time.
+
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
@@ -10,17 +12,19 @@ use crate::format::{ParkedEntry, decode, decode_message};
 use crate::read_ahead::scan_index;
 use crate::{DeliveryState, JournalError, Position, QueueId, ReadAhead, RetryKey, Status, Store, Table};
 
-/// Reads pages of a queue. It runs beside the writer, so it may or may not see a change that was
-/// submitted after the read; whoever asked keeps track of those.
+/// Reads pages of messages and jobs. It runs beside the writer, so it may or may not see a change that was
+/// submitted after the read. The caller must allow for such changes.
 pub struct Reader {
     pub(crate) store: Arc<dyn Store>,
     bodies: LoadedBodies,
 }
 
+/// A queue's message as read from the store.
 #[derive(Debug)]
 pub struct StoredMessage {
     pub position: Position,
     pub message: Arc<Message>,
+    /// `None` for a message that has never failed, been parked or been moved.
     pub state: Option<DeliveryState>,
 }
 
@@ -30,14 +34,16 @@ impl StoredMessage {
     }
 }
 
+/// Some of a queue's messages. `Next` is the cursor of the order in which they were read.
 #[derive(Debug)]
 pub struct Page<Next> {
     pub messages: Vec<StoredMessage>,
-    /// Where to go on, if there is more.
+    /// Where the next page starts, if there is more.
     pub next: Option<Next>,
 }
 
-/// A page ends with the message that reaches either limit, so it is never empty for want of room.
+/// The size of a page. A page ends with the message that reaches either limit, so even a very large message
+/// fits.
 #[derive(Clone, Copy, Debug)]
 pub struct PageLimit {
     pub messages: usize,
@@ -70,7 +76,7 @@ impl Reader {
         let mut page = Page { messages: Vec::new(), next: None };
         let bounds = keys::message(queue, range.start)..keys::message(queue, range.end);
         self.store.scan(Table::Messages, &bounds.start..&bounds.end, &mut |key, value| {
-            let [position] = keys::tail(key)?.map(Position);
+            let [position] = keys::trailing_numbers(key)?.map(Position);
             if limit.is_reached() {
                 page.next = Some(position);
                 return Ok(ControlFlow::Break(()));
@@ -85,9 +91,9 @@ impl Reader {
             return Ok(page);
         };
         let [start, end] = [first.position, last.position.next()]
-            .map(|position| keys::beside(states::STATE, queue, position));
+            .map(|position| keys::state_key(states::STATE, queue, position));
         self.store.scan(Table::States, &start..&end, &mut |key, value| {
-            let [position] = keys::tail(key)?.map(Position);
+            let [position] = keys::trailing_numbers(key)?.map(Position);
             if let Ok(index) = page.messages.binary_search_by_key(&position, |stored| stored.position) {
                 page.messages[index].state = Some(decode(value)?);
             }
@@ -96,8 +102,8 @@ impl Reader {
         Ok(page)
     }
 
-    /// The first messages in the range whose status is `wanted`. It reads only the states, so
-    /// it finds a few parked messages in a deep queue at once.
+    /// The first messages in the range whose status is `wanted`. It scans only the states, so it quickly
+    /// finds a few parked messages in a long queue.
     pub fn with_status(
         &self,
         queue: QueueId,
@@ -107,16 +113,16 @@ impl Reader {
     ) -> Result<Page<Position>> {
         let (mut page, mut examined) = (Page { messages: Vec::new(), next: None }, 0..16 * limit.messages);
         let [start, end] =
-            [range.start, range.end].map(|position| keys::beside(states::STATE, queue, position));
+            [range.start, range.end].map(|position| keys::state_key(states::STATE, queue, position));
         let is_wanted = |state: &[u8]| decode(state).map(|state: DeliveryState| wanted(state.status));
         let request_keys = |key: &[u8], state: &[u8], ahead: &mut ReadAhead| {
             if is_wanted(state)? {
-                want_message(ahead, queue, Position(keys::tail::<1>(key)?[0]));
+                want_message(ahead, queue, Position(keys::trailing_numbers::<1>(key)?[0]));
             }
             Ok(())
         };
         scan_index(&*self.store, Table::States, &start..&end, request_keys, |key, value, ahead| {
-            let [position] = keys::tail(key)?.map(Position);
+            let [position] = keys::trailing_numbers(key)?.map(Position);
             if limit.is_reached() || examined.next().is_none() {
                 page.next = Some(position);
                 return Ok(ControlFlow::Break(()));
@@ -131,7 +137,7 @@ impl Reader {
         Ok(page)
     }
 
-    /// Those of the first `positions` that are still stored.
+    /// The messages at `positions` that are still stored, up to the limit.
     pub fn positions(
         &self,
         queue: QueueId,
@@ -161,14 +167,14 @@ impl Reader {
         now: Timestamp,
         limit: PageLimit,
     ) -> Result<Page<RetryKey>> {
-        let range = keys::retry(queue, from)..keys::whole_queue(states::RETRY_INDEX, queue).end;
+        let range = keys::retry(queue, from)..keys::queue_range(states::RETRY_INDEX, queue).end;
         self.indexed(queue, range, limit, |key, position| {
-            let [due, _] = keys::tail(key)?.map(Timestamp::from_millis);
+            let [due, _] = keys::trailing_numbers(key)?.map(Timestamp::from_millis);
             Ok((RetryKey { due, position }, due <= now))
         })
     }
 
-    /// A group's parked messages from a position on, in order of arrival.
+    /// A group's parked messages from the offset `from` on, in order of arrival.
     pub fn group(
         &self,
         queue: QueueId,
@@ -180,7 +186,8 @@ impl Reader {
         self.indexed(queue, range, limit, |_, position| Ok((position.offset(), true)))
     }
 
-    /// Follows an index for as long as `examine` says that an entry is wanted.
+    /// Follows an index of parked messages. `examine` returns an entry's cursor and whether it is wanted, and
+    /// the page ends at the first that is not.
     fn indexed<Next>(
         &self,
         queue: QueueId,
@@ -225,12 +232,13 @@ impl Reader {
     ) -> Result<Option<StoredMessage>> {
         let key = keys::message(queue, position);
         let Some(value) = ahead.get(&*self.store, Table::Messages, &key)? else { return Ok(None) };
-        let state = ahead.get(&*self.store, Table::States, &keys::beside(states::STATE, queue, position))?;
+        let state =
+            ahead.get(&*self.store, Table::States, &keys::state_key(states::STATE, queue, position))?;
         let state = state.map(|bytes| decode(&bytes)).transpose()?;
         Ok(self.decode_at(&key, &value)?.map(|message| StoredMessage { position, message, state }))
     }
 
-    /// Gives `None` for a message that was deleted while it was being read.
+    /// Returns `None` for a message that was deleted while it was being read.
     fn decode_at(&self, key: &[u8], value: &[u8]) -> Result<Option<Arc<Message>>> {
         let message = self.decode(value)?;
         if message.is_none() && self.store.get(Table::Messages, key)?.is_some() {
@@ -246,5 +254,5 @@ impl Reader {
 
 fn want_message(ahead: &mut ReadAhead, queue: QueueId, position: Position) {
     ahead.want(Table::Messages, &keys::message(queue, position));
-    ahead.want(Table::States, &keys::beside(states::STATE, queue, position));
+    ahead.want(Table::States, &keys::state_key(states::STATE, queue, position));
 }

@@ -1,5 +1,7 @@
-//! Builds a sound store from what can be read of a damaged one. Only definitions, messages, states,
-//! jobs and duplicate ids are taken over. Counters and indexes follow from writing those afresh.
+//! Builds a sound store from what can be read of a damaged one.
+//!
+//! It copies definitions, messages, states, jobs and duplicate ids. Writing those rebuilds the counters and
+//! most indexes.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -19,24 +21,28 @@ use crate::{
 
 const BATCH_BYTES: usize = 4 << 20;
 
+/// The report of a salvage.
 #[derive(Debug, Default)]
 pub struct Salvaged {
     /// What was wrong with the files.
     pub faults: Vec<String>,
     pub queues: BTreeMap<QueueId, SalvagedQueue>,
     pub jobs: SalvageCount,
-    /// Those whose ids are still known.
+    /// The ids of lost jobs, as far as the due-time index still has them.
     pub lost_jobs: Vec<Name>,
 }
 
+/// What was saved of one queue.
 #[derive(Debug)]
 pub struct SalvagedQueue {
     pub name: Name,
     pub messages: SalvageCount,
-    /// If its definition was lost, it has a new name, and this is where its first message was sent.
+    /// Set if the queue's definition was lost, so that it has a made-up name: where its first message was
+    /// sent.
     pub sent_to: Option<Address>,
 }
 
+/// How many messages or jobs were saved, and how many there should have been.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SalvageCount {
     pub found: u64,
@@ -45,6 +51,7 @@ pub struct SalvageCount {
 }
 
 impl Salvaged {
+    /// Whether nothing was damaged or lost.
     pub fn is_whole(&self) -> bool {
         let mut counts = self.queues.values().map(|queue| queue.messages).chain([self.jobs]);
         self.faults.is_empty() && counts.all(|count| count.expected == Some(count.found))
@@ -57,24 +64,26 @@ pub fn salvage(source: &dyn SalvageSource, target: Arc<dyn Store>, now: Timestam
     let run = record(source, Table::Catalog, &[catalog::RUN])
         .map_or(now, |run| now.max(Timestamp::from_millis(run)));
     let (_, batch) = recover(target, run)?;
-    let mut rebuilding = Rebuilding { source, batch, salvaged: Salvaged::default() };
-    rebuilding.queues()?;
-    rebuilding.routes_and_notes()?;
-    rebuilding.jobs()?;
-    rebuilding.expiring()?;
-    rebuilding.batch.write_through(true)?;
-    Ok(Salvaged { faults: source.faults(), ..rebuilding.salvaged })
+    let mut rebuilder = Rebuilder { source, batch, salvaged: Salvaged::default() };
+    rebuilder.queues()?;
+    rebuilder.other_definitions()?;
+    rebuilder.jobs()?;
+    rebuilder.expiring()?;
+    rebuilder.batch.write_through(true)?;
+    Ok(Salvaged { faults: source.faults(), ..rebuilder.salvaged })
 }
 
-struct Rebuilding<'a> {
+/// A salvage in progress. Each method copies one kind of data from `source` to `batch`.
+struct Rebuilder<'a> {
     source: &'a dyn SalvageSource,
     batch: Batch,
     salvaged: Salvaged,
 }
 
-impl Rebuilding<'_> {
-    /// Visits the rows under a tag, or else the whole table. One that makes no sense is passed over.
-    fn each(
+impl Rebuilder<'_> {
+    /// Visits the rows under a tag, or the whole table. A row that cannot be decoded is recorded as a fault
+    /// and skipped.
+    fn for_each_row(
         &mut self,
         table: Table,
         tag: Option<u8>,
@@ -95,18 +104,19 @@ impl Rebuilding<'_> {
 
     fn queues(&mut self) -> Result<()> {
         let mut queue_counts = HashMap::new();
-        self.each(Table::Catalog, Some(catalog::COUNTS), |_, key, value| {
-            let [queue] = keys::tail(key)?.map(QueueId);
+        self.for_each_row(Table::Catalog, Some(catalog::COUNTS), |_, key, value| {
+            let [queue] = keys::trailing_numbers(key)?.map(QueueId);
             queue_counts.insert(queue, decode::<QueueCounts>(value)?);
             Ok(())
         })?;
-        self.each(Table::Catalog, Some(catalog::QUEUE), |this, _, value| {
+        self.for_each_row(Table::Catalog, Some(catalog::QUEUE), |this, _, value| {
             this.add_queue(decode(value)?, None)
         })?;
-        // With the catalog whole, messages without a queue are what a non-durable one spilled.
+        // If the catalog is intact, messages without a queue were spilled by a non-durable queue, and are
+        // dropped.
         let may_lack_queues = !self.source.faults().is_empty();
-        self.each(Table::Messages, None, |this, key, value| {
-            let [queue, position] = keys::tail(key)?;
+        self.for_each_row(Table::Messages, None, |this, key, value| {
+            let [queue, position] = keys::trailing_numbers(key)?;
             let (queue, position) = (QueueId(queue), Position(position));
             let is_known = this.salvaged.queues.contains_key(&queue);
             if queue == queue.log() || !(is_known || may_lack_queues) {
@@ -122,7 +132,7 @@ impl Rebuilding<'_> {
             }
             this.add_message(queue, position, &message)
         })?;
-        self.each(Table::States, Some(states::EXPIRY_INDEX), |this, key, _| {
+        self.for_each_row(Table::States, Some(states::EXPIRY_INDEX), |this, key, _| {
             let (queue, key) = ExpiryKey::parse(key)?;
             this.batch.apply(Change::IndexExpiry(queue, key))
         })?;
@@ -135,7 +145,7 @@ impl Rebuilding<'_> {
             if let Some(old) = queue_counts.get(id) {
                 (counts.paused, counts.next_offset) = (old.paused, old.next_offset.max(counts.next_offset));
             }
-            // The old marks may be stale, so any message may have gone out.
+            // The old `delivered_up_to` may be stale, so treat every message as possibly delivered.
             counts.levels.iter_mut().for_each(|level| level.delivered_up_to = counts.next_offset);
         }
         if let Some(old) = self.old_totals() {
@@ -156,19 +166,20 @@ impl Rebuilding<'_> {
         self.batch.apply(Change::SetState { queue, position, from: Status::Ready, to: Box::new(state) })
     }
 
-    /// Start-up drops a binding whose queue or exchange is lost.
-    fn routes_and_notes(&mut self) -> Result<()> {
-        self.each(Table::Catalog, Some(catalog::EXCHANGE), |this, _, value| {
+    /// Copies exchanges, bindings, connector states and bulk cancels. Start-up drops a binding whose queue or
+    /// exchange was lost.
+    fn other_definitions(&mut self) -> Result<()> {
+        self.for_each_row(Table::Catalog, Some(catalog::EXCHANGE), |this, _, value| {
             this.batch.apply(Change::PutExchange(Box::new(decode(value)?)))
         })?;
-        self.each(Table::Catalog, Some(catalog::BINDING), |this, key, _| {
+        self.for_each_row(Table::Catalog, Some(catalog::BINDING), |this, key, _| {
             this.batch.apply(Change::PutBinding(Box::new(decode(&key[1..])?)))
         })?;
-        self.each(Table::Catalog, Some(catalog::CONNECTOR_STATE), |this, _, value| {
+        self.for_each_row(Table::Catalog, Some(catalog::CONNECTOR_STATE), |this, _, value| {
             let (key, value) = decode(value)?;
             this.batch.apply(Change::SetConnectorState { key, value: Some(value) })
         })?;
-        self.each(Table::Catalog, Some(catalog::BULK_CANCEL), |this, _, value| {
+        self.for_each_row(Table::Catalog, Some(catalog::BULK_CANCEL), |this, _, value| {
             this.batch.put_bulk_cancel(&decode(value)?);
             Ok(())
         })
@@ -176,7 +187,7 @@ impl Rebuilding<'_> {
 
     fn jobs(&mut self) -> Result<()> {
         let mut counts = HashMap::<Name, u64>::new();
-        self.each(Table::Jobs, None, |this, _, value| {
+        self.for_each_row(Table::Jobs, None, |this, _, value| {
             let job: JobRecord = decode(value)?;
             let Some(message) = this.source.get(Table::JobMessages, &keys::job_message(job.message)) else {
                 return Ok(());
@@ -192,7 +203,7 @@ impl Rebuilding<'_> {
         counts.into_iter().for_each(|(queue, count)| self.batch.set_job_count(queue, count));
         let expected = self.old_totals().map(|old| old.jobs).or(self.source.faults().is_empty().then_some(0));
         self.salvaged.jobs = SalvageCount { found: self.batch.job_count(), expected };
-        self.each(Table::DueTimes, None, |this, _, value| {
+        self.for_each_row(Table::DueTimes, None, |this, _, value| {
             let id: Name = decode(value)?;
             if this.batch.job(&id)?.is_none() {
                 this.salvaged.lost_jobs.push(id);
@@ -202,11 +213,11 @@ impl Rebuilding<'_> {
     }
 
     fn expiring(&mut self) -> Result<()> {
-        self.each(Table::Expiring, Some(keys::SEEN_ID), |this, key, value| {
+        self.for_each_row(Table::Expiring, Some(keys::SEEN_ID), |this, key, value| {
             this.batch.put_seen_id(&key[1..], &decode(value)?);
             Ok(())
         })?;
-        self.each(Table::Expiring, Some(keys::EXPIRY), |this, key, _| {
+        self.for_each_row(Table::Expiring, Some(keys::EXPIRY), |this, key, _| {
             let (until, Expiring::Logged { log, position, .. }) = Expiring::parse(key)? else {
                 return Ok(());
             };
@@ -230,7 +241,7 @@ impl Rebuilding<'_> {
     }
 
     fn state(&self, queue: QueueId, position: Position) -> Option<DeliveryState> {
-        record(self.source, Table::States, &keys::beside(states::STATE, queue, position))
+        record(self.source, Table::States, &keys::state_key(states::STATE, queue, position))
     }
 
     fn old_totals(&self) -> Option<Totals> {

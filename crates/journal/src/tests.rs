@@ -1,4 +1,4 @@
-//! The store on a real disk, and the format.
+//! The journal on RocksDB, and the bytes of format 1.
 
 mod damage;
 

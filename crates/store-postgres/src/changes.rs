@@ -1,4 +1,4 @@
-//! A batch's writes as a few statements with the same effect.
+//! Turns a batch's writes into a few SQL statements with the same effect.
 
 use std::borrow::Cow;
 
@@ -6,10 +6,10 @@ use belfry_store::{Table, Write, Writes};
 
 use crate::rows::{Statements, stored_key, stored_value};
 
-/// The server holds all of a statement's parameters in memory, more than once.
+/// Larger statements are split, because the server holds several copies of their parameters in memory.
 const STATEMENT_BYTES: usize = 8 << 20;
 
-/// One statement.
+/// The parameters of one statement.
 pub(crate) enum Change<'a> {
     DeleteRange { table: Table, from: Vec<u8>, to: Vec<u8> },
     Delete { table: Table, keys: Vec<Vec<u8>> },
@@ -26,32 +26,33 @@ impl Change<'_> {
     }
 }
 
-/// The last word on one key, unless a later range has it.
-struct Single<'a> {
+/// A put of one key, or its deletion if `value` is `None`.
+struct KeyWrite<'a> {
     table: Table,
     key: &'a [u8],
     value: Option<&'a [u8]>,
+    /// How many range deletions come before it in the batch.
     earlier_ranges: usize,
 }
 
-/// The ranges come first, then each key's last write if no range followed it.
+/// Returns the range deletions first, and then each key's last write unless a later range deletes that key.
 pub(crate) fn of(host: i32, writes: &Writes) -> Vec<Change<'_>> {
-    let (mut ranges, mut singles) = (Vec::new(), Vec::new());
+    let (mut ranges, mut key_writes) = (Vec::new(), Vec::new());
     for (table, write) in writes.iter() {
         let earlier_ranges = ranges.len();
         match write {
             Write::Put { key, value } => {
-                singles.push(Single { table, key, value: Some(value), earlier_ranges })
+                key_writes.push(KeyWrite { table, key, value: Some(value), earlier_ranges })
             }
-            Write::Delete { key } => singles.push(Single { table, key, value: None, earlier_ranges }),
+            Write::Delete { key } => key_writes.push(KeyWrite { table, key, value: None, earlier_ranges }),
             Write::DeleteRange { from, to } => ranges.push((table, from..to)),
         }
     }
     // The sort is stable, so a key's writes stay in order.
-    singles.sort_by_key(|single| (single.table, single.key));
-    let outlasts_ranges = |single: &&Single| {
-        let later = &ranges[single.earlier_ranges..];
-        !later.iter().any(|(table, range)| *table == single.table && range.contains(&single.key))
+    key_writes.sort_by_key(|write| (write.table, write.key));
+    let outlasts_ranges = |write: &&KeyWrite| {
+        let later = &ranges[write.earlier_ranges..];
+        !later.iter().any(|(table, range)| *table == write.table && range.contains(&write.key))
     };
 
     let mut changes = Vec::from_iter(ranges.iter().map(|(table, range)| Change::DeleteRange {
@@ -59,15 +60,15 @@ pub(crate) fn of(host: i32, writes: &Writes) -> Vec<Change<'_>> {
         from: stored_key(host, range.start),
         to: stored_key(host, range.end),
     }));
-    for singles in singles.chunk_by(|left, right| left.table == right.table) {
-        let (table, mut bytes) = (singles[0].table, 0);
+    for key_writes in key_writes.chunk_by(|left, right| left.table == right.table) {
+        let (table, mut bytes) = (key_writes[0].table, 0);
         let (mut deleted, mut keys, mut values) = (Vec::new(), Vec::new(), Vec::new());
-        let mut finals = singles
+        let mut finals = key_writes
             .chunk_by(|left, right| left.key == right.key)
             .filter_map(<[_]>::last)
             .filter(outlasts_ranges)
             .peekable();
-        while let Some(&Single { key, value, .. }) = finals.next() {
+        while let Some(&KeyWrite { key, value, .. }) = finals.next() {
             match value {
                 Some(value) => {
                     keys.push(stored_key(host, key));

@@ -12,21 +12,22 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use crate::deadline::connect_limit;
 use crate::error::Result;
-use crate::patience::connect_limit;
 use crate::session::{Backend, Connection};
 use crate::{DatabaseError, DatabaseUrl};
 
-/// One node of one broker.
+/// How one node of a broker uses the database.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub url: DatabaseUrl,
-    /// The broker's, of at most [`Self::MAX_NAME_BYTES`].
+    /// The broker's name, of at most [`Self::MAX_NAME_BYTES`]. Nodes with the same name share their data.
     pub name: String,
-    /// A label for people.
+    /// This node's name, as shown to operators.
     pub node: String,
+    /// How long the lease lasts without a renewal.
     pub lease: Duration,
-    /// Several hosts may be used although no replica is synchronous.
+    /// Allows several hosts in the URL although no replica is synchronous.
     pub accept_loss_on_failover: bool,
 }
 
@@ -35,7 +36,7 @@ const SCHEMA_PREFIX: &str = "belfry_";
 const TLS_ADVICE: &str = "sslmode is verify-full by default for a host on the network: name its authority \
     with sslrootcert=FILE, or use sslmode=disable on a network that you trust";
 
-/// How long the host that was the primary last is the only one to be asked.
+/// The last known primary is tried alone for this long, before the other hosts are tried too.
 const HEAD_START: Duration = Duration::from_millis(200);
 
 impl Settings {
@@ -47,20 +48,20 @@ impl Settings {
         format!("{SCHEMA_PREFIX}{}", self.name)
     }
 
-    /// A second host is there to be promoted, and must then have every confirmed commit.
+    /// A second host in the URL may be promoted, and must then have every confirmed commit.
     pub(crate) fn needs_synchronous_replica(&self) -> bool {
         self.url.has_several_hosts() && !self.accept_loss_on_failover
     }
 }
 
-/// What all of a node's connections share.
+/// Opens connections to whichever host is the primary. All of a node's connections share it.
 pub(crate) struct Database {
     pub(crate) settings: Settings,
-    /// The index of the host that was the primary last.
+    /// The index of the host that was last found to be the primary.
     primary: AtomicUsize,
     /// How long the last attempt to connect took.
     last_connect: Mutex<Duration>,
-    /// When the server that was reached last had started, which tells it from every other.
+    /// The start time of the server that was last reached, which serves as its identity.
     server: watch::Sender<SystemTime>,
 }
 
@@ -74,12 +75,13 @@ impl Database {
         }
     }
 
-    pub(crate) fn has_left(&self, backend: Backend) -> bool {
+    pub(crate) fn is_on_former_primary(&self, backend: Backend) -> bool {
         *self.server.borrow() != backend.server
     }
 
-    /// Returns once a new connection has led to another server. The old one may never answer again.
-    pub(crate) async fn left(&self, backend: Backend) {
+    /// Waits until a new connection has reached a different server than `backend`'s, which may never answer
+    /// again.
+    pub(crate) async fn wait_for_new_primary(&self, backend: Backend) {
         self.server.subscribe().wait_for(|server| *server != backend.server).await.ok();
     }
 
@@ -91,8 +93,8 @@ impl Database {
         outcome
     }
 
-    /// Fails once every host has. A silent one holds no other up, and while it is waited for, the others
-    /// are asked again, since one of them is probably being promoted.
+    /// Tries all hosts concurrently, and fails once each has failed. While a silent host is awaited, the
+    /// others are retried, since one of them is probably being promoted.
     async fn connect_within(&self, limit: Duration) -> Result<(Connection, Backend)> {
         let hosts = &self.settings.url.hosts;
         let attempt = async |index: usize, is_delayed: bool| {
@@ -102,7 +104,9 @@ impl Database {
             let opening = timeout(limit, Connection::open(&self.settings, &hosts[index])).await;
             (
                 index,
-                opening.unwrap_or_else(|_| Err(DatabaseError::Away(format!("no answer within {limit:?}")))),
+                opening.unwrap_or_else(|_| {
+                    Err(DatabaseError::Unavailable(format!("no answer within {limit:?}")))
+                }),
             )
         };
         let (first, mut failures) = (self.primary.load(Relaxed), BTreeMap::new());
@@ -118,7 +122,7 @@ impl Database {
                     return Ok((connection, backend));
                 }
                 Err(error) => {
-                    if matches!(error, DatabaseError::Away(_)) {
+                    if matches!(error, DatabaseError::Unavailable(_)) {
                         attempts.push(attempt(index, true));
                     }
                     failures.insert(index, error);
@@ -131,7 +135,7 @@ impl Database {
         if self.settings.url.verifies_by_default && causes.iter().any(|cause| cause.contains("TLS")) {
             causes.push(TLS_ADVICE.to_owned());
         }
-        Err(if is_refused { DatabaseError::Refused } else { DatabaseError::Away }(causes.join("; ")))
+        Err(if is_refused { DatabaseError::Refused } else { DatabaseError::Unavailable }(causes.join("; ")))
     }
 }
 

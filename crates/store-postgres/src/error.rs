@@ -1,15 +1,17 @@
+//! Why a call to the database failed, and whether to retry it.
+
 use std::error::Error;
 use std::{io, iter};
 
 use belfry_store::StoreError;
 use tokio_postgres::error::{DbError, SqlState};
 
-/// No text in it comes from a password.
+/// A failure of the database or of the lease. Its text never contains any part of a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DatabaseError {
-    /// It is worth trying again.
+    /// The database cannot be reached or cannot answer now.
     #[error("{0}")]
-    Away(String),
+    Unavailable(String),
     /// A login, a certificate or a right is wrong.
     #[error("{0}")]
     Refused(String),
@@ -23,8 +25,10 @@ pub enum DatabaseError {
     NewerSchema { found: i32, known: i32 },
     #[error("the database reports damage: {0}")]
     Damaged(String),
+    /// The node's own timer ran out, or the node released the lease.
     #[error("the lease has run out")]
     Lapsed,
+    /// The database refused the node's fencing token.
     #[error("the database no longer has this node as the lease's holder")]
     Fenced,
     #[error("the database is behind what this node has written: it has restarted, or a replica was promoted")]
@@ -40,8 +44,8 @@ const VERSION_1: &str = "the server's certificate is of X.509 version 1, which h
 pub(crate) type Result<T> = std::result::Result<T, DatabaseError>;
 
 impl DatabaseError {
-    pub(crate) fn may_pass(&self) -> bool {
-        matches!(self, Self::Away(_) | Self::Refused(_))
+    pub(crate) fn is_retryable(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Refused(_))
     }
 
     fn reported(error: &DbError) -> Self {
@@ -57,7 +61,7 @@ impl DatabaseError {
                 | SqlState::INVALID_AUTHORIZATION_SPECIFICATION
                 | SqlState::INVALID_CATALOG_NAME
                 | SqlState::INSUFFICIENT_PRIVILEGE => Self::Refused(text),
-                _ => Self::Away(text),
+                _ => Self::Unavailable(text),
             },
         }
     }
@@ -77,7 +81,7 @@ impl From<tokio_postgres::Error> for DatabaseError {
             Some(cause) => !cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()),
             None => error.source().is_none(),
         };
-        if is_network { Self::Away(text) } else { Self::Refused(text) }
+        if is_network { Self::Unavailable(text) } else { Self::Refused(text) }
     }
 }
 

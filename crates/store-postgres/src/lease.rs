@@ -1,3 +1,5 @@
+//! The lease that a node holds: renewing it, releasing it, and opening stores under it.
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
@@ -6,15 +8,15 @@ use std::time::Duration;
 use belfry_store::{Store, Table};
 use parking_lot::Mutex;
 
+use crate::epoch::{LeaseEpoch, OpenHost, RETRY_PAUSE, uptime};
 use crate::error::Result;
-use crate::line::Line;
+use crate::reconnecting::ReconnectingConnection;
 use crate::rows::table_name;
 use crate::session::{Parameters, Session};
 use crate::store::PostgresStore;
-use crate::term::{Host, RETRY_PAUSE, Term, uptime};
 use crate::{DatabaseError, vacuum};
 
-/// It also finds a database that has fallen behind while the node had nothing to write.
+/// Extends the lease. It also detects a database that has lost writes while the node had nothing to write.
 const RENEW: &str = "
     UPDATE lease SET expires = clock_timestamp() + make_interval(secs => $2)
     WHERE token = $1 AND holder IS NOT NULL AND (
@@ -23,7 +25,7 @@ const RENEW: &str = "
     RETURNING current_setting('synchronous_standby_names') <> ''";
 const RELEASE: &str = "UPDATE lease SET holder = NULL, node = NULL, expires = '-infinity' WHERE token = $1";
 
-/// The lock on the lease keeps a takeover from missing the new row.
+/// Registers a virtual host. It locks the lease's row, so that a concurrent takeover cannot miss the new row.
 const OPEN_HOST: &str = "
     INSERT INTO hosts (name, token) SELECT $2, token FROM lease WHERE token = $1 FOR SHARE
     ON CONFLICT (name) DO UPDATE SET token = excluded.token
@@ -32,20 +34,21 @@ const HOSTS: &str = "SELECT name FROM hosts ORDER BY id";
 const HAS_UNFINISHED_COPY: &str = "SELECT has_unfinished_copy FROM lease";
 const MARK_COPY: &str = "UPDATE lease SET has_unfinished_copy = $2 WHERE token = $1 RETURNING token";
 
-/// A lease that is not released runs out by itself.
+/// This can be short, because a lease that is not released expires by itself.
 const RELEASE_LIMIT: Duration = Duration::from_secs(2);
-const CLEARING_TIME: Duration = Duration::from_secs(60);
+const TRUNCATE_TIME: Duration = Duration::from_secs(60);
 
-/// The right to a broker's data. A thread renews it until it is lost, released or dropped.
+/// The exclusive right to use a broker's data. A thread renews it until it is lost, released or dropped.
 pub struct Lease {
-    term: Arc<Term>,
-    keeper: Mutex<Option<JoinHandle<Line>>>,
+    epoch: Arc<LeaseEpoch>,
+    /// The renewing thread. It hands back its connection, which is used to release the lease.
+    renewer: Mutex<Option<JoinHandle<ReconnectingConnection>>>,
 }
 
 impl Lease {
-    pub(crate) fn keep(term: Term, line: Line) -> Result<Self> {
-        let lease = Self { term: Arc::new(term), keeper: Mutex::default() };
-        *lease.keeper.lock() = Some(lease.spawn("belfry-lease", |term| renew(term, line))?);
+    pub(crate) fn start_renewing(epoch: LeaseEpoch, connection: ReconnectingConnection) -> Result<Self> {
+        let lease = Self { epoch: Arc::new(epoch), renewer: Mutex::default() };
+        *lease.renewer.lock() = Some(lease.spawn("belfry-lease", |epoch| renew(epoch, connection))?);
         lease.spawn("belfry-vacuum", vacuum::run)?;
         Ok(lease)
     }
@@ -53,37 +56,40 @@ impl Lease {
     fn spawn<T: Send + 'static>(
         &self,
         name: &str,
-        run: impl FnOnce(&Term) -> T + Send + 'static,
+        run: impl FnOnce(&LeaseEpoch) -> T + Send + 'static,
     ) -> Result<JoinHandle<T>> {
-        let term = self.term.clone();
-        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || run(&term));
-        thread.map_err(|error| DatabaseError::Away(format!("cannot start a thread: {error}")))
+        let epoch = self.epoch.clone();
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || run(&epoch));
+        thread.map_err(|error| DatabaseError::Unavailable(format!("cannot start a thread: {error}")))
     }
 
-    /// It reads the clock, so it is right at once after a pause. Once false, it stays so.
+    /// Whether the node may still act. It reads the clock, so it is correct even right after the process was
+    /// frozen. Once false, it stays false.
     pub fn is_held(&self) -> bool {
-        self.term.left().is_some()
+        self.epoch.remaining().is_some()
     }
 
-    /// Returns once it is no longer held, with the reason.
+    /// Waits until the lease is no longer held, and returns the reason.
     pub async fn lost(&self) -> DatabaseError {
-        self.term.over().await
+        self.epoch.wait_for_end().await
     }
 
-    /// A virtual host's store, which is made if it is new. Open each only once.
+    /// Opens a virtual host's store, and creates it if it is new. Open each store only once for each lease.
     pub fn store(&self, host: &str) -> Result<Arc<dyn Store>> {
-        let row = self.fenced(OPEN_HOST, &[&self.term.token, &host])?;
-        let host = Arc::new(Host { id: row.try_get(0)?, written: row.try_get::<_, i64>(1)?.into() });
-        self.term.hosts.lock().push(host.clone());
-        Ok(Arc::new(PostgresStore::new(self.term.clone(), host)))
+        let row = self.fenced(OPEN_HOST, &[&self.epoch.token, &host])?;
+        let host = Arc::new(OpenHost { id: row.try_get(0)?, written: row.try_get::<_, i64>(1)?.into() });
+        self.epoch.hosts.lock().push(host.clone());
+        Ok(Arc::new(PostgresStore::new(self.epoch.clone(), host)))
     }
 
     /// The virtual hosts that have a store.
     pub fn hosts(&self) -> Result<Vec<String>> {
-        let rows = self.term.persist(Duration::ZERO, async |session| session.query(HOSTS, &[]).await)?;
+        let rows =
+            self.epoch.call_with_retries(Duration::ZERO, async |session| session.query(HOSTS, &[]).await)?;
         rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
     }
 
+    /// Whether `belfry copy-store` began to fill the database and did not finish.
     pub fn has_unfinished_copy(&self) -> Result<bool> {
         Ok(self.fenced(HAS_UNFINISHED_COPY, &[])?.try_get(0)?)
     }
@@ -91,44 +97,48 @@ impl Lease {
     /// Deletes every store, and marks what is written from now on as unfinished.
     pub fn begin_copy(&self) -> Result<()> {
         let clear = format!("BEGIN; TRUNCATE {}; DELETE FROM hosts", Table::ALL.map(table_name).join(", "));
-        self.term.persist(CLEARING_TIME, async |session| {
-            // First, because it may wait, and the lock on the lease would hold up renewals.
+        self.epoch.call_with_retries(TRUNCATE_TIME, async |session| {
+            // Truncate first: it may have to wait, and holding the lease's row meanwhile would block
+            // renewals.
             session.client.batch_execute(&clear).await?;
-            one_if_held(session, MARK_COPY, &[&self.term.token, &true]).await?;
+            one_if_held(session, MARK_COPY, &[&self.epoch.token, &true]).await?;
             Ok(session.client.batch_execute("COMMIT").await?)
         })
     }
 
     pub fn finish_copy(&self) -> Result<()> {
-        self.fenced(MARK_COPY, &[&self.term.token, &false]).map(drop)
+        self.fenced(MARK_COPY, &[&self.epoch.token, &false]).map(drop)
     }
 
     fn fenced(&self, sql: &'static str, parameters: &Parameters<'_>) -> Result<tokio_postgres::Row> {
-        self.term.persist(Duration::ZERO, async |session| one_if_held(session, sql, parameters).await)
+        self.epoch
+            .call_with_retries(Duration::ZERO, async |session| one_if_held(session, sql, parameters).await)
     }
 
-    /// Stops acting, and lets a standby take over at once. Says whether the database was told.
+    /// Ends the lease, so that a standby can take over at once. Returns whether the database was told.
     pub fn release(&self) -> bool {
         let was_held = self.is_held();
-        self.term.end(DatabaseError::Lapsed);
-        let line = self.keeper.lock().take().and_then(|keeper| keeper.join().ok());
-        self.term.hang_up();
+        self.epoch.end(DatabaseError::Lapsed);
+        let connection = self.renewer.lock().take().and_then(|renewer| renewer.join().ok());
+        self.epoch.close_connections();
         let too_late = async {
             tokio::time::sleep(RELEASE_LIMIT).await;
             DatabaseError::Lapsed
         };
-        let release = async |session: &mut Session| session.query(RELEASE, &[&self.term.token]).await;
-        was_held && line.is_some_and(|mut line| line.call(RELEASE_LIMIT, too_late, release).is_ok())
+        let release = async |session: &mut Session| session.query(RELEASE, &[&self.epoch.token]).await;
+        was_held
+            && connection
+                .is_some_and(|mut connection| connection.call(RELEASE_LIMIT, too_late, release).is_ok())
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.term.end(DatabaseError::Lapsed);
+        self.epoch.end(DatabaseError::Lapsed);
     }
 }
 
-/// For a statement that gives a row only to the lease's holder.
+/// Runs a statement that returns a row only to the lease's holder.
 async fn one_if_held(
     session: &mut Session,
     sql: &'static str,
@@ -137,28 +147,29 @@ async fn one_if_held(
     session.query(sql, parameters).await?.pop().ok_or(DatabaseError::Fenced)
 }
 
-/// A renewal is a synced commit: a promoted replica that lacked it would give the lease away too soon.
-fn renew(term: &Term, mut line: Line) -> Line {
-    let settings = &term.database.settings;
+/// The renewing thread's loop. Each renewal is a synced commit, because a promoted replica that lacked it
+/// would give the lease away too soon.
+fn renew(epoch: &LeaseEpoch, mut connection: ReconnectingConnection) -> ReconnectingConnection {
+    let settings = &epoch.database.settings;
     let (seconds, mut is_failing, mut was_synchronous) = (settings.lease.as_secs_f64(), false, true);
     loop {
         let (pause, limit) = {
-            let tenure = term.tenure.lock();
-            (tenure.until_renewal(uptime()), tenure.renewal_limit())
+            let timer = epoch.timer.lock();
+            (timer.until_renewal(uptime()), timer.renewal_limit())
         };
-        if !term.sleep(if is_failing { RETRY_PAUSE } else { pause }) {
-            return line;
+        if !epoch.sleep(if is_failing { RETRY_PAUSE } else { pause }) {
+            return connection;
         }
-        let outcome = line.call(limit, term.over(), async |session| {
+        let outcome = connection.call(limit, epoch.wait_for_end(), async |session| {
             let (ids, written): (Vec<_>, Vec<_>) =
-                term.hosts.lock().iter().map(|host| (host.id, host.written.load(SeqCst))).unzip();
-            let asked_at = uptime();
-            let row = one_if_held(session, RENEW, &[&term.token, &seconds, &ids, &written]).await?;
-            Ok((asked_at, row.try_get::<_, bool>(0)?))
+                epoch.hosts.lock().iter().map(|host| (host.id, host.written.load(SeqCst))).unzip();
+            let requested_at = uptime();
+            let row = one_if_held(session, RENEW, &[&epoch.token, &seconds, &ids, &written]).await?;
+            Ok((requested_at, row.try_get::<_, bool>(0)?))
         });
         match &outcome {
-            Ok((asked_at, is_synchronous)) => {
-                term.tenure.lock().renewed(*asked_at, uptime());
+            Ok((requested_at, is_synchronous)) => {
+                epoch.timer.lock().renewed(*requested_at, uptime());
                 // Service goes on, because this is the usual state right after a promotion.
                 if was_synchronous && !is_synchronous && settings.needs_synchronous_replica() {
                     tracing::error!(
@@ -167,7 +178,7 @@ fn renew(term: &Term, mut line: Line) -> Line {
                 }
                 was_synchronous = *is_synchronous;
             }
-            Err(error) if !error.may_pass() => term.end(error.clone()),
+            Err(error) if !error.is_retryable() => epoch.end(error.clone()),
             Err(_) if is_failing => {}
             Err(error) => {
                 tracing::warn!(reason = ?error.to_string(), "the lease was not renewed: trying again")

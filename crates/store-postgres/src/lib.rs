@@ -1,29 +1,32 @@
-//! The journal in PostgreSQL, and the lease that lets one of a broker's nodes use it.
+//! The store in PostgreSQL, and the lease that lets only one of a broker's nodes use it at a time.
 //!
-//! A [`LeaseClient`] asks for the [`Lease`], and only a lease opens a store. Every call blocks, so none
-//! belongs on a `tokio` worker.
+//! Start in `lease_client.rs`: a [`LeaseClient`] acquires the [`Lease`], and only a lease can open a store.
+//! `store.rs` implements the `Store` trait on the tables in `schema.sql`. Every read and write carries the
+//! lease's fencing token, so the database refuses a node that has been replaced.
+//!
+//! Every call blocks, so none may run on a `tokio` worker.
 
-mod candidate;
 mod changes;
 mod database;
+mod deadline;
+mod epoch;
 mod error;
 mod lease;
-mod line;
-mod patience;
-mod pooling;
+mod lease_client;
+mod lease_timer;
+mod pooler_check;
+mod reconnecting;
 mod rows;
 mod session;
 mod store;
-mod tenure;
-mod term;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod url;
 mod vacuum;
 
-pub use candidate::{LeaseClient, LeaseOutcome};
 pub use database::Settings;
 pub use error::DatabaseError;
 pub use lease::Lease;
+pub use lease_client::{LeaseClient, LeaseOutcome};
 pub use url::DatabaseUrl;

@@ -24,16 +24,16 @@ pub(crate) fn table_name(table: Table) -> &'static str {
     }
 }
 
-/// A read's first three parameters are those of `is_current`, so that it fails rather than show
-/// another leader's data, or too little.
+/// The SQL for one table. A read's first three parameters go to `is_current`, which fails if the node has
+/// lost the lease or the database has lost writes.
 pub(crate) struct Statements {
     pub(crate) put: String,
     pub(crate) delete: String,
     pub(crate) delete_range: String,
     pub(crate) get: String,
-    /// Values past `$5` bytes are null.
+    /// Once the values add up to more than `$5` bytes, the rest are returned as null.
     pub(crate) get_many: String,
-    /// At most `$6` rows, which end with the one that reaches `$7` bytes.
+    /// Returns at most `$6` rows, and ends with the row that reaches `$7` bytes.
     pub(crate) page: String,
 }
 
@@ -70,29 +70,29 @@ impl Statements {
     }
 }
 
-/// The virtual host's id, and the key. An index entry must fit a third of a page, so the rest of a
-/// long key is replaced by its hash.
+/// The virtual host's id followed by the key. An index entry must fit in a third of a page, so the overflow
+/// of a long key is replaced by its hash.
 pub(crate) fn stored_key(host: i32, key: &[u8]) -> Vec<u8> {
     let host = host.to_be_bytes();
-    match rest_of(key) {
+    match overflow_of(key) {
         None => [&host, key].concat(),
         Some(rest) => [&host, &key[..ORDERED_KEY_BYTES], &Sha256::digest(rest)].concat(),
     }
 }
 
-/// The value, after the rest of a long key and that rest's length.
+/// The value. For a long key it is preceded by the length and the bytes of the key's overflow.
 pub(crate) fn stored_value<'a>(key: &[u8], value: &'a [u8]) -> Cow<'a, [u8]> {
-    match rest_of(key) {
+    match overflow_of(key) {
         None => value.into(),
         Some(rest) => [&(rest.len() as u32).to_be_bytes(), rest, value].concat().into(),
     }
 }
 
-/// The key and the value that were stored so.
-pub(crate) fn original<'a>(key: &'a [u8], value: &'a [u8]) -> Result<(Cow<'a, [u8]>, &'a [u8])> {
+/// The inverse of [`stored_key`] and [`stored_value`].
+pub(crate) fn decode_row<'a>(key: &'a [u8], value: &'a [u8]) -> Result<(Cow<'a, [u8]>, &'a [u8])> {
     let cut_short = || DatabaseError::Damaged("a row is cut short".into());
     let key = key.get(HOST_BYTES..).ok_or_else(cut_short)?;
-    if rest_of(key).is_none() {
+    if overflow_of(key).is_none() {
         return Ok((key.into(), value));
     }
     let (length, value) = value.split_first_chunk().ok_or_else(cut_short)?;
@@ -100,6 +100,7 @@ pub(crate) fn original<'a>(key: &'a [u8], value: &'a [u8]) -> Result<(Cow<'a, [u
     Ok(([&key[..ORDERED_KEY_BYTES], rest].concat().into(), value))
 }
 
-fn rest_of(key: &[u8]) -> Option<&[u8]> {
+/// The part of a key beyond [`ORDERED_KEY_BYTES`], if any.
+fn overflow_of(key: &[u8]) -> Option<&[u8]> {
     key.get(ORDERED_KEY_BYTES..).filter(|rest| !rest.is_empty())
 }

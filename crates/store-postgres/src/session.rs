@@ -14,47 +14,53 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, Row, SimpleQueryMessage, Statement};
 
 use crate::error::Result;
-use crate::pooling::require_own_sessions;
+use crate::pooler_check::require_own_sessions;
 use crate::url::Address;
 use crate::{DatabaseError, Settings};
 
 const SET_UP: &str = include_str!("session.sql");
 
+/// Whether the server is read-only, and what identifies this session's [`Backend`].
 const DESCRIBE: &str = "
     SELECT pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean, pid, backend_start,
         pg_postmaster_start_time()
     FROM pg_stat_get_activity(pg_backend_pid())";
 
-/// The name keeps this off a backend that a pooler has since given to someone else.
+/// Ends an abandoned session. The check of `application_name` spares one that a pooler has since given to
+/// another client.
 const END_BACKEND: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity($1)
     WHERE backend_start = $2 AND application_name = current_setting('application_name')
         AND pid <> pg_backend_pid()";
 
-/// The server's function that warns of a cancelled wait. The warning has no code of its own, and its
-/// text may be translated.
+/// The server function that warns when a commit's wait for its replica is cancelled. The warning has no code
+/// of its own, and its text may be translated.
 const REPLICA_WAIT: &str = "SyncRepWaitForLSN";
 
 pub(crate) type Parameters<'a> = [&'a (dyn ToSql + Sync)];
 
+/// A session together with the task that drives its socket.
 pub(crate) struct Connection {
     session: Session,
-    /// Reads and writes the socket while it is polled, and ends with it.
+    /// Reads and writes the socket while it is polled, and finishes when the socket closes.
     driver: Fuse<BoxFuture<'static, ()>>,
-    /// When its wait for a synchronous replica is cancelled, a commit succeeds with only a warning.
+    /// Set when a commit's wait for a synchronous replica was cancelled. Such a commit succeeds with only a
+    /// warning.
     skipped_replica: Arc<AtomicBool>,
 }
 
+/// Runs statements on one connection, and caches the prepared ones.
 pub(crate) struct Session {
     pub(crate) client: Client,
     statements: HashMap<&'static str, Statement>,
 }
 
-/// The server's process behind a connection.
+/// Identifies the server process behind a connection.
 #[derive(Clone, Copy)]
 pub(crate) struct Backend {
     pid: i32,
     started: SystemTime,
+    /// When the server started, which tells it from other servers.
     pub(crate) server: SystemTime,
 }
 
@@ -92,6 +98,7 @@ impl Connection {
         Ok(Self { session, driver: driver.boxed().fuse(), skipped_replica })
     }
 
+    /// Runs `work` while driving the socket.
     pub(crate) async fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
         let mut work = pin!(work(&mut self.session));
         // The driver sees a commit's warning before `work` can see its success.
@@ -105,7 +112,7 @@ impl Connection {
         });
         let outcome = outcome.await?;
         if self.skipped_replica.swap(false, Relaxed) {
-            return Err(DatabaseError::Away("a commit's wait for its replica was cancelled".into()));
+            return Err(DatabaseError::Unavailable("a commit's wait for its replica was cancelled".into()));
         }
         Ok(outcome)
     }
@@ -119,19 +126,19 @@ pub(crate) fn overrides(setting: &str, value: &str) -> bool {
 
 impl Session {
     async fn set_up(&self, settings: &Settings) -> Result<Backend> {
-        let (schema, patience) = (settings.schema(), settings.lease.as_millis().to_string());
-        let wanted: [(&(dyn ToSql + Sync), _); 2] = [(&schema, Type::TEXT), (&patience, Type::TEXT)];
+        let (schema, lease_millis) = (settings.schema(), settings.lease.as_millis().to_string());
+        let wanted: [(&(dyn ToSql + Sync), _); 2] = [(&schema, Type::TEXT), (&lease_millis, Type::TEXT)];
         let setting = async { Ok(self.client.query_typed(SET_UP, &wanted).await?) };
         let (_, row) =
             tokio::try_join!(biased; setting, self.as_login(self.client.query_typed_one(DESCRIBE, &[])))?;
         if row.try_get(0)? {
-            return Err(DatabaseError::Away("it is read-only, so not the primary".into()));
+            return Err(DatabaseError::Unavailable("it is read-only, so not the primary".into()));
         }
         Ok(Backend { pid: row.try_get(1)?, started: row.try_get(2)?, server: row.try_get(3)? })
     }
 
-    /// PostgreSQL lets only the login's own role see and end the login's sessions, and `ALTER ROLE ... SET
-    /// role` puts another in its place. The three requests take one round trip.
+    /// Runs `query` as the login's own role. Only that role may see and end the login's sessions, and `ALTER
+    /// ROLE ... SET role` may have replaced it. The three requests take one round trip.
     async fn as_login<T>(
         &self,
         query: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
@@ -168,6 +175,7 @@ impl Session {
         row.ok_or_else(|| DatabaseError::Damaged("a row of `lease` or `version` is missing".into()))
     }
 
+    /// Ends another server process of this node, which releases its locks.
     pub(crate) async fn end(&mut self, backend: Backend) -> Result<()> {
         let which: [(&(dyn ToSql + Sync), _); 2] =
             [(&backend.pid, Type::INT4), (&backend.started, Type::TIMESTAMPTZ)];

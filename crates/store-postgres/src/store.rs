@@ -1,10 +1,12 @@
+//! The implementation of `Store`.
+
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use belfry_store::{Store, StoreError, Table, Visitor, Writes};
+use belfry_store::{GET_MANY_BYTES, Store, StoreError, Table, Visitor, Writes};
 use bytes::Bytes;
 use futures_util::future::{Either, LocalBoxFuture, ready};
 use futures_util::{FutureExt, TryFutureExt};
@@ -14,39 +16,36 @@ use tokio_postgres::types::ToSql;
 
 use crate::DatabaseError;
 use crate::changes::{self, Change};
+use crate::deadline::LONGEST_LIMIT;
+use crate::epoch::{LeaseEpoch, OpenHost};
 use crate::error::Result;
-use crate::patience::LONGEST_LIMIT;
-use crate::rows::{Statements, original, stored_key};
+use crate::rows::{Statements, decode_row, stored_key};
 use crate::session::{Parameters, Session};
-use crate::term::{Host, Term};
 
 const BEGIN_BATCH: &str = "SELECT begin_batch($1, $2, $3, $4)";
 
-/// A call's deadline is longer by what its bytes would take at this rate.
+/// A write's timeout is extended by the time that its bytes would take at this rate.
 const SLOWEST_BYTES_A_SECOND: u64 = 2 << 20;
 
-/// A scan does not say how much it wants. Its pages start at this size, and grow as it goes on.
+/// A scan does not know how many rows its caller wants, so its pages start at this size and grow.
 const FIRST_PAGE_ROWS: usize = 256;
 const FIRST_PAGE_BYTES: usize = 256 << 10;
 const MAX_PAGE_ROWS: usize = 8192;
 
-/// For each table in one [`Store::get_many`].
-const MAX_READ_AHEAD_BYTES: i64 = 1 << 20;
-
-/// One virtual host's part of the tables, for as long as the lease lasts.
+/// One virtual host's store. It works for as long as the lease lasts.
 pub(crate) struct PostgresStore {
-    term: Arc<Term>,
-    host: Arc<Host>,
-    /// Batches are numbered, so they go one at a time.
+    epoch: Arc<LeaseEpoch>,
+    host: Arc<OpenHost>,
+    /// Batches are numbered consecutively, so only one is written at a time.
     writing: Mutex<()>,
 }
 
 impl PostgresStore {
-    pub(crate) fn new(term: Arc<Term>, host: Arc<Host>) -> Self {
-        Self { term, host, writing: Mutex::default() }
+    pub(crate) fn new(epoch: Arc<LeaseEpoch>, host: Arc<OpenHost>) -> Self {
+        Self { epoch, host, writing: Mutex::default() }
     }
 
-    /// One transaction in one round trip.
+    /// Writes batch `number` as one transaction, in one round trip.
     async fn commit(
         &self,
         session: &mut Session,
@@ -59,7 +58,7 @@ impl PostgresStore {
             statements.push(session.prepared(change.sql()).await?);
         }
         let (begin_batch, client) = (session.prepared(BEGIN_BATCH).await?, &session.client);
-        let check: &Parameters = &[&self.host.id, &self.term.token, &number, &sync];
+        let check: &Parameters = &[&self.host.id, &self.epoch.token, &number, &sync];
         let mut requests = vec![
             client.batch_execute("BEGIN").boxed_local(),
             client.execute(&begin_batch, check).map_ok(drop).boxed_local(),
@@ -79,10 +78,11 @@ impl PostgresStore {
         pipelined(requests).await.map(drop)
     }
 
+    /// Runs a query whose first three parameters are those of `is_current`, followed by `own`.
     fn read(&self, sql: &'static str, own: &Parameters<'_>) -> Result<Vec<Row>> {
         let written = self.host.written.load(SeqCst);
-        let parameters = [&[&self.host.id as _, &self.term.token as _, &written as _], own].concat();
-        self.term.persist(Duration::ZERO, async |session| session.query(sql, &parameters).await)
+        let parameters = [&[&self.host.id as _, &self.epoch.token as _, &written as _], own].concat();
+        self.epoch.call_with_retries(Duration::ZERO, async |session| session.query(sql, &parameters).await)
     }
 }
 
@@ -91,16 +91,16 @@ impl Store for PostgresStore {
         let _writing = self.writing.lock();
         let all = changes::of(self.host.id, writes);
         let extra = match all.first() {
-            // A purge deletes row by row, and all that is lost if it is broken off.
+            // A purge deletes row by row, and a timeout would roll all of that work back.
             Some(Change::DeleteRange { .. }) => LONGEST_LIMIT,
             _ => Duration::from_secs(writes.byte_count() as u64 / SLOWEST_BYTES_A_SECOND),
         };
         let (mut number, mut changes) = (self.host.written.load(SeqCst) + 1, &all[..]);
-        self.term.persist(extra, async |session| {
+        self.epoch.call_with_retries(extra, async |session| {
             loop {
                 match self.commit(session, number, changes, sync).await {
-                    // An attempt whose answer was lost got there. But a commit shows on the primary even
-                    // if its wait for a replica was cut short, so only a later one proves it safe.
+                    // An earlier attempt committed, but its reply was lost. It may not have reached the
+                    // replica, so commit an empty batch and wait for that.
                     Err(DatabaseError::AlreadyWritten) if sync => (number, changes) = (number + 1, &[]),
                     Err(DatabaseError::AlreadyWritten) => return Ok(()),
                     outcome => return outcome,
@@ -133,7 +133,7 @@ impl Store for PostgresStore {
             let mut bytes = 0;
             for row in &rows {
                 let stored: &[u8] = row.get(1);
-                let (key, value) = original(row.get(0), stored)?;
+                let (key, value) = decode_row(row.get(0), stored)?;
                 if visit(&key, value)?.is_break() {
                     return Ok(());
                 }
@@ -165,8 +165,8 @@ impl Store for PostgresStore {
             |table| Vec::from_iter(stored.iter().filter(|(of, _)| *of == table).map(|(_, key)| key));
         let mut asked = Vec::from(Table::ALL.map(|table| (table, of_table(table))));
         asked.retain(|(_, keys)| !keys.is_empty());
-        let (id, token, written) = (self.host.id, self.term.token, self.host.written.load(SeqCst));
-        let answers = self.term.persist(Duration::ZERO, async |session| {
+        let (id, token, written) = (self.host.id, self.epoch.token, self.host.written.load(SeqCst));
+        let answers = self.epoch.call_with_retries(Duration::ZERO, async |session| {
             let mut statements = Vec::new();
             for (table, _) in &asked {
                 statements.push(session.prepared(&Statements::of(*table).get_many).await?);
@@ -174,7 +174,7 @@ impl Store for PostgresStore {
             let client = &session.client;
             let requests = asked.iter().zip(&statements).map(|((_, keys), statement)| {
                 let parameters: [&(dyn ToSql + Sync); 5] =
-                    [&id, &token, &written, keys, &MAX_READ_AHEAD_BYTES];
+                    [&id, &token, &written, keys, &(GET_MANY_BYTES as i64)];
                 async move { client.query(statement, &parameters).await }.boxed_local()
             });
             pipelined(requests.collect()).await
@@ -195,10 +195,10 @@ impl Store for PostgresStore {
 }
 
 fn value_of(key: &[u8], value: &[u8]) -> Result<Bytes> {
-    original(key, value).map(|(_, value)| Bytes::copy_from_slice(value))
+    decode_row(key, value).map(|(_, value)| Bytes::copy_from_slice(value))
 }
 
-/// Sends all the requests, in order, before it waits for any. None follows one that could not be sent.
+/// Sends all the requests in order before it waits for any reply. It stops at one that cannot be sent.
 async fn pipelined<T>(
     requests: Vec<LocalBoxFuture<'_, std::result::Result<T, tokio_postgres::Error>>>,
 ) -> Result<Vec<T>> {

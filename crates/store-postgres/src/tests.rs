@@ -43,12 +43,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::database::Database;
 use crate::error::Result;
-use crate::line::Line;
+use crate::reconnecting::ReconnectingConnection;
 use crate::{DatabaseUrl, Lease, LeaseClient, LeaseOutcome, Settings};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Where a store is kept.
+/// Where a test keeps its store.
 enum Backend {
     Folder(TempDir),
     Database(Box<Broker>),
@@ -66,13 +66,13 @@ impl Fixture for Backend {
             Self::Folder(folder) => Arc::new(RocksStore::open(folder.path()).unwrap()),
             Self::Database(broker) => {
                 broker.lease.take().inspect(|lease| assert!(lease.release()));
-                broker.lease.borrow_mut().insert(broker.lead()).store("/").unwrap()
+                broker.lease.borrow_mut().insert(broker.acquire_lease()).store("/").unwrap()
             }
         }
     }
 }
 
-/// A schema of one test's own.
+/// A broker with a random name, so that each test has its own schema.
 struct Broker {
     settings: Settings,
     lease: RefCell<Option<Lease>>,
@@ -89,24 +89,24 @@ impl Broker {
                 url,
                 name,
                 node: "a".into(),
-                lease: PATIENCE,
+                lease: TIMEOUT,
                 accept_loss_on_failover: false,
             },
             lease: RefCell::default(),
         }
     }
 
-    fn candidate(&self, node: &str) -> LeaseClient {
+    fn lease_client(&self, node: &str) -> LeaseClient {
         LeaseClient::new(Settings { node: node.into(), ..self.settings.clone() }, CancellationToken::new())
     }
 
-    fn lead(&self) -> Lease {
-        let mut candidate = self.candidate("a");
-        eventually(|| won(candidate.try_acquire()))
+    fn acquire_lease(&self) -> Lease {
+        let mut lease_client = self.lease_client("a");
+        eventually(|| acquired(lease_client.try_acquire()))
     }
 
     fn connection(&self) -> Sql {
-        Sql(Line::new(Arc::new(Database::new(self.settings.clone()))))
+        Sql(ReconnectingConnection::new(Arc::new(Database::new(self.settings.clone()))))
     }
 
     fn sql(&self, statements: &str) -> String {
@@ -122,14 +122,15 @@ impl Drop for Broker {
     }
 }
 
-struct Sql(Line);
+/// A connection for a test's own statements.
+struct Sql(ReconnectingConnection);
 
 impl Sql {
-    /// Gives the last value that the statements select.
+    /// Returns the last value that the statements select.
     fn run(&mut self, statements: &str) -> Result<String> {
         let querying =
             async |session: &mut crate::session::Session| Ok(session.client.simple_query(statements).await?);
-        let messages = self.0.call(PATIENCE, std::future::pending(), querying)?;
+        let messages = self.0.call(TIMEOUT, std::future::pending(), querying)?;
         let last = messages.iter().rev().find_map(|message| match message {
             SimpleQueryMessage::Row(row) => row.get(0),
             _ => None,
@@ -143,10 +144,10 @@ fn parse(url: &str) -> std::result::Result<DatabaseUrl, String> {
     DatabaseUrl::parse(url, rustls::crypto::ring::default_provider().into())
 }
 
-fn won(standing: Result<LeaseOutcome>) -> Option<Lease> {
-    match standing {
+fn acquired(outcome: Result<LeaseOutcome>) -> Option<Lease> {
+    match outcome {
         Ok(LeaseOutcome::Active(lease)) => Some(lease),
-        Err(error) if !error.may_pass() => panic!("{error}"),
+        Err(error) if !error.is_retryable() => panic!("{error}"),
         _ => None,
     }
 }
@@ -158,7 +159,7 @@ fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = look() {
             return found;
         }
-        assert!(started.elapsed() < PATIENCE, "it did not happen");
+        assert!(started.elapsed() < TIMEOUT, "it did not happen");
         sleep(Duration::from_millis(20));
     }
 }

@@ -19,7 +19,7 @@ use tokio_postgres::config::SslMode;
 use x509_cert::der::{Decode, Encode};
 use x509_cert::{Certificate, Version};
 
-/// `parameters` are those of the URL.
+/// Builds the TLS configuration from the URL's `ssl*` parameters.
 pub(crate) fn client(
     parameters: &HashMap<&str, String>,
     cryptography: Arc<CryptoProvider>,
@@ -67,7 +67,8 @@ pub(crate) fn client(
     Ok((negotiation, config))
 }
 
-/// rustls cannot read a certificate of version 1, but that is for the server to verify.
+/// Pairs the client's certificate with its key. rustls cannot parse an X.509 version 1 certificate, so such a
+/// pair is checked here.
 fn identity(
     chain: Vec<CertificateDer<'static>>,
     key: PrivateKeyDer<'static>,
@@ -101,6 +102,7 @@ fn certificates(parameter: &str, file: &str) -> Result<Vec<CertificateDer<'stati
     all.ok().filter(|all| !all.is_empty()).ok_or_else(none)
 }
 
+/// The certificates in `sslrootcert`.
 #[derive(Debug)]
 struct Trust {
     certificates: Vec<CertificateDer<'static>>,
@@ -115,7 +117,8 @@ impl Trust {
     }
 }
 
-/// Without `trust` it takes any certificate, which keeps out only those who merely listen.
+/// Verifies the server's certificate as libpq does. Without `trust` it accepts any, which protects only
+/// against eavesdropping.
 #[derive(Debug)]
 struct Verifier {
     trust: Option<Trust>,

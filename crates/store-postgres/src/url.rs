@@ -1,3 +1,5 @@
+//! Parses and checks a PostgreSQL URL.
+
 use std::collections::HashMap;
 use std::error::Error;
 use std::fmt;
@@ -16,26 +18,28 @@ use crate::{session, tls};
 const EXPECTED: &str = "expected a URL such as postgres://user:password@host:5432/database";
 const USUAL_PORT: u16 = 5432;
 
-/// Finds a dead peer during a statement that may take minutes. The URL's own values come later, and win.
+/// Defaults that detect a dead peer during a long statement. The URL's own values override them.
 const KEEPALIVES: [&str; 3] = ["keepalives_idle=5", "keepalives_interval=5", "keepalives_retries=3"];
 
 /// Where a database is, and how to log in. It is shown without its user, password and parameters.
 #[derive(Clone)]
 pub struct DatabaseUrl {
     text: String,
-    /// All but the hosts. The client library gives a host's handshake no deadline, so it gets one at a time.
+    /// Everything but the hosts. The client library has no timeout for a handshake, so it is given one host
+    /// at a time.
     pub(crate) login: Config,
     pub(crate) hosts: Vec<Address>,
     pub(crate) tls: MakeRustlsConnect,
-    /// It has no `sslmode`, and a host on the network.
+    /// The URL has no `sslmode` and names a remote host, so `verify-full` applies.
     pub(crate) verifies_by_default: bool,
 }
 
+/// One of the URL's hosts.
 #[derive(Clone)]
 pub(crate) struct Address {
     pub(crate) host: String,
     pub(crate) port: u16,
-    /// It has been checked for a pooler that shares sessions.
+    /// Set once the host has passed the check for a pooler that shares sessions.
     pub(crate) has_own_sessions: Arc<AtomicBool>,
 }
 

@@ -1,5 +1,6 @@
-//! Pauses RocksDB's automatic compactions where they would fail. After a failed one RocksDB refuses
-//! every write, and it would try the same one again as soon as the store is reopened.
+//! Pauses RocksDB's automatic compactions where they would fail: on a full disk, or for a corrupt table.
+//!
+//! After a failed compaction RocksDB refuses every write, and it retries the same one when it is reopened.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,18 +9,21 @@ use belfry_store::Table;
 use parking_lot::Mutex;
 use rocksdb::{DB, ErrorKind};
 
+use crate::internals::error_texts::corrupt_file;
 use crate::options::{RocksLimits, family, family_name};
 
-/// Hands the names of the damaged tables from a store that has failed to its next opening.
+/// A file in which a store that has failed lists its corrupt tables for the next opening.
 const DAMAGED_TABLES: &str = "damaged-tables";
 
-pub(crate) struct Compactions {
+/// Decides for each table whether RocksDB may compact it.
+pub(crate) struct CompactionControl {
     folder: PathBuf,
-    /// With less free space, what is left is kept for consumers' writes and for recovery.
+    /// Below this, the free space is kept for acknowledgements and for recovery.
     min_free_bytes: u64,
     state: Mutex<State>,
 }
 
+/// The reasons for which compactions are paused.
 #[derive(Clone, Copy, PartialEq)]
 struct State {
     is_damaged: [bool; Table::ALL.len()],
@@ -27,17 +31,17 @@ struct State {
 }
 
 impl State {
-    fn runs_for(self, table: Table) -> bool {
+    fn is_enabled_for(self, table: Table) -> bool {
         !self.is_disk_full && !self.is_damaged[table as usize]
     }
 }
 
-impl Compactions {
+impl CompactionControl {
     pub(crate) fn new(folder: &Path, limits: RocksLimits) -> Self {
-        let note = folder.join(DAMAGED_TABLES);
-        let names = fs::read_to_string(&note).unwrap_or_default();
-        // It counts once, so that compaction resumes if the fault was a passing one.
-        fs::remove_file(note).ok();
+        let list_file = folder.join(DAMAGED_TABLES);
+        let names = fs::read_to_string(&list_file).unwrap_or_default();
+        // The list applies to one opening only, so compaction resumes if the fault was temporary.
+        fs::remove_file(list_file).ok();
         let min_free_bytes = 2 * limits.log_bytes;
         let state = State {
             is_damaged: Table::ALL.map(|table| names.lines().any(|name| name == family_name(table))),
@@ -46,20 +50,20 @@ impl Compactions {
         Self { folder: folder.to_owned(), min_free_bytes, state: state.into() }
     }
 
-    pub(crate) fn runs_for(&self, table: Table) -> bool {
-        self.state.lock().runs_for(table)
+    pub(crate) fn is_enabled_for(&self, table: Table) -> bool {
+        self.state.lock().is_enabled_for(table)
     }
 
     pub(crate) fn is_damaged(&self, table: Table) -> bool {
         self.state.lock().is_damaged[table as usize]
     }
 
-    pub(crate) fn follow_free_space(&self, db: &DB) {
+    pub(crate) fn check_free_space(&self, db: &DB) {
         let is_disk_full = has_less_free(&self.folder, self.min_free_bytes);
         self.change(db, |state| state.is_disk_full = is_disk_full);
     }
 
-    pub(crate) fn note_damage(&self, db: &DB, table: Table) {
+    pub(crate) fn pause_for_damage(&self, db: &DB, table: Table) {
         self.change(db, |state| {
             if !std::mem::replace(&mut state.is_damaged[table as usize], true) {
                 tracing::error!(
@@ -71,30 +75,33 @@ impl Compactions {
         });
     }
 
-    /// A write reads nothing, so the damage that it reports was met by a compaction.
-    pub(crate) fn note_failed_write(&self, db: &DB, error: &rocksdb::Error) {
+    /// A write reads nothing, so if it reports corruption, a background compaction found that.
+    pub(crate) fn handle_failed_write(&self, db: &DB, error: &rocksdb::Error) {
         if error.kind() != ErrorKind::Corruption {
             return;
         }
         let files = db.live_files().unwrap_or_default();
-        let named = files.iter().find(|file| error.as_ref().contains(&file.name));
+        let named = corrupt_file(error, &files);
         for table in Table::ALL {
             if named.is_none_or(|file| file.column_family_name == family_name(table)) {
-                self.note_damage(db, table);
+                self.pause_for_damage(db, table);
             }
         }
         let damaged = Table::ALL.into_iter().filter(|table| self.is_damaged(*table));
-        // Without the note, the next opening only meets the damage again.
+        // If this fails, the next opening finds the corruption again by itself.
         fs::write(self.folder.join(DAMAGED_TABLES), Vec::from_iter(damaged.map(family_name)).join("\n")).ok();
     }
 
+    /// Changes the state, and tells RocksDB about each table that is paused or resumed as a result.
     fn change(&self, db: &DB, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         let before = *state;
         change(&mut state);
-        for table in Table::ALL.into_iter().filter(|table| before.runs_for(*table) != state.runs_for(*table))
+        for table in Table::ALL
+            .into_iter()
+            .filter(|table| before.is_enabled_for(*table) != state.is_enabled_for(*table))
         {
-            let is_paused = (!state.runs_for(table)).to_string();
+            let is_paused = (!state.is_enabled_for(table)).to_string();
             // The option takes effect even if RocksDB cannot write it to its file.
             db.set_options_cf(family(db, table), &[("disable_auto_compactions", &is_paused)]).ok();
         }

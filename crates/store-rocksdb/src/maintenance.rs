@@ -1,132 +1,119 @@
-//! A thread that tends the store's files after writes, and sleeps while there are none.
+//! The background thread that reclaims disk space and keeps the sync marker current. It sleeps while the
+//! store is idle.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use belfry_store::{Result, Table};
+use belfry_store::Result;
 use parking_lot::{Condvar, Mutex};
 
-use crate::reclaim;
-use crate::store::Files;
+use crate::open::OpenDatabase;
+use crate::reclaim::{self, Activity};
 
 const TICK: Duration = Duration::from_secs(1);
 
-/// With more than this written in a tick the store is busy, and soon flushes by itself.
-const CALM_BYTES: u64 = 256 << 10;
+/// A store that writes more than this in a tick is busy, and will soon flush by itself.
+const QUIET_BYTES: u64 = 256 << 10;
 
-/// Deletes wait no longer than this, however few they are and however busy the store is.
+/// Space is reclaimed at most this long after a delete, however small the gain or busy the store.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
-/// Reclaiming is followed by a rest that is so many times as long.
-const REST: u32 = 4;
+/// After reclaiming, the thread rests this many times as long as that took.
+const REST_FACTOR: u32 = 4;
 
+/// The handle of the thread. Dropping it stops the thread and RocksDB's background work.
 pub(crate) struct Maintenance {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Activity {
-    pub(crate) written_bytes: u64,
-    pub(crate) deletes: [u64; Table::ALL.len()],
-    /// What ranges that were deleted took up in files.
-    pub(crate) purged_bytes: u64,
-}
-
+/// What the thread and its handle share.
 struct Shared {
-    files: Arc<Files>,
+    database: Arc<OpenDatabase>,
     state: Mutex<State>,
     changed: Condvar,
 }
 
 #[derive(Default)]
 struct State {
-    unseen: Option<Activity>,
+    /// What was written since the thread's last tick.
+    new_activity: Option<Activity>,
     closed: bool,
 }
 
 impl Maintenance {
-    pub(crate) fn start(files: Arc<Files>) -> Result<Self> {
-        let shared = Arc::new(Shared { files, state: Mutex::default(), changed: Condvar::new() });
-        let theirs = shared.clone();
-        let thread = thread::Builder::new().name("belfry-upkeep".into()).spawn(move || theirs.run())?;
+    pub(crate) fn start(database: Arc<OpenDatabase>) -> Result<Self> {
+        let shared = Arc::new(Shared { database, state: Mutex::default(), changed: Condvar::new() });
+        let for_thread = shared.clone();
+        let thread = thread::Builder::new().name("belfry-upkeep".into()).spawn(move || for_thread.run())?;
         Ok(Self { shared, thread: Some(thread) })
     }
 
-    pub(crate) fn note(&self, activity: &Activity) {
+    /// Tells the thread about a write, and wakes it if it was idle.
+    pub(crate) fn record(&self, activity: &Activity) {
         let mut state = self.shared.state.lock();
-        if state.unseen.is_none() {
+        if state.new_activity.is_none() {
             self.shared.changed.notify_one();
         }
-        state.unseen.get_or_insert_default().add(activity);
+        state.new_activity.get_or_insert_default().add(activity);
     }
 }
 
 impl Drop for Maintenance {
     fn drop(&mut self) {
-        let Files { db, marker, .. } = &*self.shared.files;
+        let OpenDatabase { db, marker, .. } = &*self.shared.database;
         self.shared.state.lock().closed = true;
         self.shared.changed.notify_one();
         db.cancel_all_background_work(true);
         if let Some(thread) = self.thread.take() {
             thread.join().ok();
         }
-        marker.note_manifest(db);
-    }
-}
-
-impl Activity {
-    fn add(&mut self, other: &Self) {
-        self.written_bytes += other.written_bytes;
-        self.purged_bytes += other.purged_bytes;
-        self.deletes.iter_mut().zip(other.deletes).for_each(|(sum, deletes)| *sum += deletes);
-    }
-
-    pub(crate) fn has_deletes(&self) -> bool {
-        self.deletes.iter().any(|deletes| *deletes > 0)
+        marker.record_manifest(db);
     }
 }
 
 impl Shared {
     fn run(&self) {
-        let Files { db, compactions, marker } = &*self.files;
-        // The last run may have ended before it could reclaim.
+        let OpenDatabase { db, compactions, marker } = &*self.database;
+        // Reclaim once at the start, because the last process may have ended before it could.
         let (mut pending, mut deadline) = (Activity::default(), Some(Instant::now()));
         while let Some(latest) = self.tick() {
-            let (now, is_calm) = (Instant::now(), latest.written_bytes < CALM_BYTES);
-            marker.note_manifest(db);
-            compactions.follow_free_space(db);
+            let (now, is_quiet) = (Instant::now(), latest.written_bytes < QUIET_BYTES);
+            marker.record_manifest(db);
+            compactions.check_free_space(db);
             pending.add(&latest);
             deadline = deadline.or(latest.has_deletes().then(|| now + LONGEST_WAIT));
             if deadline
-                .is_some_and(|deadline| deadline <= now || is_calm && reclaim::is_worthwhile(db, &pending))
+                .is_some_and(|deadline| deadline <= now || is_quiet && reclaim::is_worthwhile(db, &pending))
             {
-                // RocksDB keeps a failure of the disk, and fails the next write with it.
+                // The error can be dropped: RocksDB remembers a disk failure and fails the next write with
+                // it.
                 reclaim::reclaim(db, &std::mem::take(&mut pending), compactions).ok();
-                compactions.follow_free_space(db);
-                marker.note_manifest(db);
+                compactions.check_free_space(db);
+                marker.record_manifest(db);
                 deadline = None;
-                self.wait(Some(Instant::now() + REST * now.elapsed()), |_| false);
+                self.wait(Some(Instant::now() + REST_FACTOR * now.elapsed()), |_| false);
             }
-            if is_calm {
-                self.wait(deadline, |state| state.unseen.is_some());
+            if is_quiet {
+                self.wait(deadline, |state| state.new_activity.is_some());
             }
         }
     }
 
-    /// Gives `None` once the store closes.
+    /// Waits for one tick and returns what was written. Returns `None` once the store closes.
     fn tick(&self) -> Option<Activity> {
         self.wait(Some(Instant::now() + TICK), |_| false);
         let mut state = self.state.lock();
-        (!state.closed).then(|| state.unseen.take().unwrap_or_default())
+        (!state.closed).then(|| state.new_activity.take().unwrap_or_default())
     }
 
     fn wait(&self, deadline: Option<Instant>, is_over: impl Fn(&State) -> bool) {
-        let (mut state, goes_on) = (self.state.lock(), |state: &mut State| !state.closed && !is_over(state));
+        let (mut state, keeps_waiting) =
+            (self.state.lock(), |state: &mut State| !state.closed && !is_over(state));
         match deadline {
-            Some(deadline) => _ = self.changed.wait_while_until(&mut state, goes_on, deadline),
-            None => self.changed.wait_while(&mut state, goes_on),
+            Some(deadline) => _ = self.changed.wait_while_until(&mut state, keeps_waiting, deadline),
+            None => self.changed.wait_while(&mut state, keeps_waiting),
         }
     }
 }

@@ -7,30 +7,32 @@ use belfry_store::{Result, StoreError, Table};
 use rocksdb::DBRecoveryMode::{AbsoluteConsistency, PointInTime};
 use rocksdb::{DB, DBRecoveryMode, Options};
 
-use crate::compactions::Compactions;
+use crate::compactions::CompactionControl;
 use crate::error::store_error;
+use crate::internals::error_texts::is_log_truncated;
 use crate::internals::log_files;
 use crate::options::{RocksLimits, all_families, all_names, database_options, families, family_name};
-use crate::sync_marker::SyncRecord;
+use crate::sync_marker::{SyncMarker, SyncRecord};
 
 /// RocksDB's own folder, within a store's.
 pub(crate) const DB_FOLDER: &str = "journal";
 
+/// Opens the database for writing. `synced` says what its files must still hold.
 pub(crate) fn open(
     db_folder: &Path,
     synced: &SyncRecord,
     limits: RocksLimits,
-    compactions: &Compactions,
+    compactions: &CompactionControl,
 ) -> Result<DB> {
     let db = open_checked(db_folder, synced, |recovery| {
-        // A new store may be half made. A newer format may have more families, which must open
-        // for its version to be read.
+        // A crash may have left a new store without some column families. A newer format may have extra ones,
+        // and all must be opened before its version can be read and refused.
         let names = match synced.last_sync {
             0 => all_names(),
             _ => DB::list_cf(&Options::default(), db_folder).map_err(store_error)?,
         };
-        let families = families(names, |table| compactions.runs_for(table));
-        with_every_table(
+        let families = families(names, |table| compactions.is_enabled_for(table));
+        require_every_table(
             DB::open_cf_descriptors(&database_options(recovery, limits), db_folder, families)
                 .map_err(store_error)?,
         )
@@ -41,17 +43,19 @@ pub(crate) fn open(
     Ok(db)
 }
 
+/// Checks the files against `synced`, and calls `open` with the strictest recovery mode that fits them.
 pub(crate) fn open_checked(
     db_folder: &Path,
     synced: &SyncRecord,
     open: impl Fn(DBRecoveryMode) -> Result<DB>,
 ) -> Result<DB> {
     synced.check_manifest(db_folder)?;
-    let holes = log_files::check(db_folder)?;
-    holes.iter().try_for_each(|hole| hole.end_log_here(synced.last_sync))?;
+    let holes = log_files::find_holes(db_folder)?;
+    holes.iter().try_for_each(|hole| hole.stop_recovery_here(synced.last_sync))?;
     let db = match open(AbsoluteConsistency) {
-        // A crash does that, but so does damage. Recovery deletes the logs, so look first.
-        Err(StoreError::Damaged(cause)) if log_ends_early(&cause) || !holes.is_empty() => {
+        // A crash truncates a log, but so can damage. Recovery deletes the logs, so first check read-only
+        // that no confirmed write is missing.
+        Err(StoreError::Damaged(cause)) if is_log_truncated(&cause) || !holes.is_empty() => {
             synced.check_last_sync(&read_only(db_folder, PointInTime)?)?;
             open(PointInTime)?
         }
@@ -66,16 +70,17 @@ pub(crate) fn read_only(db_folder: &Path, recovery: DBRecoveryMode) -> Result<DB
     DB::open_cf_descriptors_read_only(&options, db_folder, all_families(), false).map_err(store_error)
 }
 
-fn with_every_table(db: DB) -> Result<DB> {
+fn require_every_table(db: DB) -> Result<DB> {
     match Table::ALL.map(family_name).into_iter().find(|name| db.cf_handle(name).is_none()) {
         Some(name) => Err(StoreError::Damaged(format!("the table {name} is missing"))),
         None => Ok(db),
     }
 }
 
-/// RocksDB tells this from other damage only in words. A test cuts a log in each of these ways.
-fn log_ends_early(cause: &str) -> bool {
-    ["truncated header", "truncated record body", "encountering EOF"]
-        .iter()
-        .any(|words| cause.contains(words))
+/// What a store and its maintenance thread share.
+pub(crate) struct OpenDatabase {
+    pub(crate) db: DB,
+    pub(crate) compactions: CompactionControl,
+    /// It holds the folder's lock, so it must be dropped last.
+    pub(crate) marker: SyncMarker,
 }

@@ -1,4 +1,4 @@
-//! How RocksDB is set up.
+//! RocksDB's options, for the database and for each table's column family.
 
 use belfry_store::Table;
 use rocksdb::{
@@ -8,12 +8,12 @@ use rocksdb::{
 
 const MIB: usize = 1 << 20;
 
-/// What a store may take of the process's file descriptors and of the disk.
+/// How many file descriptors and how much disk space a store may use for its own needs.
 #[derive(Clone, Copy, Debug)]
 pub struct RocksLimits {
-    /// Table and blob files that stay open. Without a limit all do, and opening checks each one's footer.
+    /// How many table and blob files stay open. With `None` all do, and opening checks each one's footer.
     pub open_files: Option<u16>,
-    /// The size of its logs, which is also the free space that recovery needs to turn them into tables.
+    /// The total size of the write-ahead logs. Recovery needs as much free space to turn them into tables.
     pub log_bytes: u64,
 }
 
@@ -39,7 +39,7 @@ pub(crate) fn family_name(table: Table) -> &'static str {
 pub(crate) fn database_options(recovery: DBRecoveryMode, limits: RocksLimits) -> Options {
     let mut options = Options::default();
     if limits.log_bytes < RocksLimits::default().log_bytes {
-        // On a small disk, the space that each new file sets aside would be most of the reserve.
+        // On a small disk, preallocating each new file would use most of the reserve.
         options = options.get_options_from_string("allow_fallocate=false").expect("RocksDB has this option");
     }
     if let Some(limit) = limits.open_files {
@@ -66,6 +66,7 @@ pub(crate) fn database_options(recovery: DBRecoveryMode, limits: RocksLimits) ->
     options
 }
 
+/// Describes the named column families. `compacts` says which start with automatic compaction on.
 pub(crate) fn families(
     names: impl IntoIterator<Item = String>,
     compacts: impl Fn(Table) -> bool,
@@ -92,7 +93,7 @@ pub(crate) fn family(db: &DB, table: Table) -> &ColumnFamily {
     db.cf_handle(family_name(table)).expect("every table was found on opening")
 }
 
-/// Apart, so that reading a backlog does not push out the filters of ten million ids.
+/// Two block caches, so that reading a backlog does not evict the bloom filters of jobs and duplicate ids.
 struct Caches {
     lookups: Cache,
     scans: Cache,
@@ -107,8 +108,8 @@ fn table_options(table: Table, caches: &Caches) -> Options {
     blocks.set_pin_top_level_index_and_filter(true);
 
     let mut options = match table {
-        // A queue's id, or a run's, begins the key.
-        Table::Messages | Table::JobMessages => inserting_near_the_last_key(8),
+        // These keys start with a queue's id or a run's number, and grow under that prefix.
+        Table::Messages | Table::JobMessages => with_insert_hint(8),
         _ => Options::default(),
     };
     options.set_compression_type(DBCompressionType::None);
@@ -141,7 +142,7 @@ fn table_options(table: Table, caches: &Caches) -> Options {
         Table::Catalog | Table::States | Table::DueTimes => {}
     }
     if matches!(table, Table::Jobs | Table::DueTimes | Table::Expiring) {
-        // Keys come in any order, so each merge rewrites all of the first level. Keep that small.
+        // Keys arrive in any order, so each compaction rewrites the whole first level. Keep that level small.
         options.set_max_bytes_for_level_base(64 * MIB as u64);
         options.set_target_file_size_base(16 * MIB as u64);
     }
@@ -150,7 +151,7 @@ fn table_options(table: Table, caches: &Caches) -> Options {
 }
 
 /// The memtable remembers where it last wrote under each prefix, and searches from there.
-fn inserting_near_the_last_key(prefix_bytes: usize) -> Options {
+fn with_insert_hint(prefix_bytes: usize) -> Options {
     let setting = format!("memtable_insert_with_hint_prefix_extractor=rocksdb.FixedPrefix.{prefix_bytes}");
     Options::default().get_options_from_string(setting).expect("RocksDB has this option")
 }

@@ -1,11 +1,10 @@
-//! Gives back the space of what was deleted. RocksDB does so only as more is written, which on a
-//! disk that is too full for publishers would be never.
+//! Frees the disk space of deleted rows. RocksDB does so only as more is written, which never happens on a
+//! disk that is too full for publishers.
 
 use belfry_store::Table;
 use rocksdb::{BottommostLevelCompaction, CompactOptions, DB, FlushOptions, LiveFile, ReadOptions};
 
-use crate::compactions::Compactions;
-use crate::maintenance::Activity;
+use crate::compactions::CompactionControl;
 use crate::options::{family, family_name};
 
 const MIB: u64 = 1 << 20;
@@ -14,15 +13,36 @@ const BLOB_FILES: &str = "rocksdb.num-blob-files";
 const BLOB_BYTES: &str = "rocksdb.live-blob-file-size";
 const DEAD_BLOB_BYTES: &str = "rocksdb.live-blob-file-garbage-size";
 
-/// Blob files that are rewritten in one step, which bounds the room that it needs.
+/// How many blob files are rewritten in one step. It bounds the free space that a step needs.
 const BLOB_FILES_AT_ONCE: u64 = 16;
+
+/// How much was written and deleted over some time.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Activity {
+    pub(crate) written_bytes: u64,
+    pub(crate) deletes: [u64; Table::ALL.len()],
+    /// The approximate size on disk of the ranges that were deleted.
+    pub(crate) purged_bytes: u64,
+}
+
+impl Activity {
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.written_bytes += other.written_bytes;
+        self.purged_bytes += other.purged_bytes;
+        self.deletes.iter_mut().zip(other.deletes).for_each(|(sum, deletes)| *sum += deletes);
+    }
+
+    pub(crate) fn has_deletes(&self) -> bool {
+        self.deletes.iter().any(|deletes| *deletes > 0)
+    }
+}
 
 /// Whether the deletes are likely to free enough to be worth a flush.
 pub(crate) fn is_worthwhile(db: &DB, pending: &Activity) -> bool {
     let files = db.live_files().unwrap_or_default();
     let (mut gain, mut total) = (pending.written_bytes + pending.purged_bytes, 0);
     for table in Table::ALL {
-        let (mut bytes, mut rows) = (number(db, table, BLOB_BYTES), 0);
+        let (mut bytes, mut rows) = (property(db, table, BLOB_BYTES), 0);
         for file in files_of(&files, table) {
             bytes += file.size as u64;
             rows += file.num_entries.saturating_sub(file.num_deletions);
@@ -33,22 +53,29 @@ pub(crate) fn is_worthwhile(db: &DB, pending: &Activity) -> bool {
     gain >= (total / 8).clamp(4 * MIB, 256 * MIB)
 }
 
-pub(crate) fn reclaim(db: &DB, pending: &Activity, compactions: &Compactions) -> Result<(), rocksdb::Error> {
+/// Flushes the deletes, and compacts the files that they have left nearly empty.
+pub(crate) fn reclaim(
+    db: &DB,
+    pending: &Activity,
+    compactions: &CompactionControl,
+) -> Result<(), rocksdb::Error> {
     if pending.has_deletes() {
-        // All of them, since a log stays for as long as any table needs it.
+        // Flush every table, because a log is kept for as long as any table needs it.
         db.flush_cfs_opt(&Table::ALL.map(|table| family(db, table)), &FlushOptions::default())?;
     }
     let files = db.live_files()?;
     for table in Table::ALL.into_iter().filter(|table| !compactions.is_damaged(*table)) {
-        let deleting: Vec<_> = files_of(&files, table).filter(|file| file.num_deletions > 0).collect();
+        let with_tombstones: Vec<_> = files_of(&files, table).filter(|file| file.num_deletions > 0).collect();
         if table == Table::Bodies {
-            reclaim_bodies(db, !deleting.is_empty())?;
+            reclaim_bodies(db, !with_tombstones.is_empty())?;
             continue;
         }
         for file in files_of(&files, table) {
             let overlaps =
                 |other: &&LiveFile| other.start_key <= file.end_key && file.start_key <= other.end_key;
-            if file.size as u64 >= MIB / 4 && deleting.iter().any(overlaps) && is_nearly_dead(db, table, file)
+            if file.size as u64 >= MIB / 4
+                && with_tombstones.iter().any(overlaps)
+                && is_nearly_dead(db, table, file)
             {
                 db.compact_range_cf(family(db, table), file.start_key.as_ref(), file.end_key.as_ref());
             }
@@ -57,24 +84,25 @@ pub(crate) fn reclaim(db: &DB, pending: &Activity, compactions: &Compactions) ->
     Ok(())
 }
 
-/// Rewriting such a file costs little, so a backlog beside it is left alone.
+/// Whether little is still live in the file's key range. Only such files are rewritten, so a backlog is left
+/// alone.
 fn is_nearly_dead(db: &DB, table: Table, file: &LiveFile) -> bool {
     let mut options = ReadOptions::default();
     options.fill_cache(false);
     options.set_iterate_upper_bound([file.end_key.as_deref().unwrap_or_default(), &[0]].concat());
     let mut rows = db.raw_iterator_cf_opt(family(db, table), options);
     rows.seek(file.start_key.as_deref().unwrap_or_default());
-    let mut allowance = MIB.min(file.size as u64 / 4);
+    let mut live_budget = MIB.min(file.size as u64 / 4);
     while let Some((key, value)) = rows.item() {
-        let Some(left) = allowance.checked_sub((key.len() + value.len()) as u64) else { return false };
-        allowance = left;
+        let Some(left) = live_budget.checked_sub((key.len() + value.len()) as u64) else { return false };
+        live_budget = left;
         rows.next();
     }
     rows.status().is_ok()
 }
 
-/// Bodies lie in blob files, which go once a compaction has passed over all that they hold. While
-/// most of what remains is garbage, the live bodies of the oldest files are moved.
+/// Bodies are in blob files, each of which is deleted once a compaction has dropped all of its bodies. While
+/// over half of the remaining bytes are garbage, the live bodies of the oldest files are moved.
 fn reclaim_bodies(db: &DB, has_deletes: bool) -> Result<(), rocksdb::Error> {
     let (bodies, mut options) = (family(db, Table::Bodies), CompactOptions::default());
     options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
@@ -82,9 +110,9 @@ fn reclaim_bodies(db: &DB, has_deletes: bool) -> Result<(), rocksdb::Error> {
     if has_deletes {
         compact();
     }
-    let count = || number(db, Table::Bodies, BLOB_FILES);
+    let count = || property(db, Table::Bodies, BLOB_FILES);
     for _ in 0..count().div_ceil(BLOB_FILES_AT_ONCE) {
-        let [garbage, total] = [DEAD_BLOB_BYTES, BLOB_BYTES].map(|name| number(db, Table::Bodies, name));
+        let [garbage, total] = [DEAD_BLOB_BYTES, BLOB_BYTES].map(|name| property(db, Table::Bodies, name));
         if garbage < (total / 2).max(MIB) {
             break;
         }
@@ -101,6 +129,6 @@ fn files_of(files: &[LiveFile], table: Table) -> impl Iterator<Item = &LiveFile>
     files.iter().filter(move |file| file.column_family_name == family_name(table))
 }
 
-fn number(db: &DB, table: Table, property: &str) -> u64 {
-    db.property_int_value_cf(family(db, table), property).ok().flatten().unwrap_or(0)
+fn property(db: &DB, table: Table, name: &str) -> u64 {
+    db.property_int_value_cf(family(db, table), name).ok().flatten().unwrap_or(0)
 }

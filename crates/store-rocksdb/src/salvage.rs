@@ -1,8 +1,8 @@
-//! Reads what can be read of a damaged store, and changes nothing in it.
+//! Reads what can be read of a damaged store, without changing it.
 //!
-//! There are two views, both on copies. The *listed* one is what the manifest lists: it loses only
-//! the blocks that are damaged, but does not open if a file is gone. The *repaired* one needs no
-//! manifest, but leaves out every file with a fault. It fills the gaps of the first.
+//! It opens two copies of the store. The *listed* copy has the files that the manifest lists. It loses only
+//! the damaged blocks, but does not open if a file is missing. The *repaired* copy comes from RocksDB's
+//! repair, which needs no manifest but drops every file with a fault. It fills the gaps in the first.
 
 use std::cell::{OnceCell, RefCell};
 use std::fs::{self, File};
@@ -15,7 +15,10 @@ use rocksdb::DBRecoveryMode::SkipAnyCorruptedRecord;
 use rocksdb::{DB, ReadOptions};
 
 use crate::error::store_error;
-use crate::internals::blob_files::Blobs;
+use crate::internals::blob_files::BlobIndex;
+use crate::internals::file_names::{
+    CURRENT, file_number, is_blob_file, is_log, is_table_file, table_file_name,
+};
 use crate::internals::log_files;
 use crate::open::{DB_FOLDER, open_checked, read_only};
 use crate::options::{RocksLimits, all_families, database_options, family};
@@ -32,14 +35,15 @@ pub struct SalvageReader {
     db_folder: PathBuf,
     scratch: PathBuf,
     listed: Option<DB>,
+    /// Made only when the listed copy fails, because a repair is slow.
     repaired: OnceCell<Option<DB>>,
-    blobs: OnceCell<Blobs>,
+    blobs: OnceCell<BlobIndex>,
     faults: RefCell<Vec<String>>,
     _lock: Option<SyncMarker>,
 }
 
 impl SalvageReader {
-    /// `scratch` is an empty folder for the copies.
+    /// Opens the store in `folder`. `scratch` is an empty folder for the copies.
     pub fn open(folder: &Path, scratch: &Path) -> Result<Self> {
         let marker = File::open(folder.join(MARKER_FILE)).ok().map(|file| SyncMarker::lock(file, folder));
         let (lock, synced) = marker.transpose()?.unzip();
@@ -53,7 +57,7 @@ impl SalvageReader {
             _lock: lock,
         };
         let (copy, synced): (_, SyncRecord) = (reader.copy_to(LISTED)?, synced.unwrap_or_default());
-        reader.ok_or_record(log_files::check(&reader.db_folder).map(drop));
+        reader.ok_or_record(log_files::find_holes(&reader.db_folder).map(drop));
         reader.listed =
             reader.ok_or_record(open_checked(&copy, &synced, |recovery| read_only(&copy, recovery)));
         if reader.listed.is_none() && synced.check_manifest(&copy).is_ok() {
@@ -74,7 +78,7 @@ impl SalvageReader {
         visit: &mut SalvageVisitor<'_>,
     ) -> Result<()> {
         if let Some(db) = self.repaired()
-            && let Some((_, fault)) = walk(db, table, from, to, visit)?
+            && let Some((_, fault)) = scan_until_fault(db, table, from, to, visit)?
         {
             self.record_fault(store_error(fault));
         }
@@ -88,29 +92,28 @@ impl SalvageReader {
     fn repair(&self) -> Result<DB> {
         let (copy, options) =
             (self.copy_to(REPAIRED)?, database_options(SkipAnyCorruptedRecord, RocksLimits::default()));
-        // Repair learns the tables from their files, and drops what a log holds for any other. So
-        // each gets a file, whose one key lies before every scan.
+        // Repair learns the column families from table files, and drops log entries for any other family. So
+        // give each family a file, with one key that sorts before every scan.
         let seeds = DB::open_cf_descriptors(&options, self.scratch.join("seeds"), all_families())
             .map_err(store_error)?;
         for table in Table::ALL {
             seeds.put_cf(family(&seeds, table), [], []).map_err(store_error)?;
             seeds.flush_cf(family(&seeds, table)).map_err(store_error)?;
         }
-        let numbers = fs::read_dir(&copy)?
-            .flatten()
-            .filter_map(|entry| entry.path().file_stem()?.to_str()?.parse().ok());
+        let numbers = fs::read_dir(&copy)?.flatten().filter_map(|entry| file_number(&entry.path()));
         let last: u64 = numbers.max().unwrap_or(0);
         for (number, seed) in (last + 1..).zip(seeds.live_files().map_err(store_error)?) {
             fs::copy(
                 seeds.path().join(seed.name.trim_start_matches('/')),
-                copy.join(format!("{number:06}.sst")),
+                copy.join(table_file_name(number)),
             )?;
         }
         DB::repair(&options, &copy).map_err(store_error)?;
         read_only(&copy, SkipAnyCorruptedRecord)
     }
 
-    /// The large files are linked to. RocksDB never writes to one that exists.
+    /// Copies the store into the scratch folder. Table and blob files are linked, since RocksDB never changes
+    /// them.
     fn copy_to(&self, name: &str) -> Result<PathBuf> {
         let copy = self.scratch.join(name);
         fs::create_dir(&copy)?;
@@ -119,15 +122,15 @@ impl SalvageReader {
             listing.map_err(|error| StoreError::Store(format!("{}: {error}", self.db_folder.display())))?
         {
             let (from, to) = entry.map(|entry| (entry.path(), copy.join(entry.file_name())))?;
-            if from.extension().is_some_and(|extension| extension == "sst" || extension == "blob") {
+            if is_table_file(&from) || is_blob_file(&from) {
                 symlink(&from, &to)?;
-            } else if log_files::is_log(&from) || from.ends_with("CURRENT") {
+            } else if is_log(&from) || from.ends_with(CURRENT) {
                 let copied =
                     File::open(&from).and_then(|mut old| io::copy(&mut old, &mut File::create(&to)?));
                 let fault =
                     |error| StoreError::Damaged(format!("{} cannot be copied: {error}", from.display()));
-                if self.ok_or_record(copied.map_err(fault)).is_some() && log_files::is_log(&to) {
-                    log_files::defuse(&to)?;
+                if self.ok_or_record(copied.map_err(fault)).is_some() && is_log(&to) {
+                    log_files::reset_recycled_types(&to)?;
                 }
             }
         }
@@ -163,17 +166,17 @@ impl SalvageSource for SalvageReader {
             return found;
         }
         if table == Table::Bodies
-            && let Some(body) = self.blobs.get_or_init(|| Blobs::index(&self.db_folder)).get(key)
+            && let Some(body) = self.blobs.get_or_init(|| BlobIndex::build(&self.db_folder)).get(key)
         {
             return Some(body);
         }
-        // Repair forgets which file is newer. Only an iterator compares the versions themselves.
+        // After a repair, `get` may return an older version of the key. An iterator always finds the newest.
         let (db, mut found) = (self.repaired()?, None);
         let mut keep = |_: &[u8], value: &[u8]| {
             found = Some(value.to_vec());
             Ok(())
         };
-        walk(db, table, key, Some(&after(key)), &mut keep).ok()?;
+        scan_until_fault(db, table, key, Some(&key_after(key)), &mut keep).ok()?;
         found
     }
 
@@ -186,7 +189,7 @@ impl SalvageSource for SalvageReader {
     ) -> Result<()> {
         let Some(db) = &self.listed else { return self.scan_repaired(table, from, to, visit) };
         let mut from = from.to_vec();
-        while let Some((gap, fault)) = walk(db, table, &from, to, visit)? {
+        while let Some((gap, fault)) = scan_until_fault(db, table, &from, to, visit)? {
             self.record_fault(store_error(fault));
             let end = next_readable(db, table, &gap).filter(|end| to.is_none_or(|to| **end < *to));
             self.scan_repaired(table, &gap, end.as_deref().or(to), visit)?;
@@ -197,8 +200,8 @@ impl SalvageSource for SalvageReader {
     }
 }
 
-/// Gives the first key that it could not read, and why.
-fn walk(
+/// Visits rows until one cannot be read. Returns the key at which that gap starts, and the error.
+fn scan_until_fault(
     db: &DB,
     table: Table,
     from: &[u8],
@@ -211,17 +214,19 @@ fn walk(
     rows.seek(from);
     while let Some((key, value)) = rows.item() {
         visit(key, value)?;
-        unread = after(key);
+        unread = key_after(key);
         rows.next();
     }
     Ok(rows.status().err().map(|fault| (unread, fault)))
 }
 
-fn after(key: &[u8]) -> Vec<u8> {
+/// The smallest key that sorts after `key`.
+fn key_after(key: &[u8]) -> Vec<u8> {
     [key, &[0]].concat()
 }
 
-/// Finds the end of a gap by taking sixteen bytes of the key for a number, the last ones first.
+/// Finds the first key after a damaged block by binary search. It treats sixteen bytes of the key as a
+/// number, starting with the last sixteen.
 pub(crate) fn next_readable(db: &DB, table: Table, gap: &[u8]) -> Option<Vec<u8>> {
     let offsets = (1..gap.len().saturating_sub(16)).rev().step_by(16).chain([0]);
     offsets.into_iter().find_map(|offset| {

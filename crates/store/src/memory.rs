@@ -10,7 +10,7 @@ use crate::{GET_MANY_BYTES, Result, Store, Table, Visitor, Write, Writes};
 
 type Key = (Table, Vec<u8>);
 
-/// A store for simulations. Unlike a killed process, it can lose what was not synced.
+/// A store that can simulate a power cut by losing writes that were not synced.
 #[derive(Default)]
 pub struct MemoryStore {
     state: Mutex<State>,
@@ -77,7 +77,7 @@ impl Store for MemoryStore {
         Ok(self.state.lock().rows.get(&(table, key.to_vec())).cloned())
     }
 
-    /// So that simulations cover reading ahead.
+    /// It claims to be remote so that simulations cover reading ahead.
     fn is_remote(&self) -> bool {
         true
     }
@@ -99,7 +99,7 @@ impl Store for MemoryStore {
 
     fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<()> {
         let range = (table, range.start.to_vec())..(table, range.end.to_vec());
-        // A copy, because `visit` may read the store.
+        // The rows are copied so that the lock is free while `visit` runs, which may read the store.
         let rows: Vec<_> = self
             .state
             .lock()

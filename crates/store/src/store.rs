@@ -8,16 +8,17 @@ use bytes::Bytes;
 
 use crate::{Result, StoreError, Table, Writes};
 
-/// Keys that agree in this many bytes may come in any order, and the bounds of a range are no longer.
+/// A store orders keys by this many leading bytes only. Keys that share them may come in any order, and the
+/// bounds of a range must not be longer.
 pub const ORDERED_KEY_BYTES: usize = 512;
 
-/// The most bytes of values that one [`Store::get_many`] returns.
+/// The most bytes of values that one [`Store::get_many`] returns from one table.
 pub const GET_MANY_BYTES: usize = 1 << 20;
 
-/// An ordered key-value store with atomic writes. It knows nothing of what it holds.
+/// An ordered key-value store with atomic writes, for one virtual host. Every call blocks.
 pub trait Store: Send + Sync {
-    /// Applies all of `writes` or none. With `sync`, these and all earlier writes are on disk when
-    /// it returns. Without it, a crash may lose them, but only together with all later ones.
+    /// Applies all of `writes` or none. With `sync`, they and all earlier writes are on disk when it returns.
+    /// Without it, a crash may lose them, and then it also loses all later writes.
     fn write(&self, writes: &Writes, sync: bool) -> Result<()>;
 
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>>;
@@ -25,17 +26,19 @@ pub trait Store: Send + Sync {
     /// Visits the keys in `range` in order, until `visit` breaks.
     fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<()>;
 
-    /// After a scan has met damage at `key`: the first key beyond that damage, if the store can tell.
+    /// After a scan has failed on damage at `key`, returns the first readable key beyond it, if the store can
+    /// tell.
     fn key_after_damage(&self, _table: Table, _key: &[u8]) -> Option<Vec<u8>> {
         None
     }
 
-    /// Whether each call is a round trip, so that it pays to read ahead.
+    /// Whether each call is a network round trip, so that it pays to use [`Self::get_many`].
     fn is_remote(&self) -> bool {
         false
     }
 
-    /// Reads as many of `keys` as are cheap to read together, and calls `found` with their indexes.
+    /// Reads ahead: calls `found` with the index and the value of each key that it reads. It may skip any
+    /// key, which the caller then reads with [`Self::get`].
     fn get_many(
         &self,
         _keys: &[(Table, Vec<u8>)],
@@ -44,17 +47,19 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// The files of a copy that holds every write so far. With the first but without the last, the
-    /// copy does not open. It blocks for about as long as a flush.
+    /// Returns the files of a backup that holds every write so far. They must be copied in order: a copy that
+    /// has the first file but lacks the last does not open. It blocks for about as long as a flush.
     fn snapshot(&self) -> Result<Vec<SnapshotFile>> {
         Err(StoreError::NoFiles)
     }
 }
 
+/// One file of a backup, open for reading.
 pub struct SnapshotFile {
-    /// It begins with the name of the store's folder.
+    /// A relative path that starts with the name of the store's folder.
     pub path: PathBuf,
     pub file: File,
 }
 
+/// Receives the key and the value of each row of a scan, and says whether to go on.
 pub type Visitor<'a> = dyn FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>> + 'a;

@@ -1,20 +1,23 @@
 //! The tables of a store.
 
-/// Key spaces, kept apart because they are written and read in different patterns.
+/// The key spaces of a store. They are separate because their access patterns differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Table {
-    /// Definitions and counters: all that start-up reads.
+    /// Definitions and counters, which start-up reads in full.
     Catalog,
-    /// Written once and in order.
+    /// The messages in queues. Each is written once, in key order.
     Messages,
-    /// What changes about a message, and the indexes of those that wait.
+    /// The delivery states of messages, and the indexes by retry time, group and expiry.
     States,
     /// Large bodies and their reference counts.
     Bodies,
+    /// Scheduled jobs by id.
     Jobs,
+    /// The index of jobs by due time.
     DueTimes,
+    /// The message that each job sends.
     JobMessages,
-    /// Duplicate ids, and the times at which they and logged messages go.
+    /// Duplicate ids, and the index of the times at which they and logged messages are deleted.
     Expiring,
 }
 

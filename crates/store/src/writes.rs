@@ -10,13 +10,14 @@ pub enum Write<'a> {
     DeleteRange { from: &'a [u8], to: &'a [u8] },
 }
 
-/// A list of changes in one reusable buffer.
+/// The changes of one atomic write, in order. Keys and values share one buffer, which is reused.
 #[derive(Default)]
 pub struct Writes {
     bytes: Vec<u8>,
     slots: Vec<Slot>,
 }
 
+/// Where one change's key and value are in the buffer.
 struct Slot {
     table: Table,
     kind: Kind,
@@ -31,7 +32,7 @@ enum Kind {
     DeleteRange,
 }
 
-/// A buffer that one huge batch has grown is not kept.
+/// After a very large batch, the buffer shrinks back to this.
 const KEPT_CAPACITY: usize = 16 << 20;
 
 impl Writes {
@@ -62,6 +63,7 @@ impl Writes {
         (slot.table, write)
     }
 
+    /// `value` appends the value to the buffer that it is given, which saves a copy.
     pub fn put(&mut self, table: Table, key: &[u8], value: impl FnOnce(&mut Vec<u8>)) {
         self.push(table, Kind::Put, key, value);
     }
@@ -70,6 +72,7 @@ impl Writes {
         self.push(table, Kind::Delete, key, |_| {});
     }
 
+    /// Deletes the keys from `from` up to but not including `to`.
     pub fn delete_range(&mut self, table: Table, from: &[u8], to: &[u8]) {
         self.push(table, Kind::DeleteRange, from, |bytes| bytes.extend_from_slice(to));
     }
@@ -81,6 +84,7 @@ impl Writes {
         self.slots.push(Slot { table, kind, start, key_end: start + key.len(), end: self.bytes.len() });
     }
 
+    /// Keeps only the first `len` changes.
     pub fn truncate(&mut self, len: usize) {
         self.slots.truncate(len);
         self.bytes.truncate(self.slots.last().map_or(0, |slot| slot.end));

@@ -24,7 +24,7 @@ struct SeenIdV1 {
 
 stored_as!(Expiring<'de> => Expiring);
 
-/// What an entry of the index of expiries deletes.
+/// What an entry of the index deletes. It is stored in the entry's key, after the time.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Expiring<'a> {
     SeenId(&'a [u8]),
@@ -41,7 +41,7 @@ pub(crate) enum Expiring<'a> {
 impl<'a> Expiring<'a> {
     pub(crate) fn parse(key: &'a [u8]) -> Result<(Timestamp, Self)> {
         let (time, what) = key.split_at(key.len().min(keys::expiry(Timestamp::EPOCH).len()));
-        let [until] = keys::tail(time)?.map(Timestamp::from_millis);
+        let [until] = keys::trailing_numbers(time)?.map(Timestamp::from_millis);
         Ok((until, decode(what)?))
     }
 }

@@ -7,7 +7,7 @@ use belfry_message::{Fingerprint, MessageId, Timestamp};
 use crate::error::{JournalError, Result};
 use crate::model::{DueKey, Position, QueueId, RetryKey};
 
-/// First bytes in the catalog.
+/// The first byte of each kind of key in the catalog. `W` is taken by [`belfry_store::LAST_SYNC_KEY`].
 pub(crate) mod catalog {
     pub(crate) const FORMAT: u8 = b'F';
     pub(crate) const RUN: u8 = b'R';
@@ -21,21 +21,21 @@ pub(crate) mod catalog {
     pub(crate) const COUNTS: u8 = b't';
 }
 
-/// First bytes in the table of states. Each is followed by a queue's id.
+/// The first byte of each kind of key in the table of states. A queue's id follows it.
 pub(crate) mod states {
     pub(crate) const GROUP_INDEX: u8 = b'g';
-    pub(crate) const BODY_HOLDER: u8 = b'h';
+    pub(crate) const BODY_REFERENCE: u8 = b'h';
     pub(crate) const RETRY_INDEX: u8 = b'r';
     pub(crate) const STATE: u8 = b's';
     pub(crate) const EXPIRY_INDEX: u8 = b'x';
 }
 
 const BODY: u8 = b'b';
-const BODY_COUNT: u8 = b'c';
+const BODY_REF_COUNT: u8 = b'c';
 pub(crate) const SEEN_ID: u8 = b'i';
 pub(crate) const EXPIRY: u8 = b'x';
 
-/// A key of a tag and numbers, built without allocating.
+/// A key made of an optional tag and up to three numbers, built without allocating.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Key {
     bytes: [u8; 25],
@@ -73,7 +73,7 @@ impl Deref for Key {
 }
 
 /// The last `N` numbers of a key.
-pub(crate) fn tail<const N: usize>(key: &[u8]) -> Result<[u64; N]> {
+pub(crate) fn trailing_numbers<const N: usize>(key: &[u8]) -> Result<[u64; N]> {
     let start =
         key.len().checked_sub(8 * N).ok_or_else(|| JournalError::Damaged("a key is cut short".into()))?;
     let (numbers, _) = key[start..].as_chunks();
@@ -84,13 +84,13 @@ pub(crate) fn message(queue: QueueId, position: Position) -> Key {
     Key::default().and(queue.0).and(position.0)
 }
 
-/// A message's key under one of the tags in [`states`].
-pub(crate) fn beside(tag: u8, queue: QueueId, position: Position) -> Key {
+/// The key of a row about one message, under one of the tags in [`states`].
+pub(crate) fn state_key(tag: u8, queue: QueueId, position: Position) -> Key {
     Key::tagged(tag).and(queue.0).and(position.0)
 }
 
-/// All of a queue's keys under one of the tags in [`states`].
-pub(crate) fn whole_queue(tag: u8, queue: QueueId) -> Range<Key> {
+/// The range of all of a queue's keys under one of the tags in [`states`].
+pub(crate) fn queue_range(tag: u8, queue: QueueId) -> Range<Key> {
     Key::tagged(tag).and(queue.0)..Key::tagged(tag).and(queue.0 + 1)
 }
 
@@ -106,8 +106,8 @@ pub(crate) fn body(id: MessageId) -> Key {
     Key::tagged(BODY).and_id(id)
 }
 
-pub(crate) fn body_count(id: MessageId) -> Key {
-    Key::tagged(BODY_COUNT).and_id(id)
+pub(crate) fn body_ref_count(id: MessageId) -> Key {
+    Key::tagged(BODY_REF_COUNT).and_id(id)
 }
 
 pub(crate) fn job_message(id: MessageId) -> Key {
@@ -119,7 +119,7 @@ pub(crate) fn due(key: DueKey) -> Key {
 }
 
 pub(crate) fn parse_due(key: &[u8]) -> Result<DueKey> {
-    let [due, run, sequence] = tail(key)?;
+    let [due, run, sequence] = trailing_numbers(key)?;
     Ok(DueKey { paused: key[0] != 0, due: Timestamp::from_millis(due), message: MessageId { run, sequence } })
 }
 

@@ -1,3 +1,5 @@
+//! The stored form of a message.
+
 use std::borrow::Cow;
 
 use belfry_message::{
@@ -10,7 +12,8 @@ use super::codec::{self, decode_prefix, encode, stored_as};
 use crate::error::{JournalError, Result};
 use crate::model::BodyInfo;
 
-/// The start of a stored message. Its head follows, and then its body unless that is shared.
+/// The start of a stored message. The content's head follows it, and then the body unless that is stored
+/// apart.
 #[derive(Serialize, Deserialize)]
 struct MessageV1<'a> {
     #[serde(with = "codec")]
@@ -64,7 +67,7 @@ pub(crate) fn encode_message(message: &Message, bytes: &mut Vec<u8>) {
     }
 }
 
-/// Gives `None` if the message refers to a body that `shared_body` does not find.
+/// `shared_body` loads a body that is stored apart. If it finds none, the result is `None`.
 pub(crate) fn decode_message(
     bytes: &[u8],
     shared_body: impl FnOnce(MessageId) -> Result<Option<Bytes>>,

@@ -2,14 +2,15 @@
 
 use belfry_message::{Message, MessageId};
 
-/// A larger body is stored once, and messages refer to it. This is part of the format: a
-/// deletion works out from the length whether there is a body to release.
+/// A larger body is stored once, apart from the messages that refer to it. The limit is part of the format,
+/// because a deletion works out from the length whether there is a body to release.
 const MAX_INLINE_BODY: usize = 16 * 1024;
 
 /// What must be known about a stored message to delete it without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BodyInfo {
     pub body_bytes: u64,
+    /// The id of the body, if it is stored apart.
     pub shared_body: Option<MessageId>,
 }
 

@@ -4,7 +4,7 @@ use belfry_message::{Address, Edits, Fingerprint, Name, Timestamp};
 
 use super::{Position, QueueId};
 
-/// What has happened to a message. One that succeeds at once never has this record.
+/// What has happened to a message. One that is acknowledged on its first delivery never gets this record.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DeliveryState {
     pub status: Status,
@@ -23,7 +23,7 @@ pub struct DeliveryState {
 impl DeliveryState {
     const MAX_HISTORY: usize = 32;
 
-    /// Keeps the first entry and the latest.
+    /// Adds an event. A full history keeps its first entry and drops the second.
     pub fn note(&mut self, at: Timestamp, event: HistoryEvent, by: Option<Name>, detail: Option<String>) {
         if self.history.len() >= Self::MAX_HISTORY {
             self.history.remove(1);
@@ -31,7 +31,7 @@ impl DeliveryState {
         self.history.push(HistoryEntry { at, event, by, detail });
     }
 
-    /// What a message that came in at `enqueued_at` takes along to another queue: its history.
+    /// The state that a message takes to another queue: only its history and its last error.
     pub fn carried_over(mut self, enqueued_at: Timestamp) -> Self {
         if self.history.first().is_none_or(|first| first.event != HistoryEvent::Enqueued) {
             self.history.insert(
@@ -43,22 +43,18 @@ impl DeliveryState {
     }
 }
 
-/// A message that is not ready is *parked*: it keeps its place, and reads pass over it.
+/// Whether a message can be delivered. One that is not ready is *parked*: it keeps its position, and delivery
+/// skips it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Status {
     #[default]
     Ready,
-    Retrying {
-        until: Timestamp,
-        group: Option<Fingerprint>,
-    },
-    Held {
-        group: Option<Fingerprint>,
-    },
-    /// Behind a parked message of its group.
-    Blocked {
-        group: Fingerprint,
-    },
+    /// Waiting for its next attempt.
+    Retrying { until: Timestamp, group: Option<Fingerprint> },
+    /// Waiting for an operator.
+    Held { group: Option<Fingerprint> },
+    /// Waiting behind a parked message of its group.
+    Blocked { group: Fingerprint },
 }
 
 impl Status {
@@ -71,16 +67,17 @@ impl Status {
     }
 }
 
-/// Where a dead letter goes back to.
+/// The queue that a dead letter came from, and to which a retry returns it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     pub queue: QueueId,
     pub name: Name,
-    /// If that queue is gone, another of its name will do.
+    /// The queue is found by name, so if it was deleted, a new one with that name takes its place.
     pub is_named: bool,
     pub destination: Address,
 }
 
+/// One event in a message's history, as shown to operators.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HistoryEntry {
     pub at: Timestamp,
@@ -90,9 +87,10 @@ pub struct HistoryEntry {
     pub detail: Option<String>,
 }
 
+/// The kinds of event in a message's history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HistoryEvent {
-    /// Noted only when the message leaves its first queue, whose time it would otherwise lose.
+    /// Recorded only when the message leaves its first queue, so that its first arrival time is kept.
     Enqueued,
     Failed,
     DeadLettered,
@@ -103,7 +101,7 @@ pub enum HistoryEvent {
     Acknowledged,
 }
 
-/// A message's place in its queue's index of retries.
+/// An entry in a queue's index of retries, which is ordered by due time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RetryKey {
     pub due: Timestamp,

@@ -4,22 +4,24 @@ use std::ops::Range;
 
 use belfry_message::{Address, MessageId, Name, Timestamp};
 
-/// The part of a job that changes. Its message is written once, apart from it.
+/// The part of a scheduled job that changes. Its message is stored separately, and only once.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobRecord {
     pub id: Name,
     /// The key of its message.
     pub message: MessageId,
+    /// The id of its message's body, if that is stored apart.
     pub shared_body: Option<MessageId>,
-    /// An id drawn when the record was last written, to tell it from what a sweep cancelled.
+    /// A new id for each write of the record. A [`BulkCancel`] with a lower id does not apply to it.
     pub revision: MessageId,
     pub due: Timestamp,
     pub paused: bool,
-    /// Occurrences due before this passed during a pause.
+    /// Occurrences that were due before this fell within a pause.
     pub resumed_at: Timestamp,
     pub destinations: Vec<Address>,
     pub time_to_live_millis: Option<u64>,
-    /// Its copies gain annotations and keep their properties as they are.
+    /// The messages that it sends get their scheduling details as annotations, so their properties stay
+    /// unchanged.
     pub annotates: bool,
     /// The schedule and its progress, in the scheduler's own encoding.
     pub plan: Vec<u8>,
@@ -33,15 +35,17 @@ impl JobRecord {
     }
 }
 
+/// One time that a job sent its message.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FiringRecord {
     pub at: Timestamp,
     pub due: Timestamp,
-    /// The first few that it reached.
+    /// The first few queues that received the message.
     pub queues: Vec<Name>,
 }
 
-/// A job's place in the due-time index: running jobs first, and those due together as they were sent.
+/// An entry in the due-time index. Running jobs sort before paused ones, then by due time, then in the order
+/// in which they were sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DueKey {
     pub paused: bool,
@@ -68,14 +72,14 @@ impl DueKey {
     }
 }
 
-/// The cancellation of every job in a window. It is one small write however many jobs there are;
-/// they are deleted afterwards, a page at a time.
+/// The cancellation of every job that is due from `from` to `to`. It is one small write however many jobs
+/// there are. They are deleted afterwards, a page at a time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BulkCancel {
-    /// Jobs written after this id was drawn are spared.
+    /// Jobs whose revision is later than this id are not cancelled.
     pub id: MessageId,
     pub from: Timestamp,
     pub to: Timestamp,
-    /// Jobs for destinations outside these patterns are spared too.
+    /// If set, only jobs for destinations that match these patterns are cancelled.
     pub only: Option<Vec<Name>>,
 }

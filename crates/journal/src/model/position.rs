@@ -1,29 +1,34 @@
+//! How queues, and the messages in them, are identified and ordered.
+
 use crate::error::{JournalError, Result};
 
-/// Never reused, so a new queue cannot meet the remains of an old one with its name.
+/// A queue's id in the store. Ids are never reused, so a new queue never finds the rows of an old one with
+/// its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueueId(pub u64);
 
 impl QueueId {
     const LOG: u64 = 1 << 62;
 
-    /// The queue's log of acknowledged messages, which is read like a queue.
+    /// The id under which the queue's acknowledged messages are kept. That log is read like a queue.
     pub const fn log(self) -> Self {
         Self(self.0 | Self::LOG)
     }
 
-    /// For one that was read from a store.
+    /// Refuses an id from the store that no queue can have.
     pub(crate) fn checked(self) -> Result<Self> {
         let too_large = || JournalError::Damaged(format!("no queue can have the id {}", self.0));
         (self.0 < Self::LOG).then_some(self).ok_or_else(too_large)
     }
 
+    /// The inverse of [`Self::log`].
     pub(crate) const fn logged_queue(self) -> Self {
         Self(self.0 & !Self::LOG)
     }
 }
 
-/// The messages of one priority in one queue. Lanes sort in the order in which they are served.
+/// The part of a queue that holds the messages of one priority. Levels sort in order of delivery: highest
+/// priority first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PriorityLevel(pub(crate) u8);
 
@@ -41,8 +46,8 @@ impl PriorityLevel {
     }
 }
 
-/// A message's lane and position. Places sort in order of delivery, and positions, which all
-/// lanes of a queue draw from one counter, in order of arrival.
+/// Where a message is in its queue: a priority level and an offset. Positions sort in order of delivery.
+/// Offsets come from one counter for the whole queue, so they sort in order of arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position(pub(crate) u64);
 

@@ -4,6 +4,7 @@ use belfry_message::{Address, Fingerprint, Name, Properties};
 
 use super::{PriorityLevel, QueueId};
 
+/// A queue's definition.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueRecord {
     pub id: QueueId,
@@ -14,7 +15,9 @@ pub struct QueueRecord {
 /// How a queue came to be, which decides its defaults.
 #[derive(Clone, Debug, PartialEq)]
 pub enum QueueKind {
+    /// Created when a client first used its name.
     FirstUse,
+    /// Created to receive dead letters.
     DeadLetters,
     /// Declared over AMQP 0-9-1.
     Declared {
@@ -25,29 +28,30 @@ pub enum QueueKind {
     Temporary,
 }
 
+/// The definition of a subscription, which is a queue that collects messages from its `sources`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SubscriptionRecord {
-    /// A private, non-durable subscription has none.
+    /// `None` for a private, non-durable subscription.
     pub name: Option<SubscriptionName>,
     pub sources: Vec<Address>,
     pub selector: Option<String>,
     /// Messages from this sender are left out.
     pub skipped_sender: Option<Fingerprint>,
     pub shared: bool,
-    /// The user who made it.
+    /// The user who created it.
     pub owner: Option<Name>,
 }
 
-/// What a subscription is found by.
+/// The name by which a client finds a subscription again.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SubscriptionName {
-    /// Without one, the name is global.
+    /// If `None`, the name is global.
     pub client_id: Option<Name>,
     pub name: Name,
     pub durable: bool,
 }
 
-/// A queue's counters and heads, changed in the same batch as its messages.
+/// A queue's counters and read positions. They are written in the same batch as its messages.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueCounts {
     pub next_offset: u64,
@@ -62,11 +66,12 @@ pub struct QueueCounts {
     pub has_had_dead_letter: bool,
 }
 
+/// How far one priority level of a queue has been consumed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LevelRecord {
     pub level: PriorityLevel,
-    /// No ready message lies below this position, so no read walks the deleted keys there.
+    /// No ready message has a lower offset, so reads start here and skip the deleted keys before it.
     pub first_ready: u64,
-    /// Messages below this position may have gone out.
+    /// Messages with a lower offset may have been delivered.
     pub delivered_up_to: u64,
 }

@@ -4,18 +4,21 @@ use belfry_message::{Name, Properties};
 
 use super::QueueId;
 
+/// An exchange's definition, as in AMQP 0-9-1.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ExchangeRecord {
     pub name: Name,
     pub kind: ExchangeKind,
-    /// It holds a message with an `x-delay` header until that has passed.
+    /// The exchange holds a message with an `x-delay` header until that delay has passed.
     pub delayed: bool,
     pub durable: bool,
     pub auto_delete: bool,
     pub internal: bool,
+    /// The exchange that gets the messages which match no binding.
     pub alternate: Option<Name>,
 }
 
+/// How an exchange matches messages with its bindings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExchangeKind {
     Direct,
@@ -24,6 +27,7 @@ pub enum ExchangeKind {
     Headers,
 }
 
+/// A binding, which routes an exchange's matching messages to `target`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BindingRecord {
     pub exchange: Name,
@@ -32,6 +36,7 @@ pub struct BindingRecord {
     pub arguments: Properties,
 }
 
+/// Where a binding leads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum BindingTarget {
     Queue(QueueId),

@@ -2,7 +2,7 @@
 
 use belfry_message::Timestamp;
 
-/// Counters for the whole store.
+/// The counters that belong to no single queue. They are written with each batch that changes them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Totals {
     pub(crate) next_queue_id: u64,

@@ -35,7 +35,7 @@ fn changed(folder: &Path, file: &Path, change: impl FnOnce(&mut Vec<u8>)) -> Tem
     copy
 }
 
-/// The positions that the queue holds, which its counter must agree with.
+/// The offsets that the queue holds, which its counter must agree with.
 fn contents(folder: &Path) -> Result<Vec<u64>, JournalError> {
     let (recovered, batch) = open(folder, 5000)?;
     let page = Reader::new(batch.store.clone()).range(QUEUE, Position::FIRST..Position::LAST, EVERYTHING)?;
@@ -60,7 +60,7 @@ fn record_starts(log: &Path) -> Vec<usize> {
     std::iter::successors(Some(0), |at| next(at).filter(|next| *next < bytes.len())).collect()
 }
 
-/// The length and the type are acted on before the checksum is.
+/// Bits in each record's length and type, which RocksDB acts on before it checks the checksum.
 fn header_flips(log: &Path) -> impl Iterator<Item = (usize, u8)> {
     record_starts(log).into_iter().flat_map(|start| [(start + 5, 0x40), (start + 6, 0x04)])
 }
@@ -110,7 +110,7 @@ fn an_unsynced_write_that_is_cut_short_is_dropped_whole() {
 }
 
 #[test]
-fn a_log_that_is_no_longer_written_is_watched_too() {
+fn damage_to_an_older_log_is_refused_too() {
     let folder = filled_folder();
     let (_, mut batch) = open(folder.path(), 2000).unwrap();
     batch.put_message(QUEUE, LEVEL.at(3), &message(3)).unwrap();
@@ -192,6 +192,6 @@ fn numbers_that_cannot_be_right_are_refused() {
         assert!(matches!(recover(batch.store, Timestamp::EPOCH), Err(JournalError::Damaged(_))), "{key:?}");
     }
     let (mut batch, body) = (fresh(), message(0).body_id);
-    batch.put_record(Table::Bodies, &keys::body_count(body), &0_u64);
+    batch.put_record(Table::Bodies, &keys::body_ref_count(body), &0_u64);
     assert!(matches!(batch.release_body(body), Err(JournalError::Damaged(_))));
 }

@@ -35,10 +35,10 @@ struct Opened {
     writer: Writer<()>,
 }
 
-/// It will read the job and the duplicate id of this name.
-struct Step<F>(String, F);
+/// A write request that runs a closure, after reading ahead the job and the duplicate id with this name.
+struct TestRequest<F>(String, F);
 
-impl<F: FnMut(&mut Batch) -> Outcome<()> + Send> WriteRequest<()> for Step<F> {
+impl<F: FnMut(&mut Batch) -> Outcome<()> + Send> WriteRequest<()> for TestRequest<F> {
     fn request_keys(&self, ahead: &mut ReadAhead) {
         ahead.want_job(&self.0);
         ahead.want_seen_id(self.0.as_bytes());
@@ -67,7 +67,7 @@ impl Opened {
     }
 
     fn write(&mut self, changes: impl FnMut(&mut Batch) -> Outcome<()> + Send + 'static) {
-        self.journal.submit(Step(String::new(), changes));
+        self.journal.submit(TestRequest(String::new(), changes));
         self.commit();
     }
 
@@ -145,20 +145,20 @@ fn a_purge_releases_large_bodies_and_spares_what_follows_it(backend: &Backend) {
 }
 
 /// Counts calls, each of which is a round trip to a database, and can lose what is written.
-struct Watched {
+struct CountingStore {
     store: Arc<dyn Store>,
     calls: AtomicUsize,
     loses_writes: bool,
 }
 
-impl Watched {
+impl CountingStore {
     fn counted(&self) -> &dyn Store {
         self.calls.fetch_add(1, Relaxed);
         &*self.store
     }
 }
 
-impl Store for Watched {
+impl Store for CountingStore {
     fn write(&self, writes: &Writes, sync: bool) -> Outcome<()> {
         if self.loses_writes { Ok(()) } else { self.counted().write(writes, sync) }
     }
@@ -203,7 +203,7 @@ fn job(number: u64) -> JobRecord {
 }
 
 fn a_thousand_jobs_and_duplicate_ids_take_a_few_calls(backend: &Backend) {
-    let store = Arc::new(Watched { store: backend.open(), calls: 0.into(), loses_writes: false });
+    let store = Arc::new(CountingStore { store: backend.open(), calls: 0.into(), loses_writes: false });
     let mut opened = Opened::at(store.clone(), 1000);
     let took =
         |calls| assert!(store.calls.swap(0, Relaxed) == calls || !store.is_remote(), "not {calls} calls");
@@ -214,7 +214,7 @@ fn a_thousand_jobs_and_duplicate_ids_take_a_few_calls(backend: &Backend) {
         // Each comes twice in its group, and half of them were in the group before.
         for number in numbers.clone().chain(numbers) {
             let job = job(number);
-            opened.journal.submit(Step(job.id.to_string(), move |batch: &mut Batch| {
+            opened.journal.submit(TestRequest(job.id.to_string(), move |batch: &mut Batch| {
                 let is_seen = batch.seen_id(job.id.as_bytes())?.is_some();
                 assert_eq!(batch.job(&job.id)?.is_some(), is_seen);
                 if !is_seen {
@@ -254,7 +254,8 @@ fn a_copy_holds_the_same_and_is_checked(backend: &Backend) {
     }
     assert!(Opened::at(last.open(), 0).messages() == [0, 1, 2].map(|sequence| message(sequence, LARGE)));
 
-    let lossy = Watched { store: Arc::new(MemoryStore::default()), calls: 0.into(), loses_writes: true };
+    let lossy =
+        CountingStore { store: Arc::new(MemoryStore::default()), calls: 0.into(), loses_writes: true };
     let error = copy(&*backend.open(), &lossy, &mut drop).unwrap_err().to_string();
     assert!(error.contains("differs from its source"), "{error}");
 }

@@ -1,4 +1,4 @@
-//! The lease, fencing and upkeep.
+//! The lease, fencing and vacuuming.
 
 use std::net::TcpListener;
 use std::thread;
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use belfry_store::contract::{put, rows};
 use belfry_store::{Store, Table, Writes};
 
-use super::{Broker, eventually, won};
+use super::{Broker, acquired, eventually};
 use crate::rows::Statements;
 use crate::url::Address;
 use crate::{DatabaseError, Lease, LeaseOutcome};
@@ -30,26 +30,28 @@ fn why_lost(lease: &Lease) -> DatabaseError {
 #[ignore = "needs a database"]
 fn of_nodes_that_start_together_one_leads_until_it_lets_go() {
     let broker = Broker::new();
-    let mut candidates = ["a", "b", "c", "d"].map(|node| broker.candidate(node));
-    let standings = thread::scope(|scope| {
-        candidates
+    let mut lease_clients = ["a", "b", "c", "d"].map(|node| broker.lease_client(node));
+    let outcomes = thread::scope(|scope| {
+        lease_clients
             .each_mut()
-            .map(|candidate| scope.spawn(|| candidate.try_acquire()))
+            .map(|lease_client| scope.spawn(|| lease_client.try_acquire()))
             .map(|asking| asking.join().unwrap())
     });
-    assert!(candidates.iter().all(|candidate| candidate.is_set_up()));
-    let mut leases = Vec::from_iter(standings.into_iter().filter_map(won));
+    assert!(lease_clients.iter().all(|lease_client| lease_client.is_set_up()));
+    let mut leases = Vec::from_iter(outcomes.into_iter().filter_map(acquired));
     // A rival breaks a slow commit off, and then nobody has won yet.
     if leases.is_empty() {
-        leases.push(eventually(|| candidates.iter_mut().find_map(|candidate| won(candidate.try_acquire()))));
+        leases.push(eventually(|| {
+            lease_clients.iter_mut().find_map(|lease_client| acquired(lease_client.try_acquire()))
+        }));
     }
     assert_eq!(leases.len(), 1);
 
-    let (mut late, leader) = (broker.candidate("late"), broker.sql("SELECT node FROM lease"));
+    let (mut late, leader) = (broker.lease_client("late"), broker.sql("SELECT node FROM lease"));
     assert!(matches!(late.try_acquire(), Ok(LeaseOutcome::Standby { active }) if active == Some(leader)));
     assert!(leases[0].release() && !leases[0].is_held());
     assert_eq!(broker.sql("SELECT expires < now() FROM lease"), "t");
-    eventually(|| won(late.try_acquire()));
+    eventually(|| acquired(late.try_acquire()));
 }
 
 #[test]
@@ -71,7 +73,7 @@ fn a_silent_host_does_not_keep_a_node_from_the_primary() {
 #[ignore = "needs a database"]
 fn brokers_and_virtual_hosts_share_no_keys() {
     let brokers = [Broker::new(), Broker::new()];
-    let leases = brokers.each_ref().map(Broker::lead);
+    let leases = brokers.each_ref().map(Broker::acquire_lease);
     let stores = [(0, "/"), (0, "';--"), (1, "/")].map(|(broker, host)| leases[broker].store(host).unwrap());
     for (number, store) in stores.iter().enumerate() {
         let mut writes = Writes::default();
@@ -97,11 +99,11 @@ fn a_former_leader_can_neither_write_nor_read_nor_open_a_store() {
     ];
     let broker = Broker::new();
     for fails in attempts {
-        let old = broker.lead();
+        let old = broker.acquire_lease();
         let store = old.store("/").unwrap();
         store.write(&put(b"k", b"kept"), true).unwrap();
         broker.sql(EXPIRE);
-        let new = broker.lead();
+        let new = broker.acquire_lease();
         assert!(fails(&old, &*store) && !old.is_held());
         assert_eq!(why_lost(&old), DatabaseError::Fenced);
         assert_eq!(value(&*new.store("/").unwrap()).unwrap(), b"kept");
@@ -116,14 +118,14 @@ fn a_leader_that_is_frozen_within_a_write_or_a_renewal_is_broken_off() {
     for statement in
         ["SELECT begin_batch(id, token, batch + 1, true) FROM hosts", "UPDATE lease SET node = 'x'"]
     {
-        let old = broker.lead();
+        let old = broker.acquire_lease();
         old.store("/").unwrap().write(&put(b"k", b"kept"), true).unwrap();
         drop(old);
         broker.sql(EXPIRE);
         let mut frozen = broker.connection();
         frozen.run(&format!("BEGIN; {statement}; DELETE FROM catalog")).unwrap();
 
-        let new = broker.lead();
+        let new = broker.acquire_lease();
         assert!(frozen.run("COMMIT").is_err());
         assert_eq!(value(&*new.store("/").unwrap()).unwrap(), b"kept");
         new.release();
@@ -134,7 +136,7 @@ fn a_leader_that_is_frozen_within_a_write_or_a_renewal_is_broken_off() {
 #[ignore = "needs a database"]
 fn a_batch_that_is_there_already_is_not_written_again_but_is_synced() {
     let broker = Broker::new();
-    let lease = broker.lead();
+    let lease = broker.acquire_lease();
     let store = lease.store("/").unwrap();
     store.write(&put(b"k", b"first"), true).unwrap();
     for (sync, batch) in [(false, "2"), (true, "4")] {
@@ -157,7 +159,7 @@ fn a_database_that_is_behind_ends_the_lease_at_the_next_write_read_or_renewal() 
         if step == "renewal" {
             broker.settings.lease = Duration::from_secs(10);
         }
-        let lease = broker.lead();
+        let lease = broker.acquire_lease();
         let store = lease.store("/").unwrap();
         store.write(&put(b"k", b"lost"), false).unwrap();
         broker.sql("UPDATE hosts SET batch = batch - 1");
@@ -175,7 +177,7 @@ fn a_database_that_is_behind_ends_the_lease_at_the_next_write_read_or_renewal() 
 #[ignore = "needs a database"]
 fn a_write_that_fails_part_way_leaves_nothing() {
     let broker = Broker::new();
-    let lease = broker.lead();
+    let lease = broker.acquire_lease();
     let store = lease.store("/").unwrap();
     broker.sql(
         "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE data_corrupted; END $$;
@@ -195,7 +197,7 @@ fn a_synced_write_is_never_weaker_than_on_nor_than_what_was_set() {
     {
         let mut broker = Broker::new();
         broker.settings.url.login.options(format!("-csynchronous_commit={inherited}"));
-        let lease = broker.lead();
+        let lease = broker.acquire_lease();
         let store = lease.store("/").unwrap();
         broker.sql(
             "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -213,11 +215,11 @@ fn a_synced_write_is_never_weaker_than_on_nor_than_what_was_set() {
 #[ignore = "needs a database"]
 fn newer_tables_are_refused_and_tables_that_vanish_are_not_made_again() {
     let broker = Broker::new();
-    let mut running = broker.candidate("a");
-    won(running.try_acquire()).unwrap().release();
+    let mut running = broker.lease_client("a");
+    acquired(running.try_acquire()).unwrap().release();
     broker.sql("UPDATE version SET number = 2");
     assert_eq!(
-        broker.candidate("b").try_acquire().err(),
+        broker.lease_client("b").try_acquire().err(),
         Some(DatabaseError::NewerSchema { found: 2, known: 1 })
     );
     broker.sql("DO $$ BEGIN EXECUTE format('DROP SCHEMA %I CASCADE', current_schema()); END $$");
@@ -229,7 +231,7 @@ fn newer_tables_are_refused_and_tables_that_vanish_are_not_made_again() {
 #[ignore = "needs a database"]
 fn every_read_and_deletion_goes_by_the_index_and_sorts_nothing() {
     let broker = Broker::new();
-    broker.lead().store("/").unwrap();
+    broker.acquire_lease().store("/").unwrap();
     broker.sql("VACUUM ANALYZE messages");
     let Statements { delete, delete_range, get, get_many, page, .. } = Statements::of(Table::Messages);
     for (sql, parameters) in [(delete, 1), (delete_range, 2), (get, 4), (get_many, 5), (page, 7)] {
@@ -246,7 +248,7 @@ fn every_read_and_deletion_goes_by_the_index_and_sorts_nothing() {
 #[ignore = "needs a database"]
 fn the_space_of_deleted_messages_is_used_again() {
     let broker = Broker::new();
-    let lease = broker.lead();
+    let lease = broker.acquire_lease();
     let store = lease.store("/").unwrap();
     broker.sql("ALTER TABLE messages SET (autovacuum_enabled = false)");
     let number =

@@ -1,3 +1,5 @@
+//! Parsing a database's URL.
+
 use tokio_postgres::config::SslMode;
 
 use super::parse;

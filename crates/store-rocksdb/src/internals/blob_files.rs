@@ -1,18 +1,22 @@
-//! Reads large bodies straight from blob files, which RocksDB's repair leaves out. The layout is
-//! that of its `blob_log_format.h`.
+//! Reads large bodies straight from blob files, which RocksDB's repair leaves out. See its
+//! `db/blob/blob_log_format.h`.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use super::file_names::is_blob_file;
+use super::masked;
+
 const FILE_HEADER: u64 = 30;
 const RECORD_HEADER: u64 = 32;
 
-/// A body never changes, so any intact copy will do.
+/// Where each key's value is in the blob files. A body never changes, so any intact copy will do.
 #[derive(Default)]
-pub(crate) struct Blobs(HashMap<Vec<u8>, Vec<Location>>);
+pub(crate) struct BlobIndex(HashMap<Vec<u8>, Vec<Location>>);
 
+/// One copy of a value in a blob file.
 struct Location {
     path: PathBuf,
     offset: u64,
@@ -20,18 +24,18 @@ struct Location {
     checksum: u32,
 }
 
-impl Blobs {
-    pub(crate) fn index(db_folder: &Path) -> Self {
+impl BlobIndex {
+    pub(crate) fn build(db_folder: &Path) -> Self {
         let mut blobs = Self::default();
         for path in fs::read_dir(db_folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-            if path.extension().is_some_and(|extension| extension == "blob") {
+            if is_blob_file(&path) {
                 blobs.add_file(&path);
             }
         }
         blobs
     }
 
-    /// Ends at the file's footer, or at a damaged header.
+    /// Indexes a file's records up to its footer, or up to the first damaged header.
     fn add_file(&mut self, path: &Path) -> Option<()> {
         let (file, mut offset) = (File::open(path).ok()?, FILE_HEADER);
         loop {
@@ -66,8 +70,4 @@ impl Blobs {
 fn read(file: &File, offset: u64, length: usize) -> Option<Vec<u8>> {
     let mut bytes = vec![0; length];
     file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
-}
-
-pub(crate) fn masked(checksum: u32) -> u32 {
-    checksum.rotate_right(15).wrapping_add(0xa282_ead8)
 }

@@ -1,3 +1,5 @@
+//! A blocking connection to the primary that reconnects by itself.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,17 +11,18 @@ use crate::database::Database;
 use crate::error::Result;
 use crate::session::{Backend, Connection, Session};
 
-/// A connection that is made when it is needed, and again after a failure. The calling thread does
+/// A connection that is opened on first use, and again after a failure or a failover. The calling thread does
 /// its I/O, so a call wakes no other thread.
-pub(crate) struct Line {
+pub(crate) struct ReconnectingConnection {
     database: Arc<Database>,
     connection: Option<Connection>,
-    /// That of `connection`, or of one that was given up and may still hold locks.
+    /// The server process of `connection`, or of an abandoned connection, which may still hold locks and is
+    /// ended after reconnecting.
     backend: Option<Backend>,
     runtime: OwnRuntime,
 }
 
-impl Line {
+impl ReconnectingConnection {
     pub(crate) fn new(database: Arc<Database>) -> Self {
         Self { database, connection: None, backend: None, runtime: OwnRuntime(None) }
     }
@@ -33,7 +36,7 @@ impl Line {
         work: impl AsyncFnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
         let Self { database, connection, backend, runtime } = self;
-        if backend.is_some_and(|backend| database.has_left(backend)) {
+        if backend.is_some_and(|backend| database.is_on_former_primary(backend)) {
             *connection = None;
         }
         let calling = async {
@@ -53,9 +56,9 @@ impl Line {
                 biased;
                 outcome = running => return outcome,
                 () = sleep(limit) => format!("the database gave no answer within {limit:?}"),
-                () = database.left(backend) => "another server is the primary now".to_owned(),
+                () = database.wait_for_new_primary(backend) => "another server is the primary now".to_owned(),
             };
-            Err(DatabaseError::Away(cause))
+            Err(DatabaseError::Unavailable(cause))
         };
         let outcome = runtime.get()?.block_on(async {
             tokio::select! {
@@ -71,16 +74,19 @@ impl Line {
     }
 }
 
+/// The connection's own single-threaded runtime, built on first use.
 struct OwnRuntime(Option<Runtime>);
 
 impl OwnRuntime {
     fn get(&mut self) -> Result<&Runtime> {
         let runtime = self.0.take().map_or_else(|| Builder::new_current_thread().enable_all().build(), Ok);
-        Ok(self.0.insert(runtime.map_err(|error| DatabaseError::Away(format!("cannot connect: {error}")))?))
+        Ok(self
+            .0
+            .insert(runtime.map_err(|error| DatabaseError::Unavailable(format!("cannot connect: {error}")))?))
     }
 }
 
-/// A plain drop would wait for a look-up of a name, and panic within another runtime.
+/// Dropping a runtime normally waits for DNS look-ups, and panics inside another runtime.
 impl Drop for OwnRuntime {
     fn drop(&mut self) {
         if let Some(runtime) = self.0.take() {

@@ -1,36 +1,38 @@
-//! When to repeat a call that has failed, and how long to give it.
+//! Timeouts and retries for calls to the database.
 
 use std::time::Duration;
 
-/// A short lease does not make the database any faster.
+/// The least time that a call gets, since a short lease does not make the database any faster.
 const SHORTEST_LIMIT: Duration = Duration::from_secs(5);
 pub(crate) const LONGEST_LIMIT: Duration = Duration::from_secs(3600);
 
-/// The time that a host gets to let a node in, when the last attempt took `last`. An overloaded server
-/// would never recover if each connection were given up just before it was made.
+/// The timeout for connecting, given that the last attempt took `last`. It grows, because an overloaded
+/// server would never recover if each connection were abandoned just before it was ready.
 pub(crate) fn connect_limit(last: Duration) -> Duration {
     (2 * last).clamp(Duration::from_secs(2), Duration::from_secs(8))
 }
 
-pub(crate) struct Patience {
-    usual: Duration,
-    /// For the next attempt.
+/// Decides whether one call is retried, and how long its next attempt may take.
+pub(crate) struct RetryDeadline {
+    /// The timeout of an ordinary first attempt, and also how long quick failures are retried.
+    base_limit: Duration,
+    /// The timeout of the next attempt.
     pub(crate) limit: Duration,
     failing_since: Option<Duration>,
 }
 
-impl Patience {
+impl RetryDeadline {
     /// `extra` is for a call that is known to take longer than most.
     pub(crate) fn new(lease: Duration, extra: Duration) -> Self {
-        let usual = lease.max(SHORTEST_LIMIT);
-        Self { usual, limit: usual + extra, failing_since: None }
+        let base_limit = lease.max(SHORTEST_LIMIT);
+        Self { base_limit, limit: base_limit + extra, failing_since: None }
     }
 
-    /// Says whether to try again. A small batch can be much work, as when it deletes large bodies,
-    /// so a call that ran out of time gets more.
-    pub(crate) fn failed(&mut self, started: Duration, now: Duration) -> bool {
+    /// Records a failed attempt. One that timed out gets four times as long next, because even a small batch
+    /// can be slow, as when it deletes large bodies.
+    pub(crate) fn should_retry(&mut self, started: Duration, now: Duration) -> bool {
         if now - started < self.limit {
-            return now - *self.failing_since.get_or_insert(now) < self.usual;
+            return now - *self.failing_since.get_or_insert(now) < self.base_limit;
         }
         let had_less = self.limit < LONGEST_LIMIT;
         (self.limit, self.failing_since) = (LONGEST_LIMIT.min(4 * self.limit), None);
@@ -44,13 +46,13 @@ mod tests {
 
     /// The seconds that each attempt took, if all of them fail after at most `failure` seconds.
     fn attempts(lease: u64, failure: u64) -> Vec<u64> {
-        let mut patience = Patience::new(Duration::from_secs(lease), Duration::ZERO);
+        let mut deadline = RetryDeadline::new(Duration::from_secs(lease), Duration::ZERO);
         let (mut now, mut all) = (Duration::ZERO, Vec::new());
         loop {
-            let (started, took) = (now, patience.limit.min(Duration::from_secs(failure)));
+            let (started, took) = (now, deadline.limit.min(Duration::from_secs(failure)));
             now += took;
             all.push(took.as_secs());
-            if !patience.failed(started, now) {
+            if !deadline.should_retry(started, now) {
                 return all;
             }
         }

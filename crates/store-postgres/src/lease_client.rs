@@ -1,15 +1,18 @@
+//! Sets up a broker's schema, and acquires its lease.
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
 use crate::database::Database;
+use crate::epoch::{LeaseEpoch, uptime};
 use crate::error::Result;
-use crate::line::Line;
+use crate::reconnecting::ReconnectingConnection;
 use crate::session::Session;
-use crate::term::{Term, uptime};
 use crate::{DatabaseError, Lease, Settings};
 
+/// The version of `schema.sql`.
 const VERSION: i32 = 1;
 const CREATE: &str = include_str!("schema.sql");
 const EXISTS: &str =
@@ -27,48 +30,56 @@ const END_WRITERS_AS_LOGIN: &str = "
         END IF;
     END $$";
 
-/// Another login whose open transaction keeps a free lease from being taken.
+/// Finds another login whose open transaction keeps a free lease from being taken, and which this node may
+/// not end.
 const BLOCKING_LOGIN: &str = "
     SELECT usename::text FROM pg_locks JOIN pg_stat_activity USING (pid), lease
     WHERE relation IN ('hosts'::regclass, 'lease'::regclass) AND mode = 'RowExclusiveLock'
         AND datname = current_database() AND expires <= clock_timestamp()
         AND NOT pg_has_role(session_user, usesysid, 'USAGE')
         AND NOT pg_has_role(session_user, 'pg_signal_backend', 'USAGE')";
-const LOOK: &str = "SELECT node FROM lease WHERE expires > clock_timestamp() AND holder <> $1";
-const TAKE: &str = "SELECT take_lease($1, $2, $3)";
+const CURRENT_HOLDER: &str = "SELECT node FROM lease WHERE expires > clock_timestamp() AND holder <> $1";
+const TAKE_LEASE: &str = "SELECT take_lease($1, $2, $3)";
 
 const SET_UP_LIMIT: Duration = Duration::from_secs(30);
 const CALL_LIMIT: Duration = Duration::from_secs(2);
 
-/// A node that wants a broker's lease.
+/// One node's means of acquiring a broker's lease. A standby calls [`Self::try_acquire`] until it succeeds.
 pub struct LeaseClient {
     database: Arc<Database>,
-    line: Line,
-    /// By this, it knows a lease as its own after an outage, and need not wait for that to run out.
+    connection: ReconnectingConnection,
+    /// A random id, stored with the lease. After an outage the node recognises its own lease by it, and need
+    /// not wait for that to expire.
     id: i64,
     is_set_up: bool,
     stop: CancellationToken,
 }
 
+/// The result of an attempt to acquire the lease.
 pub enum LeaseOutcome {
+    /// This node holds the lease.
     Active(Lease),
-    /// `active` is the node that has the lease. While it changes hands, there is none.
-    Standby {
-        active: Option<String>,
-    },
+    /// `active` is the node that holds the lease, or `None` while it changes hands.
+    Standby { active: Option<String> },
 }
 
 impl LeaseClient {
-    /// How often to [ask](Self::ask).
+    /// How often to call [`Self::try_acquire`].
     pub const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 
-    /// `stop` interrupts its calls, but not those of a lease that it has won.
+    /// Cancelling `stop` interrupts this client's calls, but not those of a lease that it has acquired.
     pub fn new(settings: Settings, stop: CancellationToken) -> Self {
         let database = Arc::new(Database::new(settings));
-        Self { line: Line::new(database.clone()), database, id: fastrand::i64(..), is_set_up: false, stop }
+        Self {
+            connection: ReconnectingConnection::new(database.clone()),
+            database,
+            id: fastrand::i64(..),
+            is_set_up: false,
+            stop,
+        }
     }
 
-    /// Whether the database has ever let it in.
+    /// Whether it has ever connected and found the schema in order.
     pub fn is_set_up(&self) -> bool {
         self.is_set_up
     }
@@ -79,7 +90,7 @@ impl LeaseClient {
         self.call(SET_UP_LIMIT, async |session| Ok(session.one(EXISTS, &[&schema]).await?.try_get(0)?))
     }
 
-    /// Takes the lease if it is free. An earlier one of this candidate's must be over.
+    /// Takes the lease if it is free. Any lease that this client acquired before must have ended.
     pub fn try_acquire(&mut self) -> Result<LeaseOutcome> {
         // Only once: if the tables vanish later, the node must not start again with empty ones.
         if !self.is_set_up {
@@ -88,29 +99,35 @@ impl LeaseClient {
         }
         let (database, id) = (self.database.clone(), self.id);
         let Settings { node, lease, .. } = &database.settings;
-        if let Some(held) = self.call(CALL_LIMIT, async |session| session.query(LOOK, &[&id]).await)?.pop() {
+        if let Some(held) =
+            self.call(CALL_LIMIT, async |session| session.query(CURRENT_HOLDER, &[&id]).await)?.pop()
+        {
             return Ok(LeaseOutcome::Standby { active: held.try_get(0)? });
         }
-        let (asked_at, token) = self.call(CALL_LIMIT.max(*lease / 2), async |session| {
-            let asked_at = uptime();
-            Ok((asked_at, session.one(TAKE, &[&id, node, &lease.as_secs_f64()]).await?.try_get(0)?))
+        let (requested_at, token) = self.call(CALL_LIMIT.max(*lease / 2), async |session| {
+            let requested_at = uptime();
+            Ok((requested_at, session.one(TAKE_LEASE, &[&id, node, &lease.as_secs_f64()]).await?.try_get(0)?))
         })?;
         let Some(token) = token else { return self.explain_wait() };
-        let line = std::mem::replace(&mut self.line, Line::new(database.clone()));
-        Lease::keep(Term::new(database, token, asked_at), line).map(LeaseOutcome::Active)
+        let connection =
+            std::mem::replace(&mut self.connection, ReconnectingConnection::new(database.clone()));
+        Lease::start_renewing(LeaseEpoch::new(database, token, requested_at), connection)
+            .map(LeaseOutcome::Active)
     }
 
-    /// The lease is changing hands, unless a session is in the way that this node may not end.
+    /// For a lease that could not be taken: returns an error if a session blocks it that this node may not
+    /// end.
     fn explain_wait(&mut self) -> Result<LeaseOutcome> {
         let blocking = self.call(CALL_LIMIT, async |session| session.query(BLOCKING_LOGIN, &[]).await)?.pop();
         let Some(row) = blocking else { return Ok(LeaseOutcome::Standby { active: None }) };
-        Err(DatabaseError::Away(format!(
+        Err(DatabaseError::Unavailable(format!(
             "the takeover waits for a session of the login {:?}, which this node may not end. Give all nodes \
              one login, or grant theirs pg_signal_backend",
             row.try_get::<_, &str>(0)?
         )))
     }
 
+    /// Creates the schema if it is missing, and checks its version and the database's durability settings.
     fn set_up(&mut self) -> Result<()> {
         if self.database.settings.needs_synchronous_replica() {
             let row = self.call(SET_UP_LIMIT, async |session| session.one(IS_SYNCHRONOUS, &[]).await)?;
@@ -139,8 +156,8 @@ impl LeaseClient {
     fn call<T>(&mut self, limit: Duration, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
         let stopped = async {
             self.stop.cancelled().await;
-            DatabaseError::Away("the node is stopping".into())
+            DatabaseError::Unavailable("the node is stopping".into())
         };
-        self.line.call(limit, stopped, work)
+        self.connection.call(limit, stopped, work)
     }
 }
