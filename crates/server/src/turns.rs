@@ -86,7 +86,8 @@ impl<'a> Turns<'a> {
                 Ok(LeaseOutcome::Standby { active }) => active.map(Ok),
                 // Later on, a mistake that is made in the database can be mended there.
                 Err(error)
-                    if matches!(error, DatabaseError::Away(_)) || self.candidate.lock().is_set_up() =>
+                    if matches!(error, DatabaseError::Unavailable(_))
+                        || self.candidate.lock().is_set_up() =>
                 {
                     Some(Err(error.to_string()))
                 }
@@ -137,7 +138,7 @@ impl<'a> Turns<'a> {
             false if self.stopping.is_cancelled() => Err(ServeError::StoppedAfterFailure),
             false => Err(ServeError::database(
                 &self.settings,
-                DatabaseError::Away("a read or a write failed".into()),
+                DatabaseError::Unavailable("a read or a write failed".into()),
             )),
         }
     }
