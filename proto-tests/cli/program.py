@@ -15,7 +15,7 @@ OTHER, USAGE, NOT_FOUND, REFUSED, UNREACHABLE, NO_MESSAGE, NOT_CONFIRMED, DENIED
 
 
 @dataclass
-class Ended:
+class Result:
     output: bytes
     error: str
 
@@ -50,7 +50,7 @@ class Program:
             finally:
                 process.kill()
         assert process.returncode == status, (process.returncode, output, error)
-        return Ended(output, error.decode())
+        return Result(output, error.decode())
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).output)

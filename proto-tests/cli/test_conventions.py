@@ -15,12 +15,12 @@ from harness import DEADLINE, ROOT
 
 from .program import NOT_CONFIRMED, NOT_FOUND, OTHER, UNREACHABLE, USAGE, Program
 
-COMMANDS = "\u202e\x1b]0;title\x07\x1b[2J\x9b31m\x7f"
-RAW = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")
+ESCAPE_SEQUENCES = "\u202e\x1b]0;title\x07\x1b[2J\x9b31m\x7f"
+CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")
 
 
 @pytest.fixture
-def unused():
+def unused_port():
     """A port of the test's own, which refuses connections until it is made to listen."""
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", 0))
@@ -48,16 +48,20 @@ def test_nothing_is_destroyed_without_a_yes(belfry, broker):
     assert belfry.bodies("q") == []
 
 
-def test_users_text_cannot_command_the_terminal(belfry, broker):
+def test_control_characters_in_users_text_are_escaped(belfry, broker):
     queue = "q\u202e"
     client = broker.stomp({"client-id": "app\u202e"})
-    client.send(f"/queue/{queue}", COMMANDS, {COMMANDS: COMMANDS, "content-type": f"text/{COMMANDS}"})
-    client.send(f"/queue/{queue}", COMMANDS, {"AMQ_SCHEDULED_DELAY": 3_600_000, "BELFRY_JOB_ID": "j\u202e"})
+    client.send(
+        f"/queue/{queue}",
+        ESCAPE_SEQUENCES,
+        {ESCAPE_SEQUENCES: ESCAPE_SEQUENCES, "content-type": f"text/{ESCAPE_SEQUENCES}"},
+    )
+    client.send(f"/queue/{queue}", ESCAPE_SEQUENCES, {"AMQ_SCHEDULED_DELAY": 3_600_000, "BELFRY_JOB_ID": "j\u202e"})
     subscription = client.subscribe(f"/queue/{queue}", ack="client-individual")
-    client.nack(client.receive(), message=COMMANDS, BELFRY_RETRY_DELAY=3_600_000)
+    client.nack(client.receive(), message=ESCAPE_SEQUENCES, BELFRY_RETRY_DELAY=3_600_000)
     client.unsubscribe(subscription)
-    client.subscribe(f"/queue/{queue}", selector=f"a = '{COMMANDS}'")
-    client.send(f"/queue/{queue}", COMMANDS)
+    client.subscribe(f"/queue/{queue}", selector=f"a = '{ESCAPE_SEQUENCES}'")
+    client.send(f"/queue/{queue}", ESCAPE_SEQUENCES)
     message = belfry.json("messages", "list", queue, "--state", "retrying")[0]["id"]
 
     for command in [
@@ -72,12 +76,12 @@ def test_users_text_cannot_command_the_terminal(belfry, broker):
         ["consumers"],
     ]:
         for shown in [belfry.terminal(*command), belfry.terminal(*command, "--json")]:
-            assert "202e" in shown and not RAW.search(shown), command
-    assert not RAW.search(belfry.terminal("receive", queue))
-    assert not RAW.search(belfry.terminal("queues", "purge", queue, answer="n\n", status=NOT_CONFIRMED))
-    assert not RAW.search(belfry.terminal("jobs", "show", "absent\u202e", status=NOT_FOUND))
-    assert belfry.json("messages", "show", queue, message)["properties"][COMMANDS] == COMMANDS
-    assert belfry("messages", "body", queue, message).text == COMMANDS
+            assert "202e" in shown and not CONTROL_CHARACTER.search(shown), command
+    assert not CONTROL_CHARACTER.search(belfry.terminal("receive", queue))
+    assert not CONTROL_CHARACTER.search(belfry.terminal("queues", "purge", queue, answer="n\n", status=NOT_CONFIRMED))
+    assert not CONTROL_CHARACTER.search(belfry.terminal("jobs", "show", "absent\u202e", status=NOT_FOUND))
+    assert belfry.json("messages", "show", queue, message)["properties"][ESCAPE_SEQUENCES] == ESCAPE_SEQUENCES
+    assert belfry("messages", "body", queue, message).text == ESCAPE_SEQUENCES
 
 
 def test_a_closed_pipe_is_quiet_and_does_not_cut_work_short(belfry, closed_pipe):
@@ -93,11 +97,11 @@ def test_a_closed_pipe_is_quiet_and_does_not_cut_work_short(belfry, closed_pipe)
     assert belfry.bodies("q", "--state", "held") == ["a", "b"]
 
 
-def test_a_broker_that_is_down_or_silent_is_unreachable(unused):
-    belfry = Program(unused.getsockname()[1])
+def test_a_broker_that_is_down_or_silent_is_unreachable(unused_port):
+    belfry = Program(unused_port.getsockname()[1])
     assert belfry.url.removeprefix("http://") in belfry("queues", status=UNREACHABLE).error
     assert "may or may not" not in belfry("send", "q", "x", status=UNREACHABLE).error
-    unused.listen()
+    unused_port.listen()
     assert "may or may not" in belfry("send", "q", "x", "--timeout", "1s", status=UNREACHABLE).error
 
 
@@ -111,15 +115,15 @@ def test_another_servers_404_is_not_a_missing_queue():
         assert "does not answer as" in Program(server.server_port)("queues", "show", "q", status=OTHER).error
 
 
-def test_the_flag_beats_the_variable_and_no_proxy_is_used(belfry, unused):
-    unused.listen()
-    elsewhere = f"http://127.0.0.1:{unused.getsockname()[1]}"
+def test_the_flag_beats_the_variable_and_no_proxy_is_used(belfry, unused_port):
+    unused_port.listen()
+    elsewhere = f"http://127.0.0.1:{unused_port.getsockname()[1]}"
     env = dict.fromkeys(["BELFRY_URL", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"], elsewhere)
     assert belfry.json("queues", "--url", f"{belfry.url}/", env={**env, "no_proxy": "", "NO_PROXY": ""}) == []
-    assert select.select([unused], [], [], 0)[0] == []
+    assert select.select([unused_port], [], [], 0)[0] == []
 
 
-def test_the_clients_variables_do_not_upset_the_server(start_broker):
+def test_the_clients_variables_are_ignored_by_the_server(start_broker):
     assert start_broker(env={"BELFRY_URL": "not an address", "BELFRY_VHOST": "x"}).http("/readyz")[0] == 200
 
 

@@ -42,9 +42,9 @@ def test_each_failure_says_what_to_do_and_shows_no_password(belfry, tmp_path):
         (["--user", "ann", "--password-file", tmp_path / "none"], {}, OTHER, "none cannot be read"),
         (["--help"], {**ANN, "BELFRY_PASSWORD": "hunter2"}, 0, ""),
     ]:
-        ended = belfry("queues", *arguments, env=env, status=status)
-        assert cause in ended.error
-        assert "hunter2" not in ended.error + ended.text
+        result = belfry("queues", *arguments, env=env, status=status)
+        assert cause in result.error
+        assert "hunter2" not in result.error + result.text
 
 
 def test_a_terminal_is_asked_while_the_body_comes_from_a_pipe(belfry):

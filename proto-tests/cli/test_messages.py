@@ -22,7 +22,7 @@ def held(belfry, body):
     return message
 
 
-def test_an_operator_mends_a_blocked_queue(belfry, broker, client):
+def test_an_operator_repairs_a_blocked_queue(belfry, broker, client):
     client.send_many("/queue/ordered", ["bad", "second", "third"])
     consumer = broker.consumer("/queue/ordered", ack="client-individual")
     consumer.nack(consumer.receive(), message="cannot parse")
@@ -85,7 +85,7 @@ def test_a_body_is_edited_in_the_users_editor(belfry, tmp_path):
     assert list(drafts.iterdir()) == []
 
 
-def test_an_edit_that_was_made_while_the_editor_was_open_stands(belfry, tmp_path):
+def test_an_edit_that_was_made_while_the_editor_was_open_is_not_overwritten(belfry, tmp_path):
     message = held(belfry, "old")
     env = {"VISUAL": f"'{BINARY}' messages edit q {message} theirs && echo mine >", "TMPDIR": str(tmp_path)}
     shown = belfry.terminal("messages", "edit", "q", message, "--retry", env=env, status=REFUSED)
@@ -191,7 +191,7 @@ def test_no_more_are_deleted_than_were_confirmed(belfry, client, count, delete):
     assert belfry.bodies("q") == ["latecomer"]
 
 
-def test_work_that_the_broker_breaks_off_is_not_called_done(belfry, broker, client):
+def test_work_that_the_broker_breaks_off_is_not_reported_as_done(belfry, broker, client):
     numbers(client, 100)
     belfry("queues", "create", "other")
     with belfry.start("messages", "move", "q", "--all", "--to", "other", "--rate", 2) as work:

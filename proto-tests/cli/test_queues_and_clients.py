@@ -25,7 +25,7 @@ def test_a_queue_from_creation_to_deletion(belfry, client):
         belfry("queues", *action, "q", status=NOT_FOUND)
 
 
-def test_deleting_a_queue_needs_a_word_on_its_jobs(belfry):
+def test_deleting_a_queue_needs_a_decision_about_its_jobs(belfry):
     belfry("send", "q", "x", "--in", "1h")
     assert "--jobs" in belfry("queues", "delete", "q", "--yes", status=REFUSED).error
     assert "--jobs" in belfry.terminal("queues", "delete", "q", status=REFUSED)

@@ -2,6 +2,7 @@
 
 use std::io;
 
+/// The result of a command, or of a step of one.
 pub(crate) type CliResult<T = ()> = Result<T, CliError>;
 
 /// Why a command failed.
