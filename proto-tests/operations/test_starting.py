@@ -167,6 +167,15 @@ def test_a_log_filter_for_a_part_that_does_not_exist_is_refused(tmp_path):
     assert (status, "nothing logs as belfry_stmop" in output) == (2, True), output
 
 
+def test_a_log_filter_can_name_each_crate_that_logs(tmp_path):
+    crates = ROOT / "crates"
+    sources = [source for source in crates.glob("*/src/**/*.rs") if "tracing::" in source.read_text()]
+    targets = {"belfry_" + source.relative_to(crates).parts[0].replace("-", "_") for source in sources}
+    assert "belfry_vhost" in targets
+    log = ",".join(f"{target}=debug" for target in targets)
+    assert "absent.toml" in the_one_error(run_belfry("serve", "--log", log, "--config", tmp_path / "absent.toml"))
+
+
 def test_a_stored_virtual_host_that_is_not_served_is_named(start_broker):
     broker = start_broker('virtual_hosts = ["staging"]')
     broker.restart(config='virtual_hosts = ["stagin"]')

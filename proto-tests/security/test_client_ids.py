@@ -46,7 +46,7 @@ def test_each_user_has_its_own_subscription_of_a_name(broker, stomp, headers):
         assert client.receive().text == "for both"
 
 
-def test_amqp_1_0_clients_of_two_users_do_not_meet(stomp, amqp10):
+def test_an_amqp_1_0_container_id_does_not_clash_with_another_users_client_id(stomp, amqp10):
     stomp("bob", client_id="c").subscribe("/topic/t", DURABLE)
     container = Container()
     container.container_id = "c"
@@ -56,7 +56,7 @@ def test_amqp_1_0_clients_of_two_users_do_not_meet(stomp, amqp10):
     assert receiver.receive().body == "hers"
 
 
-def test_an_operator_can_tell_namesakes_apart(broker, stomp):
+def test_an_operator_can_tell_two_users_subscriptions_of_one_name_apart(broker, stomp):
     stomp("eve", client_id="c").subscribe("/topic/u", DURABLE)
     stomp("ann", client_id="c").subscribe("/topic/t", DURABLE)
     ann = Api(broker, "ann")

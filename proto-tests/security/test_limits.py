@@ -34,12 +34,12 @@ def raw10(broker, cleanup):
     return peer
 
 
-def farewell(client):
+def closing_error(client):
     return client.read_until_closed()[-1]["message"]
 
 
 @pytest.mark.parametrize("config", [limits(max_connections=2)])
-def test_connections(broker, amqp091, amqp10):
+def test_max_connections_counts_logins_on_every_protocol(broker, amqp091, amqp10):
     idlers = [broker.socket() for _ in range(5)]
     first, _second = broker.stomp(), amqp091()
     for connect in (broker.stomp, amqp091, lambda: amqp10().create_sender("q")):
@@ -52,7 +52,7 @@ def test_connections(broker, amqp091, amqp10):
 
 # Five exchanges are built in.
 @pytest.mark.parametrize("config", [limits(max_destinations=7)])
-def test_destinations(client, amqp091, amqp10):
+def test_max_destinations(client, amqp091, amqp10):
     transaction = client.begin()
     client.send("/queue/a", "x")
     client.send("/queue/b", "x", transaction=transaction)
@@ -75,7 +75,7 @@ def test_destinations(client, amqp091, amqp10):
 
 
 @pytest.mark.parametrize("config", [limits(max_bindings=2)])
-def test_bindings(amqp091):
+def test_max_bindings(amqp091):
     channel = amqp091()
     channel.queue("q")
     for key in ("a", "b", "b"):
@@ -93,7 +93,7 @@ def test_a_frame_or_message_must_be_finished(broker, raw091, raw10):
     stomp.write(b"SEND\ndestination:/queue/q\n\nnever fini")
     amqp091.write(method(spec.Basic.Publish(routing_key="q")), content_header(10))
     raw10.sender("q").post(payload("x")[:3], more=True)
-    assert "frame_timeout" in farewell(stomp)
+    assert "frame_timeout" in closing_error(stomp)
     assert "frame_timeout" in amqp091.expect(spec.Connection.Close).reply_text
     assert "frame_timeout" in raw10.expect("close").error.description
     assert idle.browse("/queue/q") == []
@@ -102,10 +102,10 @@ def test_a_frame_or_message_must_be_finished(broker, raw091, raw10):
 def test_a_stranger_cannot_send_a_large_frame(broker):
     client = broker.socket()
     client.write(b"CONNECT\ncontent-length:50000000\n\n" + b"x" * 200_000)
-    assert "before the login" in farewell(client)
+    assert "before the login" in closing_error(client)
 
 
-def test_nor_over_a_websocket(broker):
+def test_a_stranger_cannot_send_a_large_websocket_message(broker):
     client = StompClient(broker.http_port)
     upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: x"
     with contextlib.closing(client):
@@ -133,7 +133,7 @@ def test_half_received_messages_share_their_memory_and_small_ones_pass(broker, c
     wait_until(lambda: broker.metric("belfry_memory_used_bytes", use="half-received") > MIB, "the announcement")
     late = broker.stomp()
     late.write(b"SEND\ndestination:/queue/q\n\n" + b"x" * 100_000)
-    assert "limits.memory" in farewell(late)
+    assert "limits.memory" in closing_error(late)
     client.send("/queue/q", "small")
     hog.close()
     broker.wait_for_metric("belfry_memory_used_bytes", 0, use="half-received")

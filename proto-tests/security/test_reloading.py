@@ -1,4 +1,4 @@
-"""SIGHUP."""
+"""What a reload of the configuration (SIGHUP) changes, and what it leaves."""
 
 import pytest
 

@@ -181,7 +181,7 @@ def test_options_cannot_hide_where_a_reply_would_go(stomp):
         stomp("ann").send("/queue/a.x", "", {"reply-to": "/queue/secret?consumer%2Eselector=.x"})
 
 
-def test_a_durable_subscription_is_its_makers_also_after_a_restart(broker, stomp):
+def test_a_durable_subscription_belongs_to_its_creator_even_after_a_restart(broker, stomp):
     stomp("ann", client_id="c").subscribe("/topic/a.t", DURABLE)
     broker.restart()
     stomp("writer").send("/topic/a.t", "kept")

@@ -124,17 +124,3 @@ impl Observer for HostInstruments {
         self.failures.inc();
     }
 }
-
-impl HostInstruments {
-    pub fn synced(&self, took: Duration) {
-        self.syncs.observe(took.as_secs_f64());
-    }
-
-    pub fn fired(&self, late_by: Duration) {
-        self.lateness.observe(late_by.as_secs_f64());
-    }
-
-    pub fn failed(&self) {
-        self.failures.inc();
-    }
-}

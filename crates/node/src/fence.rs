@@ -1,15 +1,18 @@
+//! Keeps a node that has lost its lease from acting on stale state.
+
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-/// Whether this node may still deliver, confirm and forward. One of several nodes may only while it
-/// holds the lease, and after a pause it must ask before it acts, not wait to be told.
+/// Whether this node may still deliver, confirm and forward. On PostgreSQL, it may only while it holds
+/// the lease. The fence is checked before each action, since a paused process hears of the loss too late.
+///
+/// The default fence always holds.
 #[derive(Clone, Default)]
 pub struct Fence(Option<Arc<dyn Fn() -> bool + Send + Sync>>);
 
 impl Fence {
-    /// The default holds for ever.
     pub fn only_while(holds: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         Self(Some(Arc::new(holds)))
     }
@@ -18,7 +21,7 @@ impl Fence {
         self.0.as_ref().is_none_or(|holds| holds())
     }
 
-    /// Drops `work` rather than let it take another step without the permit.
+    /// Checks the fence before each poll of `work`. Once it is broken, drops `work` and returns `None`.
     pub async fn run_while_held<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
         poll_fn(

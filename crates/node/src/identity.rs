@@ -1,16 +1,17 @@
+//! The product name and version that clients see.
+
 use std::fmt;
 use std::str::FromStr;
 
 const MAX_PART_BYTES: usize = 64;
 
-/// The broker that clients are told they have reached. Some choose their dialect or features by it.
+/// The product that the broker claims to be (`answer_as`). Some clients choose their dialect by it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServerIdentity {
     pub product: String,
     pub version: String,
 }
 
-/// Belfry's own.
 impl Default for ServerIdentity {
     fn default() -> Self {
         Self { product: "Belfry".to_owned(), version: env!("CARGO_PKG_VERSION").to_owned() }

@@ -1,20 +1,31 @@
-//! One running Belfry: its virtual hosts, users and connections. Start at [`Node`].
+//! One running Belfry. A [`Node`] owns the virtual hosts and their threads, and is the service through
+//! which the protocols, the HTTP API and the connectors reach them. It knows no socket and no protocol.
+//!
+//! Start at `node.rs`. A node lives as long as its stores are open: after a storage failure or a
+//! failover, the server closes it and starts another. These outlive it:
+//!
+//! - [`Definitions`]: the users and policies, which a reload replaces.
+//! - [`Logins`]: checks passwords, also on a standby.
+//! - [`DiskMonitor`]: stops publishers before the disk is full.
+//!
+//! A client on a socket is listed as an [`OpenConnection`]. One inside the process uses a [`LocalSession`].
 
 mod connections;
-mod contested_ids;
+mod definitions;
+mod disk;
 mod fence;
-mod host_names;
 mod identity;
 mod local_session;
 mod logins;
 mod node;
-mod tcp_table;
-mod throttle;
+mod observer;
+mod vhost_names;
 
-pub use connections::{Endpoints, Login, OpenConnection, Registration};
-pub use contested_ids::ContestedId;
+pub use connections::{ContestedId, Endpoints, Login, OpenConnection, Registration};
+pub use definitions::Definitions;
+pub use disk::DiskMonitor;
 pub use fence::Fence;
 pub use identity::ServerIdentity;
 pub use local_session::LocalSession;
 pub use logins::{Credentials, Logins, Password, User};
-pub use node::{Limits, Node};
+pub use node::{Limits, Node, NodeConfig, StartError};

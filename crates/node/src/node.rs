@@ -1,30 +1,53 @@
+//! The node: starts and stops the virtual hosts, and opens sessions on them.
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_message::Now;
+use belfry_message::{Name, Now};
 use belfry_session::{Client, Refusal, RefusalKind, Session, VirtualHost};
-use belfry_vhost::Resources;
+use belfry_store::Store;
+use belfry_vhost::{JournalError, Observer, Policy, Resources, Runtime, now};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::connections::Registry;
-use crate::{Fence, Logins, ServerIdentity};
+use crate::observer::VhostObserver;
+use crate::{Definitions, DiskMonitor, Fence, Logins, ServerIdentity};
 
-/// What every connection is given.
+/// The running virtual hosts, and what their clients share.
+///
+/// The virtual hosts are on one disk or under one lease, so they start, fail and close together.
+/// To stop a node, cancel [`Self::stop`], wait for its clients to end, call [`Self::close`], and drop it.
 pub struct Node {
-    default_vhost: Arc<VirtualHost>,
-    others: Vec<Arc<VirtualHost>>,
+    /// The first is `/`.
+    vhosts: Vec<Arc<VirtualHost>>,
+    /// The virtual hosts' threads, until the node is closed.
+    runtimes: Mutex<Vec<Runtime>>,
+    /// Cancelled when a store fails.
+    failure: CancellationToken,
     pub identity: ServerIdentity,
-    /// What clients dial to reach the broker, as opposed to the names of virtual hosts.
-    pub broker_names: Vec<String>,
+    /// Host names that clients dial to reach the broker, as opposed to the names of virtual hosts.
+    pub(crate) broker_names: Vec<String>,
     pub limits: Limits,
     pub logins: Arc<Logins>,
-    /// Cancelled to close every connection in order.
+    /// Cancelled to shut every connection down gracefully.
     pub stop: CancellationToken,
     pub fence: Fence,
     pub(crate) registry: Mutex<Registry>,
 }
 
+/// The settings that are fixed for the life of a [`Node`].
+pub struct NodeConfig {
+    /// The first is `/`. Their policies are taken from the [`Definitions`].
+    pub vhosts: Vec<belfry_vhost::Config>,
+    pub identity: ServerIdentity,
+    pub broker_names: Vec<String>,
+    pub limits: Limits,
+    pub fence: Fence,
+    pub disk: Arc<DiskMonitor>,
+}
+
+/// The limits that every protocol applies to its clients.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub max_message_size: usize,
@@ -35,31 +58,75 @@ pub struct Limits {
     pub frame_timeout: Duration,
 }
 
+/// A virtual host whose store could not be opened or recovered.
+#[derive(Debug)]
+pub struct StartError {
+    pub vhost: Name,
+    pub cause: JournalError,
+}
+
 impl Node {
-    /// The first broker is that of `/`.
-    pub fn new(mut vhosts: Vec<Arc<VirtualHost>>, limits: Limits, logins: Arc<Logins>) -> Self {
-        let (default_vhost, stop) = (vhosts.remove(0), CancellationToken::new());
-        Self {
-            default_vhost,
-            others: vhosts,
-            identity: ServerIdentity::default(),
-            broker_names: Vec::new(),
-            limits,
-            logins,
-            stop,
-            fence: Fence::default(),
-            registry: Mutex::default(),
+    /// Recovers each virtual host from its store and starts its threads. This blocks.
+    ///
+    /// Given a virtual host's name, `open_store` returns its store, and `metrics` the recorder of its metrics.
+    pub fn start(
+        config: NodeConfig,
+        definitions: &Definitions,
+        open_store: impl Fn(&str) -> Result<Arc<dyn Store>, JournalError>,
+        metrics: impl Fn(&str) -> Box<dyn Observer>,
+    ) -> Result<Arc<Self>, StartError> {
+        let NodeConfig { vhosts, identity, broker_names, limits, fence, disk } = config;
+        let failure = CancellationToken::new();
+        let mut runtimes = Vec::new();
+        for mut vhost in vhosts {
+            vhost.policies = definitions.policies();
+            let name = vhost.name.clone();
+            let observer = Arc::new(VhostObserver {
+                name: name.clone(),
+                metrics: metrics(&name),
+                fence: fence.clone(),
+                failure: failure.clone(),
+                disk: disk.clone(),
+            });
+            let runtime = open_store(&name).and_then(|store| Runtime::start(store, vhost, observer));
+            runtimes.push(runtime.map_err(|cause| StartError { vhost: name, cause })?);
         }
+        let node = Arc::new(Self {
+            vhosts: runtimes.iter().map(|runtime| runtime.vhost().clone()).collect(),
+            runtimes: Mutex::new(runtimes),
+            failure,
+            identity,
+            broker_names,
+            limits,
+            logins: definitions.logins().clone(),
+            stop: CancellationToken::new(),
+            fence,
+            registry: Mutex::default(),
+        });
+        definitions.attach(&node);
+        Ok(node)
     }
 
-    /// Lets in a connection that has logged in.
+    /// Returns once a write or a read of any store has failed.
+    pub async fn failed(&self) {
+        self.failure.cancelled().await;
+    }
+
+    /// Blocks until the stores are synced and the threads have ended, and returns whether everything
+    /// reached the disk. The stores stay locked until the node is dropped.
+    pub fn close(&self) -> bool {
+        self.runtimes.lock().clear();
+        !self.failure.is_cancelled()
+    }
+
+    /// Opens the session of a connection that has logged in.
     pub fn open_session(
         &self,
         vhost: &Arc<VirtualHost>,
         client: Client,
         now: Now,
     ) -> Result<Session, Refusal> {
-        // Users may have come since its login.
+        // A reload may have added the first users since this client was let in without a login.
         if client.access.user().is_none() {
             self.logins.anonymous()?;
         }
@@ -71,20 +138,27 @@ impl Node {
         Session::open(vhost.clone(), client, now)
     }
 
+    /// The memory and disk budget that all virtual hosts share.
     pub fn resources(&self) -> &Arc<Resources> {
-        &self.default_vhost.config().resources
+        &self.default_vhost().config().resources
     }
 
     /// The virtual host `/`.
     pub fn default_vhost(&self) -> &Arc<VirtualHost> {
-        &self.default_vhost
+        &self.vhosts[0]
     }
 
     pub fn vhosts(&self) -> impl Iterator<Item = &Arc<VirtualHost>> {
-        [&self.default_vhost].into_iter().chain(&self.others)
+        self.vhosts.iter()
     }
 
     pub fn vhost(&self, name: &str) -> Option<&Arc<VirtualHost>> {
         self.vhosts().find(|vhost| &*vhost.config().name == name)
+    }
+
+    pub(crate) fn apply_policies(&self, policies: &[Policy]) {
+        for vhost in self.vhosts() {
+            vhost.topology().set_policies(policies, now());
+        }
     }
 }

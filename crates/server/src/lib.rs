@@ -1,20 +1,25 @@
-//! The whole server as a library: `Server::bind(config)?.run(stop).await`.
+//! The configuration, and the wiring of the other crates into one server:
+//! `Server::bind(config)?.run(stop).await`. The `belfry` program in `main.rs` adds the command line.
+//!
+//! Start at `server.rs`. `supervisor.rs` starts a node and connects it to the listeners, the HTTP API and
+//! the connectors. `standalone.rs` (RocksDB) or `failover.rs` (PostgreSQL) decides when it does.
 
-mod accepting;
 mod config;
-mod descriptors;
-mod disk;
-mod listener;
-mod live;
+mod data_dir;
+mod error;
+mod failover;
 mod protocols;
+mod reloader;
 mod server;
+mod standalone;
 mod stores;
+mod supervisor;
 #[cfg(test)]
 mod tests;
-mod turns;
 
+pub use belfry_transport::Port;
 pub use config::{Config, ConfigError, Listen, ListenAddress};
-pub use listener::Port;
-pub use live::Live;
-pub use server::{ServeError, Server};
-pub use stores::{HOSTS, UNFINISHED_COPY, host_folder, host_of, stores_in};
+pub use data_dir::{UNFINISHED_COPY, VHOSTS_FOLDER, stores_in, vhost_folder, vhost_of};
+pub use error::ServeError;
+pub use reloader::Reloader;
+pub use server::Server;

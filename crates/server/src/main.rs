@@ -1,10 +1,6 @@
-mod check_file;
-mod cli;
-mod copy_store;
-mod logging;
-mod password;
-mod salvage;
-mod variables;
+//! The `belfry` program. `commands/` has a file for each subcommand that needs no running broker.
+
+mod commands;
 
 use std::process::ExitCode;
 
@@ -15,7 +11,7 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match cli::Command::parse().run() {
+    match commands::Command::parse().run() {
         Ok(status) => status,
         Err(error) => {
             eprintln!("belfry: {error}");

@@ -1,3 +1,5 @@
+//! Runs the whole server in this process.
+
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;

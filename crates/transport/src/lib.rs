@@ -1,12 +1,25 @@
-//! What the three protocols share at the socket: one loop that reads, writes and keeps time for
-//! an I/O-free [`Protocol`], and the virtual hosts that a client can enter.
+//! Everything between a TCP port and a protocol. It knows no protocol's frames.
+//!
+//! - `listener/` binds ports, accepts sockets, runs TLS, and hands each stream to a [`Service`].
+//! - `driver/` is the loop of one connection, [`serve`]. It reads, writes and keeps time.
+//! - [`Protocol`] is what that loop drives: STOMP or an AMQP, as logic without I/O.
+//!
+//! To add a protocol, start at `protocol.rs`.
 
 mod driver;
+mod listener;
+mod meter;
+mod node_slot;
 mod output;
+mod partial_input;
 mod protocol;
-mod unfinished;
 
 pub use driver::serve;
+pub use listener::{
+    Acceptor, CurrentTls, FileBudget, HttpService, ListenError, Listener, Port, ReservedPort, Service,
+    Stream, TlsConfig, log_closed,
+};
+pub use meter::Meter;
+pub use node_slot::{NodeHandle, NodeSlot};
 pub use output::Output;
 pub use protocol::{CloseCause, Closed, Heartbeats, Protocol};
-pub use unfinished::{Meter, Metered};

@@ -1,27 +1,30 @@
+//! A connection's write buffer.
+
 use std::collections::VecDeque;
 use std::io::IoSlice;
 use std::ops::{Deref, DerefMut};
 
 use bytes::{Buf, Bytes, BytesMut};
 
-/// A shorter body is cheaper to copy than to write apart.
+/// A shorter body is cheaper to copy than to write as a slice of its own.
 const SHARE_FROM_BYTES: usize = 16 * 1024;
 
 /// What waits to be written. It dereferences to the buffer at its end, which frames are put in.
 #[derive(Default)]
 pub struct Output {
+    /// Shared bodies and the frames before them, which are written before `tail`.
     sealed: VecDeque<Bytes>,
     sealed_bytes: usize,
     tail: BytesMut,
 }
 
 impl Output {
-    /// A large body is not copied, however many consumers get it.
+    /// Appends a body. A large one is shared and not copied, however many consumers get it.
     pub fn put_body(&mut self, body: &Bytes) {
         self.put_slice_of(body, body);
     }
 
-    /// Nor is it when it is cut into small frames.
+    /// Appends one frame's part of a body. A small part of a large body is shared too.
     pub fn put_slice_of(&mut self, body: &Bytes, slice: &Bytes) {
         if body.len() < SHARE_FROM_BYTES {
             return self.tail.extend_from_slice(slice);
@@ -32,12 +35,12 @@ impl Output {
         }
     }
 
-    /// All that waits, where `len` counts only the buffer at the end.
+    /// The bytes that wait to be written. `len` counts only the buffer at the end.
     pub fn waiting(&self) -> usize {
         self.sealed_bytes + self.tail.len()
     }
 
-    /// As much as a connection should have waiting. A protocol that holds deliveries back stops here.
+    /// Whether enough is waiting that the protocol should hold further deliveries back.
     pub fn is_full(&self) -> bool {
         self.waiting() >= 256 * 1024
     }

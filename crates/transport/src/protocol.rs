@@ -1,3 +1,5 @@
+//! What a protocol must provide to be driven by [`crate::serve`].
+
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -12,7 +14,7 @@ use crate::Output;
 ///
 /// The driver calls `advance`, `flush`, `next_event` and `written` on the session, so a protocol
 /// never does. When the connection ends, the driver closes the session as lost (or as shut down)
-/// unless the protocol has closed it with another departure, passes on the answers that are still
+/// unless the protocol has closed it for another reason, passes on the answers that are still
 /// due, writes what is left, and logs the reason.
 pub trait Protocol {
     /// For logs and metrics: `stomp`, `amqp10` or `amqp091`.
@@ -26,14 +28,15 @@ pub trait Protocol {
         None
     }
 
-    /// Takes one frame from `input` and acts on it. Gives `false` if there is no whole frame, or
+    /// Takes one frame from `input` and acts on it. Returns `false` if there is no whole frame, or
     /// if the protocol waits for an event before it can go on.
     fn receive(&mut self, input: &mut BytesMut, out: &mut Output, now: Now) -> Result<bool, Closed>;
 
-    /// A login that `receive` has come to, with no credentials if the client gave none. No frame
-    /// is taken until [`Self::logged_in`] has had the answer.
+    /// A login for the driver to check, which is `Some(None)` if the client gave no credentials. No frame
+    /// is taken until [`Self::logged_in`] has had the result.
     fn take_login(&mut self) -> Option<Option<Credentials>>;
 
+    /// The result of the login from [`Self::take_login`].
     fn logged_in(
         &mut self,
         access: Result<Access, Refusal>,
@@ -57,9 +60,10 @@ pub trait Protocol {
         0
     }
 
+    /// Turns one of the session's events into frames.
     fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed>;
 
-    /// Called after each round of frames and events, for what is gathered (confirms, credit) or
+    /// Called after each round of frames and events, for what is batched (confirms, credit) or
     /// was held back. It is called again whenever `out` has been written.
     fn end_round(&mut self, _out: &mut Output) -> Result<(), Closed> {
         Ok(())
@@ -83,15 +87,16 @@ pub trait Protocol {
         Duration::from_secs(30)
     }
 
-    /// The last word, after any answers that were due. It is called for every ending.
-    fn put_close(&mut self, ending: &CloseCause, out: &mut Output);
+    /// Puts the final frame in `out`, after any answers that were due. It is called whatever the cause.
+    fn put_close(&mut self, cause: &CloseCause, out: &mut Output);
 }
 
+/// The heart-beat intervals that were negotiated. `None` turns one off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Heartbeats {
     /// The longest that Belfry stays silent.
     pub send_after: Option<Duration>,
-    /// The longest that the client may.
+    /// The longest that the client may stay silent.
     pub give_up_after: Option<Duration>,
 }
 
@@ -104,6 +109,7 @@ pub enum Closed {
     Fault(String),
 }
 
+/// Why a connection ends. It is displayed as the reason in the log.
 #[derive(Debug)]
 pub enum CloseCause {
     Closed(Closed),
@@ -112,8 +118,9 @@ pub enum CloseCause {
     NoHandshake(Duration),
     Silent(Duration),
     NotReading(Duration),
+    /// The broker ends it because of a limit or a timeout.
     Evicted(Refusal),
-    /// An operator closed it, for this reason.
+    /// The node closed it for this reason, such as an operator's request or a reload.
     Forced(String),
     Shutdown,
 }

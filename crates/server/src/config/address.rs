@@ -1,3 +1,5 @@
+//! The address of one port.
+
 use std::fmt;
 use std::net::SocketAddr;
 use std::str::FromStr;

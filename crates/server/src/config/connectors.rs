@@ -1,4 +1,4 @@
-//! The tables that are connectors, taken together.
+//! Turns the `[[forwarder]]`, `[[file_source]]` and `[[alert]]` tables into one list of connectors.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,19 +8,19 @@ use toml::Spanned;
 
 use super::Config;
 
-/// A connector, and where its table begins in the file.
-type Placed = (usize, Arc<dyn Connector>);
+/// The byte offset of a table in the file, and its connector.
+type Located = (usize, Arc<dyn Connector>);
 
-/// Its place in the file, and what is wrong there.
+/// A byte offset in the file, and what is wrong there.
 type Fault = (usize, String);
 
-fn placed<C: Connector + Clone + 'static>(table: &Spanned<C>) -> Placed {
+fn located<C: Connector + Clone + 'static>(table: &Spanned<C>) -> Located {
     (table.span().start, Arc::new(table.get_ref().clone()))
 }
 
 impl Config {
     pub(crate) fn connectors(&self) -> impl Iterator<Item = Arc<dyn Connector>> {
-        self.placed_connectors()
+        self.located_connectors()
             .expect("they were checked when the file was read")
             .into_iter()
             .map(|(_, connector)| connector)
@@ -34,29 +34,32 @@ impl Config {
         self.limits.max_message_size
     }
 
-    fn placed_connectors(&self) -> Result<Vec<Placed>, Fault> {
-        let mut all: Vec<Placed> = self.forwarders.iter().map(placed).collect();
-        all.extend(self.file_sources.iter().map(placed));
+    fn located_connectors(&self) -> Result<Vec<Located>, Fault> {
+        let mut all: Vec<Located> = self.forwarders.iter().map(located).collect();
+        all.extend(self.file_sources.iter().map(located));
         let public_url = self.public_url.as_ref().map(|url| url.text.as_str());
         for (index, table) in self.alerts.iter().enumerate() {
-            let (place, earlier) = (table.span().start, self.alerts[..index].iter().map(Spanned::get_ref));
+            let (offset, earlier) = (table.span().start, self.alerts[..index].iter().map(Spanned::get_ref));
             let alert = table.get_ref().connector(earlier, self.smtp.as_ref(), public_url);
-            all.push((place, Arc::new(alert.map_err(|reason| (place, reason.to_owned()))?)));
+            all.push((offset, Arc::new(alert.map_err(|reason| (offset, reason.to_owned()))?)));
         }
-        all.sort_by_key(|(place, _)| *place);
+        all.sort_by_key(|(offset, _)| *offset);
         Ok(all)
     }
 
     pub(super) fn check_connectors(&self) -> Result<(), Fault> {
-        let (hosts, mut names) = (self.virtual_hosts(), BTreeSet::new());
-        for (place, connector) in self.placed_connectors()? {
+        let (vhosts, mut names) = (self.virtual_hosts(), BTreeSet::new());
+        for (offset, connector) in self.located_connectors()? {
             let Identity { kind, name, vhost, .. } = connector.identity();
-            if !hosts.iter().any(|host| host.as_str() == &*vhost) {
+            if !vhosts.iter().any(|host| host.as_str() == &*vhost) {
                 let advice = "add it to virtual_hosts, or leave vhost out";
-                return Err((place, format!("{kind} {name:?} names the unknown vhost {vhost:?}; {advice}")));
+                return Err((offset, format!("{kind} {name:?} names the unknown vhost {vhost:?}; {advice}")));
             }
             if !names.insert(name.clone()) {
-                return Err((place, format!("another connector is named {name:?}; each needs its own name")));
+                return Err((
+                    offset,
+                    format!("another connector is named {name:?}; each needs its own name"),
+                ));
             }
         }
         Ok(())

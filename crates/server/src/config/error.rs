@@ -1,17 +1,19 @@
+//! Errors in the configuration, with their file, line and key.
+
 use std::path::Path;
 use std::{fmt, io};
 
 /// A configuration that cannot be used: where the fault is, and what would be right.
 #[derive(Debug, thiserror::Error)]
-#[error("{place}: {reason}")]
+#[error("{location}: {reason}")]
 pub struct ConfigError {
-    place: String,
+    location: String,
     reason: String,
 }
 
 impl ConfigError {
     pub(super) fn of(setting: &str, reason: String) -> Self {
-        Self { place: setting.to_owned(), reason }
+        Self { location: setting.to_owned(), reason }
     }
 
     pub(super) fn unreadable(file: &Path, cause: &io::Error) -> Self {
@@ -21,7 +23,7 @@ impl ConfigError {
             }
             _ => format!("the file cannot be read: {cause}"),
         };
-        Self { place: file.display().to_string(), reason }
+        Self { location: file.display().to_string(), reason }
     }
 
     pub(super) fn invalid(file: &Path, text: &str, fault: &toml::de::Error) -> Self {
@@ -32,13 +34,13 @@ impl ConfigError {
         let before = text.get(..offset).unwrap_or_default();
         let line = before.split('\n').count();
         let key = KeyBefore(before.rsplit('\n').next().unwrap_or_default());
-        let hint = text.split('\n').nth(line - 1).and_then(unseen_cause).unwrap_or_default();
-        Self { place: format!("{}:{line}{key}", file.display()), reason: in_toml_terms(message) + hint }
+        let hint = text.split('\n').nth(line - 1).and_then(invisible_character_hint).unwrap_or_default();
+        Self { location: format!("{}:{line}{key}", file.display()), reason: in_toml_terms(message) + hint }
     }
 }
 
-/// What a word processor or a web page leaves in a line that looks right.
-fn unseen_cause(line: &str) -> Option<&'static str> {
+/// Names a character from a word processor or a web page, which breaks a line that looks right.
+fn invisible_character_hint(line: &str) -> Option<&'static str> {
     let code = line.split('#').next().unwrap_or_default();
     if line.trim_end_matches('\r').contains('\r') {
         Some("; save the file with LF or CRLF line ends")
@@ -63,7 +65,7 @@ impl fmt::Display for KeyBefore<'_> {
     }
 }
 
-/// Serde speaks of Rust's types.
+/// Rewords serde's messages, which name Rust's types.
 fn in_toml_terms(message: &str) -> String {
     [
         ("unknown field", "unknown key"),

@@ -1,4 +1,4 @@
-//! The ports.
+//! The `[listen]` table, and whether its ports are safe to serve.
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::{Config, ListenAddress};
 use crate::{Port, ServeError};
 
+/// The address of each port.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table that begins with the line [listen]")]
 #[non_exhaustive]
@@ -30,7 +31,7 @@ impl Default for Listen {
 }
 
 impl Config {
-    /// The ports that are on, if it is safe to serve them.
+    /// Resolves the ports that are turned on. Fails if one lacks a certificate, or is open to anyone.
     pub fn addresses(&self) -> Result<Vec<(Port, SocketAddr)>, ServeError> {
         let Listen { stomp, amqp, http, stomp_tls, amqp_tls, http_tls } = &self.listen;
         let plain = [(Port::Stomp, stomp), (Port::Amqp, amqp), (Port::Http, http)];

@@ -13,6 +13,7 @@ macro_rules! changed {
 }
 
 impl Config {
+    /// This configuration, with the keys that a reload takes replaced by those of `new`.
     pub(crate) fn with_reloadable_parts_of(&self, new: &Self) -> Self {
         let Self { allow_anonymous, tls, users, policies, limits, .. } = new.clone();
         let limits = Limits { min_free_disk: limits.min_free_disk, ..self.limits.clone() };
@@ -20,7 +21,7 @@ impl Config {
     }
 
     /// The keys and tables that `new` changes and a reload does not take.
-    pub(crate) fn needing_restart(&self, new: &Self) -> Vec<&'static str> {
+    pub(crate) fn keys_needing_restart(&self, new: &Self) -> Vec<&'static str> {
         changed!(self, new,
             "data_dir": data_dir,
             "[store]": store,

@@ -11,13 +11,14 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Config, ConfigError, MIB, text};
 
-const LEASES: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
+const LEASE_RANGE: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(600);
 const DEFAULT_LEASE: Duration = Duration::from_secs(5);
 const DEFAULT_NAME: &str = "default";
 
 /// A body is one value, and `pg_dump` fails on those from twice this size.
 const MAX_MESSAGE_SIZE: usize = 256 * MIB;
 
+/// The table as it is written. Flags and variables override it through [`Config::set_store`].
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table that begins with the line [store]")]
 pub(super) struct StoreTable {
@@ -47,7 +48,7 @@ impl Default for StoreTable {
 }
 
 impl Config {
-    /// Takes what flags or variables say of `[store]`, and checks that as a whole.
+    /// Overrides `[store]` with the flags or variables that are set, and checks the result.
     pub fn set_store(
         &mut self,
         url: Option<&str>,
@@ -93,13 +94,13 @@ impl Config {
         Some(Settings {
             url,
             name: name.unwrap_or_else(|| DEFAULT_NAME.to_owned()),
-            node: self.node(),
+            node: self.node_name(),
             lease,
             accept_loss_on_failover,
         })
     }
 
-    pub(crate) fn node(&self) -> String {
+    pub(crate) fn node_name(&self) -> String {
         let machine = || hostname::get().unwrap_or_default().to_string_lossy().into_owned();
         self.store.node.clone().unwrap_or_else(machine)
     }
@@ -123,6 +124,7 @@ fn checked_name(name: &str) -> Result<Option<String>, String> {
 }
 
 fn lease<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let lease = Some(ConfigDuration::deserialize(deserializer)?.0).filter(|lease| LEASES.contains(lease));
+    let lease =
+        Some(ConfigDuration::deserialize(deserializer)?.0).filter(|lease| LEASE_RANGE.contains(lease));
     lease.ok_or_else(|| D::Error::custom(r#"expected a duration from "1s" to "10m""#))
 }

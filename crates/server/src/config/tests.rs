@@ -1,3 +1,5 @@
+//! What the configuration accepts, and how it words a refusal.
+
 use super::*;
 
 fn parse(text: &str) -> Result<Config, String> {
@@ -102,7 +104,7 @@ fn an_origin_is_spelled_as_a_browser_would() {
 fn each_virtual_host_has_a_folder_of_its_own_inside_the_data_folder() {
     let config = parse(r#"virtual_hosts = ["staging", "..", "/", "/a/b", "%2F", "staging"]"#).unwrap();
     let folders: Vec<PathBuf> =
-        config.virtual_hosts().iter().map(|host| crate::host_folder(host.as_str())).collect();
+        config.virtual_hosts().iter().map(|host| crate::vhost_folder(host.as_str())).collect();
     let expected = ["%2F", "%252F", "%2E%2E", "%2Fa%2Fb", "staging"];
     assert_eq!(folders, expected.map(|name| Path::new("vhosts").join(name)));
 }

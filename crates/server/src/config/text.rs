@@ -1,3 +1,5 @@
+//! Deserializes a value that is written as a string.
+
 use std::fmt;
 
 use serde::de::{Deserializer, Error, Visitor};
@@ -12,6 +14,7 @@ pub(super) fn parse<'de, D: Deserializer<'de>, T>(
     deserializer.deserialize_str(Text { expected, parse })
 }
 
+/// The serde visitor behind [`parse`].
 struct Text<T> {
     expected: &'static str,
     parse: fn(&str) -> Result<T, String>,

@@ -9,8 +9,9 @@ use belfry_vhost::{Pattern, Rights};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::{Config, HostName};
+use super::{Config, VhostName};
 
+/// One `[[user]]` as it is written.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table that begins with the line [[user]]")]
 pub(super) struct UserTable {
@@ -18,7 +19,7 @@ pub(super) struct UserTable {
     name: Name,
     #[serde(deserialize_with = "password")]
     password_hash: Password,
-    virtual_hosts: Option<Vec<HostName>>,
+    virtual_hosts: Option<Vec<VhostName>>,
     #[serde(default)]
     send: Vec<Pattern>,
     #[serde(default)]
@@ -30,15 +31,15 @@ pub(super) struct UserTable {
 }
 
 impl UserTable {
-    /// A scraper gets no virtual host by default: even without rights, it could make temporary
+    /// A user who only reads metrics gets no virtual host by default: even without rights, it could make temporary
     /// queues there.
-    fn virtual_hosts(&self) -> Vec<HostName> {
+    fn virtual_hosts(&self) -> Vec<VhostName> {
         let only_scrapes =
             self.metrics && self.send.is_empty() && self.receive.is_empty() && self.manage.is_empty();
         match &self.virtual_hosts {
-            Some(hosts) => hosts.clone(),
+            Some(vhosts) => vhosts.clone(),
             None if only_scrapes => Vec::new(),
-            None => vec![HostName::default()],
+            None => vec![VhostName::default()],
         }
     }
 }
@@ -72,12 +73,12 @@ impl Config {
         self.users.iter().map(|table| user(table.get_ref().clone())).collect()
     }
 
-    /// A fault comes with its place in the file.
+    /// An error has its byte offset in the file.
     pub(super) fn check_users(&self) -> Result<(), (usize, String)> {
-        let (hosts, mut names) = (self.virtual_hosts(), BTreeSet::new());
+        let (vhosts, mut names) = (self.virtual_hosts(), BTreeSet::new());
         for table in &self.users {
             let UserTable { name, virtual_hosts, .. } = table.get_ref();
-            let fault = match virtual_hosts.iter().flatten().find(|host| !hosts.contains(host)) {
+            let fault = match virtual_hosts.iter().flatten().find(|host| !vhosts.contains(host)) {
                 _ if self.allow_anonymous => "allow_anonymous cannot be true once there are users".to_owned(),
                 _ if !names.insert(name) => format!("another user is named {name:?}"),
                 Some(host) => {

@@ -1,4 +1,4 @@
-//! Values that have more to them than their TOML type.
+//! Values that are checked or normalised as they are read.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -14,30 +14,30 @@ use serde::{Deserialize, Deserializer};
 use super::{KIB, MIB, text};
 
 /// Escaped in full, such a name still fits a file name's 255 bytes.
-const MAX_HOST_NAME_BYTES: usize = 80;
+const MAX_VHOST_NAME_BYTES: usize = 80;
 
 /// A virtual host's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct HostName(String);
+pub(crate) struct VhostName(String);
 
-impl HostName {
+impl VhostName {
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 }
 
-impl Default for HostName {
+impl Default for VhostName {
     fn default() -> Self {
         Self("/".to_owned())
     }
 }
 
-impl<'de> Deserialize<'de> for HostName {
+impl<'de> Deserialize<'de> for VhostName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         text::parse(deserializer, r#"a name in quotes, such as "staging""#, |name| {
-            if name.is_empty() || name.len() > MAX_HOST_NAME_BYTES || name.contains(char::is_control) {
+            if name.is_empty() || name.len() > MAX_VHOST_NAME_BYTES || name.contains(char::is_control) {
                 return Err(format!(
-                    "expected a name of 1 to {MAX_HOST_NAME_BYTES} bytes without control characters"
+                    "expected a name of 1 to {MAX_VHOST_NAME_BYTES} bytes without control characters"
                 ));
             }
             Ok(Self(name.to_owned()))
@@ -54,14 +54,14 @@ impl<'de> Deserialize<'de> for Origin {
         const EXPECTED: &str =
             r#"a scheme and a host, such as "https://app.example.com" or "http://localhost:3000""#;
         text::parse(deserializer, EXPECTED, |text| {
-            as_browsers_write(text)
+            normalize_origin(text)
                 .map(Self)
                 .ok_or_else(|| format!("{text:?} is not an origin, expected {EXPECTED}"))
         })
     }
 }
 
-/// Where people open the console.
+/// `public_url`: the address at which people open the console.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct PublicUrl {
     pub(super) origin: Origin,
@@ -84,11 +84,11 @@ fn public_url(text: &str) -> Option<PublicUrl> {
     let uri: Uri = text.trim().split('#').next()?.parse().ok()?;
     let scheme =
         uri.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https") && uri.query().is_none())?;
-    let origin = as_browsers_write(&format!("{scheme}://{}", uri.authority()?))?;
+    let origin = normalize_origin(&format!("{scheme}://{}", uri.authority()?))?;
     Some(PublicUrl { text: format!("{origin}{}", uri.path().trim_end_matches('/')), origin: Origin(origin) })
 }
 
-fn as_browsers_write(origin: &str) -> Option<String> {
+fn normalize_origin(origin: &str) -> Option<String> {
     let uri: Uri = origin.to_ascii_lowercase().parse().ok()?;
     let (scheme, authority) = (uri.scheme_str()?, uri.authority()?.as_str());
     let authority = match (scheme, uri.port_u16()) {

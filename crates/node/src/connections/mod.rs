@@ -1,0 +1,177 @@
+//! The open connections, for operators to list and close.
+
+mod contested_ids;
+mod tcp_table;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use belfry_message::{Name, Timestamp};
+use belfry_session::Session;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+pub use self::contested_ids::ContestedId;
+use crate::Node;
+
+/// Beyond this, the oldest handshake is closed, so that sockets which never log in cannot keep others out.
+const MAX_HANDSHAKES: usize = 4096;
+
+/// A node's open connections, by id.
+#[derive(Default)]
+pub(crate) struct Registry {
+    open: BTreeMap<u64, Arc<OpenConnection>>,
+    /// The ids of those that have no session yet.
+    in_handshake: BTreeSet<u64>,
+    logged_in: usize,
+    last_id: u64,
+}
+
+impl Registry {
+    pub(crate) fn logged_in(&self) -> usize {
+        self.logged_in
+    }
+}
+
+/// A connection's entry in the registry, through which others can see and close it.
+pub struct OpenConnection {
+    pub id: u64,
+    /// `stomp`, `amqp10` or `amqp091`.
+    pub protocol: &'static str,
+    pub peer: SocketAddr,
+    pub(crate) local: SocketAddr,
+    pub opened_at: Timestamp,
+    login: OnceLock<Login>,
+    close_reason: OnceLock<String>,
+    /// Cancelled by [`Self::close`], and when the broker stops.
+    pub stop: CancellationToken,
+    /// Cancelled once its session is closed.
+    pub(crate) ended: CancellationToken,
+    /// Asks for a heart-beat, which shows whether the peer is still there.
+    pub probe: Notify,
+    /// Set with `probe`, and cleared once the heart-beat has been handed to the socket.
+    pub has_unsent_probe: AtomicBool,
+}
+
+/// The two addresses of a TCP connection. Only together do they identify it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Endpoints {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+}
+
+/// Who a connection turned out to be, once its handshake was done.
+pub struct Login {
+    pub virtual_host: Name,
+    pub client_id: Option<Name>,
+    pub user: Option<Name>,
+    pub connection_name: Option<Name>,
+}
+
+impl OpenConnection {
+    /// There is none until the handshake is done.
+    pub fn login(&self) -> Option<&Login> {
+        self.login.get()
+    }
+
+    /// The client and the log are given the reason. The session ends as if the connection were lost.
+    pub fn close(&self, reason: String) {
+        self.close_reason.get_or_init(|| reason);
+        self.stop.cancel();
+    }
+
+    /// What was passed to [`Self::close`]. There is none if the whole node is stopping.
+    pub fn close_reason(&self) -> Option<&str> {
+        self.close_reason.get().map(String::as_str)
+    }
+}
+
+impl Node {
+    /// How many connections are open with this protocol.
+    pub fn connection_count(&self, protocol: &str) -> usize {
+        self.registry.lock().open.values().filter(|connection| connection.protocol == protocol).count()
+    }
+
+    /// Oldest first.
+    pub fn open_connections(&self) -> Vec<Arc<OpenConnection>> {
+        self.registry.lock().open.values().cloned().collect()
+    }
+
+    /// Closes these users' connections, and anonymous ones if a login has become necessary.
+    pub(crate) fn close_connections_of(&self, users: &[Name]) {
+        let is_affected = |login: &Login| match &login.user {
+            Some(user) => users.contains(user),
+            None => self.logins.are_required(),
+        };
+        for connection in self.open_connections().iter().filter(|open| open.login().is_some_and(is_affected))
+        {
+            connection.close("the users were reloaded, and this one has lost a right".to_owned());
+        }
+    }
+
+    pub fn register(&self, protocol: &'static str, Endpoints { local, peer }: Endpoints) -> Registration<'_> {
+        let (opened_at, stop) = (belfry_vhost::now().wall, self.stop.child_token());
+        let (login, close_reason, ended, probe) = Default::default();
+        let mut registry = self.registry.lock();
+        registry.last_id += 1;
+        let id = registry.last_id;
+        let connection = Arc::new(OpenConnection {
+            id,
+            protocol,
+            peer,
+            local,
+            opened_at,
+            login,
+            close_reason,
+            stop,
+            ended,
+            probe,
+            has_unsent_probe: AtomicBool::new(false),
+        });
+        registry.open.insert(id, connection.clone());
+        registry.in_handshake.insert(id);
+        if registry.in_handshake.len() > MAX_HANDSHAKES
+            && let Some(oldest) = registry.in_handshake.pop_first()
+        {
+            registry.open[&oldest]
+                .close(format!("more than {MAX_HANDSHAKES} clients are connecting at once"));
+        }
+        Registration { registry: &self.registry, connection }
+    }
+}
+
+/// Keeps a connection in the registry until it is dropped.
+pub struct Registration<'a> {
+    registry: &'a Mutex<Registry>,
+    pub connection: Arc<OpenConnection>,
+}
+
+impl Registration<'_> {
+    /// Marks the handshake as done, after which the connection counts against `max_connections`.
+    pub fn record_login(&self, session: &Session, connection_name: Option<Name>) {
+        self.connection.login.get_or_init(|| {
+            let mut registry = self.registry.lock();
+            registry.in_handshake.remove(&self.connection.id);
+            registry.logged_in += 1;
+            Login {
+                virtual_host: session.virtual_host().clone(),
+                client_id: session.client_id().cloned(),
+                user: session.user().cloned(),
+                connection_name,
+            }
+        });
+    }
+}
+
+impl Drop for Registration<'_> {
+    fn drop(&mut self) {
+        let mut registry = self.registry.lock();
+        registry.open.remove(&self.connection.id);
+        registry.in_handshake.remove(&self.connection.id);
+        registry.logged_in -= usize::from(self.connection.login().is_some());
+        self.connection.ended.cancel();
+    }
+}

@@ -1,0 +1,73 @@
+//! The flags and environment variables that override the configuration file.
+
+use std::path::PathBuf;
+
+use belfry_server::{Config, ConfigError, ListenAddress};
+use clap::Args;
+
+/// Flags beat variables, which beat the file.
+#[derive(Args, Clone)]
+pub(crate) struct ServeOptions {
+    #[command(flatten)]
+    pub(super) storage: StorageOptions,
+    /// STOMP's HOST:PORT, or off [default: 127.0.0.1:61613]
+    #[arg(long, env = "BELFRY_STOMP", value_name = "ADDR")]
+    stomp: Option<ListenAddress>,
+    /// AMQP's HOST:PORT, or off [default: 127.0.0.1:5672]
+    #[arg(long, env = "BELFRY_AMQP", value_name = "ADDR")]
+    amqp: Option<ListenAddress>,
+    /// HTTP's HOST:PORT, or off [default: 127.0.0.1:8161]
+    #[arg(long, env = "BELFRY_HTTP", value_name = "ADDR")]
+    http: Option<ListenAddress>,
+    /// The same for STOMP with TLS [default: off]
+    #[arg(long, env = "BELFRY_STOMP_TLS", value_name = "ADDR")]
+    stomp_tls: Option<ListenAddress>,
+    /// The same for AMQP with TLS [default: off]
+    #[arg(long, env = "BELFRY_AMQP_TLS", value_name = "ADDR")]
+    amqp_tls: Option<ListenAddress>,
+    /// The same for HTTPS [default: off]
+    #[arg(long, env = "BELFRY_HTTP_TLS", value_name = "ADDR")]
+    http_tls: Option<ListenAddress>,
+}
+
+// The flags that say where the configuration and the data are. A doc comment would appear in `--help`.
+#[derive(Args, Clone)]
+pub(crate) struct StorageOptions {
+    /// The TOML configuration [default: none]
+    #[arg(long, env = "BELFRY_CONFIG", value_name = "FILE")]
+    pub(super) config: Option<PathBuf>,
+    /// Where messages and jobs are stored [default: data]
+    #[arg(long, env = "BELFRY_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Store them in PostgreSQL instead: postgres://USER:PASSWORD@HOST:PORT/DATABASE
+    #[arg(long, env = "BELFRY_STORE_URL", value_name = "URL", hide_env_values = true)]
+    store_url: Option<String>,
+    /// The broker's name in that database [default: default]
+    #[arg(long, env = "BELFRY_STORE_NAME", value_name = "NAME")]
+    store_name: Option<String>,
+    /// What logs, metrics and the console call this node [default: the machine's name]
+    #[arg(long, env = "BELFRY_NODE", value_name = "NAME")]
+    node: Option<String>,
+}
+
+impl StorageOptions {
+    pub(super) fn load(self) -> Result<Config, ConfigError> {
+        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        config.data_dir = self.data_dir.unwrap_or(config.data_dir);
+        config.set_store(self.store_url.as_deref(), self.store_name.as_deref(), self.node.as_deref())?;
+        Ok(config)
+    }
+}
+
+impl ServeOptions {
+    pub(super) fn load(self) -> Result<Config, ConfigError> {
+        let mut config = self.storage.load()?;
+        config.listen.stomp = self.stomp.unwrap_or(config.listen.stomp);
+        config.listen.amqp = self.amqp.unwrap_or(config.listen.amqp);
+        config.listen.http = self.http.unwrap_or(config.listen.http);
+        config.listen.stomp_tls = self.stomp_tls.unwrap_or(config.listen.stomp_tls);
+        config.listen.amqp_tls = self.amqp_tls.unwrap_or(config.listen.amqp_tls);
+        config.listen.http_tls = self.http_tls.unwrap_or(config.listen.http_tls);
+        Ok(config)
+    }
+}

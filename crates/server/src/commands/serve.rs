@@ -1,0 +1,41 @@
+//! `belfry serve`: runs the server, and turns signals into a reload or a stop.
+
+use std::sync::Arc;
+
+use belfry_server::{Config, Reloader, Server};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::CommandResult;
+use super::options::ServeOptions;
+
+#[tokio::main]
+pub(super) async fn run(config: Config, options: ServeOptions) -> CommandResult {
+    // Every connection is a file, and the usual soft limit is 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "the limit on open files could not be raised");
+    }
+    // Unless it is handled, reaching a limit on file size ends the process instead of failing the write.
+    let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stop = async {
+        let signal = tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+        };
+        tracing::info!(%signal, "stopping");
+    };
+    let (hangups, server) = (signal(SignalKind::hangup())?, Server::bind(config)?);
+    tokio::spawn(reload_on_signal(hangups, options, server.reloader()));
+    Ok(server.run(stop).await?)
+}
+
+async fn reload_on_signal(mut signals: Signal, options: ServeOptions, reloader: Arc<Reloader>) {
+    while signals.recv().await.is_some() {
+        let reload = || -> CommandResult { Ok(reloader.reload(options.clone().load()?)?) };
+        match tokio::task::block_in_place(reload) {
+            Ok(()) => tracing::info!("reloaded"),
+            Err(error) => tracing::error!(reason = ?error.to_string(), "not reloaded: the old settings stay"),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Why the server cannot start or go on.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use belfry_store_postgres::{DatabaseError, Settings};
+use belfry_transport::{ListenError, Port};
+use belfry_vhost::JournalError;
+
+use crate::Config;
+
+/// A failure of the server as a whole, worded for the operator.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ServeError {
+    #[error(
+        "cannot listen on {address}: {cause}. Choose another address with --{port}, or turn it off with --{port} off"
+    )]
+    Listen { port: Port, address: String, cause: io::Error },
+    #[error(
+        "with no users, anyone who reaches {address} could read and delete every message. Add a [[user]], \
+         serve {port} on 127.0.0.1, or set allow_anonymous = true"
+    )]
+    Unprotected { port: Port, address: SocketAddr },
+    #[error("{0} needs a certificate and a key: add [tls] to the configuration")]
+    NoCertificate(Port),
+    #[error("[tls] protects no port: set stomp_tls, amqp_tls or http_tls in [listen], or remove [tls]")]
+    UnusedCertificate,
+    #[error("the data folder {0} is in use by another process. Stop that, or choose another with --data-dir")]
+    Locked(PathBuf),
+    #[error("the data folder {folder} cannot be written: {cause}")]
+    Unwritable { folder: PathBuf, cause: io::Error },
+    #[error("cannot open {folder}: {cause}")]
+    Store { folder: PathBuf, cause: JournalError },
+    #[error("cannot use {broker}: {cause}")]
+    Database { broker: String, cause: DatabaseError },
+    #[error("cannot open {broker}: {cause}")]
+    SharedStore { broker: String, cause: JournalError },
+    #[error("{0} is an unfinished copy: run belfry copy-store again")]
+    UnfinishedCopy(String),
+    #[error(
+        "{folder} holds data, and {broker} has none. Bring it along with belfry copy-store --to postgres, or \
+         move the folder away to start empty"
+    )]
+    NotCopied { folder: PathBuf, broker: String },
+    #[error("stopped after a storage failure. What was confirmed is on disk")]
+    StoppedAfterFailure,
+}
+
+impl ServeError {
+    pub(crate) fn opening(config: &Config, folder: PathBuf, cause: JournalError) -> Self {
+        match (cause, config.database()) {
+            (cause, Some(broker)) => Self::SharedStore { broker: broker.to_string(), cause },
+            (JournalError::Locked(_), _) => Self::Locked(config.data_dir.clone()),
+            (JournalError::Unwritable { folder, cause }, _) => Self::Unwritable { folder, cause },
+            (cause, _) => Self::Store { folder, cause },
+        }
+    }
+
+    pub(crate) fn database(broker: &Settings, cause: DatabaseError) -> Self {
+        Self::Database { broker: broker.to_string(), cause }
+    }
+
+    /// Whether trying again may succeed without an operator.
+    pub(crate) fn is_transient(&self) -> bool {
+        match self {
+            Self::Store { cause, .. } | Self::SharedStore { cause, .. } => {
+                !matches!(cause, JournalError::Damaged(_) | JournalError::NewerFormat { .. })
+            }
+            Self::Listen { .. } | Self::UnfinishedCopy(_) | Self::NotCopied { .. } => false,
+            _ => true,
+        }
+    }
+}
+
+impl From<ListenError> for ServeError {
+    fn from(ListenError { port, address, cause }: ListenError) -> Self {
+        Self::Listen { port, address: address.to_string(), cause }
+    }
+}

@@ -1,0 +1,42 @@
+//! Applies a changed configuration to a running server.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use belfry_node::{Definitions, DiskMonitor};
+use belfry_transport::{CurrentTls, Port};
+use parking_lot::Mutex;
+
+use crate::{Config, ServeError};
+
+/// Hands each reloadable part of the configuration to its owner.
+pub struct Reloader {
+    /// The configuration in force. The lock also keeps two reloads apart.
+    pub(crate) config: Mutex<Config>,
+    pub(crate) addresses: Vec<(Port, SocketAddr)>,
+    pub(crate) definitions: Arc<Definitions>,
+    pub(crate) tls: Arc<CurrentTls>,
+    pub(crate) disk: Arc<DiskMonitor>,
+}
+
+impl Reloader {
+    /// Applies the users, the certificates, the policies and the disk's watermark, and logs the other
+    /// keys that differ. After an error, nothing has changed. It may block for a moment.
+    pub fn reload(&self, new: Config) -> Result<(), ServeError> {
+        let mut current = self.config.lock();
+        let config = current.with_reloadable_parts_of(&new);
+        self.addresses.iter().try_for_each(|&(port, address)| config.check_listener(port, address))?;
+        if config != new {
+            let keys = config.keys_needing_restart(&new).join(", ");
+            tracing::warn!(
+                ?keys,
+                "a change needs a restart: a reload takes only users, [tls], policies and min_free_disk"
+            );
+        }
+        self.definitions.replace(&config.users(), &config.policies);
+        self.tls.set(config.tls());
+        self.disk.set_watermark(config.min_free_disk());
+        *current = config;
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! Connects a node to the listeners, the HTTP API and the connectors, and disconnects it again.
+
+use std::sync::Arc;
+
+use belfry_admin::{Admin, Identity, Site};
+use belfry_connectors::Connectors;
+use belfry_node::{Definitions, DiskMonitor, Fence, Limits, Node, NodeConfig, StartError};
+use belfry_store_postgres::{Lease, Settings};
+use belfry_transport::{Acceptor, FileBudget, HttpService, Listener, NodeSlot};
+use belfry_vhost::Resources;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio_util::sync::CancellationToken;
+
+use crate::protocols::MessagingService;
+use crate::stores::Stores;
+use crate::{Config, Reloader, ServeError, vhost_folder};
+
+/// The parts of the server that outlive each [`Node`]. `standalone` and `failover` decide when a node runs.
+pub(crate) struct Supervisor {
+    /// As it was at start-up, so its reloadable parts may be stale.
+    pub(crate) config: Config,
+    pub(crate) acceptor: Arc<Acceptor>,
+    pub(crate) admin: Arc<Admin>,
+    pub(crate) disk: Arc<DiskMonitor>,
+    definitions: Arc<Definitions>,
+    resources: Arc<Resources>,
+    node_slot: Arc<NodeSlot>,
+    connectors: Arc<Connectors>,
+}
+
+impl Supervisor {
+    pub(crate) fn new(config: Config, resources: Arc<Resources>, reloader: &Reloader) -> Self {
+        let (database, definitions) = (config.database(), reloader.definitions.clone());
+        let max_connections = config.limits.max_connections as usize;
+        let local_stores = if database.is_some() { 0 } else { config.virtual_hosts().len() };
+        let files = FileBudget::new(max_connections, local_stores, config.connectors().count());
+        let identity =
+            Identity { node: config.node_name(), store_name: database.map(|database| database.name) };
+        let connectors = Arc::new(Connectors::new(config.connectors()));
+        let admin = Admin::new(identity, connectors.clone(), definitions.logins().clone(), resources.clone());
+        Self {
+            config,
+            acceptor: Arc::new(Acceptor { files, tls: reloader.tls.clone(), max_connections }),
+            admin: Arc::new(admin),
+            disk: reloader.disk.clone(),
+            definitions,
+            resources,
+            node_slot: Arc::default(),
+            connectors,
+        }
+    }
+
+    /// Serves the API, the console and STOMP over WebSocket.
+    pub(crate) fn serve_http(
+        &self,
+        listener: Listener,
+        stop: &CancellationToken,
+    ) -> impl Future<Output = ()> + use<> {
+        let http = &self.config.http;
+        let origins = || http.allowed_origins.iter().map(|origin| origin.0.clone());
+        let site = Site {
+            address: listener.address,
+            allowed_origins: origins().collect(),
+            health_needs_login: http.health_needs_login,
+            metrics_need_login: http.metrics_need_login,
+        };
+        let node_slot = self.node_slot.clone();
+        let websockets = belfry_stomp::websocket_routes(move || node_slot.get(), origins().collect());
+        let websockets = site.with_host_check(websockets);
+        let service = HttpService {
+            router: self.admin.router(site).merge(websockets),
+            resources: self.resources.clone(),
+            max_header_size: self.config.limits.max_header_size,
+            stop: stop.clone(),
+        };
+        self.acceptor.clone().run(listener, service)
+    }
+
+    /// Spawns an accept loop for each listener.
+    pub(crate) fn serve_messaging(&self, listeners: Vec<Listener>) -> JoinSet<()> {
+        let accept = |listener| self.acceptor.clone().run(listener, MessagingService(self.node_slot.clone()));
+        listeners.into_iter().map(accept).collect()
+    }
+
+    /// Recovers the virtual hosts from PostgreSQL if there is a lease, and otherwise from the data folder.
+    pub(crate) async fn start_node(
+        self: &Arc<Self>,
+        lease: Option<Arc<Lease>>,
+    ) -> Result<Arc<Node>, ServeError> {
+        let supervisor = self.clone();
+        run_blocking(move || supervisor.recover(lease)).await
+    }
+
+    fn recover(&self, lease: Option<Arc<Lease>>) -> Result<Arc<Node>, ServeError> {
+        let config = &self.config;
+        let stores = Stores::locate(config, lease.as_deref(), &self.acceptor.files, &self.disk)?;
+        let fence = lease.clone().map(|lease| Fence::only_while(move || lease.is_held())).unwrap_or_default();
+        let node = Node::start(
+            self.node_config(fence),
+            &self.definitions,
+            |vhost| stores.open(vhost),
+            |vhost| Box::new(self.admin.instruments().host(vhost)),
+        )
+        .map_err(|StartError { vhost, cause }| {
+            ServeError::opening(config, config.data_dir.join(vhost_folder(&vhost)), cause)
+        })?;
+        stores.warn_of_unserved_vhosts();
+        Ok(node)
+    }
+
+    fn node_config(&self, fence: Fence) -> NodeConfig {
+        let config = &self.config;
+        let vhosts = config.virtual_hosts().into_iter().map(|name| belfry_vhost::Config {
+            name: name.as_str().into(),
+            policies: Vec::new(),
+            scheduler: belfry_scheduler::Settings {
+                timezone: config.scheduler.timezone.clone(),
+                max_burst: config.scheduler.max_burst,
+            },
+            queue_memory: config.queue_memory_per_vhost(),
+            max_transaction_size: config.limits.max_transaction_size,
+            max_destinations: config.limits.max_destinations as usize,
+            max_bindings: config.limits.max_bindings as usize,
+            resources: self.resources.clone(),
+        });
+        NodeConfig {
+            vhosts: vhosts.collect(),
+            identity: config.answer_as.clone(),
+            broker_names: config.broker_names.iter().map(|name| name.as_str().to_owned()).collect(),
+            limits: Limits {
+                max_message_size: config.limits.max_message_size,
+                max_header_size: config.limits.max_header_size,
+                max_headers: config.limits.max_headers as usize,
+                max_connections: self.acceptor.files.max_connections,
+                frame_timeout: config.limits.frame_timeout,
+            },
+            fence,
+            disk: self.disk.clone(),
+        }
+    }
+
+    /// Lets clients, connectors and API requests reach `node`.
+    pub(crate) fn activate(&self, node: &Arc<Node>) {
+        self.node_slot.open(node.clone());
+        self.connectors.start(node);
+        self.admin.set_ready(node.clone());
+        let version = env!("CARGO_PKG_VERSION");
+        match self.config.database() {
+            Some(Settings { node, .. }) => tracing::info!(%version, ?node, "ready"),
+            None => tracing::info!(%version, data_dir = ?self.config.data_dir, "ready"),
+        }
+    }
+
+    /// Turns API requests away at once. The future closes the connections and stops the connectors.
+    pub(crate) fn deactivate(&self) -> impl Future<Output = ()> + use<> {
+        self.admin.set_unready();
+        let (node_slot, connectors) = (self.node_slot.clone(), self.connectors.clone());
+        async move {
+            tokio::join!(node_slot.close(), connectors.stop());
+        }
+    }
+}
+
+/// Like `spawn_blocking`, but a panic is passed on to the caller.
+pub(crate) async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

@@ -1,0 +1,179 @@
+//! The loop of one connection: run a round, check the timers, and wait for the socket or the session.
+
+mod closing;
+mod round;
+mod socket;
+mod timers;
+
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::atomic::Ordering;
+use std::task::Poll;
+use std::time::Duration;
+
+use belfry_node::{Endpoints, Fence, Node, OpenConnection, Registration};
+use belfry_vhost::now;
+use bytes::BytesMut;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::{sleep, timeout};
+
+use self::closing::CLOSE_STEP_TIMEOUT;
+use self::socket::MIN_READ_BYTES;
+use crate::partial_input::PartialInput;
+use crate::{CloseCause, Closed, Output, Protocol};
+
+const LEASE_LOST: &str = "this node has lost the lease";
+
+/// Runs one connection to its end. `input` is what has been read from the stream already.
+pub async fn serve<P: Protocol>(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    endpoints: Endpoints,
+    input: BytesMut,
+    protocol: P,
+    node: &Node,
+) {
+    let (registration, peer) = (node.register(P::NAME, endpoints), endpoints.peer);
+    tracing::debug!(protocol = %P::NAME, %peer, "connection opened");
+    let opened = now().uptime;
+    let mut connection = Connection {
+        stream,
+        protocol,
+        input,
+        unlabelled_peer: Some(peer),
+        partial_input: PartialInput::new(node.resources()),
+        frame_timeout: node.limits.frame_timeout,
+        fence: node.fence.clone(),
+        out: Output::default(),
+        read_size: MIN_READ_BYTES,
+        needs_bytes: false,
+        was_reading: false,
+        has_events_to_write: false,
+        needs_flush: false,
+        has_hung_up: false,
+        opened,
+        last_read: opened,
+        last_write: opened,
+        stalled_since: None,
+    };
+    let cause = connection.run(&registration, node).await;
+    if !node.fence.holds() {
+        return tracing::info!(protocol = %P::NAME, %peer, reason = LEASE_LOST, "connection closed");
+    }
+    connection.close_session(&cause).await;
+    let reason = cause.to_string();
+    match cause {
+        CloseCause::Closed(Closed::Normal(_)) | CloseCause::HungUp | CloseCause::Shutdown => {
+            tracing::info!(protocol = %P::NAME, %peer, ?reason, "connection closed");
+        }
+        _ => tracing::warn!(protocol = %P::NAME, %peer, ?reason, "connection closed"),
+    }
+    drop(registration);
+    timeout(CLOSE_STEP_TIMEOUT, connection.close_socket(matches!(cause, CloseCause::Shutdown))).await.ok();
+}
+
+fn stop_cause(connection: &OpenConnection) -> CloseCause {
+    connection.close_reason().map_or(CloseCause::Shutdown, |reason| CloseCause::Forced(reason.to_owned()))
+}
+
+/// One client's stream, its protocol, and the buffers and timers between them.
+struct Connection<S, P> {
+    stream: S,
+    protocol: P,
+    /// Kept until there is a session, whose label names the peer.
+    unlabelled_peer: Option<SocketAddr>,
+    input: BytesMut,
+    partial_input: PartialInput,
+    frame_timeout: Duration,
+    fence: Fence,
+    out: Output,
+    read_size: usize,
+    /// The input holds no whole frame.
+    needs_bytes: bool,
+    /// `needs_bytes` when the timers were last checked.
+    was_reading: bool,
+    /// No more events are taken until these are written. So deliveries wait in their queue, where
+    /// another consumer can have them.
+    has_events_to_write: bool,
+    needs_flush: bool,
+    has_hung_up: bool,
+    // These four are uptimes.
+    opened: Duration,
+    last_read: Duration,
+    last_write: Duration,
+    stalled_since: Option<Duration>,
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
+    async fn run(&mut self, registration: &Registration<'_>, node: &Node) -> CloseCause {
+        let entry = &registration.connection;
+        let (mut stopped, mut timer) = (pin!(entry.stop.cancelled()), pin!(sleep(Duration::ZERO)));
+        let (mut timer_due, mut probed) = (None, pin!(entry.probe.notified()));
+        let mut is_probing = false;
+        loop {
+            let now = now();
+            let deadline = match self.run_round(now).and_then(|()| self.check_timers(now.uptime)) {
+                Ok(deadline) => deadline,
+                Err(cause) => return cause,
+            };
+            if let Some(id) = self.protocol.take_contested_id() {
+                match entry.stop.run_until_cancelled(Box::pin(node.close_dead_holders(id, entry))).await {
+                    Some(()) => continue,
+                    None => return stop_cause(entry),
+                }
+            } else if self.protocol.session().is_some() {
+                if entry.login().is_none() {
+                    let name = self.protocol.connection_name().map(Into::into);
+                    if let Some(session) = self.protocol.session() {
+                        registration.record_login(session, name);
+                    }
+                }
+            } else if let Some(credentials) = self.protocol.take_login() {
+                let checking = Box::pin(node.logins.check(credentials, entry.peer.ip()));
+                let Some(access) = entry.stop.run_until_cancelled(checking).await else {
+                    return stop_cause(entry);
+                };
+                match self.protocol.logged_in(access, &mut self.out, belfry_vhost::now()) {
+                    Ok(()) => continue,
+                    Err(closed) => return closed.into(),
+                }
+            }
+            // A timer that fires early costs less than resetting it in every round.
+            if let Some(deadline) = deadline.filter(|deadline| timer_due.is_none_or(|due| *deadline < due)) {
+                timer.set(sleep(deadline.saturating_sub(now.uptime)));
+                timer_due = Some(deadline);
+            }
+            let woken = poll_fn(|context| {
+                let has_progressed = self.poll_progress(context)?;
+                if std::mem::take(&mut is_probing) {
+                    entry.has_unsent_probe.store(false, Ordering::SeqCst);
+                }
+                if has_progressed {
+                    return Poll::Ready(Ok(()));
+                }
+                if timer_due.is_some() && timer.as_mut().poll(context).is_ready() {
+                    timer_due = None;
+                    return Poll::Ready(Ok(()));
+                }
+                if probed.as_mut().poll(context).is_ready() {
+                    probed.set(entry.probe.notified());
+                    is_probing = true;
+                    // Bytes that wait to be written are a probe already.
+                    if self.is_written() {
+                        self.protocol.put_heartbeat(&mut self.out);
+                    }
+                    return Poll::Ready(Ok(()));
+                }
+                stopped.as_mut().poll(context).map(Ok)
+            });
+            if let Err(error) = woken.await {
+                return CloseCause::Failed(error);
+            }
+            if entry.stop.is_cancelled() {
+                return stop_cause(entry);
+            }
+            // A session that is always ready would otherwise keep its worker thread.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+}

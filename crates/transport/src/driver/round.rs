@@ -1,0 +1,110 @@
+//! One round of a connection: gives the protocol the frames and the session's events that are ready.
+
+use belfry_message::Now;
+use belfry_session::{Refusal, Session};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::Connection;
+use crate::partial_input::{MAX_HANDSHAKE_FRAME, PartialInput};
+use crate::{CloseCause, Closed, Protocol};
+
+/// A client that sends requests and reads no replies is not read from beyond this.
+const MAX_REPLY_BYTES: usize = 4 << 20;
+
+impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
+    /// Acts on all the frames and events that it can.
+    pub(super) fn run_round(&mut self, now: Now) -> Result<(), CloseCause> {
+        if let Some(session) = self.protocol.session() {
+            session.advance(now);
+            if let Some(reason) = session.eviction() {
+                return Err(CloseCause::Evicted(reason.clone()));
+            }
+        }
+        if self.is_written() {
+            self.report_written();
+        }
+        self.receive(now)?;
+        // What a client sent before it hung up still counts, and some of it may wait for an answer.
+        let next_event = if self.has_hung_up { Session::next_answer } else { Session::next_event };
+        let (takes_events, mut has_handled) = (self.takes_events(), false);
+        while takes_events
+            && (!has_handled || !self.out.is_full())
+            && let Some(event) = self.protocol.session().and_then(next_event)
+        {
+            self.protocol.handle(event, &mut self.out)?;
+            has_handled = true;
+        }
+        if has_handled && !self.needs_bytes {
+            self.receive(now)?;
+        }
+        self.protocol.end_round(&mut self.out)?;
+        self.has_events_to_write |= has_handled && self.out.waiting() > 0;
+        let is_waiting = self.protocol.is_waiting();
+        let is_stuck = self.has_hung_up
+            && self.protocol.session().map_or(is_waiting, |session| {
+                session.is_blocked() || (is_waiting && !session.awaits_answers())
+            });
+        self.flush_session();
+        if self.has_hung_up && (self.needs_bytes || is_stuck || self.out.len() >= MAX_REPLY_BYTES) {
+            return Err(CloseCause::HungUp);
+        }
+        self.charge_partial_input().map_err(CloseCause::Evicted)
+    }
+
+    fn charge_partial_input(&mut self) -> Result<(), Refusal> {
+        let frame = if self.needs_bytes { self.input.len() } else { 0 };
+        let Some(session) = self.protocol.session() else {
+            return if frame > MAX_HANDSHAKE_FRAME {
+                Err(PartialInput::too_large_before_login())
+            } else {
+                Ok(())
+            };
+        };
+        let blocked = session.blocked_bytes();
+        self.partial_input.charge(frame + blocked + self.protocol.half_received())
+    }
+
+    fn receive(&mut self, now: Now) -> Result<(), Closed> {
+        self.needs_bytes = false;
+        while self.wants_frames() {
+            if let Some(session) = self.protocol.session()
+                && let Some(peer) = self.unlabelled_peer.take()
+            {
+                let user = session.user().map(|user| format!("{user}@")).unwrap_or_default();
+                session.set_label(format!("{} {user}{peer}", P::NAME).into());
+            }
+            if !self.protocol.receive(&mut self.input, &mut self.out, now)? {
+                self.needs_bytes = !self.protocol.is_waiting();
+                break;
+            } else if self.protocol.half_received() == 0 {
+                self.partial_input.stop_waiting();
+            }
+        }
+        self.flush_session();
+        Ok(())
+    }
+
+    pub(super) fn takes_events(&self) -> bool {
+        !self.has_events_to_write || self.has_hung_up
+    }
+
+    pub(super) fn wants_frames(&mut self) -> bool {
+        // A large body that is shared takes no memory of its own, so only the buffer counts.
+        self.out.len() < MAX_REPLY_BYTES
+            && self.protocol.session().is_none_or(|session| session.wants_input())
+    }
+
+    fn flush_session(&mut self) {
+        if let Some(session) = self.protocol.session() {
+            session.flush();
+        }
+    }
+
+    pub(super) fn report_written(&mut self) {
+        self.has_events_to_write = false;
+        self.protocol.written();
+        if let Some(session) = self.protocol.session() {
+            session.written();
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Moves bytes between a connection's buffers and its stream.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use belfry_vhost::now;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::io::{poll_read_buf, poll_write_buf};
+
+use super::{Connection, LEASE_LOST};
+use crate::Protocol;
+use crate::output::Unwritten;
+
+/// The read buffer starts small, so that idle connections cost little, and grows with use.
+pub(super) const MIN_READ_BYTES: usize = 2 * 1024;
+
+const MAX_READ_BYTES: usize = 256 * 1024;
+
+/// Input that cannot be acted on yet is still read up to this size, so that a hang-up is noticed.
+pub(super) const MAX_READ_AHEAD: usize = 64 * 1024;
+
+impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
+    /// Writes and reads what it can, and returns whether another round has anything to do.
+    pub(super) fn poll_progress(&mut self, context: &mut Context<'_>) -> io::Result<bool> {
+        let mut has_progressed = false;
+        if !self.is_written() {
+            let waiting = self.out.waiting();
+            has_progressed = self.poll_write(context)?.is_ready() || self.out.waiting() < waiting;
+            if has_progressed {
+                (self.last_write, self.stalled_since) = (now().uptime, None);
+            }
+        }
+        if !self.has_hung_up && (self.needs_bytes || self.input.len() < MAX_READ_AHEAD) {
+            if self.input.capacity() - self.input.len() < MIN_READ_BYTES {
+                self.input.reserve(self.read_size);
+            }
+            let room = self.input.capacity() - self.input.len();
+            if let Poll::Ready(count) = poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input) {
+                // Most clients skip TLS's close_notify. That is safe, since every protocol has a close of its own.
+                let count = count.or_else(|error| match error.kind() {
+                    io::ErrorKind::UnexpectedEof => Ok(0),
+                    _ => Err(error),
+                })?;
+                self.partial_input.record_read(count);
+                if count == room {
+                    self.read_size = (self.read_size * 2).min(MAX_READ_BYTES);
+                }
+                (self.has_hung_up, self.last_read, has_progressed) = (count == 0, now().uptime, true);
+            }
+        }
+        let takes_events = self.takes_events();
+        let is_ready =
+            self.protocol.session().is_some_and(|session| session.poll(context, takes_events).is_ready());
+        let can_go_on = !self.needs_bytes && !self.protocol.is_waiting() && self.wants_frames();
+        Ok(has_progressed || is_ready || can_go_on)
+    }
+
+    /// Ready once everything is written.
+    pub(super) fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if !self.fence.holds() {
+            return Poll::Ready(Err(io::Error::other(LEASE_LOST)));
+        }
+        while self.out.waiting() > 0 {
+            self.needs_flush = true;
+            let written = poll_write_buf(Pin::new(&mut self.stream), context, &mut Unwritten(&mut self.out));
+            if std::task::ready!(written)? == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+        }
+        std::task::ready!(Pin::new(&mut self.stream).poll_flush(context))?;
+        self.needs_flush = false;
+        Poll::Ready(Ok(()))
+    }
+
+    pub(super) fn is_written(&self) -> bool {
+        self.out.waiting() == 0 && !self.needs_flush
+    }
+}

@@ -1,0 +1,110 @@
+//! Limits the memory of an HTTP or WebSocket connection, whose input a library buffers.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use belfry_vhost::{Refusal, Resources};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::partial_input::{MAX_HANDSHAKE_FRAME, PartialInput};
+
+/// Counts the bytes of the request or WebSocket message that a socket is receiving, and fails the read
+/// that goes over the limit.
+#[derive(Clone)]
+pub struct Meter(Arc<Mutex<MeterState>>);
+
+struct MeterState {
+    partial_input: PartialInput,
+    bytes: usize,
+    /// Until the client has logged in, this limit applies instead of the memory budget that users share.
+    private_limit: Option<usize>,
+}
+
+/// A stream whose reads a [`Meter`] counts.
+pub(crate) struct Metered<S> {
+    stream: S,
+    meter: Meter,
+}
+
+impl Meter {
+    /// Nothing is charged until [`Self::share`].
+    pub(crate) fn new(resources: &Arc<Resources>) -> Self {
+        let state = MeterState {
+            partial_input: PartialInput::new(resources),
+            bytes: 0,
+            private_limit: Some(usize::MAX),
+        };
+        Self(Arc::new(Mutex::new(state)))
+    }
+
+    pub(crate) fn wrap<S>(&self, stream: S) -> Metered<S> {
+        Metered { stream, meter: self.clone() }
+    }
+
+    /// From now on, what is read counts against the memory budget.
+    pub fn share(&self) {
+        self.0.lock().private_limit = None;
+    }
+
+    /// From now on, the HTTP server's own limit on a request's head is the only one.
+    pub(crate) fn await_request(&self) {
+        self.reset();
+        self.0.lock().private_limit = Some(usize::MAX);
+    }
+
+    /// From now on, a message may be no larger than a login needs.
+    pub fn await_login(&self) {
+        self.0.lock().private_limit = Some(MAX_HANDSHAKE_FRAME);
+    }
+
+    /// Starts again from zero, once a request or message has been handled.
+    pub fn reset(&self) {
+        let mut state = self.0.lock();
+        state.bytes = 0;
+        state.partial_input.release();
+    }
+
+    fn add(&self, more: usize) -> Result<(), Refusal> {
+        let MeterState { partial_input, bytes, private_limit } = &mut *self.0.lock();
+        *bytes += more;
+        match *private_limit {
+            Some(private_limit) if *bytes > private_limit => Err(PartialInput::too_large_before_login()),
+            Some(_) => Ok(()),
+            None => partial_input.charge(*bytes),
+        }
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        out: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = out.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(context, out))?;
+        let counted = self.meter.add(out.filled().len() - before).inspect_err(|_| out.set_filled(before));
+        Poll::Ready(counted.map_err(io::Error::other))
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
