@@ -19,12 +19,12 @@ from results import Case, Figures
 SomeBroker = TypeVar("SomeBroker", bound=Broker)
 Runs = Generator[Figures, None, None]
 # The longest that a broker may make no progress. A JVM's full collection can outlast the generator's default.
-PATIENCE = "2m"
+STALL_TIMEOUT = "2m"
 
 
 @dataclass(frozen=True)
 class Trial:
-    """The runs that share one fresh broker."""
+    """A group of runs that share one freshly started broker."""
 
     cases: Sequence[Case]
     # Measures the cases that have these indexes.
@@ -38,6 +38,8 @@ def trial(
     steps: Sequence[tuple[Case, Callable[[SomeBroker], Figures]]],
     indivisible: bool = False,
 ) -> Trial:
+    """A trial that starts a broker, and measures each step on it."""
+
     def run(wanted: Sequence[int]) -> Runs:
         with start() as broker:
             for index in wanted:
@@ -48,9 +50,11 @@ def trial(
 
 @dataclass(frozen=True)
 class Bench:
+    """The settings of one invocation of run.py, with helpers that start brokers and the load generator."""
+
     binaries: Path
     data_root: Path
-    # The protocols to run Belfry on, with each store. None at all leaves that one out.
+    # The protocols to run Belfry on, with each store. An empty list skips that store.
     protocols: Sequence[str]
     postgres_protocols: Sequence[str]
     # Each peer, with the protocols that were asked for in place of its fastest.
@@ -67,6 +71,7 @@ class Bench:
         return max(round(count * self.scale), 10)
 
     def peers_for(self, workload: str) -> list[tuple[type[Peer], str]]:
+        """Each peer that runs the workload, with the protocol to use."""
         return [
             (peer, protocol)
             for peer, protocols in self.peers.items()
@@ -76,13 +81,14 @@ class Bench:
 
     @contextlib.contextmanager
     def running(self, make: Callable[[Path], SomeBroker]) -> Iterator[SomeBroker]:
+        """Runs a broker in a temporary folder, and adds the end of its log to any error."""
         with tempfile.TemporaryDirectory(prefix="bench-", dir=self.data_root) as folder:
             broker = make(Path(folder))
             try:
                 broker.launch()
                 yield broker
             except (BenchError, OSError) as error:
-                raise BenchError(f"{error}\nThe broker's log ends:\n{broker.last_words()}") from error
+                raise BenchError(f"{error}\nThe broker's log ends:\n{broker.log_tail()}") from error
             finally:
                 broker.discard()
 
@@ -93,12 +99,13 @@ class Bench:
         return self.running(partial(peer, home=peer.install()))
 
     def load(self, broker: Broker, protocol: str, workload: str, *flags: str, **options: str | int) -> Figures:
+        """Runs belfry-load once, and returns its figures."""
         arguments = [workload, broker.address(protocol), f"--protocol={protocol}", *flags]
         options = {**broker.options(workload, protocol), **options}
         arguments += [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
         print(f"==> {type(broker).__name__}: belfry-load {' '.join(arguments)}", file=sys.stderr)
         program = str(self.binaries / "belfry-load")
-        command = [program, *arguments, f"--pid={broker.pid}", f"--patience={PATIENCE}", "--json"]
+        command = [program, *arguments, f"--pid={broker.pid}", f"--patience={STALL_TIMEOUT}", "--json"]
         run = subprocess.run(command, capture_output=True, text=True, check=False)
         if run.returncode != 0:
             raise BenchError(run.stderr.strip() or f"belfry-load ended with status {run.returncode}")
@@ -107,7 +114,7 @@ class Bench:
     def send_for(
         self, duration: float, broker: Broker, protocol: str, workload: str, *flags: str, **options: str | int
     ) -> Figures:
-        """No time at all gives no figures."""
+        """Runs a timed workload. A duration of zero skips it."""
         if not duration:
             return {}
         return {

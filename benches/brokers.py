@@ -17,16 +17,16 @@ from pathlib import Path
 LOOPBACK = "127.0.0.1"
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "belfry"
-PATIENCE = 120.0
+TIMEOUT = 120.0
 LISTENING = re.compile(r'listening protocol="?(\w+)"? address="?([\d.:]+)"?\s')
 
 
 class BenchError(Exception):
-    """A run that gives no figure, and why."""
+    """A run failed, and has no figures."""
 
 
 class Process:
-    """A server of ours, with its output in a log."""
+    """A server process that the benchmark started, with its output in a log file."""
 
     def __init__(self, command: Sequence[str | Path], log: Path, environment: Mapping[str, str]) -> None:
         self.log = log
@@ -46,28 +46,30 @@ class Process:
         return self.log.read_text(errors="replace")
 
     def wait_until(self, ready: Callable[[], bool], interval: float) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not ready():
             if self.child.poll() is not None:
                 raise BenchError(f"{self.log.stem} ended with status {self.child.returncode} while starting")
             if time.monotonic() > deadline:
-                raise BenchError(f"{self.log.stem} was not ready after {PATIENCE:.0f} s")
+                raise BenchError(f"{self.log.stem} was not ready after {TIMEOUT:.0f} s")
             time.sleep(interval)
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
         self.child.send_signal(how)
         try:
-            return self.child.wait(PATIENCE)
+            return self.child.wait(TIMEOUT)
         finally:
             self.child.kill()
             self.child.wait()
 
 
 class Broker(ABC):
+    """A broker under test, with its processes and listening addresses."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.addresses: dict[str, str] = {}
-        # The broker itself is the last.
+        # Helper processes come first, and the broker itself last.
         self.processes: list[Process] = []
         self.ready_ms = 0.0
 
@@ -92,7 +94,8 @@ class Broker(ABC):
         """What `belfry-load` must be told about this broker."""
         return {}
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
+        """The end of the broker's log."""
         return "\n".join(self.processes[-1].output().splitlines()[-15:]) if self.processes else ""
 
     def discard(self) -> None:
@@ -103,6 +106,8 @@ class Broker(ABC):
 
 
 class Belfry(Broker):
+    """A `belfry serve` process with default settings, apart from `config`."""
+
     def __init__(self, folder: Path, binary: Path, config: str) -> None:
         super().__init__(folder)
         self.binary = binary
@@ -141,12 +146,12 @@ class Belfry(Broker):
             raise BenchError(f"Belfry has {pending:,.0f} jobs pending, not {expected:,}")
 
 
-def install(folder: str, packages: Sequence[str], program: str, way_around: str) -> Path:
-    """Gives a conda prefix with packages from conda-forge, which is made if its program is missing."""
+def install(folder: str, packages: Sequence[str], program: str, alternative: str) -> Path:
+    """Returns a conda prefix with these conda-forge packages, installing them if `program` is missing."""
     prefix = CACHE / folder
     if not (prefix / "bin" / program).exists():
         if not shutil.which("micromamba"):
-            raise BenchError(f"installing {packages[0]} needs micromamba on the path. To go without: {way_around}")
+            raise BenchError(f"installing {packages[0]} needs micromamba on the path. To go without: {alternative}")
         print(f"==> Installing {' '.join(packages)} from conda-forge into {prefix}", file=sys.stderr)
         source = ["--override-channels", "--channel", "conda-forge", *packages]
         command = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix), *source]
@@ -155,14 +160,14 @@ def install(folder: str, packages: Sequence[str], program: str, way_around: str)
 
 
 def request(address: str, method: str, path: str) -> tuple[int, str]:
-    with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as connection:
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=TIMEOUT)) as connection:
         connection.request(method, path)
         response = connection.getresponse()
         return response.status, response.read().decode()
 
 
 def environment_without(*prefixes: str) -> dict[str, str]:
-    """Ours, less the settings that would move a broker off its defaults."""
+    """This process's environment, without the variables that would override a broker's defaults."""
     return {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from brokers import LOOPBACK, PATIENCE, Belfry, BenchError, Process, free_ports, install, request
+from brokers import LOOPBACK, TIMEOUT, Belfry, BenchError, Process, free_ports, install, request
 from results import Figures
 from usage import cpu_seconds, memory_mib
 
@@ -48,7 +48,7 @@ def forwarder(endpoint: str) -> str:
 
 @contextlib.contextmanager
 def nginx() -> Iterator[str]:
-    """Gives its address."""
+    """Runs an nginx that answers every request with 204, and yields its address."""
     program = install("nginx", ["nginx"], "nginx", "leave out the scenario forward") / "bin/nginx"
     with tempfile.TemporaryDirectory(prefix="nginx-") as name:
         folder, address = Path(name), f"{LOOPBACK}:{free_ports(1)[0]}"
@@ -91,7 +91,7 @@ def run(broker: Belfry, connector: str, counter: str, goal: int, messages: int) 
     path, cpu, started = f"/api/connectors/{connector}", cpu_seconds(broker.pid), time.monotonic()
     request(broker.addresses["http"], "POST", f"{path}/activate")
     while (status := json.loads(broker.get(path)[1]))["counters"][counter] < goal:
-        if status["last_error"] or time.monotonic() - started > 5 * PATIENCE:
+        if status["last_error"] or time.monotonic() - started > 5 * TIMEOUT:
             raise BenchError(f"the connector did not finish: {status}")
         time.sleep(0.02)
     seconds = time.monotonic() - started

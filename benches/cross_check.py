@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from bench import Bench, Trial, trial
-from brokers import PATIENCE, BenchError, Broker, environment_without
+from brokers import TIMEOUT, BenchError, Broker, environment_without
 from peers import JAVA_VARIABLES, Artemis, RabbitMQ, install_jars, java, pom_version
 from results import BELFRY, Case, Figures
 from usage import memory_mib
@@ -54,7 +54,7 @@ def measure(bench: Bench, tool: Tool, received: str, broker: Broker) -> Figures:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=warm_up + duration + PATIENCE,
+            timeout=warm_up + duration + TIMEOUT,
             check=False,
         )
     except subprocess.TimeoutExpired as error:

@@ -46,7 +46,7 @@ def on_postgres(bench: Bench, case: Case, protocol: str) -> Trial:
         with postgres() as database, bench.belfry(f"[store]\nurl = {json.dumps(database.url)}\n") as broker:
             server = int((database.folder / "data/postmaster.pid").read_text().split()[0])
             bench.send_for(bench.warm_up, broker, protocol, "stream")
-            cpu, sizes, memory = family_cpu_seconds(server), [], 0.0
+            cpu, sizes, memory = tree_cpu_seconds(server), [], 0.0
             with ThreadPoolExecutor() as pool:
                 started = time.monotonic()
                 stream = pool.submit(bench.send_for, bench.long_duration, broker, protocol, "stream")
@@ -54,9 +54,9 @@ def on_postgres(bench: Bench, case: Case, protocol: str) -> Trial:
                 for nth in range(1, samples + 1):
                     time.sleep(max(started + bench.long_duration * nth / samples - time.monotonic(), 0))
                     sizes.append(int(database.sql(TABLES_SIZE)) / MIB)
-                    memory = max(memory, family_memory_mib(server))
+                    memory = max(memory, tree_memory_mib(server))
                 figures = stream.result()
-            database_cpu_us = (family_cpu_seconds(server) - cpu) * 1e6 / figures["messages"]
+            database_cpu_us = (tree_cpu_seconds(server) - cpu) * 1e6 / figures["messages"]
             peaks = [max(sizes[first:][:SAMPLES_PER_THIRD]) for first in range(0, samples, SAMPLES_PER_THIRD)]
             yield {
                 **figures,
@@ -72,22 +72,23 @@ def on_postgres(bench: Bench, case: Case, protocol: str) -> Trial:
     return Trial([case], run)
 
 
-def family(server: int) -> list[int]:
+def process_tree(server: int) -> list[int]:
+    """The PostgreSQL server and its child processes."""
     return [server, *map(int, Path(f"/proc/{server}/task/{server}/children").read_text().split())]
 
 
-def family_cpu_seconds(server: int) -> float:
+def tree_cpu_seconds(server: int) -> float:
     total = 0.0
-    for pid in family(server):
+    for pid in process_tree(server):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             total += cpu_seconds(pid)
     return total
 
 
-def family_memory_mib(server: int) -> float:
-    """Proportional sizes, in which the shared buffers count once."""
+def tree_memory_mib(server: int) -> float:
+    """The sum of proportional set sizes, so that the shared buffers count once."""
     total = 0.0
-    for pid in family(server):
+    for pid in process_tree(server):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             total += memory_mib(pid, "Pss", "smaps_rollup")
     return total

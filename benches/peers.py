@@ -21,10 +21,12 @@ JAVA_VARIABLES = ("JAVA_", "JDK_JAVA_", "_JAVA_")
 
 
 class Peer(Broker):
+    """Another broker that Belfry is compared with."""
+
     PROTOCOLS: ClassVar[Sequence[str]]
-    # The workloads that it can run, each with the protocol that did best in a trial of all, or with two that drew.
+    # The workloads that it can run, each with its fastest protocol, or with two that tied.
     FASTEST: ClassVar[Mapping[str, Sequence[str]]]
-    # Of the warm-up that a JVM needs.
+    # Its warm-up, as a fraction of --peer-warm-up.
     WARM_UP_SHARE: ClassVar[float] = 1
 
     def __init__(self, folder: Path, home: Path) -> None:
@@ -34,7 +36,7 @@ class Peer(Broker):
     @classmethod
     @abstractmethod
     def install(cls) -> Path:
-        """Gives its home, which is filled if need be."""
+        """Installs the broker if necessary, and returns its folder."""
 
     @classmethod
     @abstractmethod
@@ -100,7 +102,7 @@ def queue_type(workload: str) -> str:
 
 
 class JavaPeer(Peer):
-    """Run by the class `Peer` in its folder of `jvm`, which also holds its settings."""
+    """A Java broker, started by the class `Peer` in `jvm/NAME`. That folder also holds its settings."""
 
     NAME: ClassVar[str]
     PRODUCT: ClassVar[str]
@@ -130,6 +132,8 @@ class JavaPeer(Peer):
 
 
 class Artemis(JavaPeer):
+    """ActiveMQ Artemis, with its ASYNCIO journal."""
+
     NAME = "artemis"
     PRODUCT = "Artemis"
     FASTEST = MappingProxyType(
@@ -149,6 +153,8 @@ class Artemis(JavaPeer):
 
 
 class ActiveMQ(JavaPeer):
+    """ActiveMQ Classic, with KahaDB."""
+
     NAME = "activemq"
     PRODUCT = "ActiveMQ Classic"
     FASTEST = MappingProxyType({name: ["stomp"] for name in ("stream", "crowd", "transient", "paced", "schedule")})

@@ -17,7 +17,7 @@ BELFRY_ON_POSTGRES = "Belfry on PostgreSQL"
 
 @dataclass(frozen=True)
 class Case:
-    """A row of the table."""
+    """One row of the results table: a workload on a broker and protocol."""
 
     workload: str
     broker: str
@@ -66,9 +66,9 @@ class Results:
                 for run in runs
             ]
             # An interruption must not leave half a file.
-            draft = self.file.with_name(f"{self.file.name}.new")
-            draft.write_text("[\n" + ",\n".join(map(json.dumps, records)) + "\n]\n")
-            draft.replace(self.file)
+            temporary = self.file.with_name(f"{self.file.name}.new")
+            temporary.write_text("[\n" + ",\n".join(map(json.dumps, records)) + "\n]\n")
+            temporary.replace(self.file)
 
     def values(self, case: Case, figure: str) -> list[float]:
         return [run[figure] for run in self.runs.get(case, []) if figure in run]
@@ -78,7 +78,7 @@ class Results:
         return statistics.median(values) if values else None
 
     def medians(self, workload: str, figure: str) -> dict[Case, float]:
-        """Of each broker that has the figure."""
+        """The median of this figure for each broker that ran the workload."""
         medians = {case: self.median(case, figure) for case in self.runs if case.workload == workload}
         return {case: median for case, median in medians.items() if median is not None}
 

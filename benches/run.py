@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs benchmark scenarios on one broker at a time, and prints Markdown tables. See docs/performance.md."""
+"""Runs benchmark scenarios on one broker at a time, and prints Markdown tables."""
 
 import argparse
 import contextlib
@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -16,15 +17,54 @@ from brokers import ROOT, BenchError
 from cross_check import install_tools
 from peers import PEERS
 from results import PROTOCOLS, Case, Results
-from scenarios import FULL, LARGE, SCENARIOS
+from scenarios import DESCRIPTIONS, FULL, LARGE, SCENARIOS
 from tables import headlines, markdown
 
 BROKERS = ["belfry", *PEERS, "belfry-postgres"]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 FULL_RESULTS = TARGET / "bench.json"
 
+USAGE_NOTES = """
+The peers run stream, crowd, transient, paced and idle, and those with a
+scheduler run schedule. Belfry runs on each of --protocols, except that
+lateness, backlog, burst and pending use only the first. The broker
+belfry-postgres is Belfry with its store in PostgreSQL, and runs stream.
+
+--full measures the published figures, in about two hours. It runs the
+scenarios marked * three times on every broker, and saves each run in
+target/bench.json as it ends. It sets --long-duration to 60, so that the
+figures include compaction. Scenario names and other options override it.
+A row that is measured again loses its earlier runs in the file when it
+starts, unless you add --resume.
+
+examples:
+  make bench                           one short run of each default scenario
+  make bench ARGS=--full               the published figures
+  make bench ARGS="--full --resume"    continue after an interruption
+  make bench ARGS="--full crowd --brokers belfry --protocols stomp"
+                                       measure one row again
+  benches/run.py --binaries target/release paced
+                                       build nothing
+  benches/report.py target/bench.json --chart docs/performance.svg
+                                       print saved tables, and draw the chart
+
+The exit status is 1 if a run failed a check. A missed target is no failure.
+docs/performance.md has the method, and `belfry-load --help` the options of
+the load generator.
+"""
+
+
+def scenarios_help() -> str:
+    lines = ["scenarios (* is part of --full; + writes over 10 GB, so it is not a default):"]
+    for name in SCENARIOS:
+        label = f"  {name} {'*' if name in FULL else ''}{'+' if name in LARGE else ''}"
+        lines += textwrap.wrap(DESCRIPTIONS[name], 79, initial_indent=label.ljust(24), subsequent_indent=" " * 24)
+    return "\n".join(lines)
+
 
 def names(known: Collection[str]) -> Callable[[str], list[str]]:
+    """An argument type for a comma-separated list of known names."""
+
     def parse(text: str) -> list[str]:
         if unknown := [name for name in text.split(",") if name not in known]:
             raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(known)}")
@@ -49,27 +89,50 @@ def counts(text: str) -> list[int]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=f"{scenarios_help()}\n{USAGE_NOTES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     add = parser.add_argument
     usual = [name for name in SCENARIOS if name not in LARGE]
-    add("scenarios", nargs="*", type=names(SCENARIOS), help=f"{', '.join(usual)} (the default); {', '.join(LARGE)}")
-    add("--full", action="store_true", help="the published figures: see docs/performance.md. Other options narrow it")
-    add("--duration", type=positive, help="seconds of sending in a timed workload (10)")
-    add("--long-duration", type=positive, help="the same for stream, crowd and schedule (--duration)")
-    add("--warm-up", type=float, default=3, help="seconds of the same before it, not measured (%(default)s)")
-    add("--peer-warm-up", type=float, default=30, help="the same for a JVM that has just started (%(default)s)")
-    add("--runs", type=count, help="repeat each row, and give medians and ranges (1)")
-    add("--brokers", type=names(BROKERS), help=f"of {','.join(BROKERS)} (all but the last)")
-    add("--protocols", type=names(PROTOCOLS), default=",".join(PROTOCOLS), help="for Belfry (%(default)s)")
-    add("--postgres-protocols", type=names(PROTOCOLS), default="amqp091", help="for belfry-postgres (%(default)s)")
+    add(
+        "scenarios",
+        nargs="*",
+        type=names(SCENARIOS),
+        help="the scenarios to run, listed below (all but those marked +)",
+    )
+    add("--full", action="store_true", help="measure the published figures, as described below")
+    add("--duration", type=positive, help="seconds of sending in a timed workload; paced takes twice as long (10)")
+    add(
+        "--long-duration",
+        type=positive,
+        help="seconds of sending in stream, crowd and schedule (--duration, or 60 with --full)",
+    )
+    add("--warm-up", type=float, default=3, help="seconds of unmeasured traffic before Belfry's run (%(default)s)")
+    add("--peer-warm-up", type=float, default=30, help="seconds of unmeasured traffic for a new JVM (%(default)s)")
+    add("--runs", type=count, help="how often to measure each row, for a median and a range (1, or 3 with --full)")
+    add("--brokers", type=names(BROKERS), help=f"any of {','.join(BROKERS)} (all but the last, or all with --full)")
+    add("--protocols", type=names(PROTOCOLS), default=",".join(PROTOCOLS), help="Belfry's protocols (%(default)s)")
+    add(
+        "--postgres-protocols",
+        type=names(PROTOCOLS),
+        default="amqp091",
+        help="belfry-postgres's protocols (%(default)s)",
+    )
     for name, peer in PEERS.items():
-        add(f"--{name}-protocols", type=names(peer.PROTOCOLS), default=[], help="(its fastest in each workload)")
+        add(
+            f"--{name}-protocols",
+            type=names(peer.PROTOCOLS),
+            default=[],
+            help=f"any of {','.join(peer.PROTOCOLS)} (its fastest in each workload)",
+        )
     add("--firing-rates", type=counts, default="1000,20000", help="jobs a second in lateness (%(default)s)")
     add("--scale", type=positive, default=1, help="multiplies the counts of messages, jobs and queues")
     add("--binaries", type=Path, help="a folder with belfry and belfry-load, to use instead of a release build")
     add("--data-root", type=Path, default=TARGET, help="a folder on the disk to measure (Cargo's target folder)")
     add("--json", type=Path, help="save each run in this file. Its other rows are kept")
-    add("--resume", action="store_true", help="leave out the runs that the file has already")
+    add("--resume", action="store_true", help="skip the runs that the --json file already has")
     add("--list", action="store_true", help="print the rows that would be run, and run nothing")
     arguments = parser.parse_args()
     full = arguments.full
@@ -120,7 +183,7 @@ def prepare(arguments: argparse.Namespace, bench: Bench) -> None:
 
 
 def plan(trials: Sequence[Trial], done: Counter[Case]) -> list[tuple[Trial, list[int]]]:
-    """Each trial that has runs to make, with their indexes. `done` counts the runs that are left out."""
+    """The trials that still have runs to make, each with the indexes of those runs. `done` counts the runs to skip."""
     work, spare = [], done.copy()
     for trial in trials:
         wanted = []
@@ -136,7 +199,8 @@ def plan(trials: Sequence[Trial], done: Counter[Case]) -> list[tuple[Trial, list
     return work
 
 
-def carry_out(trial: Trial, wanted: list[int], results: Results, done: Counter[Case]) -> None:
+def run_trial(trial: Trial, wanted: list[int], results: Results, done: Counter[Case]) -> None:
+    """Makes the wanted runs of one trial, and saves each as it ends."""
     for index in wanted:
         results.keep_only(trial.cases[index], done[trial.cases[index]])
     # However this ends, the broker is stopped before the next one starts.
@@ -171,7 +235,7 @@ def main() -> int:
             first = trial.cases[wanted[0]]
             print(f"==> {nth} of {len(work)}: {first.workload}; {first.broker}", file=sys.stderr)
             try:
-                carry_out(trial, wanted, results, done)
+                run_trial(trial, wanted, results, done)
             except (BenchError, subprocess.SubprocessError) as error:
                 print(f"error: {error}", file=sys.stderr)
                 failed.append(f"{first.workload} ({first.broker})")

@@ -18,7 +18,7 @@ Step = tuple[Case, Callable[[Belfry], Figures]]
 
 
 def on_first_protocol(steps: Callable[[Bench, str], list[Step]], bench: Bench) -> list[Trial]:
-    """What these measure lies in the core."""
+    """Runs the steps over one protocol only, because they measure the broker's core."""
     return [
         trial(bench.belfry, steps(bench, protocol), indivisible=True) for protocol in bench.protocols[:1]
     ] * bench.runs
@@ -30,7 +30,7 @@ def lateness(bench: Bench, protocol: str, pending: int = 0) -> list[Step]:
         busy = Case.on(f"{idle.workload}, {pending:,} pending", BELFRY, protocol, {"none pending": idle})
 
         def measure(broker: Belfry) -> Figures:
-            # No run inherits the compactions of another.
+            # Compaction left over from the previous run must not affect this one.
             wait_until_quiet(broker.pid, bench.duration / 10)
             figures = bench.send_for(bench.duration, broker, protocol, "lateness", rate=rate)
             broker.expect_jobs(pending)
@@ -85,7 +85,7 @@ def breadth(bench: Bench) -> list[Trial]:
 
     def one(protocol: str, name: str, workload: str, options: dict[str, int]) -> Trial:
         def measure(broker: Belfry) -> Figures:
-            # Under one name, the warm-up and the run have the same queues.
+            # A fixed name makes the warm-up and the run use the same queues.
             bench.send_for(bench.warm_up / 3, broker, protocol, workload, queue="load", **options)
             duration = bench.duration if workload == "breadth" else bench.duration / 2
             return bench.send_for(duration, broker, protocol, workload, queue="load", **options)
@@ -97,6 +97,7 @@ def breadth(bench: Bench) -> list[Trial]:
 
 
 def pending(bench: Bench, protocol: str) -> list[Step]:
+    """Stores ten million jobs, restarts twice, and then fires, adds, replaces and cancels other jobs."""
     jobs = bench.scaled(10 * MILLION)
     share = jobs // 10
 
@@ -157,11 +158,12 @@ def forward(bench: Bench) -> Trial:
 
 
 def without_clients(make: Callable[[Bench], Trial], bench: Bench) -> list[Trial]:
+    """For a scenario that uses no protocol. It is skipped if Belfry is not among the brokers."""
     return [make(bench)] * bench.runs if bench.protocols else []
 
 
 SCENARIOS: dict[str, Callable[[Bench], list[Trial]]] = {
-    **{name: partial(side_by_side.exchange, name) for name in ("stream", "crowd", "transient", "paced")},
+    **{name: partial(side_by_side.send_and_consume, name) for name in ("stream", "crowd", "transient", "paced")},
     "schedule": side_by_side.schedule,
     "lateness": partial(on_first_protocol, lateness),
     "lateness-pending": lateness_pending,
@@ -174,6 +176,26 @@ SCENARIOS: dict[str, Callable[[Bench], list[Trial]]] = {
     "file": partial(without_clients, file),
     "forward": partial(without_clients, forward),
     "pending": partial(on_first_protocol, pending),
+}
+# For `run.py --help`.
+DESCRIPTIONS = {
+    "stream": "One producer with 1,000 unconfirmed persistent messages of 1 KiB, and one consumer",
+    "crowd": "64 producers that each await every confirm, and 4 consumers",
+    "transient": "As stream, with 128 bytes, not persistent",
+    "paced": "Latency at 1,000 messages a second",
+    "schedule": "8 producers store jobs that are due in a day",
+    "lateness": "How late jobs arrive at each of --firing-rates",
+    "lateness-pending": "As lateness, with 10 million other jobs pending",
+    "backlog": "Stores 2 million messages with no consumer, and then drains them",
+    "depth": "As backlog, with 1 million and with 10 million",
+    "breadth": "1 queue against 10,000, fan-out to 100 queues, bodies of 1 MiB, and transactions of 1 and of 100",
+    "idle": "Time to start, memory and wake-ups of a broker without clients",
+    "cross-check": "As stream, driven by RabbitMQ's PerfTest and by artemis perf",
+    "burst": "A million jobs fall due in one millisecond, while paced runs on another queue",
+    "file": "A file source loads a CSV file of a million rows",
+    "forward": "A forwarder sends half a million stored messages to nginx",
+    "pending": "Stores 10 million jobs, restarts after SIGKILL and after SIGTERM, runs lateness, "
+    "and then adds, replaces and cancels a million jobs each by id",
 }
 # Each of these writes over 10 GB, so they are not run by default.
 LARGE = ("lateness-pending", "depth", "pending")

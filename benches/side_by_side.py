@@ -1,4 +1,4 @@
-"""The scenarios in which Belfry meets its peers."""
+"""The scenarios that run on both Belfry and the brokers that it is compared with."""
 
 import contextlib
 import time
@@ -18,6 +18,7 @@ WARM_UP_JOBS = 300_000
 
 
 def belfry_case(bench: Bench, workload: str, protocol: str, broker: str = BELFRY) -> Case:
+    """A row for Belfry, with ratios to RabbitMQ and to Belfry over STOMP."""
     theirs = [protocol for peer, protocol in bench.peers_for(workload) if peer is RabbitMQ]
     baselines = {"RabbitMQ": Case.on(workload, RabbitMQ.title(workload), theirs[0])} if theirs else {}
     if broker == BELFRY:
@@ -44,7 +45,7 @@ def fresh_peers(bench: Bench, workload: str, measure: Measure) -> list[Trial]:
 def warm_up(bench: Bench, peer: Peer, protocol: str, workload: str) -> None:
     duration = bench.peer_warm_up * peer.WARM_UP_SHARE
     if workload in ("paced", "schedule"):
-        # Alone, these would pass too few messages to get a JVM's code compiled.
+        # These workloads alone send too few messages to trigger a JVM's JIT compiler.
         bench.send_for(duration * 2 / 3, peer, protocol, "stream")
         duration /= 3
     if workload == "schedule":
@@ -53,8 +54,8 @@ def warm_up(bench: Bench, peer: Peer, protocol: str, workload: str) -> None:
         bench.send_for(duration, peer, protocol, workload)
 
 
-def exchange(workload: str, bench: Bench) -> list[Trial]:
-    """Queues are empty after a run, so a peer is started and warmed up only once for all of its runs."""
+def send_and_consume(workload: str, bench: Bench) -> list[Trial]:
+    """A send-and-consume workload. Queues are empty after a run, so a peer is started and warmed up only once."""
     # Only these two write enough to set off a compaction. A p99 needs more messages than a rate does.
     durations = {"stream": bench.long_duration, "crowd": bench.long_duration, "paced": 2 * bench.duration}
     duration = durations.get(workload, bench.duration)
@@ -82,7 +83,7 @@ def exchange(workload: str, bench: Bench) -> list[Trial]:
             for protocol in bench.postgres_protocols
         ]
     theirs = [peer_trial(peer, protocol) for peer, protocol in bench.peers_for(workload)]
-    # Belfry's rounds lie between the peers, so that a slow spell of the machine does not fall on one side alone.
+    # Belfry's runs alternate with the peers', so that a slow period of the machine affects both sides.
     return [each for nth in range(bench.runs) for each in ours + theirs[nth :: bench.runs]]
 
 
@@ -104,7 +105,7 @@ def schedule(bench: Bench) -> list[Trial]:
 
 def idle(bench: Bench) -> list[Trial]:
     def measure(protocol: str, broker: Broker) -> Figures:
-        # Whatever a client's visit sets going must also come to rest.
+        # The broker must also become idle again after it has had a client.
         bench.load(broker, protocol, "paced", count=10)
         time.sleep(bench.warm_up / 3)
         return {

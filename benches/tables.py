@@ -40,7 +40,7 @@ def markdown(results: Results) -> str:
 
 
 def targets_table(results: Results) -> str:
-    """Each target that the results have something to say about."""
+    """A row for each target that was measured."""
     rows = []
     for target in TARGETS:
         verdicts = [target.judge(results, protocol) for protocol in PROTOCOLS]

@@ -1,4 +1,4 @@
-"""What Belfry aims at on each of its protocols, and whether the medians of a file of results reach it."""
+"""Belfry's performance targets, and whether the medians in a file of results meet them."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -19,6 +19,8 @@ EVERY_PEER = ("RabbitMQ", "Artemis", "ActiveMQ Classic")
 
 @dataclass(frozen=True)
 class Target:
+    """A limit on one figure, either absolute or as a ratio to a peer or another workload."""
+
     scenario: str
     subject: str
     figure: str
@@ -37,17 +39,19 @@ class Target:
             return f"{start} times {self.baseline[0]}"
         if not self.peer:
             return start + self.unit
-        rival = self.rival(results)
-        return f"{start} times {self.peer}" + (f" ({rival.broker})" if rival and self.peer == BEST_PEER else "")
+        compared_peer = self.compared_peer(results)
+        return f"{start} times {self.peer}" + (
+            f" ({compared_peer.broker})" if compared_peer and self.peer == BEST_PEER else ""
+        )
 
     def judge(self, results: Results, protocol: str) -> str | None:
-        """Nothing, unless both sides were measured."""
+        """The measured value, and whether it meets the target. `None` if a figure is missing."""
         value = results.median(Case.on(self.workload or self.scenario, self.broker, protocol), self.figure)
         if value is None:
             return None
         unit = self.unit
         if self.peer or self.baseline:
-            other = Case.on(self.baseline[1], self.broker, protocol) if self.baseline else self.rival(results)
+            other = Case.on(self.baseline[1], self.broker, protocol) if self.baseline else self.compared_peer(results)
             if not (theirs := other and results.median(other, self.figure)):
                 return None
             value, unit = value / theirs, " times"
@@ -55,7 +59,7 @@ class Target:
         shown = f"{value:.6g}" if number(value) == number(self.limit) else number(value)
         return f"{shown}{unit}: {'met' if COMPARISONS[self.comparison](value, self.limit) else '**missed**'}"
 
-    def rival(self, results: Results) -> Case | None:
+    def compared_peer(self, results: Results) -> Case | None:
         """The peer's row with the best figure. Which peer is the best is unknown until all have run."""
         medians = results.medians(self.scenario, self.figure)
         names = EVERY_PEER if self.peer == BEST_PEER else (self.peer,)

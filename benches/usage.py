@@ -9,7 +9,7 @@ from pathlib import Path
 from brokers import BenchError
 
 # Seconds. Compacting ten million jobs takes minutes.
-PATIENCE = 600
+QUIET_TIMEOUT = 600
 
 
 def cpu_seconds(pid: int) -> float:
@@ -23,7 +23,7 @@ def memory_mib(pid: int, field: str, file: str = "status") -> float:
 
 
 def wake_ups(pid: int, seconds: float) -> int:
-    """How often its threads go to sleep in that time, each having been woken first."""
+    """Counts the context switches of the process's threads over that many seconds."""
 
     def sleeps() -> dict[str, int]:
         counts = {}
@@ -38,14 +38,14 @@ def wake_ups(pid: int, seconds: float) -> int:
 
 
 def wait_until_quiet(pid: int, interval: float) -> None:
-    """Until it takes under a twentieth of a core."""
-    deadline = time.monotonic() + PATIENCE
+    """Waits until the process uses less than 5% of a core."""
+    deadline = time.monotonic() + QUIET_TIMEOUT
     while time.monotonic() < deadline:
         before = cpu_seconds(pid)
         time.sleep(interval)
         if cpu_seconds(pid) - before < interval / 20:
             return
-    raise BenchError(f"the broker was still busy after {PATIENCE:.0f} s without clients")
+    raise BenchError(f"the broker was still busy after {QUIET_TIMEOUT:.0f} s without clients")
 
 
 def fields(file: Path, name: str) -> list[int]:

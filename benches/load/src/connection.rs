@@ -1,4 +1,4 @@
-//! A non-blocking socket around a client, and the count of what it has not had confirmed.
+//! One connection to the broker: a non-blocking socket, its buffers and its unconfirmed messages.
 
 use std::collections::VecDeque;
 use std::io::{ErrorKind, Read, Write};
@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::client::{Client, Event, Outgoing, Protocol, Role, Setup};
+use crate::client::{Client, ClientConfig, Event, OutgoingMessage, Protocol, Role};
 
 /// How much one write aims to move: few system calls, yet within the processor's cache.
 const WRITE_BYTES: usize = 256 * 1024;
 /// More than a write, so that taking turns does not itself make a consumer fall behind a producer.
 const READ_BYTES: usize = 2 * WRITE_BYTES;
 
+/// Moves bytes between a socket and a protocol's [`Client`].
 pub(crate) struct Connection {
     pub(crate) socket: Rc<TcpStream>,
     pub(crate) state: State,
@@ -28,15 +29,17 @@ pub(crate) struct Connection {
     transactions: Option<Transactions>,
 }
 
-/// A client awaits each commit before it starts on the next transaction, as in JMS.
+/// The state of a transacted connection. It awaits each commit before the next transaction, as in JMS.
 struct Transactions {
     size: usize,
+    /// The transactions hold acknowledgements, not sends.
     of_acks: bool,
     /// Sends or deliveries that no commit has taken yet.
     waiting: usize,
     committing: bool,
 }
 
+/// How far a connection is from its handshake to its close.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum State {
     Opening,
@@ -48,17 +51,17 @@ impl Connection {
     pub(crate) fn open(
         address: SocketAddr,
         protocol: Protocol,
-        setup: Setup,
+        config: ClientConfig,
         patience: Duration,
     ) -> Result<Self> {
         let socket = TcpStream::connect_timeout(&address, patience)
             .with_context(|| format!("cannot connect to {address}"))?;
         socket.set_nodelay(true)?;
         socket.set_nonblocking(true)?;
-        let of_acks = matches!(setup.role, Role::Consumer { .. });
+        let of_acks = matches!(config.role, Role::Consumer { .. });
         let transactions =
-            setup.transaction.map(|size| Transactions { size, of_acks, waiting: 0, committing: false });
-        let (mut client, mut output) = (protocol.client(setup), Vec::new());
+            config.transaction.map(|size| Transactions { size, of_acks, waiting: 0, committing: false });
+        let (mut client, mut output) = (protocol.client(config), Vec::new());
         client.open(&mut output);
         Ok(Self {
             socket: Rc::new(socket),
@@ -87,7 +90,7 @@ impl Connection {
 
     pub(crate) fn send(&mut self, due_millis: u64, job: u64, queue: u32, body: &[u8]) {
         let number = self.confirms.add();
-        self.client.send(&Outgoing { number, due_millis, job, queue, body }, &mut self.output);
+        self.client.send(&OutgoingMessage { number, due_millis, job, queue, body }, &mut self.output);
         if let Some(transactions) = &mut self.transactions {
             transactions.waiting += 1;
             self.commit(false);
@@ -111,8 +114,8 @@ impl Connection {
         self.transactions.as_ref().is_some_and(|open| open.committing || open.waiting > 0)
     }
 
-    pub(crate) fn beat(&mut self) {
-        self.client.beat(&mut self.output);
+    pub(crate) fn heartbeat(&mut self) {
+        self.client.heartbeat(&mut self.output);
     }
 
     pub(crate) fn close(&mut self) {
@@ -153,7 +156,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Handles every whole frame that was read. Tells whether any did more than keep the line open.
+    /// Handles every complete frame that was read. Returns whether any was progress, unlike a heartbeat.
     pub(crate) fn handle_input(
         &mut self,
         mut delivered: impl FnMut(&[u8], u32) -> Result<()>,
@@ -190,7 +193,7 @@ impl Connection {
     }
 }
 
-/// Confirms may come in any order, singly or in ranges that overlap. Each message counts once.
+/// Tracks unconfirmed messages. Confirms may come in any order, singly or in overlapping ranges.
 #[derive(Default)]
 struct Confirms {
     /// The oldest unconfirmed number, and for it and each later one whether it is confirmed.

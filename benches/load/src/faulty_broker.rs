@@ -1,4 +1,5 @@
-//! Whole runs against a STOMP relay that misbehaves on purpose, to show that each fault fails the run.
+//! Whole runs against a fake STOMP broker that misbehaves on purpose, to show that each fault fails the
+//! run.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -14,7 +15,7 @@ use crate::workload;
 
 const COUNT: usize = 100;
 
-/// What befalls the message with this index.
+/// What the fake broker does wrong to the message with this index.
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
     None,
@@ -27,15 +28,16 @@ enum Fault {
     Keep(usize),
 }
 
+/// The fake broker's single queue.
 #[derive(Default)]
-struct Relay {
+struct FakeBroker {
     consumer: Option<TcpStream>,
     waiting: Vec<Vec<u8>>,
     sends: usize,
     acks: Vec<usize>,
 }
 
-impl Relay {
+impl FakeBroker {
     fn deliver(&mut self, frame: Vec<u8>) -> io::Result<()> {
         match &mut self.consumer {
             Some(consumer) => consumer.write_all(&frame)?,
@@ -62,7 +64,7 @@ impl Relay {
     }
 }
 
-fn serve(mut socket: TcpStream, relay: &Mutex<Relay>, fault: Fault) -> io::Result<()> {
+fn serve(mut socket: TcpStream, broker: &Mutex<FakeBroker>, fault: Fault) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let mut reader = BufReader::new(socket.try_clone()?);
     loop {
@@ -72,23 +74,23 @@ fn serve(mut socket: TcpStream, relay: &Mutex<Relay>, fault: Fault) -> io::Resul
         let mut body = vec![0; headers.get("content-length").map_or(0, |size| size.parse().unwrap())];
         reader.read_exact(&mut body)?;
         reader.read_exact(&mut [0])?;
-        let mut relay = relay.lock().unwrap();
+        let mut broker = broker.lock().unwrap();
         match lines[0].as_str() {
             "CONNECT" => socket.write_all(b"CONNECTED\nversion:1.2\n\n\0")?,
             "SUBSCRIBE" => {
-                relay.consumer = Some(socket.try_clone()?);
-                socket.write_all(&std::mem::take(&mut relay.waiting).concat())?;
+                broker.consumer = Some(socket.try_clone()?);
+                socket.write_all(&std::mem::take(&mut broker.waiting).concat())?;
             }
-            "SEND" if fault == Fault::Refuse(relay.sends) => {
+            "SEND" if fault == Fault::Refuse(broker.sends) => {
                 socket.write_all(b"ERROR\nmessage:queue full\n\n\0")?
             }
             "SEND" => {
-                relay.accept(body, fault)?;
-                if fault == Fault::NeverConfirm(relay.sends - 1) {
+                broker.accept(body, fault)?;
+                if fault == Fault::NeverConfirm(broker.sends - 1) {
                     continue;
                 }
             }
-            "ACK" => relay.acks.push(headers["id"].parse().unwrap()),
+            "ACK" => broker.acks.push(headers["id"].parse().unwrap()),
             _ => {}
         }
         if let Some(receipt) = headers.get("receipt") {
@@ -101,12 +103,12 @@ fn serve(mut socket: TcpStream, relay: &Mutex<Relay>, fault: Fault) -> io::Resul
 fn run(workload: &str, fault: Fault) -> (Result<Value, String>, Vec<usize>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    let relay = Arc::new(Mutex::new(Relay::default()));
-    let shared = Arc::clone(&relay);
+    let broker = Arc::new(Mutex::new(FakeBroker::default()));
+    let shared = Arc::clone(&broker);
     thread::spawn(move || {
         for socket in listener.incoming() {
-            let relay = Arc::clone(&shared);
-            thread::spawn(move || serve(socket?, &relay, fault));
+            let broker = Arc::clone(&shared);
+            thread::spawn(move || serve(socket?, &broker, fault));
         }
     });
     // Only these two faults show as silence. The rest may take as long as a busy machine needs.
@@ -114,7 +116,7 @@ fn run(workload: &str, fault: Fault) -> (Result<Value, String>, Vec<usize>) {
     let command =
         format!("belfry-load {workload} {address} --count {COUNT} --duration 1h --patience {patience}");
     let result = workload::run(&Options::parse_from(command.split(' ')));
-    let acks = relay.lock().unwrap().acks.clone();
+    let acks = broker.lock().unwrap().acks.clone();
     (result.map(|report| report.json()).map_err(|error| format!("{error:#}")), acks)
 }
 
@@ -125,7 +127,7 @@ fn check_fails(workload: &str, fault: Fault, expected: &str) {
 }
 
 #[test]
-fn a_sound_broker_passes_and_gets_one_ack_for_each_message() {
+fn a_correct_broker_passes_and_gets_one_ack_for_each_message() {
     for workload in [
         "stream",
         "crowd --consumers 1",

@@ -1,16 +1,19 @@
 //! A load generator for any broker that speaks STOMP 1.2, AMQP 0-9-1 or AMQP 1.0.
-//! `docs/performance.md` describes the workloads and the method.
+//!
+//! Start with `workload`, which turns the `options` into a plan for `sending` and runs it on a `driver`.
+//! The driver polls each `connection`, whose `client` speaks one protocol, and the `verifier` checks
+//! every message that arrives.
 
 mod client;
 mod connection;
+mod driver;
 #[cfg(test)]
 mod faulty_broker;
-mod ledger;
 mod options;
 mod report;
 mod sending;
-mod traffic;
 mod usage;
+mod verifier;
 mod workload;
 
 use std::process::ExitCode;

@@ -6,26 +6,28 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 
-use crate::client::{MOST_QUEUES, Protocol, Role, Route, Setup, Shape};
-use crate::ledger::SMALLEST_BODY;
-use crate::traffic::Target;
+use crate::client::{ClientConfig, MAX_QUEUES, MessageShape, Protocol, Role, Route};
+use crate::driver::Target;
+use crate::verifier::MIN_BODY_BYTES;
 
-/// Keeps a connection's message numbers within 32 bits, and the ledger within 125 MB.
-pub(crate) const MOST_MESSAGES: u64 = 1_000_000_000;
+/// Keeps a connection's message numbers within 32 bits, and the verifier within 125 MB.
+pub(crate) const MAX_MESSAGES: u64 = 1_000_000_000;
 pub(crate) const LARGE_WINDOW: u16 = 32;
-const LARGEST_BODY: i64 = 64 << 20;
-const LONGEST: Duration = Duration::from_secs(24 * 3600);
+const MAX_BODY_BYTES: i64 = 64 << 20;
+const MAX_DURATION: Duration = Duration::from_secs(24 * 3600);
 
 /// Loads a message broker over STOMP 1.2, AMQP 0-9-1 or AMQP 1.0.
 ///
 /// Every message is confirmed and acknowledged on its own. The run fails unless each arrives
-/// exactly once, intact and not early.
+/// exactly once, intact and not early. Sending ends at --count or --duration, whichever comes first.
+/// The run's queues are not deleted, and add-jobs leaves its jobs with the broker.
 #[derive(Parser)]
 #[command(version)]
 pub(crate) struct Options {
     pub(crate) workload: Workload,
     /// The broker's address, such as 127.0.0.1:61613
     pub(crate) address: SocketAddr,
+    /// The protocol to speak
     #[arg(long, default_value = "stomp")]
     pub(crate) protocol: Protocol,
     /// Print the figures as one JSON object
@@ -35,11 +37,13 @@ pub(crate) struct Options {
     /// The broker's process, to report its processor time and peak memory (Linux)
     #[arg(long, help_heading = "Broker")]
     pub(crate) pid: Option<u32>,
+    /// The user to log in as
     #[arg(long, default_value = "guest", help_heading = "Broker")]
     user: String,
+    /// That user's password
     #[arg(long, default_value = "guest", help_heading = "Broker")]
     password: String,
-    /// It must be empty [default: a new name, or load.jobs for the three workloads on job ids]
+    /// The queue to use, which must be empty [default: a new name, or load.jobs for the three workloads on job ids]
     #[arg(long, value_parser = name, help_heading = "Broker")]
     queue: Option<String>,
     /// What precedes the queue's name [default: /queue/ in STOMP, /queues/ in AMQP 1.0]
@@ -50,7 +54,7 @@ pub(crate) struct Options {
     queue_type: Option<String>,
 
     /// Send no more than this [default: set by the workload]
-    #[arg(long, value_parser = value_parser!(u64).range(1..=MOST_MESSAGES), help_heading = "Bounds")]
+    #[arg(long, value_parser = value_parser!(u64).range(1..=MAX_MESSAGES), help_heading = "Bounds")]
     pub(crate) count: Option<u64>,
     /// Send for no longer than this [default: 10s, or none where the workload has a count]
     #[arg(long, value_parser = duration, help_heading = "Bounds")]
@@ -63,12 +67,12 @@ pub(crate) struct Options {
     timeout: Duration,
 
     /// Bytes in a body [default: 1024, 128 for transient, 1048576 for large]
-    #[arg(long, value_parser = value_parser!(u32).range(SMALLEST_BODY as i64..=LARGEST_BODY), help_heading = "Shape")]
+    #[arg(long, value_parser = value_parser!(u32).range(MIN_BODY_BYTES as i64..=MAX_BODY_BYTES), help_heading = "Shape")]
     size: Option<u32>,
-    /// [default: set by the workload]
+    /// Producer connections [default: set by the workload]
     #[arg(long, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
     pub(crate) producers: Option<u16>,
-    /// [default: set by the workload]
+    /// Consumer connections [default: set by the workload]
     #[arg(long, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
     pub(crate) consumers: Option<u16>,
     /// Unconfirmed messages for each producer [default: 1000, 1 for crowd, 32 for large]
@@ -78,7 +82,7 @@ pub(crate) struct Options {
     #[arg(long, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
     prefetch: Option<u16>,
     /// Queues in breadth, and subscribers in fan-out [default: 10000 and 100]
-    #[arg(long, value_parser = value_parser!(u32).range(1..=i64::from(MOST_QUEUES)), help_heading = "Shape")]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=i64::from(MAX_QUEUES)), help_heading = "Shape")]
     queues: Option<u32>,
     /// Sends, or acknowledgements, in each of the transactions
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u16).range(1..), help_heading = "Shape")]
@@ -94,18 +98,19 @@ pub(crate) struct Options {
     pub(crate) leave: bool,
 
     /// Skip this many job ids, to go on where an earlier run ended
-    #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(..=MOST_MESSAGES), help_heading = "Job ids")]
+    #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(..=MAX_MESSAGES), help_heading = "Job ids")]
     pub(crate) skip: u64,
     /// How many jobs add-jobs stored, for replace-jobs and cancel-jobs to choose among
     #[arg(
         long,
-        value_parser = value_parser!(u64).range(1..=MOST_MESSAGES),
+        value_parser = value_parser!(u64).range(1..=MAX_MESSAGES),
         required_if_eq_any = [("workload", "replace-jobs"), ("workload", "cancel-jobs")],
         help_heading = "Job ids"
     )]
     pub(crate) among: Option<u64>,
 }
 
+/// What to measure. `--help` shows each variant's comment.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Workload {
     /// One producer with 1,000 unconfirmed, one consumer
@@ -141,6 +146,7 @@ pub(crate) enum Workload {
 }
 
 impl Options {
+    /// The broker and the connection settings, with the workload's defaults filled in.
     pub(crate) fn target(&self) -> Result<Target> {
         let queue = self.queue.clone().unwrap_or_else(|| match self.workload {
             Workload::AddJobs | Workload::ReplaceJobs | Workload::CancelJobs => "load.jobs".into(),
@@ -158,7 +164,7 @@ impl Options {
             protocol: self.protocol,
             address: self.address,
             pid: self.pid,
-            setup: Setup {
+            config: ClientConfig {
                 user: self.user.clone(),
                 password: self.password.clone(),
                 queue,
@@ -170,7 +176,7 @@ impl Options {
                     _ => Route::Queue,
                 },
                 transaction,
-                role: Role::Producer(Shape::default()),
+                role: Role::Producer(MessageShape::default()),
             },
             prefetch,
             size: self.size.unwrap_or(size) as usize,
@@ -189,6 +195,6 @@ fn name(text: &str) -> Result<String, &'static str> {
 
 fn duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let valid = (Duration::from_millis(1)..=LONGEST).contains(&duration);
+    let valid = (Duration::from_millis(1)..=MAX_DURATION).contains(&duration);
     valid.then_some(duration).ok_or_else(|| "use a time from 1ms to 24h".into())
 }

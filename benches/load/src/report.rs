@@ -5,20 +5,23 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::traffic::Outcome;
+use crate::driver::Measurement;
 
+/// The figures of one run, in the order in which they are printed.
 pub(crate) struct Report {
     workload: String,
     protocol: &'static str,
     figures: Vec<Figure>,
 }
 
+/// One named measurement.
 struct Figure {
     name: String,
     unit: Unit,
     value: f64,
 }
 
+/// The unit of a figure.
 #[derive(Clone, Copy)]
 pub(crate) enum Unit {
     Count,
@@ -29,7 +32,7 @@ pub(crate) enum Unit {
 }
 
 impl Unit {
-    /// The ending of a JSON key, the ending of a number in a line, and the decimals shown there.
+    /// The suffix of the JSON key, the suffix in text, and the number of decimals in text.
     fn spelling(self) -> (&'static str, &'static str, usize) {
         match self {
             Self::Count => ("", "", 0),
@@ -50,19 +53,19 @@ impl Report {
         self.figures.push(Figure { name: name.into(), unit, value });
     }
 
-    pub(crate) fn add_rate(&mut self, name: &str, outcome: &Outcome) {
-        self.add(name, outcome.rate(), Unit::PerSecond);
+    pub(crate) fn add_rate(&mut self, name: &str, measurement: &Measurement) {
+        self.add(name, measurement.rate(), Unit::PerSecond);
     }
 
-    pub(crate) fn add_latency(&mut self, name: &str, outcome: &Outcome) {
+    pub(crate) fn add_latency(&mut self, name: &str, measurement: &Measurement) {
         for (label, quantile) in [("p50", 0.5), ("p99", 0.99), ("max", 1.0)] {
-            let micros = outcome.latency.value_at_quantile(quantile);
+            let micros = measurement.latency.value_at_quantile(quantile);
             self.add(format!("{name} {label}"), micros as f64 / 1000.0, Unit::Milliseconds);
         }
     }
 
-    /// The count of messages, and the processor time for each over all `phases` of its life.
-    pub(crate) fn add_cost(&mut self, phases: &[&Outcome]) {
+    /// Adds the number of messages, and the CPU time per message summed over all `phases`.
+    pub(crate) fn add_cost(&mut self, phases: &[&Measurement]) {
         let messages = phases[0].messages as f64;
         let each = |total: Duration| total.as_secs_f64() * 1e6 / messages;
         self.add("messages", messages, Unit::Count);

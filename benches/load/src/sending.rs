@@ -5,9 +5,9 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::client::{DUE, JOB, Shape};
+use crate::client::{DUE, JOB, MessageShape};
 use crate::connection::Connection;
-use crate::ledger::Ledger;
+use crate::verifier::Verifier;
 
 const DAY_MILLIS: u64 = 24 * 60 * 60 * 1000;
 
@@ -15,9 +15,10 @@ pub(crate) fn epoch_micros() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).expect("the clock is past 1970").as_micros() as u64
 }
 
+/// What a workload's producers send, how fast and for how long.
 #[derive(Clone, Copy)]
-pub(crate) struct Sending<'a> {
-    pub(crate) kind: Kind,
+pub(crate) struct SendPlan<'a> {
+    pub(crate) kind: MessageKind,
     pub(crate) persistent: bool,
     pub(crate) producers: usize,
     /// Unconfirmed messages that each producer may have.
@@ -30,12 +31,13 @@ pub(crate) struct Sending<'a> {
     pub(crate) stop: Option<&'a AtomicBool>,
 }
 
+/// Whether the producers send plain messages, scheduled jobs or cancellations.
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub(crate) enum MessageKind {
     Message,
-    /// Jobs with a relative delay, the one spelling that every broker with a scheduler knows.
+    /// Jobs with a relative delay, which every broker with a scheduler understands.
     Delayed(Duration),
-    /// Jobs with an absolute due time, this long after each one's turn to be sent.
+    /// Jobs with an absolute due time, this long after each one's scheduled send time.
     DueAfter(Duration),
     /// Jobs that are all due in this epoch millisecond.
     DueAt(u64),
@@ -44,108 +46,124 @@ pub(crate) enum Kind {
     Cancel(JobIds),
 }
 
-impl Kind {
+impl MessageKind {
     pub(crate) fn is_scheduled(self) -> bool {
         !matches!(self, Self::Message)
     }
 }
 
-impl Sending<'_> {
-    pub(crate) fn shape(&self, size: usize) -> Shape {
+impl SendPlan<'_> {
+    pub(crate) fn shape(&self, size: usize) -> MessageShape {
         let due = ("AMQ_SCHEDULED_TIME", DUE.into());
         let headers = match self.kind {
-            Kind::Message | Kind::Delayed(_) => vec![],
-            Kind::DueAfter(_) | Kind::DueAt(_) => vec![due],
-            Kind::Named(_) => vec![due, ("BELFRY_JOB_ID", JOB.into())],
-            Kind::Cancel(_) => {
+            MessageKind::Message | MessageKind::Delayed(_) => vec![],
+            MessageKind::DueAfter(_) | MessageKind::DueAt(_) => vec![due],
+            MessageKind::Named(_) => vec![due, ("BELFRY_JOB_ID", JOB.into())],
+            MessageKind::Cancel(_) => {
                 vec![("AMQ_SCHEDULER_ACTION", "REMOVE".into()), ("scheduledJobId", JOB.into())]
             }
         };
-        let to_scheduler = matches!(self.kind, Kind::Cancel(_));
-        Shape {
+        let to_scheduler = matches!(self.kind, MessageKind::Cancel(_));
+        MessageShape {
             size: if to_scheduler { 0 } else { size },
             persistent: self.persistent,
-            delay: if let Kind::Delayed(delay) = self.kind { Some(delay.as_millis() as u64) } else { None },
+            delay: if let MessageKind::Delayed(delay) = self.kind {
+                Some(delay.as_millis() as u64)
+            } else {
+                None
+            },
             headers,
             to_scheduler,
         }
     }
 }
 
-/// The progress of a [`Sending`].
+/// Carries out a [`SendPlan`], and tracks its progress.
 pub(crate) struct Sender<'a> {
-    plan: Sending<'a>,
+    plan: SendPlan<'a>,
     started: Instant,
     pub(crate) sent: u64,
     /// When the last of the messages so far should arrive, in epoch microseconds.
     pub(crate) last_due: u64,
 }
 
-pub(crate) enum Next {
+/// When the sender can send again.
+pub(crate) enum NextSend {
     Finished,
     /// Every producer waits for confirms, credit or its socket.
     Blocked,
+    /// The next message is due after this long.
     After(Duration),
 }
 
 impl<'a> Sender<'a> {
-    pub(crate) fn new(plan: Sending<'a>, started: Instant) -> Self {
+    pub(crate) fn new(plan: SendPlan<'a>, started: Instant) -> Self {
         Self { plan, started, sent: 0, last_due: 0 }
     }
 
     /// Sends whatever may go now.
-    pub(crate) fn send(&mut self, producers: &mut [Connection], ledger: &mut Ledger) -> anyhow::Result<Next> {
+    pub(crate) fn send(
+        &mut self,
+        producers: &mut [Connection],
+        verifier: &mut Verifier,
+    ) -> anyhow::Result<NextSend> {
         let (elapsed, now) = (self.started.elapsed(), epoch_micros());
         if self.plan.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-            return Ok(Next::Finished);
+            return Ok(NextSend::Finished);
         }
-        let mut next = Next::Blocked;
+        let mut next = NextSend::Blocked;
         for producer in producers {
-            while let Some(turn) = self.next_turn(elapsed).filter(|&turn| turn <= elapsed)
+            while let Some(send_time) = self.next_send_time(elapsed).filter(|&send_time| send_time <= elapsed)
                 && producer.can_send(self.plan.window)
             {
-                // A message that is held up keeps the time of its turn, so a stall shows as latency.
-                self.send_one(producer, ledger, now - (elapsed - turn).as_micros() as u64);
+                // A message that is held up keeps its scheduled send time, so a stall shows as latency.
+                self.send_one(producer, verifier, now - (elapsed - send_time).as_micros() as u64);
             }
             producer.flush()?;
             if producer.can_send(self.plan.window) {
-                next = Next::After(Duration::ZERO);
+                next = NextSend::After(Duration::ZERO);
             }
         }
-        Ok(match self.next_turn(elapsed) {
-            None => Next::Finished,
-            Some(turn) if turn > elapsed => Next::After(turn.saturating_sub(self.started.elapsed())),
+        Ok(match self.next_send_time(elapsed) {
+            None => NextSend::Finished,
+            Some(send_time) if send_time > elapsed => {
+                NextSend::After(send_time.saturating_sub(self.started.elapsed()))
+            }
             Some(_) => next,
         })
     }
 
     /// When the next message should go, counted from the start, if there is one.
-    fn next_turn(&self, elapsed: Duration) -> Option<Duration> {
-        let turn = self.plan.rate.map_or(elapsed, |rate| Duration::from_secs(self.sent) / rate);
-        (self.sent < self.plan.count && self.plan.duration.is_none_or(|duration| turn < duration))
-            .then_some(turn)
+    fn next_send_time(&self, elapsed: Duration) -> Option<Duration> {
+        let send_time = self.plan.rate.map_or(elapsed, |rate| Duration::from_secs(self.sent) / rate);
+        (self.sent < self.plan.count && self.plan.duration.is_none_or(|duration| send_time < duration))
+            .then_some(send_time)
     }
 
-    fn send_one(&mut self, producer: &mut Connection, ledger: &mut Ledger, turn_micros: u64) {
+    fn send_one(&mut self, producer: &mut Connection, verifier: &mut Verifier, send_micros: u64) {
         let (due_micros, job) = match self.plan.kind {
-            Kind::Message => (turn_micros, 0),
-            Kind::Delayed(wait) | Kind::DueAfter(wait) => {
-                ((turn_micros / 1000 + wait.as_millis() as u64) * 1000, 0)
+            MessageKind::Message => (send_micros, 0),
+            MessageKind::Delayed(wait) | MessageKind::DueAfter(wait) => {
+                ((send_micros / 1000 + wait.as_millis() as u64) * 1000, 0)
             }
-            Kind::DueAt(millis) => (millis * 1000, 0),
-            Kind::Named(ids) | Kind::Cancel(ids) => {
-                (turn_micros + fastrand::u64(DAY_MILLIS..365 * DAY_MILLIS) * 1000, ids.nth(self.sent))
+            MessageKind::DueAt(millis) => (millis * 1000, 0),
+            MessageKind::Named(ids) | MessageKind::Cancel(ids) => {
+                (send_micros + fastrand::u64(DAY_MILLIS..365 * DAY_MILLIS) * 1000, ids.nth(self.sent))
             }
         };
-        let queue = ledger.next_queue();
-        let body = if matches!(self.plan.kind, Kind::Cancel(_)) { &[] } else { ledger.issue(due_micros) };
+        let queue = verifier.next_queue();
+        let body = if matches!(self.plan.kind, MessageKind::Cancel(_)) {
+            &[]
+        } else {
+            verifier.next_body(due_micros)
+        };
         producer.send(due_micros / 1000, job, queue, body);
         self.sent += 1;
         self.last_due = due_micros;
     }
 }
 
-/// Names a queue's jobs, alike in every run, with ids that are as scattered as random ones.
+/// A sequence of job ids for one queue. They look random, but are the same in every run.
 #[derive(Clone, Copy)]
 pub(crate) struct JobIds {
     seed: u64,
@@ -160,8 +178,8 @@ impl JobIds {
         Self { seed: xxh3_64(queue.as_bytes()), first, stride: 1, population: u64::MAX }
     }
 
-    /// A walk from its step `first` that visits each of the first `population` jobs once, in long
-    /// leaps, so that jobs that were stored together are not looked up together.
+    /// Visits each of the first `population` jobs once, starting at step `first`. It takes long strides,
+    /// so that jobs that were stored together are not looked up together.
     pub(crate) fn scattered(queue: &str, first: u64, population: u64) -> Self {
         let golden_section = (population as f64 * 0.618) as u64;
         let stride =

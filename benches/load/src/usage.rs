@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_gettime};
 
-/// User and system time of all threads.
+/// The user and system time of the broker and of this process, over all their threads.
 #[derive(Clone, Copy)]
 pub(crate) struct Cpu {
     pub(crate) broker: Option<Duration>,
@@ -30,7 +30,8 @@ fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(Duration::from_secs(ticks) / u32::try_from(rustix::param::clock_ticks_per_second())?)
 }
 
-/// Fields 14 and 15. The second field is the process's name, which may hold spaces and brackets.
+/// Adds fields 14 and 15 of `/proc/PID/stat`. Field 2 is the process's name, which may hold spaces and
+/// brackets.
 fn cpu_ticks(stat: &str) -> Option<u64> {
     let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).map(str::parse::<u64>);
     Some(fields.next()?.ok()? + fields.next()?.ok()?)

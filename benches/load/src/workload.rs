@@ -7,20 +7,21 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use crate::options::{LARGE_WINDOW, MOST_MESSAGES, Options, Workload};
+use crate::driver::{Driver, Target};
+use crate::options::{LARGE_WINDOW, MAX_MESSAGES, Options, Workload};
 use crate::report::{Report, Unit};
-use crate::sending::{JobIds, Kind, Sending, epoch_micros};
-use crate::traffic::{Target, Traffic};
+use crate::sending::{JobIds, MessageKind, SendPlan, epoch_micros};
 use crate::usage::peak_resident_kib;
 
 /// How long the paced stream runs before a burst falls due.
 const RUN_UP: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
+/// Runs the workload that the options name.
 pub(crate) fn run(options: &Options) -> Result<Report> {
     let target = options.target()?;
-    let sending = sending(options, &target.setup.queue)?;
-    let queues = target.setup.route.queues() as usize;
+    let plan = send_plan(options, &target.config.queue)?;
+    let queues = target.config.route.queues() as usize;
     let consumers = options.consumers.map(usize::from).unwrap_or(match options.workload {
         Workload::Crowd => 4,
         Workload::Breadth => queues.min(4),
@@ -30,7 +31,7 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
     });
     let name = options.workload.to_possible_value().expect("no workload is hidden").get_name().to_owned();
     let mut report = Report::new(name, options.protocol.name());
-    let mut traffic = Traffic::new(target.clone())?;
+    let mut driver = Driver::new(target.clone())?;
     match options.workload {
         Workload::Stream
         | Workload::Crowd
@@ -38,42 +39,42 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
         | Workload::Breadth
         | Workload::Large
         | Workload::Transactions => {
-            let outcome = traffic.exchange(sending, consumers)?;
-            report.add_rate("rate", &outcome);
-            report.add_cost(&[&outcome]);
+            let measurement = driver.send_and_consume(plan, consumers)?;
+            report.add_rate("rate", &measurement);
+            report.add_cost(&[&measurement]);
         }
         Workload::FanOut => {
-            let outcome = traffic.exchange(sending, consumers)?;
-            report.add_rate("rate", &outcome);
-            report.add("deliveries", outcome.rate() * queues as f64, Unit::PerSecond);
-            report.add_cost(&[&outcome]);
+            let measurement = driver.send_and_consume(plan, consumers)?;
+            report.add_rate("rate", &measurement);
+            report.add("deliveries", measurement.rate() * queues as f64, Unit::PerSecond);
+            report.add_cost(&[&measurement]);
         }
         Workload::Paced | Workload::Lateness => {
-            let outcome = traffic.exchange(sending, consumers)?;
-            report.add_latency(if sending.kind.is_scheduled() { "lateness" } else { "latency" }, &outcome);
-            report.add_cost(&[&outcome]);
+            let measurement = driver.send_and_consume(plan, consumers)?;
+            report.add_latency(if plan.kind.is_scheduled() { "lateness" } else { "latency" }, &measurement);
+            report.add_cost(&[&measurement]);
         }
         Workload::Schedule => {
-            let stored = traffic.store(sending)?;
+            let stored = driver.store(plan)?;
             if options.leave {
-                traffic.expect_empty(consumers)?;
+                driver.expect_empty(consumers)?;
             } else {
-                traffic.drain(consumers)?;
+                driver.drain(consumers)?;
             }
             report.add_rate("rate", &stored);
             report.add_cost(&[&stored]);
         }
         Workload::Backlog => {
-            let (filled, drained) = (traffic.store(sending)?, traffic.drain(consumers)?);
+            let (filled, drained) = (driver.store(plan)?, driver.drain(consumers)?);
             report.add_rate("fill", &filled);
             report.add_rate("drain", &drained);
             report.add_cost(&[&filled, &drained]);
         }
-        Workload::Burst => burst(options, target, traffic, sending, consumers, &mut report)?,
+        Workload::Burst => burst(options, target, driver, plan, consumers, &mut report)?,
         Workload::AddJobs | Workload::ReplaceJobs | Workload::CancelJobs => {
-            let outcome = traffic.store(sending)?;
-            report.add_rate("rate", &outcome);
-            report.add_cost(&[&outcome]);
+            let measurement = driver.store(plan)?;
+            report.add_rate("rate", &measurement);
+            report.add_cost(&[&measurement]);
         }
     }
     if let Some(pid) = options.pid {
@@ -82,38 +83,43 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
     Ok(report)
 }
 
-/// The workload's producers, with what the command line changes about them.
-fn sending(options: &Options, queue: &str) -> Result<Sending<'static>> {
+/// The workload's plan for sending, with the command line's overrides applied.
+fn send_plan(options: &Options, queue: &str) -> Result<SendPlan<'static>> {
     let duration = options.duration.unwrap_or(Duration::from_secs(10));
     let lead = |seconds| options.lead.unwrap_or(Duration::from_secs(seconds));
-    let timed = Sending {
-        kind: Kind::Message,
+    let timed = SendPlan {
+        kind: MessageKind::Message,
         persistent: true,
         producers: 1,
         window: 1000,
         rate: None,
-        count: MOST_MESSAGES,
+        count: MAX_MESSAGES,
         duration: Some(duration),
         stop: None,
     };
-    let counted = Sending { count: 1_000_000, duration: options.duration, ..timed };
+    let counted = SendPlan { count: 1_000_000, duration: options.duration, ..timed };
     let usual = match options.workload {
         Workload::Stream | Workload::Breadth | Workload::FanOut => timed,
-        Workload::Large => Sending { window: LARGE_WINDOW.into(), ..timed },
-        Workload::Transactions => Sending { producers: 8, ..timed },
-        Workload::Crowd => Sending { producers: 64, window: 1, ..timed },
-        Workload::Transient => Sending { persistent: false, ..timed },
-        Workload::Paced => Sending { rate: Some(options.rate), ..timed },
+        Workload::Large => SendPlan { window: LARGE_WINDOW.into(), ..timed },
+        Workload::Transactions => SendPlan { producers: 8, ..timed },
+        Workload::Crowd => SendPlan { producers: 64, window: 1, ..timed },
+        Workload::Transient => SendPlan { persistent: false, ..timed },
+        Workload::Paced => SendPlan { rate: Some(options.rate), ..timed },
         Workload::Schedule => {
             let delay = if options.leave { DAY } else { options.lead.unwrap_or(duration) };
-            Sending { kind: Kind::Delayed(delay), producers: 8, ..timed }
+            SendPlan { kind: MessageKind::Delayed(delay), producers: 8, ..timed }
         }
-        Workload::Lateness => Sending { kind: Kind::DueAfter(lead(2)), rate: Some(options.rate), ..timed },
-        Workload::Backlog => Sending { count: 2_000_000, ..counted },
-        Workload::Burst => {
-            Sending { kind: Kind::DueAt(epoch_micros() / 1000 + lead(60).as_millis() as u64), ..counted }
+        Workload::Lateness => {
+            SendPlan { kind: MessageKind::DueAfter(lead(2)), rate: Some(options.rate), ..timed }
         }
-        Workload::AddJobs => Sending { kind: Kind::Named(JobIds::in_order(queue, options.skip)), ..counted },
+        Workload::Backlog => SendPlan { count: 2_000_000, ..counted },
+        Workload::Burst => SendPlan {
+            kind: MessageKind::DueAt(epoch_micros() / 1000 + lead(60).as_millis() as u64),
+            ..counted
+        },
+        Workload::AddJobs => {
+            SendPlan { kind: MessageKind::Named(JobIds::in_order(queue, options.skip)), ..counted }
+        }
         Workload::ReplaceJobs | Workload::CancelJobs => {
             let among = options.among.context("--among is needed")?;
             let count = options.count.unwrap_or(counted.count);
@@ -122,12 +128,15 @@ fn sending(options: &Options, queue: &str) -> Result<Sending<'static>> {
                 "--skip and --count ({count}) reach past --among ({among})"
             );
             let ids = JobIds::scattered(queue, options.skip, among);
-            let kind =
-                if options.workload == Workload::CancelJobs { Kind::Cancel(ids) } else { Kind::Named(ids) };
-            Sending { kind, ..counted }
+            let kind = if options.workload == Workload::CancelJobs {
+                MessageKind::Cancel(ids)
+            } else {
+                MessageKind::Named(ids)
+            };
+            SendPlan { kind, ..counted }
         }
     };
-    Ok(Sending {
+    Ok(SendPlan {
         producers: options.producers.map_or(usual.producers, usize::from),
         window: options.window.map_or(usual.window, usize::from),
         count: options.count.unwrap_or(usual.count),
@@ -135,17 +144,18 @@ fn sending(options: &Options, queue: &str) -> Result<Sending<'static>> {
     })
 }
 
+/// Stores jobs that are all due at once, and then drains them while a paced stream runs on another queue.
 fn burst(
     options: &Options,
-    mut beside: Target,
-    mut traffic: Traffic,
-    jobs: Sending,
+    mut paced_target: Target,
+    mut driver: Driver,
+    jobs: SendPlan,
     consumers: usize,
     report: &mut Report,
 ) -> Result<()> {
-    let Kind::DueAt(due_millis) = jobs.kind else { unreachable!("a burst has one due time") };
+    let MessageKind::DueAt(due_millis) = jobs.kind else { unreachable!("a burst has one due time") };
     let started = Instant::now();
-    let stored = traffic.store(jobs)?;
+    let stored = driver.store(jobs)?;
     let spare = Duration::from_millis(due_millis).checked_sub(Duration::from_micros(epoch_micros()) + RUN_UP);
     let spare = spare.with_context(|| {
         format!(
@@ -153,24 +163,24 @@ fn burst(
             started.elapsed()
         )
     })?;
-    ensure!(Instant::now() + spare < beside.deadline, "--lead is longer than --timeout");
+    ensure!(Instant::now() + spare < paced_target.deadline, "--lead is longer than --timeout");
     thread::sleep(spare);
 
-    beside.setup.queue += ".paced";
+    paced_target.config.queue += ".paced";
     let drained = AtomicBool::new(false);
-    let stream = Sending {
-        kind: Kind::Message,
+    let stream = SendPlan {
+        kind: MessageKind::Message,
         producers: 1,
         rate: Some(options.rate),
-        count: MOST_MESSAGES,
+        count: MAX_MESSAGES,
         duration: None,
         stop: Some(&drained),
         ..jobs
     };
     // On a thread of its own, so that the stream never waits while we read the burst.
     let (fired, paced) = thread::scope(|scope| {
-        let paced = scope.spawn(|| Traffic::new(beside)?.exchange(stream, 1));
-        let fired = traffic.drain(consumers);
+        let paced = scope.spawn(|| Driver::new(paced_target)?.send_and_consume(stream, 1));
+        let fired = driver.drain(consumers);
         drained.store(true, Ordering::Relaxed);
         (fired, paced.join().expect("the paced stream panicked"))
     });

@@ -25,6 +25,7 @@ struct Bench {
     _folder: tempfile::TempDir,
 }
 
+/// One synced write, which stores one range of offsets and deletes another.
 struct Commit {
     messages: Arc<[Message]>,
     put: Range<u64>,

@@ -1,4 +1,4 @@
-//! Criterion benchmarks of the parts on a message's path. `docs/performance.md` says how to run them.
+//! Criterion benchmarks of the parts on a message's path. Run them with `cargo bench -p belfry-micro`.
 
 mod codecs;
 mod journal;
@@ -8,7 +8,7 @@ mod selectors;
 use belfry_message::{Content, Dialect};
 use bytes::Bytes;
 
-/// The broker's own.
+/// The allocator that the broker uses.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -55,8 +55,8 @@ pub(crate) fn routing(criterion: &mut Criterion) {
                     control_headers: ControlHeaders::default(),
                     content: content.clone(),
                 };
-                let outgoing = vhost.publisher().interpret(&address, draft, client, &access, now).unwrap();
-                let unrouted = Commit::new(None).add(&vhost, outgoing, now);
+                let publish = vhost.publisher().interpret(&address, draft, client, &access, now).unwrap();
+                let unrouted = Commit::new(None).add(&vhost, publish, now);
                 assert!(unrouted.is_none());
             });
         });

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::{Buf, BufMut};
 
 use super::template::Template;
-use super::{Client, Event, Outgoing, Role, Route, SCHEDULER, Setup, Shape, decimal};
+use super::{Client, ClientConfig, Event, MessageShape, OutgoingMessage, Role, Route, SCHEDULER, decimal};
 
 const METHOD: u8 = 1;
 const HEADER: u8 = 2;
@@ -49,36 +49,37 @@ const COMMIT_OK: Method = (90, 21);
 
 const TOPICS: &str = "amq.topic";
 
-/// Reply code 200, no text, and no method to blame.
-const GOODBYE: &[u8] = &[0, 200, 0, 0, 0, 0, 0];
+/// The arguments of a normal close: reply code 200, no text and no failing method.
+const NORMAL_CLOSE: &[u8] = &[0, 200, 0, 0, 0, 0, 0];
 
+/// An AMQP 0-9-1 producer or consumer.
 pub(super) struct Amqp091 {
-    setup: Setup,
+    config: ClientConfig,
     /// The method frame and the header frame of a message.
     publish: Template,
     frame_max: usize,
     delivery_tag: u64,
     queue: u32,
-    /// The tags of deliveries that a commit is still to acknowledge.
-    held: VecDeque<u64>,
+    /// The tags of deliveries that the next commits will acknowledge.
+    unacked: VecDeque<u64>,
     body_size: usize,
     /// Collects a body that comes in several frames.
     body: Vec<u8>,
 }
 
 impl Amqp091 {
-    pub(super) fn new(setup: Setup) -> Self {
-        let publish = match &setup.role {
-            Role::Producer(shape) => publish_template(&setup, shape),
+    pub(super) fn new(config: ClientConfig) -> Self {
+        let publish = match &config.role {
+            Role::Producer(shape) => publish_template(&config, shape),
             Role::Consumer { .. } => Template::default(),
         };
         Self {
-            setup,
+            config,
             publish,
             frame_max: FRAME_MAX as usize,
             delivery_tag: 0,
             queue: 0,
-            held: VecDeque::new(),
+            unacked: VecDeque::new(),
             body_size: 0,
             body: Vec::new(),
         }
@@ -109,7 +110,7 @@ impl Amqp091 {
                     });
                 });
                 short_string(out, "PLAIN");
-                long_string(out, &self.setup.sasl_plain());
+                long_string(out, &self.config.sasl_plain());
                 short_string(out, "en_US");
             }),
             TUNE => {
@@ -124,7 +125,7 @@ impl Amqp091 {
                 method(out, 0, OPEN, |out| out.put_slice(b"\x01/\0\0"));
             }
             OPEN_OK => method(out, CHANNEL, CHANNEL_OPEN, |out| out.put_u8(0)),
-            CHANNEL_OPEN_OK => match (&self.setup.role, self.setup.transaction) {
+            CHANNEL_OPEN_OK => match (&self.config.role, self.config.transaction) {
                 (_, Some(_)) => method(out, CHANNEL, SELECT, |_| {}),
                 (Role::Producer(_), None) => method(out, CHANNEL, CONFIRM, |out| out.put_u8(0)),
                 (Role::Consumer { .. }, None) => self.prepare(out),
@@ -133,7 +134,7 @@ impl Amqp091 {
             QOS_OK => return Ok(self.consume(out)),
             CONSUME_OK => return Ok(Event::Ready),
             COMMIT_OK => return Ok(Event::Committed),
-            CHANNEL_CLOSE_OK => method(out, 0, CLOSE, |out| out.put_slice(GOODBYE)),
+            CHANNEL_CLOSE_OK => method(out, 0, CLOSE, |out| out.put_slice(NORMAL_CLOSE)),
             CLOSE_OK => return Ok(Event::Closed),
             CLOSE | CHANNEL_CLOSE => {
                 let code = arguments.try_get_u16()?;
@@ -149,22 +150,22 @@ impl Amqp091 {
 
     /// Declares without waiting, and ends with a `basic.qos`, whose answer shows that all of it is done.
     fn prepare(&self, out: &mut Vec<u8>) {
-        let (prefetch, queues) = match (&self.setup.role, self.setup.route) {
+        let (prefetch, queues) = match (&self.config.role, self.config.route) {
             (Role::Consumer { prefetch, queues }, _) => (*prefetch, queues.clone()),
             (Role::Producer(_), Route::Queue) => (0, 0..1),
             (Role::Producer(_), Route::Spread(_) | Route::Topic(_)) => (0, 0..0),
         };
-        for name in queues.map(|number| self.setup.queue_name(number)) {
+        for name in queues.map(|number| self.config.queue_name(number)) {
             method(out, CHANNEL, DECLARE, |out| {
                 out.put_u16(0);
                 short_string(out, &name);
                 out.put_u8(0b1_0010); // durable, no-wait
-                table(out, self.setup.queue_type.as_ref().map(|name| ("x-queue-type", name)).as_slice());
+                table(out, self.config.queue_type.as_ref().map(|name| ("x-queue-type", name)).as_slice());
             });
-            if let Route::Topic(_) = self.setup.route {
+            if let Route::Topic(_) = self.config.route {
                 method(out, CHANNEL, BIND, |out| {
                     out.put_u16(0);
-                    for text in [&name, TOPICS, &self.setup.queue] {
+                    for text in [&name, TOPICS, &self.config.queue] {
                         short_string(out, text);
                     }
                     out.put_u8(1); // no-wait
@@ -180,11 +181,11 @@ impl Amqp091 {
     }
 
     fn consume(&self, out: &mut Vec<u8>) -> Event<'static> {
-        let Role::Consumer { queues, .. } = &self.setup.role else { return Event::Ready };
+        let Role::Consumer { queues, .. } = &self.config.role else { return Event::Ready };
         for number in queues.clone() {
             method(out, CHANNEL, CONSUME, |out| {
                 out.put_u16(0);
-                short_string(out, &self.setup.queue_name(number));
+                short_string(out, &self.config.queue_name(number));
                 short_string(out, &number.to_string());
                 out.put_u8(if number + 1 == queues.end { 0 } else { 0b1000 }); // no-wait, but for the last
                 out.put_u32(0); // no arguments
@@ -201,8 +202,8 @@ impl Amqp091 {
                 return Event::Nothing;
             }
         }
-        match self.setup.transaction {
-            Some(_) => self.held.push_back(self.delivery_tag),
+        match self.config.transaction {
+            Some(_) => self.unacked.push_back(self.delivery_tag),
             None => ack(self.delivery_tag, out),
         }
         Event::Delivered { body: if whole { part } else { &self.body }, queue: self.queue }
@@ -236,7 +237,7 @@ impl Client for Amqp091 {
         Ok(Some((size + FRAME_OVERHEAD, event)))
     }
 
-    fn send(&mut self, message: &Outgoing, out: &mut Vec<u8>) {
+    fn send(&mut self, message: &OutgoingMessage, out: &mut Vec<u8>) {
         self.publish.write(message, out);
         for part in message.body.chunks(self.frame_max - FRAME_OVERHEAD) {
             frame(out, BODY, CHANNEL, |out| out.put_slice(part));
@@ -244,12 +245,12 @@ impl Client for Amqp091 {
     }
 
     fn commit(&mut self, acks: usize, out: &mut Vec<u8>) {
-        self.held.drain(..acks).for_each(|tag| ack(tag, out));
+        self.unacked.drain(..acks).for_each(|tag| ack(tag, out));
         method(out, CHANNEL, COMMIT, |_| {});
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {
-        method(out, CHANNEL, CHANNEL_CLOSE, |out| out.put_slice(GOODBYE));
+        method(out, CHANNEL, CHANNEL_CLOSE, |out| out.put_slice(NORMAL_CLOSE));
     }
 }
 
@@ -260,13 +261,13 @@ fn ack(tag: u64, out: &mut Vec<u8>) {
     });
 }
 
-fn publish_template(setup: &Setup, shape: &Shape) -> Template {
+fn publish_template(config: &ClientConfig, shape: &MessageShape) -> Template {
     const HAS_HEADERS: u16 = 1 << 13;
     const HAS_DELIVERY_MODE: u16 = 1 << 12;
-    let (exchange, key) = match setup.route {
+    let (exchange, key) = match config.route {
         _ if shape.to_scheduler => (TOPICS, SCHEDULER.into()),
-        Route::Topic(_) => (TOPICS, setup.destination_name()),
-        Route::Queue | Route::Spread(_) => ("", setup.destination_name()),
+        Route::Topic(_) => (TOPICS, config.destination_name()),
+        Route::Queue | Route::Spread(_) => ("", config.destination_name()),
     };
     let headers = shape.headers_with_delay();
     let mut bytes = Vec::new();

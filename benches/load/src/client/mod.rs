@@ -11,11 +11,11 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use template::QUEUE;
-pub(crate) use template::{DUE, JOB, MOST_QUEUES};
+pub(crate) use template::{DUE, JOB, MAX_QUEUES};
 
 const SCHEDULER: &str = "ActiveMQ.Scheduler.Management";
 
-/// One connection that either produces or consumes. Whatever it has to say is appended to `out`.
+/// The protocol state of one producer or consumer connection. Frames to send are appended to `out`.
 pub(crate) trait Client {
     fn open(&mut self, out: &mut Vec<u8>);
 
@@ -28,23 +28,25 @@ pub(crate) trait Client {
         true
     }
 
-    fn send(&mut self, message: &Outgoing, out: &mut Vec<u8>);
+    fn send(&mut self, message: &OutgoingMessage, out: &mut Vec<u8>);
 
     /// Acknowledges the `acks` oldest deliveries, commits, and begins the next transaction.
     fn commit(&mut self, acks: usize, out: &mut Vec<u8>);
 
     /// Called every second, for a protocol in which the broker can insist on heartbeats.
-    fn beat(&mut self, _out: &mut Vec<u8>) {}
+    fn heartbeat(&mut self, _out: &mut Vec<u8>) {}
 
     fn close(&mut self, out: &mut Vec<u8>);
 }
 
+/// What one frame from the broker means for the run.
 pub(crate) enum Event<'a> {
     Nothing,
+    /// The handshake is complete, and any subscriptions are in place.
     Ready,
-    /// By [`Outgoing::number`]. The range may cover messages that were confirmed before.
+    /// By [`OutgoingMessage::number`]. The range may cover messages that were confirmed before.
     Confirmed(RangeInclusive<u32>),
-    /// The next transaction is open, too.
+    /// The commit succeeded, and the next transaction is open.
     Committed,
     Delivered {
         body: &'a [u8],
@@ -53,7 +55,8 @@ pub(crate) enum Event<'a> {
     Closed,
 }
 
-pub(crate) struct Outgoing<'a> {
+/// The parts of a message that differ from one send to the next.
+pub(crate) struct OutgoingMessage<'a> {
     /// Counts from 0 on each connection.
     pub(crate) number: u32,
     /// Stands for [`DUE`] in the headers.
@@ -65,6 +68,7 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) body: &'a [u8],
 }
 
+/// The protocols that the generator speaks.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Protocol {
     Stomp,
@@ -81,17 +85,18 @@ impl Protocol {
         }
     }
 
-    pub(crate) fn client(self, setup: Setup) -> Box<dyn Client> {
+    pub(crate) fn client(self, config: ClientConfig) -> Box<dyn Client> {
         match self {
-            Self::Stomp => Box::new(stomp::Stomp::new(setup)),
-            Self::Amqp091 => Box::new(amqp091::Amqp091::new(setup)),
-            Self::Amqp10 => Box::new(amqp10::Amqp10::new(setup)),
+            Self::Stomp => Box::new(stomp::Stomp::new(config)),
+            Self::Amqp091 => Box::new(amqp091::Amqp091::new(config)),
+            Self::Amqp10 => Box::new(amqp10::Amqp10::new(config)),
         }
     }
 }
 
+/// What a client needs to log in, and to produce or consume.
 #[derive(Clone)]
-pub(crate) struct Setup {
+pub(crate) struct ClientConfig {
     pub(crate) user: String,
     pub(crate) password: String,
     pub(crate) queue: String,
@@ -104,7 +109,7 @@ pub(crate) struct Setup {
     pub(crate) role: Role,
 }
 
-/// Which queues a message reaches. Several queues are named by a number after [`Setup::queue`].
+/// Which queues a message reaches. Several queues are named by a number after [`ClientConfig::queue`].
 #[derive(Clone, Copy)]
 pub(crate) enum Route {
     Queue,
@@ -129,25 +134,26 @@ impl Route {
     }
 }
 
+/// Whether a connection produces or consumes.
 #[derive(Clone)]
 pub(crate) enum Role {
-    Producer(Shape),
+    Producer(MessageShape),
     Consumer { prefetch: u16, queues: Range<u32> },
 }
 
 /// What all of a producer's messages have in common, and so is encoded only once.
 #[derive(Clone, Default)]
-pub(crate) struct Shape {
+pub(crate) struct MessageShape {
     pub(crate) size: usize,
     pub(crate) persistent: bool,
-    /// In milliseconds. Each protocol spells it as all the brokers with a scheduler read it.
+    /// In milliseconds. Each client sends it in the header that brokers expect in its protocol.
     pub(crate) delay: Option<u64>,
     pub(crate) headers: Vec<(&'static str, String)>,
     /// The messages go to the scheduler's management destination, not to the queue.
     pub(crate) to_scheduler: bool,
 }
 
-impl Shape {
+impl MessageShape {
     /// For the protocols in which the delay is a header like the others.
     fn headers_with_delay(&self) -> Vec<(&'static str, String)> {
         let delay = self.delay.map(|millis| ("AMQ_SCHEDULED_DELAY", millis.to_string()));
@@ -155,7 +161,7 @@ impl Shape {
     }
 }
 
-impl Setup {
+impl ClientConfig {
     fn queue_name(&self, number: u32) -> String {
         match self.route {
             Route::Queue => self.queue.clone(),

@@ -6,34 +6,35 @@ use anyhow::{Context, Result, bail, ensure};
 use memchr::memchr;
 
 use super::template::Template;
-use super::{Client, Event, Outgoing, Role, SCHEDULER, Setup, decimal};
+use super::{Client, ClientConfig, Event, OutgoingMessage, Role, SCHEDULER, decimal};
 
 /// One transaction is open at a time, so each has the same name.
 const BEGIN: &[u8] = b"BEGIN\ntransaction:t\n\n\0";
 
+/// A STOMP 1.2 producer or consumer.
 pub(super) struct Stomp {
-    setup: Setup,
+    config: ClientConfig,
     /// A SEND, up to the value of its last header: `receipt`, or else `transaction`.
     send: Template,
-    /// The ids of deliveries that a commit is still to acknowledge.
-    held: VecDeque<Vec<u8>>,
+    /// The ids of deliveries that the next commits will acknowledge.
+    unacked: VecDeque<Vec<u8>>,
 }
 
 impl Stomp {
-    pub(super) fn new(setup: Setup) -> Self {
-        Self { send: send_template(&setup), setup, held: VecDeque::new() }
+    pub(super) fn new(config: ClientConfig) -> Self {
+        Self { send: send_template(&config), config, unacked: VecDeque::new() }
     }
 
     fn connected(&self, out: &mut Vec<u8>) -> Event<'static> {
-        if self.setup.transaction.is_some() {
+        if self.config.transaction.is_some() {
             out.extend_from_slice(BEGIN);
         }
-        let Role::Consumer { prefetch, queues } = &self.setup.role else { return Event::Ready };
+        let Role::Consumer { prefetch, queues } = &self.config.role else { return Event::Ready };
         for number in queues.clone() {
             let subscribe = format!(
                 "SUBSCRIBE\n{}id:{number}\nack:client-individual\nprefetch-count:{prefetch}\n\
                  activemq.prefetchSize:{prefetch}\n{}\n\0",
-                queue_headers(&self.setup, &self.setup.source(number, "/queue/", "/topic/")),
+                queue_headers(&self.config, &self.config.source(number, "/queue/", "/topic/")),
                 if number + 1 == queues.end { "receipt:subscribed\n" } else { "" }
             );
             out.extend_from_slice(subscribe.as_bytes());
@@ -42,25 +43,25 @@ impl Stomp {
     }
 }
 
-fn send_template(setup: &Setup) -> Template {
-    let Role::Producer(shape) = &setup.role else { return Template::default() };
+fn send_template(config: &ClientConfig) -> Template {
+    let Role::Producer(shape) = &config.role else { return Template::default() };
     let destination = if shape.to_scheduler {
         format!("destination:/topic/{SCHEDULER}\n")
     } else {
-        queue_headers(setup, &setup.destination("/queue/"))
+        queue_headers(config, &config.destination("/queue/"))
     };
     let mut send = format!("SEND\npersistent:{}\n{destination}", shape.persistent);
     for (name, value) in shape.headers_with_delay() {
         send += &format!("{name}:{value}\n");
     }
-    let last = if setup.transaction.is_some() { "transaction:t" } else { "receipt:" };
+    let last = if config.transaction.is_some() { "transaction:t" } else { "receipt:" };
     send += &format!("content-length:{}\n{last}", shape.size);
     Template::new(send.into_bytes())
 }
 
-fn queue_headers(setup: &Setup, destination: &str) -> String {
+fn queue_headers(config: &ClientConfig, destination: &str) -> String {
     // RabbitMQ takes `persistent:false` to describe the queue as well, unless `durable` follows it.
-    let queue_type = setup.queue_type.as_ref().map(|name| format!("x-queue-type:{name}\ndurable:true\n"));
+    let queue_type = config.queue_type.as_ref().map(|name| format!("x-queue-type:{name}\ndurable:true\n"));
     format!("destination:{}\n{}", destination.replace(':', "\\c"), queue_type.unwrap_or_default())
 }
 
@@ -72,7 +73,7 @@ fn ack(id: &[u8], ending: &[u8], out: &mut Vec<u8>) {
 
 impl Client for Stomp {
     fn open(&mut self, out: &mut Vec<u8>) {
-        let Setup { user, password, .. } = &self.setup;
+        let ClientConfig { user, password, .. } = &self.config;
         let connect = format!(
             "CONNECT\naccept-version:1.2\nhost:/\nlogin:{user}\npasscode:{password}\nheart-beat:0,0\n\n\0"
         );
@@ -84,8 +85,8 @@ impl Client for Stomp {
         let event = match frame.command {
             b"MESSAGE" => {
                 let id = frame.ack.context("a MESSAGE has no ack header")?;
-                match self.setup.transaction {
-                    Some(_) => self.held.push_back(id.to_vec()),
+                match self.config.transaction {
+                    Some(_) => self.unacked.push_back(id.to_vec()),
                     None => ack(id, b"\n\n\0", out),
                 }
                 let queue =
@@ -109,9 +110,9 @@ impl Client for Stomp {
         Ok(Some((frame.length, event)))
     }
 
-    fn send(&mut self, message: &Outgoing, out: &mut Vec<u8>) {
+    fn send(&mut self, message: &OutgoingMessage, out: &mut Vec<u8>) {
         self.send.write(message, out);
-        if self.setup.transaction.is_none() {
+        if self.config.transaction.is_none() {
             out.extend_from_slice(itoa::Buffer::new().format(message.number).as_bytes());
         }
         out.extend_from_slice(b"\n\n");
@@ -120,7 +121,7 @@ impl Client for Stomp {
     }
 
     fn commit(&mut self, acks: usize, out: &mut Vec<u8>) {
-        for id in self.held.drain(..acks) {
+        for id in self.unacked.drain(..acks) {
             ack(&id, b"\ntransaction:t\n\n\0", out);
         }
         out.extend_from_slice(b"COMMIT\ntransaction:t\nreceipt:committed\n\n\0");
@@ -132,6 +133,7 @@ impl Client for Stomp {
     }
 }
 
+/// The parts of a received frame that the client uses.
 #[derive(Default)]
 struct Frame<'a> {
     length: usize,

@@ -1,6 +1,8 @@
+//! Message headers that are encoded once, with fixed-width slots for the values that vary.
+
 use memchr::memmem;
 
-use super::Outgoing;
+use super::OutgoingMessage;
 
 /// A header value that is overwritten with each message's due time: 13 digits of epoch milliseconds.
 pub(crate) const DUE: &str = "{due........}";
@@ -8,7 +10,7 @@ pub(crate) const DUE: &str = "{due........}";
 pub(crate) const JOB: &str = "{job...........}";
 /// The end of a name that is overwritten with the number of each message's queue.
 pub(super) const QUEUE: &str = "{q..}";
-pub(crate) const MOST_QUEUES: u32 = 10_u32.pow(QUEUE.len() as u32);
+pub(crate) const MAX_QUEUES: u32 = 10_u32.pow(QUEUE.len() as u32);
 
 /// The bytes before a body, encoded once. What varies has a fixed width, so no length changes.
 #[derive(Default)]
@@ -29,7 +31,7 @@ impl Template {
         self.bytes.len()
     }
 
-    pub(super) fn write(&self, message: &Outgoing, out: &mut Vec<u8>) {
+    pub(super) fn write(&self, message: &OutgoingMessage, out: &mut Vec<u8>) {
         let start = out.len();
         out.extend_from_slice(&self.bytes);
         if let Some(at) = self.due_at {
@@ -60,7 +62,7 @@ mod tests {
         let template = Template::new(format!("at:{DUE} id:{JOB} to:{QUEUE};").into_bytes());
         let mut out = b"earlier ".to_vec();
         template.write(
-            &Outgoing { number: 0, due_millis: 1_800_000_000_123, job: 0xbe1f, queue: 42, body: &[] },
+            &OutgoingMessage { number: 0, due_millis: 1_800_000_000_123, job: 0xbe1f, queue: 42, body: &[] },
             &mut out,
         );
         assert_eq!(out, b"earlier at:1800000000123 id:000000000000be1f to:00042;");

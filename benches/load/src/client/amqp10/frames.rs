@@ -5,7 +5,7 @@ use bytes::BufMut;
 
 use super::types::Field::{self, Bool, List, Long, Map, Null, Symbol, Text};
 use super::types::{BINARY32, Value, describe};
-use crate::client::Shape;
+use crate::client::MessageShape;
 use crate::client::template::Template;
 
 pub(super) const OPEN: u8 = 0x10;
@@ -66,7 +66,7 @@ pub(super) fn body(mut sections: &[u8]) -> Result<&[u8]> {
     bail!("a message arrived damaged: it has no data section")
 }
 
-pub(super) fn sections_template(shape: &Shape, to: Option<&str>) -> Template {
+pub(super) fn sections_template(shape: &MessageShape, to: Option<&str>) -> Template {
     let mut bytes = Vec::new();
     List(HEADER, &[Bool(shape.persistent)]).write(&mut bytes);
     if let Some(millis) = shape.delay {

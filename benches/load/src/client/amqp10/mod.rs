@@ -14,7 +14,7 @@ use self::transaction::{COORDINATOR_TARGET, Transaction};
 use self::types::Field::{self, Binary, Bool, List, Null, Symbol, Text, Ubyte, Uint};
 use self::types::Value;
 use super::template::Template;
-use super::{Client, Event, Outgoing, Role, Route, SCHEDULER, Setup, decimal};
+use super::{Client, ClientConfig, Event, OutgoingMessage, Role, Route, SCHEDULER, decimal};
 
 const SASL_HEADER: &[u8] = b"AMQP\x03\x01\0\0";
 const AMQP_HEADER: &[u8] = b"AMQP\0\x01\0\0";
@@ -26,11 +26,13 @@ const SESSION_WINDOW: u32 = i32::MAX as u32;
 /// A producer's only link, and a consumer's first.
 const HANDLE: Field = Uint(0);
 
+/// An AMQP 1.0 producer or consumer.
 pub(super) struct Amqp10 {
-    setup: Setup,
+    config: ClientConfig,
     closing: bool,
     opened: bool,
-    /// By our handle, which is also the link's name. The coordinator's is the next after these.
+    /// Indexed by our handle, which is also the link's name. The coordinator has the next handle after
+    /// these.
     links: Vec<Link>,
     /// Our handle for each of the broker's.
     handles: HashMap<u32, usize>,
@@ -60,16 +62,16 @@ struct Link {
 }
 
 impl Amqp10 {
-    pub(super) fn new(setup: Setup) -> Self {
-        let (sections, links) = match &setup.role {
+    pub(super) fn new(config: ClientConfig) -> Self {
+        let (sections, links) = match &config.role {
             Role::Producer(shape) => {
-                let to = matches!(setup.route, Route::Spread(_)).then(|| setup.destination("/queues/"));
+                let to = matches!(config.route, Route::Spread(_)).then(|| config.destination("/queues/"));
                 (sections_template(shape, to.as_deref()), 1)
             }
             Role::Consumer { queues, .. } => (Template::default(), queues.len()),
         };
         Self {
-            setup,
+            config,
             closing: false,
             opened: false,
             links: vec![Link::default(); links],
@@ -94,7 +96,7 @@ impl Amqp10 {
             DISPOSITION => return self.handle_disposition(performative),
             FLOW => self.handle_flow(performative, out)?,
             SASL_MECHANISMS => {
-                let response = self.setup.sasl_plain();
+                let response = self.config.sasl_plain();
                 write_frame(out, SASL_INIT, &[Symbol("PLAIN"), Binary(response.as_bytes())], |_| {});
             }
             SASL_OUTCOME => {
@@ -108,7 +110,7 @@ impl Amqp10 {
                 let [_, _, frame_max] = performative.fields()?;
                 let frame_max = frame_max.uint().unwrap_or(FRAME_MAX).clamp(512, FRAME_MAX);
                 self.frame_payload = frame_max as usize - TRANSFER_OVERHEAD;
-                if let Role::Producer(shape) = &self.setup.role {
+                if let Role::Producer(shape) = &self.config.role {
                     self.frames_per_message =
                         (self.sections.len() + shape.size).div_ceil(self.frame_payload) as u32;
                 }
@@ -154,13 +156,13 @@ impl Amqp10 {
                 &[Text(&name), handle, Bool(receiver), unsettled, first, source, target, Null, Null, count],
             );
         };
-        match (&self.setup.role, self.setup.route) {
+        match (&self.config.role, self.config.route) {
             (Role::Consumer { queues, .. }, _) => {
                 for (handle, number) in queues.clone().enumerate() {
                     attach(
                         handle,
                         true,
-                        &[Text(&self.setup.source(number, "/queues/", ""))],
+                        &[Text(&self.config.source(number, "/queues/", ""))],
                         List(TARGET, &[]),
                     );
                 }
@@ -171,10 +173,10 @@ impl Amqp10 {
             // Each message names its queue.
             (Role::Producer(_), Route::Spread(_)) => attach(0, false, &[], List(TARGET, &[])),
             (Role::Producer(_), _) => {
-                attach(0, false, &[], List(TARGET, &[Text(&self.setup.destination("/queues/"))]))
+                attach(0, false, &[], List(TARGET, &[Text(&self.config.destination("/queues/"))]))
             }
         }
-        if self.setup.transaction.is_some() {
+        if self.config.transaction.is_some() {
             attach(self.links.len(), false, &[], COORDINATOR_TARGET);
         }
     }
@@ -192,7 +194,7 @@ impl Amqp10 {
             *link = Link { count, limit: count };
             self.top_up_credit(handle, out);
         }
-        let ready = self.handles.len() == self.links.len() && self.setup.transaction.is_none();
+        let ready = self.handles.len() == self.links.len() && self.config.transaction.is_none();
         Ok(if ready { Event::Ready } else { Event::Nothing })
     }
 
@@ -205,7 +207,7 @@ impl Amqp10 {
         let window = incoming_window.uint().context("a flow has no incoming-window")?;
         self.outgoing_limit = next_incoming.uint().unwrap_or(0).saturating_add(window);
         let Some((handle, credit)) = self.our_handle(handle).zip(credit.uint()) else { return Ok(()) };
-        match (self.links.get_mut(handle), &self.setup.role) {
+        match (self.links.get_mut(handle), &self.config.role) {
             (Some(link), Role::Producer(_)) => {
                 link.limit = delivery_count.uint().unwrap_or(0).saturating_add(credit)
             }
@@ -220,7 +222,7 @@ impl Amqp10 {
         if !from_receiver.is_true() {
             return Ok(Event::Nothing);
         }
-        if self.setup.transaction.is_some() {
+        if self.config.transaction.is_some() {
             return self.handle_transactional(state);
         }
         expect_accepted(state)?;
@@ -250,14 +252,14 @@ impl Amqp10 {
             return Ok(Event::Nothing);
         }
         let handle = self.our_handle(handle).filter(|&handle| handle < self.links.len());
-        let (Some(handle), Role::Consumer { queues, .. }) = (handle, &self.setup.role) else {
+        let (Some(handle), Role::Consumer { queues, .. }) = (handle, &self.config.role) else {
             bail!("a transfer is for no consumer");
         };
         let queue = queues.start + handle as u32;
         self.links[handle].count = self.links[handle].count.wrapping_add(1);
         if !self.closing {
-            match self.setup.transaction {
-                Some(_) => self.transaction.held.push_back(id),
+            match self.config.transaction {
+                Some(_) => self.transaction.unacked.push_back(id),
                 None => {
                     write(out, DISPOSITION, &[Bool(true), Uint(id), Null, Bool(true), List(ACCEPTED, &[])])
                 }
@@ -269,7 +271,7 @@ impl Amqp10 {
 
     /// Restores the whole prefetch once a quarter of it is used.
     fn top_up_credit(&mut self, handle: usize, out: &mut Vec<u8>) {
-        let Role::Consumer { prefetch, .. } = self.setup.role else { return };
+        let Role::Consumer { prefetch, .. } = self.config.role else { return };
         let (prefetch, link) = (u32::from(prefetch), &mut self.links[handle]);
         if link.limit.wrapping_sub(link.count) <= prefetch * 3 / 4 {
             link.limit = link.count.wrapping_add(prefetch);
@@ -313,11 +315,11 @@ impl Client for Amqp10 {
             && self.outgoing_limit >= self.next_outgoing.saturating_add(self.frames_per_message)
     }
 
-    fn send(&mut self, message: &Outgoing, out: &mut Vec<u8>) {
+    fn send(&mut self, message: &OutgoingMessage, out: &mut Vec<u8>) {
         // Outside transactions, a delivery's id is the message's number.
         let (id, tag) = (self.next_delivery, self.next_delivery.to_be_bytes());
         let state = [Binary(&self.transaction.id)];
-        let state = self.setup.transaction.map_or(Null, |_| List(TRANSACTIONAL_STATE, &state));
+        let state = self.config.transaction.map_or(Null, |_| List(TRANSACTIONAL_STATE, &state));
         let transfer = |more| [HANDLE, Uint(id), Binary(&tag), Uint(0), Bool(false), Bool(more), Null, state];
         let encode = |out: &mut Vec<u8>| {
             self.sections.write(message, out);
@@ -343,7 +345,7 @@ impl Client for Amqp10 {
         self.discharge(acks, out);
     }
 
-    fn beat(&mut self, out: &mut Vec<u8>) {
+    fn heartbeat(&mut self, out: &mut Vec<u8>) {
         if self.opened {
             out.put_slice(&[0, 0, 0, 8, 2, 0, 0, 0]);
         }

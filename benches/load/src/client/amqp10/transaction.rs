@@ -12,12 +12,13 @@ use crate::client::Event;
 
 pub(super) const COORDINATOR_TARGET: Field = List(COORDINATOR, &[Symbol("amqp:local-transactions")]);
 
+/// The open transaction, and the requests that are under way for it.
 #[derive(Default)]
 pub(super) struct Transaction {
     /// Empty until the first one is declared.
     pub(super) id: Vec<u8>,
-    /// The ids of deliveries that a commit is still to accept.
-    pub(super) held: VecDeque<u32>,
+    /// The ids of deliveries that the next commits will accept.
+    pub(super) unacked: VecDeque<u32>,
     /// Declares and discharges that have no answer yet.
     unanswered: usize,
     committing: bool,
@@ -34,7 +35,7 @@ impl Amqp10 {
     pub(super) fn discharge(&mut self, acks: usize, out: &mut Vec<u8>) {
         let id = self.transaction.id.clone();
         let accepted = List(TRANSACTIONAL_STATE, &[Binary(&id), List(ACCEPTED, &[])]);
-        for delivery in self.transaction.held.drain(..acks) {
+        for delivery in self.transaction.unacked.drain(..acks) {
             write(out, DISPOSITION, &[Bool(true), Uint(delivery), Null, Bool(true), accepted]);
         }
         self.transaction.committing = true;
