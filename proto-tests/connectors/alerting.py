@@ -15,6 +15,8 @@ def alert(**keys):
 
 
 class Alerting(Api):
+    """A running broker with the alert `ops`, and helpers that make messages fail."""
+
     @property
     def status(self):
         return self.get("/connectors/ops")

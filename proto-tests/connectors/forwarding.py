@@ -18,6 +18,8 @@ def forwarder(**keys):
 
 
 class Forwarding(Api):
+    """A running broker with the forwarder `f`, and helpers that control and observe it."""
+
     @property
     def status(self):
         return self.get("/connectors/f")

@@ -14,6 +14,8 @@ from harness import DEADLINE, wait_until
 
 @dataclass
 class Request:
+    """A request that the server received."""
+
     method: str
     path: str
     headers: Message
@@ -27,6 +29,8 @@ class Request:
 
 @dataclass
 class Reply:
+    """A response for the server to send."""
+
     status: int = 200
     body: str | bytes = b""
     headers: dict = field(default_factory=dict)
@@ -65,6 +69,8 @@ def endless(status):
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Records each request, and answers as the server's script says."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     timeout = DEADLINE

@@ -5,7 +5,7 @@ import threading
 
 
 class SelectorlessBroker(socketserver.ThreadingTCPServer):
-    """It has a message for each of `regions`, which is its body and its property. Its ids count from 0."""
+    """Holds one message for each of `regions`, with the region as its body and a property. Ids count from 0."""
 
     daemon_threads = True
 
@@ -21,6 +21,8 @@ class SelectorlessBroker(socketserver.ThreadingTCPServer):
 
 
 class Connection(socketserver.BaseRequestHandler):
+    """Serves one STOMP connection."""
+
     def handle(self):
         rest = b""
         while received := self.request.recv(4096):

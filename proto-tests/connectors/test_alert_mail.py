@@ -79,7 +79,7 @@ def test_a_server_that_is_down_delays_alerts_across_a_crash_and_blocks_nothing(s
     api.connector_in("waiting", "ops")
 
 
-def test_a_server_that_says_nothing_outlasts_the_ack_timeout_and_loses_no_alert(start, mail):
+def test_a_server_that_never_answers_outlasts_the_ack_timeout_and_loses_no_alert(start, mail):
     mail.socket.listen()
     api = start(policy("belfry.>", ack_timeout="200ms", max_delivery_attempts=1), {"timeout": "1s"})
     api.fail("held.a")

@@ -19,7 +19,9 @@ HOLD = policy("held.>", on_exhausted="hold")
 PUBLIC_URL = 'public_url = "https://mq.example.com/belfry/"\n'
 
 
-class Hooked(Alerting):
+class WebhookAlerting(Alerting):
+    """A broker whose alert calls a webhook, with helpers that await those calls."""
+
     def __init__(self, broker, server):
         super().__init__(broker)
         self.server, self._seen, self._markers = server, set(), itertools.count()
@@ -40,7 +42,7 @@ class Hooked(Alerting):
         return notice
 
     def expect_silence(self, queue="held.marker"):
-        """Two markers, so that whatever the first one's look found would come before the second."""
+        """Two markers, so that whatever the first one's scan found would come before the second."""
         for _ in range(2):
             marker = f"{queue}{next(self._markers)}"
             self.fail(marker)
@@ -51,12 +53,12 @@ class Hooked(Alerting):
 def start(start_broker, http_server):
     def start(config="", clock=None, **keys):
         broker = start_broker(PUBLIC_URL + config + HOLD + alert(webhook=http_server.url, **keys), clock)
-        return Hooked(broker, http_server)
+        return WebhookAlerting(broker, http_server)
 
     return start
 
 
-def test_a_held_message_is_told_once_also_across_restarts_and_so_is_its_end(start, http_server):
+def test_a_held_message_alerts_once_also_across_restarts_and_reports_its_end(start, http_server):
     api = start(repeat_interval="0s")
     api.fail("held.orders")
     began = api.expect_next(
@@ -112,7 +114,7 @@ def test_a_held_message_that_takes_anothers_place_is_a_new_failure(start, clock)
     api.expect_next(state="repeated", name="held.orders", error="second", count=1)
 
 
-def test_a_shared_dead_letter_queue_is_told_apart_by_origin(start):
+def test_a_shared_dead_letter_queue_is_separated_by_origin(start):
     api = start(policy(dead_letter_queue="DLQ", on_expired="dead-letter"), match="shop.>")
     api.fail("other")
     api.fail("shop.orders")
@@ -124,7 +126,7 @@ def test_a_shared_dead_letter_queue_is_told_apart_by_origin(start):
     api.expect_silence("shop.marker")
 
 
-def test_a_dead_letter_that_a_consumer_takes_at_once_is_still_told(start):
+def test_a_dead_letter_that_a_consumer_takes_at_once_still_alerts(start):
     api = start(recover_after="1h")
     api.expect_silence()
     api.broker.consumer("/queue/DLQ.orders")
@@ -132,7 +134,7 @@ def test_a_dead_letter_that_a_consumer_takes_at_once_is_still_told(start):
     api.expect_next(state="began", problem="dead-lettered", name="orders")
 
 
-def test_an_expired_dead_letter_that_a_consumer_takes_at_once_is_still_told(start):
+def test_an_expired_dead_letter_that_a_consumer_takes_at_once_still_alerts(start):
     api = start(policy("offers", on_expired="dead-letter"), recover_after="1h")
     api.expect_silence()
     api.broker.consumer("/queue/DLQ.offers")
@@ -140,7 +142,7 @@ def test_an_expired_dead_letter_that_a_consumer_takes_at_once_is_still_told(star
     api.expect_next(state="began", problem="dead-lettered", name="offers")
 
 
-def test_a_dead_letter_that_comes_and_goes_at_the_start_is_told(start, clock):
+def test_a_dead_letter_that_comes_and_goes_at_the_start_alerts(start, clock):
     keeps_nothing = policy("DLQ.offers", max_bytes="1B", on_full="drop-oldest")
     api = start(policy("offers", on_expired="dead-letter") + keeps_nothing, clock, recover_after="1h")
     api.send("offers", "late", expiration=60_000)
@@ -180,7 +182,7 @@ def test_waiting_out_a_delay_queue_is_no_problem_but_waiting_after_it_is(start, 
     api.expect_next(problem="too-old", name="work.shop")
 
 
-def test_a_dead_letter_behind_more_than_a_look_reads_is_told_and_not_taken_for_gone(start):
+def test_a_dead_letter_behind_more_than_a_scan_reads_alerts_and_is_not_taken_for_resolved(start):
     policies = policy(dead_letter_queue="DLQ", on_expired="dead-letter") + policy("us.>", dead_letter_queue="small")
     api = start(policies, match="*.shop.>")
     api.broker.stomp().send_many("/queue/noise", [("", {"expiration": 1, "persistent": False})] * 4400)
@@ -220,7 +222,7 @@ def test_each_alert_sees_its_own_virtual_host(start):
     assert notice["link"].endswith("&vhost=night%20shift")
 
 
-def test_an_old_message_is_told_whether_it_is_ready_or_retrying(start, clock):
+def test_an_old_message_alerts_whether_it_is_ready_or_retrying(start, clock):
     api = start(policy("flaky", retry_delays=["1d"]), clock, max_age="10m")
     api.send("idle")
     clock.advance(minutes=1)
@@ -238,7 +240,7 @@ def test_an_old_message_is_told_whether_it_is_ready_or_retrying(start, clock):
     api.expect_next(problem="too-old", name="idle", state="resolved")
 
 
-def test_a_stopped_forwarder_is_told_once_and_so_is_its_first_success(start):
+def test_a_stopped_forwarder_alerts_once_and_recovers_at_its_first_success(start):
     with contextlib.closing(HttpServer()) as endpoint:
         endpoint.usual = lambda request: 500
         api = start(forwarder(queue="orders", url=endpoint.url, max_delivery_attempts=1), repeat_interval="0s")
@@ -260,7 +262,7 @@ def test_a_stopped_forwarder_is_told_once_and_so_is_its_first_success(start):
         ({"wait_out_outages": True}, {"problem": "outage", "name": "f"}),
     ],
 )
-def test_a_forwarders_other_failures_are_told(start, keys, expected):
+def test_a_forwarders_other_failures_alert(start, keys, expected):
     with contextlib.closing(HttpServer()) as endpoint:
         endpoint.usual = lambda request: 503
         api = start(forwarder(queue="orders", url=endpoint.url, max_delivery_attempts=1, **keys), match="orders")
@@ -268,7 +270,7 @@ def test_a_forwarders_other_failures_are_told(start, keys, expected):
         assert "503" in api.expect_next(**expected)["error"]
 
 
-def test_a_failed_file_is_told_and_so_is_the_next_good_one(start, tmp_path):
+def test_a_failed_file_alerts_and_the_next_good_one_resolves_it(start, tmp_path):
     folder = tmp_path / "in"
     folder.mkdir()
     source = table("[[file_source]]", name="rows", directory=str(folder), queue="q", format="jsonl", interval="50ms")
@@ -291,7 +293,7 @@ def test_names_and_errors_stay_text(start):
     ]
 
 
-def test_a_webhook_is_tried_until_it_takes_an_alert_or_calls_it_bad(start, http_server):
+def test_a_webhook_is_tried_until_it_takes_an_alert_or_rejects_it(start, http_server):
     http_server.script = [reset, Reply(302, headers={"Location": "/elsewhere"}), 400]
     api = start(policy(max_delivery_attempts=1, on_exhausted="hold"))
     api.fail("held.a")
@@ -304,7 +306,7 @@ def test_a_webhook_is_tried_until_it_takes_an_alert_or_calls_it_bad(start, http_
     assert api.status["counters"]["given_up"] == 1 and "/hook" not in str(api.status) + api.broker.log
 
 
-def test_an_inactive_alert_tells_what_is_still_wrong_once_it_is_activated(start):
+def test_an_inactive_alert_reports_what_is_still_wrong_once_it_is_activated(start):
     api = start(active=False)
     api.fail("held.orders")
     api.connector_in("inactive", "ops")

@@ -45,6 +45,8 @@ def spreadsheet():
 
 
 class Check:
+    """Runs `belfry check-file` on a file's content."""
+
     def __init__(self, folder):
         self.folder = folder
 

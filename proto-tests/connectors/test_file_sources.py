@@ -38,7 +38,7 @@ class Inbox:
         self.api = Api(self.broker)
 
     def drop(self, name, content, modified=None):
-        """The file appears whole."""
+        """Puts a file into the folder atomically."""
         hidden = self.folder / ".incoming"
         hidden.write_bytes(encoded(content))
         if modified:
@@ -160,7 +160,7 @@ def test_a_bad_file_goes_to_error_with_a_note_and_the_next_is_loaded(inbox):
     ],
     ids=["csv", "flat", "jsonl", "xml"],
 )
-def test_a_file_with_a_late_fault_sends_nothing_until_it_is_mended(inbox, format, start, record, fault, end):
+def test_a_file_with_a_late_error_sends_nothing_until_it_is_fixed(inbox, format, start, record, fault, end):
     inbox.start(format=format)
     inbox.drop("t", start + record * 5000 + fault + end)
     assert inbox.wait_for(given_up=1)["counters"]["messages"] == 0
@@ -169,7 +169,7 @@ def test_a_file_with_a_late_fault_sends_nothing_until_it_is_mended(inbox, format
     assert inbox.broker.metric("belfry_queue_messages", queue="q") == 5001
 
 
-def test_a_fault_that_is_added_while_a_file_is_loaded_ends_it_there(inbox):
+def test_an_error_that_is_added_while_a_file_is_loaded_ends_it_there(inbox):
     file = inbox.drop("t.csv", table(6))
     inbox.start(policy(max_length=4))
     inbox.wait_for("is full", messages=4)
@@ -312,7 +312,7 @@ def test_a_full_queue_holds_a_file_up_and_is_not_its_fault(inbox, on_full, limit
     inbox.wait_for(files=1, messages=12, failures=0)
 
 
-def test_a_record_that_fits_no_transaction_is_a_fault(inbox):
+def test_a_record_that_fits_no_transaction_is_an_error(inbox):
     inbox.drop("t.csv", table(1) + f"2,{'x' * 2000}\n")
     inbox.start('[limits]\nmax_transaction_size = "1KiB"\n')
     error = inbox.wait_for(given_up=1, messages=0)["last_error"]

@@ -167,7 +167,7 @@ def test_it_reactivates_itself(start, http_server, clock):
     api.wait_for_none("q")
 
 
-def test_an_operator_beats_the_first_state_and_interrupts_any_wait(start, http_server):
+def test_an_operator_overrides_the_initial_state_and_interrupts_any_wait(start, http_server):
     http_server.script = [500, 500, hang]
     api = start(active=False, retry_interval="1h", timeout="1h")
     api.fill("a")
@@ -193,7 +193,7 @@ def test_an_operator_beats_the_first_state_and_interrupts_any_wait(start, http_s
         ({"fail_queue": "failed"}, "failed", "ready"),
     ],
 )
-def test_its_own_attempts_and_fate_override_the_policy(start, http_server, keys, where, state):
+def test_its_own_attempts_and_failure_action_override_the_policy(start, http_server, keys, where, state):
     http_server.usual = lambda request: 500 if request.text == "bad" else 200
     strict = policy("q", max_delivery_attempts=1, on_exhausted="drop", retry_delays=["1h"], dead_letter_queue="errors")
     api = start(strict, max_delivery_attempts=3, fault_queue="faults", **keys)

@@ -95,7 +95,7 @@ def test_draining_keeps_order_and_headers_and_repeats_nothing_across_kills(start
     assert texts(moved) == [message["number"] for message in moved] == bodies[:-1]
 
 
-def test_a_tick_drains_the_other_broker_and_lets_go_of_it(start, old, clock):
+def test_a_tick_drains_the_other_broker_and_disconnects(start, old, clock):
     fill(old, "a", "b")
     api = start(clock, to_queue="q", cron="0 * * * *")
     tick = wait_until(lambda: api.status["next_run_at"], "the first tick")

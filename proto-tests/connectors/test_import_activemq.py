@@ -25,6 +25,8 @@ interop = pytest.mark.interop
 
 
 class ActiveMq:
+    """A real ActiveMQ Classic in a JVM, which the test can query."""
+
     def __init__(self, folder, xstream=True, keys=None):
         libraries = [path for path in (BUILT / "classpath").read_text().split(":") if xstream or "xstream" not in path]
         options = [f"-Duser.timezone={ZONE}", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
@@ -306,7 +308,7 @@ def test_a_forwarder_leaves_a_message_whose_body_stomp_cannot_show(old, start_br
 
 
 @interop
-def test_a_forwarder_takes_empty_bytes_and_if_it_is_told_to_empty_text(old, start_broker):
+def test_a_forwarder_takes_empty_bytes_and_with_empty_bodies_empty_text(old, start_broker):
     old.client.send("/queue/bytes", b"", {"content-length": 0})
     old.client.send("/queue/text", "")
     for queue, keys in [("bytes", {}), ("text", {"empty_bodies": True})]:

@@ -19,7 +19,7 @@ def store(url, **keys):
 
 
 class Node(Broker):
-    """Its configuration alone says where its data is."""
+    """A broker whose store is set by its configuration alone, and whose role a test can watch."""
 
     database_url = None
     frozen = False

@@ -1,4 +1,4 @@
-"""Two nodes under load, a fault at a random moment in each round, and then one verdict."""
+"""Two nodes under load, with a fault at a random moment in each round, and one check at the end."""
 
 import contextlib
 import itertools
@@ -16,12 +16,14 @@ from .cluster import find_active
 from .jms import Jms
 from .load import Load, Ticker
 
-LAPSES = ["kill", "freeze", "silence", "reset"]
-FAULTS = [*LAPSES, "terminate", "restart_database", "kill_database", "promote"]
+LEASE_FAULTS = ["kill", "freeze", "silence", "reset"]
+FAULTS = [*LEASE_FAULTS, "terminate", "restart_database", "kill_database", "promote"]
 
 
 @dataclass
 class Outage:
+    """How long one fault interrupted service."""
+
     until_active: float
     """Seconds from the fault until a node was active again."""
     jms: float
@@ -29,6 +31,8 @@ class Outage:
 
 
 class Faults:
+    """Two nodes, a database and its replica, with a method for each kind of fault."""
+
     def __init__(self, node, primary, replica, new_relay, lease, seed=1):
         self._new_node, self._primary, self._replica = node, primary, replica
         self._relays = {name: new_relay() for name in "ab"}
@@ -55,7 +59,8 @@ class Faults:
                         if node.is_running:
                             node.kill()
 
-    def strike(self, fault):
+    def inject(self, fault):
+        """Injects one fault, waits for service to resume, and returns the outage."""
         if fault == "promote":
             self._replica.follow(self._primary)
         wait_until(lambda: {node.role for node in self._nodes} == {"active", "standby"}, "a node in each role")
@@ -65,13 +70,13 @@ class Faults:
         confirmed, began = len(self._jms.confirmed_at), time.monotonic()
         with getattr(self, f"_{fault}")(active) as candidates:
             # A starved node may have lost its lease just before.
-            hit_the_standby = fault in LAPSES and candidates[0].role == "active"
+            hit_the_standby = fault in LEASE_FAULTS and candidates[0].role == "active"
             find_active(candidates)
             until_active = time.monotonic() - began
             self._wait_for_progress(self._jms)
         self._wait_for_progress(self._load, self._jms)
         if hit_the_standby:
-            return self.strike(fault)
+            return self.inject(fault)
         confirms = self._jms.confirmed_at[confirmed - 1 :]
         return Outage(until_active, max(later - earlier for earlier, later in itertools.pairwise(confirms)))
 
@@ -90,7 +95,7 @@ class Faults:
         before = progress()
         wait_until(lambda: not behind(), lambda: f"these to get going: {behind()}")
 
-    # Each fault gives the nodes that may serve while it lasts, and is then mended.
+    # Each fault yields the nodes that may serve while it lasts, and is then undone.
 
     def _others(self, active):
         return [node for node in self._nodes if node is not active]

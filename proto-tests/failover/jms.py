@@ -21,6 +21,8 @@ def failover_url(nodes):
 
 
 class Jms:
+    """A Java process that sends and consumes, and prints each step for the checker."""
+
     def __init__(self, nodes):
         self.ledger, self.steps = Ledger(str), Counter()
         self.confirmed_at = []

@@ -13,6 +13,8 @@ from reliability.rounds import DISCONNECTED
 
 
 class Load:
+    """Runs each flow's workers in threads, and reconnects them to the active node."""
+
     def __init__(self, nodes, load):
         self._nodes, self._ending = nodes, threading.Event()
         self._workers = [worker for flow in load for worker in flow.workers()]
@@ -38,7 +40,7 @@ class Load:
 
     @contextlib.contextmanager
     def ending(self):
-        """The block must cost the workers their connections."""
+        """Stops the workers. The block must break their connections."""
         self._ending.set()
         yield
         self._pool.shutdown()

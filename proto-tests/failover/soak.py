@@ -1,4 +1,4 @@
-"""The long forms, for `make soak`. They print the figures of docs/high-availability.md."""
+"""Long failover tests, for `make soak`. They print the figures of docs/high-availability.md."""
 
 import os
 import statistics
@@ -27,7 +27,7 @@ def spread(seconds):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_failover(faults, fault):
     with faults(lease=None, seed=SEED).under_load() as cluster:
-        outages = [cluster.strike(fault) for _ in range(ROUNDS)]
+        outages = [cluster.inject(fault) for _ in range(ROUNDS)]
     until_active, jms = [outage.until_active for outage in outages], [outage.jms for outage in outages]
     report(f"seed {SEED}, {ROUNDS} times {fault}: {cluster.check()}")
     report(f"until a node is active: {spread(until_active)}; the JMS producer's wait: {spread(jms)}")

@@ -1,4 +1,4 @@
-"""One node, and a database that is away, loses an answer or turns it down."""
+"""One node, and a database that is down, loses a reply or refuses the node."""
 
 import os
 import signal
@@ -33,7 +33,7 @@ def rows_with(postgres, text):
 
 
 def wait_for_replica(postgres):
-    """Gives the session of Belfry's that waits. With a long lease, that is no renewal."""
+    """Returns Belfry's session that waits for the replica. With a long lease, it cannot be a renewal."""
     waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND usename = 'belfry'"
     return wait_until(lambda: postgres.sql(waiting), "a commit to wait for the replica")
 

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.interop
 def test_nothing_is_lost_or_repeated(faults, story, lease):
     with faults(lease).under_load() as cluster:
         for fault in story.split():
-            cluster.strike(fault)
+            cluster.inject(fault)
     assert cluster.check().confirmed > 100
 
 

@@ -3,7 +3,8 @@
 from .broker import BINARY, DATABASE_URL, ROOT, Broker, policy, run_belfry
 from .clock import Clock, epoch_ms, now_ms
 from .jobs import MANAGEMENT, Timeline, browse_jobs, manage
-from .security import Authority, login, password, user
+from .passwords import password
+from .security import Authority, login, user
 from .stomp_py import StompPy
 from .stores import discard_data, stored_bytes
 from .waiting import DEADLINE, wait_until

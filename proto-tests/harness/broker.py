@@ -1,3 +1,5 @@
+"""Starts and stops `belfry serve`, and gives a test clients, the log and the metrics."""
+
 import json
 import os
 import re
@@ -39,6 +41,7 @@ def policy(match: str = ">", **keys: object) -> str:
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """This process's environment without Belfry's own variables, plus `extra`."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("BELFRY_", "RUST_LOG"))}
     return {**inherited, "TZ": "UTC", "NO_COLOR": "1", **(extra or {})}
 
@@ -59,7 +62,7 @@ def run_belfry(*arguments: object, env: Mapping[str, str] | None = None, **optio
 
 
 def reserve_port() -> Socket:
-    """Bound but not listening: that keeps the port from other tests, yet lets a server have it."""
+    """Binds a port without listening. That keeps it from other tests, yet lets a server listen on it."""
     placeholder = Socket()
     placeholder.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1)
     placeholder.bind(("127.0.0.1", 0))
@@ -92,13 +95,13 @@ class Broker:
     # The process
 
     def start(self) -> "Broker":
-        """Returns once it is ready."""
+        """Starts the process, and waits until it is ready."""
         self.launch()
         wait_until(self._is_ready, "the broker to be ready")
         return self
 
     def launch(self) -> None:
-        """Its ports are the same at every start."""
+        """Starts the process without waiting. Its ports are the same at every start."""
         assert self._process is None, "the broker is running already"
         self._lengthen_lease()
         command: list[str | Path] = [BINARY, "serve", "--config", self.config_file, "--data-dir", self.data_dir]
@@ -124,12 +127,12 @@ class Broker:
             self.config_file.write_text(f'{config}\n[store]\nlease = "{LONG_LEASE}"\n')
 
     def _end_lease(self) -> None:
-        """That of an earlier run, which was killed."""
+        """Ends the database lease of an earlier process that was killed."""
         if self.database_url:
             end_lease(self.database_url, self.store_name)
 
     def kill(self) -> None:
-        """SIGKILL."""
+        """Ends the process with SIGKILL."""
         status = self._end(signal.SIGKILL)
         assert status == -signal.SIGKILL, f"the broker had already ended with status {status}"
 
@@ -145,7 +148,7 @@ class Broker:
         self.start()
 
     def reload(self, config: str) -> str:
-        """SIGHUP. Returns the log's line about it."""
+        """Writes the configuration and sends SIGHUP. Returns the log line that reports the result."""
         assert self._process, "the broker is not running"
         seen = len(self.log)
         self.config_file.write_text(config)
@@ -229,7 +232,7 @@ class Broker:
         return wait_until(lambda: re.search(pattern, self.log), f"a log line that matches {pattern!r}")
 
     def http(self, path: str) -> tuple[int, str]:
-        """Without a login, except that `/metrics` is read as a user who may, if the configuration has one."""
+        """Returns the status and body of a GET. Only `/metrics` gets a login, if a user may read it."""
         headers = scraper_login(self.config_file.read_text()) if path == "/metrics" else {}
         request = urllib.request.Request(f"http://127.0.0.1:{self.http_port}{path}", headers=headers)
         try:
@@ -250,7 +253,7 @@ class Broker:
         ]
 
     def metric(self, name: str, **labels: str) -> float | None:
-        """The sum of those series, or `None` if there are none."""
+        """The sum of the matching series, or `None` if there are none."""
         samples = self.samples(name, **labels)
         return sum(sample.value for sample in samples) if samples else None
 

@@ -1,3 +1,5 @@
+"""A simulated wall clock for the broker."""
+
 import time
 from datetime import datetime
 from pathlib import Path
@@ -51,6 +53,6 @@ class Clock:
 
     @staticmethod
     def clean_up_after(pid: int) -> None:
-        """A killed process leaves libfaketime's shared memory behind, which would stop the next with its id."""
+        """Removes a killed process's libfaketime shared memory, which would block the next process with that id."""
         for name in (f"faketime_shm_{pid}", f"sem.faketime_sem_{pid}"):
             Path("/dev/shm", name).unlink(missing_ok=True)

@@ -10,11 +10,12 @@ MANAGEMENT = "/topic/ActiveMQ.Scheduler.Management"
 
 
 def manage(client: StompClient, action: str, job: str | None = None, **headers: object) -> None:
+    """Sends an action to the scheduler's management destination."""
     client.send(MANAGEMENT, "", {"AMQ_SCHEDULER_ACTION": action, "scheduledJobId": job, **headers})
 
 
 def browse_jobs(broker: Broker, count: int | None = None, **window: object) -> list[Frame]:
-    """Asks for no end marker, and waits for `count` replies, by default one for each job that exists."""
+    """Sends BROWSE without an end marker, and waits for `count` replies, by default one for each job."""
     if count is None:
         count = int(broker.metric("belfry_scheduled_jobs") or 0)
     replies = f"/queue/jobs.{uuid.uuid4().hex}"
@@ -44,7 +45,7 @@ class Timeline:
         return epoch_ms(when) if isinstance(when, str) else self.start + when
 
     def at(self, when: int | str, copies: int) -> list[Frame]:
-        """Moves the clock to an offset or an RFC 3339 time, where exactly that many copies must come."""
+        """Moves the clock to an offset or an RFC 3339 time, and expects exactly that many deliveries."""
         self.clock.set(self.moment(when))
         # The marker is itself a job, so it follows whatever the scheduler thinks is due.
         arrived = self.client.drain(self.QUEUE, AMQ_SCHEDULED_DELAY=0)
@@ -55,7 +56,7 @@ class Timeline:
         return arrived
 
     def fires_at(self, *moments: int | str) -> list[Frame]:
-        """One copy comes at each of these moments, and none a millisecond before."""
+        """Expects one delivery at each of these moments, and none a millisecond before."""
         copies = []
         for when in moments:
             offset = self.moment(when) - self.start
@@ -66,7 +67,7 @@ class Timeline:
         return copies
 
     def down_until(self, when: int | str, *, kill: bool = False, config: str | None = None) -> None:
-        """The broker is away while the clock moves."""
+        """Moves the clock while the broker is not running."""
         self.client.disconnect()
         self.broker.wait_for_metric("belfry_queue_messages", 0, queue="timeline", state="in-flight")
         # An acknowledgement is sure to be on disk only once a later write is.

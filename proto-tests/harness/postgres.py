@@ -19,7 +19,7 @@ PASSWORD = "secret-of-the-database"
 
 
 def database_url(*ports: int, password: str = PASSWORD, **parameters: object) -> str:
-    """A parameter that is `None` is left out."""
+    """A connection URL for the test database. A parameter that is `None` is left out."""
     hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
     parameters = {"connect_timeout": round(DEADLINE), **parameters}
     query = "&".join(f"{name}={value}" for name, value in parameters.items() if value is not None)
@@ -27,7 +27,7 @@ def database_url(*ports: int, password: str = PASSWORD, **parameters: object) ->
 
 
 class Postgres:
-    """It has the database `belfry`, whose owner `belfry` has a password and no other rights."""
+    """A PostgreSQL server with the database `belfry`, whose owner `belfry` has a password and no other rights."""
 
     def __init__(self) -> None:
         # PostgreSQL will not run as root, and another user cannot enter pytest's folders.
@@ -79,7 +79,7 @@ class Postgres:
         assert self.sql(f"SELECT pg_promote(true, {DEADLINE:.0f})") == "t"
 
     def require_tls(self, certificate: Path, key: Path, clients: Path | None = None) -> None:
-        """With the authority `clients`, a client must show a certificate too."""
+        """Makes the server require TLS. With the authority `clients`, it requires client certificates too."""
         owner = self.folder.stat()
         for name, source in [("server.crt", certificate), ("server.key", key)]:
             os.chown(shutil.copy(source, self._data / name), owner.st_uid, owner.st_gid)
@@ -124,7 +124,7 @@ class Postgres:
         """SIGKILL for each of its processes."""
         assert self._process, "the database is not running"
         pid = self._process.pid
-        # Stopped, it starts no more children, and their ids stay theirs.
+        # While it is stopped, it neither starts nor reaps children, so their ids cannot be reused.
         self._process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, pid, os.WSTOPPED)
         children = [int(stat.parent.name) for stat in Path("/proc").glob("[0-9]*/stat") if status(stat)[1] == str(pid)]
@@ -170,7 +170,7 @@ class Postgres:
 
 @contextlib.contextmanager
 def pgbouncer(database: Postgres, **settings: object) -> Iterator[int]:
-    """A connection pooler in front of the database. Gives its port."""
+    """A connection pooler in front of the database. Yields its port."""
     with reserve_port() as placeholder:
         port = placeholder.getsockname()[1]
         users, config, log = (database.folder / f"pgbouncer.{name}" for name in ("users", "ini", "log"))

@@ -1,4 +1,4 @@
-"""PostgreSQL's programs."""
+"""Runs PostgreSQL's command-line programs."""
 
 import shutil
 import subprocess
@@ -14,11 +14,12 @@ def program(name: str) -> Path:
 
 
 def ask(url: str, statement: str) -> str:
+    """Runs SQL through psql, and returns its output."""
     done = subprocess.run([program("psql"), "-XAtc", statement, url], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
 def end_lease(url: str, name: str = "default") -> None:
-    """As if its time had passed."""
+    """Makes a node's lease expire at once."""
     ask(url, f"UPDATE belfry_{name}.lease SET expires = now()")

@@ -14,7 +14,7 @@ IDLE = b"Z\0\0\0\x05I"
 
 @dataclass
 class Trap:
-    """It springs on the first request that holds `marker`."""
+    """A fault that is triggered by the first request that contains `marker`."""
 
     marker: bytes
     holds_request: bool
@@ -25,11 +25,15 @@ class Trap:
 
 @dataclass
 class Link:
+    """One relayed connection between the broker and the database."""
+
     client: socket.socket
     server: socket.socket
 
 
 class Relay:
+    """A TCP proxy in front of the database."""
+
     def __init__(self, target: int) -> None:
         self._target = target
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -43,7 +47,7 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def silence(self) -> None:
-        """Nothing passes, not even a close, and nobody is told. What was under way arrives after `mend`."""
+        """Holds back all traffic, even a close, as a network partition does. It arrives after `mend`."""
         self._flowing.clear()
 
     def reset(self) -> None:
@@ -53,6 +57,7 @@ class Relay:
             hang_up(link.client, link.server)
 
     def mend(self) -> None:
+        """Lets traffic pass again."""
         self._refusing = False
         self._flowing.set()
 

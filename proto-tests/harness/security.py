@@ -29,7 +29,7 @@ def login(name: str) -> dict[str, str]:
 
 
 class Authority:
-    """A certificate authority of its own, in a new folder."""
+    """A new certificate authority, with its files in a new folder."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
@@ -37,7 +37,7 @@ class Authority:
         self.certificate, self._key = self._make(f"authority-{folder.name}", "-addext", "keyUsage=keyCertSign")
 
     def issue(self, name: str, address: str = "127.0.0.1") -> tuple[Path, Path]:
-        """A certificate, and its key."""
+        """Issues a certificate, and returns it with its key."""
         extensions = ["-addext", f"subjectAltName=IP:{address}", "-addext", "basicConstraints=CA:FALSE"]
         return self._make(name, "-CA", self.certificate, "-CAkey", self._key, *extensions)
 
@@ -50,7 +50,7 @@ class Authority:
         return f"[listen]\n{ports}[tls]\n{lines}"
 
     def trusting(self, identity: tuple[Path, Path] | None = None) -> ssl.SSLContext:
-        """For a client."""
+        """A client's TLS context that trusts this authority."""
         context = ssl.create_default_context(cafile=self.certificate)
         if identity:
             context.load_cert_chain(*identity)

@@ -14,7 +14,7 @@ def stored_bytes(broker: Broker) -> int:
 
 
 def discard_data(broker: Broker) -> None:
-    """RocksDB sets aside tens of megabytes for each log, and a schema is dozens of files. Over a run that adds up."""
+    """Deletes the broker's data. RocksDB preallocates tens of megabytes for each log, which adds up over a run."""
     shutil.rmtree(broker.data_dir, ignore_errors=True)
     if broker.database_url:
         ask(broker.database_url, f"DROP SCHEMA IF EXISTS belfry_{broker.store_name} CASCADE")

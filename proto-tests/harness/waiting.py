@@ -1,3 +1,5 @@
+"""Waiting for a condition, with a deadline."""
+
 import os
 import time
 from collections.abc import Callable

@@ -27,6 +27,8 @@ RECEIPTS_IN_FLIGHT = 200
 
 @dataclass
 class Frame:
+    """A STOMP frame from the broker."""
+
     command: str
     headers: dict[str, str]
     body: bytes
@@ -186,7 +188,7 @@ class StompClient:
         self.close()
 
     def close(self) -> None:
-        """Drops the connection without a word."""
+        """Closes the socket without DISCONNECT."""
         self.socket.close()
 
     def read_until_closed(self) -> list[Frame]:

@@ -1,17 +1,19 @@
-"""Clients note here what they sent and were told, and the broker's end state must agree."""
+"""Records what clients sent and received, and compares that with what the broker holds at the end."""
 
 import random
 from dataclasses import dataclass, field
 
 
 def body_of(n):
-    """Every 97th is large enough to be stored apart."""
+    """The body of message `n`. Every 97th is large enough to be stored separately."""
     size = 40_000 if n % 97 == 96 else 2_000 if n % 5 == 4 else 100
     return f"{n} {random.Random(n).randbytes(size).hex()}"
 
 
 @dataclass
 class Verdict:
+    """The result of a check: the messages that broke at-least-once delivery, by kind of violation."""
+
     confirmed: int = 0
     lost: list = field(default_factory=list)
     """Confirmed, never acknowledged, and gone."""
@@ -34,7 +36,7 @@ class Verdict:
 
 
 class Ledger:
-    """One producer's messages, which are numbered from 0, and one consumer at a time."""
+    """The history of one producer's messages, numbered from 0, and of one consumer at a time."""
 
     def __init__(self, body=body_of):
         self.body = body
@@ -44,7 +46,7 @@ class Ledger:
         self._events = []
 
     def send(self):
-        """Gives the next message's number."""
+        """Records a send, and returns the message's number."""
         self.sent += 1
         return self.sent - 1
 
@@ -69,18 +71,18 @@ class Ledger:
         self._events.append(("finished", n, None))
 
     def so_far(self):
-        """A copy, while the workers go on."""
+        """A snapshot, which is safe to take while the workers run."""
         copy = Ledger(self.body)
         copy.confirmed, copy._events = self.confirmed.copy(), self._events.copy()
         return copy
 
     def identify(self, body):
-        """A phantom gives the start of its body instead of a number."""
+        """The message's number. For a body that was never sent, the start of that body instead."""
         word = body.partition(" ")[0]
         return int(word) if word.isdecimal() and int(word) < self.sent and body == self.body(int(word)) else body[:40]
 
     def verdict(self, waiting, moved=(), ordered=True):
-        """`waiting` are the frames left in the queue, and `moved` those that went elsewhere before them."""
+        """Checks the history. `waiting` are the frames left in the queue, and `moved` those that went elsewhere."""
         verdict = Verdict(len(self.confirmed))
         moved = [("moved", self.identify(frame.text), False) for frame in moved]
         waiting = [("deliver", self.identify(frame.text), frame.redelivered) for frame in waiting]

@@ -8,17 +8,17 @@ from harness import discard_data
 
 pytest.register_assert_rewrite("reliability.damage")
 
+from .crashable_broker import CrashableBroker  # noqa: E402
 from .disk import Disk  # noqa: E402
-from .subject import Subject  # noqa: E402
 
 
 @pytest.fixture
-def subject(tmp_path):
-    """Makes a broker that is not started yet: `subject(name, config="", clock=None, env=None)`."""
+def new_broker(tmp_path):
+    """Makes a broker that is not started yet: `new_broker(name, config="", clock=None, env=None)`."""
     with contextlib.ExitStack() as cleanup:
 
         def make(name="broker", config="", **options):
-            broker = Subject(tmp_path.resolve() / name, config, **options)
+            broker = CrashableBroker(tmp_path.resolve() / name, config, **options)
             (broker.folder / "belfry.log").touch()
             cleanup.callback(discard_data, broker)
             cleanup.callback(broker.close)
@@ -29,7 +29,7 @@ def subject(tmp_path):
 
 @pytest.fixture
 def disk(tmp_path):
-    """That of the subject named `broker`, if it is given `env=disk.environment`."""
+    """The simulated disk of the broker named `broker`, if that is given `env=disk.environment`."""
     return Disk(tmp_path / "broker/data", tmp_path / "disk")
 
 

@@ -33,17 +33,17 @@ def snapshot(folder):
 
 
 class Specimen:
-    """Half of it is in table and blob files, and half in the log."""
+    """A data folder to damage. Half of its messages are in table and blob files, and half in the log."""
 
-    def __init__(self, subject):
-        self.broker = subject().start()
-        self.salvaged = subject("salvaged")
+    def __init__(self, new_broker):
+        self.broker = new_broker().start()
+        self.salvaged = new_broker("salvaged")
         self.ledgers = {"a": Ledger(), "b": Ledger(), JOBS: Ledger()}
         self._fill()
         self.broker.restart()
         self._fill()
         self.broker.kill()
-        self._sound = self.broker.data_dir.rename(self.broker.folder / "sound")
+        self._original = self.broker.data_dir.rename(self.broker.folder / "sound")
 
     def _fill(self):
         client = self.broker.stomp()
@@ -54,16 +54,16 @@ class Specimen:
             ledger.confirmed.update(numbers)
 
     def files(self, kind):
-        """The largest first."""
-        found = sorted(self._sound.rglob(kind), key=lambda path: -path.stat().st_size)
+        """The files that match a pattern, largest first."""
+        found = sorted(self._original.rglob(kind), key=lambda path: -path.stat().st_size)
         assert found, kind
-        return [path.relative_to(self._sound) for path in found]
+        return [path.relative_to(self._original) for path in found]
 
     def try_out(self, file, damage, rng):
-        """Gives `intact` or `refused`, and the number of messages that salvage could not recover."""
+        """Damages a copy of the file. Returns `intact` or `refused`, and how many messages salvage lost."""
         for broker in (self.broker, self.salvaged):
             shutil.rmtree(broker.data_dir, ignore_errors=True)
-        shutil.copytree(self._sound, self.broker.data_dir)
+        shutil.copytree(self._original, self.broker.data_dir)
         damage(self.broker.data_dir / file, rng)
         outcome = self._serve()
         lost = self._salvage()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class Disk:
-    """Files only grow, except for `last-sync`. Changes to folders count as being on disk at once."""
+    """A simulated disk. It assumes that files only grow, except `last-sync`, and that folders are always synced."""
 
     def __init__(self, root, control):
         control.mkdir()
@@ -21,7 +21,7 @@ class Disk:
 
     @contextlib.contextmanager
     def fault(self, name):
-        """`full`, `failing-sync` or `ignored-sync`."""
+        """Injects a fault during the block: `full`, `failing-sync` or `ignored-sync`."""
         (self._control / name).touch()
         try:
             yield
@@ -29,18 +29,18 @@ class Disk:
             (self._control / name).unlink()
 
     def settle(self):
-        """All that has been written reaches the disk."""
+        """Treats everything that has been written as synced."""
         (self._control / "events").write_text("")
         self._sizes = {path: path.stat().st_size for path in self._files()}
-        self._witnesses = {path: path.read_bytes() for path in self._sizes if path.name == "last-sync"}
+        self._sync_markers = {path: path.read_bytes() for path in self._sizes if path.name == "last-sync"}
 
     def cut_power(self, rng=None):
-        """After a kill. Each file loses what was not synced, or with `rng` any part of that."""
+        """Call this after a kill. Each file loses what was not synced or, with `rng`, a random part of that."""
         synced, has_lost_log = self._synced_sizes(), False
         for path in self._files():
             if path.name == "last-sync":
                 if not rng or rng.random() < 0.5:
-                    path.write_bytes(self._witnesses.get(path, b""))
+                    path.write_bytes(self._sync_markers.get(path, b""))
                 continue
             size = path.stat().st_size
             kept = min(synced.get(path, 0), size)
@@ -67,14 +67,14 @@ class Disk:
         return sizes
 
     def _files(self):
-        """A snapshot's are links to the others."""
+        """The store's files, without a snapshot's hard links to them."""
         return sorted(
             path for path in self.root.glob("vhosts/*/**/*") if path.is_file() and "snapshot" not in path.parts
         )
 
 
 def size_of(folder):
-    """While files come and go."""
+    """The total size of a folder whose files may be deleted meanwhile."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:

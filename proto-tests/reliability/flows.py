@@ -1,4 +1,4 @@
-"""The mixed load. A flow has workers, which yield after each confirmed step, and a verdict on the end state."""
+"""The mixed load that runs during faults, as flows of messages over each protocol and feature."""
 
 import contextlib
 import time
@@ -17,13 +17,15 @@ IN_FLIGHT = 20
 
 
 def contents(broker, queue):
-    """Consumes all that it holds."""
+    """Consumes and returns every message in the queue."""
     with stomp(broker) as client:
         client.subscribe(f"/queue/{queue}")
         return client.drain(f"/queue/{queue}")
 
 
 class Client(StompClient):
+    """A STOMP client that raises on any ERROR frame."""
+
     def read(self, timeout=DEADLINE):
         """A broker that stops says so in an ERROR that answers no frame."""
         if (frame := super().read(timeout)).command == "ERROR":
@@ -63,6 +65,11 @@ def small_body(n):
 
 
 class Flow:
+    """A producer and a consumer on one queue.
+
+    Workers yield after each confirmed step, and `verdict` checks the result.
+    """
+
     def __init__(self):
         self.queue = type(self).__name__
         self.ledger = Ledger()
@@ -90,6 +97,8 @@ class Flow:
 
 
 class StompToAmqp091(Flow):
+    """Sends over STOMP, and consumes over AMQP 0-9-1 in transactions."""
+
     def consume(self, broker):
         with amqp091(broker, self.queue) as channel:
             channel.basic_qos(prefetch_count=50)
@@ -105,6 +114,8 @@ class StompToAmqp091(Flow):
 
 
 class Amqp091ToAmqp10(Flow):
+    """Sends over AMQP 0-9-1 with confirms, and consumes over AMQP 1.0."""
+
     def produce(self, broker):
         with amqp091(broker, self.queue) as channel:
             channel.confirm_delivery()
@@ -125,6 +136,8 @@ class Amqp091ToAmqp10(Flow):
 
 
 class Amqp10ToStomp(Flow):
+    """Sends over AMQP 1.0, and consumes over STOMP."""
+
     def produce(self, broker):
         with amqp10(broker) as connection:
             sender = connection.create_sender(self.queue)
@@ -147,7 +160,7 @@ class Amqp10ToStomp(Flow):
 
 
 class Transactions(Flow):
-    """Each acknowledges a message, sends it to two queues and schedules it for a third."""
+    """Each transaction acknowledges a message, sends it to two queues and schedules it for a third."""
 
     def consume(self, broker):
         with stomp(broker) as client:
@@ -173,6 +186,8 @@ class Transactions(Flow):
 
 
 class DeadLetters(Flow):
+    """Rejects every message, so that it moves to the dead-letter queue."""
+
     def consume(self, broker):
         with stomp(broker) as client:
             client.subscribe(f"/queue/{self.queue}", ack="client-individual", prefetch=20)
@@ -187,6 +202,8 @@ class DeadLetters(Flow):
 
 
 class RepeatingJobs(Flow):
+    """Schedules jobs that each fire three times."""
+
     def __init__(self):
         super().__init__()
         self.ledger = Ledger(small_body)
@@ -207,6 +224,8 @@ class RepeatingJobs(Flow):
 
 
 class CancelledJobs(Flow):
+    """Schedules jobs for much later, and cancels nine in ten."""
+
     def workers(self):
         return [self.produce]
 
@@ -228,7 +247,7 @@ class CancelledJobs(Flow):
 
 
 class Resending(Flow):
-    """It sends again whatever was not confirmed, with the same duplicate ids."""
+    """Sends again whatever was not confirmed, with the same duplicate ids."""
 
     def workers(self):
         return [self.produce]
@@ -242,7 +261,7 @@ class Resending(Flow):
 
 
 class Backups:
-    """Each makes RocksDB flush and begin a new log, which a short round would otherwise never see."""
+    """Takes backups. Each makes RocksDB flush and begin a new log, which a short round would otherwise not do."""
 
     def workers(self):
         return [self.take]
@@ -265,9 +284,11 @@ def wait_for_jobs(broker, queue):
 
 
 def counted_once(verdicts):
+    """Adds up verdicts about the same messages, and counts their confirms only once."""
     return sum(verdicts, Verdict(-sum(verdict.confirmed for verdict in verdicts[1:])))
 
 
 def mixed(on_rocksdb=not DATABASE_URL):
+    """One of each flow."""
     kinds = (StompToAmqp091, Amqp091ToAmqp10, Amqp10ToStomp, Transactions, DeadLetters, RepeatingJobs)
     return [kind() for kind in (*kinds, CancelledJobs, Resending, *([Backups] if on_rocksdb else []))]

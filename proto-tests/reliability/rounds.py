@@ -1,4 +1,4 @@
-"""Rounds of load, each ended by a fault, and then one verdict."""
+"""Rounds of load that each end in a fault, followed by one check of all messages."""
 
 import contextlib
 import http.client
@@ -22,34 +22,36 @@ STEPS = 5
 
 
 class Rounds:
-    def __init__(self, subject, disk=None, load=None, seed=1):
-        self.broker = subject(config=CONFIG, env=disk and disk.environment).start()
+    """A broker under the mixed load, with a method for each kind of fault."""
+
+    def __init__(self, new_broker, disk=None, load=None, seed=1):
+        self.broker = new_broker(config=CONFIG, env=disk and disk.environment).start()
         self.disk, self.flows, self.rng = disk, load or flows.mixed(), random.Random(seed)
         self.kills_in_recovery = 0
 
     @contextlib.contextmanager
     def under_load(self):
-        """The block begins at a random moment, and must cost the workers their connections."""
+        """Runs the workers. The block starts at a random moment, and must break their connections."""
         workers = [worker for flow in self.flows for worker in flow.workers()]
-        steps, struck = Counter(), threading.Event()
+        steps, fault_injected = Counter(), threading.Event()
 
         def work(worker):
             try:
                 for _ in worker(self.broker):
                     steps[worker] += 1
             except DISCONNECTED:
-                if not struck.is_set():
+                if not fault_injected.is_set():
                     raise
 
-        def are_going():
+        def have_started():
             return all(steps[worker] >= STEPS for worker in workers) or any(future.done() for future in running)
 
         with ThreadPoolExecutor(len(workers)) as pool:
             running = [pool.submit(work, worker) for worker in workers]
             try:
-                wait_until(are_going, lambda: f"every worker to get going: {steps}")
+                wait_until(have_started, lambda: f"every worker to get going: {steps}")
                 time.sleep(self.rng.uniform(0, 0.2))
-                struck.set()
+                fault_injected.set()
                 yield lambda: wait_until(lambda: all(future.done() for future in running), "the workers to end")
             except BaseException:
                 with contextlib.suppress(AssertionError):

@@ -1,4 +1,4 @@
-"""Clients that trickle, never read or never acknowledge."""
+"""Clients that send very slowly, never read or never acknowledge."""
 
 import contextlib
 import socket
@@ -9,13 +9,13 @@ from amqp091.client import Connection
 
 @contextlib.contextmanager
 def rude_clients(broker, count, queue="/queue/rude"):
-    """That many of each kind. Each consumer has taken all that it can."""
+    """Connects `count` clients of each kind. Each consumer has taken all the messages that it can."""
     feeder, done = broker.stomp(), threading.Event()
-    tricklers = [broker.stomp() for _ in range(count)]
-    for client in tricklers:
+    slow_senders = [broker.stomp() for _ in range(count)]
+    for client in slow_senders:
         client.write(b"SEND\ndestination:/queue/trickled\ncontent-length:1000000\n\n")
-    deaf = [broker.consumer("/topic/shouted") for _ in range(count)]
-    for client in deaf:
+    non_readers = [broker.consumer("/topic/shouted") for _ in range(count)]
+    for client in non_readers:
         client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     feeder.send_many("/topic/shouted", [("x" * 50_000, {"persistent": False})] * 200)
     silent = [broker.consumer(queue, ack="client-individual", prefetch=10) for _ in range(count)]
@@ -27,7 +27,7 @@ def rude_clients(broker, count, queue="/queue/rude"):
 
     def trickle():
         while not done.wait(0.1):
-            for client in tricklers:
+            for client in slow_senders:
                 # Its time to finish the frame may have run out.
                 with contextlib.suppress(ConnectionError):
                     client.write(b"x")
@@ -40,5 +40,5 @@ def rude_clients(broker, count, queue="/queue/rude"):
         done.set()
         thread.join()
         amqp.discard()
-        for client in [feeder, *tricklers, *deaf, *silent]:
+        for client in [feeder, *slow_senders, *non_readers, *silent]:
             client.close()

@@ -1,4 +1,4 @@
-"""The long forms, for `make soak`. They print the figures of docs/reliability.md."""
+"""Long fault tests, for `make soak`. They print the figures of docs/reliability.md."""
 
 import contextlib
 import itertools
@@ -27,8 +27,8 @@ pytestmark = pytest.mark.timeout(3600)
 
 MIB = 1 << 20
 SEED = int(os.environ.get("SOAK_SEED") or random.randrange(1_000_000))
-# The checker holds every message, so a broker's life has no more rounds than this.
-ROUNDS_PER_LIFE = 50
+# The checker holds every message, so each broker gets no more rounds than this.
+ROUNDS_PER_BROKER = 50
 
 
 def report(text):
@@ -50,32 +50,32 @@ def figures(process):
     return json.loads(output)
 
 
-@pytest.mark.parametrize("life", range(200 // ROUNDS_PER_LIFE))
-def test_kills(subject, life):
-    rounds = Rounds(subject, seed=SEED + life)
-    for _ in range(ROUNDS_PER_LIFE):
+@pytest.mark.parametrize("life", range(200 // ROUNDS_PER_BROKER))
+def test_kills(new_broker, life):
+    rounds = Rounds(new_broker, seed=SEED + life)
+    for _ in range(ROUNDS_PER_BROKER):
         rounds.kill()
-    report(f"seed {SEED}, {ROUNDS_PER_LIFE} kills and {rounds.kills_in_recovery} in recovery: {rounds.check()}")
+    report(f"seed {SEED}, {ROUNDS_PER_BROKER} kills and {rounds.kills_in_recovery} in recovery: {rounds.check()}")
 
 
-@pytest.mark.parametrize("life", range(200 // ROUNDS_PER_LIFE))
-def test_power_cuts(subject, disk, life):
-    rounds = Rounds(subject, disk, seed=SEED + life)
-    for _ in range(ROUNDS_PER_LIFE):
+@pytest.mark.parametrize("life", range(200 // ROUNDS_PER_BROKER))
+def test_power_cuts(new_broker, disk, life):
+    rounds = Rounds(new_broker, disk, seed=SEED + life)
+    for _ in range(ROUNDS_PER_BROKER):
         rounds.cut_power()
-    cuts = f"{ROUNDS_PER_LIFE} power cuts and {rounds.kills_in_recovery} in recovery"
+    cuts = f"{ROUNDS_PER_BROKER} power cuts and {rounds.kills_in_recovery} in recovery"
     report(f"seed {SEED}, {cuts}, {disk.discarded_bytes / MIB:.0f} MiB discarded: {rounds.check()}")
 
 
 @pytest.mark.parametrize("fault", ["failing-sync", "full"])
-def test_failing_disk(subject, disk, fault):
-    rounds = Rounds(subject, disk, seed=SEED)
+def test_failing_disk(new_broker, disk, fault):
+    rounds = Rounds(new_broker, disk, seed=SEED)
     for number in range(20):
         rounds.fail(fault, then_cut_power=number % 2 == 1)
     report(f"seed {SEED}, 20 times {fault}: {rounds.check()}")
 
 
-def test_a_real_disk_fills_and_empties(small_disk, subject):
+def test_a_real_disk_fills_and_empties(small_disk, new_broker):
     def is_blocked():
         return broker.metric("belfry_publishers_blocked", cause="disk")
 
@@ -86,7 +86,7 @@ def test_a_real_disk_fills_and_empties(small_disk, subject):
         assert is_blocked()
         return stored
 
-    broker = subject()
+    broker = new_broker()
     broker.data_dir.symlink_to(small_disk)
     api = Api(broker.start())
     api.send("stays", "old")
@@ -106,8 +106,8 @@ def test_a_real_disk_fills_and_empties(small_disk, subject):
     assert api.previews("stays") == ["old"]
 
 
-def test_damage(subject):
-    specimen, rng = Specimen(subject), random.Random(SEED)
+def test_damage(new_broker):
+    specimen, rng = Specimen(new_broker), random.Random(SEED)
     for kind in KINDS:
         outcomes, most_lost = Counter(), 0
         for file, damage in itertools.product(specimen.files(kind), [lose, shorten, shorten, *[flip] * 7]):

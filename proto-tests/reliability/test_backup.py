@@ -26,9 +26,9 @@ def restore(archive, broker):
     return subprocess.run(["tar", "-xf", archive, "-C", broker.data_dir], capture_output=True).returncode
 
 
-def test_a_backup_under_load_holds_all_that_was_confirmed_and_no_half_transaction(subject, tmp_path):
+def test_a_backup_under_load_holds_all_that_was_confirmed_and_no_half_transaction(new_broker, tmp_path):
     load = [flows.Transactions(), flows.DeadLetters(), flows.RepeatingJobs(), flows.Resending()]
-    rounds = Rounds(subject, load=load)
+    rounds = Rounds(new_broker, load=load)
     with rounds.under_load():
         before = [flow.ledger.so_far() for flow in load]
         status, output = backup(rounds.broker, tmp_path / "backup.tar")
@@ -36,21 +36,21 @@ def test_a_backup_under_load_holds_all_that_was_confirmed_and_no_half_transactio
     assert status == 0, output
     for flow, earlier in zip(load, before, strict=True):
         earlier.sent, flow.ledger = flow.ledger.sent, earlier
-    rounds.broker = subject("restored", CONFIG)
+    rounds.broker = new_broker("restored", CONFIG)
     assert restore(tmp_path / "backup.tar", rounds.broker) == 0
     rounds.broker.start()
     assert rounds.check().confirmed >= 20
 
 
-def test_every_virtual_host_is_in_it_and_a_cut_archive_is_refused(subject, tmp_path):
-    broker, archive = subject(config=TWO_HOSTS).start(), tmp_path / "backup.tar"
+def test_every_virtual_host_is_in_it_and_a_cut_archive_is_refused(new_broker, tmp_path):
+    broker, archive = new_broker(config=TWO_HOSTS).start(), tmp_path / "backup.tar"
     for host in ("/", "../other"):
         broker.stomp({"host": host}).send("/queue/a", f"in {host}")
     with archive.open("wb") as output:
         subprocess.run([BINARY, "backup", "-", "--url", f"127.0.0.1:{broker.http_port}"], stdout=output, check=True)
     assert not list(broker.data_dir.rglob("snapshot"))
 
-    whole = subject("whole", TWO_HOSTS)
+    whole = new_broker("whole", TWO_HOSTS)
     assert restore(archive, whole) == 0
     whole.start()
     for host in ("/", "../other"):
@@ -59,16 +59,16 @@ def test_every_virtual_host_is_in_it_and_a_cut_archive_is_refused(subject, tmp_p
     with tarfile.open(archive) as members:
         first_hosts_end = next(member for member in members if member.name.endswith("CURRENT")).offset + 1024
     archive.write_bytes(archive.read_bytes()[:first_hosts_end])
-    cut = subject("cut", TWO_HOSTS)
+    cut = new_broker("cut", TWO_HOSTS)
     restore(archive, cut)
     assert not cut.start_or_refuse()
 
 
-def test_data_is_for_its_owner_alone_wherever_it_is_made(subject, tmp_path):
+def test_data_is_for_its_owner_alone_wherever_it_is_made(new_broker, tmp_path):
     def others_may(path):
         return path.stat().st_mode & 0o077
 
-    broker, restored, archive = subject().start(), subject("restored"), tmp_path / "backup.tar"
+    broker, restored, archive = new_broker().start(), new_broker("restored"), tmp_path / "backup.tar"
     broker.stomp().send("/queue/a", "secret")
     assert backup(broker, archive)[0] == 0
     assert restore(archive, restored) == 0

@@ -16,23 +16,23 @@ VITAL = ["*.log", "*.sst", "*.blob", "MANIFEST-*", "CURRENT"]
 
 
 @pytest.mark.parametrize("kind", VITAL)
-def test_a_vital_file(subject, kind):
-    specimen, rng = Specimen(subject), random.Random(1)
+def test_damage_to_a_vital_file(new_broker, kind):
+    specimen, rng = Specimen(new_broker), random.Random(1)
     file = specimen.files(kind)[0]
     assert [specimen.try_out(file, damage, rng)[0] for damage in (flip, lose)] == ["refused", "refused"]
 
 
-def test_the_other_files(subject):
-    specimen, rng = Specimen(subject), random.Random(1)
+def test_damage_to_the_other_files(new_broker):
+    specimen, rng = Specimen(new_broker), random.Random(1)
     for file in (specimen.files(kind)[0] for kind in KINDS if kind not in VITAL):
         assert specimen.try_out(file, lose, rng) == ("intact", 0)
     assert specimen.try_out(specimen.files("last-sync")[0], flip, rng)[1] == 0
 
 
-def test_without_its_manifest_a_busy_store_is_salvaged_exactly(subject):
-    rounds = Rounds(subject)
+def test_without_its_manifest_a_busy_store_is_salvaged_exactly(new_broker):
+    rounds = Rounds(new_broker)
     rounds.kill()
-    old, rounds.broker = rounds.broker, subject("new", CONFIG)
+    old, rounds.broker = rounds.broker, new_broker("new", CONFIG)
     old.stop()
     for manifest in old.data_dir.rglob("MANIFEST-*"):
         manifest.unlink()
@@ -42,8 +42,8 @@ def test_without_its_manifest_a_busy_store_is_salvaged_exactly(subject):
     rounds.check()
 
 
-def test_salvage_names_what_is_lost(subject):
-    old, new = subject("old", 'virtual_hosts = ["a b"]').start(), subject("new", 'virtual_hosts = ["a b"]')
+def test_salvage_names_what_is_lost(new_broker):
+    old, new = new_broker("old", 'virtual_hosts = ["a b"]').start(), new_broker("new", 'virtual_hosts = ["a b"]')
     client = old.stomp()
     client.send_many("/queue/a", ["small", "x" * 100_000, "small too"])
     client.send("/queue/a", "y" * 100_000, AMQ_SCHEDULED_DELAY=3_600_000, BELFRY_JOB_ID="nightly")
@@ -62,8 +62,8 @@ def test_salvage_names_what_is_lost(subject):
     assert texts(new.stomp({"host": "a b"}).browse("/queue/b")) == ["unharmed"]
 
 
-def test_messages_whose_queue_is_lost_get_a_new_one(subject):
-    old, new = subject("old").start(), subject("new")
+def test_messages_whose_queue_is_lost_get_a_new_one(new_broker):
+    old, new = new_broker("old").start(), new_broker("new")
     old.stomp().send("/queue/orders", "kept")
     old.restart()
     old.stop()

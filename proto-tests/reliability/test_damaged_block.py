@@ -1,4 +1,4 @@
-"""One damaged block of a table file stops what lies in it, loudly, and the rest is served."""
+"""A damaged block of a table file stops only the data in it, with an error, and the rest is served."""
 
 import os
 
@@ -28,9 +28,9 @@ def damage(broker, marker, wanted=lambda content: True):
 
 
 @pytest.fixture
-def broker(subject, config):
+def broker(new_broker, config):
     """The queue `broken` has a damaged block in its middle."""
-    broker = subject(config=f'virtual_hosts = ["other"]\n{config}').start()
+    broker = new_broker(config=f'virtual_hosts = ["other"]\n{config}').start()
     client = broker.stomp()
     client.send_many("/queue/broken", map(body, range(COUNT)))
     client.send_many("/queue/sound", ["one", "two"])
@@ -68,11 +68,11 @@ def test_its_queue_is_set_aside_and_no_other_client_notices(broker):
     assert "opening the stores again" not in broker.log
 
 
-def test_what_it_is_sent_meanwhile_is_salvaged_with_the_rest(broker, subject):
+def test_what_it_is_sent_meanwhile_is_salvaged_with_the_rest(broker, new_broker):
     consume_until_refused(broker)
     broker.stomp().send("/queue/broken", "later")
     broker.stop()
-    new = subject("new")
+    new = new_broker("new")
     assert run_belfry("salvage", broker.data_dir, new.data_dir)[0] == 9
     found = texts(new.start().stomp().browse("/queue/broken"))
     assert COUNT - 40 < len(found) < COUNT
@@ -95,8 +95,8 @@ def test_an_operator_who_pages_into_it_gets_an_error_and_no_short_list(broker):
     assert (answer.status, "damaged" in answer.json["error"]) == (409, True)
 
 
-def test_a_queue_that_ends_with_its_last_consumer_is_kept(subject):
-    broker = subject().start()
+def test_a_queue_that_ends_with_its_last_consumer_is_kept(new_broker):
+    broker = new_broker().start()
     with pika.BlockingConnection(pika.ConnectionParameters("127.0.0.1", broker.amqp_port)) as connection:
         connection.channel().queue_declare("broken", durable=True, auto_delete=True)
     broker.stomp().send_many("/queue/broken", map(body, range(COUNT)))
@@ -108,8 +108,8 @@ def test_a_queue_that_ends_with_its_last_consumer_is_kept(subject):
     assert broker.metric("belfry_queue_messages", queue="broken") == COUNT
 
 
-def test_a_compaction_that_meets_it_interrupts_service_only_once(subject):
-    broker = subject().start()
+def test_a_compaction_that_meets_it_interrupts_service_only_once(new_broker):
+    broker = new_broker().start()
     client = broker.stomp()
     for queue, numbers in [("a", [0]), ("broken", range(1, COUNT)), ("z", [0])]:
         client.send_many(f"/queue/{queue}", map(body, numbers))
@@ -136,8 +136,8 @@ def test_a_compaction_that_meets_it_interrupts_service_only_once(subject):
     assert broker.log.count("opening the stores again") == 1
 
 
-def test_damaged_duplicate_ids_refuse_only_the_sends_that_need_them(subject, clock):
-    broker = subject(config=policy(duplicate_window="1h"), clock=clock).start()
+def test_damaged_duplicate_ids_refuse_only_the_sends_that_need_them(new_broker, clock):
+    broker = new_broker(config=policy(duplicate_window="1h"), clock=clock).start()
     ids = [f"{number:05}-{os.urandom(8).hex()}" for number in range(COUNT)]
     broker.stomp().send_many("/queue/a", [("x", {"BELFRY_DEDUP_ID": id}) for id in ids])
     broker.restart()
@@ -156,8 +156,8 @@ def test_damaged_duplicate_ids_refuse_only_the_sends_that_need_them(subject, clo
 
 
 @pytest.mark.parametrize("part", ["message", "index"])
-def test_the_jobs_in_it_are_set_aside_and_the_others_fire(subject, clock, part):
-    broker = subject(clock=clock).start()
+def test_the_jobs_in_it_are_set_aside_and_the_others_fire(new_broker, clock, part):
+    broker = new_broker(clock=clock).start()
     ids = [f"job-{os.urandom(8).hex()}" for _ in range(COUNT)]
     headers = [{"BELFRY_JOB_ID": id, "AMQ_SCHEDULED_DELAY": 60_000 + number} for number, id in enumerate(ids)]
     broker.stomp().send_many("/queue/due", zip(map(body, range(COUNT)), headers, strict=True))

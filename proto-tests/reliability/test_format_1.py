@@ -10,9 +10,9 @@ pytestmark = pytest.mark.rocksdb("the archive is a data folder")
 
 
 @pytest.mark.parametrize("salvaged", [False, True], ids=["as it is", "salvaged"])
-def test_all_is_there(subject, tmp_path, salvaged):
+def test_all_is_there(new_broker, tmp_path, salvaged):
     clock = Clock(tmp_path / "clock", WRITTEN_AT)
-    broker = subject(config=config(tmp_path / "inbox"), clock=clock)
+    broker = new_broker(config=config(tmp_path / "inbox"), clock=clock)
     folder = tmp_path / "old" if salvaged else broker.data_dir
     unpack(folder)
     if salvaged:

@@ -21,14 +21,14 @@ def disk_size():
 
 
 @pytest.fixture
-def broker(subject, small_disk, clock):
-    broker = subject(clock=clock)
+def broker(new_broker, small_disk, clock):
+    broker = new_broker(clock=clock)
     broker.data_dir.symlink_to(small_disk)
     return broker.start()
 
 
 def fill_up(disk, broker):
-    """As another program would, but for the space that Belfry has released. Says whether it has."""
+    """Fills the disk as another program would, except for space that Belfry has released. Returns whether it has."""
     free = shutil.disk_usage(disk).free
     if "using the reserve" in broker.log:
         return True

@@ -40,8 +40,8 @@ def serves_what_was_confirmed(broker):
 
 
 @pytest.fixture
-def broker(subject):
-    broker = subject(config='[limits]\nqueue_memory = "64KiB"').start()
+def broker(new_broker):
+    broker = new_broker(config='[limits]\nqueue_memory = "64KiB"').start()
     broker.stomp().send("/queue/spilled", "makes the queue")
     broker.stomp().send("/queue/a", "confirmed")
     return broker

@@ -1,4 +1,4 @@
-"""`make soak` measures the healthy client's rate."""
+"""Misbehaving clients do not block a healthy one. `make soak` measures its rate."""
 
 from harness import texts
 

@@ -32,48 +32,48 @@ def drain(broker, count):
     broker.consumer(QUEUE).take(count)
 
 
-def comes_back(broker):
-    """Up to 4 MiB are not worth hurrying for."""
+def wait_for_reclaimed_space(broker):
+    """Waits until the disk space is reclaimed. Belfry may keep up to 4 MiB."""
     wait_until(lambda: size_of(broker.data_dir) < 5 * MIB, lambda: f"the space of {size_of(broker.data_dir)} bytes")
     broker.restart(kill=True)
     assert [text[:3] for text in texts(broker.stomp().browse("/queue/stays"))] == ["old"]
 
 
 @pytest.mark.parametrize("size", [30_000, 200_000], ids=["small bodies", "large bodies"])
-def test_after_a_drain(broker, size):
+def test_space_is_reclaimed_after_a_drain(broker, size):
     drain(broker, fill(broker, size))
-    comes_back(broker)
+    wait_for_reclaimed_space(broker)
 
 
 @pytest.mark.parametrize("crash", [False, True], ids=["", "and a crash"])
-def test_after_a_purge(broker, crash):
+def test_space_is_reclaimed_after_a_purge(broker, crash):
     fill(broker)
     Api(broker).expect(200, "POST", "/queues/a/purge")
     if crash:
         broker.restart(kill=True)
-    comes_back(broker)
+    wait_for_reclaimed_space(broker)
 
 
-def test_after_the_message_log_has_expired(start_broker, clock):
+def test_space_is_reclaimed_after_the_message_log_has_expired(start_broker, clock):
     broker = start_broker(policy("a", message_log="1h"), clock)
     drain(broker, fill(broker))
     broker.wait_for_metric("belfry_queue_bytes", 0, queue="a")
     broker.restart()
     assert size_of(broker.data_dir) > 23 * MIB
     clock.advance(hours=2)
-    comes_back(broker)
+    wait_for_reclaimed_space(broker)
 
 
-def test_after_jobs_are_cancelled(broker):
+def test_space_is_reclaimed_after_jobs_are_cancelled(broker):
     fill(broker, AMQ_SCHEDULED_DELAY=3_600_000)
     manage(broker.stomp(), "REMOVEALL")
-    comes_back(broker)
+    wait_for_reclaimed_space(broker)
 
 
-def test_when_messages_have_only_passed_through(broker, client):
+def test_space_is_reclaimed_when_messages_have_only_passed_through(broker, client):
     client.send("/queue/stays", "old")
     consumer = broker.consumer(QUEUE)
     for _ in range(8):
         client.send_many(QUEUE, [os.urandom(30_000)] * 100)
         consumer.take(100)
-    comes_back(broker)
+    wait_for_reclaimed_space(broker)

@@ -6,7 +6,9 @@ import time
 from harness import BINARY, Broker
 
 
-class Subject(Broker):
+class CrashableBroker(Broker):
+    """A broker that a test can kill during start-up, or that may refuse damaged data."""
+
     start_seconds = 0.1
     _refusable_from = None
 
@@ -17,7 +19,7 @@ class Subject(Broker):
         return self
 
     def start_or_refuse(self):
-        """Says whether it serves. If not, it has said that its data is damaged, and has ended."""
+        """Returns whether it serves. If not, it has logged that its data is damaged, and has ended."""
         self._refusable_from = len(self.log)
         try:
             super().start()
@@ -37,11 +39,11 @@ class Subject(Broker):
         return self._has_refused() or super()._is_ready()
 
     def end(self):
-        """Whether or not it still runs."""
+        """Kills the process, if it still runs."""
         self._end(9)
 
     def kill_while_starting(self, rng):
-        """Says whether the kill came before it was ready."""
+        """Starts the broker and kills it at a random moment. Returns whether that was before it was ready."""
         self._end_lease()
         command = [BINARY, "serve", "--config", self.config_file, "--data-dir", self.data_dir]
         command += ["--stomp", "127.0.0.1:0", "--amqp", "off", "--http", "off"]
