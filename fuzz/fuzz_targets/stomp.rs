@@ -27,7 +27,7 @@ fn decoder(limits: Limits, version: Version) -> FrameDecoder {
     decoder
 }
 
-/// 1.2 can say all that any version can.
+/// Checks that a frame survives being written as 1.2, which can express the headers of every version.
 fn write_and_read(frame: &Frame) {
     let mut out = BytesMut::new();
     let mut head = HeadWriter::new(&mut out, frame.command, Version::V1_2);

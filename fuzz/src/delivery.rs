@@ -1,4 +1,4 @@
-//! Whatever one protocol takes in, each protocol must be able to give out.
+//! Checks that a message which one protocol accepts can be delivered over every protocol.
 
 use belfry_codec::amqp091::{BasicProperties, Table};
 use belfry_codec::stomp::{Command, FRAME_END, FrameDecoder, HeadWriter, Limits, Version};
@@ -79,14 +79,15 @@ fn deliver(message: &Message, attempt: Attempt) {
     }
 }
 
-struct Stranger;
+/// A STOMP connection that owns no temporary destinations.
+struct PlainRecipient;
 
-impl Recipient for Stranger {
-    fn has_own_names(&self) -> bool {
+impl Recipient for PlainRecipient {
+    fn has_private_names(&self) -> bool {
         false
     }
 
-    fn own_name(&self, _: &Address) -> Option<&str> {
+    fn private_name(&self, _: &Address) -> Option<&str> {
         None
     }
 }
@@ -94,7 +95,7 @@ impl Recipient for Stranger {
 fn over_stomp(message: &Message, attempt: Attempt, version: Version) -> Content {
     let mut out = BytesMut::new();
     let head = &mut HeadWriter::new(&mut out, Command::Message, version);
-    let body = stomp::write_message(head, message, attempt, &Stranger, |_| None);
+    let body = stomp::write_message(head, message, attempt, &PlainRecipient, |_| None);
     out.extend_from_slice(&body);
     out.extend_from_slice(FRAME_END);
 
@@ -102,7 +103,7 @@ fn over_stomp(message: &Message, attempt: Attempt, version: Version) -> Content 
         FrameDecoder::new(Limits { header_bytes: NO_LIMIT, headers: NO_LIMIT, body_bytes: NO_LIMIT });
     decoder.set_version(version);
     let frame = only_frame(decoder, out);
-    // No sender may put words in the broker's mouth.
+    // A sender must not be able to forge the broker's headers.
     for (name, times) in [("destination", 1), ("message-id", 1), ("subscription", 0), ("ack", 0)] {
         assert_eq!(
             frame.headers().filter(|header| header.name().trim_ascii() == name).count(),

@@ -1,9 +1,12 @@
+//! Checks that every frame decoder must pass.
+
 use std::fmt::Debug;
 
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
-/// The frames before the first fault. How the bytes are cut into reads must make no difference.
+/// Decodes the frames before the first error, and checks that it makes no difference how the bytes are cut
+/// into reads.
 pub fn frames<D: Decoder<Item: PartialEq + Debug>>(decoder: impl Fn() -> D, input: &[u8]) -> Vec<D::Item> {
     let at_once = decode(decoder(), input, usize::MAX);
     assert_eq!(at_once, decode(decoder(), input, 1 + input.len() % 7));
@@ -17,7 +20,7 @@ pub fn only_frame<D: Decoder<Error: Debug>>(mut decoder: D, mut written: BytesMu
     frame
 }
 
-/// Also says whether there was a fault.
+/// Returns the frames, and whether decoding ended in an error.
 fn decode<D: Decoder>(mut decoder: D, input: &[u8], read_size: usize) -> (Vec<D::Item>, bool) {
     let (mut buffer, mut frames) = (BytesMut::new(), Vec::new());
     for read in input.chunks(read_size) {

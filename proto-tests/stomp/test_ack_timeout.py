@@ -1,3 +1,5 @@
+"""Deliveries that a consumer does not acknowledge in time, and acks that come late."""
+
 import time
 
 import pytest
@@ -5,7 +7,7 @@ import pytest
 from harness import now_ms, policy, refused, texts
 
 
-def sit_on_a_delivery(broker):
+def hold_one_delivery(broker):
     """Returns a consumer and its one unacknowledged delivery."""
     stuck = broker.consumer("/queue/a", ack="client-individual", prefetch=1)
     stuck.send("/queue/a", "x")
@@ -48,7 +50,7 @@ def test_with_3_attempts_an_unacknowledged_message_arrives_exactly_3_times(start
 def test_a_nack_can_ask_for_more_time(start_broker):
     broker = start_broker(policy(ack_timeout="2s"))
     started = time.monotonic()
-    worker, message = sit_on_a_delivery(broker)
+    worker, message = hold_one_delivery(broker)
     try:
         worker.nack(message, BELFRY_EXTEND=3_600_000)
     finally:
@@ -69,7 +71,7 @@ def test_a_nack_can_ask_for_more_time(start_broker):
     ],
 )
 def test_an_ack_or_nack_that_contradicts_itself_settles_nothing(broker, command, headers):
-    worker, message = sit_on_a_delivery(broker)
+    worker, message = hold_one_delivery(broker)
     with refused("BELFRY_"):
         worker.request(command, {"id": message["ack"], **headers})
     worker.ack(message)
@@ -83,7 +85,7 @@ def test_a_subscription_can_set_its_own_ack_timeout(client):
 
 def test_a_timed_out_message_goes_to_another_consumer_without_a_retry_delay(start_broker):
     broker = start_broker(policy(ack_timeout="1s", retry_delays=["1h"], max_delivery_attempts=0))
-    stuck, _ = sit_on_a_delivery(broker)
+    stuck, _ = hold_one_delivery(broker)
     assert broker.consumer("/queue/a").receive().redelivered
     stuck.send("/queue/b", "the connection is still open")
 
@@ -131,7 +133,7 @@ def test_after_a_timeout_a_consumer_gets_one_at_a_time_until_it_settles_one(star
 
 def test_a_late_ack_completes_a_message_that_nobody_else_has(start_broker):
     broker = start_broker(policy(ack_timeout="500ms", max_delivery_attempts=0))
-    stuck, delivery = sit_on_a_delivery(broker)
+    stuck, delivery = hold_one_delivery(broker)
     stuck.receive()
     stuck.ack(delivery)
     broker.wait_for_metric("belfry_messages_acknowledged_total", 1, queue="a")
@@ -139,11 +141,11 @@ def test_a_late_ack_completes_a_message_that_nobody_else_has(start_broker):
 
 
 @pytest.fixture
-def taken_over(start_broker):
+def acked_by_another_consumer(start_broker):
     """A delivery timed out, and another consumer has acknowledged the message in an open transaction."""
     broker = start_broker(policy(ack_timeout="2s", max_delivery_attempts=0))
     started = time.monotonic()
-    stuck, delivery = sit_on_a_delivery(broker)
+    stuck, delivery = hold_one_delivery(broker)
     other = broker.consumer("/queue/a", ack="client-individual")
     transaction = other.begin()
     other.ack(other.receive(), transaction=transaction)
@@ -153,7 +155,7 @@ def taken_over(start_broker):
 
 def test_a_late_ack_finishes_a_message_that_another_consumer_has_and_the_second_ack_is_no_error(start_broker):
     broker = start_broker(policy(ack_timeout="1s", max_delivery_attempts=0))
-    slow, delivery = sit_on_a_delivery(broker)
+    slow, delivery = hold_one_delivery(broker)
     other = broker.consumer("/queue/a", ack="client-individual")
     again = other.receive()
     slow.ack(delivery)
@@ -162,16 +164,16 @@ def test_a_late_ack_finishes_a_message_that_another_consumer_has_and_the_second_
     assert broker.metric("belfry_messages_acknowledged_total", queue="a") == 1
 
 
-def test_a_late_ack_leaves_a_message_with_the_transaction_that_acknowledged_it_first(taken_over):
-    broker, stuck, delivery, other, transaction = taken_over
+def test_a_late_ack_leaves_a_message_with_the_transaction_that_acknowledged_it_first(acked_by_another_consumer):
+    broker, stuck, delivery, other, transaction = acked_by_another_consumer
     stuck.ack(delivery)
     assert broker.metric("belfry_queue_messages", queue="a") == 1
     other.commit(transaction)
     broker.wait_for_metric("belfry_queue_messages", 0, queue="a")
 
 
-def test_a_transaction_with_such_a_late_ack_fails_to_commit(taken_over):
-    _, stuck, delivery, _, _ = taken_over
+def test_a_transaction_fails_to_commit_if_another_acknowledged_its_timed_out_message_first(acked_by_another_consumer):
+    _, stuck, delivery, _, _ = acked_by_another_consumer
     transaction = stuck.begin()
     stuck.send("/queue/result", "twice", transaction=transaction)
     stuck.ack(delivery, transaction=transaction)
@@ -182,7 +184,7 @@ def test_a_transaction_with_such_a_late_ack_fails_to_commit(taken_over):
 
 def test_a_late_ack_that_comes_first_commits_its_transaction_and_fails_the_other(start_broker):
     broker = start_broker(policy(ack_timeout="1s", max_delivery_attempts=0))
-    slow, delivery = sit_on_a_delivery(broker)
+    slow, delivery = hold_one_delivery(broker)
     other = broker.consumer("/queue/a", ack="client-individual")
     again = other.receive()
     first, second = slow.begin(), other.begin()
@@ -198,7 +200,7 @@ def test_a_late_ack_that_comes_first_commits_its_transaction_and_fails_the_other
 def test_an_ack_in_a_transaction_stops_the_timer(start_broker):
     broker = start_broker(policy(ack_timeout="2s") + policy("witness", ack_timeout="3s"))
     started = time.monotonic()
-    consumer, delivery = sit_on_a_delivery(broker)
+    consumer, delivery = hold_one_delivery(broker)
     transaction = consumer.begin()
     consumer.ack(delivery, transaction=transaction)
     skip_if_stalled(started, 2)
@@ -208,16 +210,16 @@ def test_an_ack_in_a_transaction_stops_the_timer(start_broker):
     assert not broker.metric("belfry_ack_timeouts_total", queue="a")
 
 
-def test_a_timeout_of_0s_is_none(start_broker):
+def test_a_timeout_of_0s_turns_it_off(start_broker):
     broker = start_broker(policy(ack_timeout="300ms") + policy("a", ack_timeout="0s"))
-    consumer, delivery = sit_on_a_delivery(broker)
+    consumer, delivery = hold_one_delivery(broker)
     wait_out_a_timeout(broker)
     consumer.ack(delivery)
     assert consumer.drain("/queue/a") == []
 
 
 def test_a_step_of_the_wall_clock_times_nothing_out(timeline):
-    consumer, delivery = sit_on_a_delivery(timeline.broker)
+    consumer, delivery = hold_one_delivery(timeline.broker)
     timeline.at(24 * 3_600_000, 0)
     consumer.ack(delivery)
     assert consumer.drain("/queue/a") == []

@@ -11,7 +11,7 @@ def left_in(broker, queue):
     return texts(broker.consumer(queue).drain(queue))
 
 
-def test_auto_is_done_on_delivery(broker, client):
+def test_in_auto_mode_a_message_is_acknowledged_on_delivery(broker, client):
     client.send_many("/queue/a", "abc")
     consumer = broker.consumer("/queue/a")
     consumer.take(3)
@@ -94,7 +94,7 @@ def test_a_prefetch_of_0_still_delivers(client, header, count):
 
 
 @pytest.mark.parametrize("leave", ["close", "disconnect", "unsubscribe"])
-def test_unacknowledged_messages_return_to_their_places_marked(broker, client, leave):
+def test_unacknowledged_messages_return_in_order_marked_redelivered(broker, client, leave):
     client.send_many("/queue/a", "abcd")
     consumer = broker.consumer("/queue/a", ack="client", prefetch=3, id="s")
     first = consumer.take(3)
@@ -109,7 +109,7 @@ def test_unacknowledged_messages_return_to_their_places_marked(broker, client, l
     ("leave", "settles_one", "dead"),
     [("close", False, ["a"]), ("close", True, ["b"]), ("disconnect", False, ["a"]), ("disconnect", True, [])],
 )
-def test_leaving_costs_at_most_the_oldest_delivery_an_attempt(start_broker, leave, settles_one, dead):
+def test_a_disconnect_spends_an_attempt_of_the_oldest_delivery_at_most(start_broker, leave, settles_one, dead):
     broker = start_broker(ONE_ATTEMPT)
     consumer = broker.consumer("/queue/a", ack="client-individual")
     consumer.send_many("/queue/a", "abcd")
@@ -124,7 +124,7 @@ def test_leaving_costs_at_most_the_oldest_delivery_an_attempt(start_broker, leav
 
 
 @pytest.mark.parametrize("kill", [False, True], ids=["SIGTERM", "SIGKILL"])
-def test_a_restart_marks_what_went_out_and_costs_no_attempt(start_broker, kill):
+def test_a_restart_marks_messages_in_flight_redelivered_and_spends_no_attempt(start_broker, kill):
     broker = start_broker(ONE_ATTEMPT)
     broker.stomp().send_many("/queue/a", "abc")
     broker.consumer("/queue/a", ack="client", prefetch=2).take(2)
@@ -132,5 +132,5 @@ def test_a_restart_marks_what_went_out_and_costs_no_attempt(start_broker, kill):
     again = broker.consumer("/queue/a").drain("/queue/a")
     assert texts(again) == ["a", "b", "c"]
     assert [(m.redelivered, int(m["JMSXDeliveryCount"]) > 1) for m in again[:2]] == [(True, True)] * 2
-    # After a crash the broker may not know that the third stayed in.
+    # After a crash the broker may not know that the third was never delivered.
     assert kill or not again[2].redelivered

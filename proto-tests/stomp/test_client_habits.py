@@ -51,7 +51,7 @@ def test_in_1_1_a_message_can_be_acked_again_after_an_abort(broker):
 
 
 @pytest.mark.parametrize("version", ["1.1", "1.2"])
-def test_an_ack_that_crosses_unsubscribe_is_let_pass_except_in_a_transaction(broker, version):
+def test_an_ack_after_unsubscribe_is_no_error_except_in_a_transaction(broker, version):
     client = broker.stomp(version=version)
     client.send("/queue/a", "x")
     subscription = client.subscribe("/queue/a", ack="client")

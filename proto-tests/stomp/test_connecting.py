@@ -76,7 +76,7 @@ def test_sends_count_even_if_the_client_leaves_without_waiting(broker, client):
     assert texts(broker.consumer("/queue/a").take(50)) == [str(n) for n in range(50)]
 
 
-def test_the_broker_beats_when_asked(broker):
+def test_the_broker_sends_heart_beats_when_asked(broker):
     client = broker.stomp({"heart-beat": "0,200"})
     sends, _ = map(int, client.connected["heart-beat"].split(","))
     assert 0 < sends <= 1000
@@ -100,7 +100,7 @@ def test_a_silent_client_is_dropped_and_its_message_returns(broker, client):
     assert broker.consumer("/queue/a").receive().redelivered
 
 
-def test_a_client_that_beats_outlives_one_that_does_not(broker):
+def test_a_client_that_sends_heart_beats_outlives_one_that_does_not(broker):
     beating = broker.stomp_py(heartbeats=(3000, 0))
     broker.stomp({"heart-beat": "3500,0"}).read_until_closed()
     beating.send("/queue/a", "still here")

@@ -94,7 +94,7 @@ def test_a_delay_offsets_every_tick(timeline):
     timeline.fires_at(35_000, 36_000, 95_000, 96_000)
 
 
-def test_a_tick_ends_what_is_left_of_the_one_before(timeline):
+def test_a_tick_cancels_the_remaining_repeats_of_the_previous_tick(timeline):
     timeline.schedule(
         AMQ_SCHEDULED_CRON="* * * * *", AMQ_SCHEDULED_DELAY=1000, AMQ_SCHEDULED_PERIOD=25_000, AMQ_SCHEDULED_REPEAT=9
     )

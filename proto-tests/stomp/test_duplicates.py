@@ -1,3 +1,5 @@
+"""Detecting a repeated send by its duplicate id."""
+
 import pytest
 
 from harness import policy, refused, texts

@@ -79,7 +79,7 @@ def test_a_nack_can_set_its_own_delay(start_broker, clock):
     assert consumer.drain("/queue/a") == []
 
 
-def test_a_waiting_message_holds_no_prefetch_place_and_returns_to_its_old_one(start_broker, clock):
+def test_a_message_in_a_retry_delay_frees_its_prefetch_slot_and_keeps_its_position(start_broker, clock):
     broker = start_broker(policy(retry_delays=["1m"]), clock)
     consumer = failing_consumer(broker, prefetch=1)
     consumer.send_many("/queue/a", "abc")
@@ -176,7 +176,7 @@ def test_for_each_key_the_last_matching_policy_wins(start_broker):
         assert broker.consumer(target).receive()["BELFRY_ATTEMPTS"] == str(attempts)
 
 
-def test_one_subscribers_failure_is_its_own(start_broker):
+def test_one_subscribers_failure_does_not_affect_another(start_broker):
     broker = start_broker(policy("news", max_delivery_attempts=2, dead_letter_queue="dead"))
     failing, healthy = failing_consumer(broker, "/topic/news"), broker.consumer("/topic/news")
     healthy.send("/topic/news", "x")

@@ -1,3 +1,5 @@
+"""What a send does when its queue is at its limit."""
+
 import pytest
 
 from harness import policy, refused, texts

@@ -65,7 +65,7 @@ def test_a_window_includes_its_bounds_and_is_open_where_it_has_none(timeline, st
     [{"traceparent": "00-1-2-01"}, {"own": "x", "ACTION_START_TIME": 0, "ACTION_END_TIME": 2**63 - 1}],
     ids=["tracing", "whole window"],
 )
-def test_removeall_passes_over_headers_that_cannot_be_meant_to_narrow_it(timeline, headers):
+def test_removeall_ignores_headers_that_cannot_be_meant_as_filters(timeline, headers):
     timeline.schedule(AMQ_SCHEDULED_DELAY=1000)
     manage(timeline.client, "REMOVEALL", **headers)
     timeline.at(1001, 0)

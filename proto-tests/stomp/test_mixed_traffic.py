@@ -79,7 +79,7 @@ class Traffic:
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_every_message_is_done_once_and_nothing_sticks(start_broker, seed):
+def test_every_message_is_processed_once_and_none_is_stuck(start_broker, seed):
     broker = start_broker(CONFIG)
     traffic = Traffic(broker, seed)
     steps = {

@@ -58,7 +58,7 @@ def test_a_held_message_blocks_only_its_group(start_broker):
     assert texts(consumer.drain("/queue/a")) == ["h1"]
 
 
-def test_a_sequential_queue_has_one_message_out_in_order_of_arrival(start_broker):
+def test_a_sequential_queue_has_one_message_in_flight_in_order_of_arrival(start_broker):
     broker = start_broker(policy(sequential=True))
     client = broker.stomp()
     client.send_many("/queue/a", [(str(n), {"priority": n}) for n in range(6)])

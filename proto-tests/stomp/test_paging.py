@@ -42,7 +42,7 @@ def test_priority_holds_across_pages(start_broker):
     assert numbers(broker.consumer("/queue/a").take(COUNT)) == wanted
 
 
-def test_transient_messages_spill_in_order_and_cost_no_persistent_one(start_broker):
+def test_transient_messages_spill_in_order_and_no_persistent_one_is_lost(start_broker):
     broker = start_broker(SMALL_MEMORY)
     for queue in ("/queue/a", "/queue/b"):
         broker.stomp().send_many(queue, numbered(range(COUNT), lambda n: {"persistent": n % 4 == 0}))
@@ -112,7 +112,7 @@ def test_thousands_of_messages_behind_a_blocked_group_block_no_other(start_broke
     assert numbers(broker.consumer("/queue/a").take(COUNT)) == list(range(COUNT))
 
 
-def test_thousands_of_expired_messages_are_passed(start_broker, clock):
+def test_thousands_of_expired_messages_are_skipped(start_broker, clock):
     broker = start_broker(SMALL_MEMORY, clock)
     broker.stomp().send_many("/queue/a", numbered(range(COUNT), lambda n: {"expiration": 1000 if n % 1000 else None}))
     clock.advance(seconds=2)

@@ -61,7 +61,7 @@ def test_a_send_declares_again_after_the_queue_was_deleted(client, channel):
     assert texts(client.browse("/queue/a")) == ["new"]
 
 
-def test_on_the_way_to_a_topic_they_are_ordinary_headers(client):
+def test_queue_headers_sent_to_a_topic_are_ordinary_headers(client):
     client.subscribe("/topic/a")
     client.send("/topic/a", "x", exclusive="to members")
     assert client.receive()["exclusive"] == "to members"
@@ -150,7 +150,7 @@ def test_a_user_who_may_only_send_cannot_set_a_new_queues_arguments(start_broker
 
 
 @pytest.mark.parametrize("kept", ["message-id", "subscription", "JMSXDeliveryCount"])
-def test_in_a_relayed_message_they_are_data(broker, client, channel, kept):
+def test_queue_headers_in_a_relayed_message_declare_nothing(broker, client, channel, kept):
     data = {"exclusive": "true", "auto-delete": "true", "x-expires": "soon", "x-message-tll": "1"}
     channel.publish(channel.queue("in"), "x", headers=data)
     relay = broker.consumer("/queue/in")

@@ -167,13 +167,13 @@ def test_a_job_and_its_progress_outlive_crashes(timeline, persistent):
     timeline.at(HOUR, 0)
 
 
-def test_a_step_forward_is_noticed_without_any_traffic(timeline):
+def test_a_clock_step_forward_is_noticed_without_any_traffic(timeline):
     timeline.schedule(**{DELAY: 24 * HOUR})
     timeline.clock.advance(hours=25)
     assert timeline.client.receive().text == "job"
 
 
-def test_a_step_back_fires_nothing_twice_and_nothing_early(timeline):
+def test_a_clock_step_back_fires_nothing_twice_and_nothing_early(timeline):
     timeline.schedule(**{PERIOD: 10_000, REPEAT: 2})
     timeline.fires_at(10_001, 20_001)
     timeline.at(-HOUR, 0)
@@ -209,7 +209,7 @@ def test_a_bad_value_is_refused_by_name_and_nothing_is_stored(broker, client):
     assert client.browse("/queue/a") == []
 
 
-def test_the_burst_limit_can_be_set_and_spares_periods(start_broker, clock):
+def test_the_burst_limit_can_be_set_and_does_not_apply_to_periods(start_broker, clock):
     timeline = Timeline(start_broker("[scheduler]\nmax_burst = 3", clock), clock)
     timeline.schedule(**{DELAY: 1000, REPEAT: 2})
     timeline.schedule(**{PERIOD: HOUR, REPEAT: 5000})

@@ -1,3 +1,5 @@
+"""JMS selectors on SUBSCRIBE."""
+
 import pytest
 
 from harness import refused, texts
@@ -100,7 +102,7 @@ def test_a_selector_nested_without_end_is_refused(client):
         client.subscribe("/queue/a", selector="(" * 20_000 + "n = 1" + ")" * 20_000)
 
 
-def test_what_a_selector_passes_over_stays_in_order_for_others(broker, client):
+def test_messages_that_a_selector_skips_stay_in_order_for_others(broker, client):
     client.send_many("/queue/a", [(str(n), {"n": n}) for n in range(10)])
     assert texts(broker.consumer("/queue/a", selector="n BETWEEN 3 AND 5").take(3)) == ["3", "4", "5"]
     assert texts(broker.consumer("/queue/a").drain("/queue/a")) == list("0126789")

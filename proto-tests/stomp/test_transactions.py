@@ -1,3 +1,5 @@
+"""BEGIN, COMMIT and ABORT."""
+
 import contextlib
 
 import pytest
@@ -56,7 +58,7 @@ def test_after_abort_a_message_is_unacknowledged_with_the_same_consumer(broker, 
 
 
 @pytest.mark.parametrize("mode", ["client", "client-individual"])
-def test_an_ack_in_a_transaction_frees_its_prefetch_place(broker, client, mode):
+def test_an_ack_in_a_transaction_frees_its_prefetch_slot(broker, client, mode):
     client.send_many("/queue/a", "abcde")
     client.subscribe("/queue/a", ack=mode, prefetch=1)
     transaction = client.begin()

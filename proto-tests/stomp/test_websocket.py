@@ -1,3 +1,5 @@
+"""STOMP over WebSocket: the handshake, framing and allowed origins."""
+
 import contextlib
 
 import pytest

@@ -1,4 +1,4 @@
-"""WebSocket connections that carry much, beat, or end."""
+"""WebSocket connections that carry heavy traffic, send heart-beats, or end."""
 
 import random
 

@@ -115,7 +115,7 @@ impl Channel {
                 return Err(ReplyCode::NotImplemented.because("active=false"));
             }
             Method::ChannelFlow { active } => Method::ChannelFlowOk { active },
-            Method::AccessRequest => Method::AccessRequestOk { confirm_id: 1 },
+            Method::AccessRequest => Method::AccessRequestOk { ticket: 1 },
             // Some clients reply to the `basic.cancel` that Belfry sends when a queue is deleted.
             Method::BasicCancelOk { .. } => return Ok(()),
             method => return self.change_topology(state, method, out),

@@ -4,22 +4,30 @@
 //! type reads its fields straight from them, so transfers, dispositions and flows allocate nothing.
 
 mod composite;
+mod decode;
+mod delivery_state;
 mod descriptor;
+mod encode;
 mod error;
 mod frame;
 mod item;
 mod owned;
 mod performative;
-mod read;
 mod sasl;
 mod section;
-mod state;
 mod terminus;
 #[cfg(test)]
 mod tests;
-mod write;
 
+pub use decode::Decode;
+pub use delivery_state::{
+    Accepted, Declare, Declared, DeliveryState, Discharge, Modified, Outcome, Received, Rejected, Released,
+    TransactionControl, TransactionalState,
+};
 pub use descriptor::Descriptor;
+pub use encode::{
+    Binary, Compound, Described, EmptyList, Encode, Millis, write_binary_prefix, write_string_prefix,
+};
 pub use error::DecodeError;
 pub use frame::{
     Frame, FrameDecoder, FrameError, HEADER_AMQP, HEADER_SASL, MIN_MAX_FRAME_SIZE, begin_transfer,
@@ -31,14 +39,6 @@ pub use performative::{
     Attach, Begin, Close, Detach, Disposition, End, Error, Flow, Open, Performative, ReceiverSettleMode,
     Role, SenderSettleMode, Transfer,
 };
-pub use read::Decode;
 pub use sasl::{Sasl, SaslChallenge, SaslCode, SaslInit, SaslMechanisms, SaslOutcome, SaslResponse};
 pub use section::{Header, MessageProperties, Section};
-pub use state::{
-    Accepted, Declare, Declared, DeliveryState, Discharge, Modified, Outcome, Received, Rejected, Released,
-    TransactionControl, TransactionalState,
-};
 pub use terminus::{Coordinator, Durability, Source, Target, TargetKind};
-pub use write::{
-    Binary, Compound, Described, EmptyList, Encode, Millis, write_binary_prefix, write_string_prefix,
-};

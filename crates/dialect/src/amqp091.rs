@@ -10,19 +10,19 @@
 //! - the field types `L` and `U` have become `l` and `s`;
 //! - a `reply-to` of `amq.rabbitmq.reply-to` has a dot and a temporary queue's name appended.
 
-mod intake;
-mod output;
+mod parse;
 #[cfg(test)]
 mod tests;
+mod write;
 
 use belfry_codec::amqp091::{BasicProperties, Table};
 use belfry_message::{Address, Content, Timestamp, Value};
 use bytes::{Bytes, BytesMut};
 
-pub use intake::{Intake, Refusal};
-pub use output::{Rendered, routing_key};
+pub use parse::{Intake, Refusal};
+pub use write::{Rendered, routing_key};
 
-use crate::view::typed_id;
+use crate::jms::typed_id;
 use crate::{Body, ReplyTo, View, jms_id};
 
 /// The name that a client consumes from, and gives as `reply-to`, to get replies without a queue.
@@ -31,7 +31,7 @@ pub const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
 const GROUP_ID: &str = "JMSXGroupID";
 const GROUP_SEQUENCE: &str = "JMSXGroupSeq";
 
-/// The address that a `reply-to`, or a key on the default exchange, spells. `None` is a plain name.
+/// Reads a `reply-to`, or a routing key on the default exchange, as an address. `None` is a plain name.
 pub fn prefixed_address(text: &str) -> Option<Address> {
     match text.strip_prefix(DIRECT_REPLY_TO).and_then(|rest| rest.strip_prefix('.')) {
         Some(name) => Some(Address::TemporaryQueue(name.into())),
@@ -79,6 +79,7 @@ pub(crate) fn head_with_correlation_id(content: &Content, id: &Value) -> BytesMu
     head
 }
 
+/// The properties and the header table of stored content.
 fn stored(content: &Content) -> (BasicProperties<'_>, Option<Table<'_>>) {
     const CHECKED: &str = "a head is checked before it is stored";
     let properties = BasicProperties::parse(&content.head).expect(CHECKED);
@@ -97,7 +98,7 @@ fn id(bytes: &[u8]) -> Value {
     str::from_utf8(bytes).map_or_else(|_| Value::Binary(Bytes::copy_from_slice(bytes)), Value::from)
 }
 
-/// A body is bytes unless its sender called it text.
+/// A body is bytes unless its content type is `text/*` and it is valid UTF-8.
 fn body(properties: &BasicProperties<'_>, body: &Bytes) -> Body {
     let called_text = properties.content_type.is_some_and(|name| name.starts_with(b"text/"));
     if called_text && str::from_utf8(body).is_ok() {

@@ -13,24 +13,24 @@
 //! So equal text or bytes make an equal `body` in every dialect.
 
 mod address;
+mod convert;
 mod edit;
-mod foreign;
-mod intake;
-mod output;
+mod parse;
 mod stored;
 #[cfg(test)]
 mod tests;
 mod value;
 mod view;
+mod write;
 
 pub use address::{NodeKind, QUEUE_PREFIX, SpellingError, TOPIC_PREFIX, parse_address, spell_address};
 pub(crate) use edit::{head_with_correlation_id, replace_body};
-pub use intake::{HeadLimits, Incoming, MessageError, transaction_control};
-pub use output::write_message;
+pub use parse::{HeadLimits, Incoming, MessageError, transaction_control};
 pub use value::properties_of;
 pub(crate) use view::view;
+pub use write::write_message;
 
-/// The annotations by which JMS tells the kinds of a message, its destination and its reply address.
+/// The annotations in which JMS gives the kind of a message, of its destination and of its reply address.
 const JMS_MESSAGE_TYPE: &str = "x-opt-jms-msg-type";
 const JMS_DESTINATION: &str = "x-opt-jms-dest";
 const JMS_REPLY_TO: &str = "x-opt-jms-reply-to";

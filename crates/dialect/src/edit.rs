@@ -1,4 +1,4 @@
-//! An operator's changes to a message. It stays in its dialect, and its body keeps its kind.
+//! Editing a stored message for an operator. It stays in its dialect, and its body keeps its kind.
 
 use belfry_message::{Content, Dialect, Message, Value};
 use bytes::Bytes;
@@ -7,12 +7,13 @@ use serde_json::{Map, Value as Json};
 use crate::json::{from_json, json};
 use crate::{Body, View, amqp10, amqp091, jms_id, stomp};
 
-/// Values take many times the memory of their JSON.
+/// Limits the JSON of a structured body, which takes many times its size in memory once parsed.
 const MAX_STRUCTURED_BYTES: usize = 1 << 20;
 
 /// The most that AMQP 0-9-1 can carry.
 const MAX_NAME_BYTES: usize = 255;
 
+/// Why an edit was refused.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum EditError {
@@ -28,7 +29,9 @@ pub enum EditError {
     Reserved(String),
 }
 
-/// A structured body is given as JSON, and what stands in it unchanged keeps its type.
+/// A copy of the message with a new body.
+///
+/// A structured body is given as JSON. The values in it that are unchanged keep their types.
 pub fn with_body(message: &Message, body: Bytes) -> Result<Message, EditError> {
     let new = match View::of(message).body {
         Body::Text(_) => str::from_utf8(&body).map(drop).map(|()| Body::Text(body.clone()))?,
@@ -46,7 +49,7 @@ pub fn with_body(message: &Message, body: Bytes) -> Result<Message, EditError> {
     Ok(edited)
 }
 
-/// `properties` is the whole new set. A value keeps its old type where it can.
+/// A copy of the message with `properties` in place of all its own. A value keeps its old type where it can.
 pub fn with_properties(message: &Message, properties: &Map<String, Json>) -> Result<Message, EditError> {
     let view = View::of(message);
     let mut edited = message.clone();
@@ -69,7 +72,7 @@ pub fn fits_correlation_id(id: &Value) -> bool {
     jms_id(id, false).len() <= MAX_NAME_BYTES
 }
 
-/// The id must [fit](fits_correlation_id).
+/// Rewrites the content with a new correlation id, which must [fit](fits_correlation_id).
 pub fn set_correlation_id(content: &mut Content, id: &Value) {
     let head = match content.dialect {
         Dialect::Stomp => stomp::head_with_correlation_id(&content.head, id),

@@ -8,6 +8,8 @@ pub(crate) fn to_json(value: &Value) -> String {
     json(value).to_string()
 }
 
+/// Converts a value to JSON.
+///
 /// Binary values become hexadecimal text, and timestamps milliseconds since the epoch.
 pub fn json(value: &Value) -> Json {
     match value {
@@ -55,6 +57,7 @@ pub(crate) fn from_json(new: &Json, old: Option<&Value>) -> Value {
     }
 }
 
+/// The number in the same type as `like`, if it fits.
 fn number_like(number: &Number, like: &Value) -> Option<Value> {
     Some(match like {
         Value::I8(_) => Value::I8(number.as_i64()?.try_into().ok()?),
@@ -72,6 +75,7 @@ fn number_like(number: &Number, like: &Value) -> Option<Value> {
     })
 }
 
+/// Hexadecimal text as binary or as a UUID, if `like` is one of those.
 fn bytes_like(text: &str, like: &Value) -> Option<Value> {
     match like {
         Value::Binary(_) => Some(Value::Binary(hex::decode(text).ok()?.into())),

@@ -1,16 +1,23 @@
-//! Each protocol's content to and from the neutral [`View`] of a message.
+//! Translates messages between the protocols.
 //!
-//! A dialect module takes a message in (to a `Draft`), reads its own content into a `View`, and
-//! writes any message out: its own content as it arrived, that of others through the `View`.
+//! A message is stored as its sender encoded it, and that encoding is its *dialect*. Start at [`View`], the
+//! form that belongs to no protocol. The modules [`stomp`], [`amqp10`] and [`amqp091`] each do three things:
+//!
+//! - parse what a client sends into a `Draft`;
+//! - read stored content of their own dialect into a `View`;
+//! - write any message for a consumer: their own dialect as it arrived, and the others converted from the `View`.
 
 pub mod amqp091;
 pub mod amqp10;
+mod decode;
 pub mod edit;
+mod jms;
 pub mod json;
 pub mod stomp;
 mod view;
 
-pub use view::{Attempt, Body, ReplyTo, View, jms_id};
+pub use jms::jms_id;
+pub use view::{Attempt, Body, ReplyTo, View};
 
 use belfry_message::Timestamp;
 

@@ -1,11 +1,14 @@
-use belfry_message::{Address, Content, DEFAULT_PRIORITY, Dialect, Message, Properties, Timestamp, Value};
+//! The form of a message that belongs to no protocol.
+
+use belfry_message::{Address, Properties, Timestamp, Value};
 use bytes::Bytes;
 
-/// A message in no protocol's terms, with the broker's overlay applied. Persistence, priority,
-/// expiry and destination are in the envelope.
+/// A message's headers and body in a form that belongs to no protocol, with the overlay applied.
+///
+/// Persistence, priority, expiry and destination are not here, but in the envelope.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct View {
-    /// The sender's own id, where it gave one that still stands.
+    /// The sender's own id, unless it gave none or the overlay replaces it.
     pub message_id: Option<Value>,
     pub correlation_id: Option<Value>,
     pub reply_to: Option<ReplyTo>,
@@ -24,6 +27,7 @@ pub struct View {
     pub body: Body,
 }
 
+/// Where the sender wants replies to go.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReplyTo {
     Address(Address),
@@ -31,6 +35,7 @@ pub enum ReplyTo {
     Verbatim(String),
 }
 
+/// A message's body, with the kind that its sender gave it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Body {
     #[default]
@@ -64,8 +69,8 @@ impl Body {
     /// Whether a body that came over HTTP makes a JMS `TextMessage`.
     pub fn is_text(content_type: Option<&str>, body: &[u8]) -> bool {
         let is_textual = |content_type: &str| {
-            let essence = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-            // The last is what `curl -d` calls anything.
+            let essence = media_type(content_type);
+            // `curl -d` labels any body as a form.
             essence.starts_with("text/")
                 || matches!(
                     essence.rsplit(['/', '+']).next(),
@@ -76,12 +81,12 @@ impl Body {
     }
 }
 
-/// What one delivery says about those before it.
+/// A message's delivery history, as it is reported to the consumer with each delivery.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attempt {
     /// The message may have reached a consumer before.
     pub redelivered: bool,
-    /// Earlier deliveries, not counting those that were released unseen.
+    /// Earlier deliveries, except those that a consumer released without processing them.
     pub deliveries: u32,
     /// Earlier failed attempts.
     pub failures: u32,
@@ -95,111 +100,12 @@ impl Attempt {
 }
 
 impl View {
-    pub fn of(message: &Message) -> Self {
-        let mut view = Self::of_content(&message.content);
-        let overlay = &message.overlay;
-        overlay.properties.apply(&mut view.properties);
-        overlay.annotations.apply(&mut view.annotations);
-        if overlay.renamed {
-            view.message_id = None;
-        }
-        if overlay.retimed && message.envelope.expires_at.is_some() {
-            view.created_at = Some(message.envelope.enqueued_at);
-        }
-        view
-    }
-
-    /// What a sender has said, without a look at the body.
-    pub fn of_head(content: &Content) -> Self {
-        Self::of_content(&Content {
-            dialect: content.dialect,
-            head: content.head.clone(),
-            body: Bytes::new(),
-        })
-    }
-
-    fn of_content(content: &Content) -> Self {
-        match content.dialect {
-            Dialect::Stomp => crate::stomp::view(content),
-            Dialect::Amqp10 => crate::amqp10::view(content),
-            Dialect::Amqp091 => crate::amqp091::view(content),
-        }
-    }
-
     pub fn property(&self, name: &str) -> Option<&Value> {
         self.properties.iter().find_map(|(given, value)| (given == name).then_some(value))
     }
-
-    /// What a selector sees under `name`: a JMS header field or a property.
-    pub fn jms_field(&self, name: &str, message: &Message, attempt: Attempt) -> Option<Value> {
-        let envelope = &message.envelope;
-        let millis = |time: Timestamp| Value::U64(time.as_millis());
-        match name {
-            "JMSMessageID" => Some(match &self.message_id {
-                Some(id) => jms_id(id, true).into(),
-                None => message.id.to_string().into(),
-            }),
-            "JMSCorrelationID" => self.correlation_id.as_ref().map(|id| jms_id(id, false).into()),
-            "JMSDeliveryMode" => {
-                Some(if envelope.persistent { "PERSISTENT" } else { "NON_PERSISTENT" }.into())
-            }
-            "JMSPriority" => Some(Value::U8(envelope.priority.unwrap_or(DEFAULT_PRIORITY).min(9))),
-            "JMSTimestamp" => Some(millis(self.created_at.unwrap_or(envelope.enqueued_at))),
-            "JMSExpiration" => Some(millis(envelope.expires_at.unwrap_or(Timestamp::EPOCH))),
-            "JMSType" => self.subject.clone().map(Value::Text),
-            "JMSRedelivered" => Some(Value::Bool(attempt.redelivered)),
-            "JMSXDeliveryCount" => Some(Value::U32(attempt.delivery_count())),
-            "JMSXGroupID" => self.group_id.clone().map(Value::Text),
-            "JMSXGroupSeq" => self.group_sequence.map(Value::I32),
-            "JMSXUserID" => self.user_id.clone().map(Value::Text),
-            _ => self.property(name).cloned().or_else(|| self.aliased_field(name, message, attempt)),
-        }
-    }
-
-    /// Artemis's names for the header fields, and those of STOMP's that take quotes in a selector.
-    fn aliased_field(&self, name: &str, message: &Message, attempt: Attempt) -> Option<Value> {
-        let Message { envelope, content, .. } = message;
-        let jms = |name| self.jms_field(name, message, attempt);
-        match name {
-            "AMQPriority" => jms("JMSPriority"),
-            "AMQExpiration" => jms("JMSExpiration"),
-            "AMQTimestamp" => jms("JMSTimestamp"),
-            "AMQGroupID" => jms("JMSXGroupID"),
-            "AMQUserID" | "message-id" => jms("JMSMessageID"),
-            "AMQDurable" => Some(if envelope.persistent { "DURABLE" } else { "NON_DURABLE" }.into()),
-            "AMQSize" => Some(Value::U64((content.head.len() + content.body.len()) as u64)),
-            "AMQAddress" => Some((&**envelope.destination.name()).into()),
-            "correlation-id" => jms("JMSCorrelationID"),
-            "content-type" => self.content_type.clone().map(Value::Text),
-            "content-encoding" => self.content_encoding.clone().map(Value::Text),
-            "app-id" => self.app_id.clone().map(Value::Text),
-            "reply-to" => self.reply_to.as_ref().map(|reply_to| match reply_to {
-                ReplyTo::Address(address) => address.to_string().into(),
-                ReplyTo::Verbatim(text) => text.as_str().into(),
-            }),
-            _ => None,
-        }
-    }
 }
 
-/// An id as a JMS application sees it. Only a message id must begin with `ID:`.
-pub fn jms_id(id: &Value, needs_prefix: bool) -> String {
-    match id {
-        Value::Text(text) if needs_prefix && !text.starts_with("ID:") => format!("ID:AMQP_NO_PREFIX:{text}"),
-        Value::Uuid(_) => format!("ID:AMQP_UUID:{id}"),
-        Value::U64(_) => format!("ID:AMQP_ULONG:{id}"),
-        Value::Binary(_) => format!("ID:AMQP_BINARY:{id}"),
-        _ => id.to_string(),
-    }
-}
-
-/// Undoes `jms_id`, so that a reply which copies an AMQP request's id gives it back in its own type.
-pub(crate) fn typed_id(text: String) -> Value {
-    let typed = text.strip_prefix("ID:AMQP_").and_then(|rest| match rest.split_once(':')? {
-        ("ULONG", digits) => digits.parse().ok().map(Value::U64),
-        ("UUID", digits) => hex::decode(digits.replace('-', "")).ok()?.try_into().ok().map(Value::Uuid),
-        ("BINARY", digits) => hex::decode(digits).ok().map(|bytes| Value::Binary(bytes.into())),
-        _ => None,
-    });
-    typed.unwrap_or(Value::Text(text))
+/// A content type without its parameters, in lower case.
+pub(crate) fn media_type(content_type: &str) -> String {
+    content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }

@@ -1,15 +1,20 @@
+//! Evaluating an expression for one message, in SQL's three-valued logic.
+
 use std::borrow::Cow;
 
 use belfry_message::Value;
 
 use crate::expression::{Comparison, Expression, Number, Operator};
 
-/// Throughout, `None` is SQL's unknown: what a missing field is, and most of what follows from one.
+/// Evaluates expressions against one message's fields.
+///
+/// Throughout, `None` is SQL's unknown. A missing field is unknown, and so is most that is computed from it.
 pub(crate) struct Evaluator<'a> {
     pub(crate) field: &'a dyn Fn(&str) -> Option<Value>,
     pub(crate) text_is_untyped: bool,
 }
 
+/// The value of an expression, in the types that selectors have.
 enum Operand<'a> {
     Boolean(bool),
     Number(Number),
@@ -21,8 +26,8 @@ enum Operand<'a> {
 impl Evaluator<'_> {
     pub(crate) fn truth(&self, expression: &Expression) -> Option<bool> {
         match expression {
-            Expression::And(terms) => decide(false, terms.iter().map(|term| self.truth(term))),
-            Expression::Or(terms) => decide(true, terms.iter().map(|term| self.truth(term))),
+            Expression::And(terms) => and_or(false, terms.iter().map(|term| self.truth(term))),
+            Expression::Or(terms) => and_or(true, terms.iter().map(|term| self.truth(term))),
             Expression::Not(term) => self.truth(term).map(|truth| !truth),
             Expression::Compare(left, comparison, right) => {
                 Some(self.compare(&self.operand(left)?, *comparison, &self.operand(right)?))
@@ -36,7 +41,7 @@ impl Evaluator<'_> {
                 };
                 let sides =
                     sides.map(|(side, bound)| Some(self.compare(&value, side, &self.operand(bound)?)));
-                decide(*negated, sides.into_iter())
+                and_or(*negated, sides.into_iter())
             }
             Expression::In { value, set, negated } => {
                 Some(matches!(self.operand(value)?, Operand::Text(text) if set.contains(&*text) != *negated))
@@ -90,8 +95,8 @@ impl Evaluator<'_> {
         } else if let Some((left, right)) = self.as_boolean(left).zip(self.as_boolean(right)) {
             comparison.is_equality() && comparison.holds(Some(left.cmp(&right)))
         } else {
-            // JMS makes every comparison of unlike types false. Untyped text has no type to be
-            // unlike, so there, as in ActiveMQ, `abc` does differ from 5.
+            // JMS makes every comparison of unlike types false. Untyped text is the exception:
+            // as in ActiveMQ, `abc <> 5` is true.
             self.text_is_untyped && comparison == Comparison::NotEqual
         }
     }
@@ -114,8 +119,8 @@ impl Evaluator<'_> {
     }
 }
 
-/// AND, which one false term decides, or OR, which one true term does.
-fn decide(decisive: bool, terms: impl Iterator<Item = Option<bool>>) -> Option<bool> {
+/// AND if `decisive` is false, and OR if it is true: one term with that value decides the result.
+fn and_or(decisive: bool, terms: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     let mut result = Some(!decisive);
     for term in terms {
         match term {

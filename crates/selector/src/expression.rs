@@ -1,9 +1,13 @@
+//! The syntax tree of a selector, and its arithmetic.
+
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use crate::like::LikePattern;
 
-/// Chains of one precedence are lists, so only nesting adds depth, and the parser limits that.
+/// A node of the syntax tree.
+///
+/// A chain such as `a OR b OR c` is one list, so only nesting adds depth, and the parser limits that.
 #[derive(Clone, Debug)]
 pub(crate) enum Expression {
     Boolean(bool),
@@ -22,6 +26,7 @@ pub(crate) enum Expression {
     Or(Vec<Self>),
 }
 
+/// The type of an expression's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Boolean,
@@ -41,6 +46,7 @@ impl Expression {
     }
 }
 
+/// An arithmetic operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Operator {
     Add,
@@ -50,6 +56,7 @@ pub(crate) enum Operator {
     Remainder,
 }
 
+/// A comparison operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Comparison {
     Equal,
@@ -78,7 +85,7 @@ impl Comparison {
     }
 }
 
-/// Exact numbers stay exact until they meet an approximate one, as in Java.
+/// An integer or a floating-point number. As in Java, arithmetic that mixes them is floating point.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Number {
     Exact(i128),

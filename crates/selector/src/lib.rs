@@ -1,4 +1,7 @@
 //! JMS message selectors: parsed once, evaluated often.
+//!
+//! Start at [`Selector`]. Its text goes through `token` and `parser` to an `expression`, and `evaluate` applies
+//! that to each message.
 
 mod evaluate;
 mod expression;
@@ -22,6 +25,7 @@ pub struct Selector {
     condition: Expression,
 }
 
+/// Why a selector was refused, and where in its text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the selector is not valid at position {position}: {reason}")]
 pub struct SelectorError {
@@ -30,13 +34,13 @@ pub struct SelectorError {
     reason: String,
 }
 
-/// An error whose place is still a byte offset.
-struct Fault {
+/// A [`SelectorError`] whose position is still a byte offset.
+struct ParseError {
     offset: usize,
     reason: String,
 }
 
-impl Fault {
+impl ParseError {
     fn new(offset: usize, reason: impl Into<String>) -> Self {
         Self { offset, reason: reason.into() }
     }
@@ -47,13 +51,13 @@ impl Selector {
     pub fn parse(source: &str) -> Result<Option<Self>, SelectorError> {
         let parsed = if source.len() > MAX_SELECTOR_BYTES {
             let reason = format!("it is longer than the limit of {MAX_SELECTOR_BYTES} bytes");
-            Err(Fault::new(MAX_SELECTOR_BYTES, reason))
+            Err(ParseError::new(MAX_SELECTOR_BYTES, reason))
         } else {
             parser::parse(source)
         };
         match parsed {
             Ok(condition) => Ok(condition.map(|condition| Self { source: source.to_owned(), condition })),
-            Err(Fault { offset, reason }) => {
+            Err(ParseError { offset, reason }) => {
                 let before = source.char_indices().take_while(|&(start, _)| start < offset).count();
                 Err(SelectorError { position: before + 1, reason })
             }
@@ -64,10 +68,10 @@ impl Selector {
         &self.source
     }
 
-    /// Whether the condition is true, and not false or unknown, of the values that `field` gives.
+    /// Whether the selector selects the message whose values `field` gives. False and unknown do not select.
     ///
-    /// `text_is_untyped` is for a protocol that has only text: there, text counts as a number or
-    /// a boolean wherever the selector uses it as one.
+    /// `text_is_untyped` is for a protocol that has only text. There, text counts as a number or a boolean
+    /// wherever the selector uses it as one.
     pub fn matches(&self, field: impl Fn(&str) -> Option<Value>, text_is_untyped: bool) -> bool {
         Evaluator { field: &field, text_is_untyped }.truth(&self.condition) == Some(true)
     }

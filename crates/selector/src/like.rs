@@ -1,26 +1,29 @@
+//! Matching text against a `LIKE` pattern in linear time.
+
 use std::collections::BTreeMap;
 
 /// The width of the bit set that searches for a part with `_` in it.
-const MAX_WILD_PART_CHARACTERS: usize = u128::BITS as usize;
+const MAX_WILDCARD_PART_CHARACTERS: usize = u128::BITS as usize;
 
 /// A character to match, or `None` for `_`.
-type Place = Option<char>;
+type PatternChar = Option<char>;
 
 /// A `LIKE` pattern, cut at each `%`. Taking the leftmost match of each part in turn needs no
 /// backtracking, so matching is linear in the text.
 #[derive(Clone, Debug)]
 pub(crate) struct LikePattern {
-    start: Vec<Place>,
+    start: Vec<PatternChar>,
     middle: Vec<Part>,
     /// `None` if there is no `%`.
-    end: Option<Vec<Place>>,
+    end: Option<Vec<PatternChar>>,
 }
 
+/// A piece of the pattern between two `%`.
 #[derive(Clone, Debug)]
 enum Part {
     Literal(String),
-    /// For the shift-and search: bit `n` of a character's mask says that it may stand at place `n`.
-    Wild {
+    /// For the shift-and search: bit `n` of a character's mask is set if it may stand at index `n`.
+    WithWildcards {
         masks: BTreeMap<char, u128>,
         any: u128,
         last: u128,
@@ -51,39 +54,44 @@ impl LikePattern {
     }
 
     pub(crate) fn matches(&self, text: &str) -> bool {
-        let fits =
-            |place: &Place, character: Option<char>| character.is_some() && place.or(character) == character;
+        let fits = |wanted: &PatternChar, character: Option<char>| {
+            character.is_some() && wanted.or(character) == character
+        };
         let mut rest = text.chars();
-        if !self.start.iter().all(|place| fits(place, rest.next())) {
+        if !self.start.iter().all(|wanted| fits(wanted, rest.next())) {
             return false;
         }
         let Some(end) = &self.end else { return rest.next().is_none() };
-        end.iter().rev().all(|place| fits(place, rest.next_back()))
-            && self.middle.iter().try_fold(rest.as_str(), |rest, part| part.after_first_in(rest)).is_some()
+        end.iter().rev().all(|wanted| fits(wanted, rest.next_back()))
+            && self
+                .middle
+                .iter()
+                .try_fold(rest.as_str(), |rest, part| part.text_after_first_match(rest))
+                .is_some()
     }
 }
 
 impl Part {
-    fn new(places: &[Place]) -> Result<Self, String> {
-        if let Some(literal) = places.iter().copied().collect() {
+    fn new(pattern: &[PatternChar]) -> Result<Self, String> {
+        if let Some(literal) = pattern.iter().copied().collect() {
             return Ok(Self::Literal(literal));
         }
-        if places.len() > MAX_WILD_PART_CHARACTERS {
+        if pattern.len() > MAX_WILDCARD_PART_CHARACTERS {
             return Err(format!(
-                "between two %, a stretch with _ in it is limited to {MAX_WILD_PART_CHARACTERS} characters"
+                "between two %, a stretch with _ in it is limited to {MAX_WILDCARD_PART_CHARACTERS} characters"
             ));
         }
         let (mut masks, mut any) = (BTreeMap::new(), 0);
-        for (index, place) in places.iter().enumerate() {
-            *place.map_or(&mut any, |character| masks.entry(character).or_default()) |= 1 << index;
+        for (index, wanted) in pattern.iter().enumerate() {
+            *wanted.map_or(&mut any, |character| masks.entry(character).or_default()) |= 1 << index;
         }
-        Ok(Self::Wild { masks, any, last: 1 << (places.len() - 1) })
+        Ok(Self::WithWildcards { masks, any, last: 1 << (pattern.len() - 1) })
     }
 
-    fn after_first_in<'a>(&self, text: &'a str) -> Option<&'a str> {
+    fn text_after_first_match<'a>(&self, text: &'a str) -> Option<&'a str> {
         match self {
             Self::Literal(literal) => text.split_once(literal.as_str()).map(|(_, rest)| rest),
-            Self::Wild { masks, any, last } => {
+            Self::WithWildcards { masks, any, last } => {
                 let mut rest = text.chars();
                 let mut matched = 0;
                 while matched & last == 0 {

@@ -1,8 +1,8 @@
-//! The grammar, loosest first: `OR`, `AND`, `NOT`, comparisons, `+ -`, `* / %`, signs.
+//! A recursive-descent parser. From the lowest precedence: `OR`, `AND`, `NOT`, comparisons, `+ -`, `* / %`, signs.
 
 use std::collections::BTreeSet;
 
-use crate::Fault;
+use crate::ParseError;
 use crate::expression::{Expression, Kind, Operator};
 use crate::like::LikePattern;
 use crate::token::{Keyword, Token, tokenize};
@@ -10,7 +10,7 @@ use crate::token::{Keyword, Token, tokenize};
 /// Parsing, evaluating and dropping all recurse, so nesting has a limit that any stack can take.
 const MAX_DEPTH: usize = 100;
 
-type Parsed<T = Expression> = Result<T, Fault>;
+type Parsed<T = Expression> = Result<T, ParseError>;
 
 pub(crate) fn parse(source: &str) -> Parsed<Option<Expression>> {
     let mut parser = Parser { tokens: tokenize(source)?, next: 0, depth: 0 };
@@ -23,6 +23,7 @@ pub(crate) fn parse(source: &str) -> Parsed<Option<Expression>> {
     require(Kind::Boolean, start, condition).map(Some)
 }
 
+/// A cursor over the tokens, with a method for each rule of the grammar.
 struct Parser<'a> {
     tokens: Vec<(usize, Token<'a>)>,
     next: usize,
@@ -38,6 +39,7 @@ impl<'a> Parser<'a> {
         self.junction(Keyword::And, Self::not, Expression::And)
     }
 
+    /// Parses terms that are joined by `AND` or by `OR`.
     fn junction(
         &mut self,
         keyword: Keyword,
@@ -66,7 +68,7 @@ impl<'a> Parser<'a> {
         self.predicate(start, value)
     }
 
-    /// Whatever tests `value`, or `value` itself if nothing does.
+    /// Parses the comparison, `IS`, `BETWEEN`, `IN` or `LIKE` that follows `value`, if there is one.
     fn predicate(&mut self, start: usize, value: Expression) -> Parsed {
         if let Token::Comparison(comparison) = *self.peek() {
             if comparison.is_equality() && matches!(value, Expression::Field(_)) {
@@ -117,7 +119,7 @@ impl<'a> Parser<'a> {
             _ => return Ok(()),
         };
         let reason = format!("strings take single quotes; to compare with the property, write ({name:?})");
-        Err(Fault::new(offset, reason))
+        Err(ParseError::new(offset, reason))
     }
 
     fn set(&mut self) -> Parsed<BTreeSet<String>> {
@@ -137,9 +139,10 @@ impl<'a> Parser<'a> {
         if self.take_keyword(Keyword::Escape) {
             let offset = self.offset();
             let character = self.text()?.parse();
-            escape = Some(character.map_err(|_| Fault::new(offset, "ESCAPE takes exactly one character"))?);
+            escape =
+                Some(character.map_err(|_| ParseError::new(offset, "ESCAPE takes exactly one character"))?);
         }
-        LikePattern::new(&pattern, escape).map_err(|reason| Fault::new(start, reason))
+        LikePattern::new(&pattern, escape).map_err(|reason| ParseError::new(start, reason))
     }
 
     fn text(&mut self) -> Parsed<String> {
@@ -198,7 +201,7 @@ impl<'a> Parser<'a> {
             Token::Keyword(Keyword::True) => Expression::Boolean(true),
             Token::Keyword(Keyword::False) => Expression::Boolean(false),
             Token::Keyword(Keyword::Null) => {
-                return Err(Fault::new(offset, "NULL is not a value; write IS NULL or IS NOT NULL"));
+                return Err(ParseError::new(offset, "NULL is not a value; write IS NULL or IS NOT NULL"));
             }
             Token::Number(number) => Expression::Number(*number),
             Token::Text(text) => Expression::Text(text.clone()),
@@ -208,9 +211,11 @@ impl<'a> Parser<'a> {
         };
         self.next += 1;
         match (&value, self.peek()) {
-            (Expression::Field(_), Token::Open) => Err(Fault::new(offset, "JMS selectors have no functions")),
+            (Expression::Field(_), Token::Open) => {
+                Err(ParseError::new(offset, "JMS selectors have no functions"))
+            }
             (Expression::Field(name), Token::Text(_)) if name.eq_ignore_ascii_case("XPATH") => {
-                Err(Fault::new(offset, "XPATH is not supported: a selector cannot see the body"))
+                Err(ParseError::new(offset, "XPATH is not supported: a selector cannot see the body"))
             }
             _ => Ok(value),
         }
@@ -220,7 +225,7 @@ impl<'a> Parser<'a> {
     fn nested(&mut self, parse: fn(&mut Self) -> Parsed) -> Parsed {
         if self.depth == MAX_DEPTH {
             let reason = format!("it is nested deeper than the limit of {MAX_DEPTH}");
-            return Err(Fault::new(self.tokens[self.next - 1].0, reason));
+            return Err(ParseError::new(self.tokens[self.next - 1].0, reason));
         }
         self.depth += 1;
         let parsed = parse(self);
@@ -255,13 +260,13 @@ impl<'a> Parser<'a> {
         if self.take(token) { Ok(()) } else { Err(self.expected(description)) }
     }
 
-    fn expected(&self, description: &str) -> Fault {
+    fn expected(&self, description: &str) -> ParseError {
         let but = if *self.peek() == Token::End { ", but the selector ends" } else { "" };
-        Fault::new(self.offset(), format!("expected {description}{but}"))
+        ParseError::new(self.offset(), format!("expected {description}{but}"))
     }
 }
 
-/// Refuses an expression that no message could make one of `kind`.
+/// Refuses an expression that is known to be of another kind. A field may be of any kind.
 fn require(kind: Kind, offset: usize, expression: Expression) -> Parsed {
     let describe = |kind| match kind {
         Kind::Boolean => "a condition",
@@ -269,9 +274,10 @@ fn require(kind: Kind, offset: usize, expression: Expression) -> Parsed {
         Kind::Text => "a string",
     };
     match expression.kind() {
-        Some(found) if found != kind => {
-            Err(Fault::new(offset, format!("expected {}, but this is {}", describe(kind), describe(found))))
-        }
+        Some(found) if found != kind => Err(ParseError::new(
+            offset,
+            format!("expected {}, but this is {}", describe(kind), describe(found)),
+        )),
         _ => Ok(expression),
     }
 }

@@ -1,3 +1,5 @@
+//! Splitting a selector's text into tokens.
+
 use nom::branch::alt;
 use nom::bytes::complete::{is_not, tag, tag_no_case, take_until, take_while, take_while1};
 use nom::character::complete::{char, digit1, hex_digit1, one_of, satisfy};
@@ -6,9 +8,10 @@ use nom::multi::{fold_many0, fold_many1, many0_count};
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
 
-use crate::Fault;
+use crate::ParseError;
 use crate::expression::{Comparison, Number, Operator};
 
+/// One word, literal or symbol of a selector.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Token<'a> {
     Keyword(Keyword),
@@ -25,6 +28,7 @@ pub(crate) enum Token<'a> {
     End,
 }
 
+/// A reserved word, which may be written in any case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Keyword {
     And,
@@ -55,11 +59,11 @@ const KEYWORDS: [(&str, Keyword); 11] = [
 ];
 
 /// The tokens and their byte offsets. The last is [`Token::End`].
-pub(crate) fn tokenize(source: &str) -> Result<Vec<(usize, Token<'_>)>, Fault> {
+pub(crate) fn tokenize(source: &str) -> Result<Vec<(usize, Token<'_>)>, ParseError> {
     let mut tokens = Vec::new();
     let mut rest = source;
     loop {
-        rest = blanks(rest).map_or(rest, |(rest, _)| rest);
+        rest = skip_blanks(rest).map_or(rest, |(rest, _)| rest);
         let offset = source.len() - rest.len();
         if rest.is_empty() {
             tokens.push((offset, Token::End));
@@ -67,13 +71,13 @@ pub(crate) fn tokenize(source: &str) -> Result<Vec<(usize, Token<'_>)>, Fault> {
         }
         let (after, token) = alt((word, text, quoted_name, number, symbol))
             .parse(rest)
-            .map_err(|_| Fault::new(offset, why_unreadable(rest)))?;
+            .map_err(|_| ParseError::new(offset, explain_bad_token(rest)))?;
         tokens.push((offset, token));
         rest = after;
     }
 }
 
-fn why_unreadable(rest: &str) -> String {
+fn explain_bad_token(rest: &str) -> String {
     match rest.chars().next().unwrap_or_default() {
         '\'' => "this string has no closing quote".to_owned(),
         '"' => "this name is empty or has no closing quote".to_owned(),
@@ -86,7 +90,7 @@ fn why_unreadable(rest: &str) -> String {
 }
 
 /// White space, and ActiveMQ's two kinds of comment. `--` without a line end is two minus signs.
-fn blanks(input: &str) -> IResult<&str, usize> {
+fn skip_blanks(input: &str) -> IResult<&str, usize> {
     many0_count(alt((
         take_while1(char::is_whitespace),
         delimited(tag("/*"), take_until("*/"), tag("*/")),

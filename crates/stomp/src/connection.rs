@@ -1,4 +1,4 @@
-//! A connection from its first byte to its last: framing, the handshake and the farewell.
+//! A connection as the transport drives it: decoding frames, the CONNECT handshake, and closing.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,24 +10,29 @@ use belfry_transport::{CloseCause, Closed, Heartbeats, Output, Protocol};
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
-use crate::conversation::Conversation;
-use crate::handshake::{Handshake, HeartBeats};
+use crate::handshake::{Handshake, HeartBeatIntervals};
+use crate::open_connection::OpenConnection;
 use crate::refusal::{Refusal, check_length};
 use crate::replies::write_error;
 
-static SESSIONS: AtomicU64 = AtomicU64::new(1);
+/// Makes the `session` header of CONNECTED unique.
+static NEXT_SESSION_NUMBER: AtomicU64 = AtomicU64::new(1);
 
+/// One client's connection. It handles CONNECT itself, and passes later frames to its [`OpenConnection`].
 pub(crate) struct Connection<'a> {
     node: &'a Node,
     decoder: FrameDecoder,
     version: Version,
-    heart_beats: HeartBeats,
+    heart_beats: HeartBeatIntervals,
     /// A CONNECT whose login is being checked.
-    pending: Option<Frame>,
-    /// Once the driver has taken it, the CONNECT is tried once more.
+    pending_connect: Option<Frame>,
+    /// A client id that another connection holds. The transport checks whether that connection is dead, and
+    /// then the CONNECT is tried again.
     contested_id: Option<ContestedId>,
+    /// The CONNECT is tried again only once.
     may_retry: bool,
-    conversation: Option<Conversation>,
+    /// Present once CONNECT has succeeded.
+    open: Option<OpenConnection>,
     /// The `receipt` of the frame that ended the connection.
     fatal_receipt: Option<String>,
 }
@@ -43,11 +48,11 @@ impl<'a> Connection<'a> {
             node,
             decoder: FrameDecoder::new(limits),
             version: Version::V1_0,
-            heart_beats: HeartBeats::default(),
-            pending: None,
+            heart_beats: HeartBeatIntervals::default(),
+            pending_connect: None,
             contested_id: None,
             may_retry: true,
-            conversation: None,
+            open: None,
             fatal_receipt: None,
         }
     }
@@ -61,21 +66,22 @@ impl<'a> Connection<'a> {
         let wanted = ContestedId::wanted_by(&client, vhost);
         let session = match self.node.open_session(vhost, client, now) {
             Err(refusal) if refusal.kind == RefusalKind::InUse && self.may_retry => {
-                (self.contested_id, self.pending, self.may_retry) = (wanted, Some(frame.clone()), false);
+                (self.contested_id, self.pending_connect, self.may_retry) =
+                    (wanted, Some(frame.clone()), false);
                 return Ok(());
             }
             opened => opened?,
         };
         (self.version, self.heart_beats) = (version, heart_beats);
         self.decoder.set_version(version);
-        self.conversation = Some(Conversation::new(session, version));
+        self.open = Some(OpenConnection::new(session, version));
 
         let mut head = HeadWriter::new(out, Command::Connected, version);
         head.field("version", &[version.as_str()]).field("server", &[&self.node.identity.to_string()]);
-        head.field("heart-beat", &[&heart_beats.answer()]);
+        head.field("heart-beat", &[&heart_beats.to_header()]);
         head.field(
             "session",
-            &[&format!("{}-{}", now.wall.as_millis(), SESSIONS.fetch_add(1, Ordering::Relaxed))],
+            &[&format!("{}-{}", now.wall.as_millis(), NEXT_SESSION_NUMBER.fetch_add(1, Ordering::Relaxed))],
         );
         head.end_frame();
         if let Some(receipt) = frame.header("receipt") {
@@ -84,7 +90,8 @@ impl<'a> Connection<'a> {
         Ok(())
     }
 
-    fn turn_away(&mut self, frame: &Frame, refusal: &Refusal) -> Closed {
+    /// Ends the connection. The ERROR is written by `put_close`.
+    fn refuse_and_close(&mut self, frame: &Frame, refusal: &Refusal) -> Closed {
         self.fatal_receipt = frame.header("receipt").map(Into::into);
         Closed::Fault(refusal.to_string())
     }
@@ -94,35 +101,37 @@ impl Protocol for Connection<'_> {
     const NAME: &'static str = "stomp";
 
     fn session(&mut self) -> Option<&mut Session> {
-        self.conversation.as_mut().map(|conversation| &mut conversation.session)
+        self.open.as_mut().map(|open| &mut open.session)
     }
 
     fn receive(&mut self, input: &mut BytesMut, _: &mut Output, _: Now) -> Result<bool, Closed> {
         if self.is_waiting() {
             return Ok(false);
         }
-        self.conversation.iter_mut().for_each(Conversation::resume);
+        self.open.iter_mut().for_each(OpenConnection::resume);
         let decoded = self.decoder.decode(input).map_err(|error| {
             self.fatal_receipt = error.receipt;
             Closed::Fault(match error.fault {
                 // The line may hold a password.
-                Fault::MalformedHeader(_) if self.conversation.is_none() => {
+                Fault::MalformedHeader(_) if self.open.is_none() => {
                     "a header line of the first frame is not of the form name:value".to_owned()
                 }
                 fault => fault.to_string(),
             })
         });
         let Some(frame) = decoded? else { return Ok(false) };
-        match &mut self.conversation {
-            Some(conversation) => conversation.receive(&frame),
-            None if matches!(frame.command, Command::Connect | Command::Stomp) => self.pending = Some(frame),
-            None => return Err(self.turn_away(&frame, &Refusal::NotConnected(frame.command))),
+        match &mut self.open {
+            Some(open) => open.receive(&frame),
+            None if matches!(frame.command, Command::Connect | Command::Stomp) => {
+                self.pending_connect = Some(frame)
+            }
+            None => return Err(self.refuse_and_close(&frame, &Refusal::NotConnected(frame.command))),
         }
         Ok(true)
     }
 
     fn take_login(&mut self) -> Option<Option<Credentials>> {
-        let frame = self.pending.as_ref()?;
+        let frame = self.pending_connect.as_ref()?;
         let password = frame.header("passcode").unwrap_or_default().into_owned().into();
         Some(frame.header("login").map(|user| Credentials { user: user.into(), password }))
     }
@@ -133,10 +142,10 @@ impl Protocol for Connection<'_> {
         out: &mut Output,
         now: Now,
     ) -> Result<(), Closed> {
-        let frame = self.pending.take().expect("a login comes with a CONNECT");
+        let frame = self.pending_connect.take().expect("a login comes with a CONNECT");
         let connected =
             access.map_err(Refusal::from).and_then(|access| self.connect(&frame, access, out, now));
-        connected.map_err(|refusal| self.turn_away(&frame, &refusal))
+        connected.map_err(|refusal| self.refuse_and_close(&frame, &refusal))
     }
 
     fn take_contested_id(&mut self) -> Option<ContestedId> {
@@ -144,25 +153,25 @@ impl Protocol for Connection<'_> {
     }
 
     fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
-        self.conversation.as_mut().map_or(Ok(()), |conversation| conversation.handle(event, out))
+        self.open.as_mut().map_or(Ok(()), |open| open.handle(event, out))
     }
 
     fn end_round(&mut self, _out: &mut Output) -> Result<(), Closed> {
-        self.conversation.iter_mut().for_each(Conversation::leave_if_written);
+        self.open.iter_mut().for_each(OpenConnection::disconnect_if_written);
         Ok(())
     }
 
     fn written(&mut self) {
-        self.conversation.iter_mut().for_each(|conversation| conversation.has_unwritten = false);
+        self.open.iter_mut().for_each(|open| open.has_unwritten_auto_ack = false);
     }
 
     fn is_waiting(&self) -> bool {
-        self.pending.is_some() || self.conversation.as_ref().is_some_and(Conversation::is_waiting)
+        self.pending_connect.is_some() || self.open.as_ref().is_some_and(OpenConnection::is_waiting)
     }
 
     fn heartbeats(&self) -> Heartbeats {
         Heartbeats {
-            send_after: self.heart_beats.beat_after(),
+            send_after: self.heart_beats.send_after(),
             give_up_after: self.heart_beats.give_up_after(),
         }
     }
@@ -171,16 +180,16 @@ impl Protocol for Connection<'_> {
         out.extend_from_slice(b"\n");
     }
 
-    fn put_close(&mut self, ending: &CloseCause, out: &mut Output) {
-        // A WebSocket that has failed on too long a message can still be told so.
-        if matches!(ending, CloseCause::Closed(Closed::Normal(_)) | CloseCause::HungUp) {
+    fn put_close(&mut self, cause: &CloseCause, out: &mut Output) {
+        // A read error gets an ERROR too: a WebSocket is still writable after a message that was too long.
+        if matches!(cause, CloseCause::Closed(Closed::Normal(_)) | CloseCause::HungUp) {
             return;
         }
-        write_error(&ending.to_string(), self.version, out, |head| {
+        write_error(&cause.to_string(), self.version, out, |head| {
             if let Some(receipt) = &self.fatal_receipt {
                 head.field("receipt-id", &[receipt]);
             }
-            if self.conversation.is_none() {
+            if self.open.is_none() {
                 head.field("version", &[&Version::ALL.map(Version::as_str).join(",")]);
             }
         });

@@ -1,4 +1,4 @@
-//! The `destination` header.
+//! Parsing the `destination` header.
 
 use belfry_codec::stomp::Header;
 use belfry_dialect::stomp::BadHeader;
@@ -7,10 +7,11 @@ use belfry_session::Session;
 
 use crate::refusal::Refusal;
 
-/// One part of a destination.
+/// One part of a destination. A composite destination has several.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Part {
+pub(crate) enum DestinationPart {
     Address(Address),
+    /// A temporary destination of this connection.
     Private(PrivateName),
     /// RabbitMQ's `/amq/queue/NAME`, which makes no queue.
     Existing(Name),
@@ -20,7 +21,8 @@ pub(crate) enum Part {
     Wildcard(Name),
 }
 
-impl Part {
+impl DestinationPart {
+    /// Refuses a part that needs an existing queue, if there is none.
     pub(crate) fn check_exists(&self, session: &Session) -> Result<(), Refusal> {
         match self {
             Self::Existing(name) if session.lacks_queue(name) => Err(Refusal::NoQueue(name.clone())),
@@ -56,14 +58,14 @@ impl PrivateName {
     }
 }
 
-/// Artemis's way to tell a queue from a topic. Prefixes mean nothing there, so it overrides them.
+/// Artemis's way to tell a queue (anycast) from a topic (multicast). It overrides a prefix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Routing {
+pub(crate) enum RoutingType {
     Anycast,
     Multicast,
 }
 
-impl Routing {
+impl RoutingType {
     pub(crate) fn parse(header: Header<'_>) -> Result<Self, BadHeader> {
         match header.escaped_value() {
             value if value.eq_ignore_ascii_case(b"ANYCAST") => Ok(Self::Anycast),
@@ -74,7 +76,10 @@ impl Routing {
 }
 
 /// The distinct parts of a destination, which for most is one, and its options.
-pub(crate) fn parse(text: &str, routing: Option<Routing>) -> Result<(Vec<Part>, ConsumerOptions), Refusal> {
+pub(crate) fn parse(
+    text: &str,
+    routing: Option<RoutingType>,
+) -> Result<(Vec<DestinationPart>, ConsumerOptions), Refusal> {
     // In RabbitMQ's spellings, a slash within a name is `%2F`.
     let name = |text: &str| text.replace("%2F", "/");
     if let Some(path) = text.strip_prefix("/exchange/") {
@@ -82,17 +87,20 @@ pub(crate) fn parse(text: &str, routing: Option<Routing>) -> Result<(Vec<Part>, 
         let (exchange, key) = path.split_once('/').unwrap_or((path, ""));
         if exchange.is_empty() {
             // The default exchange leads to the queue that the key names.
-            return Ok((vec![Part::Existing(Address::check_name(&name(key))?)], ConsumerOptions::default()));
+            return Ok((
+                vec![DestinationPart::Existing(Address::check_name(&name(key))?)],
+                ConsumerOptions::default(),
+            ));
         }
         let address = Address::exchange(name(exchange).into(), name(key).into());
-        return Ok((vec![Part::Address(address)], ConsumerOptions::default()));
+        return Ok((vec![DestinationPart::Address(address)], ConsumerOptions::default()));
     }
     let destination = Destination::parse(text)?;
     let mut parts = Vec::new();
     for text in destination.parts().map(str::trim) {
         let part = match text.strip_prefix("/amq/queue/") {
-            Some(queue) if routing != Some(Routing::Multicast) => {
-                Part::Existing(Address::check_name(&name(queue))?)
+            Some(queue) if routing != Some(RoutingType::Multicast) => {
+                DestinationPart::Existing(Address::check_name(&name(queue))?)
             }
             _ => parse_part(text, routing)?,
         };
@@ -103,6 +111,7 @@ pub(crate) fn parse(text: &str, routing: Option<Routing>) -> Result<(Vec<Part>, 
     Ok((parts, destination.options))
 }
 
+/// Whether the address is a topic or a key on a named exchange, rather than a queue.
 pub(crate) fn is_topic(address: &Address) -> bool {
     !address.exchange_name().is_empty()
 }
@@ -114,17 +123,17 @@ pub(crate) fn qualified_queue(address: &Address) -> Result<Option<(Name, Name)>,
     Ok(Some((Address::check_name(topic)?, Address::check_name(queue)?)))
 }
 
-fn parse_part(text: &str, routing: Option<Routing>) -> Result<Part, Refusal> {
+fn parse_part(text: &str, routing: Option<RoutingType>) -> Result<DestinationPart, Refusal> {
     if let Some(name) = PrivateName::parse(text)? {
-        return Ok(Part::Private(name));
+        return Ok(DestinationPart::Private(name));
     }
     let looks_prefixed = text.starts_with('/') || text.contains("://") || has_mistyped_prefix(text);
     if looks_prefixed && routing.is_none() && Address::parse_prefixed(text)?.is_none() {
-        return Ok(Part::UnknownPrefix(Address::check_name(text)?));
+        return Ok(DestinationPart::UnknownPrefix(Address::check_name(text)?));
     }
-    Ok(Part::Address(match (Address::parse(text)?, routing) {
-        (Address::Queue(name), Some(Routing::Multicast)) => Address::Topic(name),
-        (Address::Topic(name), Some(Routing::Anycast)) => Address::Queue(name),
+    Ok(DestinationPart::Address(match (Address::parse(text)?, routing) {
+        (Address::Queue(name), Some(RoutingType::Multicast)) => Address::Topic(name),
+        (Address::Topic(name), Some(RoutingType::Anycast)) => Address::Queue(name),
         (address, _) => address,
     }))
 }
@@ -143,8 +152,8 @@ fn has_mistyped_prefix(text: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn check(text: &str, routing: Option<Routing>, expected: &[Address]) {
-        let expected: Vec<_> = expected.iter().cloned().map(Part::Address).collect();
+    fn check(text: &str, routing: Option<RoutingType>, expected: &[Address]) {
+        let expected: Vec<_> = expected.iter().cloned().map(DestinationPart::Address).collect();
         assert_eq!(parse(text, routing).unwrap().0, expected);
     }
 
@@ -155,8 +164,8 @@ mod tests {
 
     #[test]
     fn artemis_headers_choose_the_kind() {
-        check("a", Some(Routing::Multicast), &[Address::Topic("a".into())]);
-        check("/topic/a", Some(Routing::Anycast), &[Address::Queue("a".into())]);
+        check("a", Some(RoutingType::Multicast), &[Address::Topic("a".into())]);
+        check("/topic/a", Some(RoutingType::Anycast), &[Address::Queue("a".into())]);
     }
 
     #[test]

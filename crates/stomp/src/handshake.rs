@@ -1,4 +1,4 @@
-//! What a CONNECT frame asks for.
+//! Reading a CONNECT frame, and negotiating the version and heart-beats.
 
 use std::time::Duration;
 
@@ -6,28 +6,29 @@ use belfry_codec::stomp::{Frame, Version};
 
 use crate::refusal::Refusal;
 
-/// Beats that are asked for more often than this come at this pace.
+/// A shorter heart-beat interval is raised to this.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A client that stays silent for this many of its intervals is gone.
+/// A client that is silent for this many of its intervals is disconnected.
 const MISSED_BEATS: u32 = 3;
 
-/// However eager a client is, a pause this long may be the network's or the scheduler's doing.
+/// A shorter pause never disconnects a client, since the network or a busy machine can cause it.
 const SHORTEST_SILENCE: Duration = Duration::from_secs(1);
 
+/// What was agreed from a CONNECT frame, apart from the login.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Handshake {
     pub version: Version,
-    pub heart_beats: HeartBeats,
+    pub heart_beats: HeartBeatIntervals,
     pub host: Option<String>,
     pub client_id: Option<String>,
 }
 
-/// The agreed intervals. Zero is none.
+/// The agreed heart-beat interval in each direction. Zero means no heart-beats.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct HeartBeats {
-    ours: Duration,
-    theirs: Duration,
+pub(crate) struct HeartBeatIntervals {
+    outgoing: Duration,
+    incoming: Duration,
 }
 
 impl Handshake {
@@ -41,8 +42,8 @@ impl Handshake {
             }
         };
         let heart_beats = match frame.header("heart-beat") {
-            None => HeartBeats::default(),
-            Some(offer) => HeartBeats::agree(&offer).ok_or(Refusal::BadHeartBeat)?,
+            None => HeartBeatIntervals::default(),
+            Some(offer) => HeartBeatIntervals::negotiate(&offer).ok_or(Refusal::BadHeartBeat)?,
         };
         let name =
             |header| frame.header(header).map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
@@ -50,29 +51,30 @@ impl Handshake {
     }
 }
 
-impl HeartBeats {
-    fn agree(offer: &str) -> Option<Self> {
+impl HeartBeatIntervals {
+    fn negotiate(offer: &str) -> Option<Self> {
         let interval = |millis: &str| {
             let interval = Duration::from_millis(millis.trim().parse::<u32>().ok()?.into());
             Some(if interval.is_zero() { interval } else { interval.max(SHORTEST_INTERVAL) })
         };
         let (can_send, wants) = offer.split_once(',')?;
-        Some(Self { ours: interval(wants)?, theirs: interval(can_send)? })
+        Some(Self { outgoing: interval(wants)?, incoming: interval(can_send)? })
     }
 
     /// The `heart-beat` header of CONNECTED.
-    pub(crate) fn answer(self) -> String {
-        format!("{},{}", self.ours.as_millis(), self.theirs.as_millis())
+    pub(crate) fn to_header(self) -> String {
+        format!("{},{}", self.outgoing.as_millis(), self.incoming.as_millis())
     }
 
-    /// How long we may write nothing. It is early, because stomp.py gives up after 1.5 intervals.
-    pub(crate) fn beat_after(self) -> Option<Duration> {
-        (!self.ours.is_zero()).then(|| self.ours / 2)
+    /// How long the broker may write nothing. It is half the interval, because stomp.py gives up after 1.5
+    /// intervals.
+    pub(crate) fn send_after(self) -> Option<Duration> {
+        (!self.outgoing.is_zero()).then(|| self.outgoing / 2)
     }
 
     /// How long the client may write nothing.
     pub(crate) fn give_up_after(self) -> Option<Duration> {
-        (!self.theirs.is_zero()).then(|| (self.theirs * MISSED_BEATS).max(SHORTEST_SILENCE))
+        (!self.incoming.is_zero()).then(|| (self.incoming * MISSED_BEATS).max(SHORTEST_SILENCE))
     }
 }
 
@@ -81,12 +83,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_direction_is_agreed_apart() {
-        let beats = HeartBeats::agree("4000, 0").unwrap();
-        assert_eq!(beats.answer(), "0,4000");
-        assert_eq!((beats.beat_after(), beats.give_up_after()), (None, Some(Duration::from_secs(12))));
-        let beats = HeartBeats::agree("0,1").unwrap();
-        assert_eq!(beats.answer(), "100,0");
-        assert_eq!((beats.beat_after(), beats.give_up_after()), (Some(Duration::from_millis(50)), None));
+    fn each_direction_is_negotiated_separately() {
+        let beats = HeartBeatIntervals::negotiate("4000, 0").unwrap();
+        assert_eq!(beats.to_header(), "0,4000");
+        assert_eq!((beats.send_after(), beats.give_up_after()), (None, Some(Duration::from_secs(12))));
+        let beats = HeartBeatIntervals::negotiate("0,1").unwrap();
+        assert_eq!(beats.to_header(), "100,0");
+        assert_eq!((beats.send_after(), beats.give_up_after()), (Some(Duration::from_millis(50)), None));
     }
 }

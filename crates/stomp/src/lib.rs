@@ -1,23 +1,29 @@
-//! STOMP's frames to session calls and back, over TCP and WebSocket.
+//! STOMP over TCP and WebSocket: turns frames into session calls, and session events into frames.
 //!
-//! A frame that is well formed but cannot be carried out gets an ERROR, and the connection lives.
-//! One that cannot be read gets an ERROR and ends it.
+//! Start at `connection.rs`, which decodes frames and handles CONNECT. From then on `open_connection.rs` passes
+//! each frame to `send.rs`, `subscribe.rs` or `ack.rs`. `deliver.rs` writes MESSAGE frames, and `replies.rs`
+//! writes RECEIPT and ERROR frames.
+//!
+//! A frame that is well formed but refused gets an ERROR, and the connection stays open. A frame that cannot
+//! be decoded gets an ERROR, and the connection is closed.
 
-mod acknowledging;
+mod ack;
 mod connection;
-mod conversation;
-mod declaring;
+mod deliver;
 mod destination;
 mod handshake;
 mod message_ids;
+mod open_connection;
+mod queue_declaration;
 mod refusal;
 mod replies;
-mod sending;
+mod send;
 mod source;
-mod subscribing;
-mod temporaries;
-mod terms;
-mod unsupported;
+mod subscribe;
+mod subscribe_headers;
+mod subscriptions;
+mod temporary;
+mod unsupported_headers;
 mod websocket;
 
 use belfry_node::{Endpoints, Node};

@@ -1,66 +1,69 @@
 //! Finding a delivery by its `message-id`, which is how 1.0, 1.1 and stomp-php acknowledge.
 //!
-//! Senders may repeat an id, and the copies of one send share theirs. So a message whose id is
-//! taken by another that waits for an ack on this connection is shown with a different one.
+//! Senders may repeat an id, and the copies of one send share theirs. So if another unacknowledged message
+//! on this connection has the same id, the new one is delivered with a different id.
 
 use belfry_message::{Fingerprint, MessageId};
 use belfry_session::{Delivery, DeliveryId, Session};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// Settled deliveries are swept out when there may be this many, or as many as are unsettled.
-const SWEEP_FROM: usize = 1024;
+/// Settled deliveries are removed when the entries exceed twice what the last pruning left by this many.
+const PRUNE_THRESHOLD: usize = 1024;
 
-/// The deliveries that showed one id, oldest first. There are several if the message came again
-/// after a timeout.
+/// The deliveries with one id, oldest first. There are several if the message was redelivered after a
+/// timeout.
 pub(crate) type Deliveries = SmallVec<[DeliveryId; 1]>;
 
+/// An index from `message-id` to one connection's unacknowledged deliveries.
 #[derive(Default)]
 pub(crate) struct MessageIds {
-    /// Not indexed until a client acknowledges by an id, or an id may be taken.
+    /// Deliveries that are not in `indexed` yet. Most never need to be: indexing waits until a client
+    /// acknowledges by `message-id`, or an id may be in use.
     recent: Vec<(MessageId, DeliveryId)>,
     indexed: FxHashMap<Key, Deliveries>,
-    /// No id above this one has been shown.
+    /// The highest of the broker's ids that has been delivered. A higher one cannot be in use.
     highest: MessageId,
-    left_by_last_sweep: usize,
+    len_after_pruning: usize,
 }
 
+/// A `message-id`: one in the broker's format, or the hash of any other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
-    Brokers(MessageId),
+    Broker(MessageId),
     Other(Fingerprint),
 }
 
 impl Key {
-    /// A sender's id may be spelled like one of the broker's, as when a message is sent on.
+    /// A sender's id may be in the broker's format, as when a message is relayed.
     fn of(text: &str) -> Self {
-        vhosts_id(text).map_or_else(|| Self::Other(Fingerprint::of(text)), Self::Brokers)
+        parse_broker_id(text).map_or_else(|| Self::Other(Fingerprint::of(text)), Self::Broker)
     }
 }
 
 impl MessageIds {
-    /// Remembers a delivery by its usual `message-id`. If that is taken, it gives the id to show instead.
+    /// Records a delivery under its usual `message-id`. If that is in use, returns the id to show instead.
     pub(crate) fn add(
         &mut self,
         delivery: &Delivery,
         senders_id: Option<&str>,
         session: &Session,
     ) -> Option<String> {
-        self.sweep_if_due(session);
-        let usual = senders_id.map_or(Key::Brokers(delivery.message.id), Key::of);
-        if self.claim(usual, delivery.id, session) {
+        self.prune_if_due(session);
+        let usual = senders_id.map_or(Key::Broker(delivery.message.id), Key::of);
+        if self.try_register(usual, delivery.id, session) {
             return None;
         }
         let mut other = delivery.message.id.to_string();
-        while !self.claim(Key::of(&other), delivery.id, session) {
+        while !self.try_register(Key::of(&other), delivery.id, session) {
             other = format!("{other}:{}", delivery.id.number);
         }
         Some(other)
     }
 
-    /// Fails if another message that waits for an ack has the key.
-    fn claim(&mut self, key: Key, delivery: DeliveryId, session: &Session) -> bool {
-        if let Key::Brokers(id) = key
+    /// Returns false if another unacknowledged message has the key.
+    fn try_register(&mut self, key: Key, delivery: DeliveryId, session: &Session) -> bool {
+        if let Key::Broker(id) = key
             && id > self.highest
         {
             self.highest = id;
@@ -84,15 +87,15 @@ impl MessageIds {
 
     fn index_recent(&mut self) {
         for (id, delivery) in self.recent.drain(..) {
-            self.indexed.entry(Key::Brokers(id)).or_default().push(delivery);
+            self.indexed.entry(Key::Broker(id)).or_default().push(delivery);
         }
     }
 
-    fn sweep_if_due(&mut self, session: &Session) {
-        if self.len() >= SWEEP_FROM + 2 * self.left_by_last_sweep {
+    fn prune_if_due(&mut self, session: &Session) {
+        if self.len() >= PRUNE_THRESHOLD + 2 * self.len_after_pruning {
             self.recent.retain(|(_, id)| session.is_outstanding(*id));
             self.indexed.retain(|_, holders| holders.iter().any(|id| session.is_outstanding(*id)));
-            self.left_by_last_sweep = self.len();
+            self.len_after_pruning = self.len();
         }
     }
 
@@ -101,7 +104,7 @@ impl MessageIds {
     }
 }
 
-fn vhosts_id(text: &str) -> Option<MessageId> {
+fn parse_broker_id(text: &str) -> Option<MessageId> {
     let (run, sequence) = text.strip_prefix("ID:")?.split_once(':')?;
     Some(MessageId { run: run.parse().ok()?, sequence: sequence.parse().ok()? })
 }

@@ -1,9 +1,11 @@
+//! The reasons for which a frame is refused.
+
 use belfry_codec::stomp::Command;
 use belfry_dialect::stomp::BadHeader;
 use belfry_message::{AddressError, DestinationError, MAX_NAME_BYTES, Name};
 use belfry_session::RefusalKind;
 
-/// Why a frame was not carried out. The text is the ERROR's `message`.
+/// Why a frame was refused. The text is the ERROR's `message`.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refusal {
     #[error("no version is shared: this broker speaks STOMP 1.0, 1.1 and 1.2")]
@@ -75,6 +77,7 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
+    /// The same refusal in the session's type, so that the session can report it in order.
     pub(crate) fn for_session(&self) -> belfry_session::Refusal {
         match self {
             Self::Broker(refusal) => refusal.clone(),
@@ -83,7 +86,7 @@ impl Refusal {
     }
 }
 
-/// Passes a name that the connection will keep, or that an error may repeat.
+/// Bounds a name that the connection will keep, or that an error may repeat.
 pub(crate) fn check_length<T: AsRef<str>>(header: &'static str, value: T) -> Result<T, Refusal> {
     if value.as_ref().len() > MAX_NAME_BYTES { Err(Refusal::TooLong(header)) } else { Ok(value) }
 }

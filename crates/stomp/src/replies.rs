@@ -4,18 +4,18 @@ use belfry_codec::stomp::{Command, FRAME_END, HeadWriter, Header, Headers, Versi
 use belfry_session::{ConfirmId, PendingConfirms, Receipt, Refusal, RefusalKind};
 use bytes::{Buf, BytesMut};
 
-/// A client that has asked for this much in receipts is not read from until it has taken some.
+/// While the pending `receipt-id` lines are this large, no more frames are read.
 const MAX_PENDING_BYTES: usize = 2 << 20;
 
-/// What is owed for each ticket that is out. The session answers tickets in order.
+/// The frames that still need a RECEIPT or an ERROR. The session answers their confirms in order.
 #[derive(Default)]
 pub(crate) struct Replies {
     /// The `receipt-id` lines, end to end.
     lines: BytesMut,
-    /// The length of each ticket's line. It is zero if the frame asked for no receipt.
+    /// The length of the line for each pending confirm. It is zero if the frame asked for no receipt.
     lengths: PendingConfirms<usize>,
     /// How many frames without a `receipt` were refused, and why the first was.
-    unasked_refusals: Option<(u64, Refusal)>,
+    refusals_without_receipt: Option<(u64, Refusal)>,
 }
 
 impl Replies {
@@ -24,6 +24,7 @@ impl Replies {
         self.lengths.next_id()
     }
 
+    /// Reserves the next reply for a frame with this `receipt` header.
     pub(crate) fn issue(&mut self, receipt: Option<Header<'_>>) -> ConfirmId {
         let before = self.lines.len();
         if let Some(receipt) = receipt {
@@ -38,7 +39,7 @@ impl Replies {
         self.lines.len() >= MAX_PENDING_BYTES
     }
 
-    /// Writes the answer to the oldest ticket.
+    /// Writes the reply for the oldest pending confirm.
     pub(crate) fn answer(
         &mut self,
         confirm_id: ConfirmId,
@@ -57,21 +58,21 @@ impl Replies {
                 }
                 head.lines(line).end_frame();
             }
-            Err(refusal) if length == 0 => self.refuse_unasked(refusal, version, out),
+            Err(refusal) if length == 0 => self.refuse_without_receipt(refusal, version, out),
             Err(refusal) => write_error(&refusal.to_string(), version, out, |head| _ = head.lines(line)),
         }
         self.lines.advance(length);
     }
 
     /// Writes the ERROR for a frame that asked for no receipt.
-    pub(crate) fn refuse_unasked(&mut self, refusal: Refusal, version: Version, out: &mut BytesMut) {
+    pub(crate) fn refuse_without_receipt(&mut self, refusal: Refusal, version: Version, out: &mut BytesMut) {
         write_error(&refusal.to_string(), version, out, |_| {});
-        self.unasked_refusals.get_or_insert((0, refusal)).0 += 1;
+        self.refusals_without_receipt.get_or_insert((0, refusal)).0 += 1;
     }
 
     /// Writes the answer to DISCONNECT. Clients take its RECEIPT to mean that every earlier frame was
     /// carried out, and many never look at an ERROR that they did not wait for.
-    pub(crate) fn answer_last(
+    pub(crate) fn answer_disconnect(
         &mut self,
         confirm_id: ConfirmId,
         mut result: Result<Receipt, Refusal>,
@@ -79,7 +80,7 @@ impl Replies {
         out: &mut BytesMut,
     ) {
         let wants_receipt = self.lengths.oldest().is_some_and(|length| *length > 0);
-        if let Some((count, first)) = self.unasked_refusals.take().filter(|_| wants_receipt) {
+        if let Some((count, first)) = self.refusals_without_receipt.take().filter(|_| wants_receipt) {
             let text = match count {
                 1 => format!("1 earlier frame was refused: {first}"),
                 _ => format!("{count} earlier frames were refused, the first because: {first}"),
@@ -90,7 +91,8 @@ impl Replies {
     }
 }
 
-/// The message is the body too, because some clients show only that.
+/// Writes an ERROR frame, to which `more` may add headers. The message is also the body, because some clients
+/// show only that.
 pub(crate) fn write_error(
     message: &str,
     version: Version,

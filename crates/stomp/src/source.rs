@@ -1,14 +1,14 @@
-//! What a SUBSCRIBE takes from, and which queues must be declared for it.
+//! Deciding what a SUBSCRIBE consumes from, and which queues must be declared for it.
 
 use belfry_dialect::stomp::QueueHeaders;
 use belfry_message::{Address, Fingerprint, Name};
 use belfry_session::{QueueDeclaration, Source, Subscribe, SubscriptionName};
 
-use crate::conversation::Conversation;
-use crate::declaring::{declaration, declarations};
-use crate::destination::{Part, is_topic, qualified_queue};
+use crate::destination::{DestinationPart, is_topic, qualified_queue};
+use crate::open_connection::OpenConnection;
+use crate::queue_declaration::{declaration, declarations};
 use crate::refusal::Refusal;
-use crate::terms::Terms;
+use crate::subscribe_headers::SubscribeHeaders;
 
 /// Begins the name of the queue behind a durable subscription that has queue arguments.
 const SUBSCRIPTION_QUEUE_PREFIX: &str = "stomp-subscription.";
@@ -16,19 +16,20 @@ const SUBSCRIPTION_QUEUE_PREFIX: &str = "stomp-subscription.";
 /// Begins the names of the topics on which ActiveMQ reports its own events.
 const ADVISORY_PREFIX: &str = "ActiveMQ.Advisory.";
 
-pub(crate) struct Plan {
+/// What a SUBSCRIBE will consume from, and the queues to declare first.
+pub(crate) struct SubscribePlan {
     pub source: Source,
     pub queues: Vec<QueueDeclaration>,
 }
 
-/// What holds a subscription's messages, where that outlives it.
+/// The durable subscription or the queue that collects a subscriber's messages while it is away.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Kept {
+pub(crate) enum Backlog {
     Subscription(SubscriptionName),
     Queue(Name),
 }
 
-impl Kept {
+impl Backlog {
     pub(crate) fn of(source: &Source) -> Option<Self> {
         match source {
             Source::Subscription { name, .. } if name.durable => Some(Self::Subscription(name.clone())),
@@ -38,7 +39,7 @@ impl Kept {
     }
 }
 
-impl Plan {
+impl SubscribePlan {
     pub(crate) fn of(source: Source) -> Self {
         Self { source, queues: Vec::new() }
     }
@@ -56,7 +57,8 @@ impl Plan {
         Self { source: Source::BoundQueue { queue: "".into(), topics }, queues: vec![queue] }
     }
 
-    /// A subscription filters what enters it, and a queue cannot.
+    /// Refuses `no-local` and selectors that would be lost. A subscription filters what enters it, and a
+    /// queue cannot.
     pub(crate) fn check(&self, consumer: &Subscribe) -> Result<(), Refusal> {
         let has_queue = match &self.source {
             Source::Addresses(addresses) => !addresses.iter().all(is_topic),
@@ -76,46 +78,55 @@ impl Plan {
     }
 }
 
-impl Conversation {
-    pub(crate) fn plan(&mut self, terms: Terms<'_>, addresses: Vec<Address>) -> Result<Plan, Refusal> {
-        let headers = QueueHeaders::read(terms.0.headers())?;
-        let queue_name = terms.name(&["x-queue-name"])?;
-        let is_durable = terms.is_marked_durable()?;
-        if is_durable && terms.id()?.is_none() {
+impl OpenConnection {
+    /// Chooses the source from the headers of ActiveMQ, Artemis or RabbitMQ.
+    pub(crate) fn plan(
+        &mut self,
+        subscribe: SubscribeHeaders<'_>,
+        addresses: Vec<Address>,
+    ) -> Result<SubscribePlan, Refusal> {
+        let headers = QueueHeaders::read(subscribe.0.headers())?;
+        let queue_name = subscribe.name(&["x-queue-name"])?;
+        let is_durable = subscribe.is_marked_durable()?;
+        if is_durable && subscribe.id()?.is_none() {
             return Err(Refusal::DurableWithoutId);
         }
-        if let Some((name, shared)) = terms.named_subscription(self.session.client_id())? {
+        if let Some((name, shared)) = subscribe.named_subscription(self.session.client_id())? {
             let contradicts = if name.durable { !headers.is_plain() } else { is_durable };
             if contradicts || queue_name.is_some() || !headers.arguments.is_empty() {
                 return Err(Refusal::Incompatible("a subscription's name", "headers that describe a queue"));
             }
-            return Ok(Plan::of(Source::Subscription { name, topics: addresses, shared }));
+            return Ok(SubscribePlan::of(Source::Subscription { name, topics: addresses, shared }));
         }
         if !addresses.iter().all(is_topic) {
             return plan_for_queues(addresses, &headers);
         }
         if let Some(queue) = queue_name {
-            return Ok(Plan::bound_queue(queue, addresses, &headers));
+            return Ok(SubscribePlan::bound_queue(queue, addresses, &headers));
         }
-        if let Some(id) = terms.id()?.filter(|_| is_durable && headers.auto_delete == Some(false)) {
-            return self.plan_durable(&id, addresses, &headers);
+        if let Some(id) = subscribe.id()?.filter(|_| is_durable && headers.auto_delete == Some(false)) {
+            return self.plan_rabbitmq_durable(&id, addresses, &headers);
         }
         if let [address] = &addresses[..]
             && let Some((topic, queue)) = qualified_queue(address)?
         {
-            return Ok(Plan::bound_queue(queue, vec![Address::Topic(topic)], &headers));
+            return Ok(SubscribePlan::bound_queue(queue, vec![Address::Topic(topic)], &headers));
         }
         Ok(if headers.arguments.is_empty() {
-            Plan::of(Source::Addresses(addresses))
+            SubscribePlan::of(Source::Addresses(addresses))
         } else {
-            Plan::private_queue(addresses, headers)
+            SubscribePlan::private_queue(addresses, headers)
         })
     }
 
     /// Refuses ActiveMQ's advisory topics. A subscription that is already stored keeps working.
-    pub(crate) fn check_not_advisory(&self, parts: &[Part], source: &Source) -> Result<(), Refusal> {
+    pub(crate) fn check_not_advisory(
+        &self,
+        parts: &[DestinationPart],
+        source: &Source,
+    ) -> Result<(), Refusal> {
         let advisory = parts.iter().find_map(|part| match part {
-            Part::Address(Address::Topic(name)) if name.starts_with(ADVISORY_PREFIX) => Some(name),
+            DestinationPart::Address(Address::Topic(name)) if name.starts_with(ADVISORY_PREFIX) => Some(name),
             _ => None,
         });
         let Some(topic) = advisory else { return Ok(()) };
@@ -125,9 +136,9 @@ impl Conversation {
         }
     }
 
-    /// A stored subscription may be to a topic whose name ends in what this destination has as options.
-    /// Taking them as options would replace that subscription, and its backlog would be lost.
-    pub(crate) fn check_options_are_no_name(
+    /// A stored subscription may be to a topic that is literally named `a?consumer.x=1`. Reading that as
+    /// topic `a` with an option would replace the subscription and lose its backlog, so it is refused.
+    pub(crate) fn check_options_not_in_stored_name(
         &self,
         destination: &str,
         source: &Source,
@@ -136,7 +147,7 @@ impl Conversation {
             return Ok(());
         };
         let options = destination[start..].trim_end();
-        // The name of RabbitMQ's kind ends with its topic.
+        // The name of a subscription of RabbitMQ's kind ends with its topic, and so with the options.
         let with_options =
             SubscriptionName { name: format!("{}{options}", name.name).into(), ..name.clone() };
         let stored = [name, &with_options].into_iter().filter_map(|name| self.session.subscription(name));
@@ -147,14 +158,15 @@ impl Conversation {
         }
     }
 
-    /// RabbitMQ's kind of durable subscription. Only a queue can have arguments, so with those it is one.
-    fn plan_durable(
+    /// RabbitMQ's kind of durable subscription. With queue arguments it is a bound queue, since only a queue
+    /// can have them.
+    fn plan_rabbitmq_durable(
         &mut self,
         id: &str,
         topics: Vec<Address>,
         headers: &QueueHeaders,
-    ) -> Result<Plan, Refusal> {
-        // Clients number their subscriptions alike, so the id alone would not tell them apart.
+    ) -> Result<SubscribePlan, Refusal> {
+        // Different clients use the same ids, such as `0`, so the name includes the topics.
         let spelled: Vec<_> = topics.iter().map(Address::to_string).collect();
         let name: Name = format!("{id}@{}", spelled.join(",")).into();
         let user = self.session.user().map_or("", |user| user);
@@ -162,18 +174,18 @@ impl Conversation {
         let queue: Name = format!("{SUBSCRIPTION_QUEUE_PREFIX}{hash:016x}").into();
         let name = SubscriptionName { client_id: None, name, durable: true };
 
-        // Whichever of the two exists has the backlog.
+        // If the subscription or the queue exists, it has the backlog and must be the one that is used.
         if headers.is_plain() && self.session.inspect_queue(&queue).is_err() {
-            Ok(Plan::of(Source::Subscription { name, topics, shared: true }))
+            Ok(SubscribePlan::of(Source::Subscription { name, topics, shared: true }))
         } else if !headers.is_plain() && self.session.subscription(&name).is_some() {
             Err(Refusal::MadeWithoutArguments(id.to_owned()))
         } else {
-            Ok(Plan::bound_queue(queue, topics, headers))
+            Ok(SubscribePlan::bound_queue(queue, topics, headers))
         }
     }
 }
 
-fn plan_for_queues(addresses: Vec<Address>, headers: &QueueHeaders) -> Result<Plan, Refusal> {
+fn plan_for_queues(addresses: Vec<Address>, headers: &QueueHeaders) -> Result<SubscribePlan, Refusal> {
     // Temporary queues and topics are private already, so only arguments would be lost on them.
     if !headers.arguments.is_empty() && !addresses.iter().all(|address| matches!(address, Address::Queue(_)))
     {
@@ -182,5 +194,5 @@ fn plan_for_queues(addresses: Vec<Address>, headers: &QueueHeaders) -> Result<Pl
             "a temporary queue, or a mix of queues and topics",
         ));
     }
-    Ok(Plan { queues: declarations(&addresses, headers)?, source: Source::Addresses(addresses) })
+    Ok(SubscribePlan { queues: declarations(&addresses, headers)?, source: Source::Addresses(addresses) })
 }

@@ -13,12 +13,12 @@ use axum::{Extension, Router};
 use belfry_node::{Endpoints, Node};
 use belfry_transport::Meter;
 
-use self::stream::Stream;
+use self::stream::WebSocketStream;
 
 /// The most preferred first. The version is still agreed by CONNECT.
 const SUBPROTOCOLS: [&str; 3] = ["v12.stomp", "v11.stomp", "v10.stomp"];
 
-/// Browsers come in their thousands and say little, so each gets less than the library's default.
+/// Less than the library's default, because there can be thousands of browsers that each send little.
 const READ_BUFFER_BYTES: usize = 8 * 1024;
 
 /// Room in a message for a frame's command and ends of lines.
@@ -26,8 +26,8 @@ const FRAMING_BYTES: usize = 1024;
 
 /// Serves `/ws`. The router needs the socket's `Endpoints` and `Meter` in each request.
 ///
-/// A connection keeps what `enter` gives until it ends, and is turned away if that is nothing.
-/// `allowed_origins` are spelled as a browser would.
+/// `enter` gives the node, or `None` while the broker is not ready. A connection holds that value until
+/// it ends. `allowed_origins` are written as in a browser's `Origin` header.
 pub fn websocket_routes<E: AsRef<Node> + Send + 'static>(
     enter: impl Fn() -> Option<E> + Clone + Send + Sync + 'static,
     allowed_origins: Arc<[String]>,
@@ -61,12 +61,11 @@ fn upgrade(
         limits.max_message_size.saturating_add(limits.max_header_size).saturating_add(FRAMING_BYTES);
     let request = request.protocols(SUBPROTOCOLS).read_buffer_size(READ_BUFFER_BYTES);
     request.max_message_size(largest).max_frame_size(largest).on_upgrade(move |socket| async move {
-        crate::serve(Stream::new(socket, meter), endpoints, entry.as_ref()).await;
+        crate::serve(WebSocketStream::new(socket, meter), endpoints, entry.as_ref()).await;
     })
 }
 
-/// A browser lets any page open a WebSocket to any host, and only says whose page it is. Other
-/// clients name no origin.
+/// Checks `Origin`, because a browser lets any page open a WebSocket to any host. Other clients send none.
 fn is_allowed(headers: &HeaderMap, allowed_origins: &[String]) -> bool {
     let Some(origin) = headers.get(ORIGIN).map(|origin| origin.as_bytes()) else { return true };
     let authority = origin.strip_prefix(b"http://").or_else(|| origin.strip_prefix(b"https://"));

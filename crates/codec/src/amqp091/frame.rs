@@ -1,3 +1,5 @@
+//! Frames: cutting a stream into them, and writing those that carry content.
+
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use nom::Parser;
 use nom::number::complete::{be_u8, be_u16, be_u32};
@@ -23,6 +25,7 @@ pub fn is_protocol_header(header: &[u8]) -> bool {
     header == PROTOCOL_HEADER || header == b"AMQP\x01\x01\x00\x09"
 }
 
+/// One frame, with its payload still encoded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
     pub kind: FrameKind,
@@ -30,6 +33,7 @@ pub struct Frame {
     pub payload: Bytes,
 }
 
+/// A frame's type, with its number on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FrameKind {
     Method = 1,

@@ -1,3 +1,5 @@
+//! Method frames: every method with its fields, and how each type of field is read and written.
+
 use belfry_message::Properties;
 use bytes::{BufMut, BytesMut};
 use nom::number::complete::{be_u8, be_u16, be_u32, be_u64};
@@ -7,7 +9,7 @@ use super::frame::{FrameKind, put_frame};
 use super::table::{Table, put_table};
 use super::wire::{Parsed, expect_end, long_string, put_long_string, put_short_text, short_string};
 
-/// The numbers by which a close names the method that failed. Zero names none.
+/// A method's class and number. A close uses it to name the method that failed, or zeros for none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MethodId {
     pub class: u16,
@@ -21,6 +23,7 @@ macro_rules! methods {
         $class:literal $method:literal $name:ident
         $([$($before:ty),*])? $({ $($field:ident: $type:ty),* } $([$($after:ty),*])?)?;
     )*) => {
+        /// The payload of a method frame: one command or reply of the protocol.
         #[derive(Clone, Debug, PartialEq)]
         pub enum Method<'a> {
             $($name $({ $($field: $type),* })?,)*
@@ -93,7 +96,7 @@ methods! {
     20 41 ChannelCloseOk;
 
     30 10 AccessRequest [&str, u8];
-    30 11 AccessRequestOk { confirm_id: u16 };
+    30 11 AccessRequestOk { ticket: u16 };
 
     40 10 ExchangeDeclare [u16] {
         exchange: &'a str, kind: &'a str, passive: bool, durable: bool, auto_delete: bool, internal: bool,
@@ -162,8 +165,10 @@ methods! {
 /// alone means that the next flag starts a new byte.
 const NO_BITS: u16 = 1;
 
+/// Reads the fields of one method in order.
 struct Reader<'a> {
     input: &'a [u8],
+    /// The flags of the current byte that are still unread: see [`NO_BITS`].
     bits: u16,
 }
 
@@ -175,6 +180,7 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// Writes the fields of one method in order.
 struct Writer<'a> {
     out: &'a mut BytesMut,
     /// Where in the last byte the next flag goes, or zero if it starts a new one.
@@ -188,6 +194,7 @@ impl Writer<'_> {
     }
 }
 
+/// A type that a method's field can have.
 trait Argument<'a>: Sized {
     fn read(reader: &mut Reader<'a>) -> Result<Self, Error>;
     fn write(&self, writer: &mut Writer<'_>);

@@ -1,3 +1,5 @@
+//! The content header frame, and the message properties in it.
+
 use bytes::{BufMut, BytesMut};
 use nom::Parser;
 use nom::number::complete::{be_u8, be_u16, be_u64};

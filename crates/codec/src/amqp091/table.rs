@@ -31,7 +31,7 @@ impl<'a> Table<'a> {
         self.entries
     }
 
-    /// Whether every client can read these bytes as they are. If not, [`Field::put_entry`] mends them.
+    /// Whether every client can read these bytes. If not, [`Field::put_entry`] rewrites their type codes.
     pub fn is_portable(self) -> bool {
         self.portable
     }

@@ -1,4 +1,4 @@
-//! How the standard's composite types, choices and unions are declared.
+//! Macros that declare the standard's composite types, with their encoding and decoding.
 
 use super::{Datum, Decode, DecodeError, Descriptor, Item, Items};
 
@@ -37,7 +37,7 @@ macro_rules! composite {
         impl $(<$life>)? $crate::amqp10::Encode for $name $(<$life>)? {
             #[inline]
             fn encode(&self, out: &mut ::bytes::BytesMut) {
-                $crate::amqp10::write::write_descriptor($code, out);
+                $crate::amqp10::encode::write_descriptor($code, out);
                 #[allow(unused_mut, reason = "some types have no fields")]
                 let mut list = $crate::amqp10::Compound::list(out);
                 $(list.field(&self.$field);)*
@@ -120,6 +120,7 @@ macro_rules! choice {
 
 pub(super) use {choice, composite, one_of};
 
+/// A composite type, which is known on the wire by its descriptor's code.
 pub(super) trait Composite {
     const CODE: u64;
 }
@@ -128,6 +129,7 @@ impl<T: Composite> Composite for Box<T> {
     const CODE: u64 = T::CODE;
 }
 
+/// The fields of `item`, which must be a list with the descriptor `code`.
 #[inline]
 pub(super) fn fields<'a>(item: Item<'a>, code: u64, name: &'static str) -> Result<Items<'a>, DecodeError> {
     match item.datum()? {
@@ -136,6 +138,7 @@ pub(super) fn fields<'a>(item: Item<'a>, code: u64, name: &'static str) -> Resul
     }
 }
 
+/// Decodes the next field. `name` is for the error.
 #[inline]
 pub(super) fn field<'a, T: Decode<'a>>(fields: &mut Items<'a>, name: &'static str) -> Result<T, DecodeError> {
     match fields.next().transpose()? {

@@ -1,4 +1,6 @@
-/// What a described value is. The symbolic spelling of a known type is read as its code.
+//! Descriptors, which give a described value its type, by number or by name.
+
+/// The type of a described value. The symbolic name of a known type is read as its code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Descriptor {
     Code(u64),

@@ -1,3 +1,5 @@
+//! The error of decoding an AMQP value.
+
 /// Why bytes are not the AMQP value that was expected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
@@ -24,7 +26,7 @@ pub enum DecodeError {
 }
 
 impl nom::error::ParseError<&[u8]> for DecodeError {
-    /// The only parsers of nom's that are used here take a number of bytes.
+    /// The nom parsers that are used here can fail only by running out of input.
     fn from_error_kind(_: &[u8], _: nom::error::ErrorKind) -> Self {
         Self::Truncated
     }

@@ -15,6 +15,7 @@ const FRAME_HEADER_BYTES: usize = 8;
 const TYPE_AMQP: u8 = 0;
 const TYPE_SASL: u8 = 1;
 
+/// One unit of the stream: a protocol header or a frame.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Frame {
     /// A protocol header, of whatever version.
@@ -29,6 +30,7 @@ pub enum Frame {
     Heartbeat,
 }
 
+/// Why bytes are not a frame. The connection cannot go on.
 #[derive(Debug, thiserror::Error)]
 pub enum FrameError {
     #[error("a frame of {size} bytes is larger than the limit of {limit}")]
@@ -43,8 +45,9 @@ pub enum FrameError {
     Io(#[from] std::io::Error),
 }
 
-/// Cuts a stream into frames. It needs no telling when a protocol header is due: read as a
-/// frame's size, "AMQP" is over a gigabyte.
+/// Cuts a stream into frames.
+///
+/// It recognises a protocol header anywhere. No frame begins with "AMQP", which as a size is over a gigabyte.
 #[derive(Clone, Copy, Debug)]
 pub struct FrameDecoder {
     max_frame_size: u32,

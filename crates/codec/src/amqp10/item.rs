@@ -10,7 +10,7 @@ use super::{DecodeError, Descriptor};
 /// How deep lists, maps and arrays may be nested.
 pub const MAX_DEPTH: usize = 64;
 
-/// Elements such as `null` take no bytes, so only this bounds what an array of them may claim.
+/// Limits the count of an array whose elements take no bytes, such as `null`. Its size cannot.
 const MAX_EMPTY_ELEMENTS: u32 = 1 << 16;
 
 const DESCRIBED: u8 = 0x00;
@@ -18,9 +18,9 @@ pub(super) const NULL: u8 = 0x40;
 
 type Parsed<'a, T> = IResult<&'a [u8], T, DecodeError>;
 
-/// One value, left in place in the bytes that it was read from.
+/// One AMQP value, not yet decoded, borrowed from the bytes that it was read from.
 ///
-/// Reading one costs the same whatever it holds. Only [`Item::validate`] looks all the way in.
+/// Reading one takes constant time. Only [`Item::validate`] checks the values that are nested in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Item<'a> {
     constructor: Constructor<'a>,
@@ -66,6 +66,7 @@ pub struct Items<'a> {
     element: Option<Constructor<'a>>,
 }
 
+/// What precedes a value's data and gives its type: any descriptors, then a format code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Constructor<'a> {
     /// Every descriptor as it was encoded, outermost first. Empty for a primitive value.
@@ -292,7 +293,7 @@ fn fixed<const N: usize>(data: &[u8]) -> Result<[u8; N], DecodeError> {
 }
 
 impl<'a> Items<'a> {
-    /// How many items are still to come, if the encoding is as good as its word.
+    /// How many items remain according to the encoded count, which may be wrong.
     pub fn claimed(&self) -> usize {
         self.remaining as usize
     }

@@ -20,7 +20,7 @@ impl PartialEq<&str> for Symbol {
     }
 }
 
-/// Any one valid value, kept as bytes.
+/// One valid AMQP value of any type, in its encoded form.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Encoded(Bytes);
 

@@ -4,6 +4,7 @@ use super::composite::{choice, composite, one_of};
 use super::{DeliveryState, Fields, ShortBinary, Source, Symbol, TargetKind, Unused};
 
 one_of! {
+    /// The body of an AMQP frame. The types follow section 2.7 of the standard, field for field.
     pub enum Performative = "a performative" {
         Open(Box<Open>),
         Begin(Box<Begin>),
@@ -18,6 +19,7 @@ one_of! {
 }
 
 composite! {
+    /// Opens a connection, and states the peer's limits.
     pub struct Open = 0x10 {
         container_id: String,
         hostname: Option<String>,
@@ -32,6 +34,7 @@ composite! {
         properties: Fields,
     }
 
+    /// Begins a session on a channel.
     pub struct Begin = 0x11 {
         remote_channel: Option<u16>,
         next_outgoing_id: u32,
@@ -43,6 +46,7 @@ composite! {
         properties: Fields,
     }
 
+    /// Attaches a link, which carries messages one way between a source and a target.
     pub struct Attach = 0x12 {
         name: String,
         handle: u32,
@@ -60,6 +64,7 @@ composite! {
         properties: Fields,
     }
 
+    /// Updates a session's windows and, with a `handle`, a link's credit.
     pub struct Flow = 0x13 {
         next_incoming_id: Option<u32>,
         incoming_window: u32,
@@ -74,6 +79,7 @@ composite! {
         properties: Fields,
     }
 
+    /// Carries a message, or one part of it.
     pub struct Transfer = 0x14 {
         handle: u32,
         delivery_id: Option<u32>,
@@ -88,6 +94,7 @@ composite! {
         batchable: bool,
     }
 
+    /// Gives the state of a range of deliveries, and may settle them.
     pub struct Disposition = 0x15 {
         role: Role,
         first: u32,
@@ -97,20 +104,24 @@ composite! {
         batchable: bool,
     }
 
+    /// Detaches a link, or with `closed` ends it for good.
     pub struct Detach = 0x16 {
         handle: u32,
         closed: bool,
         error: Option<Box<Error>>,
     }
 
+    /// Ends a session.
     pub struct End = 0x17 {
         error: Option<Box<Error>>,
     }
 
+    /// Closes the connection.
     pub struct Close = 0x18 {
         error: Option<Box<Error>>,
     }
 
+    /// Why a link, session or connection ended, or why a message was rejected.
     pub struct Error = 0x1d {
         condition: Symbol,
         description: Option<String>,
@@ -119,6 +130,7 @@ composite! {
 }
 
 choice! {
+    /// Which end of a link a peer is.
     pub enum Role: bool = "a role", absent None;
     #[default]
     Sender = false,
@@ -126,6 +138,7 @@ choice! {
 }
 
 choice! {
+    /// Whether the sender settles its deliveries as it sends them.
     pub enum SenderSettleMode: u8 = "0, 1 or 2", absent Some(Self::Mixed);
     Unsettled = 0,
     Settled = 1,
@@ -134,6 +147,7 @@ choice! {
 }
 
 choice! {
+    /// Whether the receiver settles at once, or only after the sender has.
     pub enum ReceiverSettleMode: u8 = "0 or 1", absent Some(Self::First);
     #[default]
     First = 0,

@@ -3,11 +3,11 @@
 use bytes::BytesMut;
 
 use super::composite::composite;
+use super::encode::write_descriptor;
 use super::item::peek;
-use super::write::write_descriptor;
 use super::{Binary, DecodeError, Descriptor, Item, Millis, Symbol};
 
-/// In the order in which sections must come.
+/// The kinds of section in a message, in the order in which they must come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
     Header = 0x70,
@@ -22,7 +22,7 @@ pub enum Section {
 }
 
 impl Section {
-    /// The section that a value is.
+    /// The kind of section that `item` is.
     #[inline]
     pub fn of(item: &Item<'_>) -> Result<Self, DecodeError> {
         Self::described_by(item.descriptor())
@@ -58,6 +58,7 @@ impl Section {
 }
 
 composite! {
+    /// The header section: how the message is to be delivered.
     pub struct Header = 0x70 {
         durable: bool,
         priority: Option<u8>,
@@ -67,6 +68,7 @@ composite! {
         delivery_count: Option<u32>,
     }
 
+    /// The properties section: the standard's own fields of a message.
     pub struct MessageProperties<'a> = 0x73 {
         message_id: Option<Item<'a>>,
         user_id: Option<Binary<'a>>,

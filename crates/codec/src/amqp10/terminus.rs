@@ -1,9 +1,10 @@
-//! The two ends of a link.
+//! Sources and targets: the two ends of a link.
 
 use super::composite::{choice, composite, one_of};
 use super::{Fields, Outcome, Symbol};
 
 one_of! {
+    /// What an attach may have as its target.
     pub enum TargetKind = "a target or a coordinator" {
         Node(Target),
         Coordinator(Coordinator),
@@ -11,6 +12,7 @@ one_of! {
 }
 
 composite! {
+    /// Where a link's messages come from.
     pub struct Source = 0x28 {
         address: Option<String>,
         durable: Durability,
@@ -25,6 +27,7 @@ composite! {
         capabilities: Vec<Symbol>,
     }
 
+    /// Where a link's messages go.
     pub struct Target = 0x29 {
         address: Option<String>,
         durable: Durability,
@@ -35,12 +38,14 @@ composite! {
         capabilities: Vec<Symbol>,
     }
 
+    /// The target of a link that controls transactions.
     pub struct Coordinator = 0x30 {
         capabilities: Vec<Symbol>,
     }
 }
 
 choice! {
+    /// How much of a terminus is kept while its link is detached.
     pub enum Durability: u32 = "0, 1 or 2", absent Some(Self::None);
     #[default]
     None = 0,

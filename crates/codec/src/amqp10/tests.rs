@@ -21,10 +21,10 @@ fn check(bytes: &[u8]) -> Result<(), DecodeError> {
 }
 
 /// A value as text, so that one table can state what each encoding means.
-fn spell(item: Item<'_>) -> String {
-    let all = |items: Items<'_>| items.map(|item| spell(item.unwrap())).collect::<Vec<_>>().join(" ");
+fn describe(item: Item<'_>) -> String {
+    let all = |items: Items<'_>| items.map(|item| describe(item.unwrap())).collect::<Vec<_>>().join(" ");
     match (item.descriptor(), item.datum().unwrap()) {
-        (Some(descriptor), _) => format!("{descriptor:x?}:{}", spell(item.described())),
+        (Some(descriptor), _) => format!("{descriptor:x?}:{}", describe(item.described())),
         (_, Datum::List(items)) => format!("[{}]", all(items)),
         (_, Datum::Map(items)) => format!("{{{}}}", all(items)),
         (_, Datum::Array(items)) => format!("<{}>", all(items)),
@@ -88,7 +88,7 @@ const ENCODINGS: &[(&[u8], &str)] = &[
 fn every_encoding_is_read_and_written_back_as_it_came() {
     for (bytes, meaning) in ENCODINGS {
         assert_eq!(check(bytes), Ok(()), "{meaning}");
-        assert_eq!(spell(item(bytes)), *meaning);
+        assert_eq!(describe(item(bytes)), *meaning);
         assert_eq!(bytes_of(&item(bytes)), *bytes, "{meaning}");
         for cut in 0..bytes.len() {
             assert_eq!(Item::read(&bytes[..cut]), Err(DecodeError::Truncated), "{meaning} cut at {cut}");
@@ -119,7 +119,7 @@ fn a_list_widens_when_it_outgrows_one_byte() {
         list.entry(&text, &false);
         list.finish();
         assert_eq!(check(&out), Ok(()));
-        assert_eq!(spell(item(&out)), format!("[String({text:?}) Bool(false)]"));
+        assert_eq!(describe(item(&out)), format!("[String({text:?}) Bool(false)]"));
         let symbols = vec![Symbol(text), "b".into()];
         assert_eq!(Decode::decode(item(&bytes_of(&symbols))), Ok(symbols));
     }
@@ -296,7 +296,7 @@ fn performative(rng: &mut Rng) -> Performative {
 }
 
 /// A client's side of a connection, as bytes and as the frames that they stand for.
-fn conversation(rng: &mut Rng) -> (BytesMut, Vec<Frame>) {
+fn random_stream(rng: &mut Rng) -> (BytesMut, Vec<Frame>) {
     let init =
         SaslInit { mechanism: "PLAIN".into(), initial_response: Some("\0a\0b".into()), hostname: None };
     let mut out = BytesMut::from(&HEADER_SASL[..]);
@@ -336,7 +336,7 @@ fn decode_all<'a>(reads: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<Frame
 #[test]
 fn frames_survive_a_cut_at_every_byte() {
     for seed in 0..60 {
-        let (bytes, frames) = conversation(&mut Rng::with_seed(seed));
+        let (bytes, frames) = random_stream(&mut Rng::with_seed(seed));
         assert_eq!(decode_all(bytes.chunks(1)).unwrap(), frames, "seed {seed}");
         for cut in 0..bytes.len() {
             let (first, second) = bytes.split_at(cut);
@@ -350,7 +350,7 @@ fn damaged_frames_are_refused_or_read_but_never_panic() {
     let mut refused = 0;
     for seed in 0..20_000 {
         let rng = &mut Rng::with_seed(seed);
-        let (mut bytes, _) = conversation(rng);
+        let (mut bytes, _) = random_stream(rng);
         for _ in 0..rng.u8(1..4) {
             let place = rng.usize(..bytes.len());
             bytes[place] = if rng.bool() { rng.u8(..) } else { ENCODINGS[rng.usize(..ENCODINGS.len())].0[0] };
@@ -370,7 +370,7 @@ fn whatever_passes_validation_can_be_read_in_full() {
         bytes[place] = rng.u8(..);
         if check(&bytes).is_ok() {
             let (item, rest) = Item::read(&bytes).unwrap();
-            assert_ne!(spell(item), "", "seed {seed}");
+            assert_ne!(describe(item), "", "seed {seed}");
             assert_eq!(bytes_of(&item), bytes[..bytes.len() - rest.len()], "seed {seed}");
         }
     }

@@ -1,3 +1,5 @@
+//! Cutting a stream into frames, within the limits on their size.
+
 use std::{io, mem};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -9,7 +11,7 @@ use nom::sequence::{delimited, separated_pair};
 use nom::{IResult, Parser};
 use tokio_util::codec::Decoder;
 
-use super::escape::{self, Spelling};
+use super::escape::{self, Escaping};
 use super::{Command, Frame, Headers, Version};
 
 /// How much of a client's text an error repeats. No command is as long.
@@ -33,6 +35,7 @@ pub struct FrameDecoder {
     state: State,
 }
 
+/// The largest frame that the decoder accepts.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// All of one frame's header lines together.
@@ -41,6 +44,7 @@ pub struct Limits {
     pub body_bytes: usize,
 }
 
+/// Why a frame could not be read, with what the ERROR frame needs.
 #[derive(Debug, thiserror::Error)]
 #[error("{fault}")]
 pub struct DecodeError {
@@ -49,6 +53,7 @@ pub struct DecodeError {
     pub receipt: Option<String>,
 }
 
+/// What is wrong with a frame. The text goes to the client.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("unknown command {0:?}")]
@@ -79,25 +84,27 @@ impl From<io::Error> for DecodeError {
     }
 }
 
+/// The part of a frame that the decoder is waiting for.
 #[derive(Debug)]
 enum State {
     Command,
-    Headers(Head),
+    Headers(PartialHead),
     Body { command: Command, lines: Bytes, length: Option<usize> },
 }
 
-/// What the header lines so far have shown. They stay in the buffer until the last has arrived.
+/// The state of a frame whose headers are still arriving. They stay in the buffer until the last is there.
 #[derive(Debug)]
-struct Head {
+struct PartialHead {
     command: Command,
-    spelling: Spelling,
+    escaping: Escaping,
     /// Whether a carriage return before a line feed belongs to the line's end.
     crlf: bool,
     line_start: usize,
     count: usize,
+    /// The value of `content-length`.
     length: Option<usize>,
-    /// Some line is not as 1.2 would write it.
-    needs_respelling: bool,
+    /// Some line is not written as 1.2 would write it.
+    needs_normalizing: bool,
 }
 
 impl FrameDecoder {
@@ -121,8 +128,8 @@ impl FrameDecoder {
             .take_while(|line| !line.is_empty() && !line.contains(&0))
             .find_map(|line| line.strip_prefix(b"receipt:"))?;
         let mut value = BytesMut::new();
-        escape::respell(given, Spelling::Of(self.version), &mut value);
-        Some(escape::text(&value).into_owned())
+        escape::normalize(given, Escaping::Of(self.version), &mut value);
+        Some(escape::unescape(&value).into_owned())
     }
 
     fn next_frame(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, Fault> {
@@ -151,13 +158,20 @@ impl FrameDecoder {
         if start[end] == 0 {
             return Err(Fault::EndsInHeaders);
         }
-        let spelling = Spelling::of(command, self.version);
+        let escaping = Escaping::of(command, self.version);
         // In 1.1 a carriage return is data, unless the peer shows that it ends its lines so.
-        let crlf = spelling != Spelling::Of(Version::V1_1) || name.len() < end;
+        let crlf = escaping != Escaping::Of(Version::V1_1) || name.len() < end;
         buffer.advance(end + 1);
         self.searched = 0;
-        let head =
-            Head { command, spelling, crlf, line_start: 0, count: 0, length: None, needs_respelling: false };
+        let head = PartialHead {
+            command,
+            escaping,
+            crlf,
+            line_start: 0,
+            count: 0,
+            length: None,
+            needs_normalizing: false,
+        };
         self.state = State::Headers(head);
         Ok(())
     }
@@ -187,14 +201,14 @@ impl FrameDecoder {
             if self.searched > self.limits.header_bytes {
                 return Err(too_large());
             }
-            head.take_line(line, &self.limits)?;
+            head.check_line(line, &self.limits)?;
             head.line_start = self.searched;
         }
 
         let given = &buffer[..head.line_start];
         str::from_utf8(given).map_err(|_| Fault::NotUtf8)?;
-        let lines = if head.needs_respelling {
-            let lines = head.respell(given)?;
+        let lines = if head.needs_normalizing {
+            let lines = head.normalize(given)?;
             buffer.advance(self.searched);
             lines
         } else {
@@ -256,14 +270,14 @@ impl Decoder for FrameDecoder {
     }
 }
 
-impl Head {
-    fn take_line(&mut self, line: &[u8], limits: &Limits) -> Result<(), Fault> {
+impl PartialHead {
+    fn check_line(&mut self, line: &[u8], limits: &Limits) -> Result<(), Fault> {
         self.count += 1;
         if self.count > limits.headers {
             return Err(Fault::TooManyHeaders(limits.headers));
         }
         let (name, value) = self.split(line)?;
-        self.needs_respelling |= name.len() + 1 + value.len() != line.len()
+        self.needs_normalizing |= name.len() + 1 + value.len() != line.len()
             || name.iter().any(|byte| matches!(byte, b'\\' | b'\r'))
             || memchr3(b'\\', b'\r', b':', value).is_some();
         if name == b"content-length" && self.length.is_none() {
@@ -278,7 +292,7 @@ impl Head {
         let line = if self.crlf { without_cr(line) } else { line };
         // The examples in the 1.0 specification pad their values, and clients have copied them.
         let trim = |part: &'a [u8]| {
-            if self.spelling == Spelling::Of(Version::V1_0) { part.trim_ascii() } else { part }
+            if self.escaping == Escaping::Of(Version::V1_0) { part.trim_ascii() } else { part }
         };
         match header_line(line) {
             Ok((_, (name, value))) if !trim(name).is_empty() => Ok((trim(name), trim(value))),
@@ -286,12 +300,12 @@ impl Head {
         }
     }
 
-    fn respell(&self, given: &[u8]) -> Result<Bytes, Fault> {
+    fn normalize(&self, given: &[u8]) -> Result<Bytes, Fault> {
         let mut lines = BytesMut::with_capacity(given.len() + given.len() / 4);
         for line in given.split(|&byte| byte == b'\n').take(self.count) {
             let (name, value) = self.split(line)?;
             for (part, end) in [(name, b':'), (value, b'\n')] {
-                escape::respell(part, self.spelling, &mut lines);
+                escape::normalize(part, self.escaping, &mut lines);
                 lines.put_u8(end);
             }
         }

@@ -1,4 +1,4 @@
-//! Each version's spelling of the four bytes that have a meaning in a header line.
+//! How each version escapes the four special bytes of a header: backslash, colon, CR and LF.
 
 use std::borrow::Cow;
 
@@ -6,15 +6,15 @@ use bytes::{BufMut, BytesMut};
 
 use super::{Command, Version};
 
-/// How one frame's headers are spelled.
+/// The escaping rules for one frame's headers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Spelling {
-    /// CONNECT and CONNECTED, which come before a version is agreed.
+pub(super) enum Escaping {
+    /// No escapes. It is for CONNECT and CONNECTED, which come before a version is agreed.
     Literal,
     Of(Version),
 }
 
-impl Spelling {
+impl Escaping {
     pub(super) fn of(command: Command, version: Version) -> Self {
         match command {
             Command::Connect | Command::Connected => Self::Literal,
@@ -29,13 +29,15 @@ impl Spelling {
     }
 }
 
+/// Which half of a header line is being written. A colon must always be escaped in a name.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Part {
     Name,
     Value,
 }
 
-fn escaped_by(letter: u8) -> Option<u8> {
+/// The byte that a backslash and this letter stand for.
+fn unescaped_byte(letter: u8) -> Option<u8> {
     match letter {
         b'\\' => Some(b'\\'),
         b'c' => Some(b':'),
@@ -45,53 +47,53 @@ fn escaped_by(letter: u8) -> Option<u8> {
     }
 }
 
-/// The text that a name or value in 1.2's spelling stands for.
-pub(super) fn text(escaped: &[u8]) -> Cow<'_, str> {
+/// Decodes a name or value that is escaped as in 1.2.
+pub(super) fn unescape(escaped: &[u8]) -> Cow<'_, str> {
     if !escaped.contains(&b'\\') {
         return str::from_utf8(escaped).map_or_else(|_| String::from_utf8_lossy(escaped), Cow::Borrowed);
     }
     let mut plain = Vec::with_capacity(escaped.len());
     let mut bytes = escaped.iter().copied();
     while let Some(byte) = bytes.next() {
-        plain.push(if byte == b'\\' { bytes.next().and_then(escaped_by).unwrap_or(byte) } else { byte });
+        plain.push(if byte == b'\\' { bytes.next().and_then(unescaped_byte).unwrap_or(byte) } else { byte });
     }
     String::from_utf8_lossy(&plain).into_owned().into()
 }
 
-/// Appends a name or value that a peer wrote, in 1.2's spelling.
+/// Appends a name or value that a peer wrote, escaped as in 1.2.
 ///
 /// Some clients escape nothing, so a backslash that begins no escape stands for itself, as in ActiveMQ.
-pub(super) fn respell(given: &[u8], spelling: Spelling, out: &mut BytesMut) {
+pub(super) fn normalize(given: &[u8], escaping: Escaping, out: &mut BytesMut) {
     let mut rest = given;
-    while spelling.has_escapes()
+    while escaping.has_escapes()
         && let Some(backslash) = memchr::memchr(b'\\', rest)
     {
-        write(&rest[..backslash], Spelling::Of(Version::V1_2), Part::Value, out);
+        write(&rest[..backslash], Escaping::Of(Version::V1_2), Part::Value, out);
         rest = &rest[backslash + 1..];
         match rest.first().copied() {
-            Some(b'r') if spelling == Spelling::Of(Version::V1_1) => out.put_slice(br"\\"),
-            Some(letter) if escaped_by(letter).is_some() => {
+            Some(b'r') if escaping == Escaping::Of(Version::V1_1) => out.put_slice(br"\\"),
+            Some(letter) if unescaped_byte(letter).is_some() => {
                 out.put_slice(&[b'\\', letter]);
                 rest = &rest[1..];
             }
             _ => out.put_slice(br"\\"),
         }
     }
-    write(rest, Spelling::Of(Version::V1_2), Part::Value, out);
+    write(rest, Escaping::Of(Version::V1_2), Part::Value, out);
 }
 
-/// Appends `plain` so that it cannot end its name, its line or its frame.
+/// Appends `plain`, escaped so that it cannot end its name, its line or its frame.
 ///
-/// Where a version has no spelling for a byte that would, it gets 1.2's. No version has one for NUL.
+/// Where a version lacks an escape that this needs, 1.2's is used. NUL has none, and becomes U+FFFD.
 #[inline]
-pub(super) fn write(plain: &[u8], spelling: Spelling, part: Part, out: &mut BytesMut) {
+pub(super) fn write(plain: &[u8], escaping: Escaping, part: Part, out: &mut BytesMut) {
     let mut written = 0;
     for (index, &byte) in plain.iter().enumerate() {
         let replacement = match byte {
-            b'\\' if spelling.has_escapes() => r"\\",
-            b':' if spelling.has_escapes() || part == Part::Name => r"\c",
+            b'\\' if escaping.has_escapes() => r"\\",
+            b':' if escaping.has_escapes() || part == Part::Name => r"\c",
             b'\n' => r"\n",
-            b'\r' if spelling != Spelling::Of(Version::V1_1) => r"\r",
+            b'\r' if escaping != Escaping::Of(Version::V1_1) => r"\r",
             0 => "\u{fffd}",
             _ => continue,
         };

@@ -1,3 +1,5 @@
+//! A decoded frame and its headers.
+
 use std::borrow::Cow;
 use std::fmt;
 
@@ -30,7 +32,7 @@ impl Frame {
 pub struct Headers<'a>(&'a [u8]);
 
 impl<'a> Headers<'a> {
-    /// Reads back what [`Header::line`] and [`super::write_stored_header`] gave.
+    /// Wraps lines that came from [`Header::line`] or [`super::write_stored_header`].
     pub fn stored(lines: &'a [u8]) -> Self {
         Self(lines)
     }
@@ -82,14 +84,15 @@ impl<'a> Header<'a> {
     }
 
     pub fn name(self) -> Cow<'a, str> {
-        escape::text(self.escaped_name())
+        escape::unescape(self.escaped_name())
     }
 
     pub fn value(self) -> Cow<'a, str> {
-        escape::text(self.escaped_value())
+        escape::unescape(self.escaped_value())
     }
 }
 
+/// A version of the STOMP protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Version {
     V1_0,
@@ -110,6 +113,7 @@ impl Version {
     }
 }
 
+/// The first line of a frame, from a client or from the broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
     Send,

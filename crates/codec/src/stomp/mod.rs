@@ -1,7 +1,7 @@
 //! Frames of STOMP 1.0, 1.1 and 1.2.
 //!
-//! The versions differ in how they escape headers. That stops here: [`Headers`] are always in
-//! 1.2's spelling, whatever the peer wrote, and [`HeadWriter`] writes the peer's.
+//! The versions differ in how they escape headers, and this module hides that. [`Headers`] are always
+//! escaped as in 1.2, whatever the peer wrote, and [`HeadWriter`] escapes them for the peer's version.
 
 mod decode;
 mod escape;

@@ -1,7 +1,9 @@
+//! Writing a frame's command and headers, escaped for the peer's version.
+
 use bytes::BytesMut;
 use memchr::memchr;
 
-use super::escape::{self, Part, Spelling};
+use super::escape::{self, Escaping, Part};
 use super::{Command, Headers, Version};
 
 /// What follows a body. The line feed is optional, but clients that read by lines wait for it.
@@ -10,7 +12,7 @@ pub const FRAME_END: &[u8] = b"\0\n";
 /// Writes a frame's command and headers. The body is the caller's, so a large one need not be copied.
 pub struct HeadWriter<'a> {
     out: &'a mut BytesMut,
-    spelling: Spelling,
+    escaping: Escaping,
 }
 
 impl<'a> HeadWriter<'a> {
@@ -18,11 +20,12 @@ impl<'a> HeadWriter<'a> {
     pub fn new(out: &'a mut BytesMut, command: Command, version: Version) -> Self {
         out.extend_from_slice(command.as_str().as_bytes());
         out.extend_from_slice(b"\n");
-        Self { out, spelling: Spelling::of(command, version) }
+        Self { out, escaping: Escaping::of(command, version) }
     }
 
+    /// A header with any name. The name and the value are both escaped.
     pub fn header(&mut self, name: &str, value: &str) -> &mut Self {
-        write_header(name, &[value], self.spelling, self.out);
+        write_header(name, &[value], self.escaping, self.out);
         self
     }
 
@@ -30,10 +33,11 @@ impl<'a> HeadWriter<'a> {
     #[inline]
     pub fn field(&mut self, name: &'static str, value: &[&str]) -> &mut Self {
         self.out.extend_from_slice(name.as_bytes());
-        write_value(value, self.spelling, self.out);
+        write_value(value, self.escaping, self.out);
         self
     }
 
+    /// Like [`Self::field`], with a number as the value.
     #[inline]
     pub fn number(&mut self, name: &'static str, value: u64) -> &mut Self {
         self.out.extend_from_slice(name.as_bytes());
@@ -43,10 +47,10 @@ impl<'a> HeadWriter<'a> {
         self
     }
 
-    /// Lines that were decoded or stored. They are copied whole unless the peer spells them otherwise.
+    /// Headers that were decoded or stored. They are copied whole unless the peer escapes them differently.
     #[inline]
     pub fn lines(&mut self, lines: Headers<'_>) -> &mut Self {
-        if self.spelling == Spelling::Of(Version::V1_2) || memchr(b'\\', lines.as_bytes()).is_none() {
+        if self.escaping == Escaping::Of(Version::V1_2) || memchr(b'\\', lines.as_bytes()).is_none() {
             self.out.extend_from_slice(lines.as_bytes());
         } else {
             for header in lines {
@@ -72,19 +76,19 @@ impl<'a> HeadWriter<'a> {
 
 /// Appends a line for [`Headers::stored`] to read.
 pub fn write_stored_header(name: &str, value: &str, out: &mut BytesMut) {
-    write_header(name, &[value], Spelling::Of(Version::V1_2), out);
+    write_header(name, &[value], Escaping::Of(Version::V1_2), out);
 }
 
-fn write_header(name: &str, value: &[&str], spelling: Spelling, out: &mut BytesMut) {
-    escape::write(name.as_bytes(), spelling, Part::Name, out);
-    write_value(value, spelling, out);
+fn write_header(name: &str, value: &[&str], escaping: Escaping, out: &mut BytesMut) {
+    escape::write(name.as_bytes(), escaping, Part::Name, out);
+    write_value(value, escaping, out);
 }
 
 #[inline]
-fn write_value(value: &[&str], spelling: Spelling, out: &mut BytesMut) {
+fn write_value(value: &[&str], escaping: Escaping, out: &mut BytesMut) {
     out.extend_from_slice(b":");
     for piece in value {
-        escape::write(piece.as_bytes(), spelling, Part::Value, out);
+        escape::write(piece.as_bytes(), escaping, Part::Value, out);
     }
     out.extend_from_slice(b"\n");
 }

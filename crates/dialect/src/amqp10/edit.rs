@@ -1,17 +1,17 @@
-//! Changing stored content.
+//! Editing stored AMQP 1.0 content.
 
 use belfry_codec::amqp10::{Encode, MessageProperties, Section, write_binary_prefix, write_string_prefix};
 use belfry_message::{Content, Dialect, Message, Value};
 use bytes::BytesMut;
 
 use super::JMS_MESSAGE_TYPE;
-use super::foreign::encode_id;
+use super::convert::encode_id;
 use super::stored::Head;
-use super::value::Typed;
+use super::value::TypedValue;
 use crate::{Body, View};
 
-/// The body stays in the kind of section that it came in. A footer, which vouches for the old
-/// body, goes with that.
+/// The body stays in the kind of section that it came in. A footer is dropped, since it describes the old
+/// body.
 pub(crate) fn replace_body(message: &mut Message, body: Body) {
     if View::of(message).body == Body::Empty {
         // JMS would not look for a body in a message that is annotated as having none.
@@ -37,7 +37,7 @@ pub(crate) fn replace_body(message: &mut Message, body: Body) {
             let mut encoded = BytesMut::new();
             let is_sequence = section == Section::Sequence && matches!(value, Value::List(_));
             if is_sequence { section } else { Section::Value }.begin(&mut encoded);
-            Typed(&value).encode(&mut encoded);
+            TypedValue(&value).encode(&mut encoded);
             encoded.freeze()
         }
         Body::Empty => Default::default(),

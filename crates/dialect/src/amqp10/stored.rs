@@ -2,13 +2,13 @@
 
 use belfry_codec::amqp10::{Datum, Decode, Item, Items, MessageProperties, Section};
 
-/// The parts of `Content::head`. It was checked on its way in.
+/// The sections in `Content::head`, which were validated before they were stored.
 #[derive(Default)]
 pub(super) struct Head<'a> {
     pub annotations: Option<Item<'a>>,
     pub properties: Option<Item<'a>>,
     pub application_properties: Option<Item<'a>>,
-    /// The beginning of the section whose bytes are the content's body. Empty if that is encoded.
+    /// The descriptor, format code and size that precede `Content::body`. Empty if that holds whole sections.
     pub body_prefix: &'a [u8],
 }
 

@@ -32,7 +32,7 @@ fn map(section: Section, entries: &[(&str, Value)]) -> Vec<u8> {
     let mut out = BytesMut::new();
     section.begin(&mut out);
     let mut map = Compound::map(&mut out);
-    entries.iter().for_each(|(name, value)| output::write_entry(section, name, value, &mut map));
+    entries.iter().for_each(|(name, value)| write::write_entry(section, name, value, &mut map));
     map.finish();
     out.to_vec()
 }
@@ -41,7 +41,7 @@ fn draft(sections: &[&[u8]]) -> Result<Draft, MessageError> {
     Incoming::read(&sections.concat().into(), LIMITS).map(|incoming| incoming.draft)
 }
 
-fn holding(content: Content) -> Message {
+fn message_with(content: Content) -> Message {
     let envelope = Envelope {
         destination: Address::Topic("t".into()),
         persistent: false,
@@ -56,7 +56,7 @@ fn holding(content: Content) -> Message {
 }
 
 fn message(sections: &[&[u8]]) -> Message {
-    holding(draft(sections).unwrap().content)
+    message_with(draft(sections).unwrap().content)
 }
 
 /// The header, and all that follows it.
@@ -225,7 +225,7 @@ fn a_small_body_of_very_many_values_is_not_expanded() {
 #[test]
 fn a_message_of_another_protocol_keeps_its_fields() {
     let head = "correlation-id:c\nreply-to:/topic/r\ntype:order\nJMSXGroupID:g\nJMSXGroupSeq:-1\ncontent-type:é\nn:1\n";
-    let foreign = holding(Content::new(Dialect::Stomp, head.as_bytes(), "hi".into()));
+    let foreign = message_with(Content::new(Dialect::Stomp, head.as_bytes(), "hi".into()));
     let payload = Bytes::from(payload(&foreign));
     let incoming = Incoming::read(&payload, LIMITS).unwrap();
     assert_eq!((incoming.to, incoming.to_kind), (Some("topic://t"), Some(NodeKind::Topic)));
@@ -241,7 +241,7 @@ fn a_message_of_another_protocol_keeps_its_fields() {
         body: Body::Text("hi".into()),
         ..View::default()
     };
-    assert_eq!(View::of(&holding(incoming.draft.content)), expected);
+    assert_eq!(View::of(&message_with(incoming.draft.content)), expected);
 }
 
 #[test]
@@ -250,15 +250,15 @@ fn whatever_is_taken_in_can_be_viewed_edited_and_taken_in_again() {
         map(Section::MessageAnnotations, &[("x-opt-delivery-delay", Value::List(vec![Value::U8(1)]))]);
     let original = [b"\x00\x53\x70\xc0\x02\x01\x41", &annotations[..], ODD_BARE].concat();
     let mut accepted = 0;
-    for (place, byte) in (0..original.len()).flat_map(|place| (0..=255).map(move |byte| (place, byte))) {
+    for (index, byte) in (0..original.len()).flat_map(|index| (0..=255).map(move |byte| (index, byte))) {
         let mut damaged = original.clone();
-        damaged[place] = byte;
+        damaged[index] = byte;
         let Ok(Draft { content, .. }) = draft(&[&damaged]) else { continue };
         accepted += 1;
-        let mut edited = holding(content);
+        let mut edited = message_with(content);
         edited.overlay.properties.set("added", "yes");
         let (before, after) = (View::of(&edited), View::of(&message(&[&payload(&edited)])));
-        assert_eq!(format!("{before:?}"), format!("{after:?}"), "byte {place} as {byte}");
+        assert_eq!(format!("{before:?}"), format!("{after:?}"), "byte {index} as {byte}");
     }
     assert!(accepted > original.len());
 }

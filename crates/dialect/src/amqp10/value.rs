@@ -1,19 +1,19 @@
-//! Between AMQP values and neutral ones.
+//! Converting between AMQP values and Belfry's [`Value`].
 
 use belfry_codec::amqp10::{Compound, Datum, Encode, Fields, Item, Items, Millis};
 use belfry_message::{Properties, Value};
 use bytes::{Bytes, BytesMut};
 
-/// A value of one byte, or of none in an array, becomes some forty in memory. This bounds how
-/// many are made from one section of a message.
+/// Limits the values that are made from one section. One encoded byte, or none in an array, can become about
+/// forty in memory.
 const MAX_VALUES: usize = 1 << 18;
 
-/// Makes neutral values from validated items, until its budget is spent.
-pub(super) struct Converter {
+/// Converts validated items to [`Value`]s. It gives `None` once it has made as many as its budget allows.
+pub(super) struct ValueConverter {
     budget: usize,
 }
 
-impl Converter {
+impl ValueConverter {
     pub(super) fn new(budget: usize) -> Self {
         Self { budget }
     }
@@ -22,7 +22,7 @@ impl Converter {
         Self::new(MAX_VALUES)
     }
 
-    /// For headers, whose cost is kept in proportion to the bytes that they were sent in.
+    /// For headers: at most one value for each encoded byte.
     pub(super) fn for_bytes(encoded: usize) -> Self {
         Self::new(encoded.min(MAX_VALUES))
     }
@@ -67,16 +67,16 @@ impl Converter {
     }
 }
 
-/// The annotations of an outcome as neutral values, or `None` if they hold more than `most` in all.
+/// Converts a map of annotations, or gives `None` if it holds more than `most` values in all.
 pub fn properties_of(fields: &Fields, most: usize) -> Option<Properties> {
-    let mut converter = Converter::new(most);
+    let mut converter = ValueConverter::new(most);
     fields.iter().map(|(name, item)| Some((name.to_owned(), converter.value(item)?))).collect()
 }
 
-/// A neutral value, to be written with the same width.
-pub(super) struct Typed<'a>(pub &'a Value);
+/// Encodes a [`Value`] as the AMQP type of the same width.
+pub(super) struct TypedValue<'a>(pub &'a Value);
 
-impl Encode for Typed<'_> {
+impl Encode for TypedValue<'_> {
     fn encode(&self, out: &mut BytesMut) {
         match self.0 {
             Value::Null => ().encode(out),
@@ -97,26 +97,26 @@ impl Encode for Typed<'_> {
             Value::Binary(value) => value.encode(out),
             Value::List(items) => {
                 let mut list = Compound::list(out);
-                items.iter().for_each(|item| list.push(&Typed(item)));
+                items.iter().for_each(|item| list.push(&TypedValue(item)));
                 list.finish();
             }
             Value::Map(entries) => {
                 let mut map = Compound::map(out);
-                entries.iter().for_each(|(name, value)| map.entry(name, &Typed(value)));
+                entries.iter().for_each(|(name, value)| map.entry(name, &TypedValue(value)));
                 map.finish();
             }
         }
     }
 }
 
-/// An application property, which may not be a list or a map. Those become JSON text.
-pub(super) struct Simple<'a>(pub &'a Value);
+/// Encodes a [`Value`] as an application property. Those may not be lists or maps, which become JSON text.
+pub(super) struct PropertyValue<'a>(pub &'a Value);
 
-impl Encode for Simple<'_> {
+impl Encode for PropertyValue<'_> {
     fn encode(&self, out: &mut BytesMut) {
         match self.0 {
             Value::List(_) | Value::Map(_) => crate::json::to_json(self.0).encode(out),
-            simple => Typed(simple).encode(out),
+            simple => TypedValue(simple).encode(out),
         }
     }
 }

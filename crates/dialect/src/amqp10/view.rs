@@ -5,10 +5,11 @@ use belfry_message::{Content, Properties, Value};
 use bytes::Bytes;
 
 use super::address::parse_prefixed;
-use super::intake::timestamp;
+use super::parse::timestamp;
 use super::stored::{Head, entries};
-use super::value::Converter;
+use super::value::ValueConverter;
 use super::{JMS_DESTINATION, JMS_MESSAGE_TYPE, JMS_REPLY_TO, NodeKind, jms_type, parse_address};
+use crate::view::media_type;
 use crate::{Body, ReplyTo, View};
 
 /// The content type of a body that no other protocol can hold, and which is passed on encoded.
@@ -17,14 +18,14 @@ const ENCODED_BODY: &str = "message/vnd.amqp.sections";
 pub(crate) fn view(content: &Content) -> View {
     let head = Head::of(&content.head);
     let fields = head.fields();
-    let mut converter = Converter::for_bytes(content.head.len());
+    let mut converter = ValueConverter::for_bytes(content.head.len());
     let mut convert =
         |section| entries(section).filter_map(|entry| converter.entry(entry)).collect::<Properties>();
     let properties = convert(head.application_properties);
     let mut annotations = convert(head.annotations);
     let mut take = |wanted: &str| {
-        let place = annotations.iter().position(|(name, _)| name == wanted)?;
-        annotations.remove(place).1.as_integer()
+        let index = annotations.iter().position(|(name, _)| name == wanted)?;
+        annotations.remove(index).1.as_integer()
     };
     let (message_type, reply_kind, _) = (take(JMS_MESSAGE_TYPE), take(JMS_REPLY_TO), take(JMS_DESTINATION));
 
@@ -42,7 +43,7 @@ pub(crate) fn view(content: &Content) -> View {
         }),
     };
 
-    let id = |id: Option<Item<'_>>| Converter::new(1).value(id?);
+    let id = |id: Option<Item<'_>>| ValueConverter::new(1).value(id?);
     View {
         message_id: id(fields.message_id),
         correlation_id: id(fields.correlation_id),
@@ -78,8 +79,7 @@ fn reply_to(text: &str, kind: Option<NodeKind>) -> ReplyTo {
 
 /// The content types for which JMS takes a data section to be text.
 fn is_textual(content_type: &str) -> bool {
-    let essence = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-    match essence.split_once('/') {
+    match media_type(content_type).split_once('/') {
         Some(("text", _)) => true,
         Some(("application", subtype)) => {
             matches!(
@@ -97,7 +97,7 @@ fn data(bytes: Bytes, is_text: bool) -> Body {
 
 /// `None` if the body holds too many values to convert.
 fn encoded_body(encoded: &Bytes, data_is_text: bool) -> Option<Body> {
-    let mut converter = Converter::for_body();
+    let mut converter = ValueConverter::for_body();
     let (mut joined, mut sequence) = (None::<Vec<u8>>, None::<Vec<Value>>);
     let mut rest = &encoded[..];
     while let Ok((item, after)) = Item::read(rest) {

@@ -1,4 +1,4 @@
-//! Changing stored content.
+//! Editing stored STOMP content.
 
 use belfry_codec::stomp::{Headers, write_stored_header};
 use belfry_message::{Content, Dialect, Value};

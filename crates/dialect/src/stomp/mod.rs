@@ -13,29 +13,31 @@
 //!   it has both `content-length` and `amq-msg-type:text`.
 //! - `timestamp` is there if the sender gave one, and is then the last line.
 
-mod deliver;
+mod convert;
 mod edit;
-mod foreign;
+mod header_value;
+mod parse;
 mod queue_headers;
-mod read;
-mod send;
 #[cfg(test)]
 mod tests;
+mod view;
+mod write;
 
-pub use deliver::{Recipient, write_message};
 pub(crate) use edit::{head_with_correlation_id, is_header, replace_body};
+pub use header_value::{BadHeader, parse_duration, parse_flag, parse_number};
+pub use parse::{Intake, ParsedSend};
 pub use queue_headers::QueueHeaders;
-pub(crate) use read::view;
-pub use send::{BadHeader, Intake, Sending, parse_duration, parse_flag, parse_number};
+pub(crate) use view::view;
+pub use write::{Recipient, write_message};
 
-/// Whether a client, which may trim what it reads, would take a sender's header for the broker's,
-/// or find it without a name.
-fn would_mislead(name: &[u8], value: &[u8]) -> bool {
+/// Whether a sender's header must be dropped, because a consumer that trims it would take it for one of the
+/// broker's, or find its name empty.
+fn could_pose_as_reserved(name: &[u8], value: &[u8]) -> bool {
     let name = name.trim_ascii();
     name.is_empty() || is_reserved(name) || (name == b"browser" && value.trim_ascii() == b"end")
 }
 
-/// Whether a header of this name in a MESSAGE is the broker's to write, so that a sender's is dropped.
+/// Whether only the broker may write a header of this name in a MESSAGE.
 fn is_reserved(name: &[u8]) -> bool {
     matches!(
         name,

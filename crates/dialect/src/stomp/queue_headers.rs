@@ -24,6 +24,7 @@ const ARGUMENTS: [(&str, Type); 12] = [
 
 const FLAGS: [&str; 3] = ["auto-delete", "durable", "exclusive"];
 
+/// The type of a queue argument's value.
 #[derive(Clone, Copy)]
 enum Type {
     Flag,
@@ -31,6 +32,7 @@ enum Type {
     Text,
 }
 
+/// The flags and arguments that a frame gives for its queue. `None` is a flag that was not given.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueHeaders {
     pub durable: Option<bool>,
@@ -83,7 +85,7 @@ impl QueueHeaders {
         })
     }
 
-    /// Whether they ask for no more than the queue that any use of a name makes.
+    /// Whether they describe the default queue, which first use makes anyway.
     pub fn is_plain(&self) -> bool {
         self.durable != Some(false)
             && self.auto_delete != Some(true)

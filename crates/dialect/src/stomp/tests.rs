@@ -15,16 +15,16 @@ struct Client {
 }
 
 impl Recipient for Client {
-    fn has_own_names(&self) -> bool {
+    fn has_private_names(&self) -> bool {
         self.is_owner
     }
 
-    fn own_name(&self, address: &Address) -> Option<&str> {
+    fn private_name(&self, address: &Address) -> Option<&str> {
         (self.is_owner && *address == Address::TemporaryQueue("t1".into())).then_some("/temp-queue/mine")
     }
 }
 
-const STRANGER: Client = Client { is_owner: false };
+const OTHER_CLIENT: Client = Client { is_owner: false };
 
 fn draft(headers: &str, body: &'static [u8]) -> Result<Draft, BadHeader> {
     Intake::default().read(Headers::stored(headers.as_bytes())).into_draft(Bytes::from_static(body), None)
@@ -58,10 +58,10 @@ fn delivered(message: &Message, version: Version, client: &Client) -> Vec<String
     lines(version, |head| drop(write_message(head, message, Attempt::default(), client, |_| None)))
 }
 
-fn delivered_foreign(view: View) -> (Vec<String>, Bytes, Option<String>) {
+fn delivered_converted(view: View) -> (Vec<String>, Bytes, Option<String>) {
     let mut result = Default::default();
     let lines =
-        lines(Version::V1_2, |head| result = foreign::write(head, &message("", b""), view, &STRANGER));
+        lines(Version::V1_2, |head| result = convert::write(head, &message("", b""), view, &OTHER_CLIENT));
     (lines, result.0, result.1)
 }
 
@@ -114,16 +114,16 @@ fn control_headers_are_lifted_and_kept() {
 
 #[test]
 fn a_delivery_can_be_sent_on_as_it_is() {
-    let first = delivered(&message("k:a\\nb\npriority:7\n", b"x"), Version::V1_2, &STRANGER);
+    let first = delivered(&message("k:a\\nb\npriority:7\n", b"x"), Version::V1_2, &OTHER_CLIENT);
     let expected = "JMSXDeliveryCount:1 destination:/queue/a expires:0 k:a\\nb message-id:ID\\c1\\c2 \
                     persistent:true priority:7 timestamp:1000";
     assert_eq!(first.join(" "), expected);
-    assert_eq!(delivered(&message(&(first.join("\n") + "\n"), b"x"), Version::V1_2, &STRANGER), first);
+    assert_eq!(delivered(&message(&(first.join("\n") + "\n"), b"x"), Version::V1_2, &OTHER_CLIENT), first);
 }
 
 #[test]
 fn the_first_version_gets_no_escapes_that_it_can_do_without() {
-    let lines = delivered(&message("path:C\\c\\\\x\n", b""), Version::V1_0, &STRANGER);
+    let lines = delivered(&message("path:C\\c\\\\x\n", b""), Version::V1_0, &OTHER_CLIENT);
     assert!(lines.contains(&"path:C:\\x".into()) && lines.contains(&"message-id:ID:1:2".into()), "{lines:?}");
 }
 
@@ -136,7 +136,7 @@ fn the_overlay_is_applied() {
     message.envelope.expires_at = Some(Timestamp::from_millis(3000));
     let expected = "JMSXDeliveryCount:1 destination:/queue/a expires:3000 kept:1 message-id:ID:1:2 \
                     persistent:true priority:4 set:2 timestamp:1000";
-    assert_eq!(delivered(&message, Version::V1_0, &STRANGER).join(" "), expected);
+    assert_eq!(delivered(&message, Version::V1_0, &OTHER_CLIENT).join(" "), expected);
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn only_the_owner_sees_its_own_name_for_a_temporary_queue() {
     let message = message("reply-to:/remote-temp-queue/t1\n", b"");
     let shown = |client| delivered(&message, Version::V1_2, client);
     assert!(shown(&Client { is_owner: true }).contains(&"reply-to:/temp-queue/mine".into()));
-    assert!(shown(&STRANGER).contains(&"reply-to:/remote-temp-queue/t1".into()));
+    assert!(shown(&OTHER_CLIENT).contains(&"reply-to:/remote-temp-queue/t1".into()));
 }
 
 #[test]
@@ -183,21 +183,21 @@ fn foreign_properties_cannot_pose_as_the_frames_own_headers() {
     let view =
         View { subject: Some("t".into()), properties, body: Body::Binary("ab".into()), ..View::default() };
     let expected = "a\\nb:c\\n\\nd\u{fffd} content-length:2 n:-5 timestamp:1000 type:t";
-    assert_eq!(delivered_foreign(view).0.join(" "), expected);
+    assert_eq!(delivered_converted(view).0.join(" "), expected);
 }
 
 #[test]
 fn a_structured_body_becomes_json() {
     let map = vec![("a".into(), Value::List(vec![Value::I8(1), Value::Null, "\0".into()]))];
     let (lines, body, _) =
-        delivered_foreign(View { body: Body::Structured(Value::Map(map)), ..View::default() });
+        delivered_converted(View { body: Body::Structured(Value::Map(map)), ..View::default() });
     assert_eq!(lines, ["content-type:application/json", "timestamp:1000"]);
     assert_eq!(body, r#"{"a":[1,null,"\u0000"]}"#);
 }
 
 #[test]
 fn only_a_unique_id_of_the_senders_becomes_the_message_id() {
-    let with_id = |id: &str| delivered_foreign(View { message_id: Some(id.into()), ..View::default() });
+    let with_id = |id: &str| delivered_converted(View { message_id: Some(id.into()), ..View::default() });
     assert_eq!(with_id("ID:jms-1").2.as_deref(), Some("ID:jms-1"));
     let (lines, _, id) = with_id("order");
     assert_eq!((lines[0].as_str(), id), ("amqp-message-id:order", None));
@@ -207,5 +207,5 @@ fn only_a_unique_id_of_the_senders_becomes_the_message_id() {
 fn a_property_of_another_protocol_is_no_reply_address() {
     let named = |name: &str| vec![(name.to_owned(), Value::from("/queue/bank"))];
     let view = View { properties: named("reply-to"), annotations: named(" reply-to"), ..View::default() };
-    assert_eq!(delivered_foreign(view).0, ["timestamp:1000"]);
+    assert_eq!(delivered_converted(view).0, ["timestamp:1000"]);
 }

@@ -12,19 +12,21 @@ use futures_util::{SinkExt, StreamExt};
 use memchr::{memchr, memmem};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// Reads pay no heed to where messages begin. Writes put each frame in a message of its own, which
-/// is what clients in browsers expect.
-pub(super) struct Stream {
+/// Adapts a WebSocket to `AsyncRead` and `AsyncWrite`.
+///
+/// Reads ignore the boundaries of WebSocket messages. Writes put each STOMP frame in a message of its own,
+/// which browser clients expect.
+pub(super) struct WebSocketStream {
     socket: WebSocket,
     meter: Meter,
     unread: Bytes,
-    unsent: Frames,
+    unsent: FrameSplitter,
 }
 
-impl Stream {
+impl WebSocketStream {
     pub(super) fn new(socket: WebSocket, meter: Meter) -> Self {
         meter.await_login();
-        Self { socket, meter, unread: Bytes::new(), unsent: Frames::default() }
+        Self { socket, meter, unread: Bytes::new(), unsent: FrameSplitter::default() }
     }
 
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -37,7 +39,7 @@ impl Stream {
     }
 }
 
-impl AsyncRead for Stream {
+impl AsyncRead for WebSocketStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -47,7 +49,7 @@ impl AsyncRead for Stream {
             match ready!(self.socket.poll_next_unpin(context)).transpose().map_err(io::Error::other)? {
                 Some(Message::Text(text)) => self.unread = text.into(),
                 Some(Message::Binary(bytes)) => self.unread = bytes,
-                // These may come between the parts of a message, which must stay counted.
+                // These can come between a message's fragments, so they must not reset the count of its bytes.
                 Some(Message::Ping(_) | Message::Pong(_)) => continue,
                 Some(Message::Close(_)) | None => return Poll::Ready(Ok(())),
             }
@@ -59,13 +61,13 @@ impl AsyncRead for Stream {
     }
 }
 
-impl AsyncWrite for Stream {
+impl AsyncWrite for WebSocketStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        // The first thing that a client is told is that it has logged in, or the last.
+        // The first write is CONNECTED or a final ERROR, so the limits for before a login can end.
         self.meter.share();
         ready!(self.poll_send(context))?;
         self.unsent.bytes.extend_from_slice(bytes);
@@ -83,18 +85,18 @@ impl AsyncWrite for Stream {
     }
 }
 
-/// What we have written, to be cut into frames again.
+/// Cuts the bytes that the connection has written back into STOMP frames.
 #[derive(Default)]
-struct Frames {
+struct FrameSplitter {
     bytes: BytesMut,
 }
 
-impl Frames {
+impl FrameSplitter {
     /// The next whole frame or heart-beat.
     fn pop(&mut self) -> Option<Bytes> {
         let length = if *self.bytes.first()? == b'\n' { 1 } else { self.frame_length()? };
         if length == self.bytes.len() {
-            // The buffer goes with the last frame, so that one large message does not set its size for good.
+            // Give the buffer away with the last frame, so that one large message does not keep it large.
             return Some(std::mem::take(&mut self.bytes).freeze());
         }
         (length < self.bytes.len()).then(|| self.bytes.split_to(length).freeze())
@@ -125,7 +127,7 @@ mod tests {
         ];
         let wire = expected.concat();
         for size in 1..=wire.len() {
-            let (mut frames, mut cut) = (Frames::default(), Vec::new());
+            let (mut frames, mut cut) = (FrameSplitter::default(), Vec::new());
             for write in wire.as_bytes().chunks(size) {
                 frames.bytes.extend_from_slice(write);
                 cut.extend(std::iter::from_fn(|| frames.pop()));

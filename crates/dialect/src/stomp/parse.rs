@@ -1,8 +1,6 @@
 //! From a SEND frame to a draft.
 
 use std::borrow::Cow;
-use std::str::FromStr;
-use std::time::Duration;
 
 use belfry_codec::stomp::{Header, Headers, write_stored_header};
 use belfry_message::{Address, Content, ControlHeaders, Dialect, Draft, Expiry, Fingerprint, Timestamp};
@@ -10,22 +8,19 @@ use bytes::{Bytes, BytesMut};
 use memchr::memchr;
 use rustc_hash::FxHashSet;
 
-use super::{QueueHeaders, would_mislead};
+use super::{BadHeader, QueueHeaders, could_pose_as_reserved, parse_duration, parse_flag, parse_number};
 use crate::EARLIEST_EXPIRY;
 
-/// How much of a bad value an error repeats.
-const EXCERPT_CHARACTERS: usize = 60;
-
-/// Working space for one connection's sends, so that a header costs no allocation.
+/// Parses the headers of SEND frames. A connection keeps one, so that its buffers are reused.
 #[derive(Debug, Default)]
 pub struct Intake {
     head: BytesMut,
     names: FxHashSet<Fingerprint>,
 }
 
-/// A SEND whose headers have been sorted, but not yet checked.
+/// A SEND whose headers have been sorted. Their values are checked by [`Self::into_draft`].
 #[derive(Debug)]
-pub struct Sending<'a> {
+pub struct ParsedSend<'a> {
     pub destination: Option<Header<'a>>,
     /// Artemis's `ANYCAST` or `MULTICAST`.
     pub destination_type: Option<Header<'a>>,
@@ -35,13 +30,14 @@ pub struct Sending<'a> {
     may_describe_queue: bool,
     /// It has headers that only a MESSAGE has, so it passes on a message that its sender received.
     is_relayed: bool,
-    fields: Fields<'a>,
+    fields: StandardHeaders<'a>,
     control_headers: ControlHeaders,
     head: &'a mut BytesMut,
 }
 
+/// The headers of a SEND that set the envelope, or that are stored under a standard name.
 #[derive(Debug, Default)]
-struct Fields<'a> {
+struct StandardHeaders<'a> {
     persistent: Option<Header<'a>>,
     priority: Option<Header<'a>>,
     expires: Option<Header<'a>>,
@@ -55,34 +51,19 @@ struct Fields<'a> {
     body_type: Option<Header<'a>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{name} must be {expected}, not {value:?}")]
-pub struct BadHeader {
-    name: String,
-    value: String,
-    expected: &'static str,
-}
-
-impl BadHeader {
-    pub fn new(header: Header<'_>, expected: &'static str) -> Self {
-        let value = header.value().chars().take(EXCERPT_CHARACTERS).collect();
-        Self { name: header.name().into_owned(), value, expected }
-    }
-}
-
 impl Intake {
-    /// Of headers with one name or one meaning, the first counts.
-    pub fn read<'a>(&'a mut self, headers: Headers<'a>) -> Sending<'a> {
+    /// Sorts the headers of a SEND. Where a header is repeated, also under another name, the first counts.
+    pub fn read<'a>(&'a mut self, headers: Headers<'a>) -> ParsedSend<'a> {
         self.head.clear();
         self.names.clear();
-        let mut send = Sending {
+        let mut send = ParsedSend {
             destination: None,
             destination_type: None,
             transaction: None,
             reply_to: None,
             may_describe_queue: false,
             is_relayed: false,
-            fields: Fields::default(),
+            fields: StandardHeaders::default(),
             control_headers: ControlHeaders::default(),
             head: &mut self.head,
         };
@@ -107,10 +88,10 @@ impl Intake {
                     send.is_relayed = true;
                     continue;
                 }
-                // A client that trims names would take it for the one whose rights are checked.
+                // A padded name would escape the check of rights, yet a consumer that trims names would obey it.
                 name if name.trim_ascii() == b"reply-to" => continue,
                 name => {
-                    if !would_mislead(name, header.escaped_value())
+                    if !could_pose_as_reserved(name, header.escaped_value())
                         && self.names.insert(Fingerprint::of(name))
                     {
                         send.head.extend_from_slice(header.line());
@@ -128,14 +109,14 @@ impl Intake {
     }
 }
 
-impl Sending<'_> {
+impl ParsedSend<'_> {
     /// Whether to look for [`QueueHeaders`]. In a relayed message they are the first sender's data, and
     /// must not declare a queue.
     pub fn may_describe_queue(&self) -> bool {
         self.may_describe_queue && !self.is_relayed
     }
 
-    /// Keeps them from a consumer, which might send them on and so declare another queue.
+    /// Drops the [`QueueHeaders`] from the message, once they have declared its queue.
     pub fn remove_queue_headers(&mut self) {
         let lines = self.head.split();
         for header in Headers::stored(&lines).filter(|header| !QueueHeaders::includes(header.escaped_name()))
@@ -144,7 +125,8 @@ impl Sending<'_> {
         }
     }
 
-    /// `reply_to` stands in for the sender's header, where that is a name that only it knows.
+    /// Checks the headers and makes the draft. `reply_to` replaces a `reply-to` that is private to the
+    /// sender's connection, such as `/temp-queue/a`.
     pub fn into_draft(self, body: Bytes, reply_to: Option<&Address>) -> Result<Draft, BadHeader> {
         let Self { fields, control_headers, head, .. } = self;
         let persistent = fields.persistent.map_or(Ok(true), parse_persistence)?;
@@ -195,10 +177,10 @@ impl Sending<'_> {
     }
 }
 
-impl Fields<'_> {
+impl StandardHeaders<'_> {
     /// As in ActiveMQ, a body that came with `content-length` is bytes unless it is said to be text.
     fn store_body_type(&self, body: &[u8], head: &mut BytesMut) -> Result<(), BadHeader> {
-        let counted = match self.body_type {
+        let has_length = match self.body_type {
             None => self.content_length.is_some(),
             Some(header) if header.escaped_value().eq_ignore_ascii_case(b"bytes") => true,
             Some(header) if header.escaped_value().eq_ignore_ascii_case(b"text") => {
@@ -210,7 +192,7 @@ impl Fields<'_> {
             }
             Some(header) => return Err(BadHeader::new(header, "text or bytes")),
         };
-        if counted {
+        if has_length {
             store("content-length:", itoa::Buffer::new().format(body.len()).as_bytes(), head);
         }
         Ok(())
@@ -221,26 +203,6 @@ fn store(name_and_colon: &str, escaped_value: &[u8], head: &mut BytesMut) {
     head.extend_from_slice(name_and_colon.as_bytes());
     head.extend_from_slice(escaped_value);
     head.extend_from_slice(b"\n");
-}
-
-/// `expected` completes the sentence "`name` must be".
-pub fn parse_number<T: FromStr>(header: Header<'_>, expected: &'static str) -> Result<T, BadHeader> {
-    header.value().trim_ascii().parse().map_err(|_| BadHeader::new(header, expected))
-}
-
-pub fn parse_duration(header: Header<'_>) -> Result<Duration, BadHeader> {
-    parse_number(header, "a number of milliseconds").map(Duration::from_millis)
-}
-
-/// Python writes `True`, and PHP writes `1`.
-pub fn parse_flag(header: Header<'_>) -> Result<bool, BadHeader> {
-    match header.escaped_value().trim_ascii() {
-        value if value.eq_ignore_ascii_case(b"true") => Ok(true),
-        value if value.eq_ignore_ascii_case(b"false") => Ok(false),
-        b"1" => Ok(true),
-        b"0" => Ok(false),
-        _ => Err(BadHeader::new(header, "true or false")),
-    }
 }
 
 fn parse_persistence(header: Header<'_>) -> Result<bool, BadHeader> {

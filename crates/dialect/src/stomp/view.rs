@@ -3,18 +3,18 @@
 use belfry_codec::stomp::Headers;
 use belfry_message::{Address, Content, Timestamp, Value};
 
-use crate::view::typed_id;
+use crate::jms::typed_id;
 use crate::{Body, ReplyTo, View};
 
 pub(crate) fn view(content: &Content) -> View {
     let mut view = View::default();
-    let (mut counted, mut said_to_be_text) = (false, false);
+    let (mut has_length, mut marked_as_text) = (false, false);
     for header in Headers::stored(&content.head) {
         let text = || header.value().into_owned();
         match header.escaped_name() {
-            b"content-length" => counted = true,
-            b"amq-msg-type" => said_to_be_text = true,
-            // The envelope has the time that this came to.
+            b"content-length" => has_length = true,
+            b"amq-msg-type" => marked_as_text = true,
+            // The envelope has the resulting expiry time.
             b"expiration" => {}
             b"amqp-message-id" => view.message_id = Some(typed_id(text())),
             b"correlation-id" => view.correlation_id = Some(typed_id(text())),
@@ -30,7 +30,7 @@ pub(crate) fn view(content: &Content) -> View {
         }
     }
     let body = content.body.clone();
-    let is_text = (said_to_be_text || !counted) && str::from_utf8(&body).is_ok();
+    let is_text = (marked_as_text || !has_length) && str::from_utf8(&body).is_ok();
     view.body = if is_text { Body::Text(body) } else { Body::Binary(body) };
     view
 }

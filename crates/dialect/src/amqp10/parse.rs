@@ -8,11 +8,11 @@ use belfry_codec::amqp10::{
 use belfry_message::{Content, ControlHeaders, Dialect, Draft, Expiry, Fingerprint, Timestamp};
 use bytes::Bytes;
 
-use super::value::Converter;
+use super::value::ValueConverter;
 use super::{JMS_DESTINATION, NodeKind};
 use crate::EARLIEST_EXPIRY;
 
-/// A checked message, with what the anonymous relay routes it by.
+/// A message that has been parsed and checked, with the `to` address by which the anonymous relay routes it.
 #[derive(Debug)]
 pub struct Incoming<'a> {
     pub draft: Draft,
@@ -27,6 +27,7 @@ pub struct HeadLimits {
     pub max_entries: usize,
 }
 
+/// Why a transferred message was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MessageError {
     #[error("the message cannot be decoded: {0}")]
@@ -52,10 +53,10 @@ impl<'a> Incoming<'a> {
     pub fn read(payload: &'a Bytes, limits: HeadLimits) -> Result<Self, MessageError> {
         let mut header = Header::default();
         let mut properties = MessageProperties::default();
-        let mut entries = Entries {
+        let mut entries = EntryReader {
             limits,
             count: 0,
-            converter: Converter::for_bytes(limits.max_bytes.min(payload.len())),
+            converter: ValueConverter::for_bytes(limits.max_bytes.min(payload.len())),
             control_headers: ControlHeaders::default(),
             to_kind: None,
         };
@@ -144,16 +145,16 @@ fn read_properties(item: Item<'_>) -> Result<MessageProperties<'_>, DecodeError>
     MessageProperties::decode(item)
 }
 
-/// Gathers what the broker acts on from the annotations and application properties.
-struct Entries {
+/// Counts the annotations and application properties, and collects those that the broker acts on.
+struct EntryReader {
     limits: HeadLimits,
     count: usize,
-    converter: Converter,
+    converter: ValueConverter,
     control_headers: ControlHeaders,
     to_kind: Option<NodeKind>,
 }
 
-impl Entries {
+impl EntryReader {
     fn read(&mut self, section: Section, (key, value): (Item<'_>, Item<'_>)) -> Result<(), MessageError> {
         self.count += 1;
         if self.count > self.limits.max_entries {

@@ -5,6 +5,7 @@ use bytes::{BufMut, Bytes, BytesMut};
 use super::item::NULL;
 use super::{Item, Symbol};
 
+/// A type that can be written as one AMQP value.
 pub trait Encode {
     fn encode(&self, out: &mut BytesMut);
 
@@ -31,8 +32,8 @@ pub struct Compound<'a> {
     out: &'a mut BytesMut,
     start: usize,
     count: u32,
-    /// The count and the end as of the last item that cannot be left out.
-    needed: (u32, usize),
+    /// The count and the end offset after the last item that must be written. Defaults after it are dropped.
+    required: (u32, usize),
 }
 
 const LIST8: u8 = 0xc0;
@@ -55,14 +56,14 @@ impl<'a> Compound<'a> {
     fn open(code: u8, out: &'a mut BytesMut) -> Self {
         let start = out.len();
         out.extend_from_slice(&[code, 0, 0]);
-        Self { out, start, count: 0, needed: (0, start + 3) }
+        Self { out, start, count: 0, required: (0, start + 3) }
     }
 
     #[inline]
     pub fn push(&mut self, item: &(impl Encode + ?Sized)) {
         item.encode(self.out);
         self.count += 1;
-        self.needed = (self.count, self.out.len());
+        self.required = (self.count, self.out.len());
     }
 
     pub fn entry(&mut self, key: &(impl Encode + ?Sized), value: &(impl Encode + ?Sized)) {
@@ -83,7 +84,7 @@ impl<'a> Compound<'a> {
 
     #[inline]
     pub fn finish(self) {
-        let Self { out, start, needed: (count, end), .. } = self;
+        let Self { out, start, required: (count, end), .. } = self;
         out.truncate(end);
         let size = end - start - 2;
         if count == 0 && out[start] == LIST8 {
@@ -293,7 +294,7 @@ impl Encode for Vec<Symbol> {
             array.out.extend_from_slice(name.as_bytes());
         }
         let count = u32::from_be_bytes(wide_size(self.len()));
-        Compound { needed: (count, array.out.len()), ..array }.finish();
+        Compound { required: (count, array.out.len()), ..array }.finish();
     }
 
     fn is_default(&self) -> bool {

@@ -6,17 +6,18 @@ use belfry_codec::stomp::{Command, Frame, Header, Version};
 use belfry_dialect::stomp::{BadHeader, parse_duration, parse_flag};
 use belfry_session::{AckScope, ConsumerId, DeliveryId, Failure, Outcome, TransactionId};
 
-use crate::conversation::Conversation;
+use crate::deliver::END_OF_BROWSE;
+use crate::open_connection::OpenConnection;
 use crate::refusal::{Refusal, check_length};
-use crate::subscribing::END_OF_BROWSE;
-use crate::terms::AckMode;
-use crate::unsupported;
+use crate::subscribe_headers::AckMode;
+use crate::unsupported_headers;
 
 /// How much of a NACK's `message` is kept with the failure.
 const MAX_ERROR_CHARACTERS: usize = 1024;
 
+/// The headers of an ACK or a NACK.
 #[derive(Default)]
-struct Fields<'a> {
+struct AckHeaders<'a> {
     id: Option<Header<'a>>,
     message_id: Option<Header<'a>>,
     subscription: Option<Header<'a>>,
@@ -30,37 +31,37 @@ struct Fields<'a> {
 }
 
 /// What an ACK or a NACK asks for.
-enum Request {
+enum AckRequest {
     Settle(Outcome),
     /// More time before the ack timeout.
     Extend(Duration),
 }
 
-impl<'a> Fields<'a> {
+impl<'a> AckHeaders<'a> {
     fn read(frame: &'a Frame) -> Self {
-        let mut fields = Self::default();
+        let mut headers = Self::default();
         for header in frame.headers() {
             let field = match header.escaped_name() {
-                b"id" => &mut fields.id,
-                b"message-id" => &mut fields.message_id,
-                b"subscription" => &mut fields.subscription,
-                b"transaction" => &mut fields.transaction,
-                b"requeue" => &mut fields.requeue,
-                b"BELFRY_RETRY_DELAY" => &mut fields.delay,
-                b"BELFRY_EXTEND" => &mut fields.extension,
-                b"message" => &mut fields.error,
+                b"id" => &mut headers.id,
+                b"message-id" => &mut headers.message_id,
+                b"subscription" => &mut headers.subscription,
+                b"transaction" => &mut headers.transaction,
+                b"requeue" => &mut headers.requeue,
+                b"BELFRY_RETRY_DELAY" => &mut headers.delay,
+                b"BELFRY_EXTEND" => &mut headers.extension,
+                b"message" => &mut headers.error,
                 b"receipt" => continue,
                 _ => {
-                    fields.has_others = true;
+                    headers.has_others = true;
                     continue;
                 }
             };
             field.get_or_insert(header);
         }
-        fields
+        headers
     }
 
-    fn request(&self, command: Command) -> Result<Request, Refusal> {
+    fn request(&self, command: Command) -> Result<AckRequest, Refusal> {
         let is_ack = command == Command::Ack;
         let asks_for_retry = self.delay.is_some() || self.requeue.map_or(Ok(false), parse_flag)?;
         match self.extension {
@@ -68,12 +69,12 @@ impl<'a> Fields<'a> {
             Some(_) if self.requeue.or(self.delay).or(self.transaction).is_some() => {
                 Err(Refusal::Incompatible("BELFRY_EXTEND", "requeue, BELFRY_RETRY_DELAY or transaction"))
             }
-            Some(header) => Ok(Request::Extend(parse_duration(header)?)),
+            Some(header) => Ok(AckRequest::Extend(parse_duration(header)?)),
             None if is_ack && asks_for_retry => {
                 Err(Refusal::Incompatible("requeue:true or BELFRY_RETRY_DELAY", "ACK, only with NACK"))
             }
-            None if is_ack => Ok(Request::Settle(Outcome::Accept)),
-            None => Ok(Request::Settle(self.failure()?)),
+            None if is_ack => Ok(AckRequest::Settle(Outcome::Accept)),
+            None => Ok(AckRequest::Settle(self.failure()?)),
         }
     }
 
@@ -90,41 +91,42 @@ impl<'a> Fields<'a> {
     }
 }
 
-impl Conversation {
+impl OpenConnection {
     pub(crate) fn acknowledge(&mut self, frame: &Frame) -> Result<(), Refusal> {
-        let fields = Fields::read(frame);
-        let transaction = self.transaction(fields.transaction)?;
-        self.settle_named(frame, &fields, transaction)
+        let headers = AckHeaders::read(frame);
+        let transaction = self.transaction(headers.transaction)?;
+        self.settle_or_extend(frame, &headers, transaction)
             .inspect_err(|refusal| self.mark_rollback_only(transaction, refusal))
     }
 
-    /// Clients mix up the versions' ways of naming a delivery, so each is taken in every version.
-    fn settle_named(
+    /// Clients mix up the versions' ways of naming a delivery, so every version accepts both `id` and
+    /// `message-id`.
+    fn settle_or_extend(
         &mut self,
         frame: &Frame,
-        fields: &Fields<'_>,
+        headers: &AckHeaders<'_>,
         transaction: Option<TransactionId>,
     ) -> Result<(), Refusal> {
-        if fields.has_others {
-            unsupported::check_ack(frame)?;
+        if headers.has_others {
+            unsupported_headers::check_ack(frame)?;
         }
         let command = frame.command;
-        let request = fields.request(command)?;
+        let request = headers.request(command)?;
         let (name, header) = match self.version {
-            Version::V1_2 => ("id", fields.id.or(fields.message_id)),
-            _ => ("message-id", fields.message_id.or(fields.id)),
+            Version::V1_2 => ("id", headers.id.or(headers.message_id)),
+            _ => ("message-id", headers.message_id.or(headers.id)),
         };
         let given = header.ok_or(Refusal::MissingHeader(command, name))?.value();
         let exact = parse_ack_id(&given);
-        let subscription = || fields.subscription.map(Header::value);
+        let subscription = || headers.subscription.map(Header::value);
         let found = exact.filter(|id| self.awaits_ack(*id));
         match (found.or_else(|| self.delivery_of(&given, subscription().as_deref(), &request)), request) {
-            (Some(id), Request::Settle(outcome)) => {
+            (Some(id), AckRequest::Settle(outcome)) => {
                 let is_cumulative = self.subscriptions.ack_mode(id.consumer) == Some(AckMode::Client);
-                let reach = if is_cumulative { AckScope::AndEarlier } else { AckScope::One };
-                return Ok(self.session.settle(id, reach, outcome, transaction)?);
+                let scope = if is_cumulative { AckScope::AndEarlier } else { AckScope::One };
+                return Ok(self.session.settle(id, scope, outcome, transaction)?);
             }
-            (Some(id), Request::Extend(time)) => return Ok(self.session.extend(id, Some(time))?),
+            (Some(id), AckRequest::Extend(time)) => return Ok(self.session.extend(id, Some(time))?),
             (None, _) if given == END_OF_BROWSE => return Ok(()),
             (None, _) => {}
         }
@@ -133,7 +135,7 @@ impl Conversation {
         if !self.subscriptions.has_ended(exact.map(|id| id.consumer), subscription().as_deref()) {
             return Err(Refusal::UnknownDelivery(given));
         }
-        // An ack that crosses its UNSUBSCRIBE is let pass, as in ActiveMQ: many clients hang up on
+        // An ack that comes after its UNSUBSCRIBE is no error, as in ActiveMQ: many clients hang up on
         // an ERROR. But a transaction must not commit without it.
         transaction.map_or(Ok(()), |_| Err(Refusal::Unsubscribed(given)))
     }
@@ -143,12 +145,13 @@ impl Conversation {
             && self.session.is_unsettled(id)
     }
 
-    /// The delivery that a `message-id` means. Several have it if the message came again after a timeout.
+    /// The delivery that a `message-id` means. Several have it if the message was redelivered after a
+    /// timeout.
     fn delivery_of(
         &mut self,
         message_id: &str,
         subscription: Option<&str>,
-        request: &Request,
+        request: &AckRequest,
     ) -> Option<DeliveryId> {
         let mut found = self.message_ids.find(message_id);
         // The id is enough, and RabbitMQ's clients may put anything in `subscription`. But an ack for
@@ -160,10 +163,10 @@ impl Conversation {
         found.retain(|id| {
             self.awaits_ack(*id) && consumer.is_none_or(|consumer| consumer == Some(id.consumer))
         });
-        // The redelivery goes before the delivery that timed out. Not so for a cumulative ack, which
-        // would then cover messages that the client may not have come to.
+        // The redelivery is preferred to the delivery that timed out, except by a cumulative ack. That
+        // would then cover messages that the client may not have processed.
         let covers_earlier = |id: &DeliveryId| {
-            matches!(request, Request::Settle(_))
+            matches!(request, AckRequest::Settle(_))
                 && self.subscriptions.ack_mode(id.consumer) == Some(AckMode::Client)
         };
         found.last().filter(|latest| !covers_earlier(latest)).or(found.first()).copied()

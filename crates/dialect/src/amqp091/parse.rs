@@ -1,3 +1,5 @@
+//! From a published content header to a draft.
+
 use std::time::Duration;
 
 use belfry_codec::amqp091::{self as codec, BasicProperties, Field, Table};
@@ -8,13 +10,13 @@ use super::{DIRECT_REPLY_TO, GROUP_ID, group_name};
 
 const PERSISTENT: u8 = 2;
 
-/// A content header that has been checked, on its way to becoming a [`Draft`].
+/// A content header that has been parsed and checked. With its body it becomes a [`Draft`].
 #[derive(Debug)]
 pub struct Intake<'a> {
     encoded: &'a [u8],
     properties: BasicProperties<'a>,
     /// Present if the headers cannot be stored as they came.
-    headers_to_mend: Option<Table<'a>>,
+    headers_to_rewrite: Option<Table<'a>>,
     reply_to: Option<String>,
     expiry: Expiry,
     group: Option<Fingerprint>,
@@ -22,6 +24,7 @@ pub struct Intake<'a> {
     more_keys: Vec<Name>,
 }
 
+/// Why a content header was refused.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error(transparent)]
@@ -41,7 +44,7 @@ impl<'a> Intake<'a> {
         let mut intake = Self {
             encoded,
             properties,
-            headers_to_mend: None,
+            headers_to_rewrite: None,
             reply_to: None,
             expiry: properties.expiration.map_or(Ok(Expiry::Never), expiry)?,
             group: None,
@@ -55,7 +58,7 @@ impl<'a> Intake<'a> {
     }
 
     fn read_headers(&mut self, headers: Table<'a>, max_headers: usize) -> Result<(), Refusal> {
-        self.headers_to_mend = (!headers.is_portable()).then_some(headers);
+        self.headers_to_rewrite = (!headers.is_portable()).then_some(headers);
         for (index, (name, field)) in headers.iter().enumerate() {
             if index == max_headers {
                 return Err(Refusal::TooManyHeaders(max_headers));
@@ -63,7 +66,7 @@ impl<'a> Intake<'a> {
                 self.add_keys("CC", field)?;
             } else if name == b"BCC" {
                 self.add_keys("BCC", field)?;
-                self.headers_to_mend = Some(headers);
+                self.headers_to_rewrite = Some(headers);
             } else if name == GROUP_ID.as_bytes() {
                 self.group = group_name(&field.to_value()).map(Fingerprint::of);
             } else if ControlHeaders::includes(name) {
@@ -73,7 +76,7 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    /// Items that are not text are passed over, as RabbitMQ does.
+    /// Items that are not text are skipped, as in RabbitMQ.
     fn add_keys(&mut self, header: &'static str, field: Field<'_>) -> Result<(), Refusal> {
         let Value::List(keys) = field.to_value() else { return Err(Refusal::Keys(header)) };
         self.more_keys.extend(keys.iter().filter_map(Value::as_text).map(Name::from));
@@ -99,10 +102,10 @@ impl<'a> Intake<'a> {
     }
 
     pub fn into_draft(self, body: Bytes) -> Draft {
-        let content = if self.headers_to_mend.is_none() && self.reply_to.is_none() {
+        let content = if self.headers_to_rewrite.is_none() && self.reply_to.is_none() {
             Content::new(Dialect::Amqp091, self.encoded, body)
         } else {
-            Content::new(Dialect::Amqp091, &self.mended_head(), body)
+            Content::new(Dialect::Amqp091, &self.rewritten_head(), body)
         };
         Draft {
             persistent: self.properties.delivery_mode == Some(PERSISTENT),
@@ -114,10 +117,10 @@ impl<'a> Intake<'a> {
         }
     }
 
-    fn mended_head(&self) -> BytesMut {
+    fn rewritten_head(&self) -> BytesMut {
         let (mut head, mut headers) = (BytesMut::new(), BytesMut::new());
         let mut properties = self.properties;
-        if let Some(table) = self.headers_to_mend {
+        if let Some(table) = self.headers_to_rewrite {
             for (name, field) in table.iter().filter(|(name, _)| name != b"BCC") {
                 field.put_entry(&mut headers, name);
             }

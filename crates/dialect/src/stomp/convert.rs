@@ -1,4 +1,4 @@
-//! The headers and body of a MESSAGE for content that came over another protocol.
+//! Converting a message that came by another protocol to the headers and body of a MESSAGE.
 
 use belfry_codec::stomp::HeadWriter;
 use belfry_message::{Message, Value};
@@ -6,9 +6,9 @@ use bytes::Bytes;
 use memchr::memchr;
 use rustc_hash::FxHashSet;
 
-use super::deliver::{Recipient, write_property};
+use super::write::{Recipient, write_property};
+use crate::jms::jms_id;
 use crate::json::to_json;
-use crate::view::jms_id;
 use crate::{Body, ReplyTo, View};
 
 /// Returns the body, and the sender's id if it can serve as `message-id`.
@@ -34,7 +34,7 @@ pub(super) fn write(
     };
     let reply_to = view.reply_to.map(|reply_to| match reply_to {
         ReplyTo::Address(address) => {
-            recipient.own_name(&address).map_or_else(|| address.to_string(), Into::into)
+            recipient.private_name(&address).map_or_else(|| address.to_string(), Into::into)
         }
         ReplyTo::Verbatim(text) => text,
     });
@@ -62,7 +62,7 @@ pub(super) fn write(
     // The JMS mapping's own annotations say only what the frame already shows.
     let annotations = view.annotations.iter().filter(|(name, _)| !name.starts_with("x-opt-jms-"));
     for (name, value) in view.properties.iter().chain(annotations) {
-        // The sender's right to a reply address is checked, which a property must not get round.
+        // A property must not set `reply-to`, because that would bypass the check of the sender's rights.
         if name.trim_ascii() != "reply-to" && written.insert(name) {
             write_property(head, name, value);
         }

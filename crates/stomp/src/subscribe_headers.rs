@@ -1,4 +1,4 @@
-//! What a SUBSCRIBE asks for, in the spellings of ActiveMQ, Artemis and RabbitMQ.
+//! Reading the headers of SUBSCRIBE and UNSUBSCRIBE, under ActiveMQ's, Artemis's and RabbitMQ's names.
 
 use belfry_codec::stomp::{Frame, Header};
 use belfry_dialect::stomp::{BadHeader, parse_duration, parse_flag, parse_number};
@@ -15,7 +15,7 @@ const DEFAULT_TOPIC_PREFETCH: u32 = 32_767;
 /// Artemis's window is in bytes and prefetch is in messages, so each is taken to be this large.
 const WINDOW_BYTES_PER_MESSAGE: u32 = 1024;
 
-/// The misspelling is one that ActiveMQ once documented.
+/// The headers that name a durable subscription. ActiveMQ once documented the misspelt one.
 pub(crate) const DURABLE_NAMES: [&str; 4] = [
     "durable-subscription-name",
     "durable-subscriber-name",
@@ -23,18 +23,22 @@ pub(crate) const DURABLE_NAMES: [&str; 4] = [
     "activemq.subcriptionName",
 ];
 
+/// The `ack` header: how a subscription's messages are acknowledged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum AckMode {
+    /// By being written to the socket.
     Auto,
+    /// By an ACK, which also covers the earlier deliveries.
     Client,
+    /// By an ACK for each.
     ClientIndividual,
 }
 
 /// The headers of a SUBSCRIBE or an UNSUBSCRIBE.
 #[derive(Clone, Copy)]
-pub(crate) struct Terms<'a>(pub &'a Frame);
+pub(crate) struct SubscribeHeaders<'a>(pub &'a Frame);
 
-impl<'a> Terms<'a> {
+impl<'a> SubscribeHeaders<'a> {
     /// The first header with any of these names.
     pub(crate) fn find(self, names: &[&str]) -> Option<Header<'a>> {
         self.0.headers().find(|header| names.iter().any(|name| name.as_bytes() == header.escaped_name()))
@@ -81,7 +85,7 @@ impl<'a> Terms<'a> {
         }))
     }
 
-    /// RabbitMQ's way, which has no name.
+    /// Whether the frame asks for durability in RabbitMQ's way, with a flag in place of a name.
     pub(crate) fn is_marked_durable(self) -> Result<bool, BadHeader> {
         self.is_set(&["durable", "persistent"])
     }
@@ -107,6 +111,7 @@ impl<'a> Terms<'a> {
         Ok(Some((name, shared)))
     }
 
+    /// Whether the frame has the `browser` header or option, with either value.
     pub(crate) fn may_browse(self) -> bool {
         let has_option =
             |text: &str| Destination::parse(text).is_ok_and(|parsed| parsed.options.browser.is_some());
@@ -114,7 +119,8 @@ impl<'a> Terms<'a> {
             || self.0.header("destination").is_some_and(|text| has_option(&text))
     }
 
-    /// As in ActiveMQ, a destination's option overrides the header of the same meaning.
+    /// The options of the session's consumer. As in ActiveMQ, a destination's option overrides the header of
+    /// the same meaning.
     pub(crate) fn consumer(self, source: &Source, options: ConsumerOptions) -> Result<Subscribe, Refusal> {
         let selector =
             self.0.header("selector").filter(|selector| !selector.trim().is_empty()).map(String::from);

@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::{Binary, Datum, DecodeError, Item, Millis, Symbol};
 
+/// A type that can be read from one AMQP value.
 pub trait Decode<'a>: Sized {
     fn decode(item: Item<'a>) -> Result<Self, DecodeError>;
 

@@ -1,4 +1,4 @@
-//! An open connection: each frame to its session call, and each event to its frame.
+//! A connection after CONNECT: dispatches frames and session events, and tracks transactions.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -10,65 +10,70 @@ use belfry_transport::{Closed, Output};
 use crate::message_ids::MessageIds;
 use crate::refusal::{Refusal, check_length};
 use crate::replies::Replies;
-use crate::sending::Sender;
-use crate::subscribing::Subscriptions;
-use crate::temporaries::Temporaries;
-use crate::terms::Terms;
+use crate::send::SendCache;
+use crate::subscribe_headers::SubscribeHeaders;
+use crate::subscriptions::Subscriptions;
+use crate::temporary::TemporaryDestinations;
 
 const MAX_OPEN_TRANSACTIONS: usize = 4096;
 
-pub(crate) struct Conversation {
+/// The state of a connection after CONNECT. The methods for each kind of frame are in that frame's file.
+pub(crate) struct OpenConnection {
     pub session: Session,
     pub version: Version,
     pub subscriptions: Subscriptions,
-    pub temporaries: Temporaries,
+    pub temporaries: TemporaryDestinations,
     pub message_ids: MessageIds,
-    /// A delivery that is done once it is written has not been written yet.
-    pub has_unwritten: bool,
-    pub sender: Sender,
+    /// A delivery to an `ack:auto` subscription is in the output buffer. Writing it acknowledges it.
+    pub has_unwritten_auto_ack: bool,
+    pub send_cache: SendCache,
+    /// The open transactions, by the client's names for them.
     transactions: HashMap<String, TransactionId>,
     replies: Replies,
     state: State,
 }
 
+/// Whether the connection takes more frames, or what it is waiting for.
 enum State {
     Open,
-    /// A browser must see what its client has just sent, so its SUBSCRIBE waits for this ticket.
-    CatchingUp(ConfirmId, Frame),
-    CaughtUp(Frame),
-    /// A DISCONNECT waits for deliveries to be written, or they would be returned as well.
-    Leaving(Frame),
-    /// The session is closed, and this ticket is the last.
-    Left(ConfirmId),
+    /// A browser must see what its client has just sent, so its SUBSCRIBE waits for this confirm.
+    AwaitingSends(ConfirmId, Frame),
+    /// That confirm has come, and [`OpenConnection::resume`] will execute the SUBSCRIBE.
+    ReadyToBrowse(Frame),
+    /// A DISCONNECT waits until `ack:auto` deliveries are written. Otherwise they would also be requeued.
+    Disconnecting(Frame),
+    /// The session is closed, and this confirm answers the DISCONNECT.
+    Closed(ConfirmId),
 }
 
-impl Conversation {
+impl OpenConnection {
     pub(crate) fn new(session: Session, version: Version) -> Self {
         Self {
             session,
             version,
             subscriptions: Subscriptions::default(),
-            temporaries: Temporaries::default(),
+            temporaries: TemporaryDestinations::default(),
             message_ids: MessageIds::default(),
-            has_unwritten: false,
+            has_unwritten_auto_ack: false,
             transactions: HashMap::new(),
-            sender: Sender::default(),
+            send_cache: SendCache::default(),
             replies: Replies::default(),
             state: State::Open,
         }
     }
 
+    /// Whether the next frame must wait.
     pub(crate) fn is_waiting(&self) -> bool {
-        !matches!(self.state, State::Open | State::CaughtUp(_)) || self.replies.is_full()
+        !matches!(self.state, State::Open | State::ReadyToBrowse(_)) || self.replies.is_full()
     }
 
-    /// Carries out a frame that had to wait. That is not done at the event which ends its wait,
-    /// because answers still come after the session has closed.
+    /// Executes a SUBSCRIBE that had to wait. The confirm that ends its wait does not do this itself, because
+    /// confirms still arrive after the session has closed.
     pub(crate) fn resume(&mut self) {
-        if let State::CaughtUp(frame) = &self.state {
+        if let State::ReadyToBrowse(frame) = &self.state {
             let frame = frame.clone();
             self.state = State::Open;
-            self.answer(&frame);
+            self.execute_and_answer(&frame);
         }
     }
 
@@ -76,40 +81,40 @@ impl Conversation {
         match frame.command {
             Command::Disconnect => {
                 self.end_all_subscriptions();
-                self.state = State::Leaving(frame.clone());
-                self.leave_if_written();
+                self.state = State::Disconnecting(frame.clone());
+                self.disconnect_if_written();
             }
-            Command::Subscribe if Terms(frame).may_browse() && !self.session.is_idle() => {
+            Command::Subscribe if SubscribeHeaders(frame).may_browse() && !self.session.is_idle() => {
                 let confirm_id = self.replies.issue(None);
                 self.session.answer_in_turn(confirm_id);
-                self.state = State::CatchingUp(confirm_id, frame.clone());
+                self.state = State::AwaitingSends(confirm_id, frame.clone());
             }
-            _ => self.answer(frame),
+            _ => self.execute_and_answer(frame),
         }
     }
 
-    pub(crate) fn leave_if_written(&mut self) {
-        if let State::Leaving(frame) = &self.state
-            && !self.has_unwritten
+    pub(crate) fn disconnect_if_written(&mut self) {
+        if let State::Disconnecting(frame) = &self.state
+            && !self.has_unwritten_auto_ack
         {
             self.session.close(CloseReason::Left);
             let confirm_id = self.replies.issue(receipt_of(frame));
             self.session.confirm(confirm_id);
-            self.state = State::Left(confirm_id);
+            self.state = State::Closed(confirm_id);
         }
     }
 
-    fn answer(&mut self, frame: &Frame) {
+    fn execute_and_answer(&mut self, frame: &Frame) {
         let receipt = receipt_of(frame);
-        match self.carry_out(frame, receipt.map(|_| self.replies.next_confirm_id())) {
+        match self.execute(frame, receipt.map(|_| self.replies.next_confirm_id())) {
             Ok(()) if receipt.is_none() => {}
             Ok(()) => _ = self.replies.issue(receipt),
             Err(refusal) => self.session.refuse_in_turn(self.replies.issue(receipt), refusal.for_session()),
         }
     }
 
-    /// Hands the ticket to the session, unless it fails.
-    fn carry_out(&mut self, frame: &Frame, confirm_id: Option<ConfirmId>) -> Result<(), Refusal> {
+    /// On success the session has `confirm_id`, and will answer it. On failure the caller must.
+    fn execute(&mut self, frame: &Frame, confirm_id: Option<ConfirmId>) -> Result<(), Refusal> {
         match frame.command {
             Command::Send => return self.send(frame, confirm_id),
             Command::Subscribe => return self.subscribe(frame, confirm_id),
@@ -129,7 +134,7 @@ impl Conversation {
             command => return Err(Refusal::ServersCommand(command)),
         }
         match confirm_id {
-            // Nothing in a transaction is promised before its commit.
+            // A receipt inside a transaction need not wait for the disk. Only that of the COMMIT does.
             Some(confirm_id) if frame.header("transaction").is_some() => {
                 self.session.answer_in_turn(confirm_id)
             }
@@ -165,6 +170,7 @@ impl Conversation {
             .ok_or_else(|| Refusal::UnknownTransaction(name.into()))
     }
 
+    /// Makes the transaction's COMMIT fail, because one of its frames was refused.
     pub(crate) fn mark_rollback_only(&mut self, transaction: Option<TransactionId>, refusal: &Refusal) {
         if let Some(transaction) = transaction {
             self.session.mark_rollback_only(transaction, &refusal.for_session());
@@ -174,30 +180,30 @@ impl Conversation {
     pub(crate) fn handle(&mut self, event: Event, out: &mut Output) -> Result<(), Closed> {
         match event {
             Event::Delivery(delivery) => self.deliver(&delivery, out),
-            Event::Outcome { confirm_id: Some(confirm_id), result } if matches!(self.state, State::Left(last) if last == confirm_id) =>
+            Event::Outcome { confirm_id: Some(confirm_id), result } if matches!(self.state, State::Closed(last) if last == confirm_id) =>
             {
-                self.replies.answer_last(confirm_id, result, self.version, out);
+                self.replies.answer_disconnect(confirm_id, result, self.version, out);
                 return Err(Closed::Normal("the client disconnected".into()));
             }
             Event::Outcome { confirm_id: Some(confirm_id), result } => {
                 self.replies.answer(confirm_id, result, self.version, out);
-                self.go_on_after(confirm_id);
+                self.resume_after(confirm_id);
             }
             Event::Outcome { confirm_id: None, result: Err(refusal) } => {
-                self.replies.refuse_unasked(refusal, self.version, out);
+                self.replies.refuse_without_receipt(refusal, self.version, out);
             }
             Event::Browsed(consumer) => self.end_browse(consumer, out),
-            Event::ConsumerEnded { consumer, reason } => self.report_end(consumer, &reason, out),
+            Event::ConsumerEnded { consumer, reason } => self.report_consumer_ended(consumer, &reason, out),
             Event::Outcome { confirm_id: None, result: Ok(_) } | Event::Drained(_) | Event::Room => {}
         }
         Ok(())
     }
 
-    fn go_on_after(&mut self, answered: ConfirmId) {
-        if let State::CatchingUp(confirm_id, frame) = &self.state
+    fn resume_after(&mut self, answered: ConfirmId) {
+        if let State::AwaitingSends(confirm_id, frame) = &self.state
             && *confirm_id == answered
         {
-            self.state = State::CaughtUp(frame.clone());
+            self.state = State::ReadyToBrowse(frame.clone());
         }
     }
 }

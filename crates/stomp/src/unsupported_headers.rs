@@ -8,9 +8,9 @@ use belfry_dialect::stomp::{QueueHeaders, parse_flag};
 use belfry_message::spelling::{misspelling_of, sure_misspelling_of};
 
 use crate::refusal::{Refusal, check_length};
-use crate::terms::DURABLE_NAMES;
+use crate::subscribe_headers::DURABLE_NAMES;
 
-const OBEYED: [&str; 21] = [
+const SUPPORTED: [&str; 21] = [
     "ack",
     "activemq.exclusive",
     "activemq.noLocal",
@@ -36,7 +36,7 @@ const OBEYED: [&str; 21] = [
 ];
 
 /// A header that begins so is a broker's, and no application's.
-const VHOST_PREFIXES: [&str; 6] =
+const BROKER_PREFIXES: [&str; 6] =
     ["activemq.", "BELFRY_", "x-dead-letter-", "x-max-", "x-queue-", "x-stream-"];
 
 /// For a SUBSCRIBE or an UNSUBSCRIBE.
@@ -46,7 +46,7 @@ pub(crate) fn check_subscription(frame: &Frame) -> Result<(), Refusal> {
 
 fn check_subscription_header(header: Header<'_>) -> Result<(), Refusal> {
     let name = header.name();
-    let known = || OBEYED.into_iter().chain(DURABLE_NAMES).chain(QueueHeaders::names());
+    let known = || SUPPORTED.into_iter().chain(DURABLE_NAMES).chain(QueueHeaders::names());
     let remedy = match &*name {
         name if known().any(|known| known == name) => return Ok(()),
         "activemq.retroactive" if !parse_flag(header)? => return Ok(()),
@@ -62,7 +62,7 @@ fn check_subscription_header(header: Header<'_>) -> Result<(), Refusal> {
         "transformation" => "a map or a list arrives as plain JSON without it".to_owned(),
         name => match sure_misspelling_of(name, known()) {
             Some(known) => format!("write it as {known}"),
-            None if VHOST_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => {
+            None if BROKER_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => {
                 "Belfry has no such feature".to_owned()
             }
             None => return Ok(()),

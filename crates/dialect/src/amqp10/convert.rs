@@ -1,4 +1,4 @@
-//! Writing a message that came in by another protocol.
+//! Converting a message that came by another protocol to AMQP 1.0.
 
 use belfry_codec::amqp10::{
     Binary, Compound, Encode, Encoded, MessageProperties, Section, Symbol, write_binary_prefix,
@@ -8,17 +8,17 @@ use belfry_message::{Message, Value};
 use bytes::{Bytes, BytesMut};
 use rustc_hash::FxHashSet;
 
-use super::output::{millis, write_entry};
-use super::value::Typed;
+use super::value::TypedValue;
+use super::write::{millis, write_entry};
 use super::{JMS_DESTINATION, JMS_MESSAGE_TYPE, JMS_REPLY_TO, NodeKind, jms_type, spell_address};
 use crate::{Body, ReplyTo, View};
 
 const SERIALIZED_JAVA: &str = "application/x-java-serialized-object";
 
 /// Writes all that follows the header, and returns the bytes of the body.
-pub(super) fn write_foreign(message: &Message, out: &mut BytesMut) -> Bytes {
+pub(super) fn write_converted(message: &Message, out: &mut BytesMut) -> Bytes {
     let mut view = View::of(message);
-    // AMQP has no field for the first, and the fields for the others hold only ASCII.
+    // These become properties: AMQP has no field for `app-id`, and the other two fields hold only ASCII.
     let displaced = [
         ("app-id", view.app_id.take()),
         ("content-type", view.content_type.take_if(|text| !text.is_ascii())),
@@ -79,7 +79,7 @@ fn write_annotations(message: &Message, view: &View, out: &mut BytesMut) {
 
 pub(super) fn encode_id(id: &Value) -> Encoded {
     match id {
-        Value::U64(_) | Value::Uuid(_) | Value::Binary(_) | Value::Text(_) => Encoded::of(&Typed(id)),
+        Value::U64(_) | Value::Uuid(_) | Value::Binary(_) | Value::Text(_) => Encoded::of(&TypedValue(id)),
         other => Encoded::of(&other.to_string()),
     }
 }
@@ -128,7 +128,7 @@ fn write_body(body: Body, out: &mut BytesMut) -> Bytes {
         }
         Body::Structured(value) => {
             if matches!(value, Value::List(_)) { Section::Sequence } else { Section::Value }.begin(out);
-            Typed(&value).encode(out);
+            TypedValue(&value).encode(out);
         }
     }
     Bytes::new()

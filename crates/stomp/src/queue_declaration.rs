@@ -6,7 +6,7 @@ use belfry_session::{Pattern, QueueDeclaration};
 
 use crate::refusal::Refusal;
 
-/// As in RabbitMQ, a queue that is not durable goes with its last consumer unless the headers say otherwise.
+/// Describes one queue. As in RabbitMQ, one that is not durable is auto-delete by default.
 pub(crate) fn declaration(name: &Name, headers: &QueueHeaders) -> QueueDeclaration {
     let durable = headers.durable.unwrap_or(true);
     QueueDeclaration {
@@ -18,7 +18,7 @@ pub(crate) fn declaration(name: &Name, headers: &QueueHeaders) -> QueueDeclarati
     }
 }
 
-/// One for each queue in a destination, or none if first use makes what the headers ask for.
+/// Describes each queue of a destination. The list is empty if the headers ask only for the default queue.
 pub(crate) fn declarations(
     addresses: &[Address],
     headers: &QueueHeaders,

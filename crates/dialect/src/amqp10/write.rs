@@ -1,13 +1,13 @@
-//! From a message to a transfer's payload.
+//! From any message to a transfer's payload.
 
 use belfry_codec::amqp10::{Compound, Encode, Encoded, Header, Item, Millis, Section, Symbol};
 use belfry_message::{Dialect, Edits, Message, Timestamp, Value};
 use bytes::{Bytes, BytesMut};
 
-use super::foreign::write_foreign;
-use super::intake::timestamp;
+use super::convert::write_converted;
+use super::parse::timestamp;
 use super::stored::{Head, entries};
-use super::value::{Simple, Typed};
+use super::value::{PropertyValue, TypedValue};
 use crate::Attempt;
 
 /// Writes the beginning of the payload to `out`, and returns the rest, so that no body is copied.
@@ -17,7 +17,7 @@ pub fn write_message(message: &Message, attempt: Attempt, now: Timestamp, out: &
     let header = Header {
         durable: envelope.persistent,
         priority: envelope.priority,
-        // What is left of it. Zero would mean that the message never expires.
+        // The time that is left. Zero would mean that the message never expires.
         ttl: envelope.expires_at.and_then(|deadline| deadline.since(now).as_millis().max(1).try_into().ok()),
         first_acquirer: false,
         delivery_count: (delivery_count > 0).then_some(delivery_count),
@@ -25,7 +25,7 @@ pub fn write_message(message: &Message, attempt: Attempt, now: Timestamp, out: &
     header.encode(out);
 
     if message.content.dialect != Dialect::Amqp10 {
-        return write_foreign(message, out);
+        return write_converted(message, out);
     } else if message.overlay.is_empty() {
         out.extend_from_slice(&message.content.head);
     } else {
@@ -34,7 +34,7 @@ pub fn write_message(message: &Message, attempt: Attempt, now: Timestamp, out: &
     message.content.body.clone()
 }
 
-/// Whatever the overlay does not touch is written as it came.
+/// Writes the head with the overlay applied. What the overlay does not touch is written as it came.
 fn write_edited_head(message: &Message, out: &mut BytesMut) {
     let (head, overlay) = (Head::of(&message.content.head), &message.overlay);
     write_edited_map(Section::MessageAnnotations, head.annotations, &overlay.annotations, out);
@@ -79,8 +79,8 @@ fn write_edited_map(section: Section, original: Option<Item<'_>>, edits: &Edits,
 
 pub(super) fn write_entry(section: Section, name: &str, value: &Value, map: &mut Compound<'_>) {
     match section {
-        Section::ApplicationProperties => map.entry(name, &Simple(value)),
-        _ => map.entry(&Symbol(name), &Typed(value)),
+        Section::ApplicationProperties => map.entry(name, &PropertyValue(value)),
+        _ => map.entry(&Symbol(name), &TypedValue(value)),
     }
 }
 

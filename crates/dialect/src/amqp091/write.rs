@@ -1,3 +1,5 @@
+//! From any message to the properties and body that an AMQP 0-9-1 consumer gets.
+
 use std::borrow::Cow;
 
 use belfry_codec::amqp091::{BasicProperties, SHORT_STRING_BYTES, put_entry};
@@ -5,7 +7,7 @@ use belfry_message::{Address, Dialect, Envelope, Message, Timestamp, Value};
 use bytes::{Bytes, BytesMut};
 
 use super::{DIRECT_REPLY_TO, GROUP_ID, GROUP_SEQUENCE, prefixed_address, stored};
-use crate::view::jms_id;
+use crate::jms::jms_id;
 use crate::{Attempt, ReplyTo, View};
 
 const DELIVERY_COUNT: &str = "x-delivery-count";
@@ -28,7 +30,7 @@ impl<'a> Rendered<'a> {
         let properties = if message.overlay.is_empty() && failures.is_none() {
             Cow::Borrowed(&content.head[..])
         } else {
-            Cow::Owned(overlaid(message, failures))
+            Cow::Owned(properties_with_overlay(message, failures))
         };
         Self { properties, body: content.body.clone() }
     }
@@ -42,7 +44,8 @@ pub fn routing_key(destination: &Address) -> Cow<'_, str> {
     }
 }
 
-fn overlaid(message: &Message, failures: Option<u32>) -> Vec<u8> {
+/// The stored properties of an AMQP 0-9-1 message, with the overlay and the delivery count applied.
+fn properties_with_overlay(message: &Message, failures: Option<u32>) -> Vec<u8> {
     let Message { envelope, overlay, .. } = message;
     let (mut properties, table) = stored(&message.content);
 
@@ -73,6 +76,7 @@ fn overlaid(message: &Message, failures: Option<u32>) -> Vec<u8> {
     encoded(&properties)
 }
 
+/// Converts a message that came by another protocol.
 fn converted(message: &Message, failures: Option<u32>) -> Rendered<'static> {
     let envelope = &message.envelope;
     let view = View::of(message);
@@ -97,7 +101,7 @@ fn converted(message: &Message, failures: Option<u32>) -> Rendered<'static> {
 
     let (implied_type, body) = (view.body.implied_type(), view.body.to_bytes());
 
-    // A value that is too long for its property goes into a header, since half an id is a wrong id.
+    // A value that is too long for its property goes into a header, because truncating would corrupt it.
     let mut short = |header: &str, value: Option<String>| match value {
         Some(text) if text.len() > SHORT_STRING_BYTES => {
             put_entry(&mut headers, header, &text.into());
@@ -141,7 +145,7 @@ fn converted(message: &Message, failures: Option<u32>) -> Rendered<'static> {
     Rendered { properties: encoded(&properties).into(), body }
 }
 
-/// A responder publishes to the default exchange with this key.
+/// The routing key with which a responder reaches `reply_to` through the default exchange.
 fn reply_key(reply_to: ReplyTo) -> String {
     match reply_to {
         ReplyTo::Verbatim(name) => name,

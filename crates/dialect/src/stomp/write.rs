@@ -5,23 +5,23 @@ use belfry_message::{Address, DEFAULT_PRIORITY, Dialect, Message, Timestamp, Val
 use bytes::Bytes;
 use memchr::memrchr;
 
-use super::{foreign, is_reserved, would_mislead};
+use super::{convert, could_pose_as_reserved, is_reserved};
 use crate::{Attempt, View};
 
-/// What a MESSAGE says that depends on who gets it.
+/// The connection that gets a MESSAGE. It has private names for its own temporary destinations.
 pub trait Recipient {
-    /// Whether [`Self::own_name`] may give anything.
-    fn has_own_names(&self) -> bool;
+    /// Whether [`Self::private_name`] can give anything. If not, stored headers are copied whole.
+    fn has_private_names(&self) -> bool;
 
-    /// The recipient's private spelling of a temporary destination that it owns.
-    fn own_name(&self, address: &Address) -> Option<&str>;
+    /// The connection's name for a temporary destination that it owns, such as `/temp-queue/a`.
+    fn private_name(&self, address: &Address) -> Option<&str>;
 }
 
-/// Writes the headers that describe a message, and ends the head. The caller has begun the frame
-/// with `subscription` and `ack`.
+/// Writes the headers that describe a message, ends the head, and returns the body. The caller has begun the
+/// frame with `subscription` and `ack`.
 ///
-/// The `message-id` is the sender's id, which `replace_id` is given, or else the broker's. `replace_id`
-/// may return another to show instead. The result is the body.
+/// The `message-id` is the sender's id if there is one, and otherwise the broker's. `replace_id` is given the
+/// sender's id, and may return another to show instead.
 pub fn write_message(
     head: &mut HeadWriter<'_>,
     message: &Message,
@@ -31,10 +31,10 @@ pub fn write_message(
 ) -> Bytes {
     write_envelope(head, message, attempt, recipient);
     let (body, senders_id) = if message.content.dialect == Dialect::Stomp {
-        write_own_content(head, message, recipient);
+        write_stomp_content(head, message, recipient);
         (message.content.body.clone(), None)
     } else {
-        foreign::write(head, message, View::of(message), recipient)
+        convert::write(head, message, View::of(message), recipient)
     };
     let replacement = replace_id(senders_id.as_deref());
     if let (Some(_), Some(id)) = (&replacement, &senders_id) {
@@ -61,7 +61,7 @@ fn write_envelope(
     recipient: &impl Recipient,
 ) {
     let envelope = &message.envelope;
-    match (recipient.own_name(&envelope.destination), &envelope.destination) {
+    match (recipient.private_name(&envelope.destination), &envelope.destination) {
         (Some(name), _) => head.field("destination", &[name]),
         (None, Address::Queue(name)) => head.field("destination", &["/queue/", name]),
         (None, Address::Topic(name)) if !name.is_empty() => head.field("destination", &["/topic/", name]),
@@ -81,7 +81,7 @@ fn write_envelope(
     }
 }
 
-fn write_own_content(head: &mut HeadWriter<'_>, message: &Message, recipient: &impl Recipient) {
+fn write_stomp_content(head: &mut HeadWriter<'_>, message: &Message, recipient: &impl Recipient) {
     let (overlay, envelope) = (&message.overlay, &message.envelope);
     let (lines, timestamp) = split_timestamp(&message.content.head);
     if timestamp.is_empty() || (overlay.retimed && envelope.expires_at.is_some()) {
@@ -89,7 +89,7 @@ fn write_own_content(head: &mut HeadWriter<'_>, message: &Message, recipient: &i
     } else {
         head.lines(Headers::stored(timestamp));
     }
-    if overlay.is_empty() && !recipient.has_own_names() {
+    if overlay.is_empty() && !recipient.has_private_names() {
         head.lines(Headers::stored(lines));
         return;
     }
@@ -101,8 +101,8 @@ fn write_own_content(head: &mut HeadWriter<'_>, message: &Message, recipient: &i
             b"reply-to" => {
                 let given = header.value();
                 let address = Address::parse_prefixed(&given).ok().flatten();
-                let own_name = address.and_then(|address| recipient.own_name(&address));
-                head.field("reply-to", &[own_name.unwrap_or(&given)]);
+                let private_name = address.and_then(|address| recipient.private_name(&address));
+                head.field("reply-to", &[private_name.unwrap_or(&given)]);
             }
             _ => {
                 head.lines(Headers::stored(header.line()));
@@ -114,16 +114,16 @@ fn write_own_content(head: &mut HeadWriter<'_>, message: &Message, recipient: &i
     }
 }
 
-/// Parts stored lines from the `timestamp` line that may end them.
+/// Splits off the `timestamp` line, which is the last of the stored lines if it is there.
 fn split_timestamp(lines: &[u8]) -> (&[u8], &[u8]) {
     let last = memrchr(b'\n', &lines[..lines.len().saturating_sub(1)]).map_or(0, |end| end + 1);
     lines.split_at(if lines[last..].starts_with(b"timestamp:") { last } else { lines.len() })
 }
 
-/// Leaves out what STOMP cannot say, and what a client would take for the broker's word.
+/// Writes a property as a header, unless it is null or could pose as one of the broker's.
 pub(super) fn write_property(head: &mut HeadWriter<'_>, name: &str, value: &Value) {
     let text = value.as_text().unwrap_or_default();
-    if would_mislead(name.as_bytes(), text.as_bytes()) {
+    if could_pose_as_reserved(name.as_bytes(), text.as_bytes()) {
         return;
     }
     match value {
