@@ -21,6 +21,7 @@ macro_rules! embed {
 
 const PAGE: &str = include_str!("../console/index.html");
 
+/// Each file's path under `/console/`, and its text.
 const FILES: &[(&str, &str)] = embed![
     "bell.svg",
     "lib/api.js",

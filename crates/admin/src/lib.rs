@@ -1,10 +1,13 @@
 //! What operators reach over HTTP: the API, the console, `/healthz`, `/readyz` and `/metrics`.
+//!
+//! Start at [`Admin::router`]. `api` has the routes under `/api`, whose types are in `belfry-api-model`.
+//! `console` serves the browser application in `console/`. `instruments` and `scrape` are the metrics.
 
 mod api;
 mod console;
 mod instruments;
 mod role;
-mod series;
+mod scrape;
 
 use std::sync::Arc;
 
@@ -28,9 +31,10 @@ pub use crate::api::Site;
 pub use crate::instruments::{HostInstruments, Instruments};
 pub use crate::role::Identity;
 use crate::role::Role;
-use crate::series::Snapshot;
+use crate::scrape::Snapshot;
 
-/// Outlives the brokers that it reports on, which are replaced after a failed write.
+/// The state behind the HTTP port. It outlives the node that it reports on, which is replaced after a
+/// failed write or a failover.
 pub struct Admin {
     instruments: Instruments,
     identity: Identity,
@@ -58,7 +62,7 @@ impl Admin {
         &self.instruments
     }
 
-    /// It must be run with `ConnectInfo<SocketAddr>`.
+    /// The router must be served with `ConnectInfo<SocketAddr>`.
     pub fn router(self: &Arc<Self>, site: Site) -> Router {
         let login = || from_fn_with_state(self.clone(), api::log_in);
         let mut health =
@@ -68,8 +72,9 @@ impl Admin {
         }
         let mut scrapes = Router::new().route("/metrics", get(metrics));
         if site.metrics_need_login {
-            scrapes =
-                scrapes.route_layer(from_fn_with_state(self.clone(), api::oversees_all)).route_layer(login());
+            scrapes = scrapes
+                .route_layer(from_fn_with_state(self.clone(), api::require_all_vhosts))
+                .route_layer(login());
         }
         health
             .merge(site.with_host_check(scrapes))
@@ -78,11 +83,12 @@ impl Admin {
             .with_state(self.clone())
     }
 
+    /// All metrics, in Prometheus's text format.
     fn scrape(&self) -> prometheus::Result<String> {
         let snapshot = self.active_node().ok().map(|node| Snapshot::of(&node, self.connectors.statuses()));
         let mut text = TextEncoder.encode_to_string(&self.instruments.gather())?;
         let of_process =
-            series::of_process(&self.resources, &self.logins).chain(series::of_node(self.node()));
+            scrape::of_process(&self.resources, &self.logins).chain(scrape::of_node(self.node()));
         for family in of_process.chain(snapshot.unwrap_or_default().families(belfry_vhost::now().wall)) {
             TextEncoder.encode_utf8(&[family], &mut text)?;
         }
@@ -98,9 +104,9 @@ async fn readiness(State(admin): State<Arc<Admin>>) -> (StatusCode, String) {
 }
 
 async fn metrics(State(admin): State<Arc<Admin>>) -> Response {
-    let turn = admin.scraping.clone().lock_owned().await;
+    let permit = admin.scraping.clone().lock_owned().await;
     let scrape = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _permit = permit;
         admin.scrape()
     });
     match scrape.await {

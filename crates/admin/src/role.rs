@@ -1,4 +1,4 @@
-//! Whether this node serves, and if not, why.
+//! Whether this node is active, and if not, why.
 
 use std::sync::Arc;
 
@@ -6,23 +6,26 @@ use belfry_node::Node;
 
 use crate::{Admin, model};
 
+/// The roles as the API and the metrics name them.
 pub(crate) const ROLES: [&str; 3] = ["active", "standby", "waiting"];
 
-/// Which node this is.
+/// The names of this node and of the broker that it belongs to.
 pub struct Identity {
     pub node: String,
     /// The broker's name in PostgreSQL. Without one, it is on RocksDB.
     pub store_name: Option<String>,
 }
 
+/// What this process is doing for the broker at the moment.
 #[derive(Default)]
 pub(crate) enum Role {
     Active(Arc<Node>),
     /// With the active node's name.
     Standby(String),
-    Cut,
+    NoDatabase,
+    /// Starting, stopping, or recovering from a storage failure.
     #[default]
-    Between,
+    NotReady,
 }
 
 impl Admin {
@@ -30,9 +33,9 @@ impl Admin {
         *self.role.write() = Role::Active(node);
     }
 
-    /// Requests that are under way end, and let go of the stores, when `Node::stop` is cancelled.
+    /// Requests in progress are cancelled separately, by `Node::stop`.
     pub fn set_unready(&self) {
-        *self.role.write() = Role::Between;
+        *self.role.write() = Role::NotReady;
     }
 
     pub fn set_standby(&self, active_node: String) {
@@ -40,17 +43,17 @@ impl Admin {
     }
 
     pub fn set_without_database(&self) {
-        *self.role.write() = Role::Cut;
+        *self.role.write() = Role::NoDatabase;
     }
 
-    /// The virtual hosts while they serve, and otherwise the reason.
+    /// The node while it is active, and otherwise the reason that `/readyz` gives.
     pub(crate) fn active_node(&self) -> Result<Arc<Node>, &'static str> {
         match &*self.role.read() {
             Role::Active(node) if node.fence.holds() => Ok(node.clone()),
             Role::Active(_) => Err("not ready: this node has lost the lease"),
             Role::Standby(_) => Err("not ready: standby, and another node is active"),
-            Role::Cut => Err("not ready: waiting for the database"),
-            Role::Between => Err("not ready: starting, stopping, or recovering from a storage failure"),
+            Role::NoDatabase => Err("not ready: waiting for the database"),
+            Role::NotReady => Err("not ready: starting, stopping, or recovering from a storage failure"),
         }
     }
 

@@ -1,6 +1,9 @@
+//! Connections and consumers.
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+/// An open STOMP or AMQP connection.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Connection {
     pub id: String,
@@ -14,6 +17,7 @@ pub struct Connection {
     pub connected_at: u64,
 }
 
+/// A consumer of one queue.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Consumer {
     pub id: String,
@@ -31,6 +35,7 @@ pub struct Consumer {
     pub manageable: bool,
 }
 
+/// The query of a request to close a connection.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]

@@ -1,3 +1,5 @@
+//! Connectors and their counters.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -30,7 +32,7 @@ pub struct Connector {
     pub manageable: bool,
 }
 
-/// Counted since the broker started.
+/// What a connector has done since the broker started.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ConnectorCounters {
     /// Messages forwarded or loaded, or alerts sent.

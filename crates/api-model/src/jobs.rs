@@ -1,3 +1,5 @@
+//! Scheduled jobs, and previews of cron expressions.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -5,6 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::Message;
 
+/// A message with a schedule.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Job {
     pub id: String,
@@ -25,6 +28,7 @@ pub struct Job {
     pub message: Message,
 }
 
+/// A job with its next and its last firings.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobDetails {
     #[serde(flatten)]
@@ -35,6 +39,7 @@ pub struct JobDetails {
     pub recent: Vec<Firing>,
 }
 
+/// One occasion on which a job sent its message.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Firing {
     pub at: u64,
@@ -44,6 +49,7 @@ pub struct Firing {
     pub queues: Vec<String>,
 }
 
+/// The query of the list of jobs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
@@ -60,6 +66,7 @@ pub struct JobQuery {
     pub limit: Option<usize>,
 }
 
+/// A cron expression to preview.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
@@ -71,6 +78,7 @@ pub struct CronQuery {
     pub count: Option<usize>,
 }
 
+/// A cron expression in words, and its next firings.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CronPreview {
     pub description: String,

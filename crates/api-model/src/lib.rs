@@ -1,4 +1,7 @@
-//! What the HTTP API takes and gives. A time is milliseconds since the Unix epoch.
+//! The requests and responses of the HTTP API, shared by the server and the command line.
+//!
+//! There is a file for each kind of resource. A time is milliseconds since the Unix epoch. The names and doc
+//! comments here appear in the OpenAPI document, from which the console's types are generated.
 
 mod clients;
 mod connectors;
@@ -26,6 +29,7 @@ pub struct Failure {
     pub error: String,
 }
 
+/// One page of a list.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Page<T> {
     pub items: Vec<T>,
@@ -37,6 +41,7 @@ pub struct Page<T> {
     pub total: Option<u64>,
 }
 
+/// The query of a list that can be searched by name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]

@@ -1,10 +1,14 @@
+//! Messages, and the requests that send, receive and change them.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+/// Named values, such as a message's properties.
 pub type Fields = BTreeMap<String, serde_json::Value>;
 
+/// A message without its body, as lists show it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Message {
     /// Names the message within its queue. For a scheduled one, it is the job's id.
@@ -41,6 +45,7 @@ pub struct Message {
     pub properties: Fields,
 }
 
+/// Where a message is in its life. `done` is an acknowledged message in the queue's message log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
@@ -52,6 +57,7 @@ pub enum State {
     Done,
 }
 
+/// How a message's body is to be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum BodyKind {
@@ -62,6 +68,7 @@ pub enum BodyKind {
     Structured,
 }
 
+/// A message with its annotations and history.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct MessageDetails {
     #[serde(flatten)]
@@ -76,6 +83,7 @@ pub struct MessageDetails {
     pub history: Vec<HistoryEntry>,
 }
 
+/// One event in a message's history.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct HistoryEntry {
     pub at: u64,
@@ -86,6 +94,7 @@ pub struct HistoryEntry {
     pub detail: Option<String>,
 }
 
+/// What happened to a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum HistoryEvent {
@@ -100,6 +109,7 @@ pub enum HistoryEvent {
     Acknowledged,
 }
 
+/// The query of the list of a queue's messages.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
@@ -115,6 +125,7 @@ pub struct MessageQuery {
     pub limit: Option<usize>,
 }
 
+/// The result of a send.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Sent {
     /// The message's id in its queue, or the job's id. Null for a duplicate, and for a topic.
@@ -127,6 +138,7 @@ pub struct Sent {
     pub routed: bool,
 }
 
+/// The body of a request to move one message.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MoveRequest {
@@ -134,7 +146,8 @@ pub struct MoveRequest {
     pub to: String,
 }
 
-/// Messages in flight are left alone, and so are those that arrive after the work has begun.
+/// The body of a bulk redrive, move or delete. It leaves alone the messages that are in flight, and those
+/// that arrive after it has begun.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BulkRequest {
@@ -153,7 +166,7 @@ pub struct BulkRequest {
     pub through: Option<String>,
 }
 
-/// One line of the answer to bulk work. The last has `done` or `error`.
+/// One line of the response to a bulk request. The last has `done` or `error`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Progress {
     /// Messages dealt with so far, or in a dry run, those that would be.
@@ -171,6 +184,7 @@ pub struct Progress {
     pub error: Option<String>,
 }
 
+/// The query of a request for a queue's next message.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]

@@ -1,3 +1,5 @@
+//! The node that answers, and its role.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

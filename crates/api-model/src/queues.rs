@@ -1,9 +1,11 @@
+//! Queues and virtual hosts.
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Consumer;
 
-/// One virtual host at one moment, as far as the user has a right over it.
+/// The totals of one virtual host, over the queues that the user has a right to.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Overview {
     pub version: String,
@@ -31,17 +33,19 @@ pub struct Overview {
     pub messages: Depths,
     /// Sums over the queues. They fall when a queue is deleted or the broker restarts.
     pub counters: Counters,
-    /// Only administrators are told.
+    /// Messages that reached no queue. Null unless the user is an administrator.
     pub unrouted: Option<u64>,
-    /// Only administrators are told.
+    /// Sends that repeated a duplicate id. Null unless the user is an administrator.
     pub duplicates: Option<u64>,
 }
 
+/// A virtual host that the user may enter.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct VirtualHost {
     pub name: String,
 }
 
+/// A queue, as lists show it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Queue {
     pub name: String,
@@ -65,6 +69,7 @@ pub struct Rights {
     pub manage: bool,
 }
 
+/// What a queue is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum QueueKind {
@@ -74,6 +79,7 @@ pub enum QueueKind {
     Temporary,
 }
 
+/// The number of messages in each state.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Depths {
     /// Ready, in flight, retrying and held together.
@@ -86,7 +92,7 @@ pub struct Depths {
     pub scheduled: u64,
 }
 
-/// Counted since the broker started.
+/// What has happened to messages since the broker started.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Counters {
     pub enqueued: u64,
@@ -99,6 +105,7 @@ pub struct Counters {
     pub ack_timeouts: u64,
 }
 
+/// A queue with its settings, its consumers, and the reason if it is stalled.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct QueueDetails {
     #[serde(flatten)]
@@ -118,6 +125,7 @@ pub struct QueueDetails {
     pub consumer_list: Vec<Consumer>,
 }
 
+/// One effective setting of a queue.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Setting {
     /// As in a `[[policy]]`.
@@ -127,6 +135,7 @@ pub struct Setting {
     pub source: String,
 }
 
+/// The query of the list of queues.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
@@ -144,6 +153,7 @@ pub struct QueueQuery {
     pub limit: Option<usize>,
 }
 
+/// What the list of queues is sorted by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum QueueSort {
@@ -163,15 +173,17 @@ pub enum QueueSort {
     Acknowledged,
 }
 
+/// The result of purging or deleting a queue.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Removed {
-    /// How many messages went.
+    /// How many messages were deleted.
     pub removed: u64,
     /// Set after `jobs=cancel`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cancelled_jobs: Option<u64>,
 }
 
+/// The query of a purge.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
@@ -180,22 +192,24 @@ pub struct PurgeQuery {
     pub through: Option<String>,
 }
 
+/// The query of a request to delete a queue.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct DeleteQuery {
     /// What becomes of the jobs that are addressed to the queue.
     #[param(inline)]
-    pub jobs: Option<JobFate>,
+    pub jobs: Option<PendingJobs>,
     /// The `through` that the queue had when it was read. Later messages, or later jobs that would
     /// be cancelled, make the answer 409.
     pub through: Option<String>,
 }
 
+/// What becomes of a deleted queue's jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum JobFate {
+pub enum PendingJobs {
     Cancel,
-    /// The first that fires makes the queue again.
+    /// The first job that fires creates the queue again.
     Keep,
 }

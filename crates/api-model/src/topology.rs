@@ -1,8 +1,11 @@
+//! Subscriptions, exchanges and bindings.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Fields;
 
+/// A subscription to topics or exchanges.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Subscription {
     /// The queue that holds its messages, for use under `/api/queues`.
@@ -18,6 +21,7 @@ pub struct Subscription {
     pub consumers: u64,
 }
 
+/// An AMQP 0-9-1 exchange.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Exchange {
     pub name: String,
@@ -30,6 +34,7 @@ pub struct Exchange {
     pub alternate: Option<String>,
 }
 
+/// A route from an exchange to a queue or to another exchange.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Binding {
     pub exchange: String,

@@ -1,4 +1,4 @@
-//! The bodies of requests, and those of messages as answers.
+//! Reads request bodies within their limits, and serves message bodies as downloads.
 
 use std::error::Error;
 use std::{io, iter};
@@ -16,11 +16,11 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 
-use super::call::Caller;
-use super::error::{Answer, ApiError};
+use super::caller::Caller;
+use super::error::{ApiError, ApiResult};
 use super::etag::etag;
 
-/// A body gets another `frame_timeout` for each this many bytes.
+/// An upload must deliver this many bytes within each `frame_timeout`.
 const PROGRESS_BYTES: usize = 64 * 1024;
 
 /// The schema of a body that may be anything.
@@ -30,12 +30,12 @@ const PROGRESS_BYTES: usize = 64 * 1024;
 pub(super) struct AnyBytes(Vec<u8>);
 
 impl Caller {
-    pub(super) async fn read_message(&self, body: Body) -> Answer<Bytes> {
+    pub(super) async fn read_message(&self, body: Body) -> ApiResult<Bytes> {
         self.read(body, self.node.limits.max_message_size, "max_message_size").await
     }
 
     /// The `Content-Type` is not looked at, because `curl -d` sends another.
-    pub(super) async fn read_json<T: DeserializeOwned>(&self, body: Body) -> Answer<T> {
+    pub(super) async fn read_json<T: DeserializeOwned>(&self, body: Body) -> ApiResult<T> {
         let bytes = self.read(body, self.node.limits.max_header_size, "max_header_size").await?;
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         serde_json::from_slice(bytes).map_err(|error| {
@@ -43,13 +43,13 @@ impl Caller {
         })
     }
 
-    /// Many clients send `{}` when they have nothing to say.
-    pub(super) async fn says_anything(&self, body: Body) -> Answer<bool> {
+    /// Whether the body is more than `{}`, which many clients send in place of no body.
+    pub(super) async fn has_content(&self, body: Body) -> ApiResult<bool> {
         let bytes = self.read(body, self.node.limits.max_header_size, "max_header_size").await?;
         Ok(!matches!(bytes.trim_ascii(), b"" | b"{}"))
     }
 
-    pub(super) fn check_header_count(&self, count: usize) -> Answer<()> {
+    pub(super) fn check_header_count(&self, count: usize) -> ApiResult<()> {
         let limit = self.node.limits.max_headers;
         if count > limit {
             return Err(ApiError::too_large(format_args!(
@@ -60,35 +60,35 @@ impl Caller {
     }
 
     /// A `Content-Length` beyond the limit is refused before any of the body is read.
-    async fn read(&self, body: Body, limit: usize, key: &str) -> Answer<Bytes> {
+    async fn read(&self, body: Body, limit: usize, key: &str) -> ApiResult<Bytes> {
         let share = (self.node.resources().share(), "half-received messages' share of limits.memory");
         let (limit, key) = (limit, key).min(share);
         let too_large = || ApiError::too_large(format_args!("the body is larger than {key}, {limit} bytes"));
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
-        let patience = self.node.limits.frame_timeout;
+        let frame_timeout = self.node.limits.frame_timeout;
         let too_slow = |_| {
-            let cause = format!("the body brought less than 64 KiB within frame_timeout, {patience:?}");
+            let cause = format!("the body brought less than 64 KiB within frame_timeout, {frame_timeout:?}");
             ApiError::new(StatusCode::REQUEST_TIMEOUT, cause)
         };
         let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-        let (mut deadline, mut milestone) = (Instant::now() + patience, PROGRESS_BYTES);
+        let (mut deadline, mut milestone) = (Instant::now() + frame_timeout, PROGRESS_BYTES);
         while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(too_slow)? {
-            bytes.extend_from_slice(&chunk.map_err(|error| broken_off(&error))?);
+            bytes.extend_from_slice(&chunk.map_err(|error| read_error(&error))?);
             if bytes.len() > limit {
                 return Err(too_large());
             } else if bytes.len() >= milestone {
-                (deadline, milestone) = (Instant::now() + patience, bytes.len() + PROGRESS_BYTES);
+                (deadline, milestone) = (Instant::now() + frame_timeout, bytes.len() + PROGRESS_BYTES);
             }
         }
-        // A queue would keep the spare room without counting it.
+        // Shrink the buffer, because a queue's memory limit does not count spare capacity.
         Ok(bytes.into_boxed_slice().into())
     }
 }
 
-/// The socket's meter refuses a read once other clients' unfinished messages have taken the memory.
-fn broken_off(error: &(dyn Error + 'static)) -> ApiError {
+/// Explains a failed read. The socket refuses reads when half-received messages have used up their memory.
+fn read_error(error: &(dyn Error + 'static)) -> ApiError {
     let mut causes = iter::successors(Some(error), |&error| error.source());
     match causes.find_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref::<Refusal>()) {
         Some(refusal) => {
@@ -98,8 +98,8 @@ fn broken_off(error: &(dyn Error + 'static)) -> ApiError {
     }
 }
 
-/// As an attachment, so that a browser saves it whatever its type.
-pub(super) fn serve(message: &Message, request: &HeaderMap) -> Answer<Response> {
+/// Serves a message's body, or one range of it, as an attachment so that a browser never renders it.
+pub(super) fn serve(message: &Message, request: &HeaderMap) -> ApiResult<Response> {
     let view = View::of(message);
     let given = view.content_type.as_deref().and_then(|name| HeaderValue::from_str(name).ok());
     let content_type = match (&view.body, given) {

@@ -1,3 +1,5 @@
+//! The API's errors, and their HTTP statuses and JSON bodies.
+
 use std::fmt::Display;
 
 use axum::Json;
@@ -9,8 +11,9 @@ use belfry_vhost::{Refusal, RefusalKind};
 
 use crate::model::Failure;
 
-pub(super) type Answer<T> = Result<T, ApiError>;
+pub(super) type ApiResult<T> = Result<T, ApiError>;
 
+/// A failed request: its status, and the cause that the response gives in words.
 #[derive(Debug)]
 pub(super) struct ApiError {
     pub(super) status: StatusCode,
@@ -34,6 +37,7 @@ impl ApiError {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, cause)
     }
 
+    /// The node stopped while the request was in progress.
     pub(super) fn stopped() -> Self {
         let cause =
             "the broker stopped before it could answer, so the request may or may not have taken effect";
@@ -57,8 +61,9 @@ impl From<Refusal> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let may_pass = matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
-        let retry = may_pass.then_some([(RETRY_AFTER, HeaderValue::from(1))]);
+        let is_temporary =
+            matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+        let retry = is_temporary.then_some([(RETRY_AFTER, HeaderValue::from(1))]);
         // The rest of such a body is not read, so the connection ends and a client must not reuse it.
         let is_unread = matches!(self.status, StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT);
         let close = is_unread.then_some([(CONNECTION, HeaderValue::from_static("close"))]);

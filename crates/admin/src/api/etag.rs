@@ -1,4 +1,4 @@
-//! A message's `ETag`, with which one operator's change cannot overwrite another's unseen.
+//! A message's `ETag` and `If-Match`, which keep one operator from overwriting another's edit.
 
 use axum::extract::FromRequestParts;
 use axum::http::header::{ETAG, IF_MATCH};
@@ -8,8 +8,9 @@ use belfry_message::Message;
 use belfry_vhost::Version;
 use utoipa::IntoParams;
 
-use super::error::{Answer, ApiError};
+use super::error::{ApiError, ApiResult};
 
+/// The extractor for the `If-Match` header. `*` counts as absent.
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
 pub(super) struct IfMatch {
@@ -29,7 +30,7 @@ pub(super) fn etag_header(message: &Message) -> [(HeaderName, String); 1] {
 impl<S: Sync> FromRequestParts<S> for IfMatch {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
         let lines: Vec<_> = parts
             .headers
             .get_all(IF_MATCH)
@@ -49,8 +50,8 @@ impl IfMatch {
         self.tags.is_some()
     }
 
-    /// Gives the version that matched.
-    pub(super) fn check(&self, message: &Message) -> Answer<Version> {
+    /// Returns the message's version, or 412 if the header names only others.
+    pub(super) fn check(&self, message: &Message) -> ApiResult<Version> {
         let version = Version::of(message);
         let current = etag(version);
         if self.tags.as_ref().is_some_and(|tags| tags.split(',').all(|tag| tag.trim() != current)) {

@@ -15,9 +15,9 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::call::Caller;
-use super::error::{Answer, ApiError};
-use super::rights::TO_TAKE;
+use super::caller::Caller;
+use super::error::{ApiError, ApiResult};
+use super::rights::TO_RECEIVE;
 
 /// How many running leases one user may have, and how many expired ones are kept for that user.
 const MAX_LEASES: usize = 1000;
@@ -43,7 +43,7 @@ struct MessageLease {
 
 impl MessageLeases {
     /// Refuses a user who has too many running leases.
-    pub(super) fn check_limit(&self, caller: &Caller) -> Answer<()> {
+    pub(super) fn check_limit(&self, caller: &Caller) -> ApiResult<()> {
         let is_counted = |lease: &&MessageLease| lease.belongs_to(caller) && lease.expired_at.is_none();
         if self.0.lock().values().filter(is_counted).count() >= MAX_LEASES {
             let cause = format!("{MAX_LEASES} leases are open: acknowledge or release some");
@@ -78,23 +78,23 @@ impl MessageLeases {
     }
 
     /// Makes a running lease expire `term` from now.
-    pub(super) fn renew(&self, id: &str, caller: &Caller, term: Duration) -> Answer<()> {
+    pub(super) fn renew(&self, id: &str, caller: &Caller, term: Duration) -> ApiResult<()> {
         let mut leases = self.0.lock();
         let lease =
             leases.get_mut(id).filter(|lease| lease.belongs_to(caller)).ok_or_else(|| no_lease(id))?;
-        caller.check_queue(TO_TAKE, &lease.queue)?;
+        caller.check_queue(TO_RECEIVE, &lease.queue)?;
         lease.wake_timer.send_replace(());
         lease.session.reset_ack_timeout(lease.delivery, term).map_err(|_| no_lease(id))
     }
 
     /// Ends a lease, running or expired, and returns once the outcome is on disk.
-    pub(super) async fn settle(&self, id: &str, caller: &Caller, settlement: Outcome) -> Answer<()> {
+    pub(super) async fn settle(&self, id: &str, caller: &Caller, settlement: Outcome) -> ApiResult<()> {
         let MessageLease { holder, queue, mut session, delivery, .. } =
             match self.0.lock().entry(id.to_owned()) {
                 Entry::Occupied(entry) if entry.get().belongs_to(caller) => entry.remove(),
                 _ => return Err(no_lease(id)),
             };
-        holder.check_queue(TO_TAKE, &queue).inspect_err(|_| session.close(CloseReason::Shutdown))?;
+        holder.check_queue(TO_RECEIVE, &queue).inspect_err(|_| session.close(CloseReason::Shutdown))?;
         session.settle(delivery, AckScope::One, settlement, None)?;
         Ok(session.sync().await?)
     }

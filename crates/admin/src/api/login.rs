@@ -12,12 +12,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use belfry_node::Credentials;
 use belfry_vhost::Access;
 
-use super::error::{Answer, ApiError};
+use super::error::{ApiError, ApiResult};
 use crate::Admin;
 
 const CHALLENGE: &str = r#"Basic realm="Belfry", charset="UTF-8""#;
 
-/// A request that gets past this carries its [`Access`].
+/// Middleware that checks the login, and stores the user's [`Access`] in the request.
 pub(crate) async fn log_in(
     State(admin): State<Arc<Admin>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
@@ -43,15 +43,19 @@ fn credentials(headers: &HeaderMap) -> Option<Credentials> {
     Some(Credentials { user: user.to_owned(), password: password.into() })
 }
 
-/// For the metrics, which name the queues of every virtual host. It goes behind [`log_in`].
-pub(crate) async fn oversees_all(State(admin): State<Arc<Admin>>, request: Request, next: Next) -> Response {
-    match check_oversight(&admin, request.extensions().get()) {
+/// Middleware for the metrics and backups, which cover every virtual host. It runs after [`log_in`].
+pub(crate) async fn require_all_vhosts(
+    State(admin): State<Arc<Admin>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match check_all_vhosts(&admin, request.extensions().get()) {
         Ok(()) => next.run(request).await,
         Err(error) => error.into_response(),
     }
 }
 
-fn check_oversight(admin: &Admin, access: Option<&Access>) -> Answer<()> {
+fn check_all_vhosts(admin: &Admin, access: Option<&Access>) -> ApiResult<()> {
     let access = access.ok_or_else(ApiError::stopped)?;
     let node = admin.active_node();
     let mut vhosts = node.iter().flat_map(|node| node.vhosts());

@@ -1,11 +1,11 @@
-//! Names and selectors in a request, checked for the slips that would make it mean something else.
+//! Checks the names and selectors in a request for likely mistakes.
 
 use belfry_message::{Address, Destination, Name};
 
-use super::error::{Answer, ApiError};
+use super::error::{ApiError, ApiResult};
 
-/// A name in a path. `/queue/orders` there would make a queue that no client means.
-pub(super) fn bare_name(name: &str) -> Answer<Name> {
+/// Refuses an address such as `/queue/orders` in a path, which would create a queue of that literal name.
+pub(super) fn bare_name(name: &str) -> ApiResult<Name> {
     match Address::parse_prefixed(name).map_err(ApiError::invalid)? {
         None => Address::check_name(name).map_err(ApiError::invalid),
         Some(address) => Err(ApiError::invalid(format_args!(
@@ -15,8 +15,8 @@ pub(super) fn bare_name(name: &str) -> Answer<Name> {
     }
 }
 
-/// Where a send goes: to one name, or to each part of a composite. A sender has no use for options.
-pub(super) fn destinations(text: &str, kind: fn(Name) -> Address) -> Answer<Vec<Address>> {
+/// The addresses of a send: one name, or each part of a composite. Destination options are dropped.
+pub(super) fn destinations(text: &str, kind: fn(Name) -> Address) -> ApiResult<Vec<Address>> {
     let mut addresses = Vec::new();
     for part in Destination::parse(text).map_err(ApiError::invalid)?.parts() {
         let address = kind(bare_name(part)?);
@@ -34,7 +34,7 @@ pub(super) fn destinations(text: &str, kind: fn(Name) -> Address) -> Answer<Vec<
 }
 
 /// To JMS an empty selector matches all, but here it is more likely a variable that was not set.
-pub(super) fn check_selector(selector: Option<&str>) -> Answer<()> {
+pub(super) fn check_selector(selector: Option<&str>) -> ApiResult<()> {
     if selector.is_some_and(|selector| selector.trim().is_empty()) {
         return Err(ApiError::invalid("the selector is empty: leave it out to mean every message"));
     }

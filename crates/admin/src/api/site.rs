@@ -13,16 +13,17 @@ use axum::response::{IntoResponse, Response};
 
 use super::error::ApiError;
 
-/// How the HTTP port is reached.
+/// The HTTP port's settings: where it listens, which origins may use it, and what needs a login.
 #[derive(Clone)]
 pub struct Site {
     pub address: SocketAddr,
-    /// Their host names may lead to a port on loopback, as a proxy's does.
+    /// Their host names are accepted in `Host` on a loopback port, as a reverse proxy needs.
     pub allowed_origins: Vec<String>,
     pub health_needs_login: bool,
     pub metrics_need_login: bool,
 }
 
+/// Middleware that checks `Host` and `Origin`, and keeps a browser from rendering or caching the response.
 pub(super) async fn guard(
     State(site): State<Arc<Site>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
@@ -34,13 +35,13 @@ pub(super) async fn guard(
         Ok(()) => next.run(request).await,
         Err(cause) => refuse(peer, headers, cause),
     };
-    // Any answer may hold what a sender wrote.
-    let inert = [
+    // Any response may contain text from a message's sender.
+    let security_headers = [
         (CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'; frame-ancestors 'none'"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (CACHE_CONTROL, "no-store"),
     ];
-    (inert, [("cross-origin-resource-policy", "same-origin")], response).into_response()
+    (security_headers, [("cross-origin-resource-policy", "same-origin")], response).into_response()
 }
 
 async fn guard_host(
@@ -66,14 +67,14 @@ impl Site {
         routes.route_layer(from_fn_with_state(Arc::new(self.clone()), guard_host))
     }
 
-    /// A site can point its own name at 127.0.0.1, and its pages then count as this origin.
+    /// Guards against DNS rebinding: a site that points its name at 127.0.0.1 would count as this origin.
     fn check_host(&self, headers: &HeaderMap) -> Result<(), &'static str> {
         let Some(host) = text(headers, HOST.as_str()) else { return Ok(()) };
         let is_local = host.parse::<Authority>().is_ok_and(|authority| {
             let name = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
             name.parse::<IpAddr>().is_ok() || name == "localhost" || name.ends_with(".localhost")
         });
-        let is_allowed = self.allowed_origins.iter().any(|origin| is_at(origin, host));
+        let is_allowed = self.allowed_origins.iter().any(|origin| origin_has_host(origin, host));
         if is_local || is_allowed || !self.address.ip().to_canonical().is_loopback() {
             return Ok(());
         }
@@ -89,7 +90,7 @@ fn check_origin(headers: &HeaderMap) -> Result<(), &'static str> {
         // Unlike Origin, this stays true behind a proxy that rewrites Host.
         (Some("same-origin"), _) | (Some("none") | None, None) => true,
         (Some("none") | None, Some(origin)) => {
-            text(headers, HOST.as_str()).is_some_and(|host| is_at(origin, host))
+            text(headers, HOST.as_str()).is_some_and(|host| origin_has_host(origin, host))
         }
         (Some(_), _) => false,
     };
@@ -102,7 +103,7 @@ fn check_origin(headers: &HeaderMap) -> Result<(), &'static str> {
     }
 }
 
-fn is_at(origin: &str, host: &str) -> bool {
+fn origin_has_host(origin: &str, host: &str) -> bool {
     origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host))
 }
 

@@ -1,12 +1,13 @@
-//! Why nothing moves in a queue. The broker says what its consumers do, and this adds who is behind that.
+//! Explains why a queue delivers nothing, adding the held message or the forwarder that is responsible.
 
 use belfry_connectors::{Kind, State, Status};
 use belfry_vhost::{MessageFilter, MessageState, QueueDetails, ScanAction};
 
-use super::call::Caller;
 use super::connectors;
-use super::error::Answer;
+use crate::api::caller::Caller;
+use crate::api::error::ApiResult;
 
+/// Why a queue is stalled, in words, and the id or name of the cause. All is `None` if it is not.
 #[derive(Default)]
 pub(super) struct Stall {
     pub(super) why: Option<String>,
@@ -14,7 +15,7 @@ pub(super) struct Stall {
     pub(super) forwarder: Option<String>,
 }
 
-pub(super) async fn explain(caller: &Caller, details: &QueueDetails) -> Answer<Stall> {
+pub(super) async fn explain(caller: &Caller, details: &QueueDetails) -> ApiResult<Stall> {
     let queue = &details.stats;
     let held_message = if details.is_blocked_by_held { first_held(caller, &queue.name).await? } else { None };
     let stall = Stall { why: details.why_stalled.clone(), held_message, forwarder: None };
@@ -30,7 +31,7 @@ pub(super) async fn explain(caller: &Caller, details: &QueueDetails) -> Answer<S
     if has_other_consumers || queue.ready + queue.retrying == 0 {
         return Ok(stall);
     } else if forwarders.iter().any(|forwarder| forwarder.state == State::Running) {
-        // It has no credit during each request and each pause.
+        // A working forwarder has no credit during each request and pause, which is no stall.
         return Ok(Stall::default());
     }
     let blamed = forwarders.iter().find_map(|Status { name, state, reason, .. }| {
@@ -44,14 +45,14 @@ pub(super) async fn explain(caller: &Caller, details: &QueueDetails) -> Answer<S
     Ok(blamed.unwrap_or(stall))
 }
 
-async fn first_held(caller: &Caller, queue: &str) -> Answer<Option<String>> {
+async fn first_held(caller: &Caller, queue: &str) -> ApiResult<Option<String>> {
     let mut from = None;
     loop {
         let which = MessageFilter::Page { state: Some(MessageState::Held), selector: None, from, limit: 1 };
-        let visited = caller.visit(queue, which, ScanAction::Read).await?;
-        from = visited.next;
-        if from.is_none() || !visited.messages.is_empty() {
-            return Ok(visited.messages.first().map(|found| found.key.to_string()));
+        let scanned = caller.scan(queue, which, ScanAction::Read).await?;
+        from = scanned.next;
+        if from.is_none() || !scanned.messages.is_empty() {
+            return Ok(scanned.messages.first().map(|found| found.key.to_string()));
         }
     }
 }

@@ -17,24 +17,28 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::spawn_blocking;
+use utoipa_axum::router::UtoipaMethodRouterExt;
 use utoipa_axum::routes;
 
-use super::call::Call;
-use super::error::{Answer, ApiError};
-use super::{Routes, oversees_all};
 use crate::Admin;
+use crate::api::caller::ApiRequest;
+use crate::api::error::{ApiError, ApiResult};
+use crate::api::login::require_all_vhosts;
+use crate::api::rights::Permission;
+use crate::api::route::Route;
 
 const CHUNK: usize = 256 * 1024;
 
-/// A backup keeps deleted files on the disk, so a caller that stops reading loses it.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// A backup keeps deleted files on disk, so it is abandoned if the client stops reading for this long.
+const SEND_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Each holds every file of the stores open.
-const AT_ONCE: usize = 2;
-static TURNS: Semaphore = Semaphore::const_new(AT_ONCE);
+/// Each backup holds every file of the stores open.
+const MAX_BACKUPS: usize = 2;
+static BACKUP_PERMITS: Semaphore = Semaphore::const_new(MAX_BACKUPS);
 
-pub(super) fn routes(admin: &Arc<Admin>) -> Routes {
-    Routes::new().routes(routes!(take_backup)).route_layer(from_fn_with_state(admin.clone(), oversees_all))
+pub(super) fn routes(admin: &Arc<Admin>) -> Vec<Route> {
+    let handler = routes!(take_backup).layer(from_fn_with_state(admin.clone(), require_all_vhosts));
+    vec![Route::new(handler, Permission::Administrator)]
 }
 
 /// Take a backup of every virtual host
@@ -42,14 +46,15 @@ pub(super) fn routes(admin: &Arc<Admin>) -> Routes {
 /// For administrators. Unpacked into an empty folder, the archive is a data folder.
 #[utoipa::path(post, path = "/api/backup",
     responses((status = 200, description = "A tar archive", content_type = "application/x-tar")))]
-async fn take_backup(Call(caller, _): Call) -> Answer<Response> {
+async fn take_backup(ApiRequest(caller, _): ApiRequest) -> ApiResult<Response> {
     let node = caller.node.clone();
-    let busy = format!("{AT_ONCE} backups are being taken already");
-    let turn = TURNS.try_acquire().map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
-    // The turn goes with the work, which outlives a caller that has left.
+    let busy = format!("{MAX_BACKUPS} backups are being taken already");
+    let permit =
+        BACKUP_PERMITS.try_acquire().map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
+    // The blocking task holds the permit, because it continues if the client disconnects.
     let taking =
-        spawn_blocking(move || (node.vhosts().map(|host| host.journal().snapshot()).collect(), turn));
-    let (snapshots, turn): (Result<_, JournalError>, _) = taking.await.map_err(|_| ApiError::stopped())?;
+        spawn_blocking(move || (node.vhosts().map(|host| host.journal().snapshot()).collect(), permit));
+    let (snapshots, permit): (Result<_, JournalError>, _) = taking.await.map_err(|_| ApiError::stopped())?;
     let snapshots = snapshots.map_err(|error| match error {
         JournalError::NoFiles => ApiError::new(StatusCode::CONFLICT, error),
         error => ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error),
@@ -58,12 +63,12 @@ async fn take_backup(Call(caller, _): Call) -> Answer<Response> {
 
     let ((chunks, mut packed), (relayed, mut received)) = (mpsc::channel(2), mpsc::channel(1));
     let packing = spawn_blocking(move || {
-        let _turn = turn;
-        pack(snapshots, BufWriter::with_capacity(CHUNK, Output(chunks)))
+        let _permit = permit;
+        pack(snapshots, BufWriter::with_capacity(CHUNK, ChunkWriter(chunks)))
     });
     let mut relay = tokio::spawn(async move {
         while let Some(chunk) = packed.recv().await {
-            relayed.send_timeout(chunk, PATIENCE).await.ok()?;
+            relayed.send_timeout(chunk, SEND_TIMEOUT).await.ok()?;
         }
         packing.await.ok()?.ok()
     });
@@ -71,7 +76,7 @@ async fn take_backup(Call(caller, _): Call) -> Answer<Response> {
         Some(chunk) => Poll::Ready(Some(Ok(chunk))),
         None => Pin::new(&mut relay).poll(context).map(|outcome| match outcome {
             Ok(Some(())) => None,
-            // This breaks the answer off, so that it cannot pass for a whole one.
+            // An error aborts the response, so that the client cannot take it for complete.
             _ => Some(Err("the backup was not finished")),
         }),
     });
@@ -79,7 +84,7 @@ async fn take_backup(Call(caller, _): Call) -> Answer<Response> {
 }
 
 fn pack(snapshots: Vec<Vec<SnapshotFile>>, output: impl Write) -> io::Result<()> {
-    // With every store's first file in front, Belfry refuses what is unpacked from a cut archive.
+    // Every store's first file comes first, so that Belfry detects a truncated archive as incomplete.
     let mut files: Vec<_> = snapshots.into_iter().flat_map(|files| files.into_iter().enumerate()).collect();
     files.sort_by_key(|(index, _)| *index > 0);
     let mut archive = tar::Builder::new(output);
@@ -91,7 +96,8 @@ fn pack(snapshots: Vec<Vec<SnapshotFile>>, output: impl Write) -> io::Result<()>
         header.set_mode(0o600);
         archive.append_data(&mut header, Path::new("vhosts").join(path), file.take(metadata.len()))?;
     }
-    // The folder guards the files that the restored broker will add. As the first entry, it would make a cut archive an empty broker.
+    // The folder's mode protects the files that the restored broker adds. It comes last, or a truncated
+    // archive could unpack as an empty broker.
     header.set_entry_type(tar::EntryType::Directory);
     header.set_mode(0o700);
     header.set_size(0);
@@ -99,9 +105,10 @@ fn pack(snapshots: Vec<Vec<SnapshotFile>>, output: impl Write) -> io::Result<()>
     archive.into_inner()?.flush()
 }
 
-struct Output(mpsc::Sender<Bytes>);
+/// Passes the archive from the blocking thread that writes it to the response.
+struct ChunkWriter(mpsc::Sender<Bytes>);
 
-impl Write for Output {
+impl Write for ChunkWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.blocking_send(Bytes::copy_from_slice(bytes)).map(|()| bytes.len()).map_err(io::Error::other)
     }

@@ -13,46 +13,52 @@ use belfry_session::SendOptions;
 use belfry_vhost::{JobCursor, JobList, Right, now};
 use utoipa_axum::routes;
 
-use super::bodies::{self, AnyBytes};
-use super::call::{Call, Caller, ask};
-use super::error::{Answer, ApiError};
-use super::inputs::Idempotent;
-use super::paging::{self, Paged};
-use super::sending::{Parameters, draft, lines_of};
-use super::{Routes, present};
+use super::present;
+use super::sending::{Parameters, draft, encode_headers};
+use crate::api::bodies::{self, AnyBytes};
+use crate::api::caller::{ApiRequest, Caller, await_reply};
+use crate::api::error::{ApiError, ApiResult};
+use crate::api::inputs::Idempotent;
+use crate::api::paging::{self, PageResult};
+use crate::api::rights::Permission;
+use crate::api::route::Route;
 use crate::model::{CronPreview, CronQuery, Fields, Firing, Job, JobDetails, JobQuery, Page};
 
+/// The destination that takes the scheduler's management messages.
 pub(super) const SCHEDULER: &str = "ActiveMQ.Scheduler.Management";
 
 const MAX_PREVIEW: usize = 100;
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_jobs))
-        .routes(routes!(show_job, cancel_job))
-        .routes(routes!(job_body))
-        .routes(routes!(reschedule_job))
-        .routes(routes!(pause_job))
-        .routes(routes!(resume_job))
-        .routes(routes!(fire_job))
-        .routes(routes!(preview_cron))
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::new(routes!(list_jobs), Permission::EnterVhost),
+        Route::new(routes!(show_job), Permission::EnterVhost),
+        Route::new(routes!(cancel_job), Permission::EnterVhost),
+        Route::new(routes!(job_body), Permission::EnterVhost),
+        Route::new(routes!(reschedule_job), Permission::EnterVhost),
+        Route::new(routes!(pause_job), Permission::EnterVhost),
+        Route::new(routes!(resume_job), Permission::EnterVhost),
+        Route::new(routes!(fire_job), Permission::EnterVhost),
+        Route::new(routes!(preview_cron), Permission::EnterVhost),
+    ]
 }
 
 /// List jobs, soonest first and then the paused ones
 #[utoipa::path(get, path = "/api/jobs", params(JobQuery),
     responses((status = 200, description = "One page", body = Page<Job>)))]
-async fn list_jobs(Call(caller, query): Call<JobQuery>) -> Paged<Job> {
+async fn list_jobs(ApiRequest(caller, query): ApiRequest<JobQuery>) -> PageResult<Job> {
     if query.from.zip(query.to).is_some_and(|(from, to)| from > to) {
         return Err(ApiError::invalid("from is after to"));
     }
     page(&caller, &query, |job| Some(summary(job))).await
 }
 
+/// One page of the user's jobs. `present` converts each, or leaves it out.
 pub(super) async fn page<T>(
     caller: &Caller,
     query: &JobQuery,
     present: impl Fn(&belfry_vhost::JobDetails) -> Option<T>,
-) -> Paged<T> {
+) -> PageResult<T> {
     let present = &present;
     let read = |cursor: Option<JobCursor>, limit| async move {
         let (from, to) = (query.from.map(Timestamp::from_millis), query.to.map(Timestamp::from_millis));
@@ -64,14 +70,15 @@ pub(super) async fn page<T>(
             limit,
             access: caller.access.clone(),
         };
-        let JobList { jobs, next } = ask(|reply| caller.vhost.operator().list_jobs(query, reply)).await?;
+        let JobList { jobs, next } =
+            await_reply(|reply| caller.vhost.operator().list_jobs(query, reply)).await?;
         Ok((jobs.iter().filter_map(present).collect(), next))
     };
-    paging::of_store(query.cursor.as_deref(), query.limit, read).await
+    paging::page_of_store(query.cursor.as_deref(), query.limit, read).await
 }
 
-pub(super) async fn find(caller: &Caller, id: &str) -> Answer<belfry_vhost::JobDetails> {
-    let job = ask(|reply| caller.vhost.operator().job(id, reply)).await?;
+pub(super) async fn find(caller: &Caller, id: &str) -> ApiResult<belfry_vhost::JobDetails> {
+    let job = await_reply(|reply| caller.vhost.operator().job(id, reply)).await?;
     if !caller.access.owns_job(&job.destinations) {
         return Err(caller
             .access
@@ -98,7 +105,7 @@ fn summary(job: &belfry_vhost::JobDetails) -> Job {
 /// Show a job with its next and its last firings
 #[utoipa::path(get, path = "/api/jobs/{id}", params(("id" = String, Path)),
     responses((status = 200, description = "The job", body = JobDetails)))]
-async fn show_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<Json<JobDetails>> {
+async fn show_job(ApiRequest(caller, _): ApiRequest, Path(id): Path<String>) -> ApiResult<Json<JobDetails>> {
     let job = find(&caller, &id).await?;
     let scope = caller.scope();
     let recent = job.recent.iter().map(|firing| Firing {
@@ -119,19 +126,23 @@ async fn show_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<Json<
 /// Get the body that a job sends
 #[utoipa::path(get, path = "/api/jobs/{id}/body", params(("id" = String, Path)),
     responses((status = 200, description = "The body, with its content type", body = AnyBytes, content_type = "*/*")))]
-async fn job_body(Call(caller, _): Call, Path(id): Path<String>, headers: HeaderMap) -> Answer<Response> {
+async fn job_body(
+    ApiRequest(caller, _): ApiRequest,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+) -> ApiResult<Response> {
     bodies::serve(&find(&caller, &id).await?.message, &headers)
 }
 
 /// Cancel a job
 #[utoipa::path(delete, path = "/api/jobs/{id}", params(("id" = String, Path)),
     responses((status = 204, description = "Done")))]
-async fn cancel_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
+async fn cancel_job(ApiRequest(caller, _): ApiRequest, Path(id): Path<String>) -> ApiResult<StatusCode> {
     cancel(&caller, &id).await
 }
 
-pub(super) async fn cancel(caller: &Caller, id: &str) -> Answer<StatusCode> {
-    manage(caller, id, "REMOVE", Vec::new(), "job cancelled").await
+pub(super) async fn cancel(caller: &Caller, id: &str) -> ApiResult<StatusCode> {
+    send_management(caller, id, "REMOVE", Vec::new(), "job cancelled").await
 }
 
 /// Change a job's schedule
@@ -140,7 +151,11 @@ pub(super) async fn cancel(caller: &Caller, id: &str) -> Answer<StatusCode> {
 /// the rest stays. `null` removes `AMQ_SCHEDULED_CRON` or `BELFRY_UNTIL`.
 #[utoipa::path(post, path = "/api/jobs/{id}/reschedule", params(("id" = String, Path)), request_body = Object,
     responses((status = 204, description = "Done")))]
-async fn reschedule_job(Call(caller, _): Call, Path(id): Path<String>, body: Body) -> Answer<StatusCode> {
+async fn reschedule_job(
+    ApiRequest(caller, _): ApiRequest,
+    Path(id): Path<String>,
+    body: Body,
+) -> ApiResult<StatusCode> {
     let given: Fields = caller.read_json(body).await?;
     if let Some(name) = given.keys().find(|name| !is_schedule_header(name) || *name == "BELFRY_JOB_ID") {
         return Err(ApiError::invalid(format_args!(
@@ -153,21 +168,21 @@ async fn reschedule_job(Call(caller, _): Call, Path(id): Path<String>, body: Bod
         other => other.to_string(),
     };
     let schedule = given.into_iter().map(|(name, value)| (name, text(value))).collect();
-    manage(&caller, &id, "RESCHEDULE", schedule, "job rescheduled").await
+    send_management(&caller, &id, "RESCHEDULE", schedule, "job rescheduled").await
 }
 
 /// Keep a job from firing
 #[utoipa::path(post, path = "/api/jobs/{id}/pause", params(("id" = String, Path), Idempotent),
     responses((status = 204, description = "Done")))]
-async fn pause_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
-    manage(&caller, &id, "PAUSE", Vec::new(), "job paused").await
+async fn pause_job(ApiRequest(caller, _): ApiRequest, Path(id): Path<String>) -> ApiResult<StatusCode> {
+    send_management(&caller, &id, "PAUSE", Vec::new(), "job paused").await
 }
 
 /// Let a paused job fire again
 #[utoipa::path(post, path = "/api/jobs/{id}/resume", params(("id" = String, Path), Idempotent),
     responses((status = 204, description = "Done")))]
-async fn resume_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
-    manage(&caller, &id, "RESUME", Vec::new(), "job resumed").await
+async fn resume_job(ApiRequest(caller, _): ApiRequest, Path(id): Path<String>) -> ApiResult<StatusCode> {
+    send_management(&caller, &id, "RESUME", Vec::new(), "job resumed").await
 }
 
 /// Send one copy now
@@ -175,17 +190,18 @@ async fn resume_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<Sta
 /// This ends a job with one copy, and leaves a recurring job's schedule as it is.
 #[utoipa::path(post, path = "/api/jobs/{id}/fire", params(("id" = String, Path)),
     responses((status = 204, description = "Done")))]
-async fn fire_job(Call(caller, _): Call, Path(id): Path<String>) -> Answer<StatusCode> {
-    manage(&caller, &id, "FIRE", Vec::new(), "job fired").await
+async fn fire_job(ApiRequest(caller, _): ApiRequest, Path(id): Path<String>) -> ApiResult<StatusCode> {
+    send_management(&caller, &id, "FIRE", Vec::new(), "job fired").await
 }
 
-async fn manage(
+/// Sends a management message about one job to the scheduler, and logs `what`.
+async fn send_management(
     caller: &Caller,
     id: &str,
     action: &str,
     mut parameters: Parameters,
     what: &str,
-) -> Answer<StatusCode> {
+) -> ApiResult<StatusCode> {
     // The scheduler confirms the removal of a job that it does not know.
     match find(caller, id).await {
         // A damaged job cannot be shown, but perhaps cancelled.
@@ -194,7 +210,7 @@ async fn manage(
     }
     parameters.push(("AMQ_SCHEDULER_ACTION".to_owned(), action.to_owned()));
     parameters.push(("scheduledJobId".to_owned(), id.to_owned()));
-    let request = draft(&lines_of(caller, &parameters)?, Bytes::new())?;
+    let request = draft(&encode_headers(caller, &parameters)?, Bytes::new())?;
     let mut session = caller.session()?;
     let confirm_id = session.next_confirm_id();
     let options = SendOptions { confirm_id: Some(confirm_id), ..SendOptions::default() };
@@ -208,7 +224,7 @@ async fn manage(
 /// Say a cron expression in words, and list its next firings
 #[utoipa::path(get, path = "/api/cron", params(CronQuery),
     responses((status = 200, description = "What it means", body = CronPreview)))]
-async fn preview_cron(Call(caller, query): Call<CronQuery>) -> Answer<Json<CronPreview>> {
+async fn preview_cron(ApiRequest(caller, query): ApiRequest<CronQuery>) -> ApiResult<Json<CronPreview>> {
     let count = query.count.unwrap_or(5);
     if !(1..=MAX_PREVIEW).contains(&count) {
         return Err(ApiError::invalid(format_args!("count must be from 1 to {MAX_PREVIEW}, not {count}")));

@@ -1,25 +1,28 @@
-//! How messages find their queues.
+//! Lists subscriptions, exchanges and bindings.
 
 use belfry_message::Address;
 use belfry_vhost::{BindingDetails, ExchangeKind, ExchangeRecord, NamedTarget, Right, SubscriptionDetails};
 use utoipa_axum::routes;
 
-use super::call::{Call, Caller};
-use super::paging::{self, Paged};
-use super::{Routes, present, queues};
+use super::{present, queues};
+use crate::api::caller::{ApiRequest, Caller};
+use crate::api::paging::{self, PageResult};
+use crate::api::rights::Permission;
+use crate::api::route::Route;
 use crate::model::{Binding, Exchange, ListQuery, Page, Subscription};
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_subscriptions))
-        .routes(routes!(list_exchanges))
-        .routes(routes!(list_bindings))
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::new(routes!(list_subscriptions), Permission::EnterVhost),
+        Route::new(routes!(list_exchanges), Permission::EnterVhost),
+        Route::new(routes!(list_bindings), Permission::EnterVhost),
+    ]
 }
 
 /// List the subscriptions to topics
 #[utoipa::path(get, path = "/api/subscriptions", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<Subscription>)))]
-async fn list_subscriptions(Call(caller, query): Call<ListQuery>) -> Paged<Subscription> {
+async fn list_subscriptions(ApiRequest(caller, query): ApiRequest<ListQuery>) -> PageResult<Subscription> {
     let present = |SubscriptionDetails { record, stats }| Subscription {
         queue: stats.name.to_string(),
         name: record.name.as_ref().map(|name| name.name.to_string()),
@@ -31,8 +34,8 @@ async fn list_subscriptions(Call(caller, query): Call<ListQuery>) -> Paged<Subsc
         messages: queues::total(&stats),
         consumers: stats.consumers as u64,
     };
-    let all = caller.survey(subscriptions).await?.into_iter().map(present);
-    paging::of_list(all.collect(), &query, |Subscription { queue, sources, .. }| {
+    let all = caller.run_blocking(subscriptions).await?.into_iter().map(present);
+    paging::page_of_list(all.collect(), &query, |Subscription { queue, sources, .. }| {
         format!("{queue}\n{}", sources.join("\n"))
     })
 }
@@ -40,8 +43,8 @@ async fn list_subscriptions(Call(caller, query): Call<ListQuery>) -> Paged<Subsc
 /// List the exchanges
 #[utoipa::path(get, path = "/api/exchanges", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<Exchange>)))]
-async fn list_exchanges(Call(caller, query): Call<ListQuery>) -> Paged<Exchange> {
-    let all = caller.survey(exchanges).await?.into_iter().map(|record| Exchange {
+async fn list_exchanges(ApiRequest(caller, query): ApiRequest<ListQuery>) -> PageResult<Exchange> {
+    let all = caller.run_blocking(exchanges).await?.into_iter().map(|record| Exchange {
         name: record.name.to_string(),
         kind: match record.kind {
             ExchangeKind::Direct => "direct",
@@ -56,14 +59,14 @@ async fn list_exchanges(Call(caller, query): Call<ListQuery>) -> Paged<Exchange>
         internal: record.internal,
         alternate: record.alternate.as_deref().map(str::to_owned),
     });
-    paging::of_list(all.collect(), &query, |exchange| exchange.name.clone())
+    paging::page_of_list(all.collect(), &query, |exchange| exchange.name.clone())
 }
 
 /// List the bindings, those of subscriptions included
 #[utoipa::path(get, path = "/api/bindings", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<Binding>)))]
-async fn list_bindings(Call(caller, query): Call<ListQuery>) -> Paged<Binding> {
-    let all = caller.survey(bindings).await?.into_iter().map(|binding| {
+async fn list_bindings(ApiRequest(caller, query): ApiRequest<ListQuery>) -> PageResult<Binding> {
+    let all = caller.run_blocking(bindings).await?.into_iter().map(|binding| {
         let (kind, target) = match binding.target {
             NamedTarget::Queue(name) => ("queue", name),
             NamedTarget::Exchange(name) => ("exchange", name),
@@ -76,7 +79,7 @@ async fn list_bindings(Call(caller, query): Call<ListQuery>) -> Paged<Binding> {
             arguments: present::fields(&binding.arguments),
         }
     });
-    paging::of_list(all.collect(), &query, |Binding { exchange, key, target, .. }| {
+    paging::page_of_list(all.collect(), &query, |Binding { exchange, key, target, .. }| {
         format!("{exchange}\n{key}\n{target}")
     })
 }
@@ -93,7 +96,7 @@ fn exchanges(caller: &Caller) -> Vec<ExchangeRecord> {
     all
 }
 
-/// It takes a right over both ends. Whoever learns a temporary queue's name can send there.
+/// A user needs a right over both ends, because a temporary queue's name is enough to send to it.
 fn bindings(caller: &Caller) -> Vec<BindingDetails> {
     let (mut all, scope, access) = (caller.vhost.operator().bindings(), caller.scope(), &caller.access);
     all.retain(|BindingDetails { exchange, key, target, .. }| {

@@ -1,11 +1,11 @@
-//! The broker's messages in the API's terms.
+//! Converts stored messages into the API's types.
 
 use belfry_dialect::json::json;
 use belfry_dialect::{Body, ReplyTo, View};
 use belfry_message::{DEFAULT_PRIORITY, Dialect, Message, Properties, Timestamp, Value};
 use belfry_vhost::{HistoryEvent, JobDetails, MessageState, ScannedMessage, Version};
 
-use super::etag::etag;
+use crate::api::etag::etag;
 use crate::model::{self, BodyKind, Fields, HistoryEntry, State};
 
 const PREVIEW_BYTES: usize = 200;
@@ -84,7 +84,7 @@ pub(super) fn queued_details(found: &ScannedMessage) -> model::MessageDetails {
         by: entry.by.as_deref().map(str::to_owned),
         detail: entry.detail.clone(),
     });
-    // The beginning is not stored: it follows from the message, and so costs nothing.
+    // The first `Enqueued` entry is not stored, since the envelope has its time.
     let mut history: Vec<_> = entries.collect();
     if history.first().is_none_or(|first| first.event != model::HistoryEvent::Enqueued) {
         let at = found.message.envelope.enqueued_at.as_millis();
@@ -100,6 +100,7 @@ pub(super) fn scheduled_details(job: &JobDetails) -> model::MessageDetails {
     details(scheduled(job), &job.message, &View::of(&job.message), vec![entry])
 }
 
+/// The history entry of a message that a job sent.
 fn firing(view: &View) -> Option<HistoryEntry> {
     let marked = |property: &str, annotation: &str| {
         let annotated = view.annotations.iter().find(|(name, _)| name == annotation);
@@ -147,7 +148,7 @@ fn preview(body: &[u8]) -> Option<String> {
     (!text.contains(|letter: char| letter.is_control() && !letter.is_whitespace())).then(|| text.to_owned())
 }
 
-/// Of values with one name, the first counts.
+/// Of properties with the same name, the first wins.
 pub(super) fn fields(properties: &Properties) -> Fields {
     properties.iter().rev().map(|(name, value)| (name.clone(), json(value))).collect()
 }

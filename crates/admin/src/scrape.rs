@@ -1,5 +1,5 @@
-//! The metrics that are read from the brokers at each scrape. They cost a message nothing, and a
-//! queue's series go when it does.
+//! The metrics that are computed at each scrape. They add no cost to a message, and a deleted queue
+//! leaves no series behind.
 
 use belfry_connectors::{Counters, State, Status};
 use belfry_message::{Name, Timestamp};
@@ -7,14 +7,14 @@ use belfry_node::{Logins, Node};
 use belfry_vhost::{MemoryUse, QueueStats, Resources, Shortage, Stats};
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
-/// A metric whose name ends in `_total` is a counter, and any other a gauge.
+/// A metric and how to read it from a `T`. It is a counter if its name ends in `_total`, else a gauge.
 struct Series<T> {
     name: &'static str,
     help: &'static str,
     value: fn(&T) -> u64,
 }
 
-const PER_HOST: [Series<Stats>; 5] = [
+const PER_VHOST: [Series<Stats>; 5] = [
     Series {
         name: "belfry_scheduled_jobs",
         help: "Jobs that are pending or paused.",
@@ -131,7 +131,7 @@ const PER_CONNECTOR: [Series<Counters>; 4] = [
 /// The labels under which connections are counted.
 const PROTOCOLS: [&str; 3] = ["stomp", "amqp10", "amqp091"];
 
-/// The default is a server that is not serving.
+/// The node's statistics at one scrape. The default stands for a node that is not active.
 #[derive(Default)]
 pub(crate) struct Snapshot {
     vhosts: Vec<(Name, Stats)>,
@@ -151,7 +151,7 @@ impl Snapshot {
         }
     }
 
-    /// Most are built only when they are asked for, so that many queues need little memory.
+    /// Most families are built lazily, so that many queues need little memory.
     pub(crate) fn families(&self, now: Timestamp) -> impl Iterator<Item = MetricFamily> {
         let vhosts = &self.vhosts;
         let is_ready = [(Vec::new(), f64::from(u8::from(!vhosts.is_empty())))];
@@ -167,7 +167,7 @@ impl Snapshot {
                     .map(|queue| (vec![label("vhost", host), label("queue", &queue.name)], queue))
             })
         };
-        let per_host = PER_HOST.into_iter().map(move |Series { name, help, value }| {
+        let per_vhost = PER_VHOST.into_iter().map(move |Series { name, help, value }| {
             family(
                 name,
                 help,
@@ -200,7 +200,7 @@ impl Snapshot {
             ),
         ]
         .into_iter()
-        .chain(per_host)
+        .chain(per_vhost)
         .chain(per_queue)
         .chain(self.connector_families())
         .flatten()
@@ -232,7 +232,7 @@ impl Snapshot {
     }
 }
 
-/// These outlive the brokers, and matter most while a full disk keeps those from serving.
+/// These exist also while the node is not active, as on a full disk, when they matter most.
 pub(crate) fn of_process(resources: &Resources, logins: &Logins) -> impl Iterator<Item = MetricFamily> {
     let (free, watermark) = resources.disk();
     let plain = |value: u64| [(Vec::new(), value as f64)];
@@ -266,7 +266,7 @@ pub(crate) fn of_node(node: crate::model::Node) -> impl Iterator<Item = MetricFa
     .flatten()
 }
 
-/// The text format has no family without samples.
+/// Returns `None` without samples, because the text format cannot express an empty family.
 fn family(
     name: &str,
     help: &str,

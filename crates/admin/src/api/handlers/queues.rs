@@ -10,13 +10,14 @@ use belfry_message::Timestamp;
 use belfry_vhost::{QueueStats, Right, Scope, Shortage, Stats, now};
 use utoipa_axum::routes;
 
-use super::call::{Call, Caller, ask};
-use super::error::Answer;
-use super::inputs::Idempotent;
-use super::names::bare_name;
-use super::paging::{self, Paged};
-use super::rights::{TO_MANAGE, TO_READ, TO_TAKE};
-use super::{Routes, clients, connectors, removal, stall};
+use super::{clients, connectors, removal, stall};
+use crate::api::caller::{ApiRequest, Caller, await_reply};
+use crate::api::error::ApiResult;
+use crate::api::inputs::Idempotent;
+use crate::api::names::bare_name;
+use crate::api::paging::{self, PageResult};
+use crate::api::rights::{Permission, TO_MANAGE, TO_READ, TO_RECEIVE};
+use crate::api::route::Route;
 use crate::model::{
     Counters, DeleteQuery, Depths, ListQuery, Overview, Page, PurgeQuery, Queue, QueueDetails, QueueKind,
     QueueQuery, QueueSort, Removed, Rights, Setting, VirtualHost,
@@ -24,24 +25,27 @@ use crate::model::{
 
 const CONSUMERS_SHOWN: usize = 100;
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(overview))
-        .routes(routes!(list_virtual_hosts))
-        .routes(routes!(list_queues))
-        .routes(routes!(show_queue, create_queue, delete_queue))
-        .routes(routes!(pause_queue))
-        .routes(routes!(resume_queue))
-        .routes(routes!(purge_queue))
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::new(routes!(overview), Permission::EnterVhost),
+        Route::new(routes!(list_virtual_hosts), Permission::LoggedIn),
+        Route::new(routes!(list_queues), Permission::EnterVhost),
+        Route::new(routes!(show_queue), Permission::Queue(Right::ANY)),
+        Route::new(routes!(create_queue), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(delete_queue), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(pause_queue), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(resume_queue), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(purge_queue), Permission::Queue(TO_MANAGE)),
+    ]
 }
 
 /// Sum up a virtual host
 #[utoipa::path(get, path = "/api/overview", responses((status = 200, description = "Totals", body = Overview)))]
-async fn overview(Call(caller, _): Call) -> Answer<Json<Overview>> {
-    caller.survey(sum_up).await.map(Json)
+async fn overview(ApiRequest(caller, _): ApiRequest) -> ApiResult<Json<Overview>> {
+    caller.run_blocking(build_overview).await.map(Json)
 }
 
-fn sum_up(caller: &Caller) -> Overview {
+fn build_overview(caller: &Caller) -> Overview {
     let (stats, sees_all) = (visible_stats(caller, &caller.scope()), caller.access.is_administrator());
     let sum = |value: fn(&QueueStats) -> u64| stats.queues.iter().map(value).sum();
     let stopped = connectors::statuses(caller).filter(|status| status.state == State::Stopped);
@@ -50,7 +54,7 @@ fn sum_up(caller: &Caller) -> Overview {
         stats.queues.iter().filter(|queue| caller.access.allows(Right::OVER_JOBS, &queue.name));
     Overview {
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        vhost: caller.vhost().to_string(),
+        vhost: caller.vhost_name().to_string(),
         user: caller.access.user().map(ToString::to_string),
         publishers_blocked: caller.node.resources().shortage().map(Shortage::reason).map(str::to_owned),
         now: now().wall.as_millis(),
@@ -78,22 +82,22 @@ fn visible_stats(caller: &Caller, scope: &Scope) -> Stats {
 /// List the virtual hosts that the user may enter
 #[utoipa::path(get, path = "/api/vhosts", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<VirtualHost>)))]
-async fn list_virtual_hosts(Call(caller, query): Call<ListQuery>) -> Paged<VirtualHost> {
+async fn list_virtual_hosts(ApiRequest(caller, query): ApiRequest<ListQuery>) -> PageResult<VirtualHost> {
     let vhosts = caller.node.vhosts().map(|vhost| VirtualHost { name: vhost.config().name.to_string() });
     let own = vhosts.filter(|host| caller.access.may_enter(&host.name));
-    paging::of_list(own.collect(), &query, |host| host.name.clone())
+    paging::page_of_list(own.collect(), &query, |host| host.name.clone())
 }
 
 /// List the named queues and the durable subscriptions
 #[utoipa::path(get, path = "/api/queues", params(QueueQuery),
     responses((status = 200, description = "One page", body = Page<Queue>)))]
-async fn list_queues(Call(caller, query): Call<QueueQuery>) -> Paged<Queue> {
+async fn list_queues(ApiRequest(caller, query): ApiRequest<QueueQuery>) -> PageResult<Queue> {
     let QueueQuery { search, attention, sort, descending, cursor, limit } = query;
     let list = move |caller: &Caller| {
         let scope = caller.scope();
         let mut queues = visible_stats(caller, &scope).queues;
         queues.retain(|queue| attention != Some(true) || needs_attention(queue));
-        // They come in order of name, which equal ranks keep.
+        // The queues are sorted by name already, and a stable sort keeps that order for ties.
         match (sort.unwrap_or_default(), descending.unwrap_or_default()) {
             (QueueSort::Name, true) => queues.reverse(),
             (sort, true) => queues.sort_by_key(|queue| Reverse(rank(queue, sort))),
@@ -101,9 +105,9 @@ async fn list_queues(Call(caller, query): Call<QueueQuery>) -> Paged<Queue> {
         }
         let query = ListQuery { search, cursor, limit };
         let shown = queues.iter().map(|queue| present(queue, &scope));
-        paging::of_list(shown.collect(), &query, |queue| queue.name.clone())
+        paging::page_of_list(shown.collect(), &query, |queue| queue.name.clone())
     };
-    caller.survey(list).await?
+    caller.run_blocking(list).await?
 }
 
 fn rank(queue: &QueueStats, sort: QueueSort) -> u64 {
@@ -126,7 +130,10 @@ fn rank(queue: &QueueStats, sort: QueueSort) -> u64 {
 /// Show a queue, its settings, and why nothing moves
 #[utoipa::path(get, path = "/api/queues/{name}", params(("name" = String, Path)),
     responses((status = 200, description = "The queue", body = QueueDetails)))]
-async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<Json<QueueDetails>> {
+async fn show_queue(
+    ApiRequest(caller, _): ApiRequest,
+    Path(name): Path<String>,
+) -> ApiResult<Json<QueueDetails>> {
     let details = caller.vhost.operator().queue_details(&name)?;
     let stall = stall::explain(&caller, &details).await?;
     let settings = details.settings.into_iter().map(|setting| Setting {
@@ -157,12 +164,15 @@ async fn show_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<J
         (status = 201, description = "It is new", body = QueueDetails),
         (status = 200, description = "It was there already", body = QueueDetails),
     ))]
-async fn create_queue(call: Call, Path(name): Path<String>) -> Answer<(StatusCode, Json<QueueDetails>)> {
-    let Call(caller, _) = &call;
+async fn create_queue(
+    call: ApiRequest,
+    Path(name): Path<String>,
+) -> ApiResult<(StatusCode, Json<QueueDetails>)> {
+    let ApiRequest(caller, _) = &call;
     if !caller.vhost.topology().has_queue(&name) {
         bare_name(&name)?;
     }
-    let is_new = ask(|reply| caller.vhost.operator().create_named_queue(&name, now(), reply)).await?;
+    let is_new = await_reply(|reply| caller.vhost.operator().create_named_queue(&name, now(), reply)).await?;
     if is_new {
         caller.log("queue created", &name);
     }
@@ -175,9 +185,9 @@ async fn create_queue(call: Call, Path(name): Path<String>) -> Answer<(StatusCod
 #[utoipa::path(delete, path = "/api/queues/{name}", params(("name" = String, Path), DeleteQuery),
     responses((status = 200, description = "Done", body = Removed)))]
 async fn delete_queue(
-    Call(caller, query): Call<DeleteQuery>,
+    ApiRequest(caller, query): ApiRequest<DeleteQuery>,
     Path(name): Path<String>,
-) -> Answer<Json<Removed>> {
+) -> ApiResult<Json<Removed>> {
     let through = query.through.as_deref().map(str::parse).transpose()?;
     removal::delete(&caller, &name, query.jobs, through).await.map(Json)
 }
@@ -188,9 +198,9 @@ async fn delete_queue(
 #[utoipa::path(post, path = "/api/queues/{name}/purge", params(("name" = String, Path), PurgeQuery),
     responses((status = 200, description = "Done", body = Removed)))]
 async fn purge_queue(
-    Call(caller, query): Call<PurgeQuery>,
+    ApiRequest(caller, query): ApiRequest<PurgeQuery>,
     Path(name): Path<String>,
-) -> Answer<Json<Removed>> {
+) -> ApiResult<Json<Removed>> {
     let through = query.through.as_deref().map(str::parse).transpose()?;
     Ok(Json(Removed { removed: removal::purge(caller, name, through).await?, cancelled_jobs: None }))
 }
@@ -200,21 +210,21 @@ async fn purge_queue(
 /// It still takes messages, and stays paused after a restart.
 #[utoipa::path(post, path = "/api/queues/{name}/pause", params(("name" = String, Path), Idempotent),
     responses((status = 204, description = "Done")))]
-async fn pause_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<StatusCode> {
+async fn pause_queue(ApiRequest(caller, _): ApiRequest, Path(name): Path<String>) -> ApiResult<StatusCode> {
     set_paused(&caller, &name, true).await
 }
 
 /// Let a paused queue deliver again
 #[utoipa::path(post, path = "/api/queues/{name}/resume", params(("name" = String, Path), Idempotent),
     responses((status = 204, description = "Done")))]
-async fn resume_queue(Call(caller, _): Call, Path(name): Path<String>) -> Answer<StatusCode> {
+async fn resume_queue(ApiRequest(caller, _): ApiRequest, Path(name): Path<String>) -> ApiResult<StatusCode> {
     set_paused(&caller, &name, false).await
 }
 
-async fn set_paused(caller: &Caller, name: &str, paused: bool) -> Answer<StatusCode> {
+async fn set_paused(caller: &Caller, name: &str, paused: bool) -> ApiResult<StatusCode> {
     let (what, target) = (if paused { "queue paused" } else { "queue resumed" }, name.to_owned());
     let start = |reply| caller.vhost.operator().set_paused(name, paused, now(), reply);
-    caller.change(what, move |()| target.clone(), start).await.map(|()| StatusCode::NO_CONTENT)
+    caller.logged_change(what, move |()| target.clone(), start).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 fn present(queue: &QueueStats, scope: &Scope) -> Queue {
@@ -234,7 +244,7 @@ fn present(queue: &QueueStats, scope: &Scope) -> Queue {
         consumers: queue.consumers as u64,
         oldest_at: queue.oldest.map(Timestamp::as_millis),
         counters: counters(|value| value(queue)),
-        rights: Rights { send: has(&[Right::Send]), receive: has(TO_TAKE), manage: has(TO_MANAGE) },
+        rights: Rights { send: has(&[Right::Send]), receive: has(TO_RECEIVE), manage: has(TO_MANAGE) },
     }
 }
 

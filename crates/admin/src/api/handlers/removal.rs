@@ -1,34 +1,35 @@
-//! Purging and deleting a queue, no further than the operator has agreed to.
+//! Purges and deletes queues, leaving alone what arrived after the operator's `through` cutoff.
 
 use axum::http::StatusCode;
 use belfry_message::Address;
 use belfry_vhost::{Cutoff, JobDetails, now};
 use futures_util::future::join_all;
 
-use super::call::{Caller, ask};
-use super::error::{Answer, ApiError};
 use super::{bulk, jobs};
-use crate::model::{JobFate, JobQuery, Removed};
+use crate::api::caller::{Caller, await_reply};
+use crate::api::error::{ApiError, ApiResult};
+use crate::model::{JobQuery, PendingJobs, Removed};
 
 /// This many cancellations share a write.
 const JOBS_AT_ONCE: usize = 256;
 
-/// Gives how many messages went.
-pub(super) async fn purge(caller: Caller, name: String, through: Option<Cutoff>) -> Answer<u64> {
+/// Returns the number of messages deleted.
+pub(super) async fn purge(caller: Caller, name: String, through: Option<Cutoff>) -> ApiResult<u64> {
     let Some(through) = through else {
         let start = |reply| caller.vhost.operator().purge_any_queue(&name, now(), reply);
-        return caller.change("queue purged", with_count(&name), start).await;
+        return caller.logged_change("queue purged", with_count(&name), start).await;
     };
-    // A task of its own finishes the purge and logs it, although the caller goes.
+    // The purge runs in its own task, so that it finishes and is logged even if the client disconnects.
     let stop = caller.node.stop.clone();
     let purging = async move {
-        let count =
-            match ask(|reply| caller.vhost.operator().purge_unless_grown(&name, through, now(), reply))
-                .await?
-            {
-                Some(count) => count,
-                None => bulk::delete_through(caller.clone(), name.clone(), through).await?,
-            };
+        let count = match await_reply(|reply| {
+            caller.vhost.operator().purge_unless_grown(&name, through, now(), reply)
+        })
+        .await?
+        {
+            Some(count) => count,
+            None => bulk::delete_through(caller.clone(), name.clone(), through).await?,
+        };
         caller.log("queue purged", with_count(&name)(&count));
         Ok::<_, ApiError>(count)
     };
@@ -39,27 +40,27 @@ pub(super) async fn purge(caller: Caller, name: String, through: Option<Cutoff>)
 pub(super) async fn delete(
     caller: &Caller,
     name: &str,
-    jobs: Option<JobFate>,
+    jobs: Option<PendingJobs>,
     through: Option<Cutoff>,
-) -> Answer<Removed> {
+) -> ApiResult<Removed> {
     caller.vhost.operator().check_deletion(name, through)?;
     let mut cancelled = 0;
     let deleting = async {
         // The jobs go first, because one that fired in between would make the queue again.
-        if jobs == Some(JobFate::Cancel) && caller.vhost.scheduler().check_no_jobs(name).is_err() {
+        if jobs == Some(PendingJobs::Cancel) && caller.vhost.scheduler().check_no_jobs(name).is_err() {
             check_jobs(caller, name, through).await?;
             cancel_jobs(caller, name, through, &mut cancelled).await?;
         }
-        if jobs != Some(JobFate::Keep) {
+        if jobs != Some(PendingJobs::Keep) {
             caller.vhost.scheduler().check_no_jobs(name)?;
         }
         let start = |reply| caller.vhost.operator().delete_any_queue(name, through, now(), reply);
-        caller.change("queue deleted", with_count(name), start).await
+        caller.logged_change("queue deleted", with_count(name), start).await
     };
-    let result: Answer<u64> = deleting.await;
+    let result: ApiResult<u64> = deleting.await;
     match result {
         Ok(removed) => {
-            Ok(Removed { removed, cancelled_jobs: (jobs == Some(JobFate::Cancel)).then_some(cancelled) })
+            Ok(Removed { removed, cancelled_jobs: (jobs == Some(PendingJobs::Cancel)).then_some(cancelled) })
         }
         Err(error) if cancelled == 0 => Err(error),
         Err(ApiError { status, cause }) => {
@@ -73,14 +74,19 @@ fn with_count(name: &str) -> impl Fn(&u64) -> String + use<> {
     move |count| format!("{name} with {count} messages")
 }
 
-/// Refuses before any job is cancelled.
-async fn check_jobs(caller: &Caller, queue: &str, through: Option<Cutoff>) -> Answer<()> {
+/// Checks every job before the first is cancelled, so that a refusal changes nothing.
+async fn check_jobs(caller: &Caller, queue: &str, through: Option<Cutoff>) -> ApiResult<()> {
     let mut pages = JobPages::new(queue, through);
     while pages.next(caller).await?.is_some() {}
     Ok(())
 }
 
-async fn cancel_jobs(caller: &Caller, queue: &str, through: Option<Cutoff>, count: &mut u64) -> Answer<()> {
+async fn cancel_jobs(
+    caller: &Caller,
+    queue: &str,
+    through: Option<Cutoff>,
+    count: &mut u64,
+) -> ApiResult<()> {
     let mut pages = JobPages::new(queue, through);
     while let Some(ids) = pages.next(caller).await? {
         for result in join_all(ids.iter().map(|id| jobs::cancel(caller, id))).await {
@@ -95,7 +101,7 @@ async fn cancel_jobs(caller: &Caller, queue: &str, through: Option<Cutoff>, coun
     Ok(())
 }
 
-/// The ids of the jobs that would make a queue again. One that must not go with the queue is an error.
+/// Pages through the ids of a queue's jobs. A job that must not be cancelled with the queue is an error.
 struct JobPages {
     queue: Address,
     through: Option<Cutoff>,
@@ -110,15 +116,15 @@ impl JobPages {
         Self { queue: Address::Queue(queue.into()), through, query: Some(query) }
     }
 
-    async fn next(&mut self, caller: &Caller) -> Answer<Option<Vec<String>>> {
+    async fn next(&mut self, caller: &Caller) -> ApiResult<Option<Vec<String>>> {
         let Some(query) = self.query.take() else { return Ok(None) };
         let own = |job: &JobDetails| job.destinations.contains(&self.queue).then(|| self.id_to_cancel(job));
         let page = jobs::page(caller, &query, own).await?.0;
         self.query = page.next.map(|cursor| JobQuery { cursor: Some(cursor), ..query });
-        page.items.into_iter().collect::<Answer<_>>().map(Some)
+        page.items.into_iter().collect::<ApiResult<_>>().map(Some)
     }
 
-    fn id_to_cancel(&self, job: &JobDetails) -> Answer<String> {
+    fn id_to_cancel(&self, job: &JobDetails) -> ApiResult<String> {
         let obstacle = if job.destinations.iter().any(|destination| *destination != self.queue) {
             "also sends to other destinations: cancel it by its id, or keep the jobs"
         } else if self.through.is_some_and(|cutoff| !cutoff.covers(job)) {

@@ -1,4 +1,4 @@
-//! What every handler is given, and how it waits for the broker.
+//! The caller and the query that every handler is given, and how a handler waits for the virtual host.
 
 use std::fmt::Debug;
 use std::net::SocketAddr;
@@ -16,52 +16,54 @@ use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 use utoipa::IntoParams;
 
-use super::error::{Answer, ApiError};
-use super::rights::{Need, check_entry};
+use super::error::{ApiError, ApiResult};
+use super::rights::{Permission, check_vhost_access};
 use crate::Admin;
 
-/// One request to one virtual host, with its other query parameters.
-pub(super) struct Call<Query = NoQuery>(pub(super) Caller, pub(super) Query);
+/// The extractor that gives a handler its caller and its query parameters, apart from `vhost`.
+pub(super) struct ApiRequest<Query = NoQuery>(pub(super) Caller, pub(super) Query);
 
+/// The authorized user of one request, and the virtual host that the request is for.
 #[derive(Clone)]
 pub(super) struct Caller {
     pub(super) node: Arc<Node>,
     pub(super) vhost: Arc<VirtualHost>,
     pub(super) connectors: Arc<Connectors>,
     pub(super) access: Access,
-    /// For histories and the log.
+    /// Names the caller in message histories and the log.
     pub(super) who: Name,
 }
 
-/// An ignored parameter could do harm: `purge?dry_run=true` must not purge.
+/// The query of a route that takes no parameters. It refuses any, since `purge?dry_run=true` must not purge.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NoQuery {}
 
+/// The query parameter that every route takes.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct HostQuery {
+pub(super) struct VhostQuery {
     /// The virtual host. The default is `/`.
     vhost: Option<String>,
 }
 
-impl<S: Sync, Query: DeserializeOwned> FromRequestParts<S> for Call<Query> {
+impl<S: Sync, Query: DeserializeOwned> FromRequestParts<S> for ApiRequest<Query> {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
         let caller = parts.extensions.remove::<Caller>().ok_or_else(ApiError::stopped)?;
-        Ok(Self(caller, own_parameters(&parts.uri)?))
+        Ok(Self(caller, route_parameters(&parts.uri)?))
     }
 }
 
-/// All but `vhost`, which every route takes.
-pub(super) fn own_parameters<Query: DeserializeOwned>(uri: &Uri) -> Answer<Query> {
+/// Parses the query without `vhost`.
+pub(super) fn route_parameters<Query: DeserializeOwned>(uri: &Uri) -> ApiResult<Query> {
     let query = uri.query().unwrap_or_default();
     let others: Vec<_> = query.split('&').filter(|pair| !pair.starts_with("vhost=")).collect();
-    parse(&others.join("&"))
+    parse_query(&others.join("&"))
 }
 
-pub(super) fn parse<Query: DeserializeOwned>(query: &str) -> Answer<Query> {
+pub(super) fn parse_query<Query: DeserializeOwned>(query: &str) -> ApiResult<Query> {
     let bad = |cause: &dyn std::fmt::Display| ApiError::invalid(format_args!("in the query: {cause}"));
     percent_encoding::percent_decode_str(query).decode_utf8().map_err(|error| bad(&error))?;
     let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
@@ -69,45 +71,51 @@ pub(super) fn parse<Query: DeserializeOwned>(query: &str) -> Answer<Query> {
 }
 
 impl Caller {
-    /// There is no other way to a broker.
-    pub(super) fn admit(admin: &Admin, request: &Request) -> Answer<Self> {
+    /// The only way to get a `Caller`, so no handler reaches a virtual host unchecked. `name` is the queue or
+    /// topic in the request's path, if there is one.
+    pub(super) fn authorize(
+        admin: &Admin,
+        request: &Request,
+        permission: Permission,
+        name: &str,
+    ) -> ApiResult<Self> {
         let node =
             admin.active_node().map_err(|reason| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, reason))?;
         let access: Access = request.extensions().get().cloned().ok_or_else(ApiError::stopped)?;
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().ok_or_else(ApiError::stopped)?.0;
-        let need = Need::of(request.method(), request.uri().path());
-        let vhost = if let Need::Login = need {
+        let vhost = if let Permission::LoggedIn = permission {
             node.default_vhost()
         } else {
-            let name = parse::<HostQuery>(request.uri().query().unwrap_or_default())?.vhost;
-            let name = name.as_deref().unwrap_or("/");
-            check_entry(&access, name)?;
-            node.vhost(name).ok_or_else(|| ApiError::not_found(format_args!("no virtual host '{name}'")))?
+            let vhost = parse_query::<VhostQuery>(request.uri().query().unwrap_or_default())?.vhost;
+            let vhost = vhost.as_deref().unwrap_or("/");
+            check_vhost_access(&access, vhost)?;
+            node.vhost(vhost).ok_or_else(|| ApiError::not_found(format_args!("no virtual host '{vhost}'")))?
         };
         let user = access.user().map(|user| format!("{user}@")).unwrap_or_default();
         let (vhost, connectors) = (vhost.clone(), admin.connectors.clone());
         let caller = Self { node, vhost, connectors, access, who: format!("http {user}{peer}").into() };
-        caller.check(&need)?;
+        caller.check(permission, name)?;
         Ok(caller)
     }
 
-    pub(super) fn vhost(&self) -> &Name {
+    pub(super) fn vhost_name(&self) -> &Name {
         &self.vhost.config().name
     }
 
+    /// Logs an operator's action, with who did it.
     pub(super) fn log(&self, what: &str, target: impl Debug) {
-        log(&self.who, self.vhost(), what, target);
+        log(&self.who, self.vhost_name(), what, target);
     }
 
-    /// Like [`ask`], and logs a success even if the caller has gone by then.
-    pub(super) async fn change<T: Send + 'static>(
+    /// Like [`await_reply`], and logs a success even if the client has disconnected by then.
+    pub(super) async fn logged_change<T: Send + 'static>(
         &self,
         what: &'static str,
         target: impl Fn(&T) -> String + Send + 'static,
         start: impl FnOnce(Reply<T>),
-    ) -> Answer<T> {
-        let (who, vhost) = (self.who.clone(), self.vhost().clone());
-        ask(|reply| {
+    ) -> ApiResult<T> {
+        let (who, vhost) = (self.who.clone(), self.vhost_name().clone());
+        await_reply(|reply| {
             start(Box::new(move |result| {
                 if let Ok(value) = &result {
                     log(&who, &vhost, what, target(value));
@@ -118,16 +126,16 @@ impl Caller {
         .await
     }
 
-    /// For what visits every queue, which would hold up the connections on a worker thread.
-    pub(super) async fn survey<T: Send + 'static>(
+    /// Runs work that reads every queue on a blocking thread, so that it does not delay connections.
+    pub(super) async fn run_blocking<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&Self) -> T + Send + 'static,
-    ) -> Answer<T> {
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> ApiResult<T> {
         let caller = self.clone();
-        tokio::task::spawn_blocking(move || look(&caller)).await.map_err(|_| ApiError::stopped())
+        tokio::task::spawn_blocking(move || work(&caller)).await.map_err(|_| ApiError::stopped())
     }
 
-    pub(super) fn session(&self) -> Answer<LocalSession> {
+    pub(super) fn session(&self) -> ApiResult<LocalSession> {
         Ok(LocalSession::open(self.vhost.clone(), self.access.clone(), self.who.clone())?)
     }
 }
@@ -136,7 +144,8 @@ fn log(who: &str, vhost: &str, what: &str, target: impl Debug) {
     tracing::info!(?who, ?vhost, ?target, "{what}");
 }
 
-pub(super) async fn ask<T: Send + 'static>(start: impl FnOnce(Reply<T>)) -> Answer<T> {
+/// Starts an operation of the virtual host that takes a callback, and waits for its result.
+pub(super) async fn await_reply<T: Send + 'static>(start: impl FnOnce(Reply<T>)) -> ApiResult<T> {
     let (sender, receiver) = oneshot::channel();
     start(Box::new(|result| drop(sender.send(result))));
     Ok(receiver.await.map_err(|_| ApiError::stopped())??)

@@ -1,55 +1,56 @@
 //! Forwarders, file sources and alerts.
 
-use std::sync::Arc;
-
 use axum::extract::Path;
 use axum::http::StatusCode;
-use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Extension, Json};
 use belfry_connectors::{ControlError, Counters, Kind, Status};
 use belfry_message::Timestamp;
 use belfry_vhost::Right;
 use utoipa_axum::routes;
 
-use super::Routes;
-use super::call::{Call, Caller};
-use super::error::{Answer, ApiError};
-use super::inputs::Idempotent;
-use super::paging::{self, Paged};
-use super::rights::TO_MANAGE;
-use crate::Admin;
+use crate::api::caller::{ApiRequest, Caller};
+use crate::api::error::{ApiError, ApiResult};
+use crate::api::inputs::Idempotent;
+use crate::api::paging::{self, PageResult};
+use crate::api::rights::{Permission, TO_MANAGE};
+use crate::api::route::Route;
 use crate::model::{Connector, ConnectorCounters, ListQuery, Page};
 
-/// The one kind that a route serves, if it does not serve all.
-type Only = Option<Extension<Kind>>;
+/// Set on the `/api/forwarders` routes, which serve one kind of connector only.
+type KindFilter = Option<Extension<Kind>>;
 
-pub(super) fn routes() -> Routes {
-    let forwarders: Router<Arc<Admin>> = Router::new()
-        .route("/api/forwarders", get(list_connectors))
-        .route("/api/forwarders/{name}", get(show_connector))
-        .route("/api/forwarders/{name}/activate", post(activate_connector))
-        .route("/api/forwarders/{name}/deactivate", post(deactivate_connector));
-    Routes::from(forwarders.route_layer(Extension(Kind::Forwarder)))
-        .routes(routes!(list_connectors))
-        .routes(routes!(show_connector))
-        .routes(routes!(activate_connector))
-        .routes(routes!(deactivate_connector))
+pub(super) fn routes() -> Vec<Route> {
+    let for_forwarders = connector_routes()
+        .into_iter()
+        .map(|route| route.alias("/api/connectors", "/api/forwarders", Kind::Forwarder));
+    connector_routes().into_iter().chain(for_forwarders).collect()
 }
 
+fn connector_routes() -> Vec<Route> {
+    vec![
+        Route::new(routes!(list_connectors), Permission::EnterVhost),
+        Route::new(routes!(show_connector), Permission::EnterVhost),
+        Route::new(routes!(activate_connector), Permission::EnterVhost),
+        Route::new(routes!(deactivate_connector), Permission::EnterVhost),
+    ]
+}
+
+/// The connectors of this virtual host that the user may see.
 pub(super) fn statuses(caller: &Caller) -> impl Iterator<Item = Status> {
-    let is_visible = |status: &Status| status.vhost == *caller.vhost() && allows(caller, Right::ANY, status);
+    let is_visible =
+        |status: &Status| status.vhost == *caller.vhost_name() && allows(caller, Right::ANY, status);
     caller.connectors.statuses().into_iter().filter(is_visible)
 }
 
-/// A connector goes with its queue.
+/// A user's rights over a connector are those over its queue.
 fn allows(Caller { access, .. }: &Caller, any_of: &[Right], status: &Status) -> bool {
     access.may_enter(&status.vhost)
         && (access.is_administrator()
             || status.queue.as_ref().is_some_and(|queue| access.allows(any_of, queue)))
 }
 
-fn is_served(status: &Status, only: Only) -> bool {
-    only.is_none_or(|Extension(kind)| kind == status.kind)
+fn is_served(status: &Status, kind_filter: KindFilter) -> bool {
+    kind_filter.is_none_or(|Extension(kind)| kind == status.kind)
 }
 
 /// List the connectors, in the order of the configuration
@@ -57,10 +58,14 @@ fn is_served(status: &Status, only: Only) -> bool {
 /// `/api/forwarders` has the same routes as `/api/connectors`, for forwarders alone.
 #[utoipa::path(get, path = "/api/connectors", params(ListQuery),
     responses((status = 200, description = "One page", body = Page<Connector>)))]
-async fn list_connectors(Call(caller, query): Call<ListQuery>, only: Only) -> Paged<Connector> {
-    let all =
-        statuses(&caller).filter(|status| is_served(status, only)).map(|status| present(&caller, status));
-    paging::of_list(all.collect(), &query, |Connector { name, source, target, .. }| {
+async fn list_connectors(
+    ApiRequest(caller, query): ApiRequest<ListQuery>,
+    kind_filter: KindFilter,
+) -> PageResult<Connector> {
+    let all = statuses(&caller)
+        .filter(|status| is_served(status, kind_filter))
+        .map(|status| present(&caller, status));
+    paging::page_of_list(all.collect(), &query, |Connector { name, source, target, .. }| {
         format!("{name}\n{source}\n{target}")
     })
 }
@@ -69,11 +74,11 @@ async fn list_connectors(Call(caller, query): Call<ListQuery>, only: Only) -> Pa
 #[utoipa::path(get, path = "/api/connectors/{name}", params(("name" = String, Path)),
     responses((status = 200, description = "The connector", body = Connector)))]
 async fn show_connector(
-    Call(caller, _): Call,
-    only: Only,
+    ApiRequest(caller, _): ApiRequest,
+    kind_filter: KindFilter,
     Path(name): Path<String>,
-) -> Answer<Json<Connector>> {
-    Ok(Json(present(&caller, find(&caller, only, &name)?)))
+) -> ApiResult<Json<Connector>> {
+    Ok(Json(present(&caller, find(&caller, kind_filter, &name)?)))
 }
 
 /// Start a connector
@@ -82,11 +87,11 @@ async fn show_connector(
 #[utoipa::path(post, path = "/api/connectors/{name}/activate", params(("name" = String, Path), Idempotent),
     responses((status = 200, description = "It is active", body = Connector)))]
 async fn activate_connector(
-    Call(caller, _): Call,
-    only: Only,
+    ApiRequest(caller, _): ApiRequest,
+    kind_filter: KindFilter,
     Path(name): Path<String>,
-) -> Answer<Json<Connector>> {
-    set_active(caller, only, name, true).await
+) -> ApiResult<Json<Connector>> {
+    set_active(caller, kind_filter, name, true).await
 }
 
 /// Stop a connector
@@ -95,16 +100,21 @@ async fn activate_connector(
 #[utoipa::path(post, path = "/api/connectors/{name}/deactivate", params(("name" = String, Path), Idempotent),
     responses((status = 200, description = "It is inactive", body = Connector)))]
 async fn deactivate_connector(
-    Call(caller, _): Call,
-    only: Only,
+    ApiRequest(caller, _): ApiRequest,
+    kind_filter: KindFilter,
     Path(name): Path<String>,
-) -> Answer<Json<Connector>> {
-    set_active(caller, only, name, false).await
+) -> ApiResult<Json<Connector>> {
+    set_active(caller, kind_filter, name, false).await
 }
 
-/// The change has a task of its own, so that it is logged although the caller goes.
-async fn set_active(caller: Caller, only: Only, name: String, active: bool) -> Answer<Json<Connector>> {
-    if !allows(&caller, TO_MANAGE, &find(&caller, only, &name)?) {
+/// The change runs in its own task, so that it is logged even if the client disconnects.
+async fn set_active(
+    caller: Caller,
+    kind_filter: KindFilter,
+    name: String,
+    active: bool,
+) -> ApiResult<Json<Connector>> {
+    if !allows(&caller, TO_MANAGE, &find(&caller, kind_filter, &name)?) {
         return Err(caller
             .access
             .refusal(format_args!("does not manage the queue of connector '{name}'"))
@@ -118,13 +128,13 @@ async fn set_active(caller: Caller, only: Only, name: String, active: bool) -> A
     changing.await.map_err(|_| ApiError::stopped())?
 }
 
-fn find(caller: &Caller, only: Only, name: &str) -> Answer<Status> {
+fn find(caller: &Caller, kind_filter: KindFilter, name: &str) -> ApiResult<Status> {
     let status = caller.connectors.status(name)?;
     if !allows(caller, Right::ANY, &status) {
         Err(ControlError::Unknown(name.to_owned()).into())
-    } else if status.vhost != *caller.vhost() {
+    } else if status.vhost != *caller.vhost_name() {
         Err(ApiError::not_found(format_args!("connector '{name}' is in the virtual host '{}'", status.vhost)))
-    } else if is_served(&status, only) {
+    } else if is_served(&status, kind_filter) {
         Ok(status)
     } else {
         Err(ApiError::not_found(format_args!("'{name}' is another kind of connector: see /api/connectors")))

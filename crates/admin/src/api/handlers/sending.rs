@@ -13,16 +13,17 @@ use belfry_session::SendOptions;
 use bytes::BytesMut;
 use utoipa_axum::routes;
 
-use super::Routes;
-use super::bodies::AnyBytes;
-use super::call::{Call, Caller, parse};
-use super::error::{Answer, ApiError};
 use super::jobs::SCHEDULER;
-use super::names::destinations;
+use crate::api::bodies::AnyBytes;
+use crate::api::caller::{ApiRequest, Caller, parse_query};
+use crate::api::error::{ApiError, ApiResult};
+use crate::api::names::destinations;
+use crate::api::rights::Permission;
+use crate::api::route::Route;
 use crate::model::Sent;
 
-/// Each request header that is kept, and the name that it gets.
-const KEPT: [(&str, &str); 3] = [
+/// The HTTP headers that become part of the message, each with its STOMP name.
+const KEPT_HEADERS: [(&str, &str); 3] = [
     ("Content-Type", "content-type"),
     ("Content-Encoding", "content-encoding"),
     ("Idempotency-Key", "BELFRY_DEDUP_ID"),
@@ -31,7 +32,7 @@ const KEPT: [(&str, &str); 3] = [
 /// Prefixes of the parameters that the broker acts on, as they would be spelled in an HTTP header.
 const CONTROL_PREFIXES: [&str; 4] = ["amq_scheduled_", "amq-scheduled-", "belfry_", "belfry-dedup-id"];
 
-/// STOMP gives these to a frame or a delivery, so they would be lost on the way.
+/// STOMP uses these names for its frames and deliveries, so a property of such a name would be lost.
 const NOT_PROPERTIES: [&str; 11] = [
     "ack",
     "content-length",
@@ -49,10 +50,14 @@ const NOT_PROPERTIES: [&str; 11] = [
 /// Holds more parameters, spelled as in a query. A URL is limited to 64 KiB, and a stack trace may be longer.
 const MORE_PARAMETERS: &str = "Message-Properties";
 
+/// The names and values of a send, which become its STOMP headers.
 pub(super) type Parameters = Vec<(String, String)>;
 
-pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(send_to_queue)).routes(routes!(send_to_topic))
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::new(routes!(send_to_queue), Permission::Send),
+        Route::new(routes!(send_to_topic), Permission::Send),
+    ]
 }
 
 /// Send a message to a queue
@@ -68,11 +73,11 @@ pub(super) fn routes() -> Routes {
         (status = 200, description = "It repeats an earlier request", body = Sent),
     ))]
 async fn send_to_queue(
-    Call(caller, parameters): Call<Parameters>,
+    ApiRequest(caller, parameters): ApiRequest<Parameters>,
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Body,
-) -> Answer<(StatusCode, Json<Sent>)> {
+) -> ApiResult<(StatusCode, Json<Sent>)> {
     let queues = match caller.vhost.topology().has_queue(&name) {
         true => vec![Address::Queue(name.into())],
         false => destinations(&name, Address::Queue)?,
@@ -92,11 +97,11 @@ async fn send_to_queue(
         (status = 200, description = "It repeats an earlier request", body = Sent),
     ))]
 async fn send_to_topic(
-    Call(caller, parameters): Call<Parameters>,
+    ApiRequest(caller, parameters): ApiRequest<Parameters>,
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Body,
-) -> Answer<(StatusCode, Json<Sent>)> {
+) -> ApiResult<(StatusCode, Json<Sent>)> {
     send(&caller, &destinations(&name, Address::Topic)?, parameters, &headers, body).await
 }
 
@@ -106,13 +111,13 @@ async fn send(
     mut parameters: Parameters,
     headers: &HeaderMap,
     body: Body,
-) -> Answer<(StatusCode, Json<Sent>)> {
+) -> ApiResult<(StatusCode, Json<Sent>)> {
     if to.iter().any(|to| to.name().to_ascii_lowercase().starts_with(&SCHEDULER.to_ascii_lowercase())) {
         return Err(ApiError::invalid("over HTTP, jobs are managed at /api/jobs"));
     }
     check_query(&parameters, to)?;
     parameters.extend(kept_headers(headers)?);
-    let mut lines = lines_of(caller, &parameters)?;
+    let mut lines = encode_headers(caller, &parameters)?;
     let body = caller.read_message(body).await?;
     let content_type = parameters.iter().find(|(name, _)| name == "content-type");
     let is_text = belfry_dialect::Body::is_text(content_type.map(|(_, name)| name.as_str()), &body);
@@ -142,7 +147,7 @@ async fn send(
 }
 
 /// Refuses query parameters that look like instructions, and would only be stored as properties.
-fn check_query(query: &Parameters, to: &[Address]) -> Answer<()> {
+fn check_query(query: &Parameters, to: &[Address]) -> ApiResult<()> {
     let is_for_queue = to.iter().any(|to| matches!(to, Address::Queue(_)));
     for (name, value) in query {
         let advice = if name.eq_ignore_ascii_case("Idempotency-Key") {
@@ -168,7 +173,7 @@ fn configures_queue(name: &str, value: &str) -> bool {
     }
 }
 
-fn kept_headers(headers: &HeaderMap) -> Answer<Parameters> {
+fn kept_headers(headers: &HeaderMap) -> ApiResult<Parameters> {
     // Dropped like any other HTTP header, a delay would send its message at once.
     let is_misplaced = |name: &str| CONTROL_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
     if let Some(name) = headers.keys().find(|name| is_misplaced(name.as_str())) {
@@ -178,9 +183,9 @@ fn kept_headers(headers: &HeaderMap) -> Answer<Parameters> {
     for value in headers.get_all(MORE_PARAMETERS) {
         let text =
             value.to_str().map_err(|error| ApiError::invalid(format_args!("{MORE_PARAMETERS}: {error}")))?;
-        kept.extend(parse::<Parameters>(text)?);
+        kept.extend(parse_query::<Parameters>(text)?);
     }
-    for (header, name) in KEPT {
+    for (header, name) in KEPT_HEADERS {
         for value in headers.get_all(header) {
             let value = str::from_utf8(value.as_bytes());
             let value = value.map_err(|error| ApiError::invalid(format_args!("{header}: {error}")))?;
@@ -190,7 +195,8 @@ fn kept_headers(headers: &HeaderMap) -> Answer<Parameters> {
     Ok(kept)
 }
 
-pub(super) fn lines_of(caller: &Caller, parameters: &Parameters) -> Answer<BytesMut> {
+/// Checks the parameters, and encodes them as stored STOMP headers.
+pub(super) fn encode_headers(caller: &Caller, parameters: &Parameters) -> ApiResult<BytesMut> {
     caller.check_header_count(parameters.len())?;
     let (mut lines, mut seen) = (BytesMut::new(), HashSet::new());
     for (name, value) in parameters {
@@ -214,6 +220,6 @@ pub(super) fn lines_of(caller: &Caller, parameters: &Parameters) -> Answer<Bytes
     Ok(lines)
 }
 
-pub(super) fn draft(lines: &[u8], body: Bytes) -> Answer<Draft> {
+pub(super) fn draft(lines: &[u8], body: Bytes) -> ApiResult<Draft> {
     Intake::default().read(Headers::stored(lines)).into_draft(body, None).map_err(ApiError::invalid)
 }

@@ -1,4 +1,4 @@
-//! Finding and mending the messages of a queue.
+//! Lists, shows, edits, retries, moves and deletes single messages of a queue.
 
 use axum::Json;
 use axum::body::Body;
@@ -18,16 +18,18 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::bodies::{self, AnyBytes};
-use super::call::{Call, Caller, ask};
-use super::error::{Answer, ApiError};
-use super::etag::{IfMatch, etag_header};
-use super::inputs::Idempotent;
-use super::paging::{self, Paged};
-use super::rights::TO_FILL;
-use super::{Routes, jobs, present};
+use super::{jobs, present};
+use crate::api::bodies::{self, AnyBytes};
+use crate::api::caller::{ApiRequest, Caller, await_reply};
+use crate::api::error::{ApiError, ApiResult};
+use crate::api::etag::{IfMatch, etag_header};
+use crate::api::inputs::Idempotent;
+use crate::api::paging::{self, PageResult};
+use crate::api::rights::{Permission, TO_ENQUEUE, TO_MANAGE, TO_READ};
+use crate::api::route::Route;
 use crate::model::{self, MessageDetails, MessageQuery, MoveRequest, Page, State};
 
+/// The path parameters that name one message.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 struct MessagePath {
@@ -36,12 +38,13 @@ struct MessagePath {
     id: String,
 }
 
-enum Found {
+/// What a message id names: a message in the queue, or a job that is addressed to the queue.
+enum FoundMessage {
     Queued(ScannedMessage),
     Scheduled(JobDetails),
 }
 
-impl Found {
+impl FoundMessage {
     fn message(&self) -> &Message {
         let (Self::Queued(ScannedMessage { message, .. }) | Self::Scheduled(JobDetails { message, .. })) =
             self;
@@ -49,37 +52,40 @@ impl Found {
     }
 }
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_messages))
-        .routes(routes!(show_message, delete_message))
-        .routes(routes!(message_body, edit_body))
-        .routes(routes!(edit_properties))
-        .routes(routes!(hold_message))
-        .routes(routes!(retry_message))
-        .routes(routes!(move_message))
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::new(routes!(list_messages), Permission::Queue(TO_READ)),
+        Route::new(routes!(show_message), Permission::Queue(TO_READ)),
+        Route::new(routes!(message_body), Permission::Queue(TO_READ)),
+        Route::new(routes!(delete_message), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(edit_body), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(edit_properties), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(hold_message), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(retry_message), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(move_message), Permission::Queue(TO_MANAGE)),
+    ]
 }
 
 /// List or search a queue's messages, in order of delivery
 #[utoipa::path(get, path = "/api/queues/{name}/messages", params(("name" = String, Path), MessageQuery),
     responses((status = 200, description = "One page", body = Page<model::Message>)))]
 async fn list_messages(
-    Call(caller, query): Call<MessageQuery>,
+    ApiRequest(caller, query): ApiRequest<MessageQuery>,
     Path(name): Path<String>,
-) -> Paged<model::Message> {
+) -> PageResult<model::Message> {
     let Ok(state) = query.state.map(state_in_queue).transpose() else {
         return list_scheduled(&caller, &name, query).await;
     };
     let (caller, name, selector) = (&caller, &name, &query.selector);
     let read = |from: Option<ScanCursor>, limit| async move {
         let which = MessageFilter::Page { state, selector: selector.clone(), from, limit };
-        let ScanPage { messages, next } = caller.visit(name, which, ScanAction::Read).await?;
+        let ScanPage { messages, next } = caller.scan(name, which, ScanAction::Read).await?;
         Ok((messages.iter().map(present::queued).collect(), next))
     };
-    paging::of_store(query.cursor.as_deref(), query.limit, read).await
+    paging::page_of_store(query.cursor.as_deref(), query.limit, read).await
 }
 
-pub(super) fn state_in_queue(state: State) -> Answer<MessageState> {
+pub(super) fn state_in_queue(state: State) -> ApiResult<MessageState> {
     Ok(match state {
         State::Scheduled => return Err(ApiError::invalid("scheduled messages are jobs: use /api/jobs")),
         State::Ready => MessageState::Ready,
@@ -90,7 +96,7 @@ pub(super) fn state_in_queue(state: State) -> Answer<MessageState> {
     })
 }
 
-async fn list_scheduled(caller: &Caller, queue: &str, query: MessageQuery) -> Paged<model::Message> {
+async fn list_scheduled(caller: &Caller, queue: &str, query: MessageQuery) -> PageResult<model::Message> {
     caller.vhost.operator().queue_details(queue)?;
     let selector =
         Selector::parse(query.selector.as_deref().unwrap_or_default()).map_err(ApiError::invalid)?;
@@ -119,15 +125,15 @@ fn is_for(job: &JobDetails, queue: &str) -> bool {
 #[utoipa::path(get, path = "/api/queues/{name}/messages/{id}", params(MessagePath, IfMatch),
     responses((status = 200, description = "The message", body = MessageDetails)))]
 async fn show_message(
-    Call(caller, _): Call,
+    ApiRequest(caller, _): ApiRequest,
     Path(path): Path<MessagePath>,
     if_match: IfMatch,
-) -> Answer<Response> {
+) -> ApiResult<Response> {
     let found = find(&caller, &path).await?;
     if_match.check(found.message())?;
     let details = match found {
-        Found::Queued(found) => present::queued_details(&found),
-        Found::Scheduled(job) => present::scheduled_details(&job),
+        FoundMessage::Queued(found) => present::queued_details(&found),
+        FoundMessage::Scheduled(job) => present::scheduled_details(&job),
     };
     Ok(([(ETAG, details.etag.clone())], Json(details)).into_response())
 }
@@ -139,11 +145,11 @@ async fn show_message(
         (status = 206, description = "The part that `Range` asks for", body = AnyBytes, content_type = "*/*"),
     ))]
 async fn message_body(
-    Call(caller, _): Call,
+    ApiRequest(caller, _): ApiRequest,
     Path(path): Path<MessagePath>,
     if_match: IfMatch,
     headers: HeaderMap,
-) -> Answer<Response> {
+) -> ApiResult<Response> {
     let found = find(&caller, &path).await?;
     if_match.check(found.message())?;
     bodies::serve(found.message(), &headers)
@@ -155,14 +161,14 @@ async fn message_body(
 #[utoipa::path(put, path = "/api/queues/{name}/messages/{id}/body", params(MessagePath, IfMatch),
     request_body(content = AnyBytes, content_type = "*/*"), responses((status = 204, description = "Done")))]
 async fn edit_body(
-    Call(caller, _): Call,
+    ApiRequest(caller, _): ApiRequest,
     Path(path): Path<MessagePath>,
     if_match: IfMatch,
     body: Body,
-) -> Answer<Response> {
+) -> ApiResult<Response> {
     let body = caller.read_message(body).await?;
     let action = editing(move |message| edit::with_body(message, body.clone()));
-    act(&caller, &path, &if_match, action, "message body edited").await
+    apply_action(&caller, &path, &if_match, action, "message body edited").await
 }
 
 /// Replace the properties of a held or dead-lettered message
@@ -171,15 +177,15 @@ async fn edit_body(
 #[utoipa::path(put, path = "/api/queues/{name}/messages/{id}/properties", params(MessagePath, IfMatch),
     request_body = Object, responses((status = 204, description = "Done")))]
 async fn edit_properties(
-    Call(caller, _): Call,
+    ApiRequest(caller, _): ApiRequest,
     Path(path): Path<MessagePath>,
     if_match: IfMatch,
     body: Body,
-) -> Answer<Response> {
+) -> ApiResult<Response> {
     let properties: serde_json::Map<_, _> = caller.read_json(body).await?;
     caller.check_header_count(properties.len())?;
     let action = editing(move |message| edit::with_properties(message, &properties));
-    act(&caller, &path, &if_match, action, "message properties edited").await
+    apply_action(&caller, &path, &if_match, action, "message properties edited").await
 }
 
 fn editing(edit: impl Fn(&Message) -> Result<Message, EditError> + Send + 'static) -> ScanAction {
@@ -194,22 +200,22 @@ fn editing(edit: impl Fn(&Message) -> Result<Message, EditError> + Send + 'stati
 #[utoipa::path(delete, path = "/api/queues/{name}/messages/{id}", params(MessagePath, IfMatch),
     responses((status = 204, description = "Done")))]
 async fn delete_message(
-    Call(caller, _): Call,
+    ApiRequest(caller, _): ApiRequest,
     Path(path): Path<MessagePath>,
     if_match: IfMatch,
-) -> Answer<Response> {
-    act(&caller, &path, &if_match, ScanAction::Delete, "message deleted").await
+) -> ApiResult<Response> {
+    apply_action(&caller, &path, &if_match, ScanAction::Delete, "message deleted").await
 }
 
 /// Keep a message in its place, undelivered
 #[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/hold", params(MessagePath, IfMatch, Idempotent),
     responses((status = 204, description = "Done")))]
 async fn hold_message(
-    Call(caller, _): Call,
+    ApiRequest(caller, _): ApiRequest,
     Path(path): Path<MessagePath>,
     if_match: IfMatch,
-) -> Answer<Response> {
-    act(&caller, &path, &if_match, ScanAction::Hold, "message held").await
+) -> ApiResult<Response> {
+    apply_action(&caller, &path, &if_match, ScanAction::Hold, "message held").await
 }
 
 /// Try a message again
@@ -219,99 +225,102 @@ async fn hold_message(
 #[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/retry", params(MessagePath, IfMatch),
     responses((status = 204, description = "Done")))]
 async fn retry_message(
-    Call(caller, _): Call,
+    ApiRequest(caller, _): ApiRequest,
     Path(path): Path<MessagePath>,
     if_match: IfMatch,
-) -> Answer<Response> {
-    if let Found::Queued(found) = find(&caller, &path).await? {
-        check_return(&caller.scope(), &found)?;
+) -> ApiResult<Response> {
+    if let FoundMessage::Queued(found) = find(&caller, &path).await? {
+        check_retry_target(&caller.scope(), &found)?;
     }
-    act(&caller, &path, &if_match, ScanAction::Retry, "message retried").await
+    apply_action(&caller, &path, &if_match, ScanAction::Retry, "message retried").await
 }
 
 /// Retrying a dead letter is a send to where it came from.
-pub(super) fn check_return(scope: &Scope, found: &ScannedMessage) -> Result<(), Refusal> {
+pub(super) fn check_retry_target(scope: &Scope, found: &ScannedMessage) -> Result<(), Refusal> {
     let origin = found.dead_letter_of.as_ref().filter(|_| found.state != MessageState::Done);
-    origin.map_or(Ok(()), |origin| scope.check(TO_FILL, origin))
+    origin.map_or(Ok(()), |origin| scope.check(TO_ENQUEUE, origin))
 }
 
 /// Move a message to the end of another queue
 #[utoipa::path(post, path = "/api/queues/{name}/messages/{id}/move", params(MessagePath, IfMatch),
     request_body = MoveRequest, responses((status = 204, description = "Done")))]
 async fn move_message(
-    Call(caller, _): Call,
+    ApiRequest(caller, _): ApiRequest,
     Path(path): Path<MessagePath>,
     if_match: IfMatch,
     body: Body,
-) -> Answer<Response> {
+) -> ApiResult<Response> {
     let MoveRequest { to } = caller.read_json(body).await?;
-    act(&caller, &path, &if_match, ScanAction::Move(move_target(&caller, &to)?), "message moved").await
+    apply_action(&caller, &path, &if_match, ScanAction::Move(move_target(&caller, &to)?), "message moved")
+        .await
 }
 
-pub(super) fn move_target(caller: &Caller, to: &str) -> Answer<belfry_message::Name> {
+pub(super) fn move_target(caller: &Caller, to: &str) -> ApiResult<belfry_message::Name> {
     let name = match Address::parse(to) {
         Ok(Address::Queue(name)) => name,
         Ok(_) => return Err(ApiError::invalid("to: messages can only be moved to a queue")),
         Err(error) => return Err(ApiError::invalid(format_args!("to: {error}"))),
     };
-    caller.check_queue(TO_FILL, &name)?;
+    caller.check_queue(TO_ENQUEUE, &name)?;
     caller.vhost.operator().check_move_target(&name)?;
     Ok(name)
 }
 
 impl Caller {
-    pub(super) async fn visit(
+    pub(super) async fn scan(
         &self,
         queue: &str,
         which: MessageFilter,
         action: ScanAction,
-    ) -> Answer<ScanPage> {
-        self.visit_if(queue, which, action, Conditions::default()).await
+    ) -> ApiResult<ScanPage> {
+        self.scan_if(queue, which, action, Conditions::default()).await
     }
 
-    pub(super) async fn visit_if(
+    pub(super) async fn scan_if(
         &self,
         queue: &str,
         which: MessageFilter,
         action: ScanAction,
         conditions: Conditions,
-    ) -> Answer<ScanPage> {
-        let visit = MessageScan { which, action, who: self.who.clone() };
-        ask(|reply| self.vhost.operator().scan_messages_if(queue, visit, conditions, now(), reply)).await
+    ) -> ApiResult<ScanPage> {
+        let scan = MessageScan { which, action, who: self.who.clone() };
+        await_reply(|reply| self.vhost.operator().scan_messages_if(queue, scan, conditions, now(), reply))
+            .await
     }
 }
 
-async fn find(caller: &Caller, path: &MessagePath) -> Answer<Found> {
+async fn find(caller: &Caller, path: &MessagePath) -> ApiResult<FoundMessage> {
     let looking = async {
-        let mut visited =
-            caller.visit(&path.name, MessageFilter::One(path.id.parse()?), ScanAction::Read).await?;
-        visited.messages.pop().ok_or_else(|| ApiError::not_found(format_args!("no message {}", path.id)))
+        let mut scanned =
+            caller.scan(&path.name, MessageFilter::One(path.id.parse()?), ScanAction::Read).await?;
+        scanned.messages.pop().ok_or_else(|| ApiError::not_found(format_args!("no message {}", path.id)))
     };
     match looking.await {
-        Ok(found) => Ok(Found::Queued(found)),
-        Err(error) => job_instead(caller, path, error).await.map(Found::Scheduled),
+        Ok(found) => Ok(FoundMessage::Queued(found)),
+        Err(error) => find_job_instead(caller, path, error).await.map(FoundMessage::Scheduled),
     }
 }
 
-/// The version that the request is for, if it names one and the message still has it.
+/// The version that `If-Match` names, if given. It is an error if the message has another.
 async fn expected_version(
     caller: &Caller,
     path: &MessagePath,
     if_match: &IfMatch,
-) -> Answer<Option<Version>> {
+) -> ApiResult<Option<Version>> {
     if !if_match.is_given() {
         return Ok(None);
     }
     if_match.check(find(caller, path).await?.message()).map(Some)
 }
 
-async fn act(
+/// Applies an action to one message and logs `what`. Deleting a scheduled message cancels its job.
+async fn apply_action(
     caller: &Caller,
     path: &MessagePath,
     if_match: &IfMatch,
     action: ScanAction,
     what: &'static str,
-) -> Answer<Response> {
+) -> ApiResult<Response> {
     let (cancels, edits) = (matches!(action, ScanAction::Delete), matches!(action, ScanAction::Edit(_)));
     let conditions = Conditions { version: expected_version(caller, path, if_match).await?, through: None };
     let mut target = format!("{} in {}", path.id, path.name);
@@ -319,11 +328,11 @@ async fn act(
         target += &format!(" to {to}");
     }
     let acting = async {
-        let visit =
+        let scan =
             MessageScan { which: MessageFilter::One(path.id.parse()?), action, who: caller.who.clone() };
         let start =
-            |reply| caller.vhost.operator().scan_messages_if(&path.name, visit, conditions, now(), reply);
-        caller.change(what, move |_| target.clone(), start).await
+            |reply| caller.vhost.operator().scan_messages_if(&path.name, scan, conditions, now(), reply);
+        caller.logged_change(what, move |_| target.clone(), start).await
     };
     let error = match acting.await {
         Ok(ScanPage { messages, .. }) => {
@@ -334,7 +343,7 @@ async fn act(
     };
     // The refusal may be of an edit that came between the check above and the change.
     expected_version(caller, path, if_match).await?;
-    let job = job_instead(caller, path, error).await?;
+    let job = find_job_instead(caller, path, error).await?;
     if cancels {
         return jobs::cancel(caller, &job.id).await.map(IntoResponse::into_response);
     }
@@ -344,8 +353,8 @@ async fn act(
     ))
 }
 
-/// An id that names no message in the queue may name a job for it.
-async fn job_instead(caller: &Caller, path: &MessagePath, error: ApiError) -> Answer<JobDetails> {
+/// After a 404 for a message, looks for a job of that id for the queue. Otherwise returns the error.
+async fn find_job_instead(caller: &Caller, path: &MessagePath, error: ApiError) -> ApiResult<JobDetails> {
     if error.status != StatusCode::NOT_FOUND {
         return Err(error);
     }

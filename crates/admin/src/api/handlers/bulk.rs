@@ -1,4 +1,4 @@
-//! Work on many messages, a page at a time, for as long as its caller listens.
+//! Redrives, moves or deletes many messages, a page at a time, until the client disconnects.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -16,12 +16,12 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use utoipa_axum::routes;
 
-use super::Routes;
-use super::call::{Call, Caller};
-use super::error::{Answer, ApiError};
-use super::messages::{check_return, move_target, state_in_queue};
-use super::names::check_selector;
-use super::rights::{TO_FILL, TO_MANAGE};
+use super::messages::{check_retry_target, move_target, state_in_queue};
+use crate::api::caller::{ApiRequest, Caller};
+use crate::api::error::{ApiError, ApiResult};
+use crate::api::names::check_selector;
+use crate::api::rights::{Permission, TO_ENQUEUE, TO_MANAGE};
+use crate::api::route::Route;
 use crate::model::{BulkRequest, Progress};
 
 /// Each page is one write, and keeps its queue from delivering while it is examined.
@@ -31,11 +31,12 @@ const LARGEST_PAGE: u64 = 512;
 const PAGES_PER_SECOND: f64 = 10.0;
 const SLOWEST_RATE: f64 = 0.001;
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(redrive_messages))
-        .routes(routes!(move_messages))
-        .routes(routes!(delete_messages))
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::new(routes!(redrive_messages), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(move_messages), Permission::Queue(TO_MANAGE)),
+        Route::new(routes!(delete_messages), Permission::Queue(TO_MANAGE)),
+    ]
 }
 
 /// Retry the messages that a selector picks
@@ -43,9 +44,13 @@ pub(super) fn routes() -> Routes {
 /// The answer is one line of progress after another. Closing the connection stops the work.
 #[utoipa::path(post, path = "/api/queues/{name}/redrive", params(("name" = String, Path)), request_body = BulkRequest,
     responses((status = 200, description = "Progress", body = Progress, content_type = "application/x-ndjson")))]
-async fn redrive_messages(Call(caller, _): Call, Path(name): Path<String>, body: Body) -> Answer<Response> {
+async fn redrive_messages(
+    ApiRequest(caller, _): ApiRequest,
+    Path(name): Path<String>,
+    body: Body,
+) -> ApiResult<Response> {
     let request = caller.read_json(body).await?;
-    Bulk::new(caller, name, Verb::Redrive, request)?.start().await
+    BulkOperation::new(caller, name, BulkAction::Redrive, request)?.start().await
 }
 
 /// Move the messages that a selector picks
@@ -53,11 +58,15 @@ async fn redrive_messages(Call(caller, _): Call, Path(name): Path<String>, body:
 /// The answer is one line of progress after another. Closing the connection stops the work.
 #[utoipa::path(post, path = "/api/queues/{name}/move", params(("name" = String, Path)), request_body = BulkRequest,
     responses((status = 200, description = "Progress", body = Progress, content_type = "application/x-ndjson")))]
-async fn move_messages(Call(caller, _): Call, Path(name): Path<String>, body: Body) -> Answer<Response> {
+async fn move_messages(
+    ApiRequest(caller, _): ApiRequest,
+    Path(name): Path<String>,
+    body: Body,
+) -> ApiResult<Response> {
     let mut request: BulkRequest = caller.read_json(body).await?;
     let to = request.to.take().ok_or_else(|| ApiError::invalid("a move needs `to`, the name of a queue"))?;
-    let verb = Verb::Move(move_target(&caller, &to)?);
-    Bulk::new(caller, name, verb, request)?.start().await
+    let verb = BulkAction::Move(move_target(&caller, &to)?);
+    BulkOperation::new(caller, name, verb, request)?.start().await
 }
 
 /// Delete the messages that a selector picks
@@ -65,29 +74,37 @@ async fn move_messages(Call(caller, _): Call, Path(name): Path<String>, body: Bo
 /// The answer is one line of progress after another. Closing the connection stops the work.
 #[utoipa::path(post, path = "/api/queues/{name}/delete", params(("name" = String, Path)), request_body = BulkRequest,
     responses((status = 200, description = "Progress", body = Progress, content_type = "application/x-ndjson")))]
-async fn delete_messages(Call(caller, _): Call, Path(name): Path<String>, body: Body) -> Answer<Response> {
+async fn delete_messages(
+    ApiRequest(caller, _): ApiRequest,
+    Path(name): Path<String>,
+    body: Body,
+) -> ApiResult<Response> {
     let request = caller.read_json(body).await?;
-    Bulk::new(caller, name, Verb::Delete, request)?.start().await
+    BulkOperation::new(caller, name, BulkAction::Delete, request)?.start().await
 }
 
-/// A purge that must spare later messages. Gives how many went.
-pub(super) async fn delete_through(caller: Caller, queue: String, through: Cutoff) -> Answer<u64> {
-    let mut bulk = Bulk { through, ..Bulk::new(caller, queue, Verb::Delete, BulkRequest::default())? };
+/// Deletes the messages up to a cutoff, and returns their number.
+pub(super) async fn delete_through(caller: Caller, queue: String, through: Cutoff) -> ApiResult<u64> {
+    let mut bulk = BulkOperation {
+        through,
+        ..BulkOperation::new(caller, queue, BulkAction::Delete, BulkRequest::default())?
+    };
     while !bulk.progress.done {
-        bulk.take_page().await.inspect_err(|_| bulk.log_end())?;
+        bulk.process_page().await.inspect_err(|_| bulk.log_end())?;
     }
     Ok(bulk.progress.count)
 }
 
-enum Verb {
+/// What a bulk operation does to each message.
+enum BulkAction {
     Redrive,
     Move(Name),
     Delete,
 }
 
-impl Verb {
+impl BulkAction {
     /// What a dry run counts: the messages that the broker would act on.
-    fn fits(&self, found: &ScannedMessage) -> bool {
+    fn applies_to(&self, found: &ScannedMessage) -> bool {
         match (self, found.state) {
             (_, MessageState::InFlight) => false,
             (Self::Redrive, MessageState::Ready) => found.dead_letter_of.is_some(),
@@ -97,32 +114,34 @@ impl Verb {
     }
 }
 
-struct Bulk {
+/// One bulk request in progress.
+struct BulkOperation {
     caller: Caller,
     queue: String,
-    verb: Verb,
+    verb: BulkAction,
     state: Option<MessageState>,
     request: BulkRequest,
+    /// Messages that arrived after this are left alone.
     through: Cutoff,
     next: Option<ScanCursor>,
     progress: Progress,
-    /// How long the last page is to take, counted from when it began.
+    /// When the last page began, and how long it must take to keep to the rate.
     pace: (Instant, Duration),
 }
 
-impl Bulk {
-    fn new(caller: Caller, queue: String, verb: Verb, request: BulkRequest) -> Answer<Self> {
+impl BulkOperation {
+    fn new(caller: Caller, queue: String, verb: BulkAction, request: BulkRequest) -> ApiResult<Self> {
         let state = request.state.map(state_in_queue).transpose()?;
         check_selector(request.selector.as_deref())?;
         let fault = if request.to.is_some() {
             "only a move takes `to`"
-        } else if matches!(&verb, Verb::Move(to) if **to == queue) {
+        } else if matches!(&verb, BulkAction::Move(to) if **to == queue) {
             "the messages are in that queue already"
         } else if request.rate.is_some_and(|rate| rate < SLOWEST_RATE) {
             "rate must be at least 0.001 messages per second"
         } else if request.limit == Some(0) {
             "limit must be at least 1"
-        } else if state == Some(MessageState::Done) && !matches!(verb, Verb::Redrive) {
+        } else if state == Some(MessageState::Done) && !matches!(verb, BulkAction::Redrive) {
             "messages that are done can only be read or sent again"
         } else if state == Some(MessageState::InFlight) {
             "messages in flight cannot be changed: close their consumer first"
@@ -139,8 +158,9 @@ impl Bulk {
         Err(ApiError::invalid(fault))
     }
 
-    /// The work has a task of its own, so that a page is counted and logged although the caller goes.
-    async fn start(self) -> Answer<Response> {
+    /// Streams the progress. The work runs in its own task, so a page is counted and logged even if the client
+    /// disconnects.
+    async fn start(self) -> ApiResult<Response> {
         let (reports, mut reported) = mpsc::channel(1);
         tokio::spawn(self.run(reports));
         // The first page shows whether the queue exists and the selector is sound.
@@ -154,7 +174,7 @@ impl Bulk {
         Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
     }
 
-    async fn run(mut self, reports: mpsc::Sender<Answer<Progress>>) {
+    async fn run(mut self, reports: mpsc::Sender<ApiResult<Progress>>) {
         let stop = self.caller.node.stop.clone();
         let result = stop.run_until_cancelled(self.work(&reports)).await;
         let last = match result.unwrap_or_else(|| Err(ApiError::stopped())) {
@@ -165,13 +185,13 @@ impl Bulk {
         if last.is_ok() {
             self.log_end();
         }
-        // A caller that reads no further must not keep the broker's store open.
+        // Release the virtual host first, or a client that stops reading would keep its store open.
         drop(self);
         reports.send(last).await.ok();
     }
 
-    async fn work(&mut self, reports: &mpsc::Sender<Answer<Progress>>) -> Answer<()> {
-        self.take_page().await?;
+    async fn work(&mut self, reports: &mpsc::Sender<ApiResult<Progress>>) -> ApiResult<()> {
+        self.process_page().await?;
         if !self.progress.done {
             self.log("begun");
         }
@@ -182,52 +202,53 @@ impl Bulk {
             tokio::select! {
                 biased;
                 () = reports.closed() => break,
-                () = sleep(length.saturating_sub(began.elapsed())) => self.take_page().await?,
+                () = sleep(length.saturating_sub(began.elapsed())) => self.process_page().await?,
             }
         }
         Ok(())
     }
 
-    async fn take_page(&mut self) -> Answer<()> {
+    async fn process_page(&mut self) -> ApiResult<()> {
         self.caller.check_queue(TO_MANAGE, &self.queue)?;
-        if let Verb::Move(to) = &self.verb {
-            self.caller.check_queue(TO_FILL, to)?;
+        if let BulkAction::Move(to) = &self.verb {
+            self.caller.check_queue(TO_ENQUEUE, to)?;
         }
-        let checks_each = matches!(self.verb, Verb::Redrive) && !self.caller.access.is_administrator();
+        let checks_each = matches!(self.verb, BulkAction::Redrive) && !self.caller.access.is_administrator();
         let BulkRequest { dry_run, limit, .. } = self.request;
         let (rate, began) = (self.request.rate.filter(|_| !dry_run), Instant::now());
         let left = limit.unwrap_or(u64::MAX) - self.progress.count;
         let size = rate.map_or(LARGEST_PAGE, |rate| (rate / PAGES_PER_SECOND) as u64).clamp(1, LARGEST_PAGE);
         let action = match &self.verb {
             _ if dry_run || checks_each => ScanAction::Read,
-            Verb::Redrive => ScanAction::Retry,
-            Verb::Move(to) => ScanAction::Move(to.clone()),
-            Verb::Delete => ScanAction::Delete,
+            BulkAction::Redrive => ScanAction::Retry,
+            BulkAction::Move(to) => ScanAction::Move(to.clone()),
+            BulkAction::Delete => ScanAction::Delete,
         };
         let (state, selector) = (self.state, self.request.selector.clone());
         let which = MessageFilter::Page { state, selector, from: self.next, limit: size.min(left) as usize };
         let conditions = Conditions { through: Some(self.through), ..Conditions::default() };
-        let mut visited = self.caller.visit_if(&self.queue, which, action, conditions).await?;
+        let mut scanned = self.caller.scan_if(&self.queue, which, action, conditions).await?;
         if dry_run || checks_each {
-            visited.messages.retain(|found| self.verb.fits(found));
+            scanned.messages.retain(|found| self.verb.applies_to(found));
         }
         let before = self.progress.count;
         if checks_each {
-            self.retry_permitted(visited.messages).await?;
+            self.retry_permitted(scanned.messages).await?;
         } else {
-            self.progress.count += visited.messages.len() as u64;
+            self.progress.count += scanned.messages.len() as u64;
         }
         let count = self.progress.count - before;
-        self.progress.done = visited.next.is_none() || count >= left;
-        self.next = visited.next;
+        self.progress.done = scanned.next.is_none() || count >= left;
+        self.next = scanned.next;
         self.pace = (began, rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(count as f64 / rate)));
         Ok(())
     }
 
-    /// Dead letters of many queues may share one, so each is checked, and then retried by its id.
-    async fn retry_permitted(&mut self, found: Vec<ScannedMessage>) -> Answer<()> {
+    /// A dead-letter queue may serve many queues, so the user's right is checked for each message's origin.
+    async fn retry_permitted(&mut self, found: Vec<ScannedMessage>) -> ApiResult<()> {
         let scope = self.caller.scope();
-        let permitted: Vec<_> = found.iter().filter(|found| check_return(&scope, found).is_ok()).collect();
+        let permitted: Vec<_> =
+            found.iter().filter(|found| check_retry_target(&scope, found).is_ok()).collect();
         self.progress.forbidden += (found.len() - permitted.len()) as u64;
         if self.request.dry_run {
             self.progress.count += permitted.len() as u64;
@@ -235,7 +256,7 @@ impl Bulk {
         }
         let retries = permitted
             .iter()
-            .map(|found| self.caller.visit(&self.queue, MessageFilter::One(found.key), ScanAction::Retry));
+            .map(|found| self.caller.scan(&self.queue, MessageFilter::One(found.key), ScanAction::Retry));
         let mut outcome = Ok(());
         for result in join_all(retries).await {
             match result {
@@ -258,9 +279,9 @@ impl Bulk {
             return;
         }
         let (verb, mut target) = match &self.verb {
-            Verb::Redrive => ("redrive", self.queue.clone()),
-            Verb::Move(to) => ("move", format!("{} to {to}", self.queue)),
-            Verb::Delete => ("delete", self.queue.clone()),
+            BulkAction::Redrive => ("redrive", self.queue.clone()),
+            BulkAction::Move(to) => ("move", format!("{} to {to}", self.queue)),
+            BulkAction::Delete => ("delete", self.queue.clone()),
         };
         target.extend(self.state.map(|state| format!(", state {state:?}")));
         target.extend(self.request.selector.as_ref().map(|selector| format!(", where {selector}")));

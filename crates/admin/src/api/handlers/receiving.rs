@@ -17,19 +17,21 @@ use tokio::time::timeout;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::call::Call;
-use super::error::{Answer, ApiError};
-use super::inputs::Idempotent;
-use super::names::check_selector;
-use super::rights::TO_TAKE;
-use super::{Routes, present};
+use super::present;
 use crate::Admin;
+use crate::api::caller::ApiRequest;
+use crate::api::error::{ApiError, ApiResult};
+use crate::api::inputs::Idempotent;
+use crate::api::names::check_selector;
+use crate::api::rights::{Permission, TO_RECEIVE};
+use crate::api::route::Route;
 use crate::model::{self, ReceiveQuery, Received};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 const LONGEST_LEASE: Duration = Duration::from_secs(60 * 60);
 
+/// The query of a request for more time.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
@@ -38,12 +40,13 @@ struct ExtendQuery {
     lease: Option<u64>,
 }
 
-pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(receive))
-        .routes(routes!(acknowledge))
-        .routes(routes!(release))
-        .routes(routes!(extend))
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::new(routes!(receive), Permission::Queue(TO_RECEIVE)),
+        Route::new(routes!(acknowledge), Permission::LoggedIn),
+        Route::new(routes!(release), Permission::LoggedIn),
+        Route::new(routes!(extend), Permission::LoggedIn),
+    ]
 }
 
 /// Take the next message
@@ -54,22 +57,22 @@ pub(super) fn routes() -> Routes {
     responses((status = 200, description = "A message", body = Received), (status = 204, description = "None came")))]
 async fn receive(
     State(admin): State<Arc<Admin>>,
-    Call(caller, query): Call<ReceiveQuery>,
+    ApiRequest(caller, query): ApiRequest<ReceiveQuery>,
     Path(name): Path<String>,
-) -> Answer<Response> {
+) -> ApiResult<Response> {
     let wait = duration("wait", query.wait, Duration::ZERO, LONGEST_WAIT)?;
     let term = lease_term(query.lease)?;
     check_selector(query.selector.as_deref())?;
     admin.leases.check_limit(&caller)?;
     let mut session = caller.session()?;
-    let terms = Subscribe {
+    let options = Subscribe {
         selector: query.selector,
         role: Role::Getter,
         uses_credit: true,
         ack_timeout: Some(term),
         ..Subscribe::default()
     };
-    let consumer = session.subscribe(&Source::ExistingQueue(name.as_str().into()), terms)?;
+    let consumer = session.subscribe(&Source::ExistingQueue(name.as_str().into()), options)?;
     session.set_credit(consumer, 1);
     let delivery = match timeout(wait, next_delivery(&mut session)).await {
         Ok(delivery) => delivery?,
@@ -83,7 +86,7 @@ async fn receive(
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
 
-    caller.check_queue(TO_TAKE, &name).inspect_err(|_| session.close(CloseReason::Detached))?;
+    caller.check_queue(TO_RECEIVE, &name).inspect_err(|_| session.close(CloseReason::Detached))?;
 
     let lease = admin.leases.open(caller, name, session, id);
     let view = View::of(&message);
@@ -99,19 +102,20 @@ async fn receive(
     Ok(Json(received).into_response())
 }
 
-fn lease_term(millis: Option<u64>) -> Answer<Duration> {
+fn lease_term(millis: Option<u64>) -> ApiResult<Duration> {
     Some(duration("lease", millis, DEFAULT_LEASE, LONGEST_LEASE)?)
         .filter(|term| !term.is_zero())
         .ok_or_else(|| ApiError::invalid("a lease of 0 would run out before it could be acknowledged"))
 }
 
-fn duration(name: &str, millis: Option<u64>, default: Duration, longest: Duration) -> Answer<Duration> {
+fn duration(name: &str, millis: Option<u64>, default: Duration, longest: Duration) -> ApiResult<Duration> {
     Some(millis.map_or(default, Duration::from_millis)).filter(|duration| *duration <= longest).ok_or_else(
         || ApiError::invalid(format_args!("{name} may be at most {} milliseconds", longest.as_millis())),
     )
 }
 
-async fn next_delivery(session: &mut LocalSession) -> Answer<Option<Delivery>> {
+/// Returns `None` once a drain has found no message.
+async fn next_delivery(session: &mut LocalSession) -> ApiResult<Option<Delivery>> {
     loop {
         match session.event().await {
             Event::Delivery(delivery) => return Ok(Some(delivery)),
@@ -127,9 +131,9 @@ async fn next_delivery(session: &mut LocalSession) -> Answer<Option<Delivery>> {
     responses((status = 204, description = "It has left its queue")))]
 async fn acknowledge(
     State(admin): State<Arc<Admin>>,
-    Call(caller, _): Call,
+    ApiRequest(caller, _): ApiRequest,
     Path(lease): Path<String>,
-) -> Answer<StatusCode> {
+) -> ApiResult<StatusCode> {
     admin.leases.settle(&lease, &caller, Outcome::Accept).await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -138,9 +142,9 @@ async fn acknowledge(
     responses((status = 204, description = "It is back in its place, and no attempt is counted")))]
 async fn release(
     State(admin): State<Arc<Admin>>,
-    Call(caller, _): Call,
+    ApiRequest(caller, _): ApiRequest,
     Path(lease): Path<String>,
-) -> Answer<StatusCode> {
+) -> ApiResult<StatusCode> {
     admin.leases.settle(&lease, &caller, Outcome::Release).await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -149,8 +153,8 @@ async fn release(
     responses((status = 204, description = "The lease counts from now")))]
 async fn extend(
     State(admin): State<Arc<Admin>>,
-    Call(caller, query): Call<ExtendQuery>,
+    ApiRequest(caller, query): ApiRequest<ExtendQuery>,
     Path(id): Path<String>,
-) -> Answer<StatusCode> {
+) -> ApiResult<StatusCode> {
     admin.leases.renew(&id, &caller, lease_term(query.lease)?).map(|()| StatusCode::NO_CONTENT)
 }
