@@ -4,18 +4,13 @@
 mod tests;
 
 use belfry_message::{Address, Name, Timestamp};
+use belfry_scheduler::header_names::{CRON, DELAY, PERIOD, REPEAT, TIME, TIMEZONE};
 use belfry_scheduler::{Schedule, Settings, Zone, is_schedule_header};
 use bytes::Bytes;
 
 use super::browser::Reply;
 use super::cron;
 use super::due_times::{NextTime, START_STEP_MILLIS};
-
-const DELAY: &str = "AMQ_SCHEDULED_DELAY";
-const PERIOD: &str = "AMQ_SCHEDULED_PERIOD";
-const REPEAT: &str = "AMQ_SCHEDULED_REPEAT";
-const CRON: &str = "AMQ_SCHEDULED_CRON";
-const TIME: &str = "AMQ_SCHEDULED_TIME";
 
 const MINUTE_MILLIS: u64 = 60_000;
 
@@ -227,7 +222,7 @@ impl SentSchedule {
         if rewritten.has_both_days {
             notes.push("its cron sets both day fields, and now fires when either matches".to_owned());
         }
-        let mut schedule = vec![header(CRON, rewritten.expression), header("BELFRY_TIMEZONE", zone)];
+        let mut schedule = vec![header(CRON, rewritten.expression), header(TIMEZONE, zone)];
         if self.repeat != 0 {
             schedule.extend([
                 header(DELAY, self.delay),
