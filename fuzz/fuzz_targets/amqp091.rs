@@ -2,7 +2,7 @@
 #![no_main]
 
 use belfry_codec::amqp091::{ContentHeader, FrameDecoder, FrameKind, Method};
-use belfry_dialect::amqp091::Intake;
+use belfry_dialect::amqp091::ParsedHeader;
 use belfry_fuzz::{deliver_everywhere, frames, only_frame};
 use bytes::{Bytes, BytesMut};
 
@@ -35,9 +35,9 @@ fn written(method: &Method<'_>) -> Bytes {
 }
 
 fn read_content(properties: &[u8], body: Bytes) {
-    let Ok(mut intake) = Intake::read(properties, 32) else { return };
-    if intake.wants_direct_reply() {
-        intake.reply_directly_to("replies");
+    let Ok(mut parsed) = ParsedHeader::read(properties, 32) else { return };
+    if parsed.wants_direct_reply() {
+        parsed.reply_directly_to("replies");
     }
-    deliver_everywhere(intake.into_draft(body));
+    deliver_everywhere(parsed.into_draft(body));
 }

@@ -2,7 +2,7 @@
 #![no_main]
 
 use belfry_codec::stomp::{Command, FRAME_END, Frame, FrameDecoder, HeadWriter, Limits, Version};
-use belfry_dialect::stomp::Intake;
+use belfry_dialect::stomp::SendParser;
 use belfry_fuzz::{deliver_everywhere, frames, only_frame};
 use bytes::BytesMut;
 
@@ -14,7 +14,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let frames = frames(|| decoder(LIMITS, version), input);
         for frame in frames.into_iter().filter(|frame| frame.command == Command::Send) {
             write_and_read(&frame);
-            if let Ok(draft) = Intake::default().read(frame.headers()).into_draft(frame.body.clone(), None) {
+            if let Ok(draft) =
+                SendParser::default().read(frame.headers()).into_draft(frame.body.clone(), None)
+            {
                 deliver_everywhere(draft);
             }
         }

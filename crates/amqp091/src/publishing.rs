@@ -2,7 +2,7 @@
 
 use belfry_codec::amqp091::{ContentHeader, Method, MethodId};
 use belfry_dialect::Attempt;
-use belfry_dialect::amqp091::{Intake, prefixed_address, routing_key};
+use belfry_dialect::amqp091::{ParsedHeader, prefixed_address, routing_key};
 use belfry_message::{Address, Draft, Message, Name};
 use belfry_session::{RefusalKind, SendOptions};
 use belfry_transport::Output;
@@ -202,26 +202,26 @@ impl Channel {
 
     fn draft(&mut self, state: &ConnectionState, body: Bytes) -> Result<Draft, Fault> {
         let PublishAssembler { destination, properties, .. } = &mut self.assembler;
-        let mut intake = Intake::read(properties, state.limits.max_headers)?;
+        let mut parsed = ParsedHeader::read(properties, state.limits.max_headers)?;
         let user = &state.settings.user;
-        if let Some(claimed) = intake.user_id().filter(|claimed| *claimed != user.as_bytes()) {
+        if let Some(claimed) = parsed.user_id().filter(|claimed| *claimed != user.as_bytes()) {
             let claimed = String::from_utf8_lossy(claimed);
             return Err(Fault::precondition(format_args!(
                 "user_id property set to '{claimed}' but authenticated user was '{user}'"
             )));
         }
-        if intake.wants_direct_reply() {
+        if parsed.wants_direct_reply() {
             let missing = || {
                 Fault::precondition("fast reply consumer does not exist: consume amq.rabbitmq.reply-to first")
             };
-            intake.reply_directly_to(self.consumers.reply_queue().ok_or_else(missing)?);
+            parsed.reply_directly_to(self.consumers.reply_queue().ok_or_else(missing)?);
         }
         // A temporary topic is a fanout, so the `CC` and `BCC` keys add no recipients.
-        if !intake.more_keys().is_empty() && !matches!(destination, Address::TemporaryTopic(_)) {
+        if !parsed.more_keys().is_empty() && !matches!(destination, Address::TemporaryTopic(_)) {
             let (exchange, key) = (destination.exchange_name().into(), destination.name().clone());
-            *destination = Address::Exchange { exchange, key, more_keys: Some(intake.more_keys().into()) };
+            *destination = Address::Exchange { exchange, key, more_keys: Some(parsed.more_keys().into()) };
         }
-        let draft = intake.into_draft(body);
+        let draft = parsed.into_draft(body);
         properties.clear();
         properties.shrink_to(KEPT_PROPERTY_BYTES);
         Ok(draft)

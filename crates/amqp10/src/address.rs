@@ -1,7 +1,7 @@
 //! Parsing the address of a source, a target or a message.
 
 use belfry_dialect::amqp10::{NodeKind, QUEUE_PREFIX, TOPIC_PREFIX, parse_address};
-use belfry_message::{Address, ConsumerOptions, Destination, Name};
+use belfry_message::{Address, ConsumerOptions, Destination, Name, Prefix};
 use belfry_session::Session;
 
 use crate::fault::{Condition, Fault};
@@ -65,7 +65,7 @@ impl ParsedAddress {
             if kind.is_none() && **address.name() == *part {
                 check_bare_name(part, session)?;
             }
-            if part.starts_with("/amq/queue/") {
+            if Prefix::of(part) == Some(Prefix::ExistingQueue) {
                 required_queues.0.push(address.name().clone());
             }
             if !addresses.contains(&address) {
@@ -82,13 +82,12 @@ impl ParsedAddress {
 }
 
 fn split_qualified(text: &str) -> Option<(&str, &str)> {
-    text.split_once("::").filter(|_| !text.starts_with('/') && !text.contains("://"))
+    text.split_once("::").filter(|_| !Address::looks_prefixed(text))
 }
 
 /// Refuses a name that looks like a mistyped prefix, which would otherwise create a queue that nobody reads.
 fn check_bare_name(name: &str, session: &mut Session) -> Result<(), Fault> {
-    let looks_like_address =
-        name.starts_with('/') || name.contains("://") || SERVICE_ADDRESSES.contains(&name);
+    let looks_like_address = Address::looks_prefixed(name) || SERVICE_ADDRESSES.contains(&name);
     if looks_like_address && session.inspect_queue(name).is_err() {
         return Err(Condition::NotFound.because(format_args!(
             "'{name}' is not an address that Belfry knows: begin with {QUEUE_PREFIX}, {TOPIC_PREFIX} or \

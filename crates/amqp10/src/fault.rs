@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use belfry_codec::amqp10::{DecodeError, Fields, FrameError};
-use belfry_dialect::amqp10::{MessageError, SpellingError};
+use belfry_dialect::amqp10::MessageError;
 use belfry_message::{AddressError, DestinationError};
 use belfry_session::{Refusal, RefusalKind};
 
@@ -152,12 +152,6 @@ impl From<MessageError> for Fault {
             }
         }
         .because(error)
-    }
-}
-
-impl From<SpellingError> for Fault {
-    fn from(error: SpellingError) -> Self {
-        Condition::InvalidField.because(error)
     }
 }
 

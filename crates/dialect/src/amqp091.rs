@@ -19,7 +19,7 @@ use belfry_codec::amqp091::{BasicProperties, Table};
 use belfry_message::{Address, Content, Timestamp, Value};
 use bytes::{Bytes, BytesMut};
 
-pub use parse::{Intake, Refusal};
+pub use parse::{ParsedHeader, Refusal};
 pub use write::{Rendered, routing_key};
 
 use crate::jms::typed_id;

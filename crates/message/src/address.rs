@@ -1,4 +1,5 @@
-use std::fmt;
+//! Addresses: the queues, topics and exchanges that messages are sent to.
+
 use std::sync::Arc;
 
 /// The name of a queue, topic, exchange or subscription.
@@ -14,10 +15,11 @@ pub const TOPIC_EXCHANGE: &str = "amq.topic";
 pub enum Address {
     Queue(Name),
     Topic(Name),
-    /// Named by the broker, and gone with its owner. Never made on first use.
+    /// Named by the broker, and deleted with its owner's connection. It is never created on first use.
     TemporaryQueue(Name),
     TemporaryTopic(Name),
-    /// The exchange with the empty name leads to the queue that the key names, if there is one.
+    /// A routing key on an exchange. The default exchange, whose name is empty, routes to the queue that the
+    /// key names.
     Exchange {
         exchange: Name,
         key: Name,
@@ -26,6 +28,7 @@ pub enum Address {
     },
 }
 
+/// Why text is not a valid address.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AddressError {
     #[error("the destination has no name")]
@@ -34,37 +37,12 @@ pub enum AddressError {
     TooLong,
     #[error("the destination's name contains a control character")]
     ControlCharacter,
+    #[error("the address's percent-encoding is not UTF-8")]
+    NotUtf8,
 }
 
 impl Address {
-    /// Reads the spellings that every protocol shares. Any other text names a queue.
-    pub fn parse(text: &str) -> Result<Self, AddressError> {
-        match Self::parse_prefixed(text)? {
-            Some(address) => Ok(address),
-            None => Ok(Self::Queue(Self::check_name(text)?)),
-        }
-    }
-
-    /// Like [`Self::parse`], but text without a known prefix gives `None`.
-    pub fn parse_prefixed(text: &str) -> Result<Option<Self>, AddressError> {
-        let after = |prefixes: &[&str]| prefixes.iter().find_map(|prefix| text.strip_prefix(prefix));
-        Ok(Some(if let Some(name) = after(&["/queue/", "queue://", "/queues/", "/amq/queue/"]) {
-            Self::Queue(Self::check_name(name)?)
-        } else if let Some(name) = after(&["/topic/", "topic://"]) {
-            Self::Topic(Self::check_name(name)?)
-        } else if let Some(name) = after(&["/remote-temp-queue/", "temp-queue://"]) {
-            Self::TemporaryQueue(Self::check_name(name)?)
-        } else if let Some(name) = after(&["/remote-temp-topic/", "temp-topic://"]) {
-            Self::TemporaryTopic(Self::check_name(name)?)
-        } else if let Some(path) = after(&["/exchange/", "/exchanges/"]) {
-            Self::check_name(path)?;
-            let (exchange, key) = path.split_once('/').unwrap_or((path, ""));
-            Self::exchange(exchange.replace("%2F", "/").into(), key.into())
-        } else {
-            return Ok(None);
-        }))
-    }
-
+    /// Accepts a name that is not empty, not too long, and has no control characters.
     pub fn check_name(name: &str) -> Result<Name, AddressError> {
         if name.is_empty() {
             Err(AddressError::Empty)
@@ -114,53 +92,5 @@ impl Address {
             Self::Topic(_) | Self::TemporaryTopic(_) => TOPIC_EXCHANGE,
             Self::Exchange { exchange, .. } => exchange,
         }
-    }
-}
-
-/// A spelling that [`Address::parse`] reads.
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Queue(name) => write!(formatter, "/queue/{name}"),
-            Self::Topic(name) => write!(formatter, "/topic/{name}"),
-            Self::TemporaryQueue(name) => write!(formatter, "/remote-temp-queue/{name}"),
-            Self::TemporaryTopic(name) => write!(formatter, "/remote-temp-topic/{name}"),
-            Self::Exchange { exchange, key, .. } if exchange.is_empty() => write!(formatter, "/queue/{key}"),
-            Self::Exchange { exchange, key, .. } => {
-                write!(formatter, "/exchange/{}/{key}", exchange.replace('/', "%2F"))
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_spelling_of_a_queue_is_one_queue() {
-        for text in ["/queue/a", "queue://a", "/queues/a", "/amq/queue/a", "a"] {
-            assert_eq!(Address::parse(text), Ok(Address::Queue("a".into())), "{text}");
-        }
-    }
-
-    #[test]
-    fn every_spelling_of_a_topic_is_one_topic() {
-        for text in ["/topic/a", "topic://a", "/exchange/amq.topic/a"] {
-            assert_eq!(Address::parse(text), Ok(Address::Topic("a".into())), "{text}");
-        }
-    }
-
-    #[test]
-    fn an_exchange_with_a_slash_is_read_back_as_it_is_shown() {
-        let address = Address::exchange("a/b".into(), "c/d".into());
-        assert_eq!(Address::parse(&address.to_string()), Ok(address));
-    }
-
-    #[test]
-    fn a_bad_name_is_refused_with_its_fault() {
-        assert_eq!(Address::parse("/queue/"), Err(AddressError::Empty));
-        assert_eq!(Address::parse("a\nb"), Err(AddressError::ControlCharacter));
-        assert_eq!(Address::parse(&"a".repeat(MAX_NAME_BYTES + 1)), Err(AddressError::TooLong));
     }
 }

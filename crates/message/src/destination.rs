@@ -2,11 +2,10 @@
 
 use std::str::FromStr;
 
-/// Each part of a composite destination is a copy of the message, or a consumer.
-pub const MAX_COMPOSITE_PARTS: usize = 256;
+use crate::Prefix;
 
-/// RabbitMQ's spellings. It has neither composites nor options, so `,` and `?` are part of the name there.
-const LITERAL_PREFIXES: [&str; 4] = ["/exchange/", "/exchanges/", "/queues/", "/amq/queue/"];
+/// Bounds the work of one frame: each part is a copy of the message, or a consumer.
+const MAX_COMPOSITE_PARTS: usize = 256;
 
 const KNOWN_OPTIONS: &str = "consumer.exclusive, consumer.priority, consumer.prefetchSize, consumer.selector, \
                              consumer.noLocal, consumer.browser and consumer.dispatchAsync";
@@ -16,7 +15,7 @@ const KNOWN_OPTIONS: &str = "consumer.exclusive, consumer.priority, consumer.pre
 pub struct Destination<'a> {
     names: &'a str,
     is_composite: bool,
-    /// They do not concern a sender: programs use one destination for both directions.
+    /// A sender may give them too, without effect, because programs send to and consume from one name.
     pub options: ConsumerOptions,
 }
 
@@ -31,6 +30,7 @@ pub struct ConsumerOptions {
     pub browser: Option<bool>,
 }
 
+/// Why a composite or an option was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DestinationError {
     #[error("a composite destination may have at most {MAX_COMPOSITE_PARTS} parts")]
@@ -59,7 +59,7 @@ impl<'a> Destination<'a> {
     /// Whether the text is one address without options.
     pub fn is_plain(text: &str) -> bool {
         (!text.contains(',') && split_query(text).is_none())
-            || LITERAL_PREFIXES.iter().any(|prefix| text.starts_with(prefix))
+            || Prefix::of(text).is_some_and(Prefix::takes_literal_name)
     }
 
     /// The text of each address, with its prefix if it has one. Repeats are not removed.
@@ -78,21 +78,21 @@ impl ConsumerOptions {
     fn parse(query: &str) -> Result<Self, DestinationError> {
         let mut options = Self::default();
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-            let given = Given { name: &name, value: &value };
-            let is_repeated = match given.name {
-                "consumer.exclusive" => options.exclusive.replace(given.flag()?).is_some(),
-                "consumer.priority" => options.priority.replace(given.parse("a whole number")?).is_some(),
+            let option = OptionText { name: &name, value: &value };
+            let is_repeated = match option.name {
+                "consumer.exclusive" => options.exclusive.replace(option.flag()?).is_some(),
+                "consumer.priority" => options.priority.replace(option.parse("a whole number")?).is_some(),
                 "consumer.prefetchSize" => {
-                    options.prefetch.replace(given.parse("a number of messages")?).is_some()
+                    options.prefetch.replace(option.parse("a number of messages")?).is_some()
                 }
-                "consumer.selector" => options.selector.replace(given.value.to_owned()).is_some(),
-                "consumer.noLocal" => options.no_local.replace(given.flag()?).is_some(),
-                "consumer.browser" => options.browser.replace(given.flag()?).is_some(),
+                "consumer.selector" => options.selector.replace(option.value.to_owned()).is_some(),
+                "consumer.noLocal" => options.no_local.replace(option.flag()?).is_some(),
+                "consumer.browser" => options.browser.replace(option.flag()?).is_some(),
                 // It chooses one of ActiveMQ's threads. A consumer gets the same messages either way.
-                "consumer.dispatchAsync" => given.flag().map(|_| false)?,
+                "consumer.dispatchAsync" => option.flag().map(|_| false)?,
                 // These values switch off features that Belfry does not have.
-                "consumer.retroactive" if !given.flag()? => false,
-                "consumer.maximumPendingMessageLimit" if given.value == "0" => false,
+                "consumer.retroactive" if !option.flag()? => false,
+                "consumer.maximumPendingMessageLimit" if option.value == "0" => false,
                 _ => return Err(DestinationError::UnknownOption(name.into_owned())),
             };
             if is_repeated {
@@ -103,13 +103,14 @@ impl ConsumerOptions {
     }
 }
 
+/// One `name=value` option, not yet parsed.
 #[derive(Clone, Copy)]
-struct Given<'a> {
+struct OptionText<'a> {
     name: &'a str,
     value: &'a str,
 }
 
-impl Given<'_> {
+impl OptionText<'_> {
     fn flag(self) -> Result<bool, DestinationError> {
         self.parse("true or false")
     }

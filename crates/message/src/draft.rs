@@ -1,3 +1,5 @@
+//! A message on its way in, before the broker has accepted it.
+
 use std::time::Duration;
 
 use crate::{Content, Fingerprint, Properties, Timestamp, Value};
@@ -13,29 +15,30 @@ pub struct Draft {
     pub content: Content,
 }
 
+/// When the sender wants the message to expire.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Expiry {
     #[default]
     Never,
-    /// `sent_at` is the sender's timestamp, from which a scheduled message's time to live follows.
-    At {
-        deadline: Timestamp,
-        sent_at: Option<Timestamp>,
-    },
+    /// At a point in time. For a scheduled message, the time to live is from the sender's timestamp,
+    /// `sent_at`, to the deadline.
+    At { deadline: Timestamp, sent_at: Option<Timestamp> },
+    /// After a time to live.
     After(Duration),
 }
 
-/// The headers, properties and annotations that address the broker. Most messages have none.
+/// The headers, properties and annotations that are instructions to the broker, such as a delay. Most
+/// messages have none.
 ///
-/// They stay in the content too; the broker hides those that it has acted on.
+/// They stay in the content too. The broker hides those that it has acted on.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ControlHeaders(Properties);
 
 impl ControlHeaders {
-    /// Whether a dialect should lift this name out of the content.
+    /// Whether a dialect should copy a header of this name into the draft's control headers.
     ///
-    /// That includes likely misspellings, so that the broker can refuse them. It runs for every
-    /// header of every message, and the first byte settles most.
+    /// That includes likely misspellings, so that the broker can refuse them. It runs for every header of
+    /// every message, so it rules most out by their first byte.
     pub fn includes(name: &[u8]) -> bool {
         let begins =
             |prefix: &[u8]| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));

@@ -1,6 +1,8 @@
+//! Message ids, and hashes that stand in for longer names.
+
 use std::fmt;
 
-/// The broker's name for a message. Ids grow with time and are never reused.
+/// The broker's id for a message. Ids grow with time and are never reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId {
     /// Grows each time the store is opened.
@@ -14,7 +16,7 @@ impl fmt::Display for MessageId {
     }
 }
 
-/// A stable 64-bit stand-in for bytes that are only ever compared, such as a group's name.
+/// A 64-bit hash, stable across versions, of bytes that are only ever compared, such as a group's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fingerprint(pub u64);
 

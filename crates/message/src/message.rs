@@ -1,3 +1,5 @@
+//! A message inside the broker: its envelope and its content.
+
 use bytes::{Bytes, BytesMut};
 
 use crate::{Address, Fingerprint, MessageId, Overlay, Timestamp};
@@ -11,10 +13,11 @@ const OVERHEAD_BYTES: usize = 320;
 /// Content below this size is copied out of the buffer that it was read into.
 const COPY_BELOW_BYTES: usize = 32 * 1024;
 
+/// A message that the broker has accepted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub id: MessageId,
-    /// Shared by the copies, firings and dead letters of one send, so a large body is stored once.
+    /// Shared by the copies, firings and dead letters of one send, so that a large body is stored once.
     pub body_id: MessageId,
     pub envelope: Envelope,
     pub content: Content,
@@ -28,16 +31,17 @@ impl Message {
     }
 }
 
-/// The few facts that the broker acts on.
+/// The fields of a message that the broker acts on, whatever its protocol.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Envelope {
     /// Where the message was sent, which for a subscriber is the concrete topic.
     pub destination: Address,
     pub persistent: bool,
     pub priority: Option<u8>,
-    /// When the broker took it in, fired it or dead-lettered it.
+    /// When the broker accepted it, fired it or dead-lettered it.
     pub enqueued_at: Timestamp,
     pub expires_at: Option<Timestamp>,
+    /// Its `JMSXGroupID`. The messages of a group go to one consumer, in order.
     pub group: Option<Fingerprint>,
     /// The sending client, for subscribers that skip their own messages.
     pub sender: Option<Fingerprint>,
@@ -61,8 +65,8 @@ pub struct Content {
 }
 
 impl Content {
-    /// Small content gets one allocation of its own. As a slice it would keep a whole read
-    /// buffer alive, and no memory limit would hold.
+    /// Copies small content into one allocation of its own. As a slice it would keep a whole read buffer
+    /// alive, which the memory limits do not count.
     pub fn new(dialect: Dialect, head: &[u8], body: Bytes) -> Self {
         if body.len() >= COPY_BELOW_BYTES {
             return Self { dialect, head: Bytes::copy_from_slice(head), body };

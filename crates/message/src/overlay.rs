@@ -1,11 +1,13 @@
+//! The broker's changes to a message, kept apart from its content.
+
 use crate::{Properties, Value};
 
-/// What the broker has changed about a message. It is applied on the way out, so stored content
-/// is never rewritten.
+/// What the broker has changed about a message. It is applied at delivery, so stored content is never
+/// rewritten.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Overlay {
     pub properties: Edits,
-    /// AMQP 1.0 message annotations, which are no part of the bare message.
+    /// Changes to AMQP 1.0's message annotations, which are separate from its properties.
     pub annotations: Edits,
     /// This is one of several copies, so the broker's id replaces the one in the content.
     pub renamed: bool,
@@ -20,7 +22,7 @@ impl Overlay {
     }
 }
 
-/// Names to set or to hide.
+/// Properties or annotations to set or to hide, by name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Edits(Vec<(String, Option<Value>)>);
 

@@ -1,3 +1,5 @@
+//! Points in time, and the clock reading that logic is given.
+
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -39,8 +41,8 @@ impl From<SystemTime> for Timestamp {
 /// One reading of both clocks. Logic takes this as an argument and reads no clock itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Now {
-    /// For what is stored or agreed with clients: schedules, expiry and retries. It can step.
+    /// For what is stored or agreed with clients: schedules, expiry and retries. It can jump.
     pub wall: Timestamp,
-    /// For timeouts, which a step of the wall clock must not set off.
+    /// For timeouts, which a jump of the wall clock must not trigger.
     pub uptime: Duration,
 }

@@ -1,3 +1,5 @@
+//! The typed values of properties and arguments, common to all protocols.
+
 use std::fmt;
 
 use bytes::Bytes;
@@ -61,7 +63,7 @@ impl Value {
     }
 }
 
-/// The spelling for a protocol that has only text.
+/// Writes the value for a protocol that has only text.
 impl fmt::Display for Value {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

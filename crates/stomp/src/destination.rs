@@ -2,7 +2,7 @@
 
 use belfry_codec::stomp::Header;
 use belfry_dialect::stomp::BadHeader;
-use belfry_message::{Address, ConsumerOptions, Destination, Name};
+use belfry_message::{Address, ConsumerOptions, Destination, Name, NameEscapes, Prefix};
 use belfry_session::Session;
 
 use crate::refusal::Refusal;
@@ -80,30 +80,22 @@ pub(crate) fn parse(
     text: &str,
     routing: Option<RoutingType>,
 ) -> Result<(Vec<DestinationPart>, ConsumerOptions), Refusal> {
-    // In RabbitMQ's spellings, a slash within a name is `%2F`.
-    let name = |text: &str| text.replace("%2F", "/");
-    if let Some(path) = text.strip_prefix("/exchange/") {
-        Address::check_name(path)?;
-        let (exchange, key) = path.split_once('/').unwrap_or((path, ""));
-        if exchange.is_empty() {
+    if Prefix::of(text) == Some(Prefix::Exchange)
+        && let Some(address) = Address::parse_escaped(text, NameEscapes::Stomp)?
+    {
+        let part = match address {
             // The default exchange leads to the queue that the key names.
-            return Ok((
-                vec![DestinationPart::Existing(Address::check_name(&name(key))?)],
-                ConsumerOptions::default(),
-            ));
-        }
-        let address = Address::exchange(name(exchange).into(), name(key).into());
-        return Ok((vec![DestinationPart::Address(address)], ConsumerOptions::default()));
+            Address::Exchange { exchange, key, .. } if exchange.is_empty() => {
+                DestinationPart::Existing(Address::check_name(&key)?)
+            }
+            address => DestinationPart::Address(address),
+        };
+        return Ok((vec![part], ConsumerOptions::default()));
     }
     let destination = Destination::parse(text)?;
     let mut parts = Vec::new();
     for text in destination.parts().map(str::trim) {
-        let part = match text.strip_prefix("/amq/queue/") {
-            Some(queue) if routing != Some(RoutingType::Multicast) => {
-                DestinationPart::Existing(Address::check_name(&name(queue))?)
-            }
-            _ => parse_part(text, routing)?,
-        };
+        let part = parse_part(text, routing)?;
         if !parts.contains(&part) {
             parts.push(part);
         }
@@ -127,8 +119,14 @@ fn parse_part(text: &str, routing: Option<RoutingType>) -> Result<DestinationPar
     if let Some(name) = PrivateName::parse(text)? {
         return Ok(DestinationPart::Private(name));
     }
-    let looks_prefixed = text.starts_with('/') || text.contains("://") || has_mistyped_prefix(text);
-    if looks_prefixed && routing.is_none() && Address::parse_prefixed(text)?.is_none() {
+    if Prefix::of(text) == Some(Prefix::ExistingQueue)
+        && routing != Some(RoutingType::Multicast)
+        && let Some(Address::Queue(name)) = Address::parse_escaped(text, NameEscapes::Stomp)?
+    {
+        return Ok(DestinationPart::Existing(name));
+    }
+    let looks_prefixed = Address::looks_prefixed(text) || has_mistyped_prefix(text);
+    if looks_prefixed && routing.is_none() && Prefix::of(text).is_none() {
         return Ok(DestinationPart::UnknownPrefix(Address::check_name(text)?));
     }
     Ok(DestinationPart::Address(match (Address::parse(text)?, routing) {

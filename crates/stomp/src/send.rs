@@ -1,8 +1,8 @@
 //! SEND: resolves the destination, declares its queues if the headers ask for that, and publishes.
 
 use belfry_codec::stomp::{Command, Frame};
-use belfry_dialect::stomp::{Intake, ParsedSend, QueueHeaders};
-use belfry_message::{Address, Draft};
+use belfry_dialect::stomp::{ParsedSend, QueueHeaders, SendParser};
+use belfry_message::{Address, Draft, Prefix};
 use belfry_session::{ConfirmId, Pattern, SendOptions};
 use bytes::Bytes;
 
@@ -15,7 +15,7 @@ use crate::unsupported_headers;
 /// What a connection keeps from one SEND to the next, to save allocating and parsing.
 #[derive(Default)]
 pub(crate) struct SendCache {
-    intake: Intake,
+    parser: SendParser,
     last: LastDestination,
 }
 
@@ -46,7 +46,7 @@ impl OpenConnection {
         frame: &Frame,
         confirm_id: Option<ConfirmId>,
     ) -> Result<(), Refusal> {
-        let parsed = send_cache.intake.read(frame.headers());
+        let parsed = send_cache.parser.read(frame.headers());
         let transaction = self.transaction(parsed.transaction)?;
         let draft = self.prepare(frame, parsed, &mut send_cache.last);
         let draft = draft.inspect_err(|refusal| self.mark_rollback_only(transaction, refusal))?;
@@ -106,7 +106,7 @@ impl OpenConnection {
             let mut addresses = self.addresses(&parts)?;
             // `topic::queue` means the queue. In a routing key `::` means nothing, even on `amq.topic`.
             if let [address] = &mut addresses[..]
-                && !header.value().starts_with("/exchange/")
+                && Prefix::of(&header.value()) != Some(Prefix::Exchange)
                 && let Some((_, queue)) = destination::qualified_queue(address)?
             {
                 *address = Address::Queue(queue);

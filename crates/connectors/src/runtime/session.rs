@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use belfry_codec::stomp::{Headers, write_stored_header};
-use belfry_dialect::stomp::Intake;
+use belfry_dialect::stomp::SendParser;
 use belfry_message::{Address, Draft, Name};
 use belfry_node::LocalSession;
 use belfry_session::{CloseReason, Receipt, Refusal, RefusalKind, SendOptions, TransactionId};
@@ -86,6 +86,6 @@ pub(crate) fn draft<'a>(
 ) -> Result<Draft, Refusal> {
     let mut lines = BytesMut::new();
     headers.into_iter().for_each(|(name, value)| write_stored_header(name, value, &mut lines));
-    let draft = Intake::default().read(Headers::stored(&lines)).into_draft(body, None);
+    let draft = SendParser::default().read(Headers::stored(&lines)).into_draft(body, None);
     draft.map_err(|error| Refusal::new(RefusalKind::Invalid, error))
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use belfry_codec::stomp::{Frame, Headers, Version};
-use belfry_dialect::stomp::{BadHeader, Intake};
+use belfry_dialect::stomp::{BadHeader, SendParser};
 use belfry_message::{ControlHeaders, Draft};
 use bytes::Bytes;
 
@@ -56,7 +56,7 @@ impl RemoteMessage {
     /// forget it. Control headers, such as a delay, have had their effect there and are not applied
     /// again.
     pub(crate) fn draft(&self) -> Result<Draft, BadHeader> {
-        let draft = Intake::default().read(self.headers()).into_draft(self.body().clone(), None)?;
+        let draft = SendParser::default().read(self.headers()).into_draft(self.body().clone(), None)?;
         Ok(Draft { persistent: true, control_headers: ControlHeaders::default(), ..draft })
     }
 }

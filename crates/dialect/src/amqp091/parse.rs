@@ -12,7 +12,7 @@ const PERSISTENT: u8 = 2;
 
 /// A content header that has been parsed and checked. With its body it becomes a [`Draft`].
 #[derive(Debug)]
-pub struct Intake<'a> {
+pub struct ParsedHeader<'a> {
     encoded: &'a [u8],
     properties: BasicProperties<'a>,
     /// Present if the headers cannot be stored as they came.
@@ -37,11 +37,11 @@ pub enum Refusal {
     TooManyHeaders(usize),
 }
 
-impl<'a> Intake<'a> {
+impl<'a> ParsedHeader<'a> {
     /// Reads the flags and the property list of a content header.
     pub fn read(encoded: &'a [u8], max_headers: usize) -> Result<Self, Refusal> {
         let properties = BasicProperties::parse(encoded)?;
-        let mut intake = Self {
+        let mut parsed = Self {
             encoded,
             properties,
             headers_to_rewrite: None,
@@ -52,9 +52,9 @@ impl<'a> Intake<'a> {
             more_keys: Vec::new(),
         };
         if let Some(headers) = properties.headers {
-            intake.read_headers(Table::parse(headers)?, max_headers)?;
+            parsed.read_headers(Table::parse(headers)?, max_headers)?;
         }
-        Ok(intake)
+        Ok(parsed)
     }
 
     fn read_headers(&mut self, headers: Table<'a>, max_headers: usize) -> Result<(), Refusal> {

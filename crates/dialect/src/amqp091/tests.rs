@@ -16,7 +16,7 @@ fn head(properties: BasicProperties<'_>, headers: &[(&str, Value)]) -> BytesMut 
 }
 
 fn draft(head: &[u8]) -> Draft {
-    Intake::read(head, 10).unwrap().into_draft("body".into())
+    ParsedHeader::read(head, 10).unwrap().into_draft("body".into())
 }
 
 fn message(head: &[u8]) -> Message {
@@ -61,7 +61,7 @@ fn the_envelope_is_lifted_out_of_the_properties() {
 
 #[test]
 fn bad_properties_are_refused_by_name() {
-    let refusal = |head: BytesMut| Intake::read(&head, 2).unwrap_err().to_string();
+    let refusal = |head: BytesMut| ParsedHeader::read(&head, 2).unwrap_err().to_string();
     for expiration in ["", "-1", "1.5", "soon"] {
         let properties = BasicProperties { expiration: Some(expiration.as_bytes()), ..Default::default() };
         assert!(refusal(head(properties, &[])).starts_with("invalid expiration"), "{expiration:?}");
@@ -90,7 +90,7 @@ fn untouched_content_goes_out_byte_for_byte() {
 fn blind_copies_route_but_are_not_stored() {
     let keys = |key: &str| Value::List(vec![key.into(), Value::I32(1)]);
     let head = head(Default::default(), &[("CC", keys("a")), ("BCC", keys("b"))]);
-    assert_eq!(Intake::read(&head, 10).unwrap().more_keys(), ["a".into(), "b".into()]);
+    assert_eq!(ParsedHeader::read(&head, 10).unwrap().more_keys(), ["a".into(), "b".into()]);
     assert_eq!(headers(&draft(&head).content.head), named([("CC", keys("a"))]));
 }
 
@@ -98,12 +98,12 @@ fn blind_copies_route_but_are_not_stored() {
 fn a_direct_reply_address_leads_to_its_temporary_queue() {
     let head =
         head(BasicProperties { reply_to: Some(DIRECT_REPLY_TO.as_bytes()), ..Default::default() }, &[]);
-    let mut intake = Intake::read(&head, 10).unwrap();
-    assert!(intake.wants_direct_reply());
-    intake.reply_directly_to("t1");
+    let mut parsed = ParsedHeader::read(&head, 10).unwrap();
+    assert!(parsed.wants_direct_reply());
+    parsed.reply_directly_to("t1");
     let queue = Address::TemporaryQueue("t1".into());
     assert_eq!(routing_key(&queue), "amq.rabbitmq.reply-to.t1");
-    assert_eq!(view(&intake.into_draft(Bytes::new()).content).reply_to, Some(ReplyTo::Address(queue)));
+    assert_eq!(view(&parsed.into_draft(Bytes::new()).content).reply_to, Some(ReplyTo::Address(queue)));
 }
 
 #[test]

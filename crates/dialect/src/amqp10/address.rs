@@ -1,18 +1,20 @@
-//! How AMQP 1.0 clients spell addresses.
+//! Reading and writing addresses as AMQP 1.0 clients expect, JMS among them.
 
 use std::borrow::Cow;
 
-use belfry_message::{Address, AddressError, Destination, Name, TOPIC_EXCHANGE};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use belfry_message::{Address, AddressError, Destination, NameEscapes, Prefix, TOPIC_EXCHANGE};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-/// JMS is told to put these before names, so its messages say what they mean to every client.
-pub const QUEUE_PREFIX: &str = "queue://";
-pub const TOPIC_PREFIX: &str = "topic://";
+/// Belfry tells JMS clients to put these before names, so that their addresses show their kind to every
+/// client.
+pub const QUEUE_PREFIX: &str = Prefix::JmsQueue.as_str();
+pub const TOPIC_PREFIX: &str = Prefix::JmsTopic.as_str();
 
 /// All but RFC 3986's unreserved characters.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// What a client says that a plain name stands for. The numbers are those of JMS's annotations.
+/// The kind of destination that a client means by a name without a prefix. The numbers are those of JMS's
+/// annotations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum NodeKind {
     #[default]
@@ -20,14 +22,6 @@ pub enum NodeKind {
     Topic = 1,
     TemporaryQueue = 2,
     TemporaryTopic = 3,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum SpellingError {
-    #[error(transparent)]
-    Name(#[from] AddressError),
-    #[error("the address's percent-encoding is not UTF-8")]
-    NotUtf8,
 }
 
 impl NodeKind {
@@ -62,7 +56,7 @@ impl NodeKind {
 }
 
 /// Reads an address. `kind` counts only where the text has no prefix.
-pub fn parse_address(text: &str, kind: NodeKind) -> Result<Address, SpellingError> {
+pub fn parse_address(text: &str, kind: NodeKind) -> Result<Address, AddressError> {
     if let Some(address) = parse_prefixed(text)? {
         return Ok(address);
     }
@@ -75,39 +69,22 @@ pub fn parse_address(text: &str, kind: NodeKind) -> Result<Address, SpellingErro
     })
 }
 
-pub(super) fn parse_prefixed(text: &str) -> Result<Option<Address>, SpellingError> {
+pub(super) fn parse_prefixed(text: &str) -> Result<Option<Address>, AddressError> {
     // JMS adds its prefix even to a name that has one of another family, such as a reply address.
     if let Some(name) = text.strip_prefix(QUEUE_PREFIX).or_else(|| text.strip_prefix(TOPIC_PREFIX))
-        && let Some(address) = parse_one_prefix(name)?
+        && let Some(address) = Address::parse_escaped(name, NameEscapes::Amqp10)?
     {
         return Ok(Some(address));
     }
-    parse_one_prefix(text)
+    Address::parse_escaped(text, NameEscapes::Amqp10)
 }
 
-fn parse_one_prefix(text: &str) -> Result<Option<Address>, SpellingError> {
-    if let Some(name) = text.strip_prefix("/queues/") {
-        Ok(Some(Address::Queue(decode_name(name)?)))
-    } else if let Some(path) = text.strip_prefix("/exchanges/") {
-        let (exchange, key) = path.split_once('/').unwrap_or((path, ""));
-        let key = if key.is_empty() { "".into() } else { decode_name(key)? };
-        Ok(Some(Address::exchange(decode_name(exchange)?, key)))
-    } else {
-        Ok(Address::parse_prefixed(text)?)
-    }
-}
-
-fn decode_name(segment: &str) -> Result<Name, SpellingError> {
-    let name = percent_decode_str(segment).decode_utf8().map_err(|_| SpellingError::NotUtf8)?;
-    Ok(Address::check_name(&name)?)
-}
-
-/// A spelling that [`parse_address`] reads, and from which JMS takes the plain name.
+/// Writes an address so that [`parse_address`] reads it back, and JMS can take the plain name from it.
 pub fn spell_address(address: &Address) -> String {
     let encode = |segment| Cow::from(utf8_percent_encode(segment, ESCAPED));
-    // Without a path, these would be read as Artemis's `topic::queue`, or by their own prefix.
-    let needs_path = address.name().contains("::") || parse_one_prefix(address.name()) != Ok(None);
-    // Only RabbitMQ's spellings keep these from being read as a composite, or as options.
+    // After JMS's prefix, such a name would be read as Artemis's `topic::queue`, or by its own prefix.
+    let needs_path = address.name().contains("::") || Prefix::of(address.name()).is_some();
+    // Only RabbitMQ's percent-encoding keeps such a name from being read as a composite, or as options.
     let needs_encoding = !Destination::is_plain(address.name());
     match address {
         _ if needs_encoding && address.exchange_name().is_empty() => {
@@ -118,8 +95,8 @@ pub fn spell_address(address: &Address) -> String {
         Address::Topic(name) if name.is_empty() => format!("/exchanges/{TOPIC_EXCHANGE}"),
         Address::Queue(name) => [QUEUE_PREFIX, name].concat(),
         Address::Topic(name) => [TOPIC_PREFIX, name].concat(),
-        Address::TemporaryQueue(name) => ["temp-queue://", name].concat(),
-        Address::TemporaryTopic(name) => ["temp-topic://", name].concat(),
+        Address::TemporaryQueue(name) => [Prefix::JmsTemporaryQueue.as_str(), name].concat(),
+        Address::TemporaryTopic(name) => [Prefix::JmsTemporaryTopic.as_str(), name].concat(),
         Address::Exchange { exchange, key, .. } if exchange.is_empty() => [QUEUE_PREFIX, key].concat(),
         Address::Exchange { exchange, key, .. } if key.is_empty() => {
             format!("/exchanges/{}", encode(exchange))

@@ -277,7 +277,7 @@ fn addresses_are_read_in_every_spelling() {
         let address = Address::exchange(exchange.into(), key.into());
         assert_eq!(parse_address(&spell_address(&address), NodeKind::Queue), Ok(address));
     }
-    assert_eq!(parse_address("/queues/%ff", NodeKind::Queue), Err(SpellingError::NotUtf8));
+    assert_eq!(parse_address("/queues/%ff", NodeKind::Queue), Err(belfry_message::AddressError::NotUtf8));
     assert!(parse_address("/queues/a%0Ab", NodeKind::Queue).is_err());
 }
 

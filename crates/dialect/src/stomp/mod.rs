@@ -25,7 +25,7 @@ mod write;
 
 pub(crate) use edit::{head_with_correlation_id, is_header, replace_body};
 pub use header_value::{BadHeader, parse_duration, parse_flag, parse_number};
-pub use parse::{Intake, ParsedSend};
+pub use parse::{ParsedSend, SendParser};
 pub use queue_headers::QueueHeaders;
 pub(crate) use view::view;
 pub use write::{Recipient, write_message};

@@ -13,7 +13,7 @@ use crate::EARLIEST_EXPIRY;
 
 /// Parses the headers of SEND frames. A connection keeps one, so that its buffers are reused.
 #[derive(Debug, Default)]
-pub struct Intake {
+pub struct SendParser {
     head: BytesMut,
     names: FxHashSet<Fingerprint>,
 }
@@ -51,7 +51,7 @@ struct StandardHeaders<'a> {
     body_type: Option<Header<'a>>,
 }
 
-impl Intake {
+impl SendParser {
     /// Sorts the headers of a SEND. Where a header is repeated, also under another name, the first counts.
     pub fn read<'a>(&'a mut self, headers: Headers<'a>) -> ParsedSend<'a> {
         self.head.clear();

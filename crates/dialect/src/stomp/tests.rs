@@ -27,7 +27,7 @@ impl Recipient for Client {
 const OTHER_CLIENT: Client = Client { is_owner: false };
 
 fn draft(headers: &str, body: &'static [u8]) -> Result<Draft, BadHeader> {
-    Intake::default().read(Headers::stored(headers.as_bytes())).into_draft(Bytes::from_static(body), None)
+    SendParser::default().read(Headers::stored(headers.as_bytes())).into_draft(Bytes::from_static(body), None)
 }
 
 fn message(headers: &str, body: &'static [u8]) -> Message {

@@ -66,7 +66,7 @@ fn write_envelope(
         (None, Address::Queue(name)) => head.field("destination", &["/queue/", name]),
         (None, Address::Topic(name)) if !name.is_empty() => head.field("destination", &["/topic/", name]),
         (None, address) if address.name().is_empty() && !address.exchange_name().is_empty() => {
-            head.field("destination", &["/exchange/", &address.exchange_name().replace('/', "%2F")])
+            head.field("destination", &["/exchange/", &Address::escape_exchange(address.exchange_name())])
         }
         (None, address) => head.field("destination", &[&address.to_string()]),
     };

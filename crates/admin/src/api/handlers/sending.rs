@@ -7,7 +7,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use belfry_codec::stomp::{Headers, write_stored_header};
-use belfry_dialect::stomp::{Intake, QueueHeaders};
+use belfry_dialect::stomp::{QueueHeaders, SendParser};
 use belfry_message::{Address, Draft};
 use belfry_session::SendOptions;
 use bytes::BytesMut;
@@ -221,5 +221,5 @@ pub(super) fn encode_headers(caller: &Caller, parameters: &Parameters) -> ApiRes
 }
 
 pub(super) fn draft(lines: &[u8], body: Bytes) -> ApiResult<Draft> {
-    Intake::default().read(Headers::stored(lines)).into_draft(body, None).map_err(ApiError::invalid)
+    SendParser::default().read(Headers::stored(lines)).into_draft(body, None).map_err(ApiError::invalid)
 }
