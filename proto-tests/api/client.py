@@ -10,7 +10,7 @@ from harness import DEADLINE, password, wait_until
 
 
 @dataclass
-class Answer:
+class Response:
     status: int
     headers: http.client.HTTPMessage
     body: bytes
@@ -32,7 +32,7 @@ def basic(user, secret=None):
 
 
 class Api:
-    """Paths leave out `/api`, and keywords are the query. A dict as a body is sent as JSON."""
+    """An API client. Paths leave out `/api`, and keywords are the query. A dict as a body is sent as JSON."""
 
     def __init__(self, broker, user=None):
         self.broker = broker
@@ -50,7 +50,7 @@ class Api:
 
     def request(self, *request, **query):
         with self.open(*request, **query) as response:
-            return Answer(response.status, response.headers, response.read())
+            return Response(response.status, response.headers, response.read())
 
     def expect(self, status, *request, **query):
         answer = self.request(*request, **query)

@@ -52,7 +52,7 @@ def test_a_redrive_keeps_its_rate_and_ends_although_messages_fail_again(api, bro
     assert consumer.drain("/queue/q") == []
 
 
-def test_the_work_ends_when_its_caller_goes(api, broker, client):
+def test_bulk_work_ends_when_its_client_disconnects(api, broker, client):
     fill(client, 5)
     with api.open("POST", "/queues/q/delete", {"rate": 0.01}) as response:
         assert json.loads(response.readline())["count"] == 1

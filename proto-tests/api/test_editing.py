@@ -90,7 +90,7 @@ def test_amqp10_properties_keep_their_types(api, broker):
     assert [type(got[name]) for name in ["kept", "changed", "new"]] == [float32, short, int32]
 
 
-def test_an_amqp091_dead_letter_is_mended_and_returned(api, broker):
+def test_an_amqp091_dead_letter_is_edited_and_returned(api, broker):
     def connect():
         return closing(pika.BlockingConnection(pika.ConnectionParameters("127.0.0.1", broker.amqp_port)))
 

@@ -63,7 +63,7 @@ def test_the_brokers_own_pages_and_a_listed_proxy_are_served(api, broker):
     api.error(403, "GET", "/queues", None, {"Origin": "https://proxy.example"})
 
 
-def test_a_site_that_points_its_name_here_gets_no_websocket(broker):
+def test_dns_rebinding_gets_no_websocket(broker):
     def connect(host):
         address = f"ws://127.0.0.1:{broker.http_port}/ws"
         options = {"subprotocols": ["v12.stomp"], "http_no_proxy": ["127.0.0.1"]}

@@ -30,7 +30,7 @@ def status(broker, path, headers=None):
         return connection.getresponse().status
 
 
-def test_no_route_answers_a_stranger(broker, api):
+def test_no_route_answers_without_a_login(broker, api):
     others = [("GET", "/openapi.json"), ("GET", "/forwarders"), ("GET", "/nothing"), ("PATCH", "/queues/q")]
     for route in Api(broker, "root").routes("q") + others:
         answer = api.expect(401, *route)
@@ -51,7 +51,7 @@ def test_a_wrong_login_is_counted_and_its_password_is_not_logged(broker, api):
     assert "hunter2" not in broker.log
 
 
-def test_the_metrics_are_for_those_who_oversee_every_virtual_host(start_broker, config):
+def test_the_metrics_are_for_administrators_of_every_virtual_host(start_broker, config):
     broker = start_broker(config + user("local", manage=ALL))
     logins = [None, basic("zoë"), basic("local"), basic("root")]
     assert [status(broker, "/metrics", headers) for headers in logins] == [401, 403, 403, 200]

@@ -15,7 +15,7 @@ def consumer_of(broker, queue="q"):
 
 @pytest.mark.parametrize("config", [policy(sequential=True, max_delivery_attempts=2, **AT_ONCE)])
 @pytest.mark.parametrize("crash", [False, True])
-def test_a_sequential_queue_is_mended_and_goes_on_in_order(api, broker, crash):
+def test_a_sequential_queue_is_corrected_and_continues_in_order(api, broker, crash):
     for body in ["bad", "second", "third"]:
         api.send("q", body)
     consumer = consumer_of(broker)
@@ -106,7 +106,7 @@ def test_each_state_is_listed_and_allows_what_fits_it(api, broker):
 
 
 @pytest.mark.parametrize("config", ['[limits]\nqueue_memory = "64KiB"'])
-def test_a_deep_queue_is_paged_searched_and_mended_on_disk(api, broker, client):
+def test_a_deep_queue_is_paged_searched_and_changed_on_disk(api, broker, client):
     client.send_many("/queue/q", [(str(n), {"n": n, "priority": 9 if n % 500 == 0 else 4}) for n in range(2500)])
     order = [str(n) for n in sorted(range(2500), key=lambda n: n % 500 != 0)]
     assert api.previews("q", limit=333) == order

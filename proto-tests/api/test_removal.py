@@ -93,7 +93,7 @@ def test_a_queue_that_has_grown_since_the_count_is_not_deleted(api, client):
     assert answer.json == {"removed": 2, "cancelled_jobs": 1}
 
 
-def test_a_queue_is_deleted_only_once_the_fate_of_its_jobs_is_given(start_broker, clock):
+def test_a_queue_is_deleted_only_if_told_what_to_do_with_its_jobs(start_broker, clock):
     api = Api(start_broker(clock=clock))
     client = api.broker.stomp()
     client.send_many("/queue/q", [("job", {"AMQ_SCHEDULED_DELAY": HOUR})] * 600)

@@ -128,7 +128,7 @@ def test_lists_and_totals_show_only_what_is_the_users(broker, root, users):
     assert sorted(values(root, "/connectors")) == ["bank", "pager", "shop"]
 
 
-def test_a_subscription_is_its_makers_and_theirs_who_manage_its_topic(broker, users):
+def test_a_subscription_belongs_to_its_creator_and_to_managers_of_its_topic(broker, users):
     client = broker.stomp({**login("reader"), "client-id": "app"})
     client.subscribe("/topic/shop.prices", {"activemq.subscriptionName": "all"})
     path = at("subscription:app:all")
@@ -160,7 +160,7 @@ def test_connections_consumers_and_connectors_are_closed_only_by_who_may(broker,
     assert "manager@" in manager.expect(200, "POST", "/connectors/shop/deactivate").json["reason"]
 
 
-def test_a_lease_is_its_users(root, users):
+def test_only_its_holder_can_settle_a_lease(root, users):
     root.send("shop")
     lease = users("reader").expect(200, "POST", "/queues/shop/receive").json["lease"]
     for verb in ["ack", "release"]:
@@ -169,7 +169,7 @@ def test_a_lease_is_its_users(root, users):
     assert root.messages("shop") == []
 
 
-def test_a_job_goes_by_all_its_destinations(broker, root, users):
+def test_a_job_needs_rights_over_all_its_destinations(broker, root, users):
     sender = users("sender")
     broker.stomp(login("root")).send("/queue/shop,/queue/bank", "x", SOME_DAY, BELFRY_JOB_ID="both")
     sender.send("shop", BELFRY_JOB_ID="own", **SOME_DAY)
@@ -181,7 +181,7 @@ def test_a_job_goes_by_all_its_destinations(broker, root, users):
     assert values(root, "/jobs", "destinations") == [["/queue/shop", "/queue/bank"]]
 
 
-def test_no_message_is_led_to_where_the_user_may_not_send(root, users):
+def test_no_message_is_moved_or_retried_to_where_the_user_may_not_send(root, users):
     manager = users("manager")
     assert "reply-to" in users("sender").error(403, "POST", "/queues/shop/messages", **{"reply-to": "/queue/bank"})
     path = at("shop", root.send("shop", "x"))

@@ -32,7 +32,7 @@ def failure(connection):
 
 
 @pytest.mark.parametrize("config", ['[limits]\nframe_timeout = "2s"'])
-def test_a_body_must_keep_coming(broker, api):
+def test_a_stalled_upload_times_out(broker, api):
     with upload(broker, 7 * 64 * KIB) as steady, upload(broker, 7) as trickling:
         for step in range(7):
             steady.send(bytes(64 * KIB))

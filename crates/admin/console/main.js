@@ -1,10 +1,10 @@
-// Opens the page that the address names, inside the frame that all pages share.
+// Opens the page that the URL names, inside the frame that all pages share.
 
 import { ApiError } from "./lib/api.js";
 import { h, patch } from "./lib/dom.js";
 import { capitalized } from "./lib/format.js";
 import { live, reload, show } from "./lib/live.js";
-import { followAddress, link, route } from "./lib/route.js";
+import { syncWithLocation, link, route } from "./lib/route.js";
 import { connectionsPage } from "./pages/connections.js";
 import { connectorPage } from "./pages/connector.js";
 import { connectorsPage } from "./pages/connectors.js";
@@ -17,10 +17,10 @@ import { queuePage } from "./pages/queue.js";
 import { queuesPage } from "./pages/queues.js";
 import { routingPage } from "./pages/routing.js";
 import { sendPage } from "./pages/send.js";
-import { causeOf, toasts } from "./views/dialogs.js";
+import { errorText, toasts } from "./views/dialogs.js";
 import { onShortcut } from "./views/keyboard.js";
 import { restoreTheme, sidebar } from "./views/sidebar.js";
-import { button, empty, notice } from "./views/widgets.js";
+import { button, emptyState, notice } from "./views/widgets.js";
 
 /** @import { Page } from "./lib/live.js" */
 
@@ -39,8 +39,8 @@ const PAGES = new Map([
   ["send", sendPage],
 ]);
 
-/** By the status of the answer that failed. */
-const TROUBLES = new Map([
+/** By the HTTP status of the failed request. */
+const ERROR_TITLES = new Map([
   [0, "Offline"],
   [401, "Not logged in"],
   [403, "Not allowed"],
@@ -49,7 +49,7 @@ const TROUBLES = new Map([
 
 const frame = document.createElement("div");
 frame.className = "frame";
-let visits = 0;
+let navigationCount = 0;
 
 /** @returns {Page} */
 function unknownPage() {
@@ -57,7 +57,7 @@ function unknownPage() {
     h(
       "section.panel",
       null,
-      empty("No such page", "The address may be mistyped.", h("a.button", { href: link("") }, "Overview")),
+      emptyState("No such page", "The address may be mistyped.", h("a.button", { href: link("") }, "Overview")),
     );
   return { title: "No such page", load: async () => view };
 }
@@ -66,13 +66,14 @@ function draw() {
   const { page, view, error } = live;
   const status = error instanceof ApiError ? error.status : -1;
   const isMissing = status === 404 && Boolean(page?.missing && live.overview);
-  const title = TROUBLES.get(status) ?? "This page cannot be loaded";
+  const title = ERROR_TITLES.get(status) ?? "This page cannot be loaded";
   const staleness = `What you see is out of date${status === 401 ? "" : ", and the console keeps trying"}.`;
-  const advice = `${causeOf(error)}. ${view ? staleness : ""}`;
+  const advice = `${errorText(error)}. ${view ? staleness : ""}`;
   const shortage = !error && live.overview?.publishers_blocked;
-  const blockage = shortage && notice("red", "Publishers are held back", `${capitalized(shortage)}. Consumers go on.`);
+  const blockedNotice =
+    shortage && notice("red", "Publishers are held back", `${capitalized(shortage)}. Consumers go on.`);
   const active = status === 503 && live.node?.role === "standby" && live.node.active_node;
-  const trouble = active
+  const errorNotice = active
     ? notice("amber", "Standby", `Node ${active} serves this broker. This one takes over if that stops.`)
     : Boolean(error) && !isMissing && notice("red", title, advice, button("Try again", reload));
   const content = isMissing
@@ -83,19 +84,19 @@ function draw() {
     sidebar(live.hosts, (title === "Offline" && !active) || status === 401),
     h(
       "main",
-      { key: visits, tabindex: -1 },
-      (trouble || blockage) && h("div", { role: "alert" }, trouble || blockage),
+      { key: navigationCount, tabindex: -1 },
+      (errorNotice || blockedNotice) && h("div", { role: "alert" }, errorNotice || blockedNotice),
       content,
     ),
   );
 }
 
 async function open() {
-  followAddress();
+  syncWithLocation();
   const page = (PAGES.get(route().path) ?? unknownPage)();
   document.title = `${page.title} · Belfry`;
   document.querySelector("dialog")?.close();
-  visits += 1;
+  navigationCount += 1;
   const loading = show(page);
   frame.querySelector("main")?.focus({ preventScroll: true });
   scrollTo(0, 0);

@@ -64,7 +64,7 @@ const FILES: &[(&str, &str)] = embed![
     "views/jobs.js",
     "views/keyboard.js",
     "views/lists.js",
-    "views/mending.js",
+    "views/message-actions.js",
     "views/messages.js",
     "views/queues.js",
     "views/reschedule.js",

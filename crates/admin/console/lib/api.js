@@ -1,4 +1,4 @@
-// Calls to the HTTP API, in the virtual host that the address names.
+// Calls to the HTTP API, in the virtual host that the page's URL names.
 
 import { parameter, queryString } from "./route.js";
 
@@ -9,6 +9,7 @@ const READ_TIMEOUT_MS = 30_000;
 /** No more of a body than this is fetched to be shown or edited. */
 const BODY_BYTES = 1024 * 1024;
 
+/** A request that failed, with the cause that the broker gave. */
 export class ApiError extends Error {
   /**
    * @param {number} status Zero if there was no answer.
@@ -24,7 +25,7 @@ export class ApiError extends Error {
  * @param {string[]} path
  * @param {Query} [query]
  */
-export function address(path, query) {
+export function apiUrl(path, query) {
   // A browser resolves these in a path even when escaped, and would address something else.
   const dots = path.find((part) => ["", ".", ".."].includes(part));
   if (dots !== undefined) throw new ApiError(400, `a browser cannot address the name "${dots}"`);
@@ -38,8 +39,8 @@ export function address(path, query) {
  */
 export async function call(method, path, { query, body, type, ifMatch, signal } = {}) {
   const headers = { ...(type && { "Content-Type": type }), ...(ifMatch && { "If-Match": ifMatch }) };
-  // A relative address would inherit any login in the page's own, which `fetch` refuses.
-  const url = new URL(address(path, query), location.origin + location.pathname);
+  // A relative URL would inherit a login in the page's URL, which `fetch` refuses.
+  const url = new URL(apiUrl(path, query), location.origin + location.pathname);
   const response = await fetch(url, { method, body, headers, signal, cache: "no-store" }).catch(() => {
     throw new ApiError(0, "the broker does not answer");
   });
@@ -92,7 +93,7 @@ export async function getBody(path) {
 }
 
 /**
- * Works on many messages, and resolves to the last report.
+ * Runs a bulk request, and resolves to its last line of progress.
  * @param {string} queue
  * @param {string} route
  * @param {object} request
@@ -107,7 +108,7 @@ export async function bulk(queue, route, request, onProgress, signal) {
   });
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   /** @type {import("./model.js").Progress} */
-  let last = { count: 0, done: false, forbidden: 0 };
+  let last = { count: 0, done: false, dry_run: false, forbidden: 0 };
   let unread = "";
   while (reader) {
     const { value } = await reader.read().catch(() => ({ value: undefined }));

@@ -8,7 +8,7 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 
-/** @type {WeakMap<Node, View>} */
+/** The view that each element was last drawn from. @type {WeakMap<Node, View>} */
 const shown = new WeakMap();
 
 /**

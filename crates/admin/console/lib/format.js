@@ -45,7 +45,7 @@ export function size(bytes) {
 }
 
 /** @param {number} ms */
-export function span(ms) {
+export function formatDuration(ms) {
   if (ms < MINUTE) return `${Math.floor(Math.max(ms, 0) / SECOND)}s`;
   if (ms < HOUR) return `${Math.floor(ms / MINUTE)}m ${Math.floor((ms % MINUTE) / SECOND)}s`;
   if (ms < DAY) return `${Math.floor(ms / HOUR)}h ${Math.floor((ms % HOUR) / MINUTE)}m`;
@@ -56,13 +56,13 @@ export function span(ms) {
 export const millis = (time) => new Date(time).getTime();
 
 /** @param {Time} time */
-export const clock = (time) => timeOfDay.format(new Date(time));
+export const formatTime = (time) => timeOfDay.format(new Date(time));
 
 /** @param {Time} time */
-export const day = (time) => longDay.format(new Date(time));
+export const formatDay = (time) => longDay.format(new Date(time));
 
 /** @param {Time} time */
-export const moment = (time) => `${shortDay.format(new Date(time))}, ${clock(time)}`;
+export const formatDateTime = (time) => `${shortDay.format(new Date(time))}, ${formatTime(time)}`;
 
 /**
  * @param {Time} time
@@ -71,5 +71,5 @@ export const moment = (time) => `${shortDay.format(new Date(time))}, ${clock(tim
 export function relative(time, now) {
   const ahead = millis(time) - now;
   if (Math.abs(ahead) < SECOND) return "now";
-  return ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`;
+  return ahead > 0 ? `in ${formatDuration(ahead)}` : `${formatDuration(-ahead)} ago`;
 }

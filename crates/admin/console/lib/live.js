@@ -1,4 +1,4 @@
-// Keeps the open page up to date.
+// The console's shared state, and the loop that refreshes the open page.
 
 import { ApiError, get } from "./api.js";
 import { parameter, setParameters, virtualHost } from "./route.js";
@@ -10,8 +10,8 @@ import { Samples } from "./samples.js";
 /**
  * @typedef {object} Page
  * @property {string} title
- * @property {(isAsked: boolean) => Promise<() => Content>} load Fetches, and gives the view of what it got.
- *   Costly reads may be skipped unless the operator asked or changed something.
+ * @property {(isUserAction: boolean) => Promise<() => Content>} load Fetches the data, and resolves to a function that draws it.
+ *   An automatic refresh may skip costly reads.
  * @property {() => boolean} [isSearching] While it is, one load follows another without a pause.
  * @property {Content} [missing] What to show when its subject does not exist.
  */
@@ -29,7 +29,7 @@ export const live = {
   overview: null,
   /** Null while it does not answer. @type {Node | null} */
   node: null,
-  /** The virtual hosts that the user may enter. Empty until the broker has said. @type {string[]} */
+  /** The virtual hosts that the user may enter. Empty until they are fetched. @type {string[]} */
   hosts: [],
   samples: new Samples(),
   isPaused: false,
@@ -37,7 +37,8 @@ export const live = {
 };
 
 let host = "";
-let turn = 0;
+/** Numbers the refreshes, so that the result of an outdated one is dropped. */
+let latestRefresh = 0;
 let timer = 0;
 let clockOffset = 0;
 
@@ -57,14 +58,14 @@ export function filter(changes) {
 
 /** @param {Page} page */
 export function show(page) {
-  enterHost();
+  selectVirtualHost();
   Object.assign(live, { page, view: null, error: null });
   redraw();
   return reload();
 }
 
-/** An address that names no virtual host means "/", or the user's first if it may not enter that. */
-function enterHost() {
+/** A URL without a virtual host means "/", or the user's first one if the user may not enter "/". */
+function selectVirtualHost() {
   const { hosts } = live;
   if (!parameter("vhost") && hosts.length && !hosts.includes("/")) setParameters({ vhost: hosts[0] });
   if (host !== virtualHost()) Object.assign(live, { overview: null, samples: new Samples() });
@@ -73,19 +74,23 @@ function enterHost() {
 
 /**
  * The next refresh is timed from the end of this one, so a slow broker is not asked twice at once.
- * @param {boolean} isAsked
+ * @param {boolean} isUserAction
  */
-async function refresh(isAsked) {
+async function refresh(isUserAction) {
   clearTimeout(timer);
-  const mine = ++turn;
+  const refreshId = ++latestRefresh;
   let pause = REFRESH_MS;
-  // The browser would ask for the password again each time, and the broker count a failed login.
+  // Each refresh after a 401 would prompt for the password, and count as a failed login.
   const isLoggedOut = live.error instanceof ApiError && live.error.status === 401;
-  if (isAsked || !(live.isPaused || document.hidden || isLoggedOut)) {
+  if (isUserAction || !(live.isPaused || document.hidden || isLoggedOut)) {
     if (!live.hosts.length) await readHosts();
-    if (mine !== turn) return;
-    const [overview, view] = await Promise.allSettled([readOverview(mine), live.page?.load(isAsked), readNode()]);
-    if (mine !== turn) return;
+    if (refreshId !== latestRefresh) return;
+    const [overview, view] = await Promise.allSettled([
+      readOverview(refreshId),
+      live.page?.load(isUserAction),
+      readNode(),
+    ]);
+    if (refreshId !== latestRefresh) return;
     if (view.status === "fulfilled") live.view = view.value ?? null;
     live.error = [view, overview].find((result) => result.status === "rejected")?.reason;
     if (!live.error && live.page?.isSearching?.()) pause = 0;
@@ -99,14 +104,14 @@ async function readHosts() {
   const list = await get(["vhosts"]).catch(() => null);
   if (!list) return;
   live.hosts = list.items.map(({ name }) => name);
-  enterHost();
+  selectVirtualHost();
 }
 
 /** @param {number} mine */
 async function readOverview(mine) {
   /** @type {Overview} */
   const overview = await get(["overview"]);
-  if (mine !== turn) return;
+  if (mine !== latestRefresh) return;
   clockOffset = overview.now - Date.now();
   live.overview = overview;
   live.samples.add(overview);

@@ -1,16 +1,16 @@
-// The page, its filters and the virtual host live in the address, so any view can be shared.
+// The page, its filters and the virtual host are kept in the URL's hash, so any view can be shared.
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
-/** The open page's address. The browser's changes before it says so, and a refresh in between must not see that. */
-let opened = "";
+/** The open page's hash. `location.hash` changes before `hashchange` fires, so a refresh must not read it. */
+let currentHash = "";
 
-export function followAddress() {
-  opened = location.hash;
+export function syncWithLocation() {
+  currentHash = location.hash;
 }
 
 export function route() {
-  const [, path, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(opened) ?? [];
+  const [, path, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(currentHash) ?? [];
   return { path, query: new URLSearchParams(query) };
 }
 
@@ -54,8 +54,8 @@ export const messageLink = (queue, { id, state }) =>
  */
 export function setParameters(changes) {
   const { path, query } = route();
-  const isLeaving = location.hash !== opened;
+  const isLeaving = location.hash !== currentHash;
   if (isLeaving) return;
   history.replaceState(null, "", link(path, { ...Object.fromEntries(query), ...changes }));
-  followAddress();
+  syncWithLocation();
 }

@@ -1,3 +1,5 @@
+// The recent statistics that the charts draw.
+
 import { MINUTE, SECOND } from "./format.js";
 
 /** @import { Counters, Depths } from "./model.js" */

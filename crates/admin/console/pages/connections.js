@@ -1,12 +1,14 @@
+// The page of client connections and consumers.
+
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { now, reload } from "../lib/live.js";
 import { consumerTable } from "../views/consumers.js";
-import { askToDestroy } from "../views/dialogs.js";
+import { confirmDestructive } from "../views/dialogs.js";
 import { listsPage, pagedList } from "../views/lists.js";
 import { protocolName } from "../views/messages.js";
 import { table } from "../views/table.js";
-import { button, when } from "../views/widgets.js";
+import { button, relativeTime } from "../views/widgets.js";
 
 /** @import { Connection, Consumer } from "../lib/model.js" */
 
@@ -34,7 +36,7 @@ function rows(connections) {
     { title: "User", style: "short", cell: ({ user }) => user ?? h("span.faint", null, "–") },
     { title: "Name", style: "capped", cell: ({ name }) => name ?? h("span.faint", null, "–") },
     { title: "Client id", style: "fill", cell: ({ client_id }) => client_id ?? h("span.faint", null, "–") },
-    { title: "Connected", style: "number", cell: ({ connected_at }) => when(connected_at, now()) },
+    { title: "Connected", style: "number", cell: ({ connected_at }) => relativeTime(connected_at, now()) },
     { title: "", style: "number", cell: (connection) => button("Close", () => close(connection)) },
   ]);
 }
@@ -44,6 +46,6 @@ async function close({ id, peer }) {
   const consequence =
     "Its unsettled messages go back to their queues, and its open transactions are rolled back. The client may connect again.";
   const run = () => call("DELETE", ["connections", id]).then(() => `Closed the connection from ${peer}.`);
-  await askToDestroy(`Close the connection from ${peer}?`, consequence, "Close connection", run);
+  await confirmDestructive(`Close the connection from ${peer}?`, consequence, "Close connection", run);
   await reload();
 }

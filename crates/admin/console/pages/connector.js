@@ -1,12 +1,23 @@
+// The page of one connector.
+
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { capitalized, moment, relative } from "../lib/format.js";
+import { capitalized, formatDateTime, relative } from "../lib/format.js";
 import { now } from "../lib/live.js";
 import { link, parameter } from "../lib/route.js";
 import { STATE_TONES, connectorActions, connectorState } from "../views/connectors.js";
-import { inWords } from "../views/messages.js";
+import { humanize } from "../views/messages.js";
 import { queueName } from "../views/queues.js";
-import { amount, empty, facts, figures, heading, notice, panel, when } from "../views/widgets.js";
+import {
+  amount,
+  emptyState,
+  definitionList,
+  statTiles,
+  heading,
+  notice,
+  panel,
+  relativeTime,
+} from "../views/widgets.js";
 
 /** @import { Connector } from "../lib/model.js" */
 
@@ -15,7 +26,7 @@ export function connectorPage() {
   const name = parameter("name");
   return {
     title: name,
-    missing: empty(
+    missing: emptyState(
       "No such connector",
       `The configuration has no ${name} in this virtual host.`,
       h("a.button", { href: link("connectors") }, "All connectors"),
@@ -39,34 +50,34 @@ function view(connector) {
       connectorActions(connector),
     ),
     notice(STATE_TONES[state], capitalized(reason)),
-    figures([
+    statTiles([
       [kind === "alert" ? "Alerts sent" : "Messages", amount(counters.messages)],
       ...files,
       ["Failures", amount(counters.failures, "amber")],
       ["Given up", amount(counters.given_up, "red")],
     ]),
-    h("div.columns.top", null, work(connector), lastError(connector)),
+    h("div.columns.top", null, routePanel(connector), lastError(connector)),
   ];
 }
 
 /** @param {Connector} connector */
-function work({ kind, queue, source, target, active, next_run_at }) {
-  const next = next_run_at && `${moment(next_run_at)} (${relative(next_run_at, now())})`;
+function routePanel({ kind, queue, source, target, active, next_run_at }) {
+  const next = next_run_at && `${formatDateTime(next_run_at)} (${relative(next_run_at, now())})`;
   /** @param {string} name */
-  const place = (name) => (name === queue ? queueName(name) : h("code", null, name));
-  const rows = facts([
-    ["From", place(source)],
-    ["To", place(target)],
+  const endpoint = (name) => (name === queue ? queueName(name) : h("code", null, name));
+  const rows = definitionList([
+    ["From", endpoint(source)],
+    ["To", endpoint(target)],
     [active ? "Next run" : "Activates itself", next],
   ]);
-  return panel(inWords(kind), null, rows);
+  return panel(humanize(kind), null, rows);
 }
 
 /** @param {Connector} connector */
 function lastError({ last_error, last_error_at }) {
   return panel(
     "Last error",
-    last_error_at && h("span.muted", null, when(last_error_at, now())),
+    last_error_at && h("span.muted", null, relativeTime(last_error_at, now())),
     last_error ? h("pre.body", null, last_error) : h("p.padded.muted", null, "None since the broker started."),
   );
 }

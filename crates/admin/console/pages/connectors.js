@@ -1,3 +1,5 @@
+// The page that lists the connectors.
+
 import { connectorTable } from "../views/connectors.js";
 import { listsPage, pagedList } from "../views/lists.js";
 

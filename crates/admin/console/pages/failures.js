@@ -1,4 +1,4 @@
-// All that is held or dead-lettered, queue by queue.
+// The page of held messages and dead letters, queue by queue.
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -7,11 +7,11 @@ import { now, reload } from "../lib/live.js";
 import { queueLink } from "../lib/route.js";
 import { retryAll } from "../views/bulk.js";
 import { edit } from "../views/editor.js";
-import { remove, retry } from "../views/mending.js";
+import { remove, retry } from "../views/message-actions.js";
 import { messageName, preview } from "../views/messages.js";
-import { forReaders, mayRead, queueName } from "../views/queues.js";
+import { noReadPermission, mayRead, queueName } from "../views/queues.js";
 import { Pager, table } from "../views/table.js";
-import { badge, button, empty, heading, when } from "../views/widgets.js";
+import { badge, button, emptyState, heading, relativeTime } from "../views/widgets.js";
 
 /** @import { List, Message, Queue } from "../lib/model.js" */
 
@@ -28,7 +28,7 @@ const failedIn = (queue) => (stateOf(queue) ? queue.messages.held : queue.messag
 export function failuresPage() {
   const pager = new Pager(reload);
   /** Each queue's first messages, read again only when its count changes. @type {Map<string, Message[]>} */
-  let known = new Map();
+  let cached = new Map();
   /** @param {Queue} queue */
   const version = (queue) => `${failedIn(queue)} ${queue.name}`;
 
@@ -42,7 +42,7 @@ export function failuresPage() {
 
   return {
     title: "Failures",
-    async load(isAsked) {
+    async load(isUserAction) {
       /** @type {List<Queue>} */
       const { items, next, total } = await get(["queues"], {
         attention: true,
@@ -50,17 +50,17 @@ export function failuresPage() {
         limit: QUEUES_PER_PAGE,
       });
       const messages = await Promise.all(
-        items.map((queue) => (!isAsked && known.get(version(queue))) || firstMessages(queue)),
+        items.map((queue) => (!isUserAction && cached.get(version(queue))) || firstMessages(queue)),
       );
-      known = new Map(items.map((queue, index) => [version(queue), messages[index]]));
-      const calm = empty(
+      cached = new Map(items.map((queue, index) => [version(queue), messages[index]]));
+      const noFailures = emptyState(
         "Nothing is held or dead-lettered",
         "A message that runs out of attempts shows here, where you can correct it and send it on.",
       );
       return () => [
         heading({ title: "Failures", note: "Messages that are held in their queues, and dead letters." }),
         ...items.map((queue, index) => section(queue, messages[index])),
-        !total && h("section.panel", null, calm),
+        !total && h("section.panel", null, noFailures),
         (next || pager.cursor) && h("div.panel.bare", { key: "pages" }, pager.view(next)),
       ];
     },
@@ -85,7 +85,7 @@ function section(queue, messages) {
         h("span", { title: last_error, class: !last_error && "muted" }, last_error ?? "None recorded"),
     },
     { title: "Body", style: "half", cell: preview },
-    { title: "Enqueued", style: "number short", cell: ({ enqueued_at }) => when(enqueued_at, now()) },
+    { title: "Enqueued", style: "number short", cell: ({ enqueued_at }) => relativeTime(enqueued_at, now()) },
     {
       title: "",
       cell: (message) =>
@@ -104,7 +104,7 @@ function section(queue, messages) {
     "section.panel",
     { key: `queue ${name}`, "aria-label": name },
     h("header", null, title, failed > 1 && rights.manage && button("Retry all", () => retryAll(queue).then(reload))),
-    mayRead(queue) ? rows : forReaders(),
+    mayRead(queue) ? rows : noReadPermission(),
     mayRead(queue) && messages.length < failed && h("footer", null, rest),
   );
 }

@@ -1,14 +1,16 @@
-import { address, get, getBody } from "../lib/api.js";
+// The page of one job: its firings and its message.
+
+import { apiUrl, get, getBody } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, moment, relative, span } from "../lib/format.js";
+import { count, formatDateTime, relative, formatDuration } from "../lib/format.js";
 import { now, redraw } from "../lib/live.js";
 import { link, parameter } from "../lib/route.js";
 import { BodyViewer } from "../views/body.js";
-import { destinations, jobActions, rhythm } from "../views/jobs.js";
+import { destinations, jobActions, scheduleSummary } from "../views/jobs.js";
 import { fieldsPanel } from "../views/messages.js";
 import { queueName } from "../views/queues.js";
 import { table } from "../views/table.js";
-import { badge, empty, heading, notice, panel } from "../views/widgets.js";
+import { badge, emptyState, heading, notice, panel } from "../views/widgets.js";
 
 /** @import { JobDetails } from "../lib/model.js" */
 
@@ -19,7 +21,7 @@ export function jobPage() {
   let body;
   return {
     title: `Job ${id}`,
-    missing: empty(
+    missing: emptyState(
       "No such job",
       "It has fired for the last time, or was cancelled.",
       h("a.button", { href: link("jobs") }, "All jobs"),
@@ -41,9 +43,9 @@ export function jobPage() {
  */
 function view(job, viewer) {
   const title = [job.id, job.paused ? badge("amber", "Paused") : badge("violet", "Scheduled")];
-  const note = [rhythm(job), " · to ", ...destinations(job)];
+  const note = [scheduleSummary(job), " · to ", ...destinations(job)];
   const message = [
-    viewer.view(address(["jobs", job.id, "body"]), redraw),
+    viewer.view(apiUrl(["jobs", job.id, "body"]), redraw),
     fieldsPanel("Schedule", job.schedule),
     fieldsPanel("Properties", job.message.properties),
   ];
@@ -60,7 +62,7 @@ function view(job, viewer) {
 /** @param {JobDetails} job */
 function upcoming({ upcoming, paused }) {
   const rows = table([...upcoming.entries()], ([index]) => index, [
-    { title: "Time", cell: ([, time]) => h("time", null, moment(time)) },
+    { title: "Time", cell: ([, time]) => h("time", null, formatDateTime(time)) },
     { title: "Due", style: "number muted", cell: ([, time]) => relative(time, now()) },
   ]);
   return panel("Next firings", paused && h("span.muted", null, "Only once it is resumed"), rows);
@@ -69,7 +71,7 @@ function upcoming({ upcoming, paused }) {
 /** @param {JobDetails} job */
 function recent({ recent }) {
   const rows = table([...recent.entries()].reverse(), ([index]) => index, [
-    { title: "Time", cell: ([, { at }]) => h("time", null, moment(at)) },
+    { title: "Time", cell: ([, { at }]) => h("time", null, formatDateTime(at)) },
     {
       title: "Reached",
       style: "fill",
@@ -79,7 +81,7 @@ function recent({ recent }) {
     {
       title: "Late by",
       style: "number",
-      cell: ([, { late_ms }]) => (late_ms < 10_000 ? `${count(late_ms)} ms` : span(late_ms)),
+      cell: ([, { late_ms }]) => (late_ms < 10_000 ? `${count(late_ms)} ms` : formatDuration(late_ms)),
     },
   ]);
   return panel(
@@ -87,6 +89,6 @@ function recent({ recent }) {
     null,
     recent.length
       ? rows
-      : empty("None yet", "Each firing shows here, with how late it was and which queues it reached."),
+      : emptyState("None yet", "Each firing shows here, with how late it was and which queues it reached."),
   );
 }

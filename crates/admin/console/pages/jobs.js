@@ -2,13 +2,24 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { DAY, HOUR, MINUTE, SECOND, ZONE, clock, count, day, moment, plural } from "../lib/format.js";
+import {
+  DAY,
+  HOUR,
+  MINUTE,
+  SECOND,
+  ZONE,
+  formatTime,
+  count,
+  formatDay,
+  formatDateTime,
+  plural,
+} from "../lib/format.js";
 import { filter, now, reload } from "../lib/live.js";
 import { link, parameter } from "../lib/route.js";
 import { barChart } from "../views/charts.js";
-import { destinations, jobActions, rhythm } from "../views/jobs.js";
+import { destinations, jobActions, scheduleSummary } from "../views/jobs.js";
 import { Pager, table } from "../views/table.js";
-import { badge, empty, heading, panel, searchBox, tabs, when } from "../views/widgets.js";
+import { badge, emptyState, heading, panel, searchBox, tabs, relativeTime } from "../views/widgets.js";
 
 /** @import { Job, List } from "../lib/model.js" */
 /** @typedef {{ label: string, step: number, bars: number, ticks: string[] }} Horizon */
@@ -41,11 +52,11 @@ export function jobsPage() {
 
   return {
     title: "Jobs",
-    async load(isAsked) {
+    async load(isUserAction) {
       const queue = parameter("queue");
       /** @type {List<Job>} */
       const { items, next } = await get(["jobs"], { queue, cursor: pager.cursor, limit: PAGE_SIZE });
-      if (isAsked || !charted || now() - charted.from > CHART_REFRESH_MS) {
+      if (isUserAction || !charted || now() - charted.from > CHART_REFRESH_MS) {
         const [from, horizon] = [now(), HORIZONS[horizonName()]];
         charted = {
           from,
@@ -55,8 +66,8 @@ export function jobsPage() {
       }
       const chart = charted;
       const nothing = next
-        ? empty("None so far", "Jobs are read a part at a time. Choose Next to search further.")
-        : empty(
+        ? emptyState("None so far", "Jobs are read a part at a time. Choose Next to search further.")
+        : emptyState(
             queue ? `No jobs for ${queue}` : "No jobs",
             "A message sent with a delay, a time or a cron expression waits here until it is due.",
             h("a.button", { href: link("send", { to: queue }) }, "Schedule a message"),
@@ -81,7 +92,7 @@ function timeline({ from, horizon, jobs }) {
   }
   const bars = counts.map((value, index) => ({
     value,
-    title: `${plural(value, "job")} from ${moment(from + index * horizon.step)}`,
+    title: `${plural(value, "job")} from ${formatDateTime(from + index * horizon.step)}`,
   }));
   const choices = Object.entries(HORIZONS).map(([name, { label }]) => /** @type {[string, string]} */ ([name, label]));
   const picker = tabs("How far ahead", choices, horizonName(), (name) => filter({ horizon: name }));
@@ -97,12 +108,12 @@ function timeline({ from, horizon, jobs }) {
 function rows(jobs) {
   /** @type {import("../views/table.js").Column<Job>[]} */
   const columns = [
-    { title: "Time", cell: ({ due_at }) => h("time", null, clock(due_at)) },
+    { title: "Time", cell: ({ due_at }) => h("time", null, formatTime(due_at)) },
     {
       title: "Due",
       style: "muted short",
       cell: ({ due_at, paused, error }) =>
-        error ? badge("red", "Unreadable") : paused ? badge("amber", "Paused") : when(due_at, now()),
+        error ? badge("red", "Unreadable") : paused ? badge("amber", "Paused") : relativeTime(due_at, now()),
     },
     {
       title: "Job",
@@ -110,8 +121,12 @@ function rows(jobs) {
       cell: ({ id }) => h("a.mono", { href: link("job", { id }), title: id }, id),
     },
     { title: "Sends to", style: "capped", cell: destinations },
-    { title: "Schedule", style: "fill", cell: (job) => h("span", { title: rhythm(job) }, rhythm(job)) },
+    {
+      title: "Schedule",
+      style: "fill",
+      cell: (job) => h("span", { title: scheduleSummary(job) }, scheduleSummary(job)),
+    },
     { title: "", cell: (job) => h("div.row", null, jobActions(job)) },
   ];
-  return table(jobs, ({ id }) => id, columns, { group: ({ due_at }) => day(due_at) });
+  return table(jobs, ({ id }) => id, columns, { group: ({ due_at }) => formatDay(due_at) });
 }

@@ -1,13 +1,15 @@
-import { address, get, getBody } from "../lib/api.js";
+// The page of one message: its body, headers, history and actions.
+
+import { apiUrl, get, getBody } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { moment, plural, relative } from "../lib/format.js";
+import { formatDateTime, plural, relative } from "../lib/format.js";
 import { now, redraw, reload } from "../lib/live.js";
 import { link, parameter, queueLink } from "../lib/route.js";
 import { BodyViewer } from "../views/body.js";
 import { edit } from "../views/editor.js";
-import { hold, messagePath, move, remove, retry } from "../views/mending.js";
-import { fieldsPanel, headersPanel, inWords, stateBadge } from "../views/messages.js";
-import { button, empty, heading, notice, panel } from "../views/widgets.js";
+import { hold, messagePath, move, remove, retry } from "../views/message-actions.js";
+import { fieldsPanel, headersPanel, humanize, stateBadge } from "../views/messages.js";
+import { button, emptyState, heading, notice, panel } from "../views/widgets.js";
 
 /** @import { MessageDetails, Queue } from "../lib/model.js" */
 
@@ -30,7 +32,7 @@ export function messagePage() {
   let body;
   return {
     title: `Message ${id} in ${queue}`,
-    missing: empty(
+    missing: emptyState(
       "This message has left the queue",
       "It was acknowledged, moved or deleted, or it expired.",
       h("a.button", { href: queueLink(queue) }, "Back to the queue"),
@@ -59,7 +61,7 @@ function view(queue, message, viewer, mayManage) {
     [queue, queueLink(queue)],
   ];
   const content = [
-    viewer.view(address([...messagePath(queue, message.id), "body"]), redraw),
+    viewer.view(apiUrl([...messagePath(queue, message.id), "body"]), redraw),
     fieldsPanel("Properties", message.properties),
     Object.keys(message.annotations).length > 0 && fieldsPanel("Annotations", message.annotations),
   ];
@@ -112,8 +114,8 @@ function history({ history }) {
     h(
       "li",
       { class: EVENT_TONES[event] ?? "grey" },
-      h("time", null, moment(at)),
-      h("strong", null, inWords(event)),
+      h("time", null, formatDateTime(at)),
+      h("strong", null, humanize(event)),
       detail && h("p", null, detail),
       by && h("p.muted", null, by),
     ),

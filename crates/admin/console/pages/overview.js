@@ -1,3 +1,5 @@
+// The first page: a virtual host's totals, traffic and deepest queues.
+
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
@@ -6,8 +8,8 @@ import { link } from "../lib/route.js";
 import { connectorTable, isInTrouble } from "../views/connectors.js";
 import { QUEUE_COLUMNS } from "../views/queues.js";
 import { table } from "../views/table.js";
-import { traffic } from "../views/traffic.js";
-import { amount, empty, figures, heading, notice, panel } from "../views/widgets.js";
+import { trafficCharts } from "../views/traffic.js";
+import { amount, emptyState, statTiles, heading, notice, panel } from "../views/widgets.js";
 
 /** @import { Connector, List, Overview, Queue } from "../lib/model.js" */
 
@@ -36,7 +38,7 @@ function view(overview, deepest, troubled) {
   return [
     heading({ title: "Overview" }),
     overview.queues_needing_attention > 0 && attention(overview),
-    figures([
+    statTiles([
       ["Queues", amount(overview.queues)],
       ["Ready", amount(overview.messages.ready)],
       ["In flight", amount(overview.messages.in_flight)],
@@ -48,13 +50,17 @@ function view(overview, deepest, troubled) {
     ]),
     troubled.length > 0 &&
       panel("Connectors in trouble", h("a", { href: link("connectors") }, "All connectors"), connectorTable(troubled)),
-    traffic(live.samples),
+    trafficCharts(live.samples),
     panel(
       "Deepest queues",
       deepest.length > 0 && h("a", { href: link("queues") }, "All queues"),
       deepest.length
         ? table(deepest, ({ name }) => name, QUEUE_COLUMNS)
-        : empty("No queues yet", "A queue is made when a client first sends to it or subscribes to it.", firstSend),
+        : emptyState(
+            "No queues yet",
+            "A queue is made when a client first sends to it or subscribes to it.",
+            firstSend,
+          ),
     ),
   ];
 }

@@ -1,3 +1,5 @@
+// The page of one queue: its counts, messages, consumers and settings.
+
 import { call, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { capitalized, count, plural, size } from "../lib/format.js";
@@ -6,11 +8,11 @@ import { link, messageLink, parameter } from "../lib/route.js";
 import { Samples } from "../lib/samples.js";
 import { retryAll } from "../views/bulk.js";
 import { consumerTable } from "../views/consumers.js";
-import { ask, askToDestroy, attempt } from "../views/dialogs.js";
-import { age, forReaders, mayRead, queueStatus } from "../views/queues.js";
+import { showDialog, confirmDestructive, withToast } from "../views/dialogs.js";
+import { age, noReadPermission, mayRead, queueStatus } from "../views/queues.js";
 import { table } from "../views/table.js";
-import { traffic } from "../views/traffic.js";
-import { amount, button, empty, field, figures, heading, notice, panel, tabs } from "../views/widgets.js";
+import { trafficCharts } from "../views/traffic.js";
+import { amount, button, emptyState, field, statTiles, heading, notice, panel, tabs } from "../views/widgets.js";
 import { messageList } from "./queue-messages.js";
 
 /** @import { Content } from "../lib/dom.js" */
@@ -26,17 +28,17 @@ export function queuePage() {
   const list = messageList(name);
   return {
     title: name,
-    missing: empty(
+    missing: emptyState(
       "No such queue",
       `${name} has been deleted, or was never made.`,
       h("a.button", { href: link("queues") }, "All queues"),
     ),
     isSearching: () => !parameter("tab") && list.isSearching(),
-    async load(isAsked) {
+    async load(isUserAction) {
       /** @type {QueueDetails} */
       const queue = await get(["queues", name]);
       samples.add(queue);
-      const messages = parameter("tab") || !mayRead(queue) ? null : await list.load(queue, isAsked);
+      const messages = parameter("tab") || !mayRead(queue) ? null : await list.load(queue, isUserAction);
       return () => view(queue, samples, messages?.());
     },
   };
@@ -51,7 +53,7 @@ function view(queue, samples, messages) {
   const { name, paused, kind, rights, messages: depths } = queue;
   const tab = parameter("tab");
   const toggle = () =>
-    attempt(`${paused ? "Resumed" : "Paused"} ${name}.`, call("POST", ["queues", name, paused ? "resume" : "pause"]));
+    withToast(`${paused ? "Resumed" : "Paused"} ${name}.`, call("POST", ["queues", name, paused ? "resume" : "pause"]));
   /** @type {[string, string][]} */
   const sections = [
     ["", "Messages"],
@@ -63,7 +65,7 @@ function view(queue, samples, messages) {
     button("Purge", () => purge(queue).then(reload), { class: "danger" }),
     button("Delete", () => remove(queue), { class: "danger" }),
   ];
-  const closed = !mayRead(queue) && h("section.panel", null, forReaders());
+  const denied = !mayRead(queue) && h("section.panel", null, noReadPermission());
   return [
     heading(
       { title: [name, queueStatus(queue)], crumbs: [["Queues", link("queues")]] },
@@ -73,8 +75,8 @@ function view(queue, samples, messages) {
       rights.send && kind === "queue" && h("a.button", { href: link("send", { to: name }) }, "Send"),
       ...(rights.manage ? forManagers : []),
     ),
-    stall(queue, samples),
-    figures([
+    stallNotice(queue, samples),
+    statTiles([
       ["Ready", amount(depths.ready)],
       ["In flight", amount(depths.in_flight)],
       ["Retrying", amount(depths.retrying, "amber")],
@@ -84,12 +86,12 @@ function view(queue, samples, messages) {
       ["Oldest", age(queue)],
       ["Size", h("span", { class: !queue.bytes && "faint" }, size(queue.bytes))],
     ]),
-    traffic(samples, true),
+    trafficCharts(samples, true),
     tabs("Section", sections, tab, (chosen) => filter({ tab: chosen })),
     h(
       "div",
       { key: `tab ${tab}` },
-      tab === "settings" ? settings(queue) : closed || (tab === "consumers" ? consumers(queue) : messages),
+      tab === "settings" ? settings(queue) : denied || (tab === "consumers" ? consumers(queue) : messages),
     ),
   ];
 }
@@ -98,7 +100,10 @@ function view(queue, samples, messages) {
  * @param {QueueDetails} queue
  * @param {Samples} samples
  */
-function stall({ name, kind, why_stalled, blocked_by, waits_for_forwarder, paused, messages, consumers }, samples) {
+function stallNotice(
+  { name, kind, why_stalled, blocked_by, waits_for_forwarder, paused, messages, consumers },
+  samples,
+) {
   // Nobody is expected to consume dead letters.
   if (!why_stalled || (kind === "dead-letters" && !paused && !waits_for_forwarder)) return null;
   /**
@@ -114,7 +119,7 @@ function stall({ name, kind, why_stalled, blocked_by, waits_for_forwarder, pause
       h("a.button", { href: link("connector", { name: waits_for_forwarder }) }, "Open the forwarder"),
     );
   }
-  // Consumers that work through a backlog are full at almost any moment.
+  // Busy consumers almost always have a full prefetch, which is no stall while acks keep coming.
   const hasBacklog = !paused && consumers > 0 && messages.ready > 0;
   const isFlowing = hasBacklog && samples.rates("acknowledged").slice(-FLOW_SAMPLES).some(Boolean);
   return isFlowing ? notice("blue", "Moving at its consumers' pace", capitalized(why_stalled)) : stalled("amber");
@@ -128,7 +133,9 @@ function consumers({ consumer_list, consumers }) {
   return panel(
     "Consumers",
     note,
-    consumers ? consumerTable(consumer_list) : empty("No consumers", "Messages wait here until a client subscribes."),
+    consumers
+      ? consumerTable(consumer_list)
+      : emptyState("No consumers", "Messages wait here until a client subscribes."),
   );
 }
 
@@ -152,7 +159,7 @@ function purge({ name, messages, through }) {
   const inFlight = messages.in_flight
     ? ` So do the ${count(messages.in_flight)} in flight, unless they come back first.`
     : "";
-  return askToDestroy(
+  return confirmDestructive(
     `Purge ${name}?`,
     `This deletes ${waiting} for good. Messages that arrive meanwhile stay.${inFlight}`,
     "Purge queue",
@@ -166,14 +173,14 @@ function purge({ name, messages, through }) {
 /** @param {QueueDetails} queue */
 async function remove({ name, messages, consumers, through }) {
   const consequence = `This deletes the queue and ${plural(messages.total, "message")} for good${consumers ? `, and ends ${plural(consumers, "consumer")}` : ""}.`;
-  const fates = h(
+  const jobChoice = h(
     "select",
     { name: "jobs", required: true },
     h("option", { value: "" }, "Choose…"),
     h("option", { value: "cancel" }, "Cancel them"),
     h("option", { value: "keep" }, "Keep them: the first that fires makes the queue again"),
   );
-  const arrivals = h(
+  const lateMessageChoice = h(
     "select",
     { name: "later" },
     h("option", { value: "" }, "Do not delete the queue"),
@@ -181,8 +188,8 @@ async function remove({ name, messages, consumers, through }) {
   );
   const content = [
     h("p.muted", null, consequence),
-    messages.scheduled > 0 && field(`Its ${plural(messages.scheduled, "pending job")}`, fates),
-    field("If more messages arrive meanwhile", arrivals),
+    messages.scheduled > 0 && field(`Its ${plural(messages.scheduled, "pending job")}`, jobChoice),
+    field("If more messages arrive meanwhile", lateMessageChoice),
   ];
 
   /** @param {FormData} form */
@@ -193,5 +200,5 @@ async function remove({ name, messages, consumers, through }) {
   }
 
   const choices = [{ label: "Delete queue", run, destroys: true }];
-  if (await ask({ title: `Delete ${name}?`, content, choices })) location.replace(link("queues"));
+  if (await showDialog({ title: `Delete ${name}?`, content, choices })) location.replace(link("queues"));
 }

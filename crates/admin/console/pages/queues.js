@@ -1,12 +1,14 @@
+// The page that lists the queues.
+
 import { call, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
 import { filter, reload } from "../lib/live.js";
 import { parameter } from "../lib/route.js";
-import { ask } from "../views/dialogs.js";
+import { showDialog } from "../views/dialogs.js";
 import { QUEUE_COLUMNS } from "../views/queues.js";
 import { Pager, table } from "../views/table.js";
-import { button, empty, field, heading, searchBox } from "../views/widgets.js";
+import { button, emptyState, field, heading, searchBox } from "../views/widgets.js";
 
 /** @import { List, Queue } from "../lib/model.js" */
 
@@ -32,8 +34,8 @@ export function queuesPage() {
     const first = pager.pagesBefore * PAGE_SIZE;
     const range = items.length && items.length < total ? `${count(first + 1)}–${count(first + items.length)} of ` : "";
     const nothing = search
-      ? empty("No queue matches", `No name contains “${search}”.`)
-      : empty(
+      ? emptyState("No queue matches", `No name contains “${search}”.`)
+      : emptyState(
           "No queues yet",
           "A queue is made when a client first sends to it or subscribes to it. You can also make one here.",
         );
@@ -75,6 +77,6 @@ async function create() {
     h("input", { name: "name", required: true }),
     "Its settings come from the policies that match this name.",
   );
-  await ask({ title: "New queue", content: name, choices: [{ label: "Make queue", run }] });
+  await showDialog({ title: "New queue", content: name, choices: [{ label: "Make queue", run }] });
   await reload();
 }

@@ -23,7 +23,7 @@ export const routingPage = () =>
   ]);
 
 /** @param {Record<string, boolean>} flags */
-const traits = (flags) =>
+const flagList = (flags) =>
   capitalized(
     Object.keys(flags)
       .filter((name) => flags[name])
@@ -39,7 +39,11 @@ const subscriptions = (rows) =>
     { title: "Queue", style: "half", cell: ({ queue }) => queueName(queue) },
     { title: "From", style: "capped", cell: ({ sources }) => codeOrDash(sources.join(", ")) },
     { title: "Selector", style: "half", cell: ({ selector }) => codeOrDash(selector) },
-    { title: "Kind", style: "muted", cell: ({ durable, shared }) => traits({ durable, temporary: !durable, shared }) },
+    {
+      title: "Kind",
+      style: "muted",
+      cell: ({ durable, shared }) => flagList({ durable, temporary: !durable, shared }),
+    },
     { title: "Messages", style: "number", cell: ({ messages }) => amount(messages) },
     { title: "Consumers", style: "number", cell: ({ consumers }) => amount(consumers) },
   ]);
@@ -71,6 +75,6 @@ const exchanges = (rows) =>
       title: "Traits",
       style: "muted short",
       cell: ({ durable, delayed, auto_delete, internal }) =>
-        traits({ durable, transient: !durable, delayed, "auto-delete": auto_delete, internal }),
+        flagList({ durable, transient: !durable, delayed, "auto-delete": auto_delete, internal }),
     },
   ]);

@@ -1,9 +1,11 @@
+// The page that sends or schedules a message.
+
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { jsonProblem } from "../lib/layout.js";
 import { redraw } from "../lib/live.js";
 import { link, parameter, queueLink } from "../lib/route.js";
-import { causeOf } from "../views/dialogs.js";
+import { errorText } from "../views/dialogs.js";
 import { ScheduleFields } from "../views/schedule.js";
 import { field, heading, notice, panel } from "../views/widgets.js";
 
@@ -30,7 +32,7 @@ export function sendPage() {
     const sending = send(entries(event), schedule);
     [isBusy, outcome] = [true, null];
     redraw();
-    outcome = await sending.catch((error) => notice("red", "Not sent", causeOf(error)));
+    outcome = await sending.catch((error) => notice("red", "Not sent", errorText(error)));
     isBusy = false;
     redraw();
   }

@@ -1,7 +1,9 @@
+// Shows a message's body as JSON, XML, text or hex.
+
 import { h } from "../lib/dom.js";
 import { size } from "../lib/format.js";
 import { asText, layOutHex, layOutJson, layOutXml } from "../lib/layout.js";
-import { empty, panel, tabs } from "./widgets.js";
+import { emptyState, panel, tabs } from "./widgets.js";
 
 /** @import { Content, View } from "../lib/dom.js" */
 /** @import { Token } from "../lib/layout.js" */
@@ -41,7 +43,7 @@ export class BodyViewer {
    */
   view(download, redraw) {
     const { bytes, isCut } = this.#body;
-    if (!bytes.length) return panel("Body", null, empty("No body", "This message has only headers."));
+    if (!bytes.length) return panel("Body", null, emptyState("No body", "This message has only headers."));
     const choices = [...this.#layouts.keys()].map((name) => /** @type {[string, Content]} */ ([name, name]));
     const picker = tabs("Show the body as", choices, this.#chosen, (name) => {
       this.#chosen = name;

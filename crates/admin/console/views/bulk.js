@@ -1,17 +1,17 @@
-// Work on many messages. The operator is told how many before it begins, and can stop it.
+// The dialog for a bulk retry, move or delete. It shows the count first, and can stop the work.
 
 import { bulk, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
-import { ask, causeOf, toast } from "./dialogs.js";
-import { targetField } from "./mending.js";
+import { showDialog, errorText, toast } from "./dialogs.js";
+import { targetField } from "./message-actions.js";
 import { field } from "./widgets.js";
 
-/** @typedef {{ state?: string, selector?: string }} Which */
-/** @typedef {{ route: string, label: string, past: string, consequence: string }} Verb */
+/** @typedef {{ state?: string, selector?: string }} MessageFilter */
+/** @typedef {{ route: string, label: string, past: string, consequence: string }} BulkAction */
 
-/** @satisfies {Record<string, Verb>} */
-export const VERBS = {
+/** @satisfies {Record<string, BulkAction>} */
+export const BULK_ACTIONS = {
   retry: {
     route: "redrive",
     label: "Retry",
@@ -24,7 +24,7 @@ export const VERBS = {
 };
 
 /**
- * All that a queue holds, or all its dead letters.
+ * Retries all of a queue's held messages, or all its dead letters.
  * @param {import("../lib/model.js").Queue} queue
  */
 export async function retryAll({ name }) {
@@ -34,16 +34,16 @@ export async function retryAll({ name }) {
   const { kind, messages, through } = queue;
   const areDead = kind === "dead-letters";
   const counted = { matches: areDead ? messages.total : messages.held, through };
-  return askBulk(name, VERBS.retry, areDead ? {} : { state: "held" }, counted);
+  return confirmBulk(name, BULK_ACTIONS.retry, areDead ? {} : { state: "held" }, counted);
 }
 
 /**
  * @param {string} queue
- * @param {Verb} verb
- * @param {Which} which
+ * @param {BulkAction} verb
+ * @param {MessageFilter} which
  * @param {{ matches?: number, through?: string }} [counted] Without it, a dry run counts them.
  */
-export function askBulk(queue, verb, which, counted) {
+export function confirmBulk(queue, verb, which, counted) {
   let { matches, through } = counted ?? {};
   const stop = new AbortController();
   let progress = matches === undefined ? "Counting…" : "";
@@ -60,9 +60,9 @@ export function askBulk(queue, verb, which, counted) {
     /** @param {number} seen */
     const onProgress = (seen) => report(`Counting: ${count(seen)} so far…`);
     // A move has no target yet, and takes the same messages as a delete.
-    const { route } = verb === VERBS.move ? VERBS.delete : verb;
+    const { route } = verb === BULK_ACTIONS.move ? BULK_ACTIONS.delete : verb;
     const last = await bulk(queue, route, { ...which, dry_run: true }, onProgress, stop.signal);
-    [matches, forbidden, through] = [last.count, last.forbidden, last.through];
+    [matches, forbidden, through] = [last.count, last.forbidden, last.through ?? undefined];
     report("");
   }
 
@@ -71,7 +71,7 @@ export function askBulk(queue, verb, which, counted) {
     if (matches === undefined) throw new Error("The messages have not been counted yet.");
     if (matches === 0) return "There was nothing to do.";
     const to = form.get("to")?.toString().trim();
-    // What arrives after the count, or comes to match after it, was not agreed to.
+    // The operator confirmed only the messages that were counted.
     const request = { ...which, to, through, limit: matches, rate: Number(form.get("rate")) || undefined };
     let done = 0;
     /** @param {number} count */
@@ -81,12 +81,12 @@ export function askBulk(queue, verb, which, counted) {
     }
     try {
       const last = await bulk(queue, verb.route, request, onProgress, stop.signal);
-      return `${verb.past} ${plural(done, "message")}${to ? ` to ${to}` : ""}.${leftOut(last.forbidden)}`;
+      return `${verb.past} ${plural(done, "message")}${to ? ` to ${to}` : ""}.${forbiddenNote(last.forbidden)}`;
     } catch (error) {
       if (stop.signal.aborted) return `Stopped after ${plural(done, "message")} or more.`;
       throw error;
     } finally {
-      // A second try must stay within what was agreed to.
+      // A second try must not exceed the confirmed count.
       matches -= done;
       report("");
     }
@@ -96,26 +96,26 @@ export function askBulk(queue, verb, which, counted) {
   function content(redraw) {
     draw = redraw;
     const rate = h("input", { name: "rate", type: "number", min: 0.001, step: "any", placeholder: "No limit" });
-    const status = progress || [...summary(verb, which, matches ?? 0), leftOut(forbidden)];
+    const status = progress || [...summary(verb, which, matches ?? 0), forbiddenNote(forbidden)];
     return [
       h("p.muted", { role: "status" }, status),
-      h("div.fields", null, verb === VERBS.move && targetField(), field("Messages per second", rate)),
+      h("div.fields", null, verb === BULK_ACTIONS.move && targetField(), field("Messages per second", rate)),
     ];
   }
 
-  const choice = { label: `${verb.label} all`, run, destroys: verb === VERBS.delete };
-  const asking = ask({ title: `${verb.label} messages in ${queue}?`, content, choices: [choice] });
-  if (matches === undefined) countMatches().catch((error) => report(causeOf(error)));
+  const choice = { label: `${verb.label} all`, run, destroys: verb === BULK_ACTIONS.delete };
+  const asking = showDialog({ title: `${verb.label} messages in ${queue}?`, content, choices: [choice] });
+  if (matches === undefined) countMatches().catch((error) => report(errorText(error)));
   return asking.finally(() => stop.abort());
 }
 
 /** @param {number} forbidden */
-const leftOut = (forbidden) =>
+const forbiddenNote = (forbidden) =>
   forbidden ? ` Left out: ${plural(forbidden, "dead letter")} from queues that you may not send to.` : "";
 
 /**
- * @param {Verb} verb
- * @param {Which} which
+ * @param {BulkAction} verb
+ * @param {MessageFilter} which
  * @param {number} matches
  */
 function summary({ past, consequence }, { state, selector }, matches) {

@@ -1,5 +1,7 @@
+// Line and bar charts in SVG.
+
 import { h } from "../lib/dom.js";
-import { MINUTE, SECOND, clock, compact } from "../lib/format.js";
+import { MINUTE, SECOND, formatTime, compact } from "../lib/format.js";
 import { panel } from "./widgets.js";
 
 /** @import { View } from "../lib/dom.js" */
@@ -94,7 +96,7 @@ export function lineChart({ title, times, series, redraw, low = false }) {
   });
   return panel(
     title,
-    pointed >= 0 && h("time.muted", null, clock(times[pointed])),
+    pointed >= 0 && h("time.muted", null, formatTime(times[pointed])),
     plot({ label: title, top, ticks, low, caption }, marks, { onpointermove: point, onpointerleave: point }),
     h("div.legend", null, entries),
   );

@@ -5,14 +5,14 @@ import { h } from "../lib/dom.js";
 import { capitalized } from "../lib/format.js";
 import { reload } from "../lib/live.js";
 import { link } from "../lib/route.js";
-import { attempt } from "./dialogs.js";
-import { inWords } from "./messages.js";
+import { withToast } from "./dialogs.js";
+import { humanize } from "./messages.js";
 import { table } from "./table.js";
 import { amount, badge, button } from "./widgets.js";
 
 /** @import { Connector } from "../lib/model.js" */
 
-/** @type {Record<Connector["state"], import("./widgets.js").Tone>} */
+/** @type {Record<string, import("./widgets.js").Tone>} */
 export const STATE_TONES = { running: "green", waiting: "blue", retrying: "amber", inactive: "grey", stopped: "red" };
 
 /** @param {Connector} connector */
@@ -28,7 +28,7 @@ export function connectorActions({ name, state, active, manageable }) {
    * @param {string} action
    * @param {string} report
    */
-  const post = (action, report) => () => attempt(report, call("POST", ["connectors", name, action])).then(reload);
+  const post = (action, report) => () => withToast(report, call("POST", ["connectors", name, action])).then(reload);
   return [
     state === "retrying" && button("Try now", post("activate", `${name} tries again.`)),
     active
@@ -45,7 +45,7 @@ export const connectorTable = (connectors) =>
       style: "capped short",
       cell: ({ name }) => h("a", { href: link("connector", { name }), title: name }, name),
     },
-    { title: "Kind", style: "muted", cell: ({ kind }) => inWords(kind) },
+    { title: "Kind", style: "muted", cell: ({ kind }) => humanize(kind) },
     { title: "State", cell: connectorState },
     { title: "Reason", style: "wrap", cell: ({ reason }) => h("p.clamped", { title: reason }, capitalized(reason)) },
     { title: "Messages", style: "number", cell: ({ counters }) => amount(counters.messages) },

@@ -1,8 +1,10 @@
+// The table of consumers, and the action that closes one.
+
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { capitalized, count } from "../lib/format.js";
 import { reload } from "../lib/live.js";
-import { askToDestroy } from "./dialogs.js";
+import { confirmDestructive } from "./dialogs.js";
 import { queueName } from "./queues.js";
 import { table } from "./table.js";
 import { amount, badge, button, codeOrDash } from "./widgets.js";
@@ -39,7 +41,7 @@ export function consumerTable(consumers, { withQueue } = {}) {
 /** @param {Consumer} consumer */
 async function close({ id, queue, client }) {
   const consequence = `${client} stops getting messages from ${queue}. Those that it has not settled go back to the queue.`;
-  await askToDestroy("Close this consumer?", consequence, "Close consumer", async () => {
+  await confirmDestructive("Close this consumer?", consequence, "Close consumer", async () => {
     await call("DELETE", ["consumers", id]);
     return "Closed the consumer.";
   });

@@ -1,4 +1,4 @@
-// Questions in front of the page, and short reports in its corner.
+// Modal dialogs and toasts.
 
 import { h, patch } from "../lib/dom.js";
 import { capitalized } from "../lib/format.js";
@@ -13,17 +13,17 @@ toasts.className = "toasts";
 toasts.role = "status";
 
 /** @param {unknown} error */
-export const causeOf = (error) => capitalized(error instanceof Error ? error.message : String(error));
+export const errorText = (error) => capitalized(error instanceof Error ? error.message : String(error));
 
 /**
- * A failure stays until it is dismissed.
+ * Shows a toast. One for an error stays until it is dismissed.
  * @param {string} text
  * @param {unknown} [error]
  */
 export function toast(text, error) {
   const holder = toasts.appendChild(document.createElement("div"));
   const dismiss = () => holder.remove();
-  patch(holder, error ? notice("red", text, causeOf(error), button("Dismiss", dismiss)) : notice("green", text));
+  patch(holder, error ? notice("red", text, errorText(error), button("Dismiss", dismiss)) : notice("green", text));
   if (!error) setTimeout(dismiss, TOAST_MS);
 }
 
@@ -40,7 +40,7 @@ export function toast(text, error) {
  * @param {{ title: string, content: Content | ((redraw: () => void) => Content), choices: Choice[], wide?: boolean }} question
  * @returns {Promise<boolean>} Whether something was done.
  */
-export function ask({ title, content, choices, wide }) {
+export function showDialog({ title, content, choices, wide }) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.classList.toggle("wide", Boolean(wide));
   dialog.ariaLabel = title;
@@ -58,7 +58,7 @@ export function ask({ title, content, choices, wide }) {
       dialog.close("done");
     } catch (error) {
       isBusy = false;
-      if (dialog.open) draw(causeOf(error));
+      if (dialog.open) draw(errorText(error));
       else toast(`${choice.label} failed.`, error);
     }
   }
@@ -91,21 +91,21 @@ export function ask({ title, content, choices, wide }) {
 }
 
 /**
- * Asks before something that cannot be undone. The focus starts on the way back.
+ * Asks before something that cannot be undone. The focus starts on the cancel button.
  * @param {string} title
  * @param {string} consequence
  * @param {string} label
  * @param {() => Promise<string>} run
  */
-export const askToDestroy = (title, consequence, label, run) =>
-  ask({ title, content: h("p.muted", null, consequence), choices: [{ label, run, destroys: true }] });
+export const confirmDestructive = (title, consequence, label, run) =>
+  showDialog({ title, content: h("p.muted", null, consequence), choices: [{ label, run, destroys: true }] });
 
 /**
- * Does something that needs no question, and reports how it went.
+ * Waits for an action, and shows its success or failure in a toast.
  * @param {string} report
  * @param {Promise<unknown>} work
  */
-export async function attempt(report, work) {
+export async function withToast(report, work) {
   try {
     await work;
     toast(report);

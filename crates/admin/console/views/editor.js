@@ -4,8 +4,8 @@ import { ApiError, call, get, getBody } from "../lib/api.js";
 import { h, valueOf } from "../lib/dom.js";
 import { size } from "../lib/format.js";
 import { asText, jsonProblem, layOutJson } from "../lib/layout.js";
-import { ask, toast } from "./dialogs.js";
-import { messagePath, retried } from "./mending.js";
+import { showDialog, toast } from "./dialogs.js";
+import { messagePath, retriedText } from "./message-actions.js";
 import { button, field, notice } from "./widgets.js";
 
 /** @import { Message, MessageDetails } from "../lib/model.js" */
@@ -14,7 +14,7 @@ const CONFLICT =
   "Someone else has edited this message since you opened it, and their edit stands. Copy what you typed, go back, and edit it again.";
 
 /**
- * The body comes second, so that it is never older than the version that a change will name.
+ * The body is fetched second, so that it is never older than the ETag.
  * @param {string[]} path
  * @returns {Promise<[MessageDetails, import("./body.js").Body]>}
  */
@@ -38,7 +38,7 @@ export async function edit(queue, listed) {
   let { etag } = message;
 
   /**
-   * Each change names the version that the last one left, so that nobody's edit is overwritten.
+   * Each change sends the latest ETag, so that nobody else's edit is overwritten.
    * @param {string} method
    * @param {string} part
    * @param {import("../lib/api.js").Options} [options]
@@ -66,10 +66,10 @@ export async function edit(queue, listed) {
   async function saveAndRetry(form) {
     await save(form);
     await change("POST", "retry");
-    return retried(message);
+    return retriedText(message);
   }
 
-  return ask({
+  return showDialog({
     title: `Edit message ${message.id}`,
     wide: true,
     content: (redraw) => [

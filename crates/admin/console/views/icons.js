@@ -1,3 +1,5 @@
+// The console's icons, as SVG paths.
+
 import { h } from "../lib/dom.js";
 
 const PATHS = {

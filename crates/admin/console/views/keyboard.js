@@ -2,9 +2,9 @@
 
 import { h } from "../lib/dom.js";
 import { link } from "../lib/route.js";
-import { ask } from "./dialogs.js";
+import { showDialog } from "./dialogs.js";
 import { SECTIONS } from "./sections.js";
-import { facts } from "./widgets.js";
+import { definitionList } from "./widgets.js";
 
 let previousKey = "";
 
@@ -42,7 +42,7 @@ export function showShortcuts() {
       null,
       keys.map((key) => h("kbd", null, key)),
     );
-  const content = facts([
+  const content = definitionList([
     ...SECTIONS.map(
       ({ label, key }) => /** @type {[string, import("../lib/dom.js").View]} */ ([label, press("g", key)]),
     ),
@@ -51,5 +51,5 @@ export function showShortcuts() {
     ["Open the row", press("Enter")],
     ["Leave a dialog", press("Esc")],
   ]);
-  return ask({ title: "Keyboard shortcuts", content, choices: [] });
+  return showDialog({ title: "Keyboard shortcuts", content, choices: [] });
 }

@@ -5,7 +5,7 @@ import { plural } from "../lib/format.js";
 import { filter, reload } from "../lib/live.js";
 import { parameter } from "../lib/route.js";
 import { Pager } from "./table.js";
-import { empty, heading, panel, searchBox } from "./widgets.js";
+import { emptyState, heading, panel, searchBox } from "./widgets.js";
 
 /** @import { Content } from "../lib/dom.js" */
 /** @typedef {{ reset: () => void, load: () => Promise<() => Content> }} PagedList */
@@ -26,7 +26,7 @@ export function pagedList({ title, noun, advice }, rows) {
       const search = parameter("search");
       /** @type {import("../lib/model.js").List<T>} */
       const { items, next, total } = await get([`${noun}s`], { search, cursor: pager.cursor, limit: PAGE_SIZE });
-      const nothing = empty(`No ${noun}s`, search ? `None matches “${search}”.` : advice);
+      const nothing = emptyState(`No ${noun}s`, search ? `None matches “${search}”.` : advice);
       return () =>
         panel(title, null, total ? rows(items) : nothing, pager.view(next, total ? plural(total, noun) : ""));
     },

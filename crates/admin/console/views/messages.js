@@ -1,9 +1,9 @@
 // How messages are shown, wherever they appear.
 
 import { h } from "../lib/dom.js";
-import { capitalized, moment, size } from "../lib/format.js";
+import { capitalized, formatDateTime, size } from "../lib/format.js";
 import { messageLink } from "../lib/route.js";
-import { badge, facts, panel } from "./widgets.js";
+import { badge, definitionList, panel } from "./widgets.js";
 
 /** @import { Content } from "../lib/dom.js" */
 /** @import { Message, State } from "../lib/model.js" */
@@ -28,11 +28,11 @@ export const protocolName = (protocol) => PROTOCOLS[protocol] ?? protocol;
  * `in-flight` as "In flight".
  * @param {string} name
  */
-export const inWords = (name) => capitalized(name.replace(/[-_]/g, " "));
+export const humanize = (name) => capitalized(name.replace(/[-_]/g, " "));
 
 /** @param {Message} message */
 export function stateBadge({ state, dead_letter_of }) {
-  return dead_letter_of && state === "ready" ? badge("red", "Dead letter") : badge(TONES[state], inWords(state));
+  return dead_letter_of && state === "ready" ? badge("red", "Dead letter") : badge(TONES[state], humanize(state));
 }
 
 /**
@@ -45,7 +45,7 @@ export const messageName = (queue, message) =>
 /** @param {Message} message */
 export function preview({ preview, body_kind, size: bytes }) {
   if (preview) return h("code", null, preview);
-  return h("span.muted", null, bytes ? `${inWords(body_kind)}, ${size(bytes)}` : "No body");
+  return h("span.muted", null, bytes ? `${humanize(body_kind)}, ${size(bytes)}` : "No body");
 }
 
 /**
@@ -67,7 +67,7 @@ function pairs(fields, label = (name) => name) {
  */
 export function fieldsPanel(title, fields) {
   const rows = pairs(fields);
-  return panel(title, null, rows.length ? facts(rows) : h("p.padded.muted", null, "The sender set none."));
+  return panel(title, null, rows.length ? definitionList(rows) : h("p.padded.muted", null, "The sender set none."));
 }
 
 /** @param {Message} message */
@@ -76,16 +76,16 @@ export function headersPanel(message) {
   return panel(
     "Headers",
     null,
-    facts([
+    definitionList([
       ["Message id", h("code", null, message.message_id)],
       ["Sent to", h("code", null, message.destination)],
       ["Content type", message.content_type && h("code", null, message.content_type)],
-      ...pairs(headers, inWords),
+      ...pairs(headers, humanize),
       ["Size", size(message.size)],
       ["Priority", message.priority],
       ["Persistent", message.persistent ? "Yes" : "No"],
-      ["Sender's time", typeof timestamp === "number" ? moment(timestamp) : null],
-      ["Expires", message.expires_at && moment(message.expires_at)],
+      ["Sender's time", typeof timestamp === "number" ? formatDateTime(timestamp) : null],
+      ["Expires", message.expires_at && formatDateTime(message.expires_at)],
     ]),
   );
 }

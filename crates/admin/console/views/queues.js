@@ -1,10 +1,10 @@
 // How queues are shown, wherever they are listed.
 
 import { h } from "../lib/dom.js";
-import { size, span } from "../lib/format.js";
+import { size, formatDuration } from "../lib/format.js";
 import { now } from "../lib/live.js";
 import { queueLink } from "../lib/route.js";
-import { amount, badge, empty } from "./widgets.js";
+import { amount, badge, emptyState } from "./widgets.js";
 
 /** @import { Queue } from "../lib/model.js" */
 
@@ -21,7 +21,8 @@ export function queueStatus({ paused, kind, messages, consumers }) {
 }
 
 /** @param {Queue} queue */
-export const age = ({ oldest_at }) => (oldest_at === null ? h("span.faint", null, "–") : span(now() - oldest_at));
+export const age = ({ oldest_at }) =>
+  oldest_at === null ? h("span.faint", null, "–") : formatDuration(now() - oldest_at);
 
 /** @type {import("./table.js").Column<Queue>[]} */
 export const QUEUE_COLUMNS = [
@@ -45,5 +46,5 @@ export const QUEUE_COLUMNS = [
 /** @param {Queue} queue */
 export const mayRead = ({ rights }) => rights.receive || rights.manage;
 
-export const forReaders = () =>
-  empty("You may only send here", "Seeing a queue's messages and consumers takes the right to receive or manage.");
+export const noReadPermission = () =>
+  emptyState("You may only send here", "Seeing a queue's messages and consumers takes the right to receive or manage.");

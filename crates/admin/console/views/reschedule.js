@@ -4,7 +4,7 @@ import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { SECOND } from "../lib/format.js";
 import { live } from "../lib/live.js";
-import { ask } from "./dialogs.js";
+import { showDialog } from "./dialogs.js";
 import { ScheduleFields } from "./schedule.js";
 import { field } from "./widgets.js";
 
@@ -76,5 +76,5 @@ export function reschedule({ id, schedule, repeats_left }) {
     return [h("p.muted", null, note), fields.view(), !fields.isCron && repeatFields()];
   }
 
-  return ask({ title: `Reschedule job ${id}`, content, choices: [{ label: "Reschedule", run }] });
+  return showDialog({ title: `Reschedule job ${id}`, content, choices: [{ label: "Reschedule", run }] });
 }

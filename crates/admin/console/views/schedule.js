@@ -1,9 +1,11 @@
+// The form fields that become schedule headers. The broker interprets cron expressions, at /api/cron.
+
 import { get } from "../lib/api.js";
 import { h, valueOf } from "../lib/dom.js";
 import { DAY, HOUR, MINUTE, SECOND, ZONE, capitalized, relative } from "../lib/format.js";
 import { live, now } from "../lib/live.js";
-import { causeOf } from "./dialogs.js";
-import { facts, field, tabs } from "./widgets.js";
+import { errorText } from "./dialogs.js";
+import { definitionList, field, tabs } from "./widgets.js";
 
 /** @import { Attribute, Content } from "../lib/dom.js" */
 /** @typedef {"now" | "keep" | "delay" | "time" | "cron"} Kind */
@@ -146,9 +148,9 @@ async function previewOf(expression, timezone) {
   try {
     /** @type {import("../lib/model.js").CronPreview} */
     const { description, upcoming, upcoming_local } = await get(["cron"], { expression, timezone });
-    const times = facts(upcoming.map((time, index) => [upcoming_local[index], relative(time, now())]));
+    const times = definitionList(upcoming.map((time, index) => [upcoming_local[index], relative(time, now())]));
     return h("div.preview", null, h("h3", null, capitalized(description)), times);
   } catch (error) {
-    return h("p.problem", null, causeOf(error));
+    return h("p.problem", null, errorText(error));
   }
 }

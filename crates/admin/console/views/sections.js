@@ -1,3 +1,5 @@
+// The sections that the sidebar and the keyboard shortcuts lead to.
+
 /**
  * The console's navigation. `key` follows `g` as a shortcut, and `within` names the pages below.
  * @type {{ path: string, label: string, icon: import("./icons.js").IconName, key: string, within?: string[] }[]}

@@ -1,3 +1,5 @@
+// The sidebar: navigation, the virtual host, the user and the theme.
+
 import { h, valueOf } from "../lib/dom.js";
 import { capitalized, compact } from "../lib/format.js";
 import { live, redraw, reload } from "../lib/live.js";
@@ -9,7 +11,8 @@ import { badge, button, field } from "./widgets.js";
 
 const THEMES = ["system", "light", "dark"];
 const THEME_KEY = "belfry-theme";
-const ROLE_TONES = /** @type {const} */ ({ active: "green", standby: "amber", waiting: "red" });
+/** @type {Record<string, import("./widgets.js").Tone>} */
+const ROLE_TONES = { active: "green", standby: "amber", waiting: "red" };
 const root = document.documentElement;
 
 export function restoreTheme() {

@@ -1,3 +1,5 @@
+// Tables, and the buttons that page through them.
+
 import { h } from "../lib/dom.js";
 import { button } from "./widgets.js";
 
@@ -54,7 +56,7 @@ function columnHead({ title, style, sort }, sorting) {
   );
 }
 
-/** Walks a list that the API hands out by cursor, and remembers the way back. */
+/** Pages through a list by cursor, and keeps the earlier cursors for Previous. */
 export class Pager {
   /** @type {string[]} */
   #trail = [];

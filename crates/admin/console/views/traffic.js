@@ -1,3 +1,5 @@
+// The charts of a queue's or a virtual host's traffic.
+
 import { h } from "../lib/dom.js";
 import { redraw } from "../lib/live.js";
 import { lineChart } from "./charts.js";
@@ -7,7 +9,7 @@ import { lineChart } from "./charts.js";
  * @param {import("../lib/samples.js").Samples} samples
  * @param {boolean} [low]
  */
-export function traffic(samples, low) {
+export function trafficCharts(samples, low) {
   const rates = lineChart({
     title: "Messages per second",
     times: samples.times.slice(1),

@@ -1,7 +1,7 @@
 // The pieces that pages are made of.
 
 import { h, valueOf } from "../lib/dom.js";
-import { count, moment, relative } from "../lib/format.js";
+import { count, formatDateTime, relative } from "../lib/format.js";
 import { icon } from "./icons.js";
 
 /** @import { Attribute, Content, View } from "../lib/dom.js" */
@@ -40,7 +40,7 @@ export const panel = (title, tools, ...content) =>
  * @param {Content} advice
  * @param {Content} [action]
  */
-export const empty = (title, advice, action) =>
+export const emptyState = (title, advice, action) =>
   h("div.empty", null, h("h3", null, title), h("p", null, advice), action);
 
 /**
@@ -61,7 +61,7 @@ export function notice(tone, title, text, action) {
 export const badge = (tone, text) => h("span.badge", { class: tone }, text);
 
 /**
- * A count that recedes when it is zero.
+ * A count, drawn faintly when it is zero.
  * @param {number} value
  * @param {Tone} [tone]
  */
@@ -75,10 +75,10 @@ export const codeOrDash = (text) => (text ? h("code", { title: text }, text) : h
  * @param {import("../lib/format.js").Time} time
  * @param {number} now
  */
-export const when = (time, now) => h("time", { title: moment(time) }, relative(time, now));
+export const relativeTime = (time, now) => h("time", { title: formatDateTime(time) }, relative(time, now));
 
 /** @param {[label: string, value: Content][]} items */
-export const figures = (items) =>
+export const statTiles = (items) =>
   h(
     "dl.panel.figures",
     null,
@@ -89,7 +89,7 @@ export const figures = (items) =>
  * Names and values. A pair without a value is left out.
  * @param {[name: string, value: Content][]} pairs
  */
-export function facts(pairs) {
+export function definitionList(pairs) {
   const known = pairs.filter(([, value]) => value !== null && value !== undefined && value !== false);
   return h(
     "dl.facts",
@@ -147,7 +147,7 @@ export function field(label, control, hint) {
  * @param {string} label
  * @param {string} value
  * @param {(value: string) => void} search
- * @param {{ placeholder?: string, onEnter?: boolean }} [options] `onEnter` is for text that means nothing half typed.
+ * @param {{ placeholder?: string, onEnter?: boolean }} [options] `onEnter` searches only once the text is complete.
  */
 export function searchBox(label, value, search, { placeholder = label, onEnter = false } = {}) {
   /** @param {Event} event */

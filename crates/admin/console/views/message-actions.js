@@ -1,8 +1,8 @@
-// What an operator does to messages. Each action resolves to whether it was done.
+// Retry, hold, delete and move, for one message. Each resolves to whether it was done.
 
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ask, askToDestroy, attempt } from "./dialogs.js";
+import { showDialog, confirmDestructive, withToast } from "./dialogs.js";
 import { field } from "./widgets.js";
 
 /** @import { Message } from "../lib/model.js" */
@@ -14,7 +14,7 @@ import { field } from "./widgets.js";
 export const messagePath = (queue, id) => ["queues", queue, "messages", id];
 
 /** @param {Message} message */
-export const retried = ({ id, state, dead_letter_of }) =>
+export const retriedText = ({ id, state, dead_letter_of }) =>
   state === "done"
     ? `Sent a new copy of message ${id}.`
     : `Retried message ${id}${dead_letter_of ? ` in ${dead_letter_of}` : ""}.`;
@@ -24,21 +24,21 @@ export const retried = ({ id, state, dead_letter_of }) =>
  * @param {Message} message
  */
 export const retry = (queue, message) =>
-  attempt(retried(message), call("POST", [...messagePath(queue, message.id), "retry"]));
+  withToast(retriedText(message), call("POST", [...messagePath(queue, message.id), "retry"]));
 
 /**
  * @param {string} queue
  * @param {Message} message
  */
 export const hold = (queue, { id }) =>
-  attempt(`Holding message ${id}.`, call("POST", [...messagePath(queue, id), "hold"]));
+  withToast(`Holding message ${id}.`, call("POST", [...messagePath(queue, id), "hold"]));
 
 /**
  * @param {string} queue
  * @param {Message} message
  */
 export function remove(queue, { id }) {
-  return askToDestroy(
+  return confirmDestructive(
     `Delete message ${id}?`,
     `It leaves ${queue} for good, and no consumer gets it.`,
     "Delete message",
@@ -62,5 +62,5 @@ export function move(queue, { id }) {
     await call("POST", [...messagePath(queue, id), "move"], { body: JSON.stringify({ to }), type: "application/json" });
     return `Moved message ${id} to ${to}.`;
   }
-  return ask({ title: `Move message ${id}`, content: targetField(), choices: [{ label: "Move message", run }] });
+  return showDialog({ title: `Move message ${id}`, content: targetField(), choices: [{ label: "Move message", run }] });
 }

@@ -1,4 +1,4 @@
-"""An operator finds a failure and mends it."""
+"""An operator finds a failed message, corrects it and retries it."""
 
 import json
 import re
@@ -28,7 +28,7 @@ def holding(start_broker):
     return start_broker(policy(max_delivery_attempts=1, on_exhausted="hold"))
 
 
-def test_a_blocked_sequential_queue_is_mended_and_moves_on_in_order(start_broker, open_console):
+def test_a_blocked_sequential_queue_is_corrected_and_moves_on_in_order(start_broker, open_console):
     broker = start_broker(policy("orders", sequential=True, max_delivery_attempts=2, retry_delays=["0s"]))
     producer = broker.stomp()
     for number, quantity in enumerate([5, "seven", 1, 9], 1):

@@ -1,0 +1,862 @@
+// Generated from /api/openapi.json by proto-tests/console/generate-types.js. Do not edit.
+
+export type paths = Record<string, never>;
+export type webhooks = Record<string, never>;
+export interface components {
+  schemas: {
+    /**
+     * Format: binary
+     * @description The schema of a body that may be anything.
+     */
+    AnyBytes: string;
+    /** @description A route from an exchange to a queue or to another exchange. */
+    Binding: {
+      arguments: Record<string, unknown>;
+      exchange: string;
+      key: string;
+      target: string;
+      /** @description `queue` or `exchange`. */
+      target_kind: string;
+    };
+    /**
+     * @description How a message's body is to be read.
+     * @enum {string}
+     */
+    BodyKind: "empty" | "text" | "binary" | "structured";
+    /**
+     * @description The body of a bulk redrive, move or delete. It leaves alone the messages that are in flight, and those
+     *     that arrive after it has begun.
+     */
+    BulkRequest: {
+      /** @description Only count. */
+      dry_run?: boolean;
+      /**
+       * Format: int64
+       * @description Stop after this many.
+       */
+      limit?: number | null;
+      /**
+       * Format: double
+       * @description At most this many messages per second.
+       */
+      rate?: number | null;
+      selector?: string | null;
+      state?: components["schemas"]["State"] | null;
+      /** @description The `through` of a dry run, or of the queue. Messages that have arrived since are left alone. */
+      through?: string | null;
+      /** @description For a move: the name of the queue to move to. */
+      to?: string | null;
+    };
+    /** @description An open STOMP or AMQP connection. */
+    Connection: {
+      client_id?: string | null;
+      /** Format: int64 */
+      connected_at: number;
+      id: string;
+      /** @description The `connection_name` that an AMQP client gave. */
+      name?: string | null;
+      peer: string;
+      /** @description `stomp`, `amqp10` or `amqp091`. */
+      protocol: string;
+      user?: string | null;
+    };
+    /** @description A forwarder, a file source or an alert. */
+    Connector: {
+      /** @description False if it is `inactive` or `stopped`. */
+      active: boolean;
+      counters: components["schemas"]["ConnectorCounters"];
+      /** @description Its table in the configuration: `forwarder`, `file_source` or `alert`. */
+      kind: string;
+      last_error?: string | null;
+      /** Format: int64 */
+      last_error_at?: number | null;
+      /** @description Whether the user may activate and deactivate it. */
+      manageable: boolean;
+      name: string;
+      /**
+       * Format: int64
+       * @description Its next tick, look or retry, or when it will activate itself.
+       */
+      next_run_at?: number | null;
+      /** @description The queue of this broker that it takes from or fills. */
+      queue?: string | null;
+      /** @description Why it is in that state, in words. */
+      reason: string;
+      /** @description Where it takes from, without secrets. */
+      source: string;
+      /**
+       * @description `running`; `waiting` for work or for its next run; `retrying` after a failure; `inactive` by
+       *     its configuration or an operator; or `stopped` by itself after a failure.
+       */
+      state: string;
+      /** @description Where it delivers, without secrets. */
+      target: string;
+      vhost: string;
+    };
+    /** @description What a connector has done since the broker started. */
+    ConnectorCounters: {
+      /**
+       * Format: int64
+       * @description Failed attempts of any kind.
+       */
+      failures: number;
+      /**
+       * Format: int64
+       * @description Files loaded whole.
+       */
+      files: number;
+      /**
+       * Format: int64
+       * @description Messages or files that it has given up on.
+       */
+      given_up: number;
+      /**
+       * Format: int64
+       * @description Messages forwarded or loaded, or alerts sent.
+       */
+      messages: number;
+    };
+    /** @description A consumer of one queue. */
+    Consumer: {
+      /** @description Its connection's protocol, user and address. */
+      client: string;
+      id: string;
+      /**
+       * Format: int64
+       * @description Deliveries that it has not settled.
+       */
+      in_flight: number;
+      /** @description Whether the user manages its queue. */
+      manageable: boolean;
+      /**
+       * Format: int64
+       * @description Null is no limit.
+       */
+      prefetch?: number | null;
+      queue: string;
+      selector?: string | null;
+      /** @description Why it takes no more now, if it does not. */
+      why_idle?: string | null;
+    };
+    /** @description What has happened to messages since the broker started. */
+    Counters: {
+      /** Format: int64 */
+      ack_timeouts: number;
+      /** Format: int64 */
+      acknowledged: number;
+      /** Format: int64 */
+      dead_lettered: number;
+      /** Format: int64 */
+      delivered: number;
+      /** Format: int64 */
+      dropped: number;
+      /** Format: int64 */
+      enqueued: number;
+      /** Format: int64 */
+      expired: number;
+      /** Format: int64 */
+      redelivered: number;
+    };
+    /** @description A cron expression in words, and its next firings. */
+    CronPreview: {
+      description: string;
+      timezone: string;
+      upcoming: number[];
+      /** @description The same firings as a clock in that zone shows them. */
+      upcoming_local: string[];
+    };
+    /** @description The number of messages in each state. */
+    Depths: {
+      /** Format: int64 */
+      held: number;
+      /** Format: int64 */
+      in_flight: number;
+      /** Format: int64 */
+      ready: number;
+      /** Format: int64 */
+      retrying: number;
+      /**
+       * Format: int64
+       * @description Jobs addressed to the queue.
+       */
+      scheduled: number;
+      /**
+       * Format: int64
+       * @description Ready, in flight, retrying and held together.
+       */
+      total: number;
+    };
+    /** @description An AMQP 0-9-1 exchange. */
+    Exchange: {
+      alternate?: string | null;
+      auto_delete: boolean;
+      delayed: boolean;
+      durable: boolean;
+      internal: boolean;
+      /** @description `direct`, `fanout`, `topic` or `headers`. */
+      kind: string;
+      name: string;
+    };
+    /** @description The body of every answer with a status from 400 up. */
+    Failure: {
+      /** @description The cause, in words. */
+      error: string;
+    };
+    /** @description One occasion on which a job sent its message. */
+    Firing: {
+      /** Format: int64 */
+      at: number;
+      /** Format: int64 */
+      due_at: number;
+      /** Format: int64 */
+      late_ms: number;
+      /** @description The queues that it reached, as far as the user has a right over them. */
+      queues: string[];
+    };
+    /** @description One event in a message's history. */
+    HistoryEntry: {
+      /** Format: int64 */
+      at: number;
+      /** @description The consumer or the operator. */
+      by?: string | null;
+      /** @description The error, or what was changed. */
+      detail?: string | null;
+      event: components["schemas"]["HistoryEvent"];
+    };
+    /**
+     * @description What happened to a message.
+     * @enum {string}
+     */
+    HistoryEvent:
+      "scheduled" | "enqueued" | "failed" | "dead-lettered" | "held" | "retried" | "edited" | "moved" | "acknowledged";
+    /** @description A message with a schedule. */
+    Job: {
+      /** @description The cron expression in words, if there is one. */
+      description?: string | null;
+      /** @description Such as `/queue/reports`. */
+      destinations: string[];
+      /**
+       * Format: int64
+       * @description The next firing.
+       */
+      due_at: number;
+      /** @description Why it cannot be read from the store. Such a job does not fire. */
+      error?: string | null;
+      id: string;
+      /** @description What each firing sends. */
+      message: components["schemas"]["Message"];
+      paused: boolean;
+      /**
+       * Format: int64
+       * @description The copies that follow the next one, or -1 for endless. A job with cron or of one copy has none.
+       */
+      repeats_left?: number | null;
+      /** @description The schedule headers, such as `AMQ_SCHEDULED_CRON`. */
+      schedule: {
+        [key: string]: string;
+      };
+    };
+    /** @description A job with its next and its last firings. */
+    JobDetails: components["schemas"]["Job"] & {
+      /** @description The last few firings, oldest first. */
+      recent: components["schemas"]["Firing"][];
+      /** @description The next few firings. */
+      upcoming: number[];
+    };
+    /** @description A message without its body, as lists show it. */
+    Message: {
+      /**
+       * Format: int32
+       * @description Failed attempts.
+       */
+      attempts: number;
+      body_kind: components["schemas"]["BodyKind"];
+      content_type?: string | null;
+      /** @description For a dead letter, the queue that a retry returns it to. */
+      dead_letter_of?: string | null;
+      /** @description Where it was sent, such as `/topic/prices`. */
+      destination: string;
+      /**
+       * Format: int64
+       * @description When a retrying or scheduled message is due.
+       */
+      due_at?: number | null;
+      /** @description Whether its body and properties can be changed now. */
+      editable: boolean;
+      /** Format: int64 */
+      enqueued_at: number;
+      /** Format: int64 */
+      expires_at?: number | null;
+      /**
+       * @description Those that the sender set of `correlation_id`, `reply_to`, `content_encoding`, `type`,
+       *     `group_id`, `group_sequence`, `user_id`, `app_id` and `timestamp`.
+       */
+      headers: Record<string, unknown>;
+      /** @description Names the message within its queue. For a scheduled one, it is the job's id. */
+      id: string;
+      last_error?: string | null;
+      /** @description The id that consumers see. */
+      message_id: string;
+      persistent: boolean;
+      /** @description The first 200 bytes of a body that reads as text. */
+      preview?: string | null;
+      /** Format: int32 */
+      priority: number;
+      properties: Record<string, unknown>;
+      /**
+       * Format: int64
+       * @description Of the body, in bytes.
+       */
+      size: number;
+      state: components["schemas"]["State"];
+    };
+    /** @description A message with its annotations and history. */
+    MessageDetails: components["schemas"]["Message"] & {
+      annotations: Record<string, unknown>;
+      /** @description As in the `ETag` header. It changes with the body and the properties. */
+      etag: string;
+      /** @description Oldest first. */
+      history: components["schemas"]["HistoryEntry"][];
+      /** @description The encoding that it came in: `stomp` (HTTP too), `amqp10` or `amqp091`. */
+      protocol: string;
+    };
+    /** @description The body of a request to move one message. */
+    MoveRequest: {
+      /** @description The name of the queue to move to. */
+      to: string;
+    };
+    /** @description The process that answers. Several can share a broker's data in PostgreSQL, one at a time. */
+    Node: {
+      /** @description The node that serves the broker, if this one knows of any. */
+      active_node?: string | null;
+      node: string;
+      /** @description `active`, `standby`, or `waiting` while it starts, stops, recovers or cannot reach its database. */
+      role: string;
+      /** @description `rocksdb` or `postgres`. */
+      store: string;
+      /** @description The broker's name in the database. */
+      store_name?: string | null;
+    };
+    /** @description The totals of one virtual host, over the queues that the user has a right to. */
+    Overview: {
+      /** Format: int64 */
+      connections: number;
+      /** Format: int64 */
+      consumers: number;
+      /** @description Sums over the queues. They fall when a queue is deleted or the broker restarts. */
+      counters: components["schemas"]["Counters"];
+      /**
+       * Format: int64
+       * @description Messages in dead-letter queues.
+       */
+      dead_letters: number;
+      /**
+       * Format: int64
+       * @description Sends that repeated a duplicate id. Null unless the user is an administrator.
+       */
+      duplicates?: number | null;
+      /**
+       * Format: int64
+       * @description For a user who is no administrator, those for the queues that it sends to or manages.
+       */
+      jobs: number;
+      /** @description Sums over the queues. */
+      messages: components["schemas"]["Depths"];
+      /**
+       * Format: int64
+       * @description The broker's clock.
+       */
+      now: number;
+      /** @description Why the broker holds all publishers back, if it does. */
+      publishers_blocked?: string | null;
+      /** Format: int64 */
+      queues: number;
+      /**
+       * Format: int64
+       * @description Queues with held messages or dead letters.
+       */
+      queues_needing_attention: number;
+      /**
+       * Format: int64
+       * @description Connectors that have deactivated themselves after a failure.
+       */
+      stopped_connectors: number;
+      /** @description The zone of a cron expression that names none. */
+      timezone: string;
+      /**
+       * Format: int64
+       * @description Messages that reached no queue. Null unless the user is an administrator.
+       */
+      unrouted?: number | null;
+      /** @description Null if the broker has no users. */
+      user?: string | null;
+      version: string;
+      vhost: string;
+    };
+    /** @description One page of a list. */
+    Page_Binding: {
+      items: {
+        arguments: Record<string, unknown>;
+        exchange: string;
+        key: string;
+        target: string;
+        /** @description `queue` or `exchange`. */
+        target_kind: string;
+      }[];
+      /**
+       * @description The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+       *     short, or empty, and still have a next.
+       */
+      next?: string | null;
+      /**
+       * Format: int64
+       * @description How many match on all pages. Lists of messages and jobs do not say.
+       */
+      total?: number | null;
+    };
+    /** @description One page of a list. */
+    Page_Connection: {
+      items: {
+        client_id?: string | null;
+        /** Format: int64 */
+        connected_at: number;
+        id: string;
+        /** @description The `connection_name` that an AMQP client gave. */
+        name?: string | null;
+        peer: string;
+        /** @description `stomp`, `amqp10` or `amqp091`. */
+        protocol: string;
+        user?: string | null;
+      }[];
+      /**
+       * @description The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+       *     short, or empty, and still have a next.
+       */
+      next?: string | null;
+      /**
+       * Format: int64
+       * @description How many match on all pages. Lists of messages and jobs do not say.
+       */
+      total?: number | null;
+    };
+    /** @description One page of a list. */
+    Page_Connector: {
+      items: {
+        /** @description False if it is `inactive` or `stopped`. */
+        active: boolean;
+        counters: components["schemas"]["ConnectorCounters"];
+        /** @description Its table in the configuration: `forwarder`, `file_source` or `alert`. */
+        kind: string;
+        last_error?: string | null;
+        /** Format: int64 */
+        last_error_at?: number | null;
+        /** @description Whether the user may activate and deactivate it. */
+        manageable: boolean;
+        name: string;
+        /**
+         * Format: int64
+         * @description Its next tick, look or retry, or when it will activate itself.
+         */
+        next_run_at?: number | null;
+        /** @description The queue of this broker that it takes from or fills. */
+        queue?: string | null;
+        /** @description Why it is in that state, in words. */
+        reason: string;
+        /** @description Where it takes from, without secrets. */
+        source: string;
+        /**
+         * @description `running`; `waiting` for work or for its next run; `retrying` after a failure; `inactive` by
+         *     its configuration or an operator; or `stopped` by itself after a failure.
+         */
+        state: string;
+        /** @description Where it delivers, without secrets. */
+        target: string;
+        vhost: string;
+      }[];
+      /**
+       * @description The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+       *     short, or empty, and still have a next.
+       */
+      next?: string | null;
+      /**
+       * Format: int64
+       * @description How many match on all pages. Lists of messages and jobs do not say.
+       */
+      total?: number | null;
+    };
+    /** @description One page of a list. */
+    Page_Consumer: {
+      items: {
+        /** @description Its connection's protocol, user and address. */
+        client: string;
+        id: string;
+        /**
+         * Format: int64
+         * @description Deliveries that it has not settled.
+         */
+        in_flight: number;
+        /** @description Whether the user manages its queue. */
+        manageable: boolean;
+        /**
+         * Format: int64
+         * @description Null is no limit.
+         */
+        prefetch?: number | null;
+        queue: string;
+        selector?: string | null;
+        /** @description Why it takes no more now, if it does not. */
+        why_idle?: string | null;
+      }[];
+      /**
+       * @description The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+       *     short, or empty, and still have a next.
+       */
+      next?: string | null;
+      /**
+       * Format: int64
+       * @description How many match on all pages. Lists of messages and jobs do not say.
+       */
+      total?: number | null;
+    };
+    /** @description One page of a list. */
+    Page_Exchange: {
+      items: {
+        alternate?: string | null;
+        auto_delete: boolean;
+        delayed: boolean;
+        durable: boolean;
+        internal: boolean;
+        /** @description `direct`, `fanout`, `topic` or `headers`. */
+        kind: string;
+        name: string;
+      }[];
+      /**
+       * @description The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+       *     short, or empty, and still have a next.
+       */
+      next?: string | null;
+      /**
+       * Format: int64
+       * @description How many match on all pages. Lists of messages and jobs do not say.
+       */
+      total?: number | null;
+    };
+    /** @description One page of a list. */
+    Page_Job: {
+      items: {
+        /** @description The cron expression in words, if there is one. */
+        description?: string | null;
+        /** @description Such as `/queue/reports`. */
+        destinations: string[];
+        /**
+         * Format: int64
+         * @description The next firing.
+         */
+        due_at: number;
+        /** @description Why it cannot be read from the store. Such a job does not fire. */
+        error?: string | null;
+        id: string;
+        /** @description What each firing sends. */
+        message: components["schemas"]["Message"];
+        paused: boolean;
+        /**
+         * Format: int64
+         * @description The copies that follow the next one, or -1 for endless. A job with cron or of one copy has none.
+         */
+        repeats_left?: number | null;
+        /** @description The schedule headers, such as `AMQ_SCHEDULED_CRON`. */
+        schedule: {
+          [key: string]: string;
+        };
+      }[];
+      /**
+       * @description The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+       *     short, or empty, and still have a next.
+       */
+      next?: string | null;
+      /**
+       * Format: int64
+       * @description How many match on all pages. Lists of messages and jobs do not say.
+       */
+      total?: number | null;
+    };
+    /** @description One page of a list. */
+    Page_Message: {
+      items: {
+        /**
+         * Format: int32
+         * @description Failed attempts.
+         */
+        attempts: number;
+        body_kind: components["schemas"]["BodyKind"];
+        content_type?: string | null;
+        /** @description For a dead letter, the queue that a retry returns it to. */
+        dead_letter_of?: string | null;
+        /** @description Where it was sent, such as `/topic/prices`. */
+        destination: string;
+        /**
+         * Format: int64
+         * @description When a retrying or scheduled message is due.
+         */
+        due_at?: number | null;
+        /** @description Whether its body and properties can be changed now. */
+        editable: boolean;
+        /** Format: int64 */
+        enqueued_at: number;
+        /** Format: int64 */
+        expires_at?: number | null;
+        /**
+         * @description Those that the sender set of `correlation_id`, `reply_to`, `content_encoding`, `type`,
+         *     `group_id`, `group_sequence`, `user_id`, `app_id` and `timestamp`.
+         */
+        headers: Record<string, unknown>;
+        /** @description Names the message within its queue. For a scheduled one, it is the job's id. */
+        id: string;
+        last_error?: string | null;
+        /** @description The id that consumers see. */
+        message_id: string;
+        persistent: boolean;
+        /** @description The first 200 bytes of a body that reads as text. */
+        preview?: string | null;
+        /** Format: int32 */
+        priority: number;
+        properties: Record<string, unknown>;
+        /**
+         * Format: int64
+         * @description Of the body, in bytes.
+         */
+        size: number;
+        state: components["schemas"]["State"];
+      }[];
+      /**
+       * @description The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+       *     short, or empty, and still have a next.
+       */
+      next?: string | null;
+      /**
+       * Format: int64
+       * @description How many match on all pages. Lists of messages and jobs do not say.
+       */
+      total?: number | null;
+    };
+    /** @description One page of a list. */
+    Page_Queue: {
+      items: {
+        /**
+         * Format: int64
+         * @description The size of the bodies.
+         */
+        bytes: number;
+        /** Format: int64 */
+        consumers: number;
+        counters: components["schemas"]["Counters"];
+        kind: components["schemas"]["QueueKind"];
+        messages: components["schemas"]["Depths"];
+        name: string;
+        /**
+         * Format: int64
+         * @description When the oldest message that is ready or in flight came in.
+         */
+        oldest_at?: number | null;
+        paused: boolean;
+        rights: components["schemas"]["Rights"];
+      }[];
+      /**
+       * @description The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+       *     short, or empty, and still have a next.
+       */
+      next?: string | null;
+      /**
+       * Format: int64
+       * @description How many match on all pages. Lists of messages and jobs do not say.
+       */
+      total?: number | null;
+    };
+    /** @description One page of a list. */
+    Page_Subscription: {
+      items: {
+        client_id?: string | null;
+        /** Format: int64 */
+        consumers: number;
+        durable: boolean;
+        /** Format: int64 */
+        messages: number;
+        name?: string | null;
+        /** @description The queue that holds its messages, for use under `/api/queues`. */
+        queue: string;
+        selector?: string | null;
+        shared: boolean;
+        /** @description Such as `/topic/prices.>`. */
+        sources: string[];
+      }[];
+      /**
+       * @description The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+       *     short, or empty, and still have a next.
+       */
+      next?: string | null;
+      /**
+       * Format: int64
+       * @description How many match on all pages. Lists of messages and jobs do not say.
+       */
+      total?: number | null;
+    };
+    /** @description One page of a list. */
+    Page_VirtualHost: {
+      items: {
+        name: string;
+      }[];
+      /**
+       * @description The `cursor` of the next page, or null after the last. A page of messages or jobs may be
+       *     short, or empty, and still have a next.
+       */
+      next?: string | null;
+      /**
+       * Format: int64
+       * @description How many match on all pages. Lists of messages and jobs do not say.
+       */
+      total?: number | null;
+    };
+    /** @description One line of the response to a bulk request. The last has `done` or `error`. */
+    Progress: {
+      /**
+       * Format: int64
+       * @description Messages dealt with so far, or in a dry run, those that would be.
+       */
+      count: number;
+      done: boolean;
+      dry_run: boolean;
+      /** @description Why the work stopped early. */
+      error?: string | null;
+      /**
+       * Format: int64
+       * @description Dead letters that a redrive has left, because the user may not send to where they came from.
+       */
+      forbidden?: number;
+      /** @description In a dry run: marks the newest message that it covers. */
+      through?: string | null;
+    };
+    /** @description A queue, as lists show it. */
+    Queue: {
+      /**
+       * Format: int64
+       * @description The size of the bodies.
+       */
+      bytes: number;
+      /** Format: int64 */
+      consumers: number;
+      counters: components["schemas"]["Counters"];
+      kind: components["schemas"]["QueueKind"];
+      messages: components["schemas"]["Depths"];
+      name: string;
+      /**
+       * Format: int64
+       * @description When the oldest message that is ready or in flight came in.
+       */
+      oldest_at?: number | null;
+      paused: boolean;
+      rights: components["schemas"]["Rights"];
+    };
+    /** @description A queue with its settings, its consumers, and the reason if it is stalled. */
+    QueueDetails: components["schemas"]["Queue"] & {
+      /** @description The id of the message that blocks a sequential queue. */
+      blocked_by?: string | null;
+      /** @description The first 100 consumers. Empty for a user who may only send. */
+      consumer_list: components["schemas"]["Consumer"][];
+      /**
+       * Format: int64
+       * @description The broker's clock.
+       */
+      now: number;
+      settings: components["schemas"]["Setting"][];
+      /** @description Marks the newest message so far. A request that is given this leaves later ones alone. */
+      through: string;
+      /** @description The name of the forwarder that `why_stalled` is about. */
+      waits_for_forwarder?: string | null;
+      /** @description Why nothing moves, in words. Null while none wait, or nothing is in their way. */
+      why_stalled?: string | null;
+    };
+    /**
+     * @description What a queue is used for.
+     * @enum {string}
+     */
+    QueueKind: "queue" | "dead-letters" | "subscription" | "temporary";
+    /** @description A message in flight, whose `id` is its lease. It has one of `body` and `body_base64`. */
+    Received: components["schemas"]["Message"] & {
+      body?: string | null;
+      /** @description A body that is not UTF-8. */
+      body_base64?: string | null;
+      /** @description Settles it under `/api/leases`. */
+      lease: string;
+    };
+    /** @description The result of purging or deleting a queue. */
+    Removed: {
+      /**
+       * Format: int64
+       * @description Set after `jobs=cancel`.
+       */
+      cancelled_jobs?: number | null;
+      /**
+       * Format: int64
+       * @description How many messages were deleted.
+       */
+      removed: number;
+    };
+    /** @description What the user may do with a queue. */
+    Rights: {
+      manage: boolean;
+      receive: boolean;
+      send: boolean;
+    };
+    /** @description The result of a send. */
+    Sent: {
+      /** @description An earlier request had this `Idempotency-Key`, so nothing was stored. */
+      duplicate: boolean;
+      /** @description The message's id in its queue, or the job's id. Null for a duplicate, and for a topic. */
+      id?: string | null;
+      /** @description Set if the message was scheduled. */
+      job_id?: string | null;
+      /** @description False if it reached no queue, as on a topic without subscribers. */
+      routed: boolean;
+    };
+    /** @description One effective setting of a queue. */
+    Setting: {
+      /** @description As in a `[[policy]]`. */
+      key: string;
+      /** @description Where the value came from: a default, a policy or a queue argument. */
+      source: string;
+      value: string;
+    };
+    /**
+     * @description Where a message is in its life. `done` is an acknowledged message in the queue's message log.
+     * @enum {string}
+     */
+    State: "scheduled" | "ready" | "in-flight" | "retrying" | "held" | "done";
+    /** @description A subscription to topics or exchanges. */
+    Subscription: {
+      client_id?: string | null;
+      /** Format: int64 */
+      consumers: number;
+      durable: boolean;
+      /** Format: int64 */
+      messages: number;
+      name?: string | null;
+      /** @description The queue that holds its messages, for use under `/api/queues`. */
+      queue: string;
+      selector?: string | null;
+      shared: boolean;
+      /** @description Such as `/topic/prices.>`. */
+      sources: string[];
+    };
+    /** @description A virtual host that the user may enter. */
+    VirtualHost: {
+      name: string;
+    };
+  };
+  responses: never;
+  parameters: never;
+  requestBodies: never;
+  headers: never;
+  pathItems: never;
+}
+export type $defs = Record<string, never>;
+export type operations = Record<string, never>;
