@@ -12,10 +12,11 @@ use prometheus::{
 const SYNC_BUCKETS: [f64; 14] =
     [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0];
 
-/// From a timer's tick to a long outage.
+/// In seconds, from a timer's resolution to the length of a long outage.
 const LATENESS_BUCKETS: [f64; 15] =
     [0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 15.0, 60.0, 600.0, 3600.0];
 
+/// The process's histograms and event counters. They keep counting when the node is replaced.
 pub struct Instruments {
     registry: Registry,
     syncs: HistogramVec,
@@ -25,7 +26,7 @@ pub struct Instruments {
     lease_losses: IntCounter,
 }
 
-/// One virtual host's.
+/// The [`Instruments`] of one virtual host, which reports to them as its `Observer`.
 pub struct HostInstruments {
     syncs: Histogram,
     lateness: Histogram,
