@@ -1,3 +1,5 @@
+//! Tests of the selector language, from its text to the result.
+
 use belfry_message::Value;
 
 use crate::Selector;

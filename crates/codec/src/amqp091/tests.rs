@@ -1,3 +1,5 @@
+//! Tests of AMQP 0-9-1 frames: known encodings, and random input that is cut or damaged.
+
 use belfry_message::{Properties, Value};
 use bytes::{BufMut, Bytes, BytesMut};
 use fastrand::Rng;

@@ -1,3 +1,5 @@
+//! Tests of AMQP 1.0 frames: known encodings, and random input that is cut or damaged.
+
 use bytes::{Buf, Bytes, BytesMut};
 use fastrand::Rng;
 use tokio_util::codec::Decoder;

@@ -1,3 +1,5 @@
+//! Tests of STOMP frames: known encodings, and random input that is cut or damaged.
+
 use bytes::BytesMut;
 use fastrand::Rng;
 use tokio_util::codec::Decoder;

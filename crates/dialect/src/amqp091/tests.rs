@@ -1,3 +1,5 @@
+//! Tests of parsing, storing and delivering AMQP 0-9-1 messages.
+
 use std::time::Duration;
 
 use belfry_codec::amqp091::put_entry;

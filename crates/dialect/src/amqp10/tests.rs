@@ -1,3 +1,5 @@
+//! Tests of parsing, storing and delivering AMQP 1.0 messages.
+
 use std::time::Duration;
 
 use belfry_codec::amqp10::{

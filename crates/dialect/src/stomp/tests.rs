@@ -1,3 +1,5 @@
+//! Tests of parsing, storing and delivering STOMP messages.
+
 use std::time::Duration;
 
 use belfry_codec::stomp::{Command, HeadWriter, Headers, Version};
