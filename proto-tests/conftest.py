@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 pytest.register_assert_rewrite(
-    "harness", "amqp091.client", "reliability.format_1", "reliability.rounds", "deploy.monitoring"
+    "harness", "api.client", "amqp091.client", "reliability.format_1", "reliability.rounds", "deploy.monitoring"
 )
 
 from harness import BINARY, DATABASE_URL, Broker, Clock, Timeline, discard_data  # noqa: E402

@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("api.client")
-
-from .client import Api  # noqa: E402
+from .client import Api
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-pytest.register_assert_rewrite("api.client", "connectors.http_server")
+pytest.register_assert_rewrite("connectors.http_server")
 
 from .http_server import HttpServer  # noqa: E402
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use belfry_journal::MemoryStore;
 use belfry_message::{Address, ControlHeaders, Draft, Expiry, Properties};
-use belfry_vhost::{Access, Binding, Commit, Config, NamedTarget, QueueDeclaration, VirtualHost, now};
+use belfry_vhost::session::Commit;
+use belfry_vhost::{Access, Binding, Config, NamedTarget, QueueDeclaration, VirtualHost, now};
 use criterion::Criterion;
 
 const QUEUES: usize = 10_000;

@@ -4,7 +4,8 @@
 use belfry_connectors::{Counters, State, Status};
 use belfry_message::{Name, Timestamp};
 use belfry_node::{Logins, Node};
-use belfry_vhost::{MemoryUse, QueueStats, Resources, Shortage, Stats};
+use belfry_vhost::operator::{QueueStats, Stats};
+use belfry_vhost::{MemoryUse, Resources, Shortage};
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
 /// A metric and how to read it from a `T`. It is a counter if its name ends in `_total`, else a gauge.

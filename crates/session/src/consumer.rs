@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use belfry_vhost::{ConsumerSpec, DeliveryHandle, DenseMap, PendingDelivery, QueueId, Role};
+use belfry_vhost::session::{ConsumerSpec, DeliveryHandle, DenseMap, PendingDelivery};
+use belfry_vhost::{QueueId, Role};
 
 /// One consumer and its unsettled deliveries, which are keyed by their number, oldest first.
 pub(crate) struct Consumer {

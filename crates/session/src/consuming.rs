@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use belfry_message::Address;
 use belfry_selector::Selector;
-use belfry_vhost::{
-    ConfirmId, ConsumerCredit, ConsumerId, ConsumerSpec, DenseMap, Exclusivity, InboxEvent, Pattern,
-    PendingDelivery, PoolId, Refusal, RefusalKind, Role, Settlement, Source,
+use belfry_vhost::session::{
+    ConsumerCredit, ConsumerSpec, DenseMap, InboxEvent, PendingDelivery, Settlement,
 };
+use belfry_vhost::{ConfirmId, ConsumerId, Exclusivity, Pattern, PoolId, Refusal, RefusalKind, Role, Source};
 
 use crate::consumer::Consumer;
 use crate::{Event, Session, permission};
@@ -26,7 +26,7 @@ pub struct Subscribe {
     /// A delivery is done at [`Session::written`]. No prefetch limit and no ack timeout apply.
     pub auto_accept: bool,
     /// The consumer enforces a time limit of its own, so no ack timeout applies.
-    pub keeps_time: bool,
+    pub has_own_timeout: bool,
     /// Replaces the queue's ack timeout. Zero is no limit.
     pub ack_timeout: Option<Duration>,
     /// The most that may be unsettled.
@@ -94,7 +94,7 @@ impl Session {
             browsing: if browses { queues.clone() } else { Vec::new() },
             queues,
             auto_accept: options.auto_accept,
-            ack_timeout: if options.auto_accept || options.keeps_time {
+            ack_timeout: if options.auto_accept || options.has_own_timeout {
                 Some(Duration::ZERO)
             } else {
                 options.ack_timeout
@@ -172,7 +172,7 @@ impl Session {
 
     /// Cancels a consumer and takes back what it holds. The client may not know yet, so its
     /// acks are treated as late ones.
-    pub(crate) fn dismiss(&mut self, id: ConsumerId) {
+    pub(crate) fn close_by_operator(&mut self, id: ConsumerId) {
         let Some(consumer) = self.consumers.get_mut(&id) else { return };
         let held = std::mem::take(&mut consumer.unsettled);
         consumer.timed_out.extend(held.keys().map(|number| (number, None)));

@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use belfry_dialect::Attempt;
 use belfry_message::Message;
-use belfry_vhost::{
-    ConfirmId, ConsumerId, InboxEvent, PendingDelivery, QueueId, Receipt, Refusal, RefusalKind, Role,
-    Settlement,
-};
+use belfry_vhost::session::{InboxEvent, PendingDelivery, Settlement};
+use belfry_vhost::{ConfirmId, ConsumerId, QueueId, Receipt, Refusal, RefusalKind, Role};
 
 use crate::Session;
 use crate::consumer::Unsettled;
@@ -130,10 +128,10 @@ impl Session {
             }
             InboxEvent::Drained { consumer, queue } => self.queue_drained(consumer, queue),
             InboxEvent::Browsed { consumer, queue } => self.queue_browsed(consumer, queue),
-            InboxEvent::Dismissed(id) => {
+            InboxEvent::ClosedByOperator(id) => {
                 let consumer = self.consumers.get(&id).filter(|consumer| !consumer.is_cancelled)?;
                 let was_draining = !consumer.draining.is_empty();
-                self.dismiss(id);
+                self.close_by_operator(id);
                 self.events.extend(was_draining.then_some(Event::Drained(id)));
                 let reason = Refusal::new(RefusalKind::NotFound, "an operator closed the consumer");
                 return Some(Event::ConsumerEnded { consumer: id, reason });

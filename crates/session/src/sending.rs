@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use belfry_message::{Address, Draft, Message};
-use belfry_vhost::{Admission, Commit, ConfirmId, Refusal, RefusalKind, WhenFull};
+use belfry_vhost::session::{Admission, Commit, WhenFull};
+use belfry_vhost::{ConfirmId, Refusal, RefusalKind};
 
 use crate::consumer::Consumer;
 use crate::{Session, TransactionId, permission};

@@ -6,10 +6,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use belfry_message::{Name, Now};
-use belfry_vhost::{
-    Access, ClientKey, ConfirmId, ConsumerId, DeliveryHandle, Inbox, InboxEvent, MemoryCharge, MemoryUse,
-    PendingWrites, Refusal, Settlement, Shortage, VirtualHost,
-};
+use belfry_vhost::session::{ClientKey, DeliveryHandle, Inbox, InboxEvent, PendingWrites, Settlement};
+use belfry_vhost::{Access, ConfirmId, ConsumerId, MemoryCharge, MemoryUse, Refusal, Shortage, VirtualHost};
 
 use crate::consumer::Consumer;
 use crate::sending::Outbox;

@@ -4,9 +4,8 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use belfry_message::Properties;
-use belfry_vhost::{
-    ConsumerId, DeliveryHandle, Failure, FailureDecision, QueueId, Refusal, RefusalKind, Settlement,
-};
+use belfry_vhost::session::{DeliveryHandle, Settlement};
+use belfry_vhost::{ConsumerId, Failure, FailureDecision, QueueId, Refusal, RefusalKind};
 
 use crate::consumer::Unsettled;
 use crate::{DeliveryId, Session, TransactionId};
@@ -24,7 +23,7 @@ pub enum Outcome {
     /// Expired if its time to live has passed, and otherwise rejected. Qpid JMS says both the same way.
     Undeliverable(Failure),
     /// A failed attempt of a consumer that has its own rules in place of the queue's.
-    Rule(Box<FailureDecision>),
+    Decided(Box<FailureDecision>),
 }
 
 /// Which deliveries a settlement covers.
@@ -53,7 +52,7 @@ impl From<Outcome> for Settlement {
             Outcome::Fail(failure) => Self::Fail(Box::new(failure)),
             Outcome::Reject(failure) => Self::Reject(Box::new(failure)),
             Outcome::Undeliverable(failure) => Self::Undeliverable(Box::new(failure)),
-            Outcome::Rule(ruling) => Self::Rule(ruling),
+            Outcome::Decided(ruling) => Self::Decided(ruling),
         }
     }
 }

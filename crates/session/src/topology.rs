@@ -2,8 +2,9 @@
 //! is on disk. Counts leave out sends that are still being written: see [`Session::is_idle`].
 
 use belfry_message::{Address, Now, TOPIC_EXCHANGE};
+use belfry_vhost::session::ClientKey;
 use belfry_vhost::{
-    Binding, ClientKey, DeleteConditions, ExchangeRecord, QueueDeclaration, QueueSummary, Refusal, Right,
+    Binding, DeleteConditions, ExchangeRecord, QueueDeclaration, QueueSummary, Refusal, Right,
     SubscriptionName, SubscriptionRecord, VirtualHost,
 };
 

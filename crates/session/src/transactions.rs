@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use belfry_message::{Address, Message, Name};
-use belfry_vhost::{Commit, ConfirmId, Publish, Refusal, RefusalKind};
+use belfry_vhost::session::{Commit, Publish};
+use belfry_vhost::{ConfirmId, Refusal, RefusalKind};
 use bytes::Bytes;
 
 use crate::consumer::Unsettled;

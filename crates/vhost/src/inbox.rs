@@ -92,7 +92,7 @@ pub enum InboxEvent {
         queue: QueueId,
     },
     /// An operator has closed the consumer.
-    Dismissed(ConsumerId),
+    ClosedByOperator(ConsumerId),
     /// A queue that was full may have room, or a shortage of memory or disk has ended.
     Room,
     Outcome {

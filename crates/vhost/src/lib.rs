@@ -1,7 +1,7 @@
 //! One virtual host: its queues, exchanges, consumers and scheduled jobs.
 //!
-//! Start at [`VirtualHost`]. Callers work through one of its views: [`Publisher`], [`Dispatcher`], [`Topology`],
-//! [`Router`], [`Scheduler`] or [`Operator`]. Clients do so by way of `belfry-session`.
+//! Start at [`VirtualHost`]. Callers work through one of its views: `Publisher`, `Dispatcher`, `Topology`,
+//! `Router`, `Scheduler` or `Operator`. Clients do so by way of `belfry-session`.
 //!
 //! Each folder uses only those before it: `policy`, `memory`, `queue`, `topology`, `routing`, `jobs`, `publish`,
 //! `consume` and `inspect`. `host.rs` holds the state that they share, and `effects.rs` carries out what a
@@ -35,32 +35,43 @@ pub use belfry_journal::{
     ExchangeKind, ExchangeRecord, FiringRecord, HistoryEntry, HistoryEvent, JournalError, QueueId,
     SnapshotFile, SubscriptionName, SubscriptionRecord,
 };
-pub use client_key::ClientKey;
-pub use consume::{Dispatcher, Source};
+pub use consume::Source;
 pub use host::{Config, VirtualHost};
-pub use inbox::{
-    ConfirmId, ConsumerCredit, ConsumerId, DeliveryHandle, Inbox, InboxEvent, InboxStatus, PendingDelivery,
-    PendingWrites, PoolId, Receipt,
-};
-pub use inspect::{
-    BindingDetails, Conditions, Cutoff, JobCursor, JobDetails, JobList, JobQuery, MessageFilter, MessageScan,
-    Operator, QueueDetails, Scope, Setting, Stats, SubscriptionDetails,
-};
+pub use inbox::{ConfirmId, ConsumerId, PoolId, Receipt};
 pub use jobs::Scheduler;
 pub use memory::{MemoryCharge, MemoryUse, Resources, Shortage};
-pub use message_key::{MessageKey, ScanCursor};
 pub use names::is_scheduler;
 pub use policy::{
     Access, ArgumentsOf, ConfigDuration, ConfigSize, OnExhausted, OnExpired, OnFull, Pattern, Policy, Right,
     Rights,
 };
-pub use publish::{Admission, Commit, Publish, Publisher, WhenFull};
-pub use queue::{
-    ConsumerDetails, ConsumerSpec, DenseMap, Edit, Exclusivity, Failure, FailureAction, FailureDecision,
-    MessageState, QueueMetrics, QueueStats, Reply, Role, ScanAction, ScanPage, ScannedMessage, Settlement,
-    Version,
-};
+pub use queue::{Exclusivity, Failure, FailureAction, FailureDecision, Role};
 pub use refusal::{Refusal, RefusalKind};
-pub use routing::Router;
 pub use runtime::{Observer, Runtime, now};
-pub use topology::{Binding, DeleteConditions, NamedTarget, QueueDeclaration, QueueSummary, Topology};
+pub use topology::{Binding, DeleteConditions, NamedTarget, QueueDeclaration, QueueSummary};
+
+/// What [`Operator`](operator::Operator) takes and returns. The HTTP API and the alerts use it.
+pub mod operator {
+    pub use crate::inspect::{
+        BindingDetails, Conditions, Cutoff, JobCursor, JobDetails, JobList, JobQuery, MessageFilter,
+        MessageScan, Operator, QueueDetails, Scope, Setting, Stats, SubscriptionDetails,
+    };
+    pub use crate::message_key::{MessageKey, ScanCursor};
+    pub use crate::queue::{
+        ConsumerDetails, Edit, MessageState, QueueMetrics, QueueStats, Reply, ScanAction, ScanPage,
+        ScannedMessage, Version,
+    };
+}
+
+/// The interface between a virtual host and `belfry-session`. Protocols use that crate and not this module.
+pub mod session {
+    pub use crate::client_key::ClientKey;
+    pub use crate::consume::Dispatcher;
+    pub use crate::inbox::{
+        ConsumerCredit, DeliveryHandle, Inbox, InboxEvent, InboxStatus, PendingDelivery, PendingWrites,
+    };
+    pub use crate::publish::{Admission, Commit, Publish, Publisher, WhenFull};
+    pub use crate::queue::{ConsumerSpec, DenseMap, Settlement};
+    pub use crate::routing::Router;
+    pub use crate::topology::Topology;
+}

@@ -5,7 +5,7 @@ use axum::http::header::{ETAG, IF_MATCH};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, StatusCode};
 use belfry_message::Message;
-use belfry_vhost::Version;
+use belfry_vhost::operator::Version;
 use utoipa::IntoParams;
 
 use super::error::{ApiError, ApiResult};

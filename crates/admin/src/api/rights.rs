@@ -1,7 +1,8 @@
 //! The permissions that a route can require, and how a caller is checked against them.
 
 use belfry_message::{Address, Destination};
-use belfry_vhost::{Access, Right, Scope};
+use belfry_vhost::operator::Scope;
+use belfry_vhost::{Access, Right};
 
 use super::caller::Caller;
 use super::error::ApiResult;

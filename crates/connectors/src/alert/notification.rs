@@ -17,7 +17,6 @@ const MAX_SUMMARY_NAME_CHARACTERS: usize = 120;
 /// One alert about an incident. It is queued as JSON, which is also the webhook's body, so the field
 /// names must stay.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(expecting = "struct Notice")]
 pub(super) struct Notification {
     /// An id that all alerts of one incident share.
     pub(super) incident: String,

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use belfry_message::{Name, Timestamp};
-use belfry_vhost::{
-    HistoryEvent, MessageFilter, MessageScan, MessageState, Pattern, QueueStats, ScanAction, ScanCursor,
-    ScanPage, ScannedMessage, VirtualHost, now,
+use belfry_vhost::operator::{
+    MessageFilter, MessageScan, MessageState, QueueStats, ScanAction, ScanCursor, ScanPage, ScannedMessage,
 };
+use belfry_vhost::{HistoryEvent, Pattern, VirtualHost, now};
 use tokio::sync::oneshot;
 
 use super::QUEUE_PREFIX;

@@ -200,7 +200,7 @@ impl<'a, S: Source<Handle: 'a>> DeliveryLoop<'a, S> {
             }
         };
         let failure = FailureDecision { error: attempt.result.to_string(), failures: attempt.number, fate };
-        (Outcome::Rule(Box::new(failure)), pause)
+        (Outcome::Decided(Box::new(failure)), pause)
     }
 
     /// Updates the counters, the status and the alerts for an attempt.

@@ -25,7 +25,7 @@ impl LocalSource {
         queue: &QueueName,
         selector: Option<String>,
     ) -> Result<Self, Refusal> {
-        let terms = Subscribe { selector, uses_credit: true, keeps_time: true, ..Subscribe::default() };
+        let terms = Subscribe { selector, uses_credit: true, has_own_timeout: true, ..Subscribe::default() };
         let consumer = session.subscribe(&belfry_session::Source::Addresses(vec![queue.address()]), terms)?;
         Ok(Self { queue: queue.0.clone(), consumer, credit: 0, drain: None })
     }

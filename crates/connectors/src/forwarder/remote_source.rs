@@ -245,7 +245,7 @@ impl Source for RemoteSource<'_> {
         message: &RemoteMessage,
         outcome: &Outcome,
     ) -> Result<Option<(Address, Draft)>, Refusal> {
-        let Outcome::Rule(failure) = outcome else { return Ok(None) };
+        let Outcome::Decided(failure) = outcome else { return Ok(None) };
         let FailureDecision { error, failures, fate: FailureAction::DeadLetter { queue, is_rejected, .. } } =
             &**failure
         else {
@@ -274,7 +274,7 @@ impl Source for RemoteSource<'_> {
         outcome: Outcome,
     ) {
         self.silent_since = None;
-        if let Outcome::Rule(failure) = &outcome
+        if let Outcome::Decided(failure) = &outcome
             && let FailureAction::Retry(delay) = failure.fate
         {
             self.store_count(session, &in_flight.idempotency_key, Some(failure.failures));

@@ -1,8 +1,8 @@
 //! The whole core on a simulated clock and disk.
 
+mod closed_by_operator;
 mod connector_states;
 mod credit;
-mod dismissal;
 mod expiry;
 mod last_attempt;
 mod ledger;

@@ -3,7 +3,7 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use belfry_message::Message;
-use belfry_vhost::{MessageFilter, MessageKey, MessageScan, MessageState, ScanAction, ScanPage};
+use belfry_vhost::operator::{MessageFilter, MessageKey, MessageScan, MessageState, ScanAction, ScanPage};
 use fastrand::Rng;
 
 use super::world::World;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use belfry_journal::{MemoryStore, ReadResult, Writer};
 use belfry_message::{Address, Content, ControlHeaders, Dialect, Draft, Expiry, Fingerprint, Now, Timestamp};
-use belfry_vhost::{Config, Policy, QueueStats, VirtualHost};
+use belfry_vhost::operator::QueueStats;
+use belfry_vhost::{Config, Policy, VirtualHost};
 
 use crate::{Access, Client, Session};
 

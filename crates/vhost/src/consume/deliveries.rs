@@ -63,7 +63,7 @@ impl Dispatcher<'_> {
         self.with_queue(queue, now, |state| state.resume_consumer(consumer));
     }
 
-    /// Asks the queue to deliver what it can and then send [`crate::InboxEvent::Drained`]. Returns `false` if
+    /// Asks the queue to deliver what it can and then send [`crate::session::InboxEvent::Drained`]. Returns `false` if
     /// it will not.
     pub fn drain(&self, queue: QueueId, consumer: ConsumerId, now: Now) -> bool {
         self.with_queue(queue, now, |state| state.drain(consumer)).unwrap_or(false)

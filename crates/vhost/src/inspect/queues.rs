@@ -176,7 +176,7 @@ impl Operator<'_> {
 
     /// Requeues the consumer's unsettled messages. Its connection stays open.
     pub fn close_consumer(&self, id: ConsumerId) -> Result<(), Refusal> {
-        let is_found = self.all_queues().iter().any(|queue| queue.lock().dismiss(id));
+        let is_found = self.all_queues().iter().any(|queue| queue.lock().close_by_operator(id));
         is_found.then_some(()).ok_or_else(|| self.not_found("consumer", &id.0.to_string()))
     }
 }

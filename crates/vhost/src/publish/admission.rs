@@ -28,7 +28,7 @@ pub enum WhenFull {
 /// Whether a commit may be submitted now.
 pub enum Admission {
     Admitted,
-    /// Ask again after [`crate::InboxEvent::Room`].
+    /// Ask again after [`crate::session::InboxEvent::Room`].
     Wait,
     Refused(Refusal),
 }
@@ -153,7 +153,7 @@ impl Publisher<'_> {
             .map_or((u64::MAX, u64::MAX), |queue| queue.lock().room())
     }
 
-    /// Whether the broker has room, and no queue behind the address is blocking. If not, [`crate::InboxEvent::Room`] follows.
+    /// Whether the broker has room, and no queue behind the address is blocking. If not, [`crate::session::InboxEvent::Room`] follows.
     pub fn has_room(&self, address: &Address, inbox: &Arc<Inbox>, now: Now) -> bool {
         if is_scheduler(address) {
             return true;

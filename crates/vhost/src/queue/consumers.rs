@@ -236,7 +236,7 @@ impl QueueState {
         }
     }
 
-    pub(super) fn dismiss_consumers(&mut self) {
+    pub(super) fn notify_consumers_of_deletion(&mut self) {
         for (consumer, state) in std::mem::take(&mut self.consumers).by_id {
             state.inbox.notify(InboxEvent::QueueDeleted { consumer, queue: self.id });
         }

@@ -88,11 +88,11 @@ impl QueueState {
     }
 
     /// Asks the consumer's session to end it. Says whether it is one of this queue's.
-    pub(crate) fn dismiss(&self, id: ConsumerId) -> bool {
+    pub(crate) fn close_by_operator(&self, id: ConsumerId) -> bool {
         self.consumers
             .by_id
             .get(&id)
-            .map(|consumer| consumer.inbox.notify(InboxEvent::Dismissed(id)))
+            .map(|consumer| consumer.inbox.notify(InboxEvent::ClosedByOperator(id)))
             .is_some()
     }
 }

@@ -325,7 +325,7 @@ impl QueueState {
     /// Deletes the queue and tells its consumers. Settling their deliveries then does nothing.
     pub(crate) fn delete(&mut self) {
         self.deleted = true;
-        self.dismiss_consumers();
+        self.notify_consumers_of_deletion();
         self.refuse_scans();
         self.admissions.notify_all();
         self.entries = Entries::default();

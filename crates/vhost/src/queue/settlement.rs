@@ -40,7 +40,7 @@ pub enum Settlement {
     Reject(Box<Failure>),
     /// A rejection, or the client's way of saying that the message expired in its prefetch buffer.
     Undeliverable(Box<Failure>),
-    Rule(Box<FailureDecision>),
+    Decided(Box<FailureDecision>),
     /// Adds message annotations for later deliveries, and settles nothing.
     Annotate(Box<Properties>),
 }
@@ -123,7 +123,7 @@ impl QueueState {
                 self.count_failure(position, failure.error, now);
                 self.exhaust(position, Cause::Rejected, now);
             }
-            Settlement::Rule(ruling) => self.apply_decision(handle, *ruling, now),
+            Settlement::Decided(ruling) => self.apply_decision(handle, *ruling, now),
         }
     }
 

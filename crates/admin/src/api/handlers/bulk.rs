@@ -9,7 +9,9 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use belfry_message::Name;
-use belfry_vhost::{Conditions, Cutoff, MessageFilter, MessageState, ScanAction, ScanCursor, ScannedMessage};
+use belfry_vhost::operator::{
+    Conditions, Cutoff, MessageFilter, MessageState, ScanAction, ScanCursor, ScannedMessage,
+};
 use futures_util::future::join_all;
 use futures_util::stream;
 use tokio::sync::mpsc;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use belfry_node::OpenConnection;
-use belfry_vhost::{ConsumerDetails, Scope, VirtualHost};
+use belfry_vhost::VirtualHost;
+use belfry_vhost::operator::{ConsumerDetails, Scope};
 use utoipa_axum::routes;
 
 use crate::api::caller::{ApiRequest, Caller};

@@ -10,7 +10,8 @@ use axum::response::Response;
 use belfry_message::{Address, Timestamp};
 use belfry_scheduler::{Cron, Zone, is_schedule_header};
 use belfry_session::SendOptions;
-use belfry_vhost::{JobCursor, JobList, Right, now};
+use belfry_vhost::operator::{JobCursor, JobList};
+use belfry_vhost::{Right, now};
 use utoipa_axum::routes;
 
 use super::present;
@@ -57,12 +58,12 @@ async fn list_jobs(ApiRequest(caller, query): ApiRequest<JobQuery>) -> PageResul
 pub(super) async fn page<T>(
     caller: &Caller,
     query: &JobQuery,
-    present: impl Fn(&belfry_vhost::JobDetails) -> Option<T>,
+    present: impl Fn(&belfry_vhost::operator::JobDetails) -> Option<T>,
 ) -> PageResult<T> {
     let present = &present;
     let read = |cursor: Option<JobCursor>, limit| async move {
         let (from, to) = (query.from.map(Timestamp::from_millis), query.to.map(Timestamp::from_millis));
-        let query = belfry_vhost::JobQuery {
+        let query = belfry_vhost::operator::JobQuery {
             queue: query.queue.as_deref().map(Into::into),
             from,
             to,
@@ -77,7 +78,7 @@ pub(super) async fn page<T>(
     paging::page_of_store(query.cursor.as_deref(), query.limit, read).await
 }
 
-pub(super) async fn find(caller: &Caller, id: &str) -> ApiResult<belfry_vhost::JobDetails> {
+pub(super) async fn find(caller: &Caller, id: &str) -> ApiResult<belfry_vhost::operator::JobDetails> {
     let job = await_reply(|reply| caller.vhost.operator().job(id, reply)).await?;
     if !caller.access.owns_job(&job.destinations) {
         return Err(caller
@@ -88,7 +89,7 @@ pub(super) async fn find(caller: &Caller, id: &str) -> ApiResult<belfry_vhost::J
     Ok(job)
 }
 
-fn summary(job: &belfry_vhost::JobDetails) -> Job {
+fn summary(job: &belfry_vhost::operator::JobDetails) -> Job {
     Job {
         id: job.id.to_string(),
         destinations: job.destinations.iter().map(Address::to_string).collect(),

@@ -10,10 +10,11 @@ use belfry_dialect::edit::{self, EditError};
 use belfry_dialect::{Attempt, View};
 use belfry_message::{Address, Dialect, Message};
 use belfry_selector::Selector;
-use belfry_vhost::{
-    Conditions, JobDetails, MessageFilter, MessageScan, MessageState, Refusal, RefusalKind, ScanAction,
-    ScanCursor, ScanPage, ScannedMessage, Scope, Version, now,
+use belfry_vhost::operator::{
+    Conditions, JobDetails, MessageFilter, MessageScan, MessageState, ScanAction, ScanCursor, ScanPage,
+    ScannedMessage, Scope, Version,
 };
+use belfry_vhost::{Refusal, RefusalKind, now};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;

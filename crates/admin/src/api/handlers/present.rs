@@ -3,7 +3,8 @@
 use belfry_dialect::json::json;
 use belfry_dialect::{Body, ReplyTo, View};
 use belfry_message::{DEFAULT_PRIORITY, Dialect, Message, Properties, Timestamp, Value};
-use belfry_vhost::{HistoryEvent, JobDetails, MessageState, ScannedMessage, Version};
+use belfry_vhost::HistoryEvent;
+use belfry_vhost::operator::{JobDetails, MessageState, ScannedMessage, Version};
 
 use crate::api::etag::etag;
 use crate::model::{self, BodyKind, Fields, HistoryEntry, State};

@@ -7,7 +7,8 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use belfry_connectors::State;
 use belfry_message::Timestamp;
-use belfry_vhost::{QueueStats, Right, Scope, Shortage, Stats, now};
+use belfry_vhost::operator::{QueueStats, Scope, Stats};
+use belfry_vhost::{Right, Shortage, now};
 use utoipa_axum::routes;
 
 use super::{clients, connectors, removal, stall};

@@ -2,7 +2,8 @@
 
 use axum::http::StatusCode;
 use belfry_message::Address;
-use belfry_vhost::{Cutoff, JobDetails, now};
+use belfry_vhost::now;
+use belfry_vhost::operator::{Cutoff, JobDetails};
 use futures_util::future::join_all;
 
 use super::{bulk, jobs};

@@ -1,7 +1,7 @@
 //! Explains why a queue delivers nothing, adding the held message or the forwarder that is responsible.
 
 use belfry_connectors::{Kind, State, Status};
-use belfry_vhost::{MessageFilter, MessageState, QueueDetails, ScanAction};
+use belfry_vhost::operator::{MessageFilter, MessageState, QueueDetails, ScanAction};
 
 use super::connectors;
 use crate::api::caller::Caller;

@@ -1,7 +1,8 @@
 //! Lists subscriptions, exchanges and bindings.
 
 use belfry_message::Address;
-use belfry_vhost::{BindingDetails, ExchangeKind, ExchangeRecord, NamedTarget, Right, SubscriptionDetails};
+use belfry_vhost::operator::{BindingDetails, SubscriptionDetails};
+use belfry_vhost::{ExchangeKind, ExchangeRecord, NamedTarget, Right};
 use utoipa_axum::routes;
 
 use super::{present, queues};
