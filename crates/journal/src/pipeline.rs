@@ -20,7 +20,7 @@ const GROUP_READ_AHEAD: usize = 8192;
 /// without a race.
 pub trait WriteRequest<C>: Send {
     /// Names what [`Self::prepare`] will read, so that a whole group's reads take one round trip.
-    fn request_keys(&self, _ahead: &mut ReadAhead) {}
+    fn list_keys_to_read(&self, _ahead: &mut ReadAhead) {}
 
     /// Adds the request's changes to the group's batch. It runs on the writer's thread.
     fn prepare(&mut self, context: &C, batch: &mut Batch, now: Now) -> Result<()>;
@@ -166,7 +166,9 @@ impl<C> Writer<C> {
         let Batch { ahead, store, .. } = &mut self.batch;
         for request in &self.taken {
             match request {
-                Request::Write(write) if ahead.wanted_count() < GROUP_READ_AHEAD => write.request_keys(ahead),
+                Request::Write(write) if ahead.wanted_count() < GROUP_READ_AHEAD => {
+                    write.list_keys_to_read(ahead)
+                }
                 _ => {}
             }
         }

@@ -84,13 +84,13 @@ impl ReadAhead {
     }
 }
 
-/// Like [`Store::scan`], for an index whose entries lead to other rows. `request_keys` names those rows for
+/// Like [`Store::scan`], for an index whose entries lead to other rows. `list_keys_to_read` names those rows for
 /// an entry, and `visit` then finds them fetched.
 pub(crate) fn scan_index(
     store: &dyn Store,
     table: Table,
     range: Range<&[u8]>,
-    request_keys: impl Fn(&[u8], &[u8], &mut ReadAhead) -> Result<()>,
+    list_keys_to_read: impl Fn(&[u8], &[u8], &mut ReadAhead) -> Result<()>,
     mut visit: impl FnMut(&[u8], &[u8], &ReadAhead) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
     if !store.is_remote() {
@@ -99,7 +99,7 @@ pub(crate) fn scan_index(
     }
     let mut visit_all = |entries: Vec<(Vec<u8>, Vec<u8>)>| {
         let mut ahead = ReadAhead::default();
-        entries.iter().try_for_each(|(key, value)| request_keys(key, value, &mut ahead))?;
+        entries.iter().try_for_each(|(key, value)| list_keys_to_read(key, value, &mut ahead))?;
         ahead.fetch(store)?;
         for (key, value) in &entries {
             if visit(key, value, &ahead)?.is_break() {

@@ -115,13 +115,13 @@ impl Reader {
         let [start, end] =
             [range.start, range.end].map(|position| keys::state_key(states::STATE, queue, position));
         let is_wanted = |state: &[u8]| decode(state).map(|state: DeliveryState| wanted(state.status));
-        let request_keys = |key: &[u8], state: &[u8], ahead: &mut ReadAhead| {
+        let list_keys_to_read = |key: &[u8], state: &[u8], ahead: &mut ReadAhead| {
             if is_wanted(state)? {
                 want_message(ahead, queue, Position(keys::trailing_numbers::<1>(key)?[0]));
             }
             Ok(())
         };
-        scan_index(&*self.store, Table::States, &start..&end, request_keys, |key, value, ahead| {
+        scan_index(&*self.store, Table::States, &start..&end, list_keys_to_read, |key, value, ahead| {
             let [position] = keys::trailing_numbers(key)?.map(Position);
             if limit.is_reached() || examined.next().is_none() {
                 page.next = Some(position);
@@ -196,7 +196,7 @@ impl Reader {
         examine: impl Fn(&[u8], Position) -> Result<(Next, bool)>,
     ) -> Result<Page<Next>> {
         let mut page = Page { messages: Vec::new(), next: None };
-        let request_keys = |key: &[u8], value: &[u8], ahead: &mut ReadAhead| {
+        let list_keys_to_read = |key: &[u8], value: &[u8], ahead: &mut ReadAhead| {
             let ParkedEntry { position, .. } = decode(value)?;
             if let (_, true) = examine(key, position)? {
                 want_message(ahead, queue, position);
@@ -207,7 +207,7 @@ impl Reader {
             &*self.store,
             Table::States,
             &range.start..&range.end,
-            request_keys,
+            list_keys_to_read,
             |key, value, ahead| {
                 let ParkedEntry { position, .. } = decode(value)?;
                 let (cursor, wanted) = examine(key, position)?;

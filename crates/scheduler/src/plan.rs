@@ -10,7 +10,8 @@ const MISSED_AFTER_MILLIS: u64 = 60_000;
 /// A started schedule, and how far it has come.
 ///
 /// A *series* is a first copy and its repeats. Without cron, a plan is one series. With cron, each
-/// *tick* (a time that the expression matches) starts a series, whose first copy cuts off the previous one.
+/// *tick* (a time that the expression matches) starts a series, whose first copy cancels the remaining
+/// repeats of the series before.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub(crate) rule: Rule,
@@ -96,12 +97,12 @@ impl Plan {
             self.due = Timestamp::MAX;
             None
         } else if is_missed && self.rule.missed == MissedPolicy::Skip && self.is_recurring() {
-            self.skip_to(missed_before);
+            self.skip_using_repeats(missed_before);
             None
         } else {
             let occurrence = self.count_copy(self.due);
             if is_missed && self.rule.missed == MissedPolicy::Once {
-                self.resume_at(missed_before);
+                self.skip_keeping_repeats(missed_before);
             } else {
                 self.step();
             }
@@ -166,7 +167,7 @@ impl Plan {
     }
 
     /// Advances to the first due time from `time` on. The periods that are passed over use up no repeats.
-    fn resume_at(&mut self, time: Timestamp) {
+    fn skip_keeping_repeats(&mut self, time: Timestamp) {
         if self.rule.cron.is_some() {
             self.ticks_handled_until = self.ticks_handled_until.max(self.last_missed_tick_time(time));
         }
@@ -174,7 +175,7 @@ impl Plan {
     }
 
     /// Advances to the first due time from `time` on. Each period that is passed over uses up a repeat.
-    fn skip_to(&mut self, time: Timestamp) {
+    fn skip_using_repeats(&mut self, time: Timestamp) {
         let limit = self.last_missed_tick_time(time);
         if let Some(tick) =
             self.rule.cron.as_ref().and_then(|cron| cron.last_between(self.ticks_handled_until, limit))

@@ -92,7 +92,7 @@ pub(crate) struct QueueChanges {
 }
 
 impl WriteRequest<VirtualHost> for QueueChanges {
-    fn request_keys(&self, ahead: &mut ReadAhead) {
+    fn list_keys_to_read(&self, ahead: &mut ReadAhead) {
         self.changes.iter().for_each(|change| ahead.want_for_change(change));
     }
 

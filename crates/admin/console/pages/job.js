@@ -2,7 +2,7 @@
 
 import { apiUrl, get, getBody } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, formatDateTime, relative, formatDuration } from "../lib/format.js";
+import { count, formatDateTime, relative, formatDuration, ZONE } from "../lib/format.js";
 import { now, redraw } from "../lib/live.js";
 import { link, parameter } from "../lib/route.js";
 import { BodyViewer } from "../views/body.js";
@@ -65,7 +65,8 @@ function upcoming({ upcoming, paused }) {
     { title: "Time", cell: ([, time]) => h("time", null, formatDateTime(time)) },
     { title: "Due", style: "number muted", cell: ([, time]) => relative(time, now()) },
   ]);
-  return panel("Next firings", paused && h("span.muted", null, "Only once it is resumed"), rows);
+  const note = paused ? "Only once it is resumed" : `In your zone, ${ZONE}`;
+  return panel("Next firings", h("span.muted", null, note), rows);
 }
 
 /** @param {JobDetails} job */

@@ -96,7 +96,9 @@ function timeline({ from, horizon, jobs }) {
   }));
   const choices = Object.entries(HORIZONS).map(([name, { label }]) => /** @type {[string, string]} */ ([name, label]));
   const picker = tabs("How far ahead", choices, horizonName(), (name) => filter({ horizon: name }));
-  const note = jobs.next && h("span.muted", null, `Only the first ${count(jobs.items.length)} jobs are drawn`);
+  const note = jobs.next
+    ? h("span.muted", null, `Only the first ${count(jobs.items.length)} jobs are drawn`)
+    : !counts.some(Boolean) && h("span.muted", null, "Nothing is due in this period");
   return panel(
     "Next firing of each job",
     h("div.row", null, note, picker),

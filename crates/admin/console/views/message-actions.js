@@ -17,7 +17,9 @@ export const messagePath = (queue, id) => ["queues", queue, "messages", id];
 export const retriedText = ({ id, state, dead_letter_of }) =>
   state === "done"
     ? `Sent a new copy of message ${id}.`
-    : `Retried message ${id}${dead_letter_of ? ` in ${dead_letter_of}` : ""}.`;
+    : dead_letter_of
+      ? `Sent message ${id} back to ${dead_letter_of}.`
+      : `Retried message ${id}.`;
 
 /**
  * @param {string} queue

@@ -44,6 +44,7 @@ pub struct Alert {
     timing: Timing,
     /// The base of links to the console.
     public_url: Option<String>,
+    /// Whether it runs from the start, or waits for an operator to activate it.
     starts_active: bool,
 }
 

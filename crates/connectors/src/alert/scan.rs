@@ -242,7 +242,7 @@ impl QueueScanner {
 
 /// How many messages the queue has dead-lettered. Its own counter leaves out those that expired.
 fn dead_letter_count(queue: &QueueStats) -> u64 {
-    let is_expiry_a_failure = queue.dead_letters_expired && !queue.is_delaying;
+    let is_expiry_a_failure = queue.dead_letters_on_expiry && !queue.is_delaying;
     queue.counters.dead_lettered + if is_expiry_a_failure { queue.counters.expired } else { 0 }
 }
 

@@ -39,6 +39,7 @@ use crate::runtime::{Connector, Context, Exit, Identity, Kind, State};
 pub struct Forwarder {
     name: Name,
     vhost: Name,
+    /// Whether it runs from the start, or waits for an operator to activate it.
     starts_active: bool,
     route: Route,
     selector: Option<String>,

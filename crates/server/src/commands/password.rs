@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 
 use belfry_node::Password;
 
-/// More than any password, so that the wrong file is refused and not read to its end.
+/// More than `Password::hash` accepts, so that it refuses a large file which was piped in by mistake.
 const MAX_INPUT_BYTES: u64 = 4096;
 
 pub(crate) fn hash_standard_input() -> Result<String, Box<dyn Error>> {

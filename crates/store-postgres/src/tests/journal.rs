@@ -39,7 +39,7 @@ struct Opened {
 struct TestRequest<F>(String, F);
 
 impl<F: FnMut(&mut Batch) -> Outcome<()> + Send> WriteRequest<()> for TestRequest<F> {
-    fn request_keys(&self, ahead: &mut ReadAhead) {
+    fn list_keys_to_read(&self, ahead: &mut ReadAhead) {
         ahead.want_job(&self.0);
         ahead.want_seen_id(self.0.as_bytes());
     }

@@ -10,7 +10,7 @@ use crate::names::SUBSCRIPTION_PREFIX;
 use crate::policy::{Access, Pattern};
 use crate::queue::{ConsumerSpec, QueueRef, Role};
 use crate::refusal::{Refusal, RefusalKind};
-use crate::topology::{TopologyState, Watcher, check_owner, is_within, record_of, topic_binding};
+use crate::topology::{TopologyState, Watcher, check_owner, record_of, topic_binding, wildcard_covers};
 
 /// Where a consumer receives from.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,7 +59,7 @@ impl Dispatcher<'_> {
                     let pattern = Pattern::new(address.name().clone());
                     if matches!(address, Address::Queue(_)) && pattern.has_wildcards() {
                         let matching = self.queues.iter().filter(|queue| {
-                            queue.owner.is_none() && is_within(&pattern, access, queue.name())
+                            queue.owner.is_none() && wildcard_covers(&pattern, access, queue.name())
                         });
                         queues.extend(matching.map(|queue| queue.clone()));
                         patterns.push(pattern);

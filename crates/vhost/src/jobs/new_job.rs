@@ -64,7 +64,7 @@ impl NewJob {
         }
     }
 
-    pub(crate) fn request_keys(&self, ahead: &mut ReadAhead) {
+    pub(crate) fn list_keys_to_read(&self, ahead: &mut ReadAhead) {
         self.schedule.job_id().into_iter().for_each(|id| ahead.want_job(id));
         ahead.want_for_message(&self.message);
     }

@@ -17,6 +17,7 @@ use crate::refusal::Refusal;
 
 const ACTION: &str = "AMQ_SCHEDULER_ACTION";
 const ACTIONS: &str = "BROWSE, REMOVE, REMOVEALL, RESCHEDULE, PAUSE, RESUME or FIRE";
+/// The id that the job's sender chose. A request may give it in place of `scheduledJobId`.
 const CHOSEN_JOB_ID: &str = "BELFRY_JOB_ID";
 const END_MARKER: &str = "BELFRY_END_MARKER";
 const START: &str = "ACTION_START_TIME";
@@ -43,7 +44,7 @@ pub(crate) enum JobAction {
 }
 
 impl Request {
-    pub(crate) fn request_keys(&self, ahead: &mut ReadAhead) {
+    pub(crate) fn list_keys_to_read(&self, ahead: &mut ReadAhead) {
         if let Self::Job { id, .. } = self {
             ahead.want_job(id);
         }
@@ -80,8 +81,9 @@ impl Request {
             "FIRE" => on_job(JobAction::Fire)?,
             _ => return Err(Refusal::invalid(format_args!("{ACTION} must be {ACTIONS}, not '{name}'"))),
         };
-        let is_for_vhost = |header: &&str| is_instruction(header) || [JOB_ID, START, END].contains(header);
-        if let Some(header) = headers().filter(is_for_vhost).find(|header| !request.takes(header)) {
+        let is_broker_header =
+            |header: &&str| is_instruction(header) || [JOB_ID, START, END].contains(header);
+        if let Some(header) = headers().filter(is_broker_header).find(|header| !request.takes(header)) {
             return Err(Refusal::invalid(format_args!("{name} does not take {header}")));
         }
         // An unknown header may be a misspelt attempt to spare some jobs, and a cancellation cannot be
@@ -105,6 +107,7 @@ impl Request {
                 Self::RemoveAll { .. } => [START, END].contains(&header),
                 Self::Job { .. } if [JOB_ID, CHOSEN_JOB_ID].contains(&header) => true,
                 Self::Job { action: JobAction::Reschedule(_), .. } => {
+                    // `x-delay` is a schedule header only on a delayed exchange.
                     header != "x-delay" && schedule_headers().any(|known| known == header)
                 }
                 Self::Job { .. } => false,

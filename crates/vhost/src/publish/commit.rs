@@ -298,15 +298,15 @@ struct AcceptedDeliveries {
 }
 
 impl WriteRequest<VirtualHost> for CommitGroup {
-    fn request_keys(&self, ahead: &mut ReadAhead) {
+    fn list_keys_to_read(&self, ahead: &mut ReadAhead) {
         for send in self.commits.iter().flat_map(|commit| &commit.sends) {
-            send.duplicate.iter().for_each(|check| check.request_keys(ahead));
+            send.duplicate.iter().for_each(|check| check.list_keys_to_read(ahead));
             match &send.action {
                 SendAction::Publish(all) => {
                     all.iter().for_each(|routed| ahead.want_for_message(&routed.message))
                 }
-                SendAction::Schedule(job) => job.request_keys(ahead),
-                SendAction::Manage(request) => request.0.request_keys(ahead),
+                SendAction::Schedule(job) => job.list_keys_to_read(ahead),
+                SendAction::Manage(request) => request.0.list_keys_to_read(ahead),
             }
         }
     }

@@ -53,7 +53,7 @@ impl DuplicateCheck {
         Ok(window.map(|window| Box::new(Self { key, body, window })))
     }
 
-    pub(crate) fn request_keys(&self, ahead: &mut ReadAhead) {
+    pub(crate) fn list_keys_to_read(&self, ahead: &mut ReadAhead) {
         ahead.want_seen_id(self.key.as_bytes());
     }
 

@@ -37,7 +37,7 @@ impl QueueState {
         !self.deleted
             && !self.stores(message.envelope.persistent)
             && self.arrived == self.next_offset
-            && self.main().first_unread().is_none()
+            && self.main_window().first_unread().is_none()
     }
 
     pub(crate) fn arrive(
@@ -134,7 +134,7 @@ impl QueueState {
     }
 
     pub(super) fn evict_if_unwanted(&mut self, position: Position) {
-        if self.main().ready.contains(position) {
+        if self.main_window().ready.contains(position) {
             return;
         }
         self.note_unread_expiry(position);

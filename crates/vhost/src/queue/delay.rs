@@ -4,7 +4,7 @@ use super::QueueState;
 use crate::policy::{DeadLetterTarget, OnExpired};
 
 impl QueueState {
-    pub(super) fn dead_letters_expired(&self) -> bool {
+    pub(super) fn dead_letters_on_expiry(&self) -> bool {
         self.settings.on_expired == OnExpired::DeadLetter
     }
 
@@ -13,7 +13,7 @@ impl QueueState {
     /// arguments.
     pub(super) fn is_delaying(&self) -> bool {
         let mut heads = self.levels.keys().filter_map(|level| self.entries.first_in(*level));
-        self.dead_letters_expired()
+        self.dead_letters_on_expiry()
             && matches!(self.settings.dead_letters, DeadLetterTarget::Exchange { .. })
             && self.consumer_count() == 0
             && self.counters.delivered == 0

@@ -22,7 +22,7 @@ impl QueueState {
     /// Whether the next message of a sequential queue is behind a held one.
     pub(crate) fn is_blocked_by_held(&self) -> bool {
         let is_behind = |position| self.parking.group_block_before(Some(WHOLE_QUEUE), position).is_some();
-        self.settings.sequential && self.parking.held > 0 && self.main().head().is_none_or(is_behind)
+        self.settings.sequential && self.parking.held > 0 && self.main_window().head().is_none_or(is_behind)
     }
 
     /// Returns `None` if the queue is empty or is delivering.
@@ -53,9 +53,9 @@ impl QueueState {
             return Some(format!("no consumer has room: {}", blocked.in_words()));
         } else if self.settings.sequential && self.entries.in_flight_count() > 0 {
             "sequential: the message that is out must be acknowledged first"
-        } else if self.main().ready.is_empty() && self.main().first_unread().is_none() {
+        } else if self.main_window().ready.is_empty() && self.main_window().first_unread().is_none() {
             "the ready messages wait behind others of their groups"
-        } else if self.main().members == 0
+        } else if self.main_window().members == 0
             && self.windows.values().all(|window| window.members == 0 || window.ready.is_empty())
         {
             "no consumer's selector matches a ready message"

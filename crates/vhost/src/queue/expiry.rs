@@ -115,14 +115,18 @@ impl QueueState {
     }
 
     fn first_expired_head(&self) -> Option<Position> {
-        let mut heads = self.levels.keys().filter_map(|level| self.main().head_of(*level));
+        let mut heads = self.levels.keys().filter_map(|level| self.main_window().head_of(*level));
         heads.find(|position| self.entries[*position].is_expired(self.now))
     }
 
     /// Records the expiry of a message that is not in the main window, if it is the first of its priority on
     /// disk.
     pub(super) fn note_unread_expiry(&mut self, position: Position) {
-        if self.main().unread_in(position.level()).is_none_or(|unread| position.offset() <= unread.start) {
+        if self
+            .main_window()
+            .unread_in(position.level())
+            .is_none_or(|unread| position.offset() <= unread.start)
+        {
             self.levels.entry(position.level()).or_default().head_expiry_on_disk =
                 self.entries[position].expires_at;
         }
@@ -130,15 +134,15 @@ impl QueueState {
 
     /// When the first message of a priority expires, in memory or on disk.
     fn head_expiry(&self, level: PriorityLevel) -> Option<Timestamp> {
-        match self.main().head_of(level) {
+        match self.main_window().head_of(level) {
             Some(position) => self.entries[position].expires_at,
-            None => self.main().unread_in(level).and(self.levels[&level].head_expiry_on_disk),
+            None => self.main_window().unread_in(level).and(self.levels[&level].head_expiry_on_disk),
         }
     }
 
     /// Whether the first message of a priority must be read back to be expired.
     pub(super) fn has_expired_on_disk(&self, level: PriorityLevel) -> bool {
-        self.main().head_of(level).is_none()
+        self.main_window().head_of(level).is_none()
             && self.head_expiry(level).is_some_and(|last| last < self.now)
             && !self.is_expiry_suspended()
     }

@@ -133,17 +133,19 @@ impl QueueState {
     pub(super) fn oldest(&self) -> Option<Timestamp> {
         let in_memory =
             self.levels.keys().filter_map(|level| Some(self.entries.first_in(*level)?.1.enqueued_at));
-        let on_disk =
-            self.main().unread().filter_map(|range| match self.levels[&range.start.level()].oldest_on_disk {
+        let on_disk = self.main_window().unread().filter_map(|range| {
+            match self.levels[&range.start.level()].oldest_on_disk {
                 Oldest::NotBefore(time) => Some(time),
                 Oldest::None | Oldest::Unknown => None,
-            });
+            }
+        });
         in_memory.chain(on_disk).min()
     }
 
     pub(super) fn first_ready(&self, level: PriorityLevel) -> u64 {
         let in_memory = self.entries.first_in(level).map(|(position, _)| position);
-        let on_disk = self.main().unread().map(|range| range.start).find(|start| start.level() == level);
+        let on_disk =
+            self.main_window().unread().map(|range| range.start).find(|start| start.level() == level);
         in_memory.into_iter().chain(on_disk).min().map_or(self.arrived, Position::offset)
     }
 }

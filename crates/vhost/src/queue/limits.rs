@@ -17,13 +17,14 @@ const BACKLOG_PER_MESSAGE: u64 = 128;
 
 /// The room that is set aside for messages which have not arrived yet, and the senders that wait for more.
 #[derive(Default)]
-pub(super) struct Admissions {
+pub(super) struct Reservations {
     messages: u64,
     body_bytes: u64,
+    /// Each waiting sender, with the size of the body that it wants to send.
     waiters: Vec<(Arc<Inbox>, u64)>,
 }
 
-impl Admissions {
+impl Reservations {
     pub(super) fn notify_all(&mut self) {
         self.waiters.drain(..).for_each(|(inbox, _)| inbox.notify(InboxEvent::Room));
     }
@@ -37,11 +38,12 @@ pub(crate) enum Room {
 
 impl QueueState {
     pub(crate) fn room_for(&self, body_bytes: u64) -> Room {
-        let (overflow, admissions) = (self.settings.overflow, &self.admissions);
-        let messages = self.waiting() + admissions.messages;
-        // An empty queue that blocks takes a message of any size, which would otherwise wait for ever.
+        let (overflow, reservations) = (self.settings.overflow, &self.reservations);
+        let messages = self.waiting() + reservations.messages;
+        // An empty blocking queue accepts even an oversized message, or its sender would wait for ever.
         let is_exempt = self.deleted || (overflow == Overflow::Block && messages == 0);
-        if !is_exempt && self.exceeds(messages + 1, self.waiting_bytes() + admissions.body_bytes + body_bytes)
+        if !is_exempt
+            && self.exceeds(messages + 1, self.waiting_bytes() + reservations.body_bytes + body_bytes)
         {
             return Room::Lacking(overflow);
         }
@@ -52,8 +54,8 @@ impl QueueState {
     pub(crate) fn room(&self) -> (u64, u64) {
         let left = |limit: Option<u64>, used: u64| limit.map_or(u64::MAX, |limit| limit.saturating_sub(used));
         (
-            left(self.settings.max_length, self.waiting() + self.admissions.messages),
-            left(self.settings.max_bytes, self.waiting_bytes() + self.admissions.body_bytes),
+            left(self.settings.max_length, self.waiting() + self.reservations.messages),
+            left(self.settings.max_bytes, self.waiting_bytes() + self.reservations.body_bytes),
         )
     }
 
@@ -67,20 +69,21 @@ impl QueueState {
     }
 
     pub(crate) fn set_room_aside_for(&mut self, message: &Message) {
-        self.admissions.messages += 1;
-        self.admissions.body_bytes += message.content.body.len() as u64;
+        self.reservations.messages += 1;
+        self.reservations.body_bytes += message.content.body.len() as u64;
     }
 
     pub(crate) fn release_room(&mut self, message: &Message) {
-        self.admissions.messages -= 1;
-        self.admissions.body_bytes -= message.content.body.len() as u64;
+        self.reservations.messages -= 1;
+        self.reservations.body_bytes -= message.content.body.len() as u64;
     }
 
     pub(crate) fn wait_for_room(&mut self, inbox: &Arc<Inbox>, body_bytes: u64) {
-        self.admissions
+        // Forget this sender's earlier request, and senders whose sessions have ended.
+        self.reservations
             .waiters
             .retain(|(waiter, _)| !Arc::ptr_eq(waiter, inbox) && Arc::strong_count(waiter) > 1);
-        self.admissions.waiters.push((inbox.clone(), body_bytes));
+        self.reservations.waiters.push((inbox.clone(), body_bytes));
     }
 
     /// Dead-letters a message that there was no room for.
@@ -101,12 +104,12 @@ impl QueueState {
             Overflow::Disconnect => self.disconnect_if_behind(),
             Overflow::Block | Overflow::Refuse | Overflow::RefuseCopy { .. } => {
                 if self
-                    .admissions
+                    .reservations
                     .waiters
                     .iter()
                     .any(|(_, bytes)| matches!(self.room_for(*bytes), Room::Enough))
                 {
-                    self.admissions.notify_all();
+                    self.reservations.notify_all();
                 }
             }
         }
@@ -116,13 +119,13 @@ impl QueueState {
         if !self.exceeds(self.waiting(), self.waiting_bytes()) {
             return;
         }
-        // A message that is being requeued does not count yet. Otherwise a newer one would be dropped instead
-        // of it.
+        // A message that is being requeued cannot be dropped until it is back, so counting it would drop a
+        // newer one.
         let returning = || self.returning.iter().filter_map(|position| self.entries.get(*position));
         let (count, bytes) =
             (returning().count() as u64, returning().map(|entry| entry.body_info.body_bytes).sum::<u64>());
         while self.exceeds(self.waiting() - count, self.waiting_bytes() - bytes) {
-            let main = self.main();
+            let main = self.main_window();
             let firsts =
                 self.levels.keys().filter_map(|level| Some(main.ready.iter_from(level.at(0)).next()?.0));
             let in_memory = firsts.min_by_key(|position| position.offset());
@@ -130,6 +133,7 @@ impl QueueState {
             let Some(position) =
                 in_memory.filter(|position| on_disk.is_none_or(|other| position.offset() < other.offset()))
             else {
+                // The oldest message is on disk. Dropping goes on once it has been read.
                 self.paging.level_to_drop_from = on_disk.map(Position::level);
                 return;
             };

@@ -100,7 +100,7 @@ impl Queue {
         }
         self.limits_senders.store(settings.limits_senders(), Ordering::Relaxed);
         state.settings = settings;
-        state.admissions.notify_all();
+        state.reservations.notify_all();
     }
 
     pub(crate) fn stats(&self) -> QueueStats {

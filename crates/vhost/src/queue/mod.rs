@@ -44,7 +44,7 @@ use self::expiry::Expiries;
 pub(crate) use self::headroom::{Headroom, TargetRoom, queue_is_full};
 use self::last_attempt::LastAttempts;
 use self::levels::LevelState;
-use self::limits::Admissions;
+use self::limits::Reservations;
 pub(crate) use self::limits::Room;
 pub(crate) use self::locked::{Queue, QueueRef};
 use self::paging::Paging;
@@ -84,7 +84,7 @@ pub(crate) struct QueueState {
     /// Messages to be dead-lettered once the disk has room.
     awaiting_disk: Vec<Position>,
     paging: Paging,
-    admissions: Admissions,
+    reservations: Reservations,
     memory: Share,
     /// Counts deliveries, to give each handle a number of its own.
     serial: u64,
@@ -178,7 +178,7 @@ impl QueueState {
             now: Timestamp::EPOCH,
             is_disk_short: false,
             paging: Paging::default(),
-            admissions: Admissions::default(),
+            reservations: Reservations::default(),
             memory,
             serial: 0,
             idle_since: None,
@@ -260,7 +260,7 @@ impl QueueState {
     }
 
     /// The window without a selector. It always exists, and covers every ready message.
-    fn main(&self) -> &Window {
+    fn main_window(&self) -> &Window {
         &self.windows[&WindowId::MAIN]
     }
 
@@ -303,7 +303,7 @@ impl QueueState {
             paused: self.paused,
             is_set_aside: self.damage().is_some(),
             holds_dead_letters: self.has_had_dead_letter,
-            dead_letters_expired: self.dead_letters_expired(),
+            dead_letters_on_expiry: self.dead_letters_on_expiry(),
             is_delaying: self.is_delaying(),
             ready: self.waiting() - self.parking.retrying - self.parking.held,
             in_flight: self.entries.in_flight_count(),
@@ -327,7 +327,7 @@ impl QueueState {
         self.deleted = true;
         self.notify_consumers_of_deletion();
         self.refuse_scans();
-        self.admissions.notify_all();
+        self.reservations.notify_all();
         self.entries = Entries::default();
         self.windows = BTreeMap::from([(WindowId::MAIN, Window::new(None, false))]);
         self.parking = Parking::default();

@@ -150,7 +150,7 @@ impl QueueState {
         }
         if self.entries.ready_cost() > memory_limit
             && self.consumers.is_empty()
-            && let Some(head) = self.main().ready.first_key()
+            && let Some(head) = self.main_window().ready.first_key()
         {
             self.drop_content(head);
         }
@@ -204,7 +204,7 @@ impl QueueState {
         let to_drop_from = self.paging.level_to_drop_from.take();
         // The main window also reads a level out of turn: to drop or expire its first message, or to learn
         // its age.
-        let out_of_turn = self.main().unread().find(|range| {
+        let out_of_turn = self.main_window().unread().find(|range| {
             let level = range.start.level();
             Some(level) == to_drop_from
                 || self.has_expired_on_disk(level)

@@ -14,7 +14,7 @@ pub struct QueueStats {
     /// It is a dead-letter queue, or has been sent a dead letter since it was last empty.
     pub holds_dead_letters: bool,
     /// Whether expired messages become dead letters.
-    pub dead_letters_expired: bool,
+    pub dead_letters_on_expiry: bool,
     /// Its messages are there to expire into an exchange, and nobody consumes them.
     pub is_delaying: bool,
     pub ready: u64,

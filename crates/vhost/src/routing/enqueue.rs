@@ -27,7 +27,7 @@ impl Arrivals {
                 break (state.reserve(&routed.message), state.stores(routed.must_store));
             }
             drop(state);
-            let Some(queue) = vhost.topology().successor(&routed.queue, now) else { return Ok(()) };
+            let Some(queue) = vhost.topology().recreate_removed(&routed.queue, now) else { return Ok(()) };
             routed = RoutedMessage { queue, has_room: false, ..routed };
         };
         routed.indexed_expiry = indexed_expiry;

@@ -34,6 +34,7 @@ pub(crate) struct Route {
     pub(crate) target: RouteTarget,
     pub(crate) origin: RouteOrigin,
     pub(super) headers: HeaderMatch,
+    /// A clone of the virtual host's `binding_count`, whose reference count is the number of bindings.
     pub(super) _counted: Arc<()>,
 }
 
@@ -49,13 +50,13 @@ pub(crate) enum RouteOrigin {
     Stored,
     Transient,
     /// The implicit binding of a subscription.
-    Derived,
+    Subscription,
     /// The implicit binding of a virtual topic's queue.
     VirtualTopic,
 }
 
 impl Route {
-    /// Whether this is the same binding. The widths of integer arguments are ignored.
+    /// Whether this is the same binding. An `i32` argument equals an `i64` of the same value.
     pub(super) fn is(&self, other: &BindingRecord) -> bool {
         let BindingRecord { exchange, target, key, arguments } = &self.record;
         (exchange, target, key) == (&other.exchange, &other.target, &other.key)

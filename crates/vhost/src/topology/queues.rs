@@ -43,7 +43,7 @@ pub(crate) struct Watcher {
 }
 
 /// Whether a consumer's wildcard takes from this queue.
-pub(crate) fn is_within(pattern: &Pattern, access: &Access, queue: &str) -> bool {
+pub(crate) fn wildcard_covers(pattern: &Pattern, access: &Access, queue: &str) -> bool {
     pattern.matches(queue) && !is_generated(queue) && access.allows(&[Right::Receive], queue)
 }
 
@@ -136,6 +136,7 @@ impl Topology<'_> {
     ) -> QueueRef {
         let record = QueueRecord { id: QueueId(topology.next_queue_id), name, kind };
         topology.next_queue_id += 1;
+        // A new queue starts like one that was recovered empty.
         let stored = RecoveredQueue {
             record,
             counts: QueueCounts::default(),
@@ -166,7 +167,7 @@ impl Topology<'_> {
         if let QueueKind::Subscription(subscription) = &queue.record.kind {
             topology.subscriptions.insert(&queue);
             for source in &subscription.sources {
-                self.add_route(topology, topic_binding(source, id), RouteOrigin::Derived);
+                self.add_route(topology, topic_binding(source, id), RouteOrigin::Subscription);
             }
         } else {
             self.queues.insert(name.clone(), queue.clone());
@@ -176,7 +177,7 @@ impl Topology<'_> {
                 for watcher in topology
                     .watchers
                     .iter()
-                    .filter(|watcher| is_within(&watcher.pattern, &watcher.access, name))
+                    .filter(|watcher| wildcard_covers(&watcher.pattern, &watcher.access, name))
                 {
                     watcher.inbox.notify(InboxEvent::QueueAppeared { consumer: watcher.consumer, queue: id });
                 }
@@ -189,6 +190,7 @@ impl Topology<'_> {
                 );
             }
         }
+        // An empty command lets the queue start its first read and set its timer.
         self.operate_in_place(&queue, now, |_| {});
         queue
     }
@@ -241,7 +243,7 @@ impl Topology<'_> {
     }
 
     /// Creates the queue again for a message that was routed to it just before it was removed as unused.
-    pub(crate) fn successor(&self, removed: &QueueRef, now: Now) -> Option<QueueRef> {
+    pub(crate) fn recreate_removed(&self, removed: &QueueRef, now: Now) -> Option<QueueRef> {
         let kind = removed.current_record().kind;
         removed
             .is_made_on_use()
