@@ -24,23 +24,3 @@ pub enum DecodeError {
     #[error("there are bytes after the last value")]
     TrailingBytes,
 }
-
-impl nom::error::ParseError<&[u8]> for DecodeError {
-    /// The nom parsers that are used here can fail only by running out of input.
-    fn from_error_kind(_: &[u8], _: nom::error::ErrorKind) -> Self {
-        Self::Truncated
-    }
-
-    fn append(_: &[u8], _: nom::error::ErrorKind, other: Self) -> Self {
-        other
-    }
-}
-
-impl From<nom::Err<Self>> for DecodeError {
-    fn from(error: nom::Err<Self>) -> Self {
-        match error {
-            nom::Err::Error(error) | nom::Err::Failure(error) => error,
-            nom::Err::Incomplete(_) => Self::Truncated,
-        }
-    }
-}

@@ -1,10 +1,5 @@
 //! The type system: finding where a value ends, and what it holds.
 
-use nom::bytes::complete::take;
-use nom::multi::length_data;
-use nom::number::complete::{be_u8, be_u32};
-use nom::{IResult, Parser};
-
 use super::{DecodeError, Descriptor};
 
 /// How deep lists, maps and arrays may be nested.
@@ -16,7 +11,7 @@ const MAX_EMPTY_ELEMENTS: u32 = 1 << 16;
 const DESCRIBED: u8 = 0x00;
 pub(super) const NULL: u8 = 0x40;
 
-type Parsed<'a, T> = IResult<&'a [u8], T, DecodeError>;
+type Parsed<'a, T> = Result<(&'a [u8], T), DecodeError>;
 
 /// One AMQP value, not yet decoded, borrowed from the bytes that it was read from.
 ///
@@ -100,11 +95,30 @@ impl Width {
 
 #[inline]
 fn data(code: u8, input: &[u8]) -> Parsed<'_, &[u8]> {
-    match Width::of(code).map_err(nom::Err::Failure)? {
-        Width::Fixed(bytes) => take(bytes).parse_complete(input),
-        Width::SizedByU8 => length_data(be_u8).parse_complete(input),
-        Width::SizedByU32 => length_data(be_u32).parse_complete(input),
+    match Width::of(code)? {
+        Width::Fixed(bytes) => take(input, bytes),
+        Width::SizedByU8 => be_u8(input).and_then(|(rest, size)| take(rest, size.into())),
+        Width::SizedByU32 => be_u32(input).and_then(|(rest, size)| take(rest, size as usize)),
     }
+}
+
+// These run dozens of times for each message. nom's equivalents are not inlined across crates.
+#[inline]
+fn take(input: &[u8], bytes: usize) -> Parsed<'_, &[u8]> {
+    input.split_at_checked(bytes).map(|(taken, rest)| (rest, taken)).ok_or(DecodeError::Truncated)
+}
+
+#[inline]
+fn be_u8(input: &[u8]) -> Parsed<'_, u8> {
+    input.split_first().map(|(byte, rest)| (rest, *byte)).ok_or(DecodeError::Truncated)
+}
+
+#[inline]
+fn be_u32(input: &[u8]) -> Parsed<'_, u32> {
+    input
+        .split_first_chunk()
+        .map(|(bytes, rest)| (rest, u32::from_be_bytes(*bytes)))
+        .ok_or(DecodeError::Truncated)
 }
 
 #[inline]
@@ -118,7 +132,7 @@ fn constructor(input: &[u8]) -> Parsed<'_, Constructor<'_>> {
         let (after, code) = be_u8(after)?;
         (rest, _) = data(code, after)?;
     }
-    Err(nom::Err::Failure(DecodeError::TooDeep))
+    Err(DecodeError::TooDeep)
 }
 
 impl<'a> Constructor<'a> {
@@ -254,7 +268,7 @@ impl<'a> Item<'a> {
     #[inline]
     fn count(&self) -> Parsed<'a, u32> {
         match self.constructor.code {
-            0xc0 | 0xc1 | 0xe0 => be_u8.map(u32::from).parse_complete(self.data),
+            0xc0 | 0xc1 | 0xe0 => be_u8(self.data).map(|(rest, count)| (rest, count.into())),
             _ => be_u32(self.data),
         }
     }

@@ -156,6 +156,7 @@ impl<K: Copy + From<u64> + Into<u64>, V> DenseMap<K, V> {
     }
 
     /// Where the chunk is, or else where it would go.
+    #[inline(always)]
     fn find_chunk(&self, number: u64) -> Result<usize, usize> {
         let Some(first) = self.chunks.front() else { return Err(0) };
         let without_gaps = number.wrapping_sub(first.number) as usize;

@@ -137,6 +137,7 @@ impl Totals {
 }
 
 impl Entries {
+    #[inline]
     pub(super) fn get(&self, position: Position) -> Option<&Entry> {
         self.by_position.get(position)
     }
