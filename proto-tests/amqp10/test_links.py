@@ -165,15 +165,6 @@ def test_a_global_shared_subscription_is_named_by_the_link_name_before_the_pipe(
     assert seen(first.drain(1) + second.drain()) == [("a", 0), ("b", 0)]
 
 
-def test_a_stored_subscription_to_an_advisory_topic_keeps_its_backlog_over_stomp(peer, broker):
-    peer.receiver("topic://ActiveMQ.Advisory.Own", 0, DURABLE, name="s").detach(closed=False)
-    peer.sender("topic://ActiveMQ.Advisory.Own").send_texts("a")
-    peer.close()
-    stomp = broker.stomp({"client-id": "raw"})
-    stomp.subscribe("/topic/ActiveMQ.Advisory.Own", {"durable-subscription-name": "s"})
-    assert stomp.receive().text == "a"
-
-
 def test_a_durable_subscription_is_the_same_one_over_stomp(peer, broker):
     peer.receiver("topic://t", 0, DURABLE, name="s").detach(closed=False)
     peer.sender("topic://t").send_texts("a")

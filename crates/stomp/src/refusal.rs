@@ -31,10 +31,6 @@ pub(crate) enum Refusal {
     NoQueue(Name),
     #[error("'{0}' has a wildcard, which is for SUBSCRIBE: a SEND must name each of its queues")]
     SendToWildcard(Name),
-    #[error(
-        "Belfry has no advisory topics, so nothing would arrive on '{0}': use the HTTP API or the metrics"
-    )]
-    NoAdvisories(Name),
     #[error("the header {header} is not supported: {remedy}")]
     Unsupported { header: String, remedy: String },
     #[error("{0} cannot be used with {1}")]

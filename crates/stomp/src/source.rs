@@ -4,7 +4,7 @@ use belfry_dialect::stomp::QueueHeaders;
 use belfry_message::{Address, Fingerprint, Name};
 use belfry_session::{QueueDeclaration, Source, Subscribe, SubscriptionName};
 
-use crate::destination::{DestinationPart, is_topic, qualified_queue};
+use crate::destination::{is_topic, qualified_queue};
 use crate::open_connection::OpenConnection;
 use crate::queue_declaration::{declaration, declarations};
 use crate::refusal::Refusal;
@@ -12,9 +12,6 @@ use crate::subscribe_headers::SubscribeHeaders;
 
 /// Begins the name of the queue behind a durable subscription that has queue arguments.
 const SUBSCRIPTION_QUEUE_PREFIX: &str = "stomp-subscription.";
-
-/// Begins the names of the topics on which ActiveMQ reports its own events.
-const ADVISORY_PREFIX: &str = "ActiveMQ.Advisory.";
 
 /// What a SUBSCRIBE will consume from, and the queues to declare first.
 pub(crate) struct SubscribePlan {
@@ -117,23 +114,6 @@ impl OpenConnection {
         } else {
             SubscribePlan::private_queue(addresses, headers)
         })
-    }
-
-    /// Refuses ActiveMQ's advisory topics. A subscription that is already stored keeps working.
-    pub(crate) fn check_not_advisory(
-        &self,
-        parts: &[DestinationPart],
-        source: &Source,
-    ) -> Result<(), Refusal> {
-        let advisory = parts.iter().find_map(|part| match part {
-            DestinationPart::Address(Address::Topic(name)) if name.starts_with(ADVISORY_PREFIX) => Some(name),
-            _ => None,
-        });
-        let Some(topic) = advisory else { return Ok(()) };
-        match source {
-            Source::Subscription { name, .. } if self.session.subscription(name).is_some() => Ok(()),
-            _ => Err(Refusal::NoAdvisories(topic.clone())),
-        }
     }
 
     /// A stored subscription may be to a topic that is literally named `a?consumer.x=1`. Reading that as

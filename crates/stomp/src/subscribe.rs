@@ -35,7 +35,6 @@ impl OpenConnection {
         }
         let consumer_options = Subscribe { confirm_id, ..headers.consumer(&plan.source, options)? };
         plan.check(&consumer_options)?;
-        self.check_not_advisory(&parts, &plan.source)?;
         self.check_options_not_in_stored_name(&subscription.destination, &plan.source)?;
         let consumer = self.session.declare_and_subscribe(plan.queues, &mut plan.source, consumer_options)?;
         subscription.backlog = Backlog::of(&plan.source);

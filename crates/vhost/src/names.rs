@@ -28,3 +28,8 @@ pub fn is_scheduler(address: &Address) -> bool {
     let start = address.name().as_bytes().get(..SCHEDULER_DESTINATION.len());
     start.is_some_and(|start| start.eq_ignore_ascii_case(SCHEDULER_DESTINATION.as_bytes()))
 }
+
+/// Whether this is one of the topics on which ActiveMQ reports its own events.
+pub(crate) fn is_advisory(address: &Address) -> bool {
+    matches!(address, Address::Topic(name) if name.starts_with("ActiveMQ.Advisory."))
+}

@@ -332,9 +332,7 @@ impl<'a> Iterator for Items<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         self.remaining = self.remaining.checked_sub(1)?;
         let read = match self.element {
-            Some(element) => {
-                element.item(self.rest).map(|(rest, item)| (item, rest)).map_err(DecodeError::from)
-            }
+            Some(element) => element.item(self.rest).map(|(rest, item)| (item, rest)),
             None => Item::read(self.rest),
         };
         match read {

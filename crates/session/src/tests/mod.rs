@@ -10,5 +10,6 @@ mod more_time;
 mod operator;
 mod shortages;
 mod simulation;
+mod stored_subscriptions;
 mod stories;
 mod world;

@@ -6,7 +6,7 @@ use belfry_message::{Address, Name, Now};
 use super::Dispatcher;
 use crate::client_key::ClientKey;
 use crate::inbox::ConsumerId;
-use crate::names::SUBSCRIPTION_PREFIX;
+use crate::names::{SUBSCRIPTION_PREFIX, is_advisory};
 use crate::policy::{Access, Pattern};
 use crate::queue::{ConsumerSpec, QueueRef, Role};
 use crate::refusal::{Refusal, RefusalKind};
@@ -40,6 +40,7 @@ impl Dispatcher<'_> {
         now: Now,
     ) -> Result<Vec<QueueId>, Refusal> {
         let topology = &mut *self.topology.lock();
+        check_not_advisory(topology, access, source)?;
         let subscription = |name, topics: &[Address], shared| SubscriptionRecord {
             name,
             sources: topics.to_vec(),
@@ -245,4 +246,23 @@ impl Dispatcher<'_> {
     pub fn stop_watching(&self, consumer: ConsumerId) {
         self.topology.lock().watchers.retain(|watcher| watcher.consumer != consumer);
     }
+}
+
+/// Refuses ActiveMQ's advisory topics. A subscription that is already stored keeps working.
+fn check_not_advisory(topology: &TopologyState, access: &Access, source: &Source) -> Result<(), Refusal> {
+    let topics = match source {
+        Source::ExistingQueue(_) => return Ok(()),
+        Source::Subscription { name, .. } if topology.subscriptions.find(access, name).is_some() => {
+            return Ok(());
+        }
+        Source::Addresses(topics)
+        | Source::Subscription { topics, .. }
+        | Source::BoundQueue { topics, .. } => topics,
+    };
+    topics.iter().find(|topic| is_advisory(topic)).map_or(Ok(()), |topic| {
+        Err(Refusal::invalid(format_args!(
+            "Belfry has no advisory topics, so nothing would arrive on '{}': use the HTTP API or the metrics",
+            topic.name()
+        )))
+    })
 }

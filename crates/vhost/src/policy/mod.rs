@@ -14,6 +14,7 @@ pub use self::access::{Access, Right, Rights};
 pub use self::argument_names::ArgumentsOf;
 pub(crate) use self::arguments::{Arguments, first_difference};
 pub use self::pattern::Pattern;
+pub(crate) use self::pattern::has_wildcards;
 pub(crate) use self::policies::Matching;
 pub use self::policies::{OnExhausted, OnExpired, OnFull, Policy};
 pub(crate) use self::settings::{DeadLetterTarget, Overflow, Settings, policy_name};

@@ -19,7 +19,7 @@ impl Pattern {
     }
 
     pub fn has_wildcards(&self) -> bool {
-        self.0.split('.').any(|word| word == "*") || self.0.rsplit('.').next() == Some(">")
+        has_wildcards(&self.0)
     }
 
     pub fn matches(&self, name: &str) -> bool {
@@ -70,6 +70,12 @@ impl<'de> Deserialize<'de> for Pattern {
         }
         Ok(Self::new(text))
     }
+}
+
+/// Each send asks this, so a name without either character is ruled out first.
+pub(crate) fn has_wildcards(name: &str) -> bool {
+    name.bytes().any(|byte| matches!(byte, b'*' | b'>'))
+        && (name.split('.').any(|word| word == "*") || name.rsplit('.').next() == Some(">"))
 }
 
 #[cfg(test)]

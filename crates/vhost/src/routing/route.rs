@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::Router;
 use crate::client_key::skips;
 use crate::names::{is_generated, is_scheduler};
+use crate::policy::has_wildcards;
 use crate::queue::{QueueRef, RoutedMessage, RoutedMessages, SelectorInput};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::topology::{Exchange, RouteOrigin, RouteTarget};
@@ -28,6 +29,12 @@ impl Router<'_> {
     pub fn check_destination(&self, address: &Address) -> Result<bool, Refusal> {
         let exists = match address {
             Address::Queue(_) if is_scheduler(address) => true,
+            Address::Queue(name) if has_wildcards(name) && !self.queues.contains_key(name) => {
+                let text = format_args!(
+                    "'{name}' has a wildcard, which is for consumers: a send must name each of its queues"
+                );
+                return Err(Refusal::invalid(text));
+            }
             Address::Queue(name) if !is_generated(name) => {
                 self.topology().check_room_for(name).map(|()| true)?
             }
