@@ -7,6 +7,7 @@
 mod arrival;
 mod consumers;
 mod damage;
+mod dead_lettering;
 mod delay;
 mod dense_map;
 mod diagnosis;
