@@ -20,7 +20,12 @@ export CARGO_PROFILE_RELEASE_LTO=fat CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1
 build() {
     compgen -G "$OUT/release/build/librocksdb-sys-*/out/librocksdb.a" >/dev/null ||
         say "RocksDB will be compiled from source, which takes about 17 minutes on two cores"
-    cargo build --manifest-path "$MANIFEST" --target-dir "$OUT" --release --locked --package belfry-server
+    # The release profile optimises some crates less to shorten the first `make run`. A package optimises them all.
+    mkdir -p "$OUT"
+    sed -n 's/^\([a-z0-9_-]*\)\.opt-level = .*/profile.release.package.\1.opt-level = 3/p' "$MANIFEST" |
+        sort -u >"$OUT/optimise.toml"
+    cargo build --manifest-path "$MANIFEST" --config "$OUT/optimise.toml" --target-dir "$OUT" --release --locked \
+        --package belfry-server
 }
 
 # Refuses a program that would run only on this machine.
