@@ -128,6 +128,13 @@ impl Batch {
         self.write_through(wants_sync)
     }
 
+    /// Like [`Self::commit`], but it never syncs. Returns whether a sync is owed.
+    pub(crate) fn commit_unsynced(&mut self) -> Result<bool> {
+        let wants_sync = std::mem::take(&mut self.wants_sync);
+        self.commit()?;
+        Ok(wants_sync && self.has_unsynced_writes)
+    }
+
     /// Writes what the batch holds so far, with the counters that changed. Returns whether it was synced.
     pub(crate) fn write_through(&mut self, wants_sync: bool) -> Result<bool> {
         for queue in self.changed_queue_counts.drain() {

@@ -1,12 +1,14 @@
 //! Group commit: the queue of requests, and the writer that turns many of them into one write.
 
 use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 
 use belfry_message::Now;
-use crossbeam_channel::{Receiver, Sender, unbounded};
+use parking_lot::Mutex;
 
 use crate::error::Result;
-use crate::{Batch, ReadAhead, Reader, SnapshotFile};
+use crate::{Batch, ReadAhead, Reader, SnapshotFile, Writes};
 
 /// A group takes no more requests once its batch is this large, so the first ones do not wait too long.
 const GROUP_BYTES: usize = 4 << 20;
@@ -39,50 +41,48 @@ pub type ReadResult<C> = Box<dyn FnOnce(&C, Now) + Send>;
 enum Request<C> {
     Write(Box<dyn WriteRequest<C>>),
     Read(PendingRead<C>),
-    /// See [`Journal::close`].
-    Close,
 }
 
 /// The handle through which any thread submits writes and reads. Submitting never blocks, so callers must
 /// limit how much they have waiting.
 pub struct Journal<C> {
-    requests: Sender<Request<C>>,
-    /// Keeps the channel open after the writer has failed. A request is then never dropped inside
-    /// [`Self::submit`], whose caller may hold a lock.
-    _requests_receiver: Receiver<Request<C>>,
-    reads: Receiver<PendingRead<C>>,
+    queues: Arc<Queues<C>>,
+    waker: OnceLock<Waker>,
     reader: Reader,
 }
 
-/// Turns requests into group commits. Its thread loops over [`Self::wait`], [`Self::prepare`],
-/// [`Self::write`] and [`Self::finish`]. After an error, the writer and all state that its requests changed
-/// must be discarded.
+/// What the journal and its writer pass to each other. Requests stay here after the writer has failed, so none
+/// is ever dropped inside [`Journal::submit`], whose caller may hold a lock.
+struct Queues<C> {
+    requests: Mutex<VecDeque<Request<C>>>,
+    /// The reads that may start.
+    reads: Mutex<VecDeque<PendingRead<C>>>,
+}
+
+/// Turns requests into group commits. It has no thread: its owner calls [`Self::prepare`], [`Self::write`] and
+/// [`Self::finish`] in turn. After an error, the writer and all state that its requests changed must be
+/// discarded.
 pub struct Writer<C> {
-    requests: Receiver<Request<C>>,
-    reads: Sender<PendingRead<C>>,
+    queues: Arc<Queues<C>>,
     batch: Batch,
     /// Requests that were received and are not yet in a group.
     taken: VecDeque<Request<C>>,
     /// The requests whose changes are in `batch`.
     group: Vec<Request<C>>,
-    is_closed: bool,
 }
 
 impl<C> Journal<C> {
     /// `batch` comes from [`crate::recover`].
     pub fn new(batch: Batch) -> (Self, Writer<C>) {
-        let (request_sender, requests) = unbounded();
-        let (reads, read_receiver) = unbounded();
-        let journal = Self {
-            requests: request_sender,
-            _requests_receiver: requests.clone(),
-            reads: read_receiver,
-            reader: Reader::new(batch.store.clone()),
-        };
-        (
-            journal,
-            Writer { requests, reads, batch, taken: VecDeque::new(), group: Vec::new(), is_closed: false },
-        )
+        let queues = Arc::new(Queues { requests: Mutex::default(), reads: Mutex::default() });
+        let reader = Reader::new(batch.store.clone());
+        let journal = Self { queues: queues.clone(), waker: OnceLock::new(), reader };
+        (journal, Writer { queues, batch, taken: VecDeque::new(), group: Vec::new() })
+    }
+
+    /// From now on, `waker` is woken whenever the writer has new requests to prepare.
+    pub fn set_waker(&self, waker: Waker) {
+        self.waker.set(waker).expect("a journal has one writer");
     }
 
     pub fn submit(&self, write: impl WriteRequest<C> + 'static) {
@@ -102,14 +102,15 @@ impl<C> Journal<C> {
         })));
     }
 
-    /// Blocks until a read can start, and runs it. Returns `None` once the writer is gone.
-    pub fn wait_and_run_read(&self) -> Result<Option<ReadResult<C>>> {
-        self.reads.recv().ok().map(|read| read(&self.reader)).transpose()
+    /// How many reads can start now. Only [`Writer::finish`] adds to them.
+    pub fn ready_reads(&self) -> usize {
+        self.queues.reads.lock().len()
     }
 
     /// Runs a read if one can start now.
     pub fn run_next_read(&self) -> Result<Option<ReadResult<C>>> {
-        self.reads.try_recv().ok().map(|read| read(&self.reader)).transpose()
+        let read = self.queues.reads.lock().pop_front();
+        read.map(|read| read(&self.reader)).transpose()
     }
 
     /// See [`crate::Store::snapshot`]. It runs on the caller's thread.
@@ -117,35 +118,38 @@ impl<C> Journal<C> {
         self.reader.store.snapshot()
     }
 
-    /// Lets the writer end once it has nothing more to do.
-    pub fn close(&self) {
-        self.send(Request::Close);
-    }
-
     fn send(&self, request: Request<C>) {
-        self.requests.send(request).expect("the journal holds a receiver");
+        let mut requests = self.queues.requests.lock();
+        let is_first = requests.is_empty();
+        requests.push_back(request);
+        drop(requests);
+        if is_first && let Some(waker) = self.waker.get() {
+            waker.wake_by_ref();
+        }
     }
 }
 
 impl<C> Writer<C> {
-    /// Blocks until there is a request. Returns `false` once the journal is closed and no request is left.
-    pub fn wait(&mut self) -> bool {
-        while self.taken.is_empty() {
-            let next = if self.is_closed { self.requests.try_recv().ok() } else { self.requests.recv().ok() };
-            match next {
-                Some(Request::Close) => self.is_closed = true,
-                Some(request) => self.taken.push_back(request),
-                None => return false,
-            }
-        }
-        true
+    pub fn has_requests(&self) -> bool {
+        !self.taken.is_empty() || !self.queues.requests.lock().is_empty()
+    }
+
+    /// See [`crate::Store::is_remote`].
+    pub fn is_remote(&self) -> bool {
+        self.batch.store.is_remote()
+    }
+
+    /// Exchanges the batch's buffer for another empty one. A thread lends its own for the length of a group, so
+    /// that an idle journal keeps none.
+    pub fn swap_buffer(&mut self, buffer: &mut Writes) {
+        assert!(buffer.is_empty() && self.batch.writes.is_empty(), "buffers are exchanged between groups");
+        std::mem::swap(buffer, &mut self.batch.writes);
     }
 
     /// Prepares the waiting requests as the next group. Returns whether there were any.
     pub fn prepare(&mut self, context: &C, now: impl FnOnce() -> Now) -> Result<bool> {
-        // The bound keeps fast submitters from holding the writer in this loop.
-        self.taken.extend(self.requests.try_iter().take(self.requests.len()));
-        if self.batch.store.is_remote() {
+        self.taken.append(&mut self.queues.requests.lock());
+        if self.is_remote() {
             self.read_ahead()?;
         }
         // The clock is read after the requests are taken, so no delay starts before its message was
@@ -175,9 +179,20 @@ impl<C> Writer<C> {
         ahead.fetch(&**store)
     }
 
+    /// The size of the group's batch.
+    pub fn prepared_bytes(&self) -> usize {
+        self.batch.writes.byte_count()
+    }
+
     /// Writes the group's batch. Returns whether it was synced.
     pub fn write(&mut self) -> Result<bool> {
         self.batch.commit()
+    }
+
+    /// Like [`Self::write`], but it leaves the sync to the caller, who can share it among several journals. If
+    /// it returns `true`, [`Self::sync`] must come before [`Self::finish`].
+    pub fn write_unsynced(&mut self) -> Result<bool> {
+        self.batch.commit_unsynced()
     }
 
     /// Tells the group's requests that they are written, and releases its reads.
@@ -185,14 +200,12 @@ impl<C> Writer<C> {
         for request in self.group.drain(..) {
             match request {
                 Request::Write(write) => write.written(context, now),
-                // Sending fails only if the journal is gone, and with it whoever asked.
-                Request::Read(read) => _ = self.reads.send(read),
-                Request::Close => self.is_closed = true,
+                Request::Read(read) => self.queues.reads.lock().push_back(read),
             }
         }
     }
 
-    /// Syncs every write so far, before an orderly stop.
+    /// Syncs every write so far.
     pub fn sync(&mut self) -> Result<()> {
         self.batch.write_through(true).map(drop)
     }

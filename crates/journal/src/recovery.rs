@@ -59,6 +59,9 @@ pub struct GroupBlock {
 }
 
 /// Reads a store, or sets up an empty one. The batch is for [`crate::Journal::new`].
+///
+/// The run's number is written and not synced, so that many stores can share the sync. Call
+/// [`crate::Writer::sync`] before any id with that number is given out.
 pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batch)> {
     check_version(catalog_record(&*store, catalog::FORMAT)?)?;
     let next_run = catalog_record::<u64>(&*store, catalog::RUN)?.unwrap_or(0).checked_add(1);
@@ -96,7 +99,7 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
         .try_for_each(|queue| batch.apply(Change::DeleteQueue(queue)))?;
     batch.put_record(Table::Catalog, &[catalog::FORMAT], &FORMAT);
     batch.put_record(Table::Catalog, &[catalog::RUN], &run);
-    batch.write_through(true)?;
+    batch.write_through(false)?;
 
     let recovered = Recovered {
         run,

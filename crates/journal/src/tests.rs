@@ -110,30 +110,19 @@ fn a_damaged_log_is_refused_and_never_gives_a_shorter_queue() {
 }
 
 #[test]
-fn a_closed_journal_finishes_what_was_submitted_and_then_ends_its_threads() {
-    for closes_before_the_first_group in [true, false] {
-        let (_, batch) = recover(Arc::new(MemoryStore::default()), Timestamp::EPOCH).unwrap();
-        let (journal, mut writer) = Journal::<()>::new(batch);
-        let run_group = |writer: &mut Writer<()>| {
-            assert!(writer.wait() && writer.prepare(&(), Default::default).unwrap());
-            writer.write().unwrap();
-            writer.finish(&(), Default::default());
-        };
-        journal.read(|_| Ok(()), |_, (), _| {});
-        if closes_before_the_first_group {
-            journal.close();
-            run_group(&mut writer);
-        } else {
-            run_group(&mut writer);
-            journal.close();
-        }
-        assert!(!writer.wait());
-        drop(writer);
-        assert!(journal.wait_and_run_read().unwrap().is_some());
-        assert!(journal.wait_and_run_read().unwrap().is_none());
-        // Submitting to a journal whose writer is gone does no harm.
-        journal.read(|_| Ok(()), |_, (), _| unreachable!());
-    }
+fn a_read_waits_for_its_group_and_a_journal_outlives_its_writer() {
+    let (_, batch) = recover(Arc::new(MemoryStore::default()), Timestamp::EPOCH).unwrap();
+    let (journal, mut writer) = Journal::<()>::new(batch);
+    journal.read(|_| Ok(()), |_, (), _| {});
+    assert!(writer.has_requests() && writer.prepare(&(), Default::default).unwrap());
+    writer.write().unwrap();
+    assert_eq!(journal.ready_reads(), 0);
+    writer.finish(&(), Default::default());
+    assert!(!writer.has_requests());
+    drop(writer);
+    assert!(journal.run_next_read().unwrap().is_some());
+    journal.read(|_| Ok(()), |_, (), _| unreachable!());
+    assert!(journal.run_next_read().unwrap().is_none());
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! One running Belfry. A [`Node`] owns the virtual hosts and their threads, and is the service through
 //! which the protocols, the HTTP API and the connectors reach them. It knows no socket and no protocol.
 //!
-//! Start at `node.rs`. A node lives as long as its stores are open: after a storage failure or a
-//! failover, the server closes it and starts another. These outlive it:
+//! Start at `node.rs`, and at `runtime/` for the threads. A node lives as long as its stores are open: after a
+//! storage failure or a failover, the server closes it and starts another. These outlive it:
 //!
 //! - [`Definitions`]: the users and policies, which a reload replaces.
 //! - [`Logins`]: checks passwords, also on a standby.
@@ -19,6 +19,7 @@ mod local_session;
 mod logins;
 mod node;
 mod observer;
+mod runtime;
 mod vhost_names;
 
 pub use connections::{ContestedId, Endpoints, Login, OpenConnection, Registration};

@@ -1,17 +1,19 @@
 //! The node: starts and stops the virtual hosts, and opens sessions on them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use belfry_message::{Name, Now};
 use belfry_session::{Client, Refusal, RefusalKind, Session, VirtualHost};
 use belfry_store::Store;
-use belfry_vhost::{JournalError, Observer, Policy, Resources, Runtime, now};
+use belfry_vhost::{JournalError, Observer, Policy, Resources, now};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::connections::Registry;
 use crate::observer::VhostObserver;
+use crate::runtime::Runtime;
 use crate::{Definitions, DiskMonitor, Fence, Logins, ServerIdentity};
 
 /// The running virtual hosts, and what their clients share.
@@ -21,8 +23,9 @@ use crate::{Definitions, DiskMonitor, Fence, Logins, ServerIdentity};
 pub struct Node {
     /// The first is `/`.
     vhosts: Vec<Arc<VirtualHost>>,
-    /// The virtual hosts' threads, until the node is closed.
-    runtimes: Mutex<Vec<Runtime>>,
+    vhosts_by_name: HashMap<Name, Arc<VirtualHost>>,
+    /// The threads that the virtual hosts share, until the node is closed.
+    runtime: Mutex<Option<Runtime>>,
     /// Cancelled when a store fails.
     failure: CancellationToken,
     pub identity: ServerIdentity,
@@ -66,7 +69,7 @@ pub struct StartError {
 }
 
 impl Node {
-    /// Recovers each virtual host from its store and starts its threads. This blocks.
+    /// Recovers each virtual host from its store, and starts the threads. This blocks.
     ///
     /// Given a virtual host's name, `open_store` returns its store, and `metrics` the recorder of its metrics.
     pub fn start(
@@ -77,7 +80,7 @@ impl Node {
     ) -> Result<Arc<Self>, StartError> {
         let NodeConfig { vhosts, identity, broker_names, limits, fence, disk } = config;
         let failure = CancellationToken::new();
-        let mut runtimes = Vec::new();
+        let mut recovered = Vec::new();
         for mut vhost in vhosts {
             vhost.policies = definitions.policies();
             let name = vhost.name.clone();
@@ -88,12 +91,28 @@ impl Node {
                 failure: failure.clone(),
                 disk: disk.clone(),
             });
-            let runtime = open_store(&name).and_then(|store| Runtime::start(store, vhost, observer));
-            runtimes.push(runtime.map_err(|cause| StartError { vhost: name, cause })?);
+            let opened = open_store(&name)
+                .and_then(|store| VirtualHost::recover(store, vhost, observer, now()))
+                .map_err(|cause| StartError { vhost: name, cause })?;
+            recovered.push(opened);
         }
+        // In a store that they share, the first of these syncs covers them all.
+        for (vhost, writer) in &mut recovered {
+            writer.sync().map_err(|cause| StartError { vhost: vhost.config().name.clone(), cause })?;
+        }
+        let vhosts: Vec<_> = recovered.iter().map(|(vhost, _)| vhost.clone()).collect();
+        let mut runtime =
+            Runtime::start(recovered.iter().any(|(_, writer)| writer.is_remote())).map_err(|error| {
+                StartError {
+                    vhost: vhosts[0].config().name.clone(),
+                    cause: JournalError::Store(format!("cannot start a thread: {error}")),
+                }
+            })?;
+        recovered.into_iter().for_each(|(vhost, writer)| runtime.add(vhost, writer));
         let node = Arc::new(Self {
-            vhosts: runtimes.iter().map(|runtime| runtime.vhost().clone()).collect(),
-            runtimes: Mutex::new(runtimes),
+            vhosts_by_name: vhosts.iter().map(|vhost| (vhost.config().name.clone(), vhost.clone())).collect(),
+            vhosts,
+            runtime: Mutex::new(Some(runtime)),
             failure,
             identity,
             broker_names,
@@ -115,7 +134,7 @@ impl Node {
     /// Blocks until the stores are synced and the threads have ended, and returns whether everything
     /// reached the disk. The stores stay locked until the node is dropped.
     pub fn close(&self) -> bool {
-        self.runtimes.lock().clear();
+        self.runtime.lock().take();
         !self.failure.is_cancelled()
     }
 
@@ -153,7 +172,7 @@ impl Node {
     }
 
     pub fn vhost(&self, name: &str) -> Option<&Arc<VirtualHost>> {
-        self.vhosts().find(|vhost| &*vhost.config().name == name)
+        self.vhosts_by_name.get(name)
     }
 
     pub(crate) fn apply_policies(&self, policies: &[Policy]) {

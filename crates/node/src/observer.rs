@@ -1,4 +1,4 @@
-//! What the node does when a virtual host's threads report a write or a failure.
+//! What the node does when a virtual host reports a write or a failure.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -7,7 +7,7 @@ use belfry_connectors::Connectors;
 use belfry_node::{Definitions, DiskMonitor, Fence, Limits, Node, NodeConfig, StartError};
 use belfry_store_postgres::{Lease, Settings};
 use belfry_transport::{Acceptor, FileBudget, HttpService, Listener, NodeSlot};
-use belfry_vhost::Resources;
+use belfry_vhost::{Budget, Resources};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
@@ -110,6 +110,7 @@ impl Supervisor {
 
     fn node_config(&self, fence: Fence) -> NodeConfig {
         let config = &self.config;
+        let (queue_memory, job_memory) = (Budget::new(config.shared_queue_memory()), Budget::for_jobs());
         let vhosts = config.virtual_hosts().into_iter().map(|name| belfry_vhost::Config {
             name: name.as_str().into(),
             policies: Vec::new(),
@@ -117,7 +118,8 @@ impl Supervisor {
                 timezone: config.scheduler.timezone.clone(),
                 max_burst: config.scheduler.max_burst,
             },
-            queue_memory: config.queue_memory_per_vhost(),
+            queue_memory: queue_memory.clone(),
+            job_memory: job_memory.clone(),
             max_transaction_size: config.limits.max_transaction_size,
             max_destinations: config.limits.max_destinations as usize,
             max_bindings: config.limits.max_bindings as usize,

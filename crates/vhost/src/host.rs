@@ -3,6 +3,7 @@
 use std::hash::RandomState;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::task::Waker;
 use std::time::Duration;
 
 use belfry_journal::{Batch, Change, Journal, JournalError, QueueId, Store, WriteRequest, Writer, recover};
@@ -14,12 +15,16 @@ use rustc_hash::FxBuildHasher;
 
 use crate::jobs::SchedulerState;
 use crate::memory::{Budget, Resources};
+use crate::observer::Observer;
 use crate::policy::{Matching, Policy};
 use crate::publish::DeleteExpired;
 use crate::queue::QueueRef;
-use crate::runtime::Observer;
 use crate::timers::{Timer, Timers};
 use crate::topology::{Exchange, TopologyState};
+
+/// The default grows with the number of cores, and each shard of each map takes a cache line or two even in an
+/// idle virtual host.
+const SHARDS: usize = 8;
 
 /// A namespace of queues, exchanges and jobs, with a journal of its own. All connections to it share one.
 pub struct VirtualHost {
@@ -37,7 +42,6 @@ pub struct VirtualHost {
     /// Connectors' own state, as it is on disk.
     pub(crate) connector_states: DashMap<Name, Bytes>,
     pub(crate) timers: Arc<Timers>,
-    pub(crate) budget: Arc<Budget>,
     pub(crate) observer: Arc<dyn Observer>,
     pub(crate) unrouted: AtomicU64,
     pub(crate) duplicates: AtomicU64,
@@ -60,8 +64,10 @@ pub struct Config {
     pub name: Name,
     pub policies: Vec<Policy>,
     pub scheduler: belfry_scheduler::Settings,
-    /// The bytes of messages that all queues together may keep in memory.
-    pub queue_memory: usize,
+    /// For the messages that queues keep in memory. A node's virtual hosts share it.
+    pub queue_memory: Arc<Budget>,
+    /// For the jobs that are due soonest. They share this too.
+    pub job_memory: Arc<Budget>,
     pub max_transaction_size: usize,
     /// The limit on queues, subscriptions and exchanges together.
     pub max_destinations: usize,
@@ -75,7 +81,8 @@ impl Default for Config {
             name: "/".into(),
             policies: Vec::new(),
             scheduler: belfry_scheduler::Settings::default(),
-            queue_memory: 64 << 20,
+            queue_memory: Budget::new(64 << 20),
+            job_memory: Budget::for_jobs(),
             max_transaction_size: 256 << 20,
             max_destinations: usize::MAX,
             max_bindings: usize::MAX,
@@ -86,7 +93,7 @@ impl Default for Config {
 
 impl VirtualHost {
     /// Loads the definitions and counters from a store. Nothing is written or delivered until the caller
-    /// drives the writer.
+    /// drives the writer, which it must [sync](Writer::sync) before any client comes.
     pub fn recover(
         store: Arc<dyn Store>,
         config: Config,
@@ -101,14 +108,13 @@ impl VirtualHost {
             binding_count: Arc::default(),
             name_key: RandomState::new(),
             journal,
-            queues: DashMap::new(),
-            queues_by_id: DashMap::default(),
-            exchanges: DashMap::new(),
+            queues: DashMap::with_shard_amount(SHARDS),
+            queues_by_id: DashMap::with_hasher_and_shard_amount(FxBuildHasher, SHARDS),
+            exchanges: DashMap::with_shard_amount(SHARDS),
             topology: Mutex::new(TopologyState::new(recovered.next_queue_id)),
-            jobs: Mutex::new(SchedulerState::recovered(&recovered, now.wall)),
-            connector_states: recovered.connector_states.into_iter().collect(),
+            jobs: Mutex::new(SchedulerState::recovered(&recovered, config.job_memory.clone(), now.wall)),
+            connector_states: DashMap::with_shard_amount(SHARDS),
             timers: Arc::default(),
-            budget: Budget::new(config.queue_memory),
             observer,
             unrouted: AtomicU64::new(0),
             duplicates: AtomicU64::new(0),
@@ -118,6 +124,9 @@ impl VirtualHost {
             stopping: AtomicBool::new(false),
             config,
         };
+        for (key, value) in recovered.connector_states {
+            vhost.connector_states.insert(key, value);
+        }
         vhost.topology().restore_destinations(recovered.exchanges, recovered.queues, recovered.bindings, now);
         vhost.watch_expiries(recovered.first_expiry);
         vhost.scheduler().resume_jobs(now);
@@ -128,12 +137,21 @@ impl VirtualHost {
         &self.config
     }
 
+    pub fn observer(&self) -> &dyn Observer {
+        &*self.observer
+    }
+
     pub fn journal(&self) -> &Journal<Self> {
         &self.journal
     }
 
     pub fn connector_state(&self, key: &str) -> Option<Bytes> {
         self.connector_states.get(key).map(|value| value.clone())
+    }
+
+    /// From now on, `waker` is woken whenever [`Self::next_timer`] moves earlier.
+    pub fn set_timer_waker(&self, waker: Waker) {
+        self.timers.waker.set(waker).expect("a virtual host has one owner");
     }
 
     pub fn next_timer(&self) -> Option<Timestamp> {
@@ -153,14 +171,12 @@ impl VirtualHost {
         }
     }
 
-    /// Stops the timers and lets the writer finish. Close the sessions first.
+    /// Starts no more reads or firings, so that the writer runs out of requests. Close the sessions first.
     pub fn stop(&self) {
         self.stopping.store(true, Ordering::Relaxed);
-        self.timers.close();
-        self.journal.close();
     }
 
-    pub(crate) fn is_stopping(&self) -> bool {
+    pub fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
     }
 

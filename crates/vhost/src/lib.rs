@@ -7,12 +7,13 @@
 //! `consume` and `inspect`. `host.rs` holds the state that they share, and `effects.rs` carries out what a
 //! queue decides.
 //!
-//! Nothing here reads a clock or waits, except [`Runtime`], whose threads a simulation can replace.
+//! Nothing here reads a clock, waits or has a thread. The node's threads drive it, or a simulation does.
 //!
 //! Locks are taken in this order: jobs, topology, an exchange or one queue, and last an inbox or the timers.
 //! The topology's lock is not on a message's path.
 
 mod client_key;
+mod clock;
 mod consume;
 mod effects;
 mod host;
@@ -22,12 +23,12 @@ mod jobs;
 mod memory;
 mod message_key;
 mod names;
+mod observer;
 mod policy;
 mod publish;
 mod queue;
 mod refusal;
 mod routing;
-mod runtime;
 mod timers;
 mod topology;
 
@@ -35,19 +36,20 @@ pub use belfry_journal::{
     ExchangeKind, ExchangeRecord, FiringRecord, HistoryEntry, HistoryEvent, JournalError, QueueId,
     SnapshotFile, SubscriptionName, SubscriptionRecord,
 };
+pub use clock::now;
 pub use consume::Source;
 pub use host::{Config, VirtualHost};
 pub use inbox::{ConfirmId, ConsumerId, PoolId, Receipt};
 pub use jobs::Scheduler;
-pub use memory::{MemoryCharge, MemoryUse, Resources, Shortage};
+pub use memory::{Budget, MemoryCharge, MemoryUse, Resources, Shortage};
 pub use names::is_scheduler;
+pub use observer::Observer;
 pub use policy::{
     Access, ArgumentsOf, ConfigDuration, ConfigSize, OnExhausted, OnExpired, OnFull, Pattern, Policy, Right,
     Rights,
 };
 pub use queue::{Exclusivity, Failure, FailureAction, FailureDecision, Role};
 pub use refusal::{Refusal, RefusalKind};
-pub use runtime::{Observer, Runtime, now};
 pub use topology::{Binding, DeleteConditions, NamedTarget, QueueDeclaration, QueueSummary};
 
 /// What [`Operator`](operator::Operator) takes and returns. The HTTP API and the alerts use it.

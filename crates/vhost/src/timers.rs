@@ -1,28 +1,20 @@
 //! The timers of one virtual host.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime};
+use std::sync::OnceLock;
+use std::task::Waker;
 
 use belfry_journal::QueueId;
 use belfry_message::Timestamp;
-use parking_lot::{Condvar, Mutex};
-
-/// A sleep does not notice a step of the wall clock, so the timer thread looks at the clock at least this
-/// often.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+use parking_lot::Mutex;
 
 /// The wall-clock times at which the scheduler and the queues must be woken.
 #[derive(Default)]
 pub(crate) struct Timers {
-    state: Mutex<State>,
-    changed: Condvar,
-}
-
-/// The timers that are set, soonest first.
-#[derive(Default)]
-struct State {
-    timers: BTreeSet<(Timestamp, Timer)>,
-    closed: bool,
+    /// Soonest first.
+    timers: Mutex<BTreeSet<(Timestamp, Timer)>>,
+    /// Woken when a new timer is the soonest.
+    pub(crate) waker: OnceLock<Waker>,
 }
 
 /// What a timer wakes: the scheduler, the deletion of expired duplicate ids, or one queue.
@@ -35,48 +27,25 @@ pub(crate) enum Timer {
 
 impl Timers {
     pub(crate) fn reset(&self, timer: Timer, old: Option<Timestamp>, new: Option<Timestamp>) {
-        let timers = &mut self.state.lock().timers;
+        let mut timers = self.timers.lock();
         if let Some(old) = old {
             timers.remove(&(old, timer));
         }
-        if let Some(new) = new
-            && timers.insert((new, timer))
-            && timers.first() == Some(&(new, timer))
-        {
-            self.changed.notify_one();
+        let is_soonest =
+            new.is_some_and(|new| timers.insert((new, timer)) && timers.first() == Some(&(new, timer)));
+        drop(timers);
+        if is_soonest && let Some(waker) = self.waker.get() {
+            waker.wake_by_ref();
         }
     }
 
     pub(crate) fn next(&self) -> Option<Timestamp> {
-        self.state.lock().timers.first().map(|(at, _)| *at)
+        self.timers.lock().first().map(|(at, _)| *at)
     }
 
     pub(crate) fn pop_due(&self, now: Timestamp) -> Option<(Timestamp, Timer)> {
-        let timers = &mut self.state.lock().timers;
+        let timers = &mut self.timers.lock();
         timers.first().filter(|(at, _)| *at <= now)?;
         timers.pop_first()
-    }
-
-    /// Blocks until a timer is due. Returns `false` once the timers are closed.
-    pub(crate) fn wait(&self) -> bool {
-        let mut state = self.state.lock();
-        while !state.closed {
-            let Some((at, _)) = state.timers.first() else {
-                self.changed.wait(&mut state);
-                continue;
-            };
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-            let left = Duration::from_millis(at.as_millis()).saturating_sub(now);
-            if left.is_zero() {
-                return true;
-            }
-            self.changed.wait_for(&mut state, left.min(LONGEST_SLEEP));
-        }
-        false
-    }
-
-    pub(crate) fn close(&self) {
-        self.state.lock().closed = true;
-        self.changed.notify_all();
     }
 }

@@ -143,15 +143,14 @@ impl Config {
         self.limits.min_free_disk.map(|size| size.0)
     }
 
-    /// Queues get at most a quarter of the memory budget.
-    pub(crate) fn queue_memory_per_vhost(&self) -> usize {
-        self.limits.queue_memory.min(self.limits.memory / 4 / self.virtual_hosts().len())
+    /// Each virtual host adds `queue_memory` to what all queues share, up to a quarter of the memory budget.
+    pub(crate) fn shared_queue_memory(&self) -> usize {
+        self.limits.queue_memory.saturating_mul(self.virtual_hosts().len()).min(self.limits.memory / 4)
     }
 
     /// The memory that the queues leave, divided equally among the kinds of [`MemoryUse`].
     pub(crate) fn memory_share(&self) -> usize {
-        (self.limits.memory - self.queue_memory_per_vhost() * self.virtual_hosts().len())
-            / MemoryUse::ALL.len()
+        (self.limits.memory - self.shared_queue_memory()) / MemoryUse::ALL.len()
     }
 
     /// For `check-config`: a line for each setting that flags, variables or the machine can affect.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use belfry_journal::{MemoryStore, ReadResult, Writer};
 use belfry_message::{Address, Content, ControlHeaders, Dialect, Draft, Expiry, Fingerprint, Now, Timestamp};
 use belfry_vhost::operator::QueueStats;
-use belfry_vhost::{Config, Policy, VirtualHost};
+use belfry_vhost::{Budget, Config, Policy, VirtualHost};
 
 use crate::{Access, Client, Session};
 
@@ -35,6 +35,7 @@ enum Stage {
 impl World {
     pub(super) fn new(policies: &str, queue_memory: usize) -> Self {
         let mut file: std::collections::HashMap<String, Vec<Policy>> = toml::from_str(policies).unwrap();
+        let queue_memory = Budget::new(queue_memory);
         let mut config =
             Config { policies: file.remove("policy").unwrap_or_default(), queue_memory, ..Config::default() };
         config.scheduler.timezone = "UTC".parse().unwrap();
@@ -46,7 +47,8 @@ impl World {
     }
 
     fn open(store: Arc<MemoryStore>, config: Config, now: Now) -> Self {
-        let (vhost, writer) = VirtualHost::recover(store.clone(), config, Arc::new(()), now).unwrap();
+        let (vhost, mut writer) = VirtualHost::recover(store.clone(), config, Arc::new(()), now).unwrap();
+        writer.sync().unwrap();
         Self { store, vhost, now, writer, stage: Stage::Idle, pages: Vec::new(), reads: 0 }
     }
 

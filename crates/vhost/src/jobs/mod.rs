@@ -16,6 +16,7 @@ mod unreadable;
 mod window;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use belfry_journal::{Batch, BulkCancel, DueKey, JobRecord, Recovered};
 use belfry_message::{Now, Timestamp};
@@ -33,6 +34,7 @@ pub(crate) use self::request::Request;
 pub(crate) use self::unreadable::{is_visible_to, plan_of, refuse_damage};
 use self::window::DueWindow;
 use crate::host::view;
+use crate::memory::{Budget, Share};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::timers::Timer;
 
@@ -64,12 +66,15 @@ pub(crate) struct SchedulerState {
 }
 
 impl SchedulerState {
-    pub(crate) fn recovered(recovered: &Recovered, now: Timestamp) -> Self {
+    pub(crate) fn recovered(recovered: &Recovered, memory: Arc<Budget>, now: Timestamp) -> Self {
         Self {
             count: recovered.jobs,
             set_aside: 0,
             counts_by_queue: JobCounts::recovered(&recovered.jobs_by_queue),
-            window: DueWindow::new((recovered.jobs > 0).then_some(recovered.earliest_due)),
+            window: DueWindow::new(
+                (recovered.jobs > 0).then_some(recovered.earliest_due),
+                Share::new(memory),
+            ),
             damaged: BTreeSet::new(),
             bulk_cancels: recovered.bulk_cancels.clone(),
             started_at: now,
@@ -117,6 +122,7 @@ impl Scheduler<'_> {
         if self.is_stopping() {
             return;
         }
+        jobs.window.resize(now.wall);
         if let Some((range, limit)) = jobs.window.begin_read() {
             self.journal.read(
                 move |reader| reader.jobs(range, limit),

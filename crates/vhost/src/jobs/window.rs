@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use belfry_journal::{DueKey, JobPage, PageLimit, StoredJob};
 use belfry_message::Timestamp;
 use rustc_hash::FxHashSet;
 
-/// At 20,000 firings a second, half of this lasts nearly half a second for 1 KiB messages.
-const MAX_BYTES: usize = 32 << 20;
+use crate::memory::Share;
+
+/// A window whose next job is due within this time may use more memory.
+const SOON: Duration = Duration::from_secs(5);
 
 /// Each read first waits for the writer, so smaller pages cannot keep up with that rate.
 const PAGE: PageLimit = PageLimit { messages: 1024, bytes: 2 << 20 };
@@ -20,6 +23,8 @@ const RECORD_BYTES: usize = 320;
 pub(super) struct DueWindow {
     jobs: BTreeMap<DueKey, StoredJob>,
     bytes: usize,
+    max_bytes: usize,
+    memory: Share,
     /// Every job before this key is in `jobs`. `None` means that all jobs are.
     unread_from: Option<DueKey>,
     read: Option<ActiveRead>,
@@ -45,14 +50,25 @@ fn cost(job: &StoredJob) -> usize {
 }
 
 impl DueWindow {
-    pub(super) fn new(on_disk_from: Option<Timestamp>) -> Self {
+    pub(super) fn new(on_disk_from: Option<Timestamp>, memory: Share) -> Self {
+        let max_bytes = memory.window_limit(false);
         Self {
             jobs: BTreeMap::new(),
             bytes: 0,
             unread_from: on_disk_from.map(|earliest_due| running(earliest_due).start),
             read: None,
-            refill_below_bytes: MAX_BYTES / 2,
+            refill_below_bytes: max_bytes / 2,
+            max_bytes,
+            memory,
         }
+    }
+
+    /// Takes the size that the other virtual hosts' windows leave, and tells them what it uses.
+    pub(super) fn resize(&mut self, now: Timestamp) {
+        self.max_bytes = self.memory.window_limit(self.earliest_due() <= now.saturating_add(SOON));
+        self.refill_below_bytes = self.refill_below_bytes.min(self.max_bytes / 2);
+        self.trim();
+        self.memory.report(self.bytes);
     }
 
     fn first(&self) -> Option<DueKey> {
@@ -96,12 +112,12 @@ impl DueWindow {
     }
 
     fn trim(&mut self) {
-        while self.bytes > MAX_BYTES
+        while self.bytes > self.max_bytes
             && self.jobs.len() > 1
             && let Some((key, job)) = self.jobs.pop_last()
         {
             self.bytes -= cost(&job);
-            self.refill_below_bytes = (self.bytes / 2).min(MAX_BYTES / 2);
+            self.refill_below_bytes = (self.bytes / 2).min(self.max_bytes / 2);
             self.unread_from = earliest(self.unread_from, Some(key));
             if let Some(read) = &mut self.read {
                 read.first_pushed_out = earliest(read.first_pushed_out, Some(key));
@@ -114,7 +130,7 @@ impl DueWindow {
             self.read.is_none() && (self.bytes < self.refill_below_bytes || self.first().is_none());
         let from = self.unread_from.filter(|_| is_wanted)?;
         self.read = Some(ActiveRead::default());
-        Some((from..running(from.due).end, PAGE))
+        Some((from..running(from.due).end, PageLimit { bytes: PAGE.bytes.min(self.max_bytes / 2), ..PAGE }))
     }
 
     pub(super) fn end_read(&mut self, page: JobPage<StoredJob>) {
@@ -129,7 +145,7 @@ impl DueWindow {
         if let Some(unread) = self.unread_from {
             self.bytes -= self.jobs.split_off(&unread).values().map(cost).sum::<usize>();
         }
-        self.refill_below_bytes = MAX_BYTES / 2;
+        self.refill_below_bytes = self.max_bytes / 2;
         self.trim();
     }
 }

@@ -1,4 +1,4 @@
-//! Dividing `queue_memory` among a virtual host's queues.
+//! Dividing memory among the queues of all virtual hosts, and among their windows of due jobs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,15 +7,23 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 /// deliver.
 const WORKING_MINIMUM: usize = 32 * 1024;
 
-/// The memory that all queues share for messages.
+/// A busy window may take half. At 20,000 firings a second, half of that lasts nearly half a second for 1 KiB
+/// messages.
+const JOB_MEMORY: usize = 64 << 20;
+
+/// The memory that all queues share for messages, or all windows of due jobs for jobs.
 #[derive(Debug)]
-pub(crate) struct Budget {
+pub struct Budget {
     limit: usize,
     used: AtomicUsize,
 }
 
 impl Budget {
-    pub(crate) fn new(limit: usize) -> Arc<Self> {
+    pub fn for_jobs() -> Arc<Self> {
+        Self::new(JOB_MEMORY)
+    }
+
+    pub fn new(limit: usize) -> Arc<Self> {
         Arc::new(Self { limit, used: AtomicUsize::new(0) })
     }
 }
@@ -29,7 +37,7 @@ pub(crate) enum Demand {
     None,
 }
 
-/// One queue's part of the budget.
+/// One queue's or one window's part of the budget.
 pub(crate) struct Share {
     budget: Arc<Budget>,
     used: usize,
@@ -43,8 +51,7 @@ impl Share {
     /// How many bytes the queue may keep. It is a fraction of what the other queues leave, so that none takes
     /// everything. Queues that are not moving share only the first half of the budget.
     pub(crate) fn memory_limit(&self, demand: Demand) -> usize {
-        let limit = self.budget.limit;
-        let others = self.budget.used.load(Ordering::Relaxed).saturating_sub(self.used);
+        let (limit, others) = (self.budget.limit, self.used_by_others());
         match demand {
             Demand::Moving => (limit.saturating_sub(others) / 4).max(WORKING_MINIMUM.min(limit)),
             // The stall may be a short pause, so the queue gives up little unless others need the memory.
@@ -56,6 +63,17 @@ impl Share {
     /// What the queue may keep during a stall: enough that each message does not need a read of its own.
     pub(crate) fn kept_in_a_stall(&self) -> usize {
         self.memory_limit(Demand::Stalled).max(WORKING_MINIMUM)
+    }
+
+    /// How many bytes a window of due jobs may keep. Those with nothing due soon share only the first half of
+    /// the budget.
+    pub(crate) fn window_limit(&self, is_due_soon: bool) -> usize {
+        let limit = if is_due_soon { self.budget.limit } else { self.budget.limit / 2 };
+        (limit.saturating_sub(self.used_by_others()) / 2).max(WORKING_MINIMUM)
+    }
+
+    fn used_by_others(&self) -> usize {
+        self.budget.used.load(Ordering::Relaxed).saturating_sub(self.used)
     }
 
     pub(crate) fn report(&mut self, used: usize) {
@@ -86,5 +104,15 @@ mod tests {
         assert_eq!(moving.memory_limit(Demand::Moving), WORKING_MINIMUM);
         fill(Demand::Stalled);
         assert!(moving.memory_limit(Demand::Moving) >= 8 << 20);
+    }
+
+    #[test]
+    fn idle_windows_leave_room_for_a_busy_one() {
+        let budget = Budget::for_jobs();
+        let busy = Share::new(budget.clone());
+        assert_eq!(busy.window_limit(true), JOB_MEMORY / 2);
+        let mut idle: Vec<_> = (0..100).map(|_| Share::new(budget.clone())).collect();
+        idle.iter_mut().for_each(|share| share.report(share.window_limit(false)));
+        assert!(busy.window_limit(true) > JOB_MEMORY / 5);
     }
 }

@@ -3,5 +3,6 @@
 mod budget;
 mod resources;
 
-pub(crate) use self::budget::{Budget, Demand, Share};
+pub use self::budget::Budget;
+pub(crate) use self::budget::{Demand, Share};
 pub use self::resources::{MemoryCharge, MemoryUse, Resources, Shortage};

@@ -160,7 +160,13 @@ impl Topology<'_> {
         now: Now,
     ) -> QueueRef {
         let settings = Settings::of(&stored.record, &self.policies());
-        let queue = Arc::new(Queue::new(stored, durable, owner, settings, Share::new(self.budget.clone())));
+        let queue = Arc::new(Queue::new(
+            stored,
+            durable,
+            owner,
+            settings,
+            Share::new(self.config.queue_memory.clone()),
+        ));
         let (id, name) = (queue.id(), queue.name());
         self.queues_by_id.insert(id, queue.clone());
         self.count_destinations();

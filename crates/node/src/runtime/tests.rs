@@ -1,0 +1,185 @@
+//! Virtual hosts on the real threads, over stores whose syncs can be held back.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
+
+use belfry_journal::{Batch, Change, JournalError, MemoryStore, Store, Table, Visitor, WriteRequest, Writes};
+use belfry_message::Now;
+use belfry_vhost::{Config, VirtualHost, now};
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::{LOCAL_WRITERS, READERS, Runtime};
+
+/// Only a test that fails waits this long.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// What has happened, in order.
+#[derive(Debug, PartialEq, Eq)]
+enum Step {
+    Wrote(usize),
+    Syncing(usize),
+    Confirmed(usize),
+}
+
+/// Reports its writes. If it has a gate, a sync waits until that is dropped.
+struct Watched {
+    number: usize,
+    store: MemoryStore,
+    steps: Sender<Step>,
+    gate: Mutex<Option<Receiver<()>>>,
+}
+
+impl Store for Watched {
+    fn write(&self, writes: &Writes, sync: bool) -> Result<(), JournalError> {
+        self.steps.send(if sync { Step::Syncing(self.number) } else { Step::Wrote(self.number) }).ok();
+        if sync && let Some(gate) = self.gate.lock().take() {
+            gate.recv().ok();
+        }
+        self.store.write(writes, sync)
+    }
+
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>, JournalError> {
+        self.store.get(table, key)
+    }
+
+    fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<(), JournalError> {
+        self.store.scan(table, range, visit)
+    }
+}
+
+struct Put {
+    store: Arc<Watched>,
+    wants_sync: bool,
+}
+
+impl WriteRequest<VirtualHost> for Put {
+    fn prepare(&mut self, _: &VirtualHost, batch: &mut Batch, _: Now) -> Result<(), JournalError> {
+        if self.wants_sync {
+            batch.require_sync();
+        }
+        batch.apply(Change::SetConnectorState { key: "key".into(), value: Some("value".into()) })
+    }
+
+    fn written(self: Box<Self>, _: &VirtualHost, _: Now) {
+        self.store.steps.send(Step::Confirmed(self.store.number)).ok();
+    }
+}
+
+struct Stage {
+    runtime: Runtime,
+    hosts: Vec<(Arc<VirtualHost>, Arc<Watched>)>,
+    sender: Sender<Step>,
+    steps: Receiver<Step>,
+}
+
+impl Stage {
+    fn new(hosts: usize) -> Self {
+        let (sender, steps) = channel();
+        let mut stage = Self { runtime: Runtime::start(false).unwrap(), hosts: Vec::new(), sender, steps };
+        (0..hosts).for_each(|_| stage.add());
+        stage
+    }
+
+    fn add(&mut self) {
+        let (number, steps) = (self.hosts.len(), self.sender.clone());
+        let store =
+            Arc::new(Watched { number, store: MemoryStore::default(), steps, gate: Mutex::default() });
+        let config = Config { name: number.to_string().into(), ..Config::default() };
+        let (vhost, writer) = VirtualHost::recover(store.clone(), config, Arc::new(()), now()).unwrap();
+        assert_eq!(self.next(), Step::Wrote(number), "recovery does not sync");
+        self.runtime.add(vhost.clone(), writer);
+        self.hosts.push((vhost, store));
+    }
+
+    fn put(&self, number: usize, wants_sync: bool) {
+        let (vhost, store) = &self.hosts[number];
+        vhost.journal().submit(Put { store: store.clone(), wants_sync });
+    }
+
+    /// Keeps a writer in this virtual host's sync until the result is dropped.
+    fn stall(&self, number: usize) -> Sender<()> {
+        let (open, gate) = channel();
+        *self.hosts[number].1.gate.lock() = Some(gate);
+        self.put(number, true);
+        while self.next() != Step::Syncing(number) {}
+        open
+    }
+
+    fn next(&self) -> Step {
+        self.steps.recv_timeout(PATIENCE).unwrap()
+    }
+}
+
+#[test]
+fn a_stalled_virtual_host_holds_up_no_other() {
+    let stage = Stage::new(2);
+    let stall = stage.stall(0);
+    (0..2 * LOCAL_WRITERS).for_each(|_| stage.put(0, true));
+    stage.put(1, true);
+    while stage.next() != Step::Confirmed(1) {}
+    assert!(stage.steps.try_recv().is_err(), "nothing is confirmed before its sync");
+    drop(stall);
+    assert_eq!(stage.next(), Step::Confirmed(0));
+}
+
+#[test]
+fn slow_reads_of_one_virtual_host_leave_readers_for_another() {
+    let stage = Stage::new(2);
+    let (slow, (done, finished)) = (Arc::new(Mutex::new(())), channel());
+    let _held = slow.lock();
+    for slow in vec![slow.clone(); 2 * READERS] {
+        stage.hosts[0].0.journal().read(move |_| Ok(*slow.lock()), |_, (), _| {});
+    }
+    // The second of these comes in a later turn than the reads.
+    for _ in 0..2 {
+        stage.put(0, false);
+        while stage.next() != Step::Confirmed(0) {}
+    }
+    stage.hosts[1].0.journal().read(|_| Ok(()), move |_, (), _| done.send(()).unwrap());
+    finished.recv_timeout(PATIENCE).unwrap();
+}
+
+#[test]
+fn virtual_hosts_that_wait_for_a_writer_are_written_before_the_first_sync() {
+    let mut stage = Stage::new(0);
+    let mut stalls = Vec::new();
+    for number in 0..LOCAL_WRITERS {
+        stage.add();
+        stalls.push(stage.stall(number));
+    }
+    let [first, second] = [LOCAL_WRITERS, LOCAL_WRITERS + 1];
+    for number in [first, second] {
+        stage.add();
+        stage.put(number, true);
+    }
+    stalls.pop();
+    use Step::{Confirmed, Syncing, Wrote};
+    let expected = [
+        Confirmed(first - 1),
+        Wrote(first),
+        Syncing(second),
+        Confirmed(second),
+        Syncing(first),
+        Confirmed(first),
+    ];
+    expected.into_iter().for_each(|step| assert_eq!(stage.next(), step));
+}
+
+#[test]
+fn a_removed_virtual_host_is_synced_and_the_others_go_on() {
+    let mut stage = Stage::new(2);
+    stage.put(0, false);
+    stage.runtime.remove(|name| name == "0");
+    assert_eq!(
+        Vec::from_iter(stage.steps.try_iter()),
+        [Step::Wrote(0), Step::Confirmed(0), Step::Syncing(0)]
+    );
+    stage.add();
+    for number in [1, 2] {
+        stage.put(number, true);
+        while stage.next() != Step::Confirmed(number) {}
+    }
+}
