@@ -68,9 +68,7 @@ class Disk:
 
     def _files(self):
         """The store's files, without a snapshot's hard links to them."""
-        return sorted(
-            path for path in self.root.glob("vhosts/*/**/*") if path.is_file() and "snapshot" not in path.parts
-        )
+        return sorted(path for path in self.root.glob("store/**/*") if path.is_file() and "snapshot" not in path.parts)
 
 
 def size_of(folder):

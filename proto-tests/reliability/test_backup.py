@@ -57,11 +57,13 @@ def test_every_virtual_host_is_in_it_and_a_cut_archive_is_refused(new_broker, tm
         assert texts(whole.stomp({"host": host}).browse("/queue/a")) == [f"in {host}"]
 
     with tarfile.open(archive) as members:
-        first_hosts_end = next(member for member in members if member.name.endswith("CURRENT")).offset + 1024
-    archive.write_bytes(archive.read_bytes()[:first_hosts_end])
-    cut = new_broker("cut", TWO_HOSTS)
-    restore(archive, cut)
-    assert not cut.start_or_refuse()
+        offsets = [member.offset for member in members]
+    # The last member is the store's folder, which holds no data.
+    for end in (offsets[-2], offsets[1]):
+        archive.write_bytes(archive.read_bytes()[:end])
+        cut = new_broker(f"cut at {end}", TWO_HOSTS)
+        restore(archive, cut)
+        assert not cut.start_or_refuse()
 
 
 def test_data_is_for_its_owner_alone_wherever_it_is_made(new_broker, tmp_path):
@@ -74,14 +76,14 @@ def test_data_is_for_its_owner_alone_wherever_it_is_made(new_broker, tmp_path):
     assert restore(archive, restored) == 0
     broker.stop()
     assert run_belfry("salvage", broker.data_dir, tmp_path / "salvaged")[0] == 0
-    folders = [broker.data_dir, tmp_path / "salvaged", restored.data_dir / "vhosts"]
+    folders = [broker.data_dir, tmp_path / "salvaged", restored.data_dir / "store"]
     files = [path for path in restored.data_dir.rglob("*") if path.is_file()]
     assert len(files) > 3
     assert [path for path in folders + files if others_may(path)] == []
 
 
 def test_an_older_store_is_closed_to_other_users_but_not_to_its_group(broker):
-    store = broker.data_dir / "vhosts/%2F"
+    store = broker.data_dir / "store"
     store.chmod(0o755)
     broker.restart()
     assert store.stat().st_mode & 0o777 == 0o750

@@ -57,7 +57,7 @@ def test_salvage_names_what_is_lost(new_broker):
     for line in (".blob", "queue a: 2 recovered of 3, 1 LOST", "jobs: 0 recovered of 1, 1 LOST", "lost job: nightly"):
         assert line in report
     assert "Virtual host a b\n  queue b: 1 recovered of 1\n" in report
-    assert [path.name for path in new.data_dir.iterdir()] == ["vhosts"]
+    assert sorted(path.name for path in new.data_dir.iterdir()) == ["store", "vhosts"]
     assert texts(new.start().consumer("/queue/a").drain("/queue/a")) == ["small", "small too"]
     assert texts(new.stomp({"host": "a b"}).browse("/queue/b")) == ["unharmed"]
 
@@ -88,6 +88,6 @@ def test_salvage_refuses_what_could_do_harm(broker, tmp_path):
     assert not any(new.iterdir())
     broker.stop()
     assert "is no data folder" in refusal(tmp_path / "nothing", new)
-    assert "is inside" in refusal(broker.data_dir, broker.data_dir / "vhosts/new")
+    assert "is inside" in refusal(broker.data_dir, broker.data_dir / "store/new")
     shutil.copytree(broker.data_dir, new, dirs_exist_ok=True)
     assert "holds data already" in refusal(broker.data_dir, new)

@@ -42,8 +42,12 @@ struct Digest {
 }
 
 /// Copies everything into the empty store `to`, syncs that, and reads it all back to compare. Nothing
-/// else may write to either.
-pub fn copy(from: &dyn Store, to: &dyn Store, report: &mut dyn FnMut(CopyProgress)) -> Result<Copied> {
+/// else may write to either. An error from `report` ends the copy.
+pub fn copy(
+    from: &dyn Store,
+    to: &dyn Store,
+    report: &mut dyn FnMut(CopyProgress) -> Result<()>,
+) -> Result<Copied> {
     check_version(catalog_record(from, catalog::FORMAT)?)?;
     let (mut writes, mut digests, mut progress) = (Writes::default(), Vec::new(), CopyProgress::default());
     for table in Table::ALL {
@@ -56,7 +60,10 @@ pub fn copy(from: &dyn Store, to: &dyn Store, report: &mut dyn FnMut(CopyProgres
             Ok(())
         })?);
     }
-    to.write(&writes, true)?;
+    // An empty write would make a store that was never used look as if it had lost its rows.
+    if progress.records > 0 {
+        to.write(&writes, true)?;
+    }
 
     let mut progress = CopyProgress { is_verifying: true, ..CopyProgress::default() };
     for (table, written) in Table::ALL.into_iter().zip(digests) {
@@ -82,7 +89,7 @@ fn read(
     store: &dyn Store,
     table: Table,
     progress: &mut CopyProgress,
-    report: &mut dyn FnMut(CopyProgress),
+    report: &mut dyn FnMut(CopyProgress) -> Result<()>,
     mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>,
 ) -> Result<Digest> {
     let mut digest = Digest::default();
@@ -95,7 +102,7 @@ fn read(
             digest.checksum = digest.checksum.wrapping_add(checksum.into());
             progress.records += 1;
             progress.bytes += (key.len() + value.len()) as u64;
-            report(*progress);
+            report(*progress)?;
         }
         Ok(ControlFlow::Continue(()))
     })?;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use belfry_store_postgres::{DatabaseError, Settings};
 use belfry_transport::{ListenError, Port};
 use belfry_vhost::JournalError;
+use bytesize::ByteSize;
 
 use crate::Config;
 
@@ -31,12 +32,19 @@ pub enum ServeError {
     Locked(PathBuf),
     #[error("the data folder {folder} cannot be written: {cause}")]
     Unwritable { folder: PathBuf, cause: io::Error },
-    #[error("cannot open {folder}: {cause}")]
-    Store { folder: PathBuf, cause: JournalError },
+    #[error("cannot upgrade {folder}: {cause}")]
+    Upgrade { folder: PathBuf, cause: JournalError },
+    #[error(
+        "upgrading {folder} to format 2 needs {needed} of free disk space, and there is {free}. Nothing was \
+         changed: make room, or move the folder to a larger disk"
+    )]
+    NoRoomToUpgrade { folder: PathBuf, needed: ByteSize, free: ByteSize },
+    #[error("stopped during the upgrade. The data folder still has format 1")]
+    UpgradeStopped,
     #[error("cannot use {broker}: {cause}")]
     Database { broker: String, cause: DatabaseError },
-    #[error("cannot open {broker}: {cause}")]
-    SharedStore { broker: String, cause: JournalError },
+    #[error("cannot open {place}: {cause}")]
+    Store { place: String, cause: JournalError },
     #[error("{0} is an unfinished copy: run belfry copy-store again")]
     UnfinishedCopy(String),
     #[error(
@@ -49,12 +57,17 @@ pub enum ServeError {
 }
 
 impl ServeError {
-    pub(crate) fn opening(config: &Config, folder: PathBuf, cause: JournalError) -> Self {
-        match (cause, config.database()) {
-            (cause, Some(broker)) => Self::SharedStore { broker: broker.to_string(), cause },
+    /// `vhost` is the virtual host that could not be opened, unless it is the whole database.
+    pub(crate) fn opening(config: &Config, vhost: Option<&str>, cause: JournalError) -> Self {
+        let database =
+            config.database().map_or(config.data_dir.display().to_string(), |broker| broker.to_string());
+        match (cause, vhost) {
             (JournalError::Locked(_), _) => Self::Locked(config.data_dir.clone()),
             (JournalError::Unwritable { folder, cause }, _) => Self::Unwritable { folder, cause },
-            (cause, _) => Self::Store { folder, cause },
+            (cause, Some(vhost)) => {
+                Self::Store { place: format!("virtual host {vhost:?} of {database}"), cause }
+            }
+            (cause, None) => Self::Store { place: database, cause },
         }
     }
 
@@ -65,7 +78,7 @@ impl ServeError {
     /// Whether trying again may succeed without an operator.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
-            Self::Store { cause, .. } | Self::SharedStore { cause, .. } => {
+            Self::Store { cause, .. } => {
                 !matches!(cause, JournalError::Damaged(_) | JournalError::NewerFormat { .. })
             }
             Self::Listen { .. } | Self::UnfinishedCopy(_) | Self::NotCopied { .. } => false,

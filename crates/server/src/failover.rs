@@ -1,6 +1,5 @@
 //! Runs one of several nodes on a PostgreSQL database. Only the holder of the lease serves.
 
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,25 +33,13 @@ pub(crate) struct Failover<'a> {
 
 impl<'a> Failover<'a> {
     pub(crate) fn new(supervisor: &'a Arc<Supervisor>, settings: Settings, ports: Vec<ReservedPort>) -> Self {
-        let stopping = CancellationToken::new();
+        let stopping = supervisor.stopping.clone();
         let lease_client = Arc::new(Mutex::new(LeaseClient::new(settings.clone(), stopping.clone())));
         Self { supervisor, settings, lease_client, ports, closing: JoinSet::new(), stopping }
     }
 
-    pub(crate) async fn run_until(mut self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
-        let stopping = self.stopping.clone();
-        let watching = async {
-            stop.await;
-            stopping.cancel();
-            pending().await
-        };
-        tokio::select! {
-            result = self.run() => result,
-            never = watching => never,
-        }
-    }
-
-    async fn run(&mut self) -> Result<(), ServeError> {
+    /// Returns once the supervisor is stopping.
+    pub(crate) async fn run(mut self) -> Result<(), ServeError> {
         let instruments = self.supervisor.admin.instruments();
         while let Some(lease) = self.wait_for_lease().await? {
             tracing::info!(store = %self.settings.url, name = ?self.settings.name, "took the lease");

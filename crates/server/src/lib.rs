@@ -5,7 +5,7 @@
 //! the connectors. `standalone.rs` (RocksDB) or `failover.rs` (PostgreSQL) decides when it does.
 
 mod config;
-mod data_dir;
+mod copying;
 mod error;
 mod failover;
 mod protocols;
@@ -16,10 +16,11 @@ mod stores;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 pub use belfry_transport::Port;
 pub use config::{Config, ConfigError, Listen, ListenAddress};
-pub use data_dir::{UNFINISHED_COPY, VHOSTS_FOLDER, stores_in, vhost_folder, vhost_of};
+pub use copying::{UNFINISHED_COPY, copy_vhost};
 pub use error::ServeError;
 pub use reloader::Reloader;
 pub use server::Server;

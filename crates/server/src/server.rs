@@ -1,5 +1,6 @@
 //! Binds the ports, builds the parts of the server, and runs them.
 
+use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -67,6 +68,19 @@ impl Server {
 
     /// Serves until `stop` completes, then closes the connections and syncs the stores.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), ServeError> {
+        let stopping = self.supervisor.stopping.clone();
+        let watching = async {
+            stop.await;
+            stopping.cancel();
+            pending().await
+        };
+        tokio::select! {
+            result = self.serve() => result,
+            never = watching => never,
+        }
+    }
+
+    async fn serve(self) -> Result<(), ServeError> {
         let addresses = Vec::from_iter(self.addresses());
         let supervisor = Arc::new(self.supervisor);
         let (http, messaging): (Vec<_>, Vec<_>) =
@@ -85,13 +99,13 @@ impl Server {
         };
         let result = if let Some(database) = supervisor.config.database() {
             log_ports();
-            Failover::new(&supervisor, database, self.reserved).run_until(stop).await
+            Failover::new(&supervisor, database, self.reserved).run().await
         } else {
             let node = supervisor.start_node(None).await?;
             supervisor.disk.check();
             background.spawn(supervisor.disk.clone().run());
             log_ports();
-            standalone::run(&supervisor, node, messaging, stop).await
+            standalone::run(&supervisor, node, messaging, supervisor.stopping.cancelled()).await
         };
         background.shutdown().await;
         result

@@ -1,57 +1,59 @@
-//! Chooses each virtual host's store: RocksDB in the data folder, or PostgreSQL.
+//! Opens the node's database: RocksDB in the data folder, or PostgreSQL.
 
 use std::sync::Arc;
 
 use belfry_journal::Store;
 use belfry_node::DiskMonitor;
 use belfry_store_postgres::Lease;
-use belfry_store_rocksdb::{RocksLimits, RocksStore};
+use belfry_store_rocksdb::{DataFolder, RocksDatabase, RocksLimits};
 use belfry_transport::FileBudget;
 use belfry_vhost::JournalError;
+use tokio_util::sync::CancellationToken;
 
-use crate::{Config, ServeError, UNFINISHED_COPY, VHOSTS_FOLDER, stores_in, vhost_folder, vhost_of};
+use crate::{Config, ServeError, UNFINISHED_COPY, upgrade};
 
-/// Where the virtual hosts' stores are, and how to open them.
-pub(crate) struct Stores<'a> {
-    config: &'a Config,
-    /// With a lease, the stores are in PostgreSQL.
-    lease: Option<&'a Lease>,
-    rocksdb_limits: RocksLimits,
+/// The database that holds the virtual hosts' stores.
+pub(crate) enum Stores<'a> {
+    RocksDb(Arc<RocksDatabase>),
+    Postgres(&'a Lease),
 }
 
 impl<'a> Stores<'a> {
+    /// With a lease, the stores are in PostgreSQL. `stopping` interrupts the upgrade of a data folder.
     pub(crate) fn locate(
-        config: &'a Config,
+        config: &Config,
         lease: Option<&'a Lease>,
         files: &FileBudget,
         disk: &DiskMonitor,
+        stopping: &CancellationToken,
     ) -> Result<Self, ServeError> {
         refuse_unfinished_move(config, lease)?;
-        let mut rocksdb_limits = RocksLimits { open_files: files.table_files(), ..RocksLimits::default() };
-        if lease.is_none() {
-            rocksdb_limits.log_bytes = disk.prepare_recovery().unwrap_or(rocksdb_limits.log_bytes);
+        if let Some(lease) = lease {
+            return Ok(Self::Postgres(lease));
         }
-        Ok(Self { config, lease, rocksdb_limits })
+        let mut limits = RocksLimits { open_files: files.table_files(), ..RocksLimits::default() };
+        limits.log_bytes = disk.prepare_recovery().unwrap_or(limits.log_bytes);
+        upgrade::run(&config.data_dir, limits, stopping)?;
+        let open = || {
+            let database = RocksDatabase::open(&config.data_dir, limits)?;
+            database.add_vhosts(config.virtual_hosts().iter().map(|name| name.as_str()))?;
+            Ok(Self::RocksDb(database))
+        };
+        open().map_err(|cause| ServeError::opening(config, None, cause))
     }
 
     pub(crate) fn open(&self, vhost: &str) -> Result<Arc<dyn Store>, JournalError> {
-        Ok(match self.lease {
-            Some(lease) => lease.store(vhost)?,
-            None => Arc::new(RocksStore::open_with_limits(
-                &self.config.data_dir.join(vhost_folder(vhost)),
-                self.rocksdb_limits,
-            )?),
+        Ok(match self {
+            Self::RocksDb(database) => Arc::new(database.store(vhost)?),
+            Self::Postgres(lease) => lease.store(vhost)?,
         })
     }
 
     /// A name that is misspelt in `virtual_hosts`, or missing from one node's, would hide its messages.
-    pub(crate) fn warn_of_unserved_vhosts(&self) {
-        let Self { config, lease, .. } = self;
-        let stored = match lease {
-            Some(lease) => lease.hosts().unwrap_or_default(),
-            None => {
-                stores_in(&config.data_dir).unwrap_or_default().iter().map(|store| vhost_of(store)).collect()
-            }
+    pub(crate) fn warn_of_unserved_vhosts(&self, config: &Config) {
+        let stored = match self {
+            Self::RocksDb(database) => database.vhosts(),
+            Self::Postgres(lease) => lease.hosts().unwrap_or_default(),
         };
         let served = config.virtual_hosts();
         for host in stored.iter().filter(|host| !served.iter().any(|served| served.as_str() == *host)) {
@@ -63,7 +65,7 @@ impl<'a> Stores<'a> {
 /// If `belfry copy-store` was interrupted or forgotten, the broker would start with data missing.
 fn refuse_unfinished_move(config: &Config, lease: Option<&Lease>) -> Result<(), ServeError> {
     let folder = &config.data_dir;
-    let has_data = folder.join(VHOSTS_FOLDER).exists();
+    let has_data = DataFolder(folder).holds_data();
     let Some((lease, broker)) = lease.zip(config.database()) else {
         let is_unfinished = !has_data && folder.join(UNFINISHED_COPY).exists();
         return if is_unfinished {

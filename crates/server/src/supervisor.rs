@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::protocols::MessagingService;
 use crate::stores::Stores;
-use crate::{Config, Reloader, ServeError, vhost_folder};
+use crate::{Config, Reloader, ServeError};
 
 /// The parts of the server that outlive each [`Node`]. `standalone` and `failover` decide when a node runs.
 pub(crate) struct Supervisor {
@@ -22,6 +22,8 @@ pub(crate) struct Supervisor {
     pub(crate) acceptor: Arc<Acceptor>,
     pub(crate) admin: Arc<Admin>,
     pub(crate) disk: Arc<DiskMonitor>,
+    /// Cancelled once the server is told to stop.
+    pub(crate) stopping: CancellationToken,
     definitions: Arc<Definitions>,
     resources: Arc<Resources>,
     node_slot: Arc<NodeSlot>,
@@ -32,8 +34,7 @@ impl Supervisor {
     pub(crate) fn new(config: Config, resources: Arc<Resources>, reloader: &Reloader) -> Self {
         let (database, definitions) = (config.database(), reloader.definitions.clone());
         let max_connections = config.limits.max_connections as usize;
-        let local_stores = if database.is_some() { 0 } else { config.virtual_hosts().len() };
-        let files = FileBudget::new(max_connections, local_stores, config.connectors().count());
+        let files = FileBudget::new(max_connections, database.is_none(), config.connectors().count());
         let identity =
             Identity { node: config.node_name(), store_name: database.map(|database| database.name) };
         let connectors = Arc::new(Connectors::new(config.connectors()));
@@ -43,6 +44,7 @@ impl Supervisor {
             acceptor: Arc::new(Acceptor { files, tls: reloader.tls.clone(), max_connections }),
             admin: Arc::new(admin),
             disk: reloader.disk.clone(),
+            stopping: CancellationToken::new(),
             definitions,
             resources,
             node_slot: Arc::default(),
@@ -93,7 +95,8 @@ impl Supervisor {
 
     fn recover(&self, lease: Option<Arc<Lease>>) -> Result<Arc<Node>, ServeError> {
         let config = &self.config;
-        let stores = Stores::locate(config, lease.as_deref(), &self.acceptor.files, &self.disk)?;
+        let stores =
+            Stores::locate(config, lease.as_deref(), &self.acceptor.files, &self.disk, &self.stopping)?;
         let fence = lease.clone().map(|lease| Fence::only_while(move || lease.is_held())).unwrap_or_default();
         let node = Node::start(
             self.node_config(fence),
@@ -101,10 +104,8 @@ impl Supervisor {
             |vhost| stores.open(vhost),
             |vhost| Box::new(self.admin.instruments().host(vhost)),
         )
-        .map_err(|StartError { vhost, cause }| {
-            ServeError::opening(config, config.data_dir.join(vhost_folder(&vhost)), cause)
-        })?;
-        stores.warn_of_unserved_vhosts();
+        .map_err(|StartError { vhost, cause }| ServeError::opening(config, Some(&vhost), cause))?;
+        stores.warn_of_unserved_vhosts(config);
         Ok(node)
     }
 

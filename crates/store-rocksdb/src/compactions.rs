@@ -9,6 +9,7 @@ use belfry_store::Table;
 use parking_lot::Mutex;
 use rocksdb::{DB, ErrorKind};
 
+use crate::data_folder::free_bytes;
 use crate::internals::error_texts::corrupt_file;
 use crate::options::{RocksLimits, family, family_name};
 
@@ -109,5 +110,5 @@ impl CompactionControl {
 }
 
 fn has_less_free(folder: &Path, bytes: u64) -> bool {
-    rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < bytes)
+    free_bytes(folder).is_some_and(|free| free < bytes)
 }

@@ -75,7 +75,7 @@ impl Drop for Maintenance {
 
 impl Shared {
     fn run(&self) {
-        let OpenDatabase { db, compactions, marker } = &*self.database;
+        let OpenDatabase { db, compactions, marker, .. } = &*self.database;
         // Reclaim once at the start, because the last process may have ended before it could.
         let (mut pending, mut deadline) = (Activity::default(), Some(Instant::now()));
         while let Some(latest) = self.tick() {

@@ -1,6 +1,5 @@
 //! Opens RocksDB with every confirmed write, or not at all.
 
-use std::fs::File;
 use std::path::Path;
 
 use belfry_store::{Result, StoreError, Table};
@@ -8,9 +7,12 @@ use rocksdb::DBRecoveryMode::{AbsoluteConsistency, PointInTime};
 use rocksdb::{DB, DBRecoveryMode, Options};
 
 use crate::compactions::CompactionControl;
+use crate::data_folder::sync_folder;
 use crate::error::store_error;
 use crate::internals::error_texts::is_log_truncated;
+use crate::internals::file_names::CURRENT;
 use crate::internals::log_files;
+use crate::log::LogProgress;
 use crate::options::{RocksLimits, all_families, all_names, database_options, families, family_name};
 use crate::sync_marker::{SyncMarker, SyncRecord};
 
@@ -38,7 +40,7 @@ pub(crate) fn open(
         )
     })?;
     if synced.last_sync == 0 {
-        File::open(db_folder.join(".."))?.sync_all()?;
+        sync_folder(&db_folder.join(".."))?;
     }
     Ok(db)
 }
@@ -70,6 +72,14 @@ pub(crate) fn read_only(db_folder: &Path, recovery: DBRecoveryMode) -> Result<DB
     DB::open_cf_descriptors_read_only(&options, db_folder, all_families(), false).map_err(store_error)
 }
 
+pub(crate) fn missing_database(db_folder: &Path) -> StoreError {
+    let first_missing = db_folder.ancestors().take_while(|path| !path.exists()).last();
+    StoreError::Damaged(match first_missing {
+        Some(folder) => format!("{} is missing", folder.display()),
+        None => format!("{} is missing or names no manifest", db_folder.join(CURRENT).display()),
+    })
+}
+
 fn require_every_table(db: DB) -> Result<DB> {
     match Table::ALL.map(family_name).into_iter().find(|name| db.cf_handle(name).is_none()) {
         Some(name) => Err(StoreError::Damaged(format!("the table {name} is missing"))),
@@ -77,10 +87,11 @@ fn require_every_table(db: DB) -> Result<DB> {
     }
 }
 
-/// What a store and its maintenance thread share.
+/// What the stores and the maintenance thread share.
 pub(crate) struct OpenDatabase {
     pub(crate) db: DB,
     pub(crate) compactions: CompactionControl,
+    pub(crate) log: LogProgress,
     /// It holds the folder's lock, so it must be dropped last.
     pub(crate) marker: SyncMarker,
 }

@@ -6,6 +6,8 @@ use rocksdb::{
     DBCompressionType, DBRecoveryMode, LogLevel, Options,
 };
 
+use crate::prefix::Prefix;
+
 const MIB: usize = 1 << 20;
 
 /// How many file descriptors and how much disk space a store may use for its own needs.
@@ -108,8 +110,8 @@ fn table_options(table: Table, caches: &Caches) -> Options {
     blocks.set_pin_top_level_index_and_filter(true);
 
     let mut options = match table {
-        // These keys start with a queue's id or a run's number, and grow under that prefix.
-        Table::Messages | Table::JobMessages => with_insert_hint(8),
+        // After the virtual host's prefix comes a queue's id or a run's number, and keys grow under those.
+        Table::Messages | Table::JobMessages => with_insert_hint(Prefix::BYTES + 8),
         _ => Options::default(),
     };
     options.set_compression_type(DBCompressionType::None);

@@ -1,51 +1,73 @@
 //! The implementation of `Store`.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
-use belfry_store::{LAST_SYNC_KEY, Result, SnapshotFile, Store, StoreError, Table, Visitor, Write, Writes};
+use belfry_store::{Result, SnapshotFile, Store, StoreError, Table, Visitor, Write, Writes};
 use bytes::Bytes;
-use parking_lot::Mutex;
-use rocksdb::{ErrorKind, ReadOptions, WriteBatch, WriteOptions};
+use rocksdb::{DB, ErrorKind, ReadOptions, WriteBatch};
 
-use crate::compactions::CompactionControl;
+use crate::database::RocksDatabase;
 use crate::error::store_error;
-use crate::maintenance::Maintenance;
-use crate::open::{self, DB_FOLDER, OpenDatabase};
+use crate::open::OpenDatabase;
 use crate::options::{RocksLimits, family};
+use crate::prefix::Prefix;
 use crate::reclaim::Activity;
-use crate::sync_marker::SyncMarker;
-use crate::{salvage, snapshot};
+use crate::salvage::next_readable;
 
-/// A virtual host's store in a folder on local disk. It holds a lock on the folder while it is open.
+/// One virtual host's part of a [`RocksDatabase`].
 pub struct RocksStore {
-    database: Arc<OpenDatabase>,
-    maintenance: Maintenance,
-    /// Held while a snapshot is taken.
-    snapshot_folder: Mutex<PathBuf>,
+    database: Arc<RocksDatabase>,
+    prefix: Prefix,
+    /// The number of its latest write. A sync by any virtual host that reaches it serves this one too.
+    last_write: AtomicU64,
 }
 
 impl RocksStore {
-    /// Opens the store in `folder`, or creates it. A store that has lost a confirmed write is refused.
-    pub fn open(folder: &Path) -> Result<Self> {
-        Self::open_with_limits(folder, RocksLimits::default())
+    /// Opens the database in `data_dir` for the virtual host `/` alone.
+    pub fn open(data_dir: &Path) -> Result<Self> {
+        RocksDatabase::open(data_dir, RocksLimits::default())?.store("/")
     }
 
-    pub fn open_with_limits(folder: &Path, limits: RocksLimits) -> Result<Self> {
-        let (marker, synced) = SyncMarker::open(folder)?;
-        let snapshot_folder = snapshot::cleared_folder(folder).into();
-        let compactions = CompactionControl::new(folder, limits);
-        let db = open::open(&folder.join(DB_FOLDER), &synced, limits, &compactions)?;
-        let database = Arc::new(OpenDatabase { db, compactions, marker });
-        database.marker.record_manifest(&database.db);
-        Ok(Self { maintenance: Maintenance::start(database.clone())?, database, snapshot_folder })
+    pub(crate) fn new(database: Arc<RocksDatabase>, prefix: Prefix) -> Self {
+        Self { database, prefix, last_write: AtomicU64::new(0) }
+    }
+
+    fn batch_of(&self, writes: &Writes) -> (WriteBatch, Activity) {
+        let (db, prefix) = (&self.database.open.db, self.prefix);
+        let families = Table::ALL.map(|table| family(db, table));
+        let mut activity = Activity { written_bytes: writes.byte_count() as u64, ..Activity::default() };
+        // Each write costs a tag, a family, two lengths and the prefix.
+        let capacity = writes.byte_count() + (8 + Prefix::BYTES) * writes.len() + 32;
+        let (mut batch, mut buffer) = (WriteBatch::with_capacity_bytes(capacity), Vec::with_capacity(64));
+        for (table, write) in writes.iter() {
+            let family = families[table as usize];
+            match write {
+                Write::Put { key, value } => batch.put_cf(family, prefix.key_in(&mut buffer, key), value),
+                Write::Delete { key } => {
+                    activity.deletes[table as usize] += 1;
+                    batch.delete_cf(family, prefix.key_in(&mut buffer, key));
+                }
+                Write::DeleteRange { from, to } => {
+                    let [from, to] = [from, to].map(|bound| prefix.key(bound));
+                    activity.deletes[table as usize] += 1;
+                    activity.purged_bytes +=
+                        db.get_approximate_sizes_cf(family, &[rocksdb::Range::new(&from, &to)])[0];
+                    batch.delete_range_cf(family, from, to);
+                }
+            }
+        }
+        (batch, activity)
     }
 
     /// Converts the error, and stops compacting a table that turns out to be corrupt.
     fn failed_read(&self, table: Table, error: rocksdb::Error) -> StoreError {
+        let OpenDatabase { db, compactions, .. } = &*self.database.open;
         if error.kind() == ErrorKind::Corruption {
-            self.database.compactions.pause_for_damage(&self.database.db, table);
+            compactions.pause_for_damage(db, table);
         }
         store_error(error)
     }
@@ -53,81 +75,69 @@ impl RocksStore {
 
 impl Store for RocksStore {
     fn write(&self, writes: &Writes, sync: bool) -> Result<()> {
-        let OpenDatabase { db, compactions, marker } = &*self.database;
-        let families = Table::ALL.map(|table| family(db, table));
-        let mut activity = Activity { written_bytes: writes.byte_count() as u64, ..Activity::default() };
-        // Each write costs a tag, a family and two lengths.
-        let mut batch = WriteBatch::with_capacity_bytes(writes.byte_count() + 8 * writes.len() + 32);
-        for (table, write) in writes.iter() {
-            let family = families[table as usize];
-            match write {
-                Write::Put { key, value } => batch.put_cf(family, key, value),
-                Write::Delete { key } => {
-                    activity.deletes[table as usize] += 1;
-                    batch.delete_cf(family, key);
-                }
-                Write::DeleteRange { from, to } => {
-                    activity.deletes[table as usize] += 1;
-                    activity.purged_bytes +=
-                        db.get_approximate_sizes_cf(family, &[rocksdb::Range::new(from, to)])[0];
-                    batch.delete_range_cf(family, from, to);
-                }
-            }
+        let RocksDatabase { open, maintenance, .. } = &*self.database;
+        if !writes.is_empty() {
+            let (batch, activity) = self.batch_of(writes);
+            self.last_write.fetch_max(open.write(batch)?, SeqCst);
+            maintenance.record(&activity);
         }
-        // A synced batch carries its own number, which is compared with the marker at the next opening.
-        // RocksDB's sequence number cannot serve then, because the manifest may be ahead of a log that was
-        // lost.
-        let number = sync.then(|| db.latest_sequence_number() + 1);
-        if let Some(number) = number {
-            batch.put(LAST_SYNC_KEY, number.to_be_bytes());
-        }
-        let mut options = WriteOptions::default();
-        options.set_sync(sync);
-        db.write_opt(batch, &options)
-            .inspect_err(|error| compactions.handle_failed_write(db, error))
-            .map_err(store_error)?;
-        self.maintenance.record(&activity);
-        number.map_or(Ok(()), |number| Ok(marker.record_sync(number)?))
+        if sync { open.sync_up_to(self.last_write.load(SeqCst)) } else { Ok(()) }
     }
 
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>> {
-        let db = &self.database.db;
-        let value =
-            db.get_pinned_cf(family(db, table), key).map_err(|error| self.failed_read(table, error))?;
-        Ok(value.map(|value| Bytes::copy_from_slice(&value)))
+        get(&self.database.open.db, table, &self.prefix.key(key))
+            .map_err(|error| self.failed_read(table, error))
     }
 
     fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<()> {
-        let (db, mut options) = (&self.database.db, ReadOptions::default());
-        // Without the bound, running off the end would walk every deleted key that follows.
-        options.set_iterate_upper_bound(range.end);
-        let mut rows = db.raw_iterator_cf_opt(family(db, table), options);
-        rows.seek(range.start);
-        while let Some((key, value)) = rows.item() {
-            if visit(key, value)?.is_break() {
-                break;
-            }
-            rows.next();
-        }
-        // An iterator that met an error looks finished, so its status must be checked.
-        rows.status().map_err(|error| self.failed_read(table, error))
+        let [from, to] = [range.start, range.end].map(|bound| self.prefix.key(bound));
+        let visit = &mut |key: &[u8], value: &[u8]| visit(&key[Prefix::BYTES..], value);
+        scan(&self.database.open.db, table, &from, to, visit, |error| self.failed_read(table, error))
     }
 
     fn key_after_damage(&self, table: Table, key: &[u8]) -> Option<Vec<u8>> {
-        let db = &self.database.db;
+        let db = &self.database.open.db;
         let mut rows = db.raw_iterator_cf(family(db, table));
-        rows.seek(salvage::next_readable(db, table, key)?);
-        rows.key().map(Vec::from)
+        rows.seek(next_readable(db, table, &self.prefix.key(key))?);
+        rows.key()?.strip_prefix(&self.prefix.0).map(Vec::from)
     }
 
     fn snapshot(&self) -> Result<Vec<SnapshotFile>> {
-        snapshot::take(&self.database.db, &self.snapshot_folder.lock())
+        self.database.snapshot()
     }
+}
+
+pub(crate) fn get(db: &DB, table: Table, key: &[u8]) -> std::result::Result<Option<Bytes>, rocksdb::Error> {
+    Ok(db.get_pinned_cf(family(db, table), key)?.map(|value| Bytes::copy_from_slice(&value)))
+}
+
+/// Visits rows by their whole keys. `failed` converts RocksDB's error.
+pub(crate) fn scan(
+    db: &DB,
+    table: Table,
+    from: &[u8],
+    to: Vec<u8>,
+    visit: &mut Visitor<'_>,
+    failed: impl FnOnce(rocksdb::Error) -> StoreError,
+) -> Result<()> {
+    let mut options = ReadOptions::default();
+    // Without the bound, running off the end would walk every deleted key that follows.
+    options.set_iterate_upper_bound(to);
+    let mut rows = db.raw_iterator_cf_opt(family(db, table), options);
+    rows.seek(from);
+    while let Some((key, value)) = rows.item() {
+        if visit(key, value)?.is_break() {
+            break;
+        }
+        rows.next();
+    }
+    // An iterator that met an error looks finished, so its status must be checked.
+    rows.status().map_err(failed)
 }
 
 #[cfg(test)]
 mod tests {
-    use belfry_store::contract::Fixture;
+    use belfry_store::contract::{Fixture, put, rows};
 
     use super::*;
 
@@ -140,4 +150,25 @@ mod tests {
     }
 
     belfry_store::contract_tests!(Folder(tempfile::tempdir().unwrap()));
+
+    #[test]
+    fn virtual_hosts_do_not_see_or_delete_each_others_rows() {
+        let (folder, names) = (tempfile::tempdir().unwrap(), ["/", "a\nb", "100% é"]);
+        let open = || RocksDatabase::open(folder.path(), RocksLimits::default()).unwrap();
+        let database = open();
+        for name in names {
+            database.store(name).unwrap().write(&put(b"key", name.as_bytes()), false).unwrap();
+        }
+        let mut everything = Writes::default();
+        everything.delete_range(Table::Catalog, &[], &[0xff; 8]);
+        database.store(names[1]).unwrap().write(&everything, true).unwrap();
+        drop(database);
+
+        let database = open();
+        let found = names.map(|name| rows(&database.store(name).unwrap(), Table::Catalog, &[], &[0xff; 8]));
+        let row = |name: &str| vec![(b"key".to_vec(), name.as_bytes().to_vec())];
+        assert_eq!(found, [row(names[0]), Vec::new(), row(names[2])]);
+        let listed = crate::vhost_list::read(crate::DataFolder(folder.path())).unwrap();
+        assert_eq!(Vec::from_iter(listed.into_keys()), database.vhosts());
+    }
 }

@@ -13,8 +13,10 @@ use belfry_store::{LAST_SYNC_KEY, Result, StoreError};
 use rocksdb::DB;
 use rocksdb::properties::BACKGROUND_ERRORS;
 
+use crate::data_folder::sync_folder;
 use crate::error::store_error;
-use crate::internals::file_names::{CURRENT, current_manifest};
+use crate::internals::file_names::current_manifest;
+use crate::open::missing_database;
 
 pub(crate) const MARKER_FILE: &str = "last-sync";
 
@@ -94,11 +96,7 @@ impl SyncRecord {
             Err(StoreError::Damaged(format!("{} {fault}", db_folder.join(name).display())))
         };
         let Some((number, name)) = current_manifest(db_folder) else {
-            return if self.last_sync > 0 {
-                damaged(CURRENT, "is missing or names no manifest")
-            } else {
-                Ok(())
-            };
+            return if self.last_sync > 0 { Err(missing_database(db_folder)) } else { Ok(()) };
         };
         let bytes = match fs::read(db_folder.join(&name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return damaged(&name, "is missing"),
@@ -125,7 +123,7 @@ impl SyncRecord {
     }
 }
 
-/// The number of the latest synced write that the database holds.
+/// The number of the latest write that the database holds.
 pub(crate) fn last_sync_in(db: &DB) -> Result<u64> {
     let Some(bytes) = db.get(LAST_SYNC_KEY).map_err(store_error)? else { return Ok(0) };
     let number = bytes.last_chunk().ok_or_else(|| StoreError::Damaged("a key is cut short".into()))?;
@@ -137,7 +135,7 @@ fn create_synced(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
     let new = folder.ancestors().take_while(|path| !path.exists()).count();
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-    folder.ancestors().skip(1).take(new).try_for_each(|parent| File::open(parent)?.sync_all())
+    folder.ancestors().skip(1).take(new).try_for_each(sync_folder)
 }
 
 /// RocksDB makes its files world-readable, so the folder has to protect them. Group access is left to the

@@ -19,6 +19,9 @@ pub const GET_MANY_BYTES: usize = 1 << 20;
 pub trait Store: Send + Sync {
     /// Applies all of `writes` or none. With `sync`, they and all earlier writes are on disk when it returns.
     /// Without it, a crash may lose them, and then it also loses all later writes.
+    ///
+    /// With no `writes` it only syncs. On local disk the virtual hosts share a log, so that costs nothing if another's
+    /// sync has done the work, and other threads may write meanwhile.
     fn write(&self, writes: &Writes, sync: bool) -> Result<()>;
 
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>>;
@@ -47,8 +50,9 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// Returns the files of a backup that holds every write so far. They must be copied in order: a copy that
-    /// has the first file but lacks the last does not open. It blocks for about as long as a flush.
+    /// Returns the files of a backup that holds every write so far, of every virtual host of the node. They must be
+    /// copied in order: a copy that has the first file but lacks the last does not open. It blocks for about as
+    /// long as a flush.
     fn snapshot(&self) -> Result<Vec<SnapshotFile>> {
         Err(StoreError::NoFiles)
     }
@@ -56,7 +60,7 @@ pub trait Store: Send + Sync {
 
 /// One file of a backup, open for reading.
 pub struct SnapshotFile {
-    /// A relative path that starts with the name of the store's folder.
+    /// Its path within a data folder.
     pub path: PathBuf,
     pub file: File,
 }

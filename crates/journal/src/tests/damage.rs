@@ -14,7 +14,7 @@ use crate::format::keys::{self, catalog};
 use crate::*;
 
 fn files(folder: &Path, part: &str) -> Vec<PathBuf> {
-    let all = fs::read_dir(folder.join("journal")).unwrap().map(|entry| entry.unwrap().path());
+    let all = fs::read_dir(folder.join("store/journal")).unwrap().map(|entry| entry.unwrap().path());
     let mut found: Vec<_> =
         all.filter(|path| path.file_name().unwrap().to_str().unwrap().contains(part)).collect();
     found.sort();
@@ -24,9 +24,9 @@ fn files(folder: &Path, part: &str) -> Vec<PathBuf> {
 /// A copy in which the file has been changed.
 fn changed(folder: &Path, file: &Path, change: impl FnOnce(&mut Vec<u8>)) -> TempDir {
     let copy = tempfile::tempdir().unwrap();
-    fs::create_dir(copy.path().join("journal")).unwrap();
+    fs::create_dir_all(copy.path().join("store/journal")).unwrap();
     let in_copy = |path: &Path| copy.path().join(path.strip_prefix(folder).unwrap());
-    for path in files(folder, "").into_iter().chain([folder.join("last-sync")]) {
+    for path in files(folder, "").into_iter().chain([folder.join("store/last-sync"), folder.join("vhosts")]) {
         fs::copy(&path, in_copy(&path)).unwrap();
     }
     let mut bytes = fs::read(file).unwrap();
@@ -49,7 +49,8 @@ fn contents(folder: &Path) -> Result<Vec<u64>, JournalError> {
 
 fn salvaged(folder: &Path) -> (Salvaged, Vec<u64>) {
     let (new, scratch) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let source = SalvageReader::open(folder, scratch.path()).unwrap();
+    let reader = SalvageReader::open(folder, scratch.path()).unwrap();
+    let source = reader.vhosts().next().unwrap();
     let report = salvage(&source, Arc::new(RocksStore::open(new.path()).unwrap()), Timestamp::EPOCH).unwrap();
     (report, contents(new.path()).unwrap())
 }
@@ -165,16 +166,15 @@ fn salvage_loses_only_the_damaged_block_of_a_table_file() {
 fn a_snapshot_opens_only_with_its_last_file() {
     let folder = filled_folder();
     let store = Arc::new(RocksStore::open(folder.path()).unwrap());
-    let (copies, mut outcomes) = (tempfile::tempdir().unwrap(), Vec::new());
-    let copy = copies.path().join(folder.path().file_name().unwrap());
-    fs::create_dir_all(copy.join("journal")).unwrap();
+    let (copy, mut outcomes) = (tempfile::tempdir().unwrap(), Vec::new());
+    fs::create_dir_all(copy.path().join("store/journal")).unwrap();
     for SnapshotFile { path, mut file } in store.snapshot().unwrap() {
-        std::io::copy(&mut file, &mut fs::File::create(copies.path().join(path)).unwrap()).unwrap();
-        outcomes.push(contents(&copy).ok());
+        std::io::copy(&mut file, &mut fs::File::create(copy.path().join(path)).unwrap()).unwrap();
+        outcomes.push(contents(copy.path()).ok());
     }
     assert_eq!(outcomes.pop().unwrap().unwrap(), [0, 1, 2]);
     assert!(outcomes.iter().all(Option::is_none));
-    assert!(!folder.path().join("snapshot").exists());
+    assert!(!folder.path().join("store/snapshot").exists());
 }
 
 #[test]

@@ -1,22 +1,20 @@
 //! `belfry copy-store`: copies a stopped broker's data between its data folder and PostgreSQL.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use belfry_cli::text;
 use belfry_journal::{Copied, CopyProgress, JournalError, Store};
-use belfry_server::{Config, UNFINISHED_COPY, VHOSTS_FOLDER, stores_in, vhost_folder, vhost_of};
+use belfry_server::{Config, UNFINISHED_COPY, copy_vhost};
 use belfry_store_postgres::{Lease, LeaseClient, LeaseOutcome, Settings};
-use belfry_store_rocksdb::RocksStore;
+use belfry_store_rocksdb::{DataFolder, Format1Folder, RocksDatabase, RocksLimits};
 use bytesize::ByteSize;
 use clap::ValueEnum;
 use tokio_util::sync::CancellationToken;
 
 use super::{CommandResult, print};
-
-const REPORT_EVERY: Duration = Duration::from_secs(1);
 
 /// The store that is copied to.
 #[derive(Clone, Copy, ValueEnum)]
@@ -30,7 +28,7 @@ pub(crate) enum Target {
 pub(crate) fn run(config: &Config, target: Target) -> CommandResult<()> {
     let database = config.database().ok_or("name the database with [store] url, or with --store-url")?;
     let folder = &config.data_dir;
-    // Every store is open at once.
+    // Every file of the data folder is open at once.
     rlimit::increase_nofile_limit(u64::MAX).ok();
     let (mut lines, places) = match target {
         Target::Postgres => {
@@ -48,14 +46,13 @@ pub(crate) fn run(config: &Config, target: Target) -> CommandResult<()> {
 }
 
 fn to_postgres(folder: &Path, database: &Settings) -> CommandResult<Vec<String>> {
-    let mut sources = Vec::new();
-    for store in stores_in(folder)? {
-        let source = RocksStore::open(&store).map_err(|error| match error {
-            JournalError::Locked(_) => format!("{} is in use: stop its broker first", folder.display()),
-            error => format!("cannot open {}: {error}", store.display()),
-        })?;
-        sources.push((vhost_of(&store), source));
+    if !DataFolder(folder).holds_data() {
+        return Err(format!("{} is no data folder", folder.display()).into());
     }
+    let source = LocalSource::open(folder).map_err(|error| match error {
+        JournalError::Locked(_) => format!("{} is in use: stop its broker first", folder.display()),
+        error => format!("cannot open {}: {error}", folder.display()),
+    })?;
     with_lease(lease_client(database), database, |lease| {
         if !lease.has_unfinished_copy()? && !lease.hosts()?.is_empty() {
             let schema = database.schema();
@@ -65,15 +62,43 @@ fn to_postgres(folder: &Path, database: &Settings) -> CommandResult<Vec<String>>
             .into());
         }
         lease.begin_copy()?;
-        let copies = sources.iter().map(|(vhost, source)| copy_vhost(vhost, source, &*lease.store(vhost)?));
-        let lines = copies.collect::<CommandResult<_>>()?;
+        let lines = source.copy_each(|vhost, from| copy_and_report(vhost, from, &*lease.store(vhost)?))?;
         lease.finish_copy()?;
         Ok(lines)
     })
 }
 
+/// A data folder that is copied from. One of format 1 is not upgraded, so that it stays unchanged.
+enum LocalSource {
+    Format1(Vec<Format1Folder>),
+    Format2(Arc<RocksDatabase>),
+}
+
+impl LocalSource {
+    fn open(folder: &Path) -> Result<Self, JournalError> {
+        match DataFolder(folder).has_format_1() {
+            true => Format1Folder::lock_all(DataFolder(folder)).map(Self::Format1),
+            false => RocksDatabase::open(folder, RocksLimits::default()).map(Self::Format2),
+        }
+    }
+
+    fn copy_each(
+        &self,
+        copy: impl Fn(&str, &dyn Store) -> CommandResult<String>,
+    ) -> CommandResult<Vec<String>> {
+        match self {
+            Self::Format1(folders) => {
+                folders.iter().map(|folder| copy(&folder.vhost, &folder.open()?)).collect()
+            }
+            Self::Format2(database) => {
+                database.vhosts().iter().map(|vhost| copy(vhost, &database.store(vhost)?)).collect()
+            }
+        }
+    }
+}
+
 fn to_rocksdb(database: &Settings, folder: &Path) -> CommandResult<Vec<String>> {
-    if folder.join(VHOSTS_FOLDER).exists() {
+    if DataFolder(folder).holds_data() {
         return Err(format!("{} holds data already: name a new or empty folder", folder.display()).into());
     }
     let mut lease_client = lease_client(database);
@@ -90,16 +115,19 @@ fn to_rocksdb(database: &Settings, folder: &Path) -> CommandResult<Vec<String>> 
         }
         let unwritable = |error: io::Error| format!("cannot write to {}: {error}", folder.display());
         // The marker folder itself stays, so that `serve` never mistakes this for a new, empty data folder.
-        if staging.join(VHOSTS_FOLDER).exists() {
-            fs::remove_dir_all(staging.join(VHOSTS_FOLDER)).map_err(unwritable)?;
+        let copy = staging.join("data");
+        if copy.exists() {
+            fs::remove_dir_all(&copy).map_err(unwritable)?;
         }
-        let copies = vhosts.iter().map(|vhost| {
-            copy_vhost(vhost, &*lease.store(vhost)?, &RocksStore::open(&staging.join(vhost_folder(vhost)))?)
-        });
+        let target = RocksDatabase::open(&copy, RocksLimits::default())?;
+        target.add_vhosts(vhosts.iter().map(String::as_str))?;
+        let copies =
+            vhosts.iter().map(|vhost| copy_and_report(vhost, &*lease.store(vhost)?, &target.store(vhost)?));
         let lines = copies.collect::<CommandResult<_>>()?;
-        fs::rename(staging.join(VHOSTS_FOLDER), folder.join(VHOSTS_FOLDER))
-            .and_then(|()| fs::remove_dir(&staging))
-            .and_then(|()| File::open(folder)?.sync_all())
+        drop(target);
+        DataFolder(folder)
+            .move_in(DataFolder(&copy))
+            .and_then(|()| fs::remove_dir_all(&staging))
             .map_err(unwritable)?;
         Ok(lines)
     })
@@ -131,18 +159,13 @@ fn with_lease<T>(
     }
 }
 
-fn copy_vhost(vhost: &str, from: &dyn Store, to: &dyn Store) -> CommandResult<String> {
-    let (mut reported_at, mut was_verifying) = (None::<Instant>, false);
-    let mut report = |CopyProgress { is_verifying, records, bytes }| {
-        let is_new_step = std::mem::replace(&mut was_verifying, is_verifying) != is_verifying;
-        if is_new_step || reported_at.is_none_or(|at| at.elapsed() >= REPORT_EVERY) {
-            reported_at = Some(Instant::now());
-            let step = if is_verifying { "Verifying" } else { "Copying" };
-            writeln!(io::stderr(), "{step} {}: {records} records, {}", text::line(vhost), ByteSize(bytes))
-                .ok();
-        }
+fn copy_and_report(vhost: &str, from: &dyn Store, to: &dyn Store) -> CommandResult<String> {
+    let report = |CopyProgress { is_verifying, records, bytes }| {
+        let step = if is_verifying { "Verifying" } else { "Copying" };
+        writeln!(io::stderr(), "{step} {}: {records} records, {}", text::line(vhost), ByteSize(bytes)).ok();
+        Ok(())
     };
-    let Copied { queues, messages, jobs, records } = belfry_journal::copy(from, to, &mut report)
-        .map_err(|error| format!("cannot copy virtual host {vhost}: {error}"))?;
+    let Copied { queues, messages, jobs, records } =
+        copy_vhost(from, to, report).map_err(|error| format!("cannot copy virtual host {vhost}: {error}"))?;
     Ok(format!("Virtual host {vhost}: {queues} queues, {messages} messages, {jobs} jobs, {records} records"))
 }

@@ -1,17 +1,16 @@
 //! `belfry salvage`: copies what can be read of a damaged data folder into a new one.
 
 use std::error::Error;
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{DirBuilder, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use belfry_cli::text;
-use belfry_journal::{SalvageCount, Salvaged};
-use belfry_server::{VHOSTS_FOLDER, stores_in, vhost_of};
-use belfry_store_rocksdb::{RocksStore, SalvageReader};
+use belfry_journal::{JournalError, SalvageCount, Salvaged};
+use belfry_store_rocksdb::{DataFolder, RocksDatabase, RocksLimits, SalvageReader};
 use clap::Args;
 use tempfile::TempDir;
 
@@ -42,8 +41,9 @@ impl Salvage {
         if old.starts_with("postgres:") || old.starts_with("postgresql:") {
             return Err(ON_POSTGRES.into());
         }
-        let stores = stores_in(old)?;
-        if new.join(VHOSTS_FOLDER).exists() {
+        if !DataFolder(old).holds_data() {
+            return Err(format!("{} is no data folder", old.display()).into());
+        } else if DataFolder(new).holds_data() {
             return Err(format!("{} holds data already: name a new or empty folder", new.display()).into());
         }
         let inside = old.canonicalize()?;
@@ -68,29 +68,17 @@ impl Salvage {
             })
             .map_err(unwritable)?;
 
-        let (mut lines, mut is_whole) = (Vec::new(), true);
-        for store in stores {
-            let name = store.file_name().unwrap_or_default();
-            let (scratch, target) = (
-                TempDir::new_in(&staging).map_err(unwritable)?,
-                staging.path().join(VHOSTS_FOLDER).join(name),
-            );
-            let salvaged = SalvageReader::open(&store, scratch.path())
-                .and_then(|source| {
-                    belfry_journal::salvage(
-                        &source,
-                        Arc::new(RocksStore::open(&target)?),
-                        belfry_vhost::now().wall,
-                    )
-                })
-                .map_err(|error| format!("cannot salvage {}: {error}", store.display()))?;
-            lines.push(format!("Virtual host {}", vhost_of(&store)));
-            lines.extend(report(&salvaged).map(|line| format!("  {line}")));
-            is_whole &= salvaged.is_whole();
+        let all = salvage_all(old, staging.path())
+            .map_err(|error| format!("cannot salvage {}: {error}", old.display()))?;
+        if all.is_empty() {
+            return Err(format!("nothing can be read of {}", old.display()).into());
         }
-        fs::rename(staging.path().join(VHOSTS_FOLDER), new.join(VHOSTS_FOLDER))
-            .and_then(|()| File::open(new)?.sync_all())
-            .map_err(unwritable)?;
+        DataFolder(new).move_in(DataFolder(staging.path())).map_err(unwritable)?;
+        let (mut lines, is_whole) = (Vec::new(), all.iter().all(|(_, salvaged)| salvaged.is_whole()));
+        for (vhost, salvaged) in &all {
+            lines.push(format!("Virtual host {vhost}"));
+            lines.extend(report(salvaged).map(|line| format!("  {line}")));
+        }
         lines.push(match is_whole {
             true => format!("No damage was found. {} holds everything.", new.display()),
             false => format!(
@@ -101,6 +89,33 @@ impl Salvage {
         print(lines.iter().map(|line| text::line(line)))?;
         Ok(if is_whole { ExitCode::SUCCESS } else { FOUND_DAMAGE.into() })
     }
+}
+
+/// Fills the data folder `staging`, and returns what was saved of each virtual host.
+fn salvage_all(old: &Path, staging: &Path) -> Result<Vec<(String, Salvaged)>, JournalError> {
+    let (target, mut all) = (RocksDatabase::open(staging, RocksLimits::default())?, Vec::new());
+    let mut salvage = |source: SalvageReader| {
+        target.add_vhosts(source.vhosts().map(|vhost| vhost.name))?;
+        source.vhosts().try_for_each(|vhost| {
+            let salvaged = belfry_journal::salvage(
+                &vhost,
+                Arc::new(target.store(vhost.name)?),
+                belfry_vhost::now().wall,
+            )?;
+            all.push((vhost.name.to_owned(), salvaged));
+            Ok::<_, JournalError>(())
+        })
+    };
+    if DataFolder(old).has_format_1() {
+        for (vhost, folder) in SalvageReader::format_1_folders(old)? {
+            let scratch = TempDir::new_in(staging)?;
+            salvage(SalvageReader::open_format_1(&vhost, &folder, scratch.path())?)?;
+        }
+    } else {
+        let scratch = TempDir::new_in(staging)?;
+        salvage(SalvageReader::open(old, scratch.path())?)?;
+    }
+    Ok(all)
 }
 
 fn report(salvaged: &Salvaged) -> impl Iterator<Item = String> {

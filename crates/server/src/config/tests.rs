@@ -101,12 +101,10 @@ fn an_origin_is_spelled_as_a_browser_would() {
 }
 
 #[test]
-fn each_virtual_host_has_a_folder_of_its_own_inside_the_data_folder() {
+fn each_virtual_host_is_served_once_and_the_default_comes_first() {
     let config = parse(r#"virtual_hosts = ["staging", "..", "/", "/a/b", "%2F", "staging"]"#).unwrap();
-    let folders: Vec<PathBuf> =
-        config.virtual_hosts().iter().map(|host| crate::vhost_folder(host.as_str())).collect();
-    let expected = ["%2F", "%252F", "%2E%2E", "%2Fa%2Fb", "staging"];
-    assert_eq!(folders, expected.map(|name| Path::new("vhosts").join(name)));
+    let hosts = config.virtual_hosts();
+    assert_eq!(Vec::from_iter(hosts.iter().map(|host| host.as_str())), ["/", "%2F", "..", "/a/b", "staging"]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{KIB, MIB, text};
 
-/// Escaped in full, such a name still fits a file name's 255 bytes.
+/// A name is a label on every metric of its virtual host, so it is kept short.
 const MAX_VHOST_NAME_BYTES: usize = 80;
 
 /// A virtual host's name.

@@ -126,7 +126,7 @@ fn what_was_written_is_found_again_and_the_run_grows_though_the_clock_went_back(
 fn a_newer_format_is_refused(backend: &Backend) {
     backend.open().write(&put(b"F", &[99]), true).unwrap();
     assert!(matches!(recover(backend.open(), NOW.wall), Err(JournalError::NewerFormat { found: 99, .. })));
-    let copying = copy(&*backend.open(), &MemoryStore::default(), &mut drop);
+    let copying = copy(&*backend.open(), &MemoryStore::default(), &mut |_| Ok(()));
     assert!(matches!(copying, Err(JournalError::NewerFormat { found: 99, .. })));
 }
 
@@ -249,13 +249,13 @@ fn a_copy_holds_the_same_and_is_checked(backend: &Backend) {
     let (first, last) = (Backend::folder(), Backend::folder());
     filled(first.open(), LARGE).write(|batch| batch.add_job(&job(9), &message(9, 1)));
     for (from, to) in [(&first, backend), (backend, &last)] {
-        let copied = copy(&*from.open(), &*to.open(), &mut drop).unwrap();
+        let copied = copy(&*from.open(), &*to.open(), &mut |_| Ok(())).unwrap();
         assert_eq!((copied.queues, copied.messages, copied.jobs), (1, 3, 1));
     }
     assert!(Opened::at(last.open(), 0).messages() == [0, 1, 2].map(|sequence| message(sequence, LARGE)));
 
     let lossy =
         CountingStore { store: Arc::new(MemoryStore::default()), calls: 0.into(), loses_writes: true };
-    let error = copy(&*backend.open(), &lossy, &mut drop).unwrap_err().to_string();
+    let error = copy(&*backend.open(), &lossy, &mut |_| Ok(())).unwrap_err().to_string();
     assert!(error.contains("differs from its source"), "{error}");
 }

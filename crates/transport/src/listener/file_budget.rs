@@ -1,4 +1,4 @@
-//! Divides the process's file descriptors, so that clients cannot take those that the stores need.
+//! Divides the process's file descriptors, so that clients cannot take those that the store needs.
 
 use std::io;
 use std::pin::Pin;
@@ -16,18 +16,18 @@ use super::Port;
 const FILES_FOR_PROCESS: usize = 64;
 const FILES_PER_CONNECTOR: usize = 4;
 
-/// A store's logs, manifest, locks and the files that it is writing.
-const FIXED_FILES_PER_STORE: usize = 20;
+/// The store's logs, manifest, locks and the files that it is writing.
+const FIXED_STORE_FILES: usize = 20;
 /// RocksDB takes no lower limit on its table and blob files.
 const MIN_TABLE_FILES: usize = 20;
-/// The most that the stores take at the clients' expense. A store with this many keeps all its files open.
+/// The most that the store takes at the clients' expense. With this many, it keeps all its files open.
 const AMPLE_STORE_FILES: usize = 4096;
 
-/// How the limit on open files is split between the stores and the clients' sockets.
+/// How the limit on open files is split between the store and the clients' sockets.
 pub struct FileBudget {
     /// The process's soft limit on open files.
     limit: usize,
-    files_per_store: usize,
+    store_files: usize,
     sockets: Arc<Semaphore>,
     /// This many sockets are kept for HTTP, and as many again for telling clients that the limit is reached.
     spare: usize,
@@ -37,21 +37,23 @@ pub struct FileBudget {
 }
 
 impl FileBudget {
-    /// `stores` counts only those that keep files on this machine.
-    pub fn new(configured_connections: usize, stores: usize, connectors: usize) -> Self {
+    /// `has_local_store` is false if the data is in PostgreSQL.
+    pub fn new(configured_connections: usize, has_local_store: bool, connectors: usize) -> Self {
         let limit = Resource::NOFILE.get_soft().map_or(u32::MAX, |limit| limit.try_into().unwrap_or(u32::MAX))
             as usize;
-        // What the configured clients could never use goes to the stores too.
-        let for_stores =
+        // What the configured clients could never use goes to the store too.
+        let for_store =
             (limit / 4).min(AMPLE_STORE_FILES).max((limit / 2).saturating_sub(configured_connections));
-        let files_per_store = (for_stores / stores.max(1)).max(FIXED_FILES_PER_STORE + MIN_TABLE_FILES);
-        let reserved = FILES_FOR_PROCESS + FILES_PER_CONNECTOR * connectors + stores * files_per_store;
+        let store_files = for_store.max(FIXED_STORE_FILES + MIN_TABLE_FILES);
+        let reserved = FILES_FOR_PROCESS
+            + FILES_PER_CONNECTOR * connectors
+            + if has_local_store { store_files } else { 0 };
         // Even under an absurd limit an operator can get in.
         let sockets = limit.saturating_sub(reserved).max(16);
         let spare = (sockets / 16).min(256);
         Self {
             limit,
-            files_per_store,
+            store_files,
             sockets: Arc::new(Semaphore::new(sockets.min(Semaphore::MAX_PERMITS))),
             spare,
             configured_connections,
@@ -59,10 +61,9 @@ impl FileBudget {
         }
     }
 
-    /// How many table and blob files one store may keep open. `None` is no limit.
+    /// How many table and blob files the store may keep open. `None` is no limit.
     pub fn table_files(&self) -> Option<u16> {
-        (self.files_per_store < AMPLE_STORE_FILES)
-            .then(|| (self.files_per_store - FIXED_FILES_PER_STORE) as u16)
+        (self.store_files < AMPLE_STORE_FILES).then(|| (self.store_files - FIXED_STORE_FILES) as u16)
     }
 
     pub fn warn_if_low(&self) {

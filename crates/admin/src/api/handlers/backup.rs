@@ -1,7 +1,6 @@
 //! A copy of the data folder, sent to the caller. The caller names no path on the server.
 
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Poll, ready};
@@ -32,7 +31,7 @@ const CHUNK: usize = 256 * 1024;
 /// A backup keeps deleted files on disk, so it is abandoned if the client stops reading for this long.
 const SEND_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Each backup holds every file of the stores open.
+/// Each backup holds every file of the store open.
 const MAX_BACKUPS: usize = 2;
 static BACKUP_PERMITS: Semaphore = Semaphore::const_new(MAX_BACKUPS);
 
@@ -52,10 +51,9 @@ async fn take_backup(ApiRequest(caller, _): ApiRequest) -> ApiResult<Response> {
     let permit =
         BACKUP_PERMITS.try_acquire().map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
     // The blocking task holds the permit, because it continues if the client disconnects.
-    let taking =
-        spawn_blocking(move || (node.vhosts().map(|host| host.journal().snapshot()).collect(), permit));
-    let (snapshots, permit): (Result<_, JournalError>, _) = taking.await.map_err(|_| ApiError::stopped())?;
-    let snapshots = snapshots.map_err(|error| match error {
+    let taking = spawn_blocking(move || (node.default_vhost().journal().snapshot(), permit));
+    let (files, permit) = taking.await.map_err(|_| ApiError::stopped())?;
+    let files = files.map_err(|error| match error {
         JournalError::NoFiles => ApiError::new(StatusCode::CONFLICT, error),
         error => ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error),
     })?;
@@ -64,7 +62,7 @@ async fn take_backup(ApiRequest(caller, _): ApiRequest) -> ApiResult<Response> {
     let ((chunks, mut packed), (relayed, mut received)) = (mpsc::channel(2), mpsc::channel(1));
     let packing = spawn_blocking(move || {
         let _permit = permit;
-        pack(snapshots, BufWriter::with_capacity(CHUNK, ChunkWriter(chunks)))
+        pack(files, BufWriter::with_capacity(CHUNK, ChunkWriter(chunks)))
     });
     let mut relay = tokio::spawn(async move {
         while let Some(chunk) = packed.recv().await {
@@ -83,25 +81,22 @@ async fn take_backup(ApiRequest(caller, _): ApiRequest) -> ApiResult<Response> {
     Ok(([(CONTENT_TYPE, "application/x-tar")], Body::from_stream(body.fuse())).into_response())
 }
 
-fn pack(snapshots: Vec<Vec<SnapshotFile>>, output: impl Write) -> io::Result<()> {
-    // Every store's first file comes first, so that Belfry detects a truncated archive as incomplete.
-    let mut files: Vec<_> = snapshots.into_iter().flat_map(|files| files.into_iter().enumerate()).collect();
-    files.sort_by_key(|(index, _)| *index > 0);
+fn pack(files: Vec<SnapshotFile>, output: impl Write) -> io::Result<()> {
     let mut archive = tar::Builder::new(output);
     let mut header = tar::Header::new_gnu();
-    for (_, SnapshotFile { path, file }) in files {
+    for SnapshotFile { path, file } in files {
         let metadata = file.metadata()?;
         header.set_metadata(&metadata);
         // tar gives an unpacked file the mode that the archive has for it.
         header.set_mode(0o600);
-        archive.append_data(&mut header, Path::new("vhosts").join(path), file.take(metadata.len()))?;
+        archive.append_data(&mut header, path, file.take(metadata.len()))?;
     }
     // The folder's mode protects the files that the restored broker adds. It comes last, or a truncated
     // archive could unpack as an empty broker.
     header.set_entry_type(tar::EntryType::Directory);
     header.set_mode(0o700);
     header.set_size(0);
-    archive.append_data(&mut header, "vhosts", io::empty())?;
+    archive.append_data(&mut header, "store", io::empty())?;
     archive.into_inner()?.flush()
 }
 

@@ -1,4 +1,4 @@
-//! Reads what can be read of a damaged store, without changing it.
+//! Reads what can be read of a damaged RocksDB, without changing it.
 //!
 //! It opens two copies of the store. The *listed* copy has the files that the manifest lists. It loses only
 //! the damaged blocks, but does not open if a file is missing. The *repaired* copy comes from RocksDB's
@@ -10,7 +10,7 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use belfry_store::{Result, SalvageSource, SalvageVisitor, StoreError, Table};
+use belfry_store::{Result, SalvageVisitor, StoreError, Table};
 use rocksdb::DBRecoveryMode::SkipAnyCorruptedRecord;
 use rocksdb::{DB, ReadOptions};
 
@@ -30,21 +30,23 @@ const MAX_FAULTS: usize = 20;
 const LISTED: &str = "listed";
 const REPAIRED: &str = "repaired";
 
-/// A read-only view of a damaged store's folder, for `belfry salvage`.
-pub struct SalvageReader {
+/// The list to which a read adds the faults that it meets.
+pub(super) type Faults = RefCell<Vec<String>>;
+
+/// A read-only view of a damaged store's folder.
+pub(super) struct DamagedFiles {
     db_folder: PathBuf,
     scratch: PathBuf,
     listed: Option<DB>,
     /// Made only when the listed copy fails, because a repair is slow.
     repaired: OnceCell<Option<DB>>,
     blobs: OnceCell<BlobIndex>,
-    faults: RefCell<Vec<String>>,
     _lock: Option<SyncMarker>,
 }
 
-impl SalvageReader {
+impl DamagedFiles {
     /// Opens the store in `folder`. `scratch` is an empty folder for the copies.
-    pub fn open(folder: &Path, scratch: &Path) -> Result<Self> {
+    pub(super) fn open(folder: &Path, scratch: &Path, faults: &Faults) -> Result<Self> {
         let marker = File::open(folder.join(MARKER_FILE)).ok().map(|file| SyncMarker::lock(file, folder));
         let (lock, synced) = marker.transpose()?.unzip();
         let mut reader = Self {
@@ -53,21 +55,20 @@ impl SalvageReader {
             listed: None,
             repaired: OnceCell::new(),
             blobs: OnceCell::new(),
-            faults: RefCell::default(),
             _lock: lock,
         };
-        let (copy, synced): (_, SyncRecord) = (reader.copy_to(LISTED)?, synced.unwrap_or_default());
-        reader.ok_or_record(log_files::find_holes(&reader.db_folder).map(drop));
+        let (copy, synced): (_, SyncRecord) = (reader.copy_to(LISTED, faults)?, synced.unwrap_or_default());
+        reader.ok_or_record(log_files::find_holes(&reader.db_folder).map(drop), faults);
         reader.listed =
-            reader.ok_or_record(open_checked(&copy, &synced, |recovery| read_only(&copy, recovery)));
+            reader.ok_or_record(open_checked(&copy, &synced, |recovery| read_only(&copy, recovery)), faults);
         if reader.listed.is_none() && synced.check_manifest(&copy).is_ok() {
             reader.listed = read_only(&copy, SkipAnyCorruptedRecord).ok();
         }
         Ok(reader)
     }
 
-    fn ok_or_record<T>(&self, result: Result<T>) -> Option<T> {
-        result.map_err(|fault| self.record_fault(fault)).ok()
+    pub(super) fn ok_or_record<T>(&self, result: Result<T>, faults: &Faults) -> Option<T> {
+        result.map_err(|fault| self.record_fault(fault, faults)).ok()
     }
 
     fn scan_repaired(
@@ -75,23 +76,26 @@ impl SalvageReader {
         table: Table,
         from: &[u8],
         to: Option<&[u8]>,
+        faults: &Faults,
         visit: &mut SalvageVisitor<'_>,
     ) -> Result<()> {
-        if let Some(db) = self.repaired()
+        if let Some(db) = self.repaired(faults)
             && let Some((_, fault)) = scan_until_fault(db, table, from, to, visit)?
         {
-            self.record_fault(store_error(fault));
+            self.record_fault(store_error(fault), faults);
         }
         Ok(())
     }
 
-    fn repaired(&self) -> Option<&DB> {
-        self.repaired.get_or_init(|| self.ok_or_record(self.repair())).as_ref()
+    fn repaired(&self, faults: &Faults) -> Option<&DB> {
+        self.repaired.get_or_init(|| self.ok_or_record(self.repair(faults), faults)).as_ref()
     }
 
-    fn repair(&self) -> Result<DB> {
-        let (copy, options) =
-            (self.copy_to(REPAIRED)?, database_options(SkipAnyCorruptedRecord, RocksLimits::default()));
+    fn repair(&self, faults: &Faults) -> Result<DB> {
+        let (copy, options) = (
+            self.copy_to(REPAIRED, faults)?,
+            database_options(SkipAnyCorruptedRecord, RocksLimits::default()),
+        );
         // Repair learns the column families from table files, and drops log entries for any other family. So
         // give each family a file, with one key that sorts before every scan.
         let seeds = DB::open_cf_descriptors(&options, self.scratch.join("seeds"), all_families())
@@ -114,7 +118,7 @@ impl SalvageReader {
 
     /// Copies the store into the scratch folder. Table and blob files are linked, since RocksDB never changes
     /// them.
-    fn copy_to(&self, name: &str) -> Result<PathBuf> {
+    fn copy_to(&self, name: &str, faults: &Faults) -> Result<PathBuf> {
         let copy = self.scratch.join(name);
         fs::create_dir(&copy)?;
         let listing = fs::read_dir(&self.db_folder);
@@ -129,21 +133,15 @@ impl SalvageReader {
                     File::open(&from).and_then(|mut old| io::copy(&mut old, &mut File::create(&to)?));
                 let fault =
                     |error| StoreError::Damaged(format!("{} cannot be copied: {error}", from.display()));
-                if self.ok_or_record(copied.map_err(fault)).is_some() && is_log(&to) {
+                if self.ok_or_record(copied.map_err(fault), faults).is_some() && is_log(&to) {
                     log_files::reset_recycled_types(&to)?;
                 }
             }
         }
         Ok(copy)
     }
-}
 
-impl SalvageSource for SalvageReader {
-    fn faults(&self) -> Vec<String> {
-        self.faults.borrow().clone()
-    }
-
-    fn record_fault(&self, fault: StoreError) {
+    pub(super) fn record_fault(&self, fault: StoreError, faults: &Faults) {
         let fault = match fault {
             StoreError::Damaged(fault) => fault,
             error => error.to_string(),
@@ -151,17 +149,17 @@ impl SalvageSource for SalvageReader {
         let fault = [LISTED, REPAIRED].iter().fold(fault, |fault, copy| {
             fault.replace(&*self.scratch.join(copy).to_string_lossy(), &self.db_folder.to_string_lossy())
         });
-        let mut faults = self.faults.borrow_mut();
+        let mut faults = faults.borrow_mut();
         if faults.len() < MAX_FAULTS && !faults.contains(&fault) {
             faults.push(fault);
         }
     }
 
-    fn get(&self, table: Table, key: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn get(&self, table: Table, key: &[u8], faults: &Faults) -> Option<Vec<u8>> {
         if let Some(found) = self
             .listed
             .as_ref()
-            .and_then(|db| self.ok_or_record(db.get_cf(family(db, table), key).map_err(store_error)))
+            .and_then(|db| self.ok_or_record(db.get_cf(family(db, table), key).map_err(store_error), faults))
         {
             return found;
         }
@@ -171,7 +169,7 @@ impl SalvageSource for SalvageReader {
             return Some(body);
         }
         // After a repair, `get` may return an older version of the key. An iterator always finds the newest.
-        let (db, mut found) = (self.repaired()?, None);
+        let (db, mut found) = (self.repaired(faults)?, None);
         let mut keep = |_: &[u8], value: &[u8]| {
             found = Some(value.to_vec());
             Ok(())
@@ -180,19 +178,20 @@ impl SalvageSource for SalvageReader {
         found
     }
 
-    fn scan(
+    pub(super) fn scan(
         &self,
         table: Table,
         from: &[u8],
         to: Option<&[u8]>,
+        faults: &Faults,
         visit: &mut SalvageVisitor<'_>,
     ) -> Result<()> {
-        let Some(db) = &self.listed else { return self.scan_repaired(table, from, to, visit) };
+        let Some(db) = &self.listed else { return self.scan_repaired(table, from, to, faults, visit) };
         let mut from = from.to_vec();
         while let Some((gap, fault)) = scan_until_fault(db, table, &from, to, visit)? {
-            self.record_fault(store_error(fault));
+            self.record_fault(store_error(fault), faults);
             let end = next_readable(db, table, &gap).filter(|end| to.is_none_or(|to| **end < *to));
-            self.scan_repaired(table, &gap, end.as_deref().or(to), visit)?;
+            self.scan_repaired(table, &gap, end.as_deref().or(to), faults, visit)?;
             let Some(end) = end else { break };
             from = end;
         }

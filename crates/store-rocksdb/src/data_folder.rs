@@ -1,0 +1,53 @@
+//! The layout of a data folder.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The folder of the database that the virtual hosts share.
+pub(crate) const STORE: &str = "store";
+
+/// The file that lists the virtual hosts. Format 1 has a folder of this name, so a Belfry that knows only that
+/// format cannot start here.
+pub(crate) const VHOSTS: &str = "vhosts";
+
+/// A node's data folder, which need not exist.
+#[derive(Clone, Copy)]
+pub struct DataFolder<'a>(pub &'a Path);
+
+impl DataFolder<'_> {
+    /// Whether a broker's data of any format is here, or should be.
+    pub fn holds_data(self) -> bool {
+        self.vhosts().exists() || self.store().exists()
+    }
+
+    /// Whether each virtual host has a RocksDB of its own.
+    pub fn has_format_1(self) -> bool {
+        self.vhosts().is_dir()
+    }
+
+    /// Moves the data here from `staging`, which is another data folder on the same file system.
+    pub fn move_in(self, staging: DataFolder<'_>) -> io::Result<()> {
+        // The store is complete without the list, so it goes first.
+        fs::rename(staging.store(), self.store())?;
+        sync_folder(self.0)?;
+        fs::rename(staging.vhosts(), self.vhosts())?;
+        sync_folder(self.0)
+    }
+
+    pub(crate) fn store(self) -> PathBuf {
+        self.0.join(STORE)
+    }
+
+    pub(crate) fn vhosts(self) -> PathBuf {
+        self.0.join(VHOSTS)
+    }
+}
+
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+pub(crate) fn free_bytes(folder: &Path) -> Option<u64> {
+    rustix::fs::statvfs(folder).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
