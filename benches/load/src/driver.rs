@@ -1,6 +1,6 @@
 //! Runs a workload's producers and consumers, all on the calling thread.
 
-use std::net::{SocketAddr, TcpStream};
+use std::net::TcpStream;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use hdrhistogram::Histogram;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use crate::client::{ClientConfig, MessageShape, Protocol, Role};
-use crate::connection::{Connection, State};
+use crate::client::{ClientConfig, Protocol, Role, Settlement};
+use crate::connection::{Connection, Endpoint, State};
 use crate::sending::{NextSend, SendPlan, Sender, epoch_micros};
 use crate::usage::Cpu;
-use crate::verifier::Verifier;
+use crate::verifier::{Arrival, Verifier};
 
 /// How long consumers listen for a repeat, once everything has arrived.
 const LINGER: Duration = Duration::from_millis(200);
@@ -22,8 +22,8 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// The broker to load, and the settings that all connections to it share.
 #[derive(Clone)]
 pub(crate) struct Target {
-    pub(crate) protocol: Protocol,
-    pub(crate) address: SocketAddr,
+    pub(crate) producing: Endpoint,
+    pub(crate) consuming: Endpoint,
     pub(crate) pid: Option<u32>,
     /// Its `role` is replaced for each connection.
     pub(crate) config: ClientConfig,
@@ -56,6 +56,7 @@ pub(crate) struct Driver {
     target: Target,
     verifier: Verifier,
     latency: Histogram<u64>,
+    read_buffer: Vec<u8>,
     /// The messages are scheduled jobs, so one that arrives early fails the run.
     scheduled: bool,
     /// When the last message sent should arrive, in epoch microseconds.
@@ -66,16 +67,21 @@ impl Driver {
     pub(crate) fn new(target: Target) -> Result<Self> {
         let latency = Histogram::new_with_max(24 * 3600 * 1_000_000, 3)?;
         let mut driver = Self {
-            verifier: Verifier::new(target.size, target.config.route),
+            verifier: Verifier::new(target.size, target.config.route, target.config.fail_every),
+            read_buffer: Vec::new(),
             target,
             latency,
             scheduled: false,
             last_due: 0,
         };
-        if driver.target.protocol != Protocol::Stomp && driver.target.config.queue_type.is_some() {
+        let amqp = [&driver.target.producing, &driver.target.consuming]
+            .into_iter()
+            .find(|endpoint| matches!(endpoint.protocol, Protocol::Amqp091 | Protocol::Amqp10));
+        if let Some(amqp) = amqp.filter(|_| driver.target.config.queue_type.is_some()) {
             // RabbitMQ makes no queue for an AMQP 1.0 link, but speaks 0-9-1 on the same port. And it
             // fails a consumer of a quorum queue that another connection is still declaring.
-            let declarer = driver.connect(Protocol::Amqp091, Role::Producer(MessageShape::default()))?;
+            let endpoint = Endpoint { protocol: Protocol::Amqp091, ..amqp.clone() };
+            let declarer = driver.connect(&endpoint, Role::Declarer)?;
             driver.with_connections(vec![declarer], |_, _| Ok(()))?;
         }
         Ok(driver)
@@ -109,8 +115,9 @@ impl Driver {
         if let Some(plan) = &plan {
             self.scheduled = plan.kind.is_scheduled();
             for _ in 0..plan.producers {
-                connections
-                    .push(self.connect(self.target.protocol, Role::Producer(plan.shape(self.target.size)))?);
+                connections.push(
+                    self.connect(&self.target.producing, Role::Producer(plan.shape(self.target.size)))?,
+                );
             }
         }
         let (messages, elapsed, cpu) = self.with_connections(connections, |driver, group| {
@@ -195,17 +202,17 @@ impl Driver {
     }
 
     fn consumers(&self, count: usize) -> Result<Vec<Connection>> {
-        let Target { protocol, prefetch, ref config, .. } = self.target;
+        let Target { ref consuming, prefetch, ref config, .. } = self.target;
         (0..count)
             .map(|nth| {
-                self.connect(protocol, Role::Consumer { prefetch, queues: config.route.share(nth, count) })
+                self.connect(consuming, Role::Consumer { prefetch, queues: config.route.share(nth, count) })
             })
             .collect()
     }
 
-    fn connect(&self, protocol: Protocol, role: Role) -> Result<Connection> {
+    fn connect(&self, endpoint: &Endpoint, role: Role) -> Result<Connection> {
         let config = ClientConfig { role, ..self.target.config.clone() };
-        Connection::open(self.target.address, protocol, config, self.target.patience)
+        Connection::open(endpoint, config, self.target.patience)
     }
 
     /// Completes the handshakes, does the work, and closes in order.
@@ -263,9 +270,11 @@ impl Driver {
         let open = group.connections.iter_mut().filter(|connection| connection.state != State::Closed);
         for (connection, polled) in open.zip(&group.polled) {
             if !polled.revents().difference(PollFlags::OUT).is_empty() {
-                connection.fill()?;
-                let arrival = epoch_micros();
-                if connection.handle_input(|body, queue| self.record(body, queue, arrival))? {
+                let mut buffer = std::mem::take(&mut self.read_buffer);
+                let progress =
+                    connection.receive(&mut buffer, |body, queue, at| self.record(body, queue, at))?;
+                self.read_buffer = buffer;
+                if progress {
                     group.last_progress = Instant::now();
                 }
             }
@@ -276,13 +285,13 @@ impl Driver {
         Ok(())
     }
 
-    fn record(&mut self, body: &[u8], queue: u32, arrival: u64) -> Result<()> {
-        let due = self.verifier.check(body, queue)?;
+    fn record(&mut self, body: &[u8], queue: u32, arrival: u64) -> Result<Settlement> {
+        let Arrival::Done(due) = self.verifier.check(body, queue)? else { return Ok(Settlement::Fail) };
         if self.scheduled && arrival < due {
             bail!("a job arrived {:?} early", Duration::from_micros(due - arrival));
         }
         self.latency.saturating_record(arrival.saturating_sub(due));
-        Ok(())
+        Ok(Settlement::Ack)
     }
 }
 

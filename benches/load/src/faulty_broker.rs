@@ -146,6 +146,25 @@ fn a_correct_broker_passes_and_gets_one_ack_for_each_message() {
 }
 
 #[test]
+fn shuffled_acks_cover_each_message_once_out_of_order() {
+    let (report, mut acks) = run("stream --shuffle-acks 30", Fault::None);
+    report.unwrap();
+    assert!(!acks.is_sorted());
+    acks.sort_unstable();
+    assert_eq!(acks, Vec::from_iter(0..COUNT));
+}
+
+#[test]
+fn a_broker_that_ignores_selectors_fails_the_run() {
+    check_fails("stream --selectors 2 --consumers 1", Fault::None, "message 1 arrived from the wrong queue");
+}
+
+#[test]
+fn a_failed_message_that_does_not_come_again_fails_the_run() {
+    check_fails("stream --fail-every 10", Fault::Lose(COUNT), "10 of 100 messages never arrived");
+}
+
+#[test]
 fn a_lost_message_fails_the_run() {
     check_fails("stream", Fault::Lose(70), "1 of 100 messages never arrived, first message 70");
 }

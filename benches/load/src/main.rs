@@ -12,6 +12,7 @@ mod faulty_broker;
 mod options;
 mod report;
 mod sending;
+mod transport;
 mod usage;
 mod verifier;
 mod workload;

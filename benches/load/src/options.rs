@@ -1,13 +1,16 @@
 //! The command line.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 
-use crate::client::{ClientConfig, MAX_QUEUES, MessageShape, Protocol, Role, Route};
+use crate::client::{ClientConfig, MAX_GROUPS, MAX_QUEUES, Marks, Protocol, Role, Route};
+use crate::connection::Endpoint;
 use crate::driver::Target;
+use crate::transport::TransportConfig;
 use crate::verifier::MIN_BODY_BYTES;
 
 /// Keeps a connection's message numbers within 32 bits, and the verifier within 125 MB.
@@ -16,11 +19,11 @@ pub(crate) const LARGE_WINDOW: u16 = 32;
 const MAX_BODY_BYTES: i64 = 64 << 20;
 const MAX_DURATION: Duration = Duration::from_secs(24 * 3600);
 
-/// Loads a message broker over STOMP 1.2, AMQP 0-9-1 or AMQP 1.0.
+/// Loads a message broker over STOMP 1.2, AMQP 0-9-1 or AMQP 1.0, or Belfry over HTTP.
 ///
 /// Every message is confirmed and acknowledged on its own. The run fails unless each arrives
 /// exactly once, intact and not early. Sending ends at --count or --duration, whichever comes first.
-/// The run's queues are not deleted, and add-jobs leaves its jobs with the broker.
+/// The run's queues are not deleted, and fill and add-jobs leave what they send with the broker.
 #[derive(Parser)]
 #[command(version)]
 pub(crate) struct Options {
@@ -30,6 +33,18 @@ pub(crate) struct Options {
     /// The protocol to speak
     #[arg(long, default_value = "stomp")]
     pub(crate) protocol: Protocol,
+    /// The consumers' protocol [default: --protocol]
+    #[arg(long)]
+    consumer_protocol: Option<Protocol>,
+    /// The consumers' address [default: ADDRESS]
+    #[arg(long)]
+    consumer_address: Option<SocketAddr>,
+    /// Use TLS, and trust the certificates in this PEM file
+    #[arg(long, value_name = "FILE")]
+    tls: Option<PathBuf>,
+    /// Speak STOMP over WebSocket, at the path /ws
+    #[arg(long, conflicts_with = "tls")]
+    websocket: bool,
     /// Print the figures as one JSON object
     #[arg(long)]
     pub(crate) json: bool,
@@ -49,6 +64,13 @@ pub(crate) struct Options {
     /// What precedes the queue's name [default: /queue/ in STOMP, /queues/ in AMQP 1.0]
     #[arg(long, help_heading = "Broker")]
     prefix: Option<String>,
+    /// Where fan-out sends in STOMP and AMQP 1.0, with the placeholder {topic} [default: /topic/{topic}]
+    #[arg(long, help_heading = "Broker")]
+    topic_address: Option<String>,
+    /// Where its subscribers read, with {topic}, {queue} and {number} [default: /topic/{topic}::{queue} in
+    /// STOMP, {topic}::{queue} in AMQP 1.0]
+    #[arg(long, help_heading = "Broker")]
+    subscriber_address: Option<String>,
     /// Declare the queue with this x-queue-type, as RabbitMQ needs: quorum or classic
     #[arg(long, value_parser = name, help_heading = "Broker")]
     queue_type: Option<String>,
@@ -97,6 +119,28 @@ pub(crate) struct Options {
     #[arg(long, conflicts_with = "lead", help_heading = "Shape")]
     pub(crate) leave: bool,
 
+    /// Give the messages this many priorities in turn
+    #[arg(long, value_parser = value_parser!(u32).range(2..=10), help_heading = "Features")]
+    priorities: Option<u32>,
+    /// Put the messages in this many groups in turn
+    #[arg(long, value_parser = value_parser!(u32).range(1..=i64::from(MAX_GROUPS)), help_heading = "Features")]
+    groups: Option<u32>,
+    /// Divide the queue among this many selectors, on up to 4 consumer connections
+    #[arg(long, value_parser = value_parser!(u32).range(1..=i64::from(MAX_QUEUES)), help_heading = "Features")]
+    selectors: Option<u32>,
+    /// Give each message this time to live. One that expires counts as lost
+    #[arg(long, value_parser = duration, help_heading = "Features")]
+    ttl: Option<Duration>,
+    /// Give each message a duplicate id of its own, at random
+    #[arg(long, help_heading = "Features")]
+    duplicate_ids: bool,
+    /// Hold this many deliveries, and acknowledge one of them at random as each further one arrives
+    #[arg(long, value_parser = value_parser!(u16).range(1..), help_heading = "Features")]
+    shuffle_acks: Option<u16>,
+    /// Fail the first delivery of one message in this many. It must then arrive exactly once more
+    #[arg(long, value_parser = value_parser!(u64).range(1..), help_heading = "Features")]
+    fail_every: Option<u64>,
+
     /// Skip this many job ids, to go on where an earlier run ended
     #[arg(long, default_value_t = 0, value_parser = value_parser!(u64).range(..=MAX_MESSAGES), help_heading = "Job ids")]
     pub(crate) skip: u64,
@@ -135,6 +179,8 @@ pub(crate) enum Workload {
     Lateness,
     /// Fill a queue with 2 million messages, then drain it
     Backlog,
+    /// Fill a queue with 2 million messages, and leave them there
+    Fill,
     /// A million jobs due in one millisecond, beside a paced stream on another queue
     Burst,
     /// Store a million jobs with chosen ids, due in random order a day to a year ahead
@@ -160,9 +206,23 @@ impl Options {
         let prefetch = self.prefetch.unwrap_or(prefetch);
         let transaction = (self.workload == Workload::Transactions).then_some(self.batch.into());
         ensure!(transaction <= Some(prefetch.into()), "--batch is more than --prefetch ({prefetch})");
+        ensure!(
+            self.shuffle_acks < Some(prefetch),
+            "--shuffle-acks must be less than --prefetch ({prefetch})"
+        );
+        let route = match (self.workload, self.selectors) {
+            (Workload::Breadth | Workload::FanOut, Some(_)) => {
+                bail!("--selectors needs a workload on one queue")
+            }
+            (Workload::Breadth, _) => Route::Spread(self.queues.unwrap_or(10_000)),
+            (Workload::FanOut, _) => Route::Topic(self.queues.unwrap_or(100)),
+            (_, selectors) => selectors.map_or(Route::Queue, Route::Selected),
+        };
+        let [producing, consuming] = self.endpoints()?;
+        self.check_combination(route, [producing.protocol, consuming.protocol])?;
         Ok(Target {
-            protocol: self.protocol,
-            address: self.address,
+            producing,
+            consuming,
             pid: self.pid,
             config: ClientConfig {
                 user: self.user.clone(),
@@ -170,19 +230,58 @@ impl Options {
                 queue,
                 prefix: self.prefix.clone(),
                 queue_type: self.queue_type.clone(),
-                route: match self.workload {
-                    Workload::Breadth => Route::Spread(self.queues.unwrap_or(10_000)),
-                    Workload::FanOut => Route::Topic(self.queues.unwrap_or(100)),
-                    _ => Route::Queue,
+                topic_address: self.topic_address.clone(),
+                subscriber_address: self.subscriber_address.clone(),
+                marks: Marks {
+                    priorities: self.priorities,
+                    groups: self.groups,
+                    ttl_millis: self.ttl.map(|ttl| ttl.as_millis() as u32),
+                    duplicate_ids: self.duplicate_ids,
                 },
+                shuffle_acks: self.shuffle_acks.map(usize::from),
+                fail_every: self.fail_every,
+                route,
                 transaction,
-                role: Role::Producer(MessageShape::default()),
+                role: Role::Declarer,
             },
             prefetch,
             size: self.size.unwrap_or(size) as usize,
             patience: self.patience,
             deadline: Instant::now() + self.timeout,
         })
+    }
+
+    /// Those of the producers and of the consumers.
+    fn endpoints(&self) -> Result<[Endpoint; 2]> {
+        let transport = match &self.tls {
+            Some(authorities) => TransportConfig::tls(authorities)?,
+            None if self.websocket => TransportConfig::WebSocket,
+            None => TransportConfig::Tcp,
+        };
+        let consuming = Endpoint {
+            address: self.consumer_address.unwrap_or(self.address),
+            protocol: self.consumer_protocol.unwrap_or(self.protocol),
+            transport: transport.clone(),
+        };
+        Ok([Endpoint { address: self.address, protocol: self.protocol, transport }, consuming])
+    }
+
+    fn check_combination(&self, route: Route, protocols: [Protocol; 2]) -> Result<()> {
+        let holds_acks = self.shuffle_acks.is_some() || self.fail_every.is_some();
+        let transacted = self.workload == Workload::Transactions;
+        ensure!(!(transacted && holds_acks), "transactions take neither --shuffle-acks nor --fail-every");
+        ensure!(!self.websocket || protocols == [Protocol::Stomp; 2], "--websocket carries only STOMP");
+        if protocols.contains(&Protocol::Http) {
+            ensure!(
+                matches!(route, Route::Queue) && !transacted && self.workload != Workload::CancelJobs,
+                "HTTP has no breadth, fan-out, transactions, cancel-jobs or --selectors"
+            );
+        }
+        ensure!(
+            !(protocols[1] == Protocol::Http && holds_acks),
+            "an HTTP consumer takes neither --shuffle-acks nor --fail-every"
+        );
+        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::client::{DUE, JOB, MessageShape};
+use crate::client::{JOB, MessageShape, Schedule};
 use crate::connection::Connection;
 use crate::verifier::Verifier;
 
@@ -54,11 +54,12 @@ impl MessageKind {
 
 impl SendPlan<'_> {
     pub(crate) fn shape(&self, size: usize) -> MessageShape {
-        let due = ("AMQ_SCHEDULED_TIME", DUE.into());
         let headers = match self.kind {
-            MessageKind::Message | MessageKind::Delayed(_) => vec![],
-            MessageKind::DueAfter(_) | MessageKind::DueAt(_) => vec![due],
-            MessageKind::Named(_) => vec![due, ("BELFRY_JOB_ID", JOB.into())],
+            MessageKind::Message
+            | MessageKind::Delayed(_)
+            | MessageKind::DueAfter(_)
+            | MessageKind::DueAt(_) => vec![],
+            MessageKind::Named(_) => vec![("BELFRY_JOB_ID", JOB.into())],
             MessageKind::Cancel(_) => {
                 vec![("AMQ_SCHEDULER_ACTION", "REMOVE".into()), ("scheduledJobId", JOB.into())]
             }
@@ -67,10 +68,10 @@ impl SendPlan<'_> {
         MessageShape {
             size: if to_scheduler { 0 } else { size },
             persistent: self.persistent,
-            delay: if let MessageKind::Delayed(delay) = self.kind {
-                Some(delay.as_millis() as u64)
-            } else {
-                None
+            schedule: match self.kind {
+                MessageKind::Message | MessageKind::Cancel(_) => Schedule::None,
+                MessageKind::Delayed(delay) => Schedule::Delay(delay.as_millis() as u64),
+                MessageKind::DueAfter(_) | MessageKind::DueAt(_) | MessageKind::Named(_) => Schedule::Due,
             },
             headers,
             to_scheduler,
@@ -117,7 +118,7 @@ impl<'a> Sender<'a> {
                 && producer.can_send(self.plan.window)
             {
                 // A message that is held up keeps its scheduled send time, so a stall shows as latency.
-                self.send_one(producer, verifier, now - (elapsed - send_time).as_micros() as u64);
+                self.send_one(producer, verifier, now - (elapsed - send_time).as_micros() as u64)?;
             }
             producer.flush()?;
             if producer.can_send(self.plan.window) {
@@ -140,7 +141,12 @@ impl<'a> Sender<'a> {
             .then_some(send_time)
     }
 
-    fn send_one(&mut self, producer: &mut Connection, verifier: &mut Verifier, send_micros: u64) {
+    fn send_one(
+        &mut self,
+        producer: &mut Connection,
+        verifier: &mut Verifier,
+        send_micros: u64,
+    ) -> anyhow::Result<()> {
         let (due_micros, job) = match self.plan.kind {
             MessageKind::Message => (send_micros, 0),
             MessageKind::Delayed(wait) | MessageKind::DueAfter(wait) => {
@@ -151,15 +157,17 @@ impl<'a> Sender<'a> {
                 (send_micros + fastrand::u64(DAY_MILLIS..365 * DAY_MILLIS) * 1000, ids.nth(self.sent))
             }
         };
-        let queue = verifier.next_queue();
-        let body = if matches!(self.plan.kind, MessageKind::Cancel(_)) {
-            &[]
+        if let MessageKind::Cancel(_) = self.plan.kind {
+            producer.send(due_micros / 1000, job, 0, &[])?;
         } else {
-            verifier.next_body(due_micros)
-        };
-        producer.send(due_micros / 1000, job, queue, body);
+            let mut result = Ok(());
+            verifier
+                .issue(due_micros, |body, queue| result = producer.send(due_micros / 1000, job, queue, body));
+            result?;
+        }
         self.sent += 1;
         self.last_due = due_micros;
+        Ok(())
     }
 }
 

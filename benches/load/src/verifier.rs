@@ -5,78 +5,100 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::client::Route;
 
-/// A body starts with a checksum of the rest, its serial number and a time. Random bytes follow.
-pub(crate) const MIN_BODY_BYTES: usize = 24;
+/// A body starts with its serial number and a checksum. Then come a time, if there is room, and filler.
+pub(crate) const MIN_BODY_BYTES: usize = 8;
+pub(crate) const MIN_TIMED_BODY_BYTES: usize = 16;
+/// The filler repeats after this many bytes of bodies. That is too far apart for LZ4 or deflate to
+/// compress, and still fits the processor's cache. It is prime, so each body starts at another offset.
+const FILLER_PERIOD: u64 = 131_071;
 
 /// Generates a run's message bodies, and detects any that is lost, repeated, damaged or misrouted.
 pub(crate) struct Verifier {
     /// Seeds the checksum, so that a message left over from another run is rejected.
     run: u64,
-    random: fastrand::Rng,
-    body: Vec<u8>,
+    size: usize,
+    /// Random bytes. A body's serial number says where its filler is in them, so it can be compared whole,
+    /// which is cheaper than a checksum over it.
+    filler: Vec<u8>,
     /// Messages go to this many queues in turn.
     spread: u64,
     /// This many queues get a copy of each message. Either this or `spread` is 1.
     copies: u64,
+    /// The consumer fails the first delivery of one message in this many.
+    fail_every: Option<u64>,
     sent: u64,
     arrived: u64,
-    /// One bit for each copy of each serial number.
-    seen: Vec<u64>,
+    /// These two have one bit for each copy of each serial number.
+    seen: Bits,
+    failed: Bits,
+}
+
+/// What a consumer does with an intact delivery.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Arrival {
+    /// Acknowledge it. Its body carries this time, or 0 if it has no room for one.
+    Done(u64),
+    /// Fail it. It counts as lost until it comes again.
+    Fail,
 }
 
 impl Verifier {
-    pub(crate) fn new(size: usize, route: Route) -> Self {
+    pub(crate) fn new(size: usize, route: Route, fail_every: Option<u64>) -> Self {
         assert!(size >= MIN_BODY_BYTES);
-        let mut random = fastrand::Rng::new();
+        let mut filler = vec![0; FILLER_PERIOD as usize + size];
+        fastrand::fill(&mut filler);
         let queues = route.queues().into();
         let (spread, copies) = if let Route::Topic(_) = route { (1, queues) } else { (queues, 1) };
+        let (seen, failed) = Default::default();
         Self {
-            run: random.u64(..),
-            random,
-            body: vec![0; size],
+            run: fastrand::u64(..),
+            size,
+            filler,
             spread,
             copies,
+            fail_every,
             sent: 0,
             arrived: 0,
-            seen: Vec::new(),
+            seen,
+            failed,
         }
     }
 
-    /// The queue that the next body is for.
-    pub(crate) fn next_queue(&self) -> u32 {
-        (self.sent % self.spread) as u32
-    }
-
-    /// The next body, which carries `time` to the consumer.
-    pub(crate) fn next_body(&mut self, time: u64) -> &[u8] {
-        self.body[8..16].copy_from_slice(&self.sent.to_le_bytes());
-        self.body[16..24].copy_from_slice(&time.to_le_bytes());
-        self.random.fill(&mut self.body[MIN_BODY_BYTES..]);
-        let checksum = xxh3_64_with_seed(&self.body[8..], self.run);
-        self.body[..8].copy_from_slice(&checksum.to_le_bytes());
+    /// Passes the next body, which carries `time` to the consumer, and the number of its queue to `send`.
+    pub(crate) fn issue(&mut self, time: u64, send: impl FnOnce(&[u8], u32)) {
+        let (serial, length) = (self.sent, self.head_length());
+        let (head, start) = (self.head(serial, time), self.start_of(serial));
+        // Writing the head over the filler for a moment saves copying the body.
+        let body = &mut self.filler[start..][..self.size];
+        let mut covered = [0; MIN_TIMED_BODY_BYTES];
+        covered[..length].copy_from_slice(&body[..length]);
+        body[..length].copy_from_slice(&head[..length]);
+        send(body, (serial % self.spread) as u32);
+        body[..length].copy_from_slice(&covered[..length]);
         self.sent += 1;
-        self.seen.resize((self.sent * self.copies).div_ceil(64) as usize, 0);
-        &self.body
     }
 
-    /// Checks a delivered body, and returns the time that it carries.
-    pub(crate) fn check(&mut self, body: &[u8], queue: u32) -> Result<u64> {
-        let size = self.body.len();
+    pub(crate) fn check(&mut self, body: &[u8], queue: u32) -> Result<Arrival> {
+        let (size, length) = (self.size, self.head_length());
         ensure!(body.len() == size, "a message arrived damaged: it has {} bytes, not {size}", body.len());
-        let word = |nth: usize| u64::from_le_bytes(body.as_chunks().0[nth]);
+        let words = body.as_chunks().0;
+        let serial = u64::from_le_bytes(words[0]) & u64::from(u32::MAX);
+        let time = words.get(1).map_or(0, |word| u64::from_le_bytes(*word));
         ensure!(
-            word(0) == xxh3_64_with_seed(&body[8..], self.run),
+            serial < self.sent && self.head(serial, time).starts_with(&words[0]),
             "a message arrived damaged, or was in the queue before this run: its checksum is wrong"
         );
-        let serial = word(1);
+        let filler = &self.filler[self.start_of(serial)..][length..size];
+        ensure!(body[length..] == *filler, "message {serial} arrived damaged");
         let copy = u64::from(queue).wrapping_sub(serial % self.spread);
         ensure!(copy < self.copies, "message {serial} arrived from the wrong queue, number {queue}");
         let index = serial * self.copies + copy;
-        let (seen, bit) = (&mut self.seen[(index / 64) as usize], 1 << (index % 64));
-        ensure!(*seen & bit == 0, "message {serial} arrived twice");
-        *seen |= bit;
+        if self.fail_every.is_some_and(|every| serial.is_multiple_of(every)) && self.failed.insert(index) {
+            return Ok(Arrival::Fail);
+        }
+        ensure!(self.seen.insert(index), "message {serial} arrived twice");
         self.arrived += 1;
-        Ok(word(2))
+        Ok(Arrival::Done(time))
     }
 
     /// How many deliveries have not arrived yet.
@@ -86,7 +108,7 @@ impl Verifier {
 
     pub(crate) fn check_none_lost(&self) -> Result<()> {
         let expected = self.sent * self.copies;
-        match (0..expected).find(|index| self.seen[(index / 64) as usize] >> (index % 64) & 1 == 0) {
+        match (0..expected).find(|&index| !self.seen.contains(index)) {
             Some(index) => {
                 let first = index / self.copies;
                 bail!("{} of {expected} messages never arrived, first message {first}", self.outstanding())
@@ -94,41 +116,107 @@ impl Verifier {
             None => Ok(()),
         }
     }
+
+    fn head_length(&self) -> usize {
+        if self.size < MIN_TIMED_BODY_BYTES { MIN_BODY_BYTES } else { MIN_TIMED_BODY_BYTES }
+    }
+
+    /// The serial number and the checksum in 32 bits each, and then the time.
+    fn head(&self, serial: u64, time: u64) -> [u8; MIN_TIMED_BODY_BYTES] {
+        let time = if self.size < MIN_TIMED_BODY_BYTES { 0 } else { time };
+        let fields = u128::from(time) << 64 | u128::from(serial);
+        let checksum = xxh3_64_with_seed(&fields.to_le_bytes(), self.run) as u32;
+        (fields | u128::from(checksum) << 32).to_le_bytes()
+    }
+
+    fn start_of(&self, serial: u64) -> usize {
+        (serial * self.size as u64 % FILLER_PERIOD) as usize
+    }
+}
+
+/// A set of small numbers.
+#[derive(Default)]
+struct Bits(Vec<u64>);
+
+impl Bits {
+    /// Returns whether it is new.
+    fn insert(&mut self, index: u64) -> bool {
+        let (word, is_new) = ((index / 64) as usize, !self.contains(index));
+        if self.0.len() <= word {
+            self.0.resize(word + 1, 0);
+        }
+        self.0[word] |= 1 << (index % 64);
+        is_new
+    }
+
+    fn contains(&self, index: u64) -> bool {
+        self.0.get((index / 64) as usize).is_some_and(|word| word >> (index % 64) & 1 == 1)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// The next body, and its queue.
+    fn issue(verifier: &mut Verifier, time: u64) -> (Vec<u8>, u32) {
+        let mut issued = None;
+        verifier.issue(time, |body, queue| issued = Some((body.to_vec(), queue)));
+        issued.unwrap()
+    }
+
     #[test]
     fn a_change_to_any_byte_or_to_the_length_is_damage() {
-        let mut verifier = Verifier::new(128, Route::Queue);
-        let body = verifier.next_body(7).to_vec();
-        for at in 0..body.len() {
-            let mut changed = body.clone();
-            changed[at] ^= 1;
-            assert!(verifier.check(&changed, 0).unwrap_err().to_string().contains("damaged"), "byte {at}");
-            assert!(
-                verifier.check(&body[..at], 0).unwrap_err().to_string().contains("damaged"),
-                "length {at}"
-            );
+        for (size, time) in [(8, 0), (10, 0), (16, 7), (128, 7)] {
+            let mut verifier = Verifier::new(size, Route::Queue, None);
+            let [(body, _), _] = [(); 2].map(|()| issue(&mut verifier, 7));
+            for at in 0..size {
+                let mut changed = body.clone();
+                changed[at] ^= 1;
+                for damaged in [&changed, &body[..at]] {
+                    let error = verifier.check(damaged, 0).unwrap_err().to_string();
+                    assert!(error.contains("damaged"), "byte {at} of {size}");
+                }
+            }
+            assert_eq!(verifier.check(&body, 0).unwrap(), Arrival::Done(time));
         }
-        assert_eq!(verifier.check(&body, 0).unwrap(), 7);
+    }
+
+    #[test]
+    fn a_body_with_the_filler_of_another_is_damage() {
+        let mut verifier = Verifier::new(1024, Route::Queue, None);
+        let bodies: Vec<_> = (0..300).map(|_| issue(&mut verifier, 0).0).collect();
+        for other in &bodies[1..] {
+            let mixed = [&bodies[0][..16], &other[16..]].concat();
+            assert_eq!(verifier.check(&mixed, 0).unwrap_err().to_string(), "message 0 arrived damaged");
+            verifier.check(other, 0).unwrap();
+        }
     }
 
     #[test]
     fn a_message_of_another_run_does_not_pass() {
-        let (mut ours, mut theirs) = (Verifier::new(64, Route::Queue), Verifier::new(64, Route::Queue));
-        ours.next_body(0);
-        assert!(ours.check(theirs.next_body(0), 0).is_err());
+        let [mut ours, mut theirs] = [(); 2].map(|()| Verifier::new(8, Route::Queue, None));
+        issue(&mut ours, 0);
+        assert!(ours.check(&issue(&mut theirs, 0).0, 0).is_err());
+    }
+
+    #[test]
+    fn a_failed_message_must_come_exactly_once_more() {
+        let mut verifier = Verifier::new(64, Route::Queue, Some(2));
+        let [failing, other] = [(); 2].map(|()| issue(&mut verifier, 7).0);
+        assert_eq!(verifier.check(&failing, 0).unwrap(), Arrival::Fail);
+        assert_eq!(verifier.check(&other, 0).unwrap(), Arrival::Done(7));
+        assert!(verifier.check_none_lost().is_err());
+        assert_eq!(verifier.check(&failing, 0).unwrap(), Arrival::Done(7));
+        assert_eq!(verifier.check(&failing, 0).unwrap_err().to_string(), "message 0 arrived twice");
     }
 
     #[test]
     fn a_spread_message_must_come_from_its_own_queue() {
-        let mut verifier = Verifier::new(64, Route::Spread(3));
-        for queue in [0, 1, 2, 0] {
-            assert_eq!(verifier.next_queue(), queue);
-            let body = verifier.next_body(0).to_vec();
+        let mut verifier = Verifier::new(64, Route::Spread(3), None);
+        for expected in [0, 1, 2, 0] {
+            let (body, queue) = issue(&mut verifier, 0);
+            assert_eq!(queue, expected);
             for other in (0..4).filter(|&other| other != queue) {
                 assert!(verifier.check(&body, other).unwrap_err().to_string().contains("wrong queue"));
             }
@@ -139,8 +227,8 @@ mod tests {
 
     #[test]
     fn each_subscriber_must_get_one_copy() {
-        let mut verifier = Verifier::new(64, Route::Topic(100));
-        let bodies = [(); 2].map(|()| verifier.next_body(0).to_vec());
+        let mut verifier = Verifier::new(64, Route::Topic(100), None);
+        let bodies = [(); 2].map(|()| issue(&mut verifier, 0).0);
         for copy in 0..199 {
             verifier.check(&bodies[copy / 100], copy as u32 % 100).unwrap();
         }

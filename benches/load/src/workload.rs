@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
+use crate::client::Route;
 use crate::driver::{Driver, Target};
 use crate::options::{LARGE_WINDOW, MAX_MESSAGES, Options, Workload};
 use crate::report::{Report, Unit};
 use crate::sending::{JobIds, MessageKind, SendPlan, epoch_micros};
 use crate::usage::peak_resident_kib;
+use crate::verifier::MIN_TIMED_BODY_BYTES;
 
 /// How long the paced stream runs before a burst falls due.
 const RUN_UP: Duration = Duration::from_secs(1);
@@ -21,8 +23,13 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 pub(crate) fn run(options: &Options) -> Result<Report> {
     let target = options.target()?;
     let plan = send_plan(options, &target.config.queue)?;
+    ensure!(
+        target.size >= MIN_TIMED_BODY_BYTES || plan.rate.is_none() && !plan.kind.is_scheduled(),
+        "this workload puts a time in each body, so --size must be at least {MIN_TIMED_BODY_BYTES}"
+    );
     let queues = target.config.route.queues() as usize;
     let consumers = options.consumers.map(usize::from).unwrap_or(match options.workload {
+        _ if matches!(target.config.route, Route::Selected(_)) => queues.min(4),
         Workload::Crowd => 4,
         Workload::Breadth => queues.min(4),
         Workload::FanOut => queues,
@@ -71,7 +78,7 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
             report.add_cost(&[&filled, &drained]);
         }
         Workload::Burst => burst(options, target, driver, plan, consumers, &mut report)?,
-        Workload::AddJobs | Workload::ReplaceJobs | Workload::CancelJobs => {
+        Workload::Fill | Workload::AddJobs | Workload::ReplaceJobs | Workload::CancelJobs => {
             let measurement = driver.store(plan)?;
             report.add_rate("rate", &measurement);
             report.add_cost(&[&measurement]);
@@ -112,7 +119,7 @@ fn send_plan(options: &Options, queue: &str) -> Result<SendPlan<'static>> {
         Workload::Lateness => {
             SendPlan { kind: MessageKind::DueAfter(lead(2)), rate: Some(options.rate), ..timed }
         }
-        Workload::Backlog => SendPlan { count: 2_000_000, ..counted },
+        Workload::Backlog | Workload::Fill => SendPlan { count: 2_000_000, ..counted },
         Workload::Burst => SendPlan {
             kind: MessageKind::DueAt(epoch_micros() / 1000 + lead(60).as_millis() as u64),
             ..counted
@@ -185,6 +192,8 @@ fn burst(
         (fired, paced.join().expect("the paced stream panicked"))
     });
     let (fired, paced) = (fired?, paced.context("in the paced stream")?);
+    report.add_rate("fill", &stored);
+    report.add("rate", stored.messages as f64 * 1e6 / fired.latency.max().max(1) as f64, Unit::PerSecond);
     report.add("last arrival", fired.latency.max() as f64 / 1000.0, Unit::Milliseconds);
     report.add_latency("paced", &paced);
     report.add("paced messages", paced.messages as f64, Unit::Count);

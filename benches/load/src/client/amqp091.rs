@@ -6,7 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::{Buf, BufMut};
 
 use super::template::Template;
-use super::{Client, ClientConfig, Event, MessageShape, OutgoingMessage, Role, Route, SCHEDULER, decimal};
+use super::{
+    Client, ClientConfig, Event, MessageShape, OutgoingMessage, Role, Route, SCHEDULER, Settlement, decimal,
+};
 
 const METHOD: u8 = 1;
 const HEADER: u8 = 2;
@@ -60,7 +62,7 @@ pub(super) struct Amqp091 {
     frame_max: usize,
     delivery_tag: u64,
     queue: u32,
-    /// The tags of deliveries that the next commits will acknowledge.
+    /// The tags of deliveries whose acknowledgements are held.
     unacked: VecDeque<u64>,
     body_size: usize,
     /// Collects a body that comes in several frames.
@@ -71,7 +73,7 @@ impl Amqp091 {
     pub(super) fn new(config: ClientConfig) -> Self {
         let publish = match &config.role {
             Role::Producer(shape) => publish_template(&config, shape),
-            Role::Consumer { .. } => Template::default(),
+            _ => Template::default(),
         };
         Self {
             config,
@@ -128,7 +130,7 @@ impl Amqp091 {
             CHANNEL_OPEN_OK => match (&self.config.role, self.config.transaction) {
                 (_, Some(_)) => method(out, CHANNEL, SELECT, |_| {}),
                 (Role::Producer(_), None) => method(out, CHANNEL, CONFIRM, |out| out.put_u8(0)),
-                (Role::Consumer { .. }, None) => self.prepare(out),
+                (_, None) => self.prepare(out),
             },
             CONFIRM_OK | SELECT_OK => self.prepare(out),
             QOS_OK => return Ok(self.consume(out)),
@@ -152,7 +154,8 @@ impl Amqp091 {
     fn prepare(&self, out: &mut Vec<u8>) {
         let (prefetch, queues) = match (&self.config.role, self.config.route) {
             (Role::Consumer { prefetch, queues }, _) => (*prefetch, queues.clone()),
-            (Role::Producer(_), Route::Queue) => (0, 0..1),
+            (Role::Declarer, route) => (0, 0..route.queues()),
+            (Role::Producer(_), Route::Queue | Route::Selected(_)) => (0, 0..1),
             (Role::Producer(_), Route::Spread(_) | Route::Topic(_)) => (0, 0..0),
         };
         for name in queues.map(|number| self.config.queue_name(number)) {
@@ -160,7 +163,19 @@ impl Amqp091 {
                 out.put_u16(0);
                 short_string(out, &name);
                 out.put_u8(0b1_0010); // durable, no-wait
-                table(out, self.config.queue_type.as_ref().map(|name| ("x-queue-type", name)).as_slice());
+                sized(out, |out| {
+                    if let Some(name) = &self.config.queue_type {
+                        text_entry(out, "x-queue-type", name);
+                    }
+                    // A quorum queue has priorities without asking, and refuses the argument.
+                    if let Some(priorities) = self.config.marks.priorities
+                        && self.config.queue_type.as_deref() != Some("quorum")
+                    {
+                        short_string(out, "x-max-priority");
+                        out.push(b'I');
+                        out.put_u32(priorities - 1);
+                    }
+                });
             });
             if let Route::Topic(_) = self.config.route {
                 method(out, CHANNEL, BIND, |out| {
@@ -188,7 +203,7 @@ impl Amqp091 {
                 short_string(out, &self.config.queue_name(number));
                 short_string(out, &number.to_string());
                 out.put_u8(if number + 1 == queues.end { 0 } else { 0b1000 }); // no-wait, but for the last
-                out.put_u32(0); // no arguments
+                table(out, self.config.selector(number).map(|selector| ("x-selector", selector)).as_slice());
             });
         }
         Event::Nothing
@@ -202,9 +217,10 @@ impl Amqp091 {
                 return Event::Nothing;
             }
         }
-        match self.config.transaction {
-            Some(_) => self.unacked.push_back(self.delivery_tag),
-            None => ack(self.delivery_tag, out),
+        if self.config.holds_acks() {
+            self.unacked.push_back(self.delivery_tag);
+        } else {
+            settle(self.delivery_tag, Settlement::Ack, out);
         }
         Event::Delivered { body: if whole { part } else { &self.body }, queue: self.queue }
     }
@@ -244,8 +260,12 @@ impl Client for Amqp091 {
         }
     }
 
+    fn settle(&mut self, index: usize, settlement: Settlement, out: &mut Vec<u8>) {
+        settle(self.unacked.swap_remove_back(index).expect("the delivery is held"), settlement, out);
+    }
+
     fn commit(&mut self, acks: usize, out: &mut Vec<u8>) {
-        self.unacked.drain(..acks).for_each(|tag| ack(tag, out));
+        self.unacked.drain(..acks).for_each(|tag| settle(tag, Settlement::Ack, out));
         method(out, CHANNEL, COMMIT, |_| {});
     }
 
@@ -254,22 +274,32 @@ impl Client for Amqp091 {
     }
 }
 
-fn ack(tag: u64, out: &mut Vec<u8>) {
-    method(out, CHANNEL, ACK, |out| {
-        out.put_u64(tag);
-        out.put_u8(0); // this one only
-    });
+/// Settles this delivery only. The frame is put together on the stack, as there is one for each message.
+fn settle(tag: u64, settlement: Settlement, out: &mut Vec<u8>) {
+    const REQUEUE: u8 = 0b10;
+    let ((class, method), flags) = match settlement {
+        Settlement::Ack => (ACK, 0),
+        Settlement::Fail => (NACK, REQUEUE),
+    };
+    let mut frame = [0; FRAME_OVERHEAD + 13];
+    frame[..7].copy_from_slice(&[METHOD, 0, CHANNEL as u8, 0, 0, 0, 13]);
+    frame[7..11].copy_from_slice(&[0, class as u8, 0, method as u8]);
+    frame[11..19].copy_from_slice(&tag.to_be_bytes());
+    frame[19..].copy_from_slice(&[flags, FRAME_END]);
+    out.extend_from_slice(&frame);
 }
 
 fn publish_template(config: &ClientConfig, shape: &MessageShape) -> Template {
     const HAS_HEADERS: u16 = 1 << 13;
     const HAS_DELIVERY_MODE: u16 = 1 << 12;
+    const HAS_PRIORITY: u16 = 1 << 11;
+    const HAS_EXPIRATION: u16 = 1 << 8;
     let (exchange, key) = match config.route {
         _ if shape.to_scheduler => (TOPICS, SCHEDULER.into()),
         Route::Topic(_) => (TOPICS, config.destination_name()),
-        Route::Queue | Route::Spread(_) => ("", config.destination_name()),
+        _ => ("", config.destination_name()),
     };
-    let headers = shape.headers_with_delay();
+    let (headers, marks, mut priority_at) = (config.headers(shape), config.marks, None);
     let mut bytes = Vec::new();
     method(&mut bytes, CHANNEL, PUBLISH, |out| {
         out.put_u16(0);
@@ -281,15 +311,26 @@ fn publish_template(config: &ClientConfig, shape: &MessageShape) -> Template {
         out.put_u16(PUBLISH.0);
         out.put_u16(0);
         out.put_u64(shape.size as u64);
-        if headers.is_empty() {
-            out.put_u16(HAS_DELIVERY_MODE);
-        } else {
-            out.put_u16(HAS_HEADERS | HAS_DELIVERY_MODE);
+        let flag = |present: bool, flag: u16| if present { flag } else { 0 };
+        out.put_u16(
+            flag(!headers.is_empty(), HAS_HEADERS)
+                | HAS_DELIVERY_MODE
+                | flag(marks.priorities.is_some(), HAS_PRIORITY)
+                | flag(marks.ttl_millis.is_some(), HAS_EXPIRATION),
+        );
+        if !headers.is_empty() {
             table(out, &headers);
         }
         out.put_u8(if shape.persistent { 2 } else { 1 });
+        if marks.priorities.is_some() {
+            priority_at = Some(out.len());
+            out.put_u8(0);
+        }
+        if let Some(millis) = marks.ttl_millis {
+            short_string(out, &millis.to_string());
+        }
     });
-    Template::new(bytes)
+    Template::new(bytes, marks).with_binary_priority(priority_at)
 }
 
 fn method(out: &mut Vec<u8>, channel: u16, (class, method): Method, arguments: impl FnOnce(&mut Vec<u8>)) {
@@ -307,14 +348,14 @@ fn frame(out: &mut Vec<u8>, kind: u8, channel: u16, payload: impl FnOnce(&mut Ve
     out.push(FRAME_END);
 }
 
-fn table(out: &mut Vec<u8>, entries: &[(&str, impl AsRef<str>)]) {
-    sized(out, |out| {
-        for (name, value) in entries {
-            short_string(out, name);
-            out.push(b'S');
-            long_string(out, value.as_ref());
-        }
-    });
+fn table(out: &mut Vec<u8>, entries: &[(&str, String)]) {
+    sized(out, |out| entries.iter().for_each(|(name, value)| text_entry(out, name, value)));
+}
+
+fn text_entry(out: &mut Vec<u8>, name: &str, value: &str) {
+    short_string(out, name);
+    out.push(b'S');
+    long_string(out, value);
 }
 
 fn sized(out: &mut Vec<u8>, content: impl FnOnce(&mut Vec<u8>)) {

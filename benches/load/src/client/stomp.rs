@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use memchr::memchr;
 
 use super::template::Template;
-use super::{Client, ClientConfig, Event, OutgoingMessage, Role, SCHEDULER, decimal};
+use super::{Client, ClientConfig, Event, OutgoingMessage, Role, SCHEDULER, Settlement, decimal};
 
 /// One transaction is open at a time, so each has the same name.
 const BEGIN: &[u8] = b"BEGIN\ntransaction:t\n\n\0";
@@ -16,7 +16,7 @@ pub(super) struct Stomp {
     config: ClientConfig,
     /// A SEND, up to the value of its last header: `receipt`, or else `transaction`.
     send: Template,
-    /// The ids of deliveries that the next commits will acknowledge.
+    /// The ids of deliveries whose acknowledgements are held.
     unacked: VecDeque<Vec<u8>>,
 }
 
@@ -33,8 +33,15 @@ impl Stomp {
         for number in queues.clone() {
             let subscribe = format!(
                 "SUBSCRIBE\n{}id:{number}\nack:client-individual\nprefetch-count:{prefetch}\n\
-                 activemq.prefetchSize:{prefetch}\n{}\n\0",
-                queue_headers(&self.config, &self.config.source(number, "/queue/", "/topic/")),
+                 activemq.prefetchSize:{prefetch}\n{}{}\n\0",
+                queue_headers(
+                    &self.config,
+                    &self.config.source(number, "/queue/", "/topic/{topic}::{queue}")
+                ),
+                self.config
+                    .selector(number)
+                    .map(|selector| format!("selector:{selector}\n"))
+                    .unwrap_or_default(),
                 if number + 1 == queues.end { "receipt:subscribed\n" } else { "" }
             );
             out.extend_from_slice(subscribe.as_bytes());
@@ -50,13 +57,13 @@ fn send_template(config: &ClientConfig) -> Template {
     } else {
         queue_headers(config, &config.destination("/queue/"))
     };
-    let mut send = format!("SEND\npersistent:{}\n{destination}", shape.persistent);
-    for (name, value) in shape.headers_with_delay() {
+    let mut send = String::from("SEND\n");
+    for (name, value) in config.text_headers(shape) {
         send += &format!("{name}:{value}\n");
     }
     let last = if config.transaction.is_some() { "transaction:t" } else { "receipt:" };
-    send += &format!("content-length:{}\n{last}", shape.size);
-    Template::new(send.into_bytes())
+    send += &format!("{destination}content-length:{}\n{last}", shape.size);
+    Template::new(send.into_bytes(), config.marks)
 }
 
 fn queue_headers(config: &ClientConfig, destination: &str) -> String {
@@ -85,9 +92,10 @@ impl Client for Stomp {
         let event = match frame.command {
             b"MESSAGE" => {
                 let id = frame.ack.context("a MESSAGE has no ack header")?;
-                match self.config.transaction {
-                    Some(_) => self.unacked.push_back(id.to_vec()),
-                    None => ack(id, b"\n\n\0", out),
+                if self.config.holds_acks() {
+                    self.unacked.push_back(id.to_vec());
+                } else {
+                    ack(id, b"\n\n\0", out);
                 }
                 let queue =
                     frame.subscription.and_then(decimal).context("a MESSAGE is for no subscription")?;
@@ -120,6 +128,14 @@ impl Client for Stomp {
         out.push(0);
     }
 
+    fn settle(&mut self, index: usize, settlement: Settlement, out: &mut Vec<u8>) {
+        let id = self.unacked.swap_remove_back(index).expect("the delivery is held");
+        if let Settlement::Fail = settlement {
+            out.push(b'N');
+        }
+        ack(&id, b"\n\n\0", out);
+    }
+
     fn commit(&mut self, acks: usize, out: &mut Vec<u8>) {
         for id in self.unacked.drain(..acks) {
             ack(&id, b"\ntransaction:t\n\n\0", out);
@@ -150,7 +166,7 @@ impl<'a> Frame<'a> {
         let mut content_length = None;
         let mut rest = input;
         loop {
-            let Some(end) = memchr(b'\n', rest) else { return Ok(None) };
+            let Some(end) = line_end(rest) else { return Ok(None) };
             let line = rest[..end].strip_suffix(b"\r").unwrap_or(&rest[..end]);
             rest = &rest[end + 1..];
             if frame.command.is_empty() {
@@ -158,14 +174,22 @@ impl<'a> Frame<'a> {
             } else if line.is_empty() {
                 break;
             } else {
-                frame.ack = frame.ack.or_else(|| line.strip_prefix(b"ack:"));
-                frame.subscription = frame.subscription.or_else(|| line.strip_prefix(b"subscription:"));
-                frame.receipt = frame.receipt.or_else(|| line.strip_prefix(b"receipt-id:"));
-                content_length = content_length.or_else(|| line.strip_prefix(b"content-length:"));
+                // The first of a repeated header counts.
+                match line[0] {
+                    b'a' => frame.ack = frame.ack.or_else(|| line.strip_prefix(b"ack:")),
+                    b's' => {
+                        frame.subscription =
+                            frame.subscription.or_else(|| line.strip_prefix(b"subscription:"))
+                    }
+                    b'r' => frame.receipt = frame.receipt.or_else(|| line.strip_prefix(b"receipt-id:")),
+                    b'c' => content_length = content_length.or_else(|| line.strip_prefix(b"content-length:")),
+                    _ => {}
+                }
             }
         }
         let size = match content_length {
             Some(digits) => decimal(digits).context("a content-length is not a number")? as usize,
+            None if rest.first() == Some(&0) => 0,
             None => memchr(0, rest).unwrap_or(rest.len()),
         };
         let Some(&terminator) = rest.get(size) else { return Ok(None) };
@@ -174,6 +198,22 @@ impl<'a> Frame<'a> {
         frame.length = input.len() - rest.len() + size + 1;
         Ok(Some(frame))
     }
+}
+
+/// Finds a line feed, eight bytes at a time. Lines are so short that calling `memchr` costs more than the
+/// search.
+#[inline(always)]
+fn line_end(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, tail) = bytes.as_chunks();
+    for (nth, word) in words.iter().enumerate() {
+        let others = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'\n'));
+        let zeros = others.wrapping_sub(ONES) & !others & (ONES << 7);
+        if zeros != 0 {
+            return Some(nth * 8 + zeros.trailing_zeros() as usize / 8);
+        }
+    }
+    tail.iter().position(|&byte| byte == b'\n').map(|at| words.len() * 8 + at)
 }
 
 #[cfg(test)]

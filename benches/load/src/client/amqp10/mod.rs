@@ -4,17 +4,18 @@ mod frames;
 mod transaction;
 mod types;
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::BufMut;
+use rustc_hash::FxHashMap;
 
 use self::frames::*;
 use self::transaction::{COORDINATOR_TARGET, Transaction};
-use self::types::Field::{self, Binary, Bool, List, Null, Symbol, Text, Ubyte, Uint};
+use self::types::Field::{self, Binary, Bool, List, Null, Selector, Symbol, Text, Ubyte, Uint};
 use self::types::Value;
 use super::template::Template;
-use super::{Client, ClientConfig, Event, OutgoingMessage, Role, Route, SCHEDULER, decimal};
+use super::{Client, ClientConfig, Event, OutgoingMessage, Role, Route, SCHEDULER, Settlement, decimal};
 
 const SASL_HEADER: &[u8] = b"AMQP\x03\x01\0\0";
 const AMQP_HEADER: &[u8] = b"AMQP\0\x01\0\0";
@@ -35,11 +36,13 @@ pub(super) struct Amqp10 {
     /// these.
     links: Vec<Link>,
     /// Our handle for each of the broker's.
-    handles: HashMap<u32, usize>,
+    handles: FxHashMap<u32, usize>,
     transaction: Transaction,
 
     /// A message's sections, up to the bytes of its body.
     sections: Template,
+    /// The transfer of a message that takes one frame, outside a transaction.
+    transfer: FrameTemplate,
     frame_payload: usize,
     frames_per_message: u32,
     next_delivery: u32,
@@ -48,6 +51,9 @@ pub(super) struct Amqp10 {
     outgoing_limit: u32,
 
     next_incoming: u32,
+    accept: FrameTemplate,
+    /// The ids of deliveries whose acknowledgements are held.
+    unacked: VecDeque<u32>,
     /// The id of a delivery whose last frame is still to come.
     partial: Option<u32>,
     /// Holds a message that takes several frames, in either direction.
@@ -63,20 +69,22 @@ struct Link {
 
 impl Amqp10 {
     pub(super) fn new(config: ClientConfig) -> Self {
-        let (sections, links) = match &config.role {
-            Role::Producer(shape) => {
-                let to = matches!(config.route, Route::Spread(_)).then(|| config.destination("/queues/"));
-                (sections_template(shape, to.as_deref()), 1)
-            }
-            Role::Consumer { queues, .. } => (Template::default(), queues.len()),
+        let (sections, links, size) = match &config.role {
+            Role::Producer(shape) => (sections_template(&config, shape), 1, shape.size),
+            Role::Consumer { queues, .. } => (Template::default(), queues.len(), 0),
+            Role::Declarer => unreachable!("queues are declared over AMQP 0-9-1"),
         };
+        let (id, tag) = (FrameTemplate::ID, FrameTemplate::ID.to_be_bytes());
         Self {
             config,
             closing: false,
             opened: false,
             links: vec![Link::default(); links],
-            handles: HashMap::new(),
+            handles: FxHashMap::default(),
             transaction: Transaction::default(),
+            transfer: FrameTemplate::new(TRANSFER, &transfer(id, &tag, false, Null), sections.len() + size),
+            accept: FrameTemplate::new(DISPOSITION, &disposition(id, List(ACCEPTED, &[])), 0),
+            unacked: VecDeque::new(),
             sections,
             frame_payload: 0,
             frames_per_message: 1,
@@ -159,12 +167,11 @@ impl Amqp10 {
         match (&self.config.role, self.config.route) {
             (Role::Consumer { queues, .. }, _) => {
                 for (handle, number) in queues.clone().enumerate() {
-                    attach(
-                        handle,
-                        true,
-                        &[Text(&self.config.source(number, "/queues/", ""))],
-                        List(TARGET, &[]),
-                    );
+                    let address = self.config.source(number, "/queues/", "{topic}::{queue}");
+                    let selector = self.config.selector(number);
+                    let mut source = [Null; 8];
+                    (source[0], source[7]) = (Text(&address), selector.as_deref().map_or(Null, Selector));
+                    attach(handle, true, without_trailing_nulls(&source), List(TARGET, &[]));
                 }
             }
             (Role::Producer(shape), _) if shape.to_scheduler => {
@@ -172,9 +179,7 @@ impl Amqp10 {
             }
             // Each message names its queue.
             (Role::Producer(_), Route::Spread(_)) => attach(0, false, &[], List(TARGET, &[])),
-            (Role::Producer(_), _) => {
-                attach(0, false, &[], List(TARGET, &[Text(&self.config.destination("/queues/"))]))
-            }
+            _ => attach(0, false, &[], List(TARGET, &[Text(&self.config.destination("/queues/"))])),
         }
         if self.config.transaction.is_some() {
             attach(self.links.len(), false, &[], COORDINATOR_TARGET);
@@ -258,11 +263,10 @@ impl Amqp10 {
         let queue = queues.start + handle as u32;
         self.links[handle].count = self.links[handle].count.wrapping_add(1);
         if !self.closing {
-            match self.config.transaction {
-                Some(_) => self.transaction.unacked.push_back(id),
-                None => {
-                    write(out, DISPOSITION, &[Bool(true), Uint(id), Null, Bool(true), List(ACCEPTED, &[])])
-                }
+            if self.config.holds_acks() {
+                self.unacked.push_back(id);
+            } else {
+                self.accept.write(id, out);
             }
             self.top_up_credit(handle, out);
         }
@@ -286,6 +290,15 @@ impl Amqp10 {
         ensure!(self.closing && error.is_null(), "the broker {action}: {}", explain(error)?);
         Ok(())
     }
+}
+
+fn transfer<'a>(id: u32, tag: &'a [u8], more: bool, state: Field<'a>) -> [Field<'a>; 8] {
+    [HANDLE, Uint(id), Binary(tag), Uint(0), Bool(false), Bool(more), Null, state]
+}
+
+/// A consumer's settlement of one delivery.
+fn disposition(id: u32, state: Field<'_>) -> [Field<'_>; 5] {
+    [Bool(true), Uint(id), Null, Bool(true), state]
 }
 
 impl Client for Amqp10 {
@@ -320,12 +333,15 @@ impl Client for Amqp10 {
         let (id, tag) = (self.next_delivery, self.next_delivery.to_be_bytes());
         let state = [Binary(&self.transaction.id)];
         let state = self.config.transaction.map_or(Null, |_| List(TRANSACTIONAL_STATE, &state));
-        let transfer = |more| [HANDLE, Uint(id), Binary(&tag), Uint(0), Bool(false), Bool(more), Null, state];
+        let transfer = |more| transfer(id, &tag, more, state);
         let encode = |out: &mut Vec<u8>| {
             self.sections.write(message, out);
             out.extend_from_slice(message.body);
         };
-        if self.frames_per_message == 1 {
+        if self.frames_per_message == 1 && self.config.transaction.is_none() {
+            self.transfer.write(id, out);
+            encode(out);
+        } else if self.frames_per_message == 1 {
             write_frame(out, TRANSFER, &transfer(false), encode);
         } else {
             self.whole.clear();
@@ -339,6 +355,15 @@ impl Client for Amqp10 {
         self.links[0].count += 1;
         self.next_delivery += 1;
         self.next_outgoing += self.frames_per_message;
+    }
+
+    fn settle(&mut self, index: usize, settlement: Settlement, out: &mut Vec<u8>) {
+        // A delivery that came while the link was closing is not held.
+        let Some(id) = self.unacked.swap_remove_back(index) else { return };
+        match settlement {
+            Settlement::Ack => self.accept.write(id, out),
+            Settlement::Fail => write(out, DISPOSITION, &disposition(id, List(MODIFIED, &[Bool(true)]))),
+        }
     }
 
     fn commit(&mut self, acks: usize, out: &mut Vec<u8>) {

@@ -1,13 +1,11 @@
 //! One transaction after another, on a link to the coordinator.
 
-use std::collections::VecDeque;
-
 use anyhow::{Context, Result};
 
-use super::Amqp10;
 use super::frames::*;
-use super::types::Field::{self, Binary, Bool, List, Null, Symbol, Uint};
+use super::types::Field::{self, Binary, Bool, List, Symbol, Uint};
 use super::types::{Value, describe};
+use super::{Amqp10, disposition};
 use crate::client::Event;
 
 pub(super) const COORDINATOR_TARGET: Field = List(COORDINATOR, &[Symbol("amqp:local-transactions")]);
@@ -17,8 +15,6 @@ pub(super) const COORDINATOR_TARGET: Field = List(COORDINATOR, &[Symbol("amqp:lo
 pub(super) struct Transaction {
     /// Empty until the first one is declared.
     pub(super) id: Vec<u8>,
-    /// The ids of deliveries that the next commits will accept.
-    pub(super) unacked: VecDeque<u32>,
     /// Declares and discharges that have no answer yet.
     unanswered: usize,
     committing: bool,
@@ -35,8 +31,8 @@ impl Amqp10 {
     pub(super) fn discharge(&mut self, acks: usize, out: &mut Vec<u8>) {
         let id = self.transaction.id.clone();
         let accepted = List(TRANSACTIONAL_STATE, &[Binary(&id), List(ACCEPTED, &[])]);
-        for delivery in self.transaction.unacked.drain(..acks) {
-            write(out, DISPOSITION, &[Bool(true), Uint(delivery), Null, Bool(true), accepted]);
+        for delivery in self.unacked.drain(..acks) {
+            write(out, DISPOSITION, &disposition(delivery, accepted));
         }
         self.transaction.committing = true;
         self.ask_coordinator(List(DISCHARGE, &[Binary(&id), Bool(false)]), out);
