@@ -5,7 +5,7 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, LazyLock};
 
-use belfry_fuzz::{JOB, QUEUE, Rows, SEEN_ID, sample_rows};
+use belfry_fuzz::{JOB, NAMED_IN_CHUNK, QUEUE, Rows, SEEN_ID, sample_rows};
 use belfry_journal::{
     DueKey, Journal, JournalError, PageLimit, Position, Reader, Recovered, RetryKey, Status, Store, Table,
     Writes, recover,
@@ -87,6 +87,7 @@ fn read_jobs(reader: &Reader) -> Result {
         let late = plan.next_due().saturating_add(std::time::Duration::from_secs(3600));
         plan.fire(late, late);
     }
+    reader.job(NAMED_IN_CHUNK)?;
     reader.jobs(running_jobs(), LIMIT).map(drop)
 }
 

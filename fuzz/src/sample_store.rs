@@ -19,6 +19,7 @@ pub type Rows = BTreeMap<(Table, Vec<u8>), Bytes>;
 
 pub const QUEUE: QueueId = QueueId(1);
 pub const JOB: &str = "job";
+pub const NAMED_IN_CHUNK: &str = "named";
 pub const SEEN_ID: &[u8] = b"seen";
 
 const LEVEL: PriorityLevel = PriorityLevel::for_priority(4);
@@ -61,6 +62,11 @@ fn put_definitions(batch: &mut Batch) -> Result<(), JournalError> {
     };
     let target = BindingTarget::Queue(QUEUE);
     batch.apply(Change::PutQueue(Box::new(QueueRecord { id: QUEUE, name: "q".into(), kind })))?;
+    for id in [3, 4] {
+        let record =
+            QueueRecord { id: QueueId(id), name: format!("q{id}").into(), kind: QueueKind::FirstUse };
+        batch.apply(Change::PutQueue(Box::new(record)))?;
+    }
     batch.apply(Change::PutExchange(Box::new(exchange)))?;
     let binding = BindingRecord { exchange: "e".into(), target, key: "k".into(), arguments };
     batch.apply(Change::PutBinding(Box::new(binding)))?;
@@ -77,6 +83,18 @@ fn put_messages(batch: &mut Batch) -> Result<(), JournalError> {
         let (position, to) = (LEVEL.at(offset), Box::new(DeliveryState { status, ..state.clone() }));
         batch.put_message(QUEUE, position, &message(offset, 4))?;
         batch.apply(Change::SetState { queue: QUEUE, position, from: Status::Ready, to })?;
+    }
+    // A chunk that two queues share, and one of the queue's own that has become sparse.
+    for message in (10..14).map(|offset| Arc::new(message(offset, 4))) {
+        let position = LEVEL.at(message.id.sequence);
+        [QueueId(3), QueueId(4)]
+            .into_iter()
+            .try_for_each(|queue| batch.append_message(queue, position, &message))?;
+        batch.append_message(QUEUE, position, &Arc::new(Message::clone(&message)))?;
+    }
+    for position in (10..13).map(|offset| LEVEL.at(offset)) {
+        let body_info = BodyInfo { body_bytes: 4, shared_body: None };
+        batch.apply(Change::DeleteMessage { queue: QUEUE, position, body_info, has_state: false })?;
     }
     let large = Arc::new(message(3, LARGE_BODY_BYTES));
     batch.put_message(QUEUE, LEVEL.at(3), &large)?;
@@ -110,7 +128,13 @@ fn put_job(batch: &mut Batch) -> Result<(), JournalError> {
     };
     batch.set_job_count("q".into(), 1);
     batch.put_bulk_cancel(&BulkCancel { id: message.id, from: NOW, to: NOW, only: Some(vec!["q".into()]) });
-    batch.add_job(&job, &message)
+    batch.restore_job(&job, &message)?;
+    // The first has rows of its own, and the others share a chunk.
+    let message = Arc::new(message);
+    for id in ["", "", NAMED_IN_CHUNK] {
+        batch.add_job(&mut JobRecord { id: id.into(), ..job.clone() }, &message, true)?;
+    }
+    Ok(())
 }
 
 fn message(sequence: u64, body_bytes: usize) -> Message {

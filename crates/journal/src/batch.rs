@@ -7,16 +7,18 @@ use belfry_message::Name;
 use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::chunks::Chunks;
 use crate::error::Result;
 use crate::format::keys::{Key, catalog};
 use crate::format::{Decode, Encode, decode, encode};
-use crate::model::Totals;
+use crate::jobs::JobChunks;
+use crate::model::{Segment, Totals};
 use crate::{QueueCounts, QueueId, ReadAhead, Store, Table, Write, Writes};
 
 /// The changes of one group commit. Its reads see what it has changed so far.
 ///
 /// One batch is reused for every group, and it keeps the counters between them. The methods for each kind of
-/// change are in `change.rs`, `jobs.rs`, `bodies.rs`, `expiring.rs` and `expiry_index.rs`.
+/// change are in `change.rs`, `chunks/`, `jobs/`, `bodies.rs`, `expiring.rs` and `expiry_index.rs`.
 pub struct Batch {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) writes: Writes,
@@ -27,8 +29,11 @@ pub struct Batch {
     pub(crate) ahead: ReadAhead,
     pub(crate) queue_counts: FxHashMap<QueueId, QueueCounts>,
     pub(crate) changed_queue_counts: FxHashSet<QueueId>,
+    pub(crate) deleted_queues: Vec<QueueId>,
     pub(crate) changed_job_counts: HashMap<Name, u64>,
     pub(crate) queues_with_expiry_index: FxHashSet<QueueId>,
+    pub(crate) chunks: Chunks,
+    pub(crate) job_chunks: JobChunks,
     pub(crate) totals: Totals,
     written_totals: Totals,
     wants_sync: bool,
@@ -40,8 +45,13 @@ impl Batch {
         store: Arc<dyn Store>,
         queue_counts: FxHashMap<QueueId, QueueCounts>,
         totals: Totals,
+        sparse_segments: Vec<Segment>,
+        run: u64,
     ) -> Self {
+        let with_messages = queue_counts.iter().filter(|(_, counts)| counts.messages > 0).map(|(id, _)| *id);
         Self {
+            chunks: Chunks::recovered(run, with_messages.collect(), sparse_segments),
+            job_chunks: JobChunks::new(run),
             store,
             writes: Writes::default(),
             latest: HashMap::new(),
@@ -49,6 +59,7 @@ impl Batch {
             ahead: ReadAhead::default(),
             queue_counts,
             changed_queue_counts: FxHashSet::default(),
+            deleted_queues: Vec::new(),
             changed_job_counts: HashMap::new(),
             queues_with_expiry_index: FxHashSet::default(),
             totals,
@@ -64,13 +75,18 @@ impl Batch {
         self.wants_sync = true;
     }
 
+    /// The size of the batch so far, roughly.
+    pub(crate) fn byte_count(&self) -> usize {
+        self.writes.byte_count() + self.chunks.unwritten_bytes() + self.job_chunks.unwritten_bytes()
+    }
+
     /// Runs `changes`, and rolls them back if it returns `Ok(Err(_))`. It may change jobs and duplicate ids,
     /// but not queues, whose counters are not rolled back.
     pub fn attempt<T, E>(
         &mut self,
         changes: impl FnOnce(&mut Self) -> Result<std::result::Result<T, E>>,
     ) -> Result<std::result::Result<T, E>> {
-        let (length, totals) = (self.writes.len(), self.totals);
+        let (length, totals, job_chunks) = (self.writes.len(), self.totals, self.job_chunks.savepoint());
         let outcome = changes(self)?;
         if outcome.is_err() {
             while let Some((index, earlier)) = self.displaced.pop_if(|(index, _)| *index >= length) {
@@ -84,6 +100,7 @@ impl Batch {
                 };
             }
             self.writes.truncate(length);
+            self.job_chunks.roll_back(job_chunks);
             self.totals = totals;
         }
         Ok(outcome)
@@ -137,9 +154,15 @@ impl Batch {
 
     /// Writes what the batch holds so far, with the counters that changed. Returns whether it was synced.
     pub(crate) fn write_through(&mut self, wants_sync: bool) -> Result<bool> {
+        self.write_chunks()?;
+        self.write_job_chunks();
+        self.deleted_queues.drain(..).for_each(|queue| self.chunks.note_empty(queue));
         for queue in self.changed_queue_counts.drain() {
-            let key = Key::tagged(catalog::COUNTS).and(queue.0);
-            self.writes.put(Table::Catalog, &key, |bytes| encode(&self.queue_counts[&queue], bytes));
+            let (key, counts) = (Key::tagged(catalog::COUNTS).and(queue.0), &self.queue_counts[&queue]);
+            self.writes.put(Table::Catalog, &key, |bytes| encode(counts, bytes));
+            if counts.messages == 0 {
+                self.chunks.note_empty(queue);
+            }
         }
         for (queue, count) in self.changed_job_counts.drain() {
             let key = Key::tagged(catalog::JOB_COUNT).and_bytes(queue.as_bytes());

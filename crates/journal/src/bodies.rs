@@ -14,6 +14,9 @@ use crate::{Batch, JournalError, Store, Table};
 /// A body whose count cannot be read is never deleted, because other messages may refer to it.
 const REF_COUNT_UNREADABLE: &str = "a large body will keep its disk space";
 
+/// How many reference counts are read in one round trip.
+const COUNTS_AT_ONCE: usize = 4096;
+
 impl Batch {
     /// Adds a reference to a body. The first reference also stores `body`.
     pub(crate) fn retain_body(&mut self, id: MessageId, body: &[u8]) -> Result<()> {
@@ -31,19 +34,35 @@ impl Batch {
 
     /// Drops a reference to a body. The last one also deletes the body.
     pub(crate) fn release_body(&mut self, id: MessageId) -> Result<()> {
+        self.drop_references(id, 1)
+    }
+
+    /// Drops a reference for each of the ids, reading their counts in few round trips.
+    pub(crate) fn release_bodies(&mut self, mut ids: Vec<MessageId>) -> Result<()> {
+        ids.sort_unstable();
+        for ids in ids.chunks(COUNTS_AT_ONCE) {
+            ids.iter().for_each(|&id| self.ahead.want_ref_count(Some(id)));
+            self.ahead.fetch(&*self.store)?;
+            ids.chunk_by(PartialEq::eq)
+                .try_for_each(|same| self.drop_references(same[0], same.len() as u64))?;
+        }
+        Ok(())
+    }
+
+    fn drop_references(&mut self, id: MessageId, count: u64) -> Result<()> {
         let count_key = keys::body_ref_count(id);
         let Some(references) =
             unless_damaged(self.get::<u64>(Table::Bodies, &count_key), REF_COUNT_UNREADABLE)?
         else {
             return Ok(());
         };
-        match references {
-            None | Some(0) => return Err(missing_body(id)),
-            Some(1) => {
+        match references.and_then(|references| references.checked_sub(count)) {
+            None => return Err(missing_body(id)),
+            Some(0) => {
                 self.delete_readable(Table::Bodies, &count_key);
                 self.delete_readable(Table::Bodies, &keys::body(id));
             }
-            Some(references) => self.put_record(Table::Bodies, &count_key, &(references - 1)),
+            Some(left) => self.put_record(Table::Bodies, &count_key, &left),
         }
         Ok(())
     }

@@ -14,9 +14,6 @@ use crate::{
     Position, PriorityLevel, QueueCounts, QueueId, QueueRecord, RetryKey, Status, Table,
 };
 
-/// A purge reads this many reference counts in one round trip.
-const BODIES_AT_ONCE: usize = 4096;
-
 /// A change to queues or routing. Applying it also updates the counters and indexes that it affects.
 #[derive(Debug)]
 pub enum Change {
@@ -128,21 +125,29 @@ impl Batch {
         Ok(())
     }
 
+    /// Stores a message in a row of its own. See also [`Self::append_message`].
     pub fn put_message(&mut self, queue: QueueId, position: Position, message: &Message) -> Result<()> {
-        let body_info = BodyInfo::of(message);
+        self.finish_removal(queue, position)?;
         self.writes
             .put(Table::Messages, &keys::message(queue, position), |bytes| encode_message(message, bytes));
-        if let Some(body) = body_info.shared_body {
+        if let Some(body) = BodyInfo::of(message).shared_body {
             self.retain_body(body, &message.content.body)?;
             let key = keys::state_key(states::BODY_REFERENCE, queue, position);
             self.writes.put(Table::States, &key, |bytes| encode(&body, bytes));
         }
-        let counts = self.counts(queue);
-        lower_first_ready(counts, position);
-        counts.next_offset = counts.next_offset.max(position.offset() + 1);
-        counts.messages += 1;
-        counts.body_bytes += body_info.body_bytes;
+        self.count_message(queue, position, message);
         Ok(())
+    }
+
+    /// Adds a message to the queue's counters, and returns the `next_offset` that it had before.
+    pub(crate) fn count_message(&mut self, queue: QueueId, position: Position, message: &Message) -> u64 {
+        let counts = self.counts(queue);
+        let next_offset = counts.next_offset;
+        lower_first_ready(counts, position);
+        counts.next_offset = next_offset.max(position.offset() + 1);
+        counts.messages += 1;
+        counts.body_bytes += BodyInfo::of(message).body_bytes;
+        next_offset
     }
 
     fn delete_message(
@@ -152,7 +157,7 @@ impl Batch {
         body_info: BodyInfo,
         has_state: bool,
     ) -> Result<()> {
-        self.writes.delete(Table::Messages, &keys::message(queue, position));
+        self.remove_message(queue, position);
         if has_state {
             self.writes.delete(Table::States, &keys::state_key(states::STATE, queue, position));
         }
@@ -192,6 +197,7 @@ impl Batch {
         if counts.messages > 0 {
             self.delete_ranges(queue, &[Position::FIRST..Position::LAST])?;
         }
+        self.deleted_queues.push(queue);
         self.queue_counts.remove(&queue);
         self.changed_queue_counts.remove(&queue);
         for tag in [catalog::QUEUE, catalog::COUNTS] {
@@ -204,6 +210,7 @@ impl Batch {
         // The scans below see only what is written. Splitting the batch is safe, since nothing must be atomic
         // with a purge.
         self.write_through(false)?;
+        self.purge_chunks(queue, ranges)?;
         for Range { start, end } in ranges.iter().cloned() {
             let state_key = |tag| keys::state_key(tag, queue, start)..keys::state_key(tag, queue, end);
             let (references, mut bodies) = (state_key(states::BODY_REFERENCE), Vec::<MessageId>::new());
@@ -213,11 +220,7 @@ impl Batch {
                     Ok(ControlFlow::Continue(()))
                 });
             unless_damaged(scanned, "some large bodies of a purged queue keep their disk space")?;
-            for bodies in bodies.chunks(BODIES_AT_ONCE) {
-                bodies.iter().for_each(|&body| self.ahead.want_ref_count(Some(body)));
-                self.ahead.fetch(&*self.store)?;
-                bodies.iter().try_for_each(|&body| self.release_body(body))?;
-            }
+            self.release_bodies(bodies)?;
             self.writes.delete_range(
                 Table::Messages,
                 &keys::message(queue, start),

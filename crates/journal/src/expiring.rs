@@ -7,10 +7,13 @@ use std::time::Duration;
 use belfry_message::{Message, Timestamp};
 
 use crate::change::level_record;
+use crate::chunks::Lookup;
 use crate::error::{Result, unless_damaged};
 use crate::format::keys::{self, states};
 use crate::format::{Expiring, encode, encode_message};
-use crate::{Batch, BodyInfo, DeliveryState, JournalError, Position, QueueId, SeenId, Table, Write};
+use crate::{
+    Batch, BodyInfo, DeliveryState, JournalError, Position, QueueId, ReadAhead, SeenId, Table, Write,
+};
 
 /// If the index is damaged, deletion skips ahead to what expires this much later.
 const SKIP_AFTER_DAMAGE: Duration = Duration::from_secs(60);
@@ -71,7 +74,8 @@ impl Batch {
                 _ => None,
             })
         };
-        let stored = self.store.get(Table::Messages, &wanted)?.map(Vec::from).or_else(unwritten);
+        let mut lookup = Lookup::new(&*self.store, queue);
+        let stored = lookup.message(position, &ReadAhead::default())?.map(Vec::from).or_else(unwritten);
         stored.ok_or_else(|| JournalError::Damaged("an acknowledged message is missing".into()))
     }
 

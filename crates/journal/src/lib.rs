@@ -10,6 +10,7 @@
 mod batch;
 mod bodies;
 mod change;
+mod chunks;
 mod copy;
 mod error;
 mod expiring;

@@ -155,7 +155,7 @@ impl<C> Writer<C> {
         // The clock is read after the requests are taken, so no delay starts before its message was
         // submitted.
         let now = now();
-        while self.batch.writes.byte_count() < GROUP_BYTES
+        while self.batch.byte_count() < GROUP_BYTES
             && let Some(mut request) = self.taken.pop_front()
         {
             if let Request::Write(write) = &mut request {
@@ -181,7 +181,7 @@ impl<C> Writer<C> {
 
     /// The size of the group's batch.
     pub fn prepared_bytes(&self) -> usize {
-        self.batch.writes.byte_count()
+        self.batch.byte_count()
     }
 
     /// Writes the group's batch. Returns whether it was synced.

@@ -1,14 +1,15 @@
 //! Fetches many keys from a remote store in one round trip. With a local store it does nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::{ControlFlow, Range};
 
 use belfry_message::{Message, MessageId};
 use bytes::Bytes;
 
 use crate::error::Result;
-use crate::format::keys;
-use crate::{BodyInfo, Change, Store, Table};
+use crate::format::{decode, keys};
+use crate::model::{ChunkId, JobChunk};
+use crate::{BodyInfo, Change, DueKey, JobRecord, Store, Table};
 
 /// How many entries of an index have their rows fetched together.
 const INDEX_ENTRIES_AT_ONCE: usize = 256;
@@ -23,6 +24,26 @@ pub struct ReadAhead {
 impl ReadAhead {
     pub fn want_job(&mut self, id: &str) {
         self.want(Table::Jobs, id.as_bytes());
+        self.want_chunk_of_job(JobRecord::number_in_generated_id(id));
+    }
+
+    /// Asks for the record that an entry of the due-time index leads to.
+    pub(crate) fn want_indexed_job(&mut self, key: DueKey, id: &str) {
+        match id {
+            "" => self.want(Table::Jobs, &keys::job_chunk(key.message)),
+            _ => self.want(Table::Jobs, id.as_bytes()),
+        }
+    }
+
+    fn want_chunk_of_job(&mut self, number: Option<MessageId>) {
+        if let Some(chunk) = number.and_then(JobChunk::id_for) {
+            self.want(Table::Jobs, &keys::job_chunk(chunk));
+        }
+    }
+
+    pub(crate) fn want_chunk(&mut self, id: ChunkId) {
+        let (table, key) = keys::chunk(id);
+        self.want(table, &key);
     }
 
     pub fn want_seen_id(&mut self, id: &[u8]) {
@@ -62,18 +83,28 @@ impl ReadAhead {
         if wanted.is_empty() || !store.is_remote() {
             return Ok(());
         }
-        wanted.dedup();
-        store.get_many(&wanted, &mut |index, value| drop(self.fetched.insert(wanted[index].clone(), value)))
+        let mut seen = HashSet::new();
+        wanted.retain(|key| seen.insert(key.clone()));
+        store.get_many(&wanted, &mut |index, value| {
+            let (table, key) = &wanted[index];
+            if *table == Table::Jobs && key.first() != Some(&keys::JOB_CHUNK) {
+                let job = value.as_ref().and_then(|bytes| decode::<JobRecord>(bytes).ok());
+                self.want_chunk_of_job(job.map(|job| job.message));
+            }
+            self.fetched.insert((*table, key.clone()), value);
+        })?;
+        // Only a job's record shows which chunk it is in.
+        self.fetch(store)
+    }
+
+    /// Returns `None` if the key was not fetched, and `Some(None)` if it was found to be absent.
+    pub(crate) fn fetched(&self, table: Table, key: &[u8]) -> Option<Option<Bytes>> {
+        if self.fetched.is_empty() { None } else { self.fetched.get(&(table, key.to_vec())).cloned() }
     }
 
     /// Returns the fetched value, or reads the store if the key was not fetched.
     pub(crate) fn get(&self, store: &dyn Store, table: Table, key: &[u8]) -> Result<Option<Bytes>> {
-        if !self.fetched.is_empty()
-            && let Some(value) = self.fetched.get(&(table, key.to_vec()))
-        {
-            return Ok(value.clone());
-        }
-        store.get(table, key)
+        self.fetched(table, key).map_or_else(|| store.get(table, key), Ok)
     }
 
     /// Drops the fetched values of keys that have been written since.

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use belfry_message::{Fingerprint, Message, Timestamp};
 
 use crate::bodies::LoadedBodies;
+use crate::chunks::Lookup;
 use crate::error::Result;
 use crate::format::keys::{self, Key, states};
 use crate::format::{ParkedEntry, decode, decode_message};
+use crate::model::{ChunkRef, Segment};
 use crate::read_ahead::scan_index;
 use crate::{DeliveryState, JournalError, Position, QueueId, ReadAhead, RetryKey, Status, Store, Table};
 
@@ -67,26 +69,8 @@ impl Reader {
     }
 
     /// The first messages in the range, parked ones included.
-    pub fn range(
-        &self,
-        queue: QueueId,
-        range: Range<Position>,
-        mut limit: PageLimit,
-    ) -> Result<Page<Position>> {
-        let mut page = Page { messages: Vec::new(), next: None };
-        let bounds = keys::message(queue, range.start)..keys::message(queue, range.end);
-        self.store.scan(Table::Messages, &bounds.start..&bounds.end, &mut |key, value| {
-            let [position] = keys::trailing_numbers(key)?.map(Position);
-            if limit.is_reached() {
-                page.next = Some(position);
-                return Ok(ControlFlow::Break(()));
-            }
-            if let Some(message) = self.decode_at(key, value)? {
-                limit.count(&message);
-                page.messages.push(StoredMessage { position, message, state: None });
-            }
-            Ok(ControlFlow::Continue(()))
-        })?;
+    pub fn range(&self, queue: QueueId, range: Range<Position>, limit: PageLimit) -> Result<Page<Position>> {
+        let mut page = self.messages_in(queue, range, limit)?;
         let (Some(first), Some(last)) = (page.messages.first(), page.messages.last()) else {
             return Ok(page);
         };
@@ -102,6 +86,63 @@ impl Reader {
         Ok(page)
     }
 
+    /// Merges the messages that are in chunks with those that have rows of their own.
+    fn messages_in(
+        &self,
+        queue: QueueId,
+        range: Range<Position>,
+        mut limit: PageLimit,
+    ) -> Result<Page<Position>> {
+        let (mut lookup, mut ahead) = (Lookup::new(&*self.store, queue), ReadAhead::default());
+        let in_chunks =
+            lookup.in_chunks(&range, limit.messages.min(limit.bytes / Message::OVERHEAD_BYTES))?;
+        if self.store.is_remote() {
+            let chunk_of =
+                |(position, chunk): &(Position, ChunkRef)| chunk.chunk(Segment::of(queue, *position));
+            let chunks = in_chunks.messages.chunk_by(|left, right| chunk_of(left) == chunk_of(right));
+            chunks.for_each(|messages| ahead.want_chunk(chunk_of(&messages[0])));
+            ahead.fetch(&*self.store)?;
+        }
+        let end = in_chunks.next.unwrap_or(range.end);
+        let mut page = Page { messages: Vec::new(), next: in_chunks.next };
+        let mut in_chunks = in_chunks.messages.into_iter().peekable();
+        // Adds the messages in chunks that come before `position`, and then that position's own row.
+        let mut add_up_to = |position: Position, own_row: Option<&[u8]>| -> Result<ControlFlow<()>> {
+            loop {
+                let in_chunk = in_chunks.next_if(|(next, _)| *next < position);
+                if in_chunk.is_none() && own_row.is_none() {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                let next = in_chunk.map_or(position, |(next, _)| next);
+                if limit.is_reached() {
+                    page.next = Some(next);
+                    return Ok(ControlFlow::Break(()));
+                }
+                let stored =
+                    in_chunk.map_or(Ok(own_row), |(_, chunk)| lookup.message_in(next, chunk, &ahead))?;
+                if let Some(message) = self.decode_at(queue, next, stored)? {
+                    limit.count(&message);
+                    page.messages.push(StoredMessage { position: next, message, state: None });
+                }
+                if in_chunk.is_none() {
+                    // The message has left its chunk since the map was read.
+                    in_chunks.next_if(|(next, _)| *next == position);
+                    return Ok(ControlFlow::Continue(()));
+                }
+            }
+        };
+        let (bounds, mut flow) =
+            (keys::message(queue, range.start)..keys::message(queue, end), ControlFlow::Continue(()));
+        self.store.scan(Table::Messages, &bounds.start..&bounds.end, &mut |key, value| {
+            flow = add_up_to(Position(keys::trailing_numbers::<1>(key)?[0]), Some(value))?;
+            Ok(flow)
+        })?;
+        if flow.is_continue() {
+            _ = add_up_to(end, None)?;
+        }
+        Ok(page)
+    }
+
     /// The first messages in the range whose status is `wanted`. It scans only the states, so it quickly
     /// finds a few parked messages in a long queue.
     pub fn with_status(
@@ -114,6 +155,7 @@ impl Reader {
         let (mut page, mut examined) = (Page { messages: Vec::new(), next: None }, 0..16 * limit.messages);
         let [start, end] =
             [range.start, range.end].map(|position| keys::state_key(states::STATE, queue, position));
+        let lookup = &mut Lookup::new(&*self.store, queue);
         let is_wanted = |state: &[u8]| decode(state).map(|state: DeliveryState| wanted(state.status));
         let list_keys_to_read = |key: &[u8], state: &[u8], ahead: &mut ReadAhead| {
             if is_wanted(state)? {
@@ -129,7 +171,7 @@ impl Reader {
             }
             if is_wanted(value)? {
                 page.messages.extend(
-                    self.message(queue, position, ahead)?.inspect(|stored| limit.count(&stored.message)),
+                    self.message(lookup, position, ahead)?.inspect(|stored| limit.count(&stored.message)),
                 );
             }
             Ok(ControlFlow::Continue(()))
@@ -145,6 +187,7 @@ impl Reader {
         mut limit: PageLimit,
     ) -> Result<Page<Position>> {
         let (mut messages, ahead) = (Vec::new(), &mut ReadAhead::default());
+        let lookup = &mut Lookup::new(&*self.store, queue);
         if self.store.is_remote() {
             positions.iter().take(limit.messages).for_each(|&position| want_message(ahead, queue, position));
             ahead.fetch(&*self.store)?;
@@ -153,8 +196,9 @@ impl Reader {
             if limit.is_reached() {
                 return Ok(Page { messages, next: Some(position) });
             }
-            messages
-                .extend(self.message(queue, position, ahead)?.inspect(|stored| limit.count(&stored.message)));
+            messages.extend(
+                self.message(lookup, position, ahead)?.inspect(|stored| limit.count(&stored.message)),
+            );
         }
         Ok(Page { messages, next: None })
     }
@@ -196,6 +240,7 @@ impl Reader {
         examine: impl Fn(&[u8], Position) -> Result<(Next, bool)>,
     ) -> Result<Page<Next>> {
         let mut page = Page { messages: Vec::new(), next: None };
+        let lookup = &mut Lookup::new(&*self.store, queue);
         let list_keys_to_read = |key: &[u8], value: &[u8], ahead: &mut ReadAhead| {
             let ParkedEntry { position, .. } = decode(value)?;
             if let (_, true) = examine(key, position)? {
@@ -216,7 +261,7 @@ impl Reader {
                     return Ok(ControlFlow::Break(()));
                 }
                 page.messages.extend(
-                    self.message(queue, position, ahead)?.inspect(|stored| limit.count(&stored.message)),
+                    self.message(lookup, position, ahead)?.inspect(|stored| limit.count(&stored.message)),
                 );
                 Ok(ControlFlow::Continue(()))
             },
@@ -226,22 +271,30 @@ impl Reader {
 
     fn message(
         &self,
-        queue: QueueId,
+        lookup: &mut Lookup<'_>,
         position: Position,
         ahead: &ReadAhead,
     ) -> Result<Option<StoredMessage>> {
-        let key = keys::message(queue, position);
-        let Some(value) = ahead.get(&*self.store, Table::Messages, &key)? else { return Ok(None) };
+        let queue = lookup.queue;
+        let Some(message) = self.decode_at(queue, position, lookup.message(position, ahead)?)? else {
+            return Ok(None);
+        };
         let state =
             ahead.get(&*self.store, Table::States, &keys::state_key(states::STATE, queue, position))?;
         let state = state.map(|bytes| decode(&bytes)).transpose()?;
-        Ok(self.decode_at(&key, &value)?.map(|message| StoredMessage { position, message, state }))
+        Ok(Some(StoredMessage { position, message, state }))
     }
 
     /// Returns `None` for a message that was deleted while it was being read.
-    fn decode_at(&self, key: &[u8], value: &[u8]) -> Result<Option<Arc<Message>>> {
-        let message = self.decode(value)?;
-        if message.is_none() && self.store.get(Table::Messages, key)?.is_some() {
+    fn decode_at(
+        &self,
+        queue: QueueId,
+        position: Position,
+        stored: Option<&[u8]>,
+    ) -> Result<Option<Arc<Message>>> {
+        let Some(stored) = stored else { return Ok(None) };
+        let message = self.decode(stored)?;
+        if message.is_none() && self.store.get(Table::Messages, &keys::message(queue, position))?.is_some() {
             return Err(JournalError::Damaged("a message's body is missing".into()));
         }
         Ok(message)
@@ -253,6 +306,6 @@ impl Reader {
 }
 
 fn want_message(ahead: &mut ReadAhead, queue: QueueId, position: Position) {
-    ahead.want(Table::Messages, &keys::message(queue, position));
+    Lookup::list_keys_to_read(queue, position, ahead);
     ahead.want(Table::States, &keys::state_key(states::STATE, queue, position));
 }

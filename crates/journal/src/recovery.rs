@@ -73,7 +73,8 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
         Ok((queue.checked()?, decode::<QueueCounts>(value)?))
     })?;
     let mut counts_without_queue: FxHashMap<_, _> = queue_counts.into_iter().collect();
-    let mut batch = Batch::new(store.clone(), counts_without_queue.clone(), totals);
+    let sparse_segments = scan_catalog(&*store, catalog::SPARSE_SEGMENT, |key, _| keys::parse_segment(key))?;
+    let mut batch = Batch::new(store.clone(), counts_without_queue.clone(), totals, sparse_segments, run);
     let expiries =
         unless_damaged(first_entries(&*store), "some messages will expire only at the head of their queue")?;
     let mut expiries: FxHashMap<_, _> = expiries.into_iter().flatten().collect();

@@ -1,6 +1,7 @@
 //! The journal on RocksDB, and the bytes of format 1.
 
 mod damage;
+mod rows;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,13 +12,14 @@ use belfry_message::{
 };
 use belfry_store_rocksdb::RocksStore;
 
+pub(crate) use self::rows::{Lossy, rows_in_hex};
 use crate::format::keys::catalog;
 use crate::format::{Encode, decode_message, encode, encode_message};
 use crate::*;
 
-const QUEUE: QueueId = QueueId(7);
-const LEVEL: PriorityLevel = PriorityLevel::for_priority(4);
-const EVERYTHING: PageLimit = PageLimit { messages: usize::MAX, bytes: usize::MAX };
+pub(crate) const QUEUE: QueueId = QueueId(7);
+pub(crate) const LEVEL: PriorityLevel = PriorityLevel::for_priority(4);
+pub(crate) const EVERYTHING: PageLimit = PageLimit { messages: usize::MAX, bytes: usize::MAX };
 
 /// Lets the test of format 1 write four records in a row.
 impl Encode for (QueueRecord, QueueCounts, DeliveryState, JobRecord) {
@@ -27,7 +29,7 @@ impl Encode for (QueueRecord, QueueCounts, DeliveryState, JobRecord) {
     }
 }
 
-fn message(sequence: u64) -> Message {
+pub(crate) fn message(sequence: u64) -> Message {
     let id = MessageId { run: 1, sequence };
     let mut overlay = Overlay::default();
     overlay.properties.set("k", Value::I64(-1));
@@ -129,10 +131,10 @@ fn a_read_waits_for_its_group_and_a_journal_outlives_its_writer() {
 fn a_newer_format_is_refused() {
     let folder = filled_folder();
     let (_, mut batch) = open(folder.path(), 2000).unwrap();
-    batch.put_record(Table::Catalog, &[catalog::FORMAT], &2_u32);
+    batch.put_record(Table::Catalog, &[catalog::FORMAT], &3_u32);
     batch.commit().unwrap();
     drop(batch);
-    assert!(matches!(open(folder.path(), 3000), Err(JournalError::NewerFormat { found: 2, known: 1 })));
+    assert!(matches!(open(folder.path(), 3000), Err(JournalError::NewerFormat { found: 3, known: 2 })));
 }
 
 #[test]

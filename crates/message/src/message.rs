@@ -7,9 +7,6 @@ use crate::{Address, Fingerprint, MessageId, Overlay, Timestamp};
 /// JMS's priority for a message that names none.
 pub const DEFAULT_PRIORITY: u8 = 4;
 
-/// What a message costs in memory beyond its content, roughly.
-const OVERHEAD_BYTES: usize = 320;
-
 /// Content below this size is copied out of the buffer that it was read into.
 const COPY_BELOW_BYTES: usize = 32 * 1024;
 
@@ -25,9 +22,12 @@ pub struct Message {
 }
 
 impl Message {
+    /// What a message costs in memory beyond its content, roughly.
+    pub const OVERHEAD_BYTES: usize = 320;
+
     /// What the message is charged against memory limits.
     pub fn memory_size(&self) -> usize {
-        OVERHEAD_BYTES + self.content.head.len() + self.content.body.len()
+        Self::OVERHEAD_BYTES + self.content.head.len() + self.content.body.len()
     }
 }
 

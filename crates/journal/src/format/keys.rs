@@ -4,8 +4,9 @@ use std::ops::{Deref, Range};
 
 use belfry_message::{Fingerprint, MessageId, Timestamp};
 
+use crate::Table;
 use crate::error::{JournalError, Result};
-use crate::model::{DueKey, Position, QueueId, RetryKey};
+use crate::model::{ChunkId, DueKey, Position, QueueId, RetryKey, Segment};
 
 /// The first byte of each kind of key in the catalog. `W` is taken by [`belfry_store::LAST_SYNC_KEY`].
 pub(crate) mod catalog {
@@ -16,6 +17,7 @@ pub(crate) mod catalog {
     pub(crate) const EXCHANGE: u8 = b'e';
     pub(crate) const JOB_COUNT: u8 = b'j';
     pub(crate) const CONNECTOR_STATE: u8 = b'm';
+    pub(crate) const SPARSE_SEGMENT: u8 = b'p';
     pub(crate) const QUEUE: u8 = b'q';
     pub(crate) const BULK_CANCEL: u8 = b's';
     pub(crate) const COUNTS: u8 = b't';
@@ -25,12 +27,19 @@ pub(crate) mod catalog {
 pub(crate) mod states {
     pub(crate) const GROUP_INDEX: u8 = b'g';
     pub(crate) const BODY_REFERENCE: u8 = b'h';
+    pub(crate) const SEGMENT_MAP: u8 = b'm';
     pub(crate) const RETRY_INDEX: u8 = b'r';
     pub(crate) const STATE: u8 = b's';
     pub(crate) const EXPIRY_INDEX: u8 = b'x';
 }
 
-const BODY: u8 = b'b';
+/// Set in the queue's id in the keys of its chunks, which are in the table of messages.
+pub(crate) const CHUNKS: u64 = 1 << 63;
+
+/// The first byte of a chunk's key in the table of jobs. No job's id has it, because ids are UTF-8.
+pub(crate) const JOB_CHUNK: u8 = 0xfe;
+
+pub(crate) const BODY: u8 = b'b';
 const BODY_REF_COUNT: u8 = b'c';
 pub(crate) const SEEN_ID: u8 = b'i';
 pub(crate) const EXPIRY: u8 = b'x';
@@ -84,6 +93,27 @@ pub(crate) fn message(queue: QueueId, position: Position) -> Key {
     Key::default().and(queue.0).and(position.0)
 }
 
+pub(crate) fn chunk(id: ChunkId) -> (Table, Key) {
+    match id {
+        ChunkId::Own(queue, first) => (Table::Messages, Key::default().and(queue.0 | CHUNKS).and(first.0)),
+        ChunkId::Shared(id) => (Table::Bodies, body(id)),
+    }
+}
+
+pub(crate) fn segment_map(segment: Segment) -> Key {
+    state_key(states::SEGMENT_MAP, segment.queue, segment.start)
+}
+
+pub(crate) fn sparse_segment(segment: Segment) -> Key {
+    Key::tagged(catalog::SPARSE_SEGMENT).and(segment.queue.0).and(segment.start.0)
+}
+
+/// Reads the key of a segment's map, or of its row in the catalog.
+pub(crate) fn parse_segment(key: &[u8]) -> Result<Segment> {
+    let [queue, start] = trailing_numbers(key)?;
+    Ok(Segment::of(QueueId(queue), Position(start)))
+}
+
 /// The key of a row about one message, under one of the tags in [`states`].
 pub(crate) fn state_key(tag: u8, queue: QueueId, position: Position) -> Key {
     Key::tagged(tag).and(queue.0).and(position.0)
@@ -114,6 +144,11 @@ pub(crate) fn job_message(id: MessageId) -> Key {
     Key::default().and_id(id)
 }
 
+pub(crate) fn job_chunk(id: MessageId) -> Key {
+    Key::tagged(JOB_CHUNK).and_id(id)
+}
+
+/// The value under this key is the job's id, or an empty id for a chunk.
 pub(crate) fn due(key: DueKey) -> Key {
     Key::tagged(key.paused.into()).and(key.due.as_millis()).and_id(key.message)
 }

@@ -1,14 +1,15 @@
-//! Format 1: every key and record as it is on disk.
+//! Format 2: every key and record as it is on disk. It adds chunks to format 1, whose rows are all still valid.
 //!
 //! Records are written with `postcard`, which stores fields and variants by position. Each has a type of
-//! its own here, named after the domain type with `V1` added. Most use serde's remote derive, so they
-//! read and write the domain type in place, without a copy. A new field or variant of a domain type does
-//! not compile until its stored form is decided here.
+//! its own here, named after the domain type and the format that brought it, such as `V1`. Most use
+//! serde's remote derive, so they read and write the domain type in place, without a copy. A new field or
+//! variant of a domain type does not compile until its stored form is decided here.
 //!
 //! Never add, remove or reorder the fields of a record. Add a variant at the end of an enum, or use a
 //! new key.
 
 mod catalog;
+mod chunk;
 mod codec;
 mod delivery;
 mod expiring;
@@ -19,6 +20,7 @@ mod message;
 mod tests;
 mod values;
 
+pub(crate) use chunk::{CHUNK_BYTES, Chunk, encode_chunk, size_in_chunk};
 pub(crate) use codec::{Decode, Encode, decode, encode};
 pub(crate) use delivery::ParkedEntry;
 pub(crate) use expiring::Expiring;
@@ -27,7 +29,7 @@ pub(crate) use message::{decode_message, encode_message};
 use crate::error::{JournalError, Result};
 
 /// The version of everything in this module.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 /// Refuses data that a newer Belfry wrote. An empty store has no version yet.
 pub(crate) fn check_version(stored: Option<u32>) -> Result<()> {

@@ -8,7 +8,7 @@ use belfry_message::{Address, MessageId, Name, Timestamp};
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobRecord {
     pub id: Name,
-    /// The key of its message.
+    /// Its number, which is the key of its message. Numbers grow in the order in which jobs are sent.
     pub message: MessageId,
     /// The id of its message's body, if that is stored apart.
     pub shared_body: Option<MessageId>,
@@ -30,6 +30,41 @@ pub struct JobRecord {
 }
 
 impl JobRecord {
+    /// What every generated id begins with.
+    pub const GENERATED_PREFIX: &str = "ID:job:";
+
+    /// The fixed width makes ids sort in the order of their creation, so RocksDB need not merge their files.
+    pub(crate) fn generated_id(number: MessageId) -> Name {
+        format!("{}{}:{:012}", Self::GENERATED_PREFIX, number.run, number.sequence).into()
+    }
+
+    pub(crate) fn number_in_generated_id(id: &str) -> Option<MessageId> {
+        let (run, sequence) = id.strip_prefix(Self::GENERATED_PREFIX)?.split_once(':')?;
+        Some(MessageId { run: run.parse().ok()?, sequence: sequence.parse().ok()? })
+    }
+
+    pub(crate) fn differs_only_in_ids(&self, other: &Self) -> bool {
+        // Naming every field makes a new one fail to compile here.
+        let Self {
+            id: _,
+            message: _,
+            revision: _,
+            shared_body,
+            due,
+            paused,
+            resumed_at,
+            destinations,
+            time_to_live_millis,
+            annotates,
+            plan,
+            recent,
+        } = self;
+        (due, plan, destinations, shared_body, paused)
+            == (&other.due, &other.plan, &other.destinations, &other.shared_body, &other.paused)
+            && (resumed_at, time_to_live_millis, annotates, recent)
+                == (&other.resumed_at, &other.time_to_live_millis, &other.annotates, &other.recent)
+    }
+
     pub fn key(&self) -> DueKey {
         DueKey { paused: self.paused, due: self.due, message: self.message }
     }

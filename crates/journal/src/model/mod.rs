@@ -2,8 +2,10 @@
 //! decided in `format`, so changing a type here cannot change stored bytes unnoticed.
 
 mod body;
+mod chunk;
 mod delivery;
 mod job;
+mod job_chunk;
 mod position;
 mod queue;
 mod routing;
@@ -11,8 +13,10 @@ mod seen_id;
 mod totals;
 
 pub use body::BodyInfo;
+pub(crate) use chunk::{ChunkId, ChunkRef, Segment, SegmentMap, SharedChunk, set_bits};
 pub use delivery::{DeliveryState, HistoryEntry, HistoryEvent, Origin, RetryKey, Status};
 pub use job::{BulkCancel, DueKey, FiringRecord, JobRecord};
+pub(crate) use job_chunk::JobChunk;
 pub use position::{Position, PriorityLevel, QueueId};
 pub use queue::{LevelRecord, QueueCounts, QueueKind, QueueRecord, SubscriptionName, SubscriptionRecord};
 pub use routing::{BindingRecord, BindingTarget, ExchangeKind, ExchangeRecord};

@@ -219,7 +219,7 @@ fn a_thousand_jobs_and_duplicate_ids_take_a_few_calls(backend: &Backend) {
                 assert_eq!(batch.job(&job.id)?.is_some(), is_seen);
                 if !is_seen {
                     batch.put_seen_id(job.id.as_bytes(), &SeenId { until, body: Fingerprint(0), job: None });
-                    batch.add_job(&job, &message(number, 100))?;
+                    batch.restore_job(&job, &message(number, 100))?;
                 }
                 Ok(())
             }));
@@ -247,7 +247,7 @@ fn a_thousand_jobs_and_duplicate_ids_take_a_few_calls(backend: &Backend) {
 fn a_copy_holds_the_same_and_is_checked(backend: &Backend) {
     const LARGE: usize = 3 << 20;
     let (first, last) = (Backend::folder(), Backend::folder());
-    filled(first.open(), LARGE).write(|batch| batch.add_job(&job(9), &message(9, 1)));
+    filled(first.open(), LARGE).write(|batch| batch.restore_job(&job(9), &message(9, 1)));
     for (from, to) in [(&first, backend), (backend, &last)] {
         let copied = copy(&*from.open(), &*to.open(), &mut |_| Ok(())).unwrap();
         assert_eq!((copied.queues, copied.messages, copied.jobs), (1, 3, 1));

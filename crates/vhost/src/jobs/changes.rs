@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use belfry_journal::{Batch, BodyInfo, BulkCancel, DueKey, JobRecord, JournalError, StoredJob};
-use belfry_message::{Name, Now, Timestamp};
+use belfry_message::{MessageId, Name, Now, Timestamp};
 use belfry_scheduler::Plan;
 
 use super::browse::Browse;
@@ -19,7 +19,7 @@ use crate::queue::RoutedMessages;
 use crate::refusal::{Refusal, RefusalKind};
 use crate::routing::Arrivals;
 
-const GENERATED_PREFIX: &str = "ID:job:";
+const GENERATED_PREFIX: &str = JobRecord::GENERATED_PREFIX;
 
 /// The limit on `BROWSE` requests that wait for disk space, each of which holds memory.
 const MAX_WAITING_BROWSES: usize = 256;
@@ -52,17 +52,13 @@ impl<'a> JobChanges<'a> {
 
     /// Creates or replaces a job, and returns its id.
     pub(crate) fn schedule(&mut self, new: &NewJob, batch: &mut Batch) -> OrRefusal<Name> {
-        // The id is drawn here, so that keys are written in ascending order and RocksDB need not merge their
-        // files.
-        let message = self.vhost.next_id();
-        let (id, replaced): (Name, _) = match new.schedule.job_id() {
-            Some(id) => match refuse_damage(id, self.find(id, batch))? {
-                Ok(replaced) => (id.into(), replaced),
-                Err(refusal) => return Ok(Err(refusal)),
-            },
-            // The fixed width makes ids sort in the order of their creation.
-            None => (format!("{GENERATED_PREFIX}{}:{:012}", message.run, message.sequence).into(), None),
-        };
+        let id = new.schedule.job_id().unwrap_or_default();
+        let replaced =
+            match new.schedule.job_id().map(|id| refuse_damage(id, self.find(id, batch))).transpose()? {
+                Some(Err(refusal)) => return Ok(Err(refusal)),
+                Some(Ok(replaced)) => replaced,
+                None => None,
+            };
         let mut plan = new.schedule.start(self.now.wall);
         let (mut paused, mut resumed_at, mut recent) = (false, Timestamp::EPOCH, Vec::new());
         if let Some(old) = replaced {
@@ -77,32 +73,32 @@ impl<'a> JobChanges<'a> {
             }
             recent.clone_from(&old.recent);
             self.remove(old, batch)?;
-        } else if new.schedule.job_id().is_some_and(|id| id.starts_with(GENERATED_PREFIX)) {
+        } else if id.starts_with(GENERATED_PREFIX) {
             let text = format!(
                 "BELFRY_JOB_ID '{id}' names no job, and only the broker makes ids that begin with {GENERATED_PREFIX}"
             );
             return Ok(Err(Refusal::new(RefusalKind::Reserved, text)));
         }
-        if let Some(plan) = plan {
-            let record = JobRecord {
-                id: id.clone(),
-                message,
-                shared_body: BodyInfo::of(&new.message).shared_body,
-                revision: message,
-                due: plan.next_due(),
-                paused,
-                resumed_at,
-                destinations: new.destinations.clone(),
-                time_to_live_millis: new
-                    .time_to_live
-                    .map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)),
-                annotates: new.annotates,
-                plan: plan.encode(),
-                recent,
-            };
-            batch.add_job(&record, &new.message)?;
-            self.edits.push(JobEdit::Added(StoredJob::new(record, new.message.clone())));
-        }
+        let Some(plan) = plan else {
+            return Ok(Ok(if id.is_empty() { batch.unused_job_id() } else { id.into() }));
+        };
+        let mut record = JobRecord {
+            id: id.into(),
+            message: MessageId::default(),
+            shared_body: BodyInfo::of(&new.message).shared_body,
+            revision: self.vhost.next_id(),
+            due: plan.next_due(),
+            paused,
+            resumed_at,
+            destinations: new.destinations.clone(),
+            time_to_live_millis: new.time_to_live.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)),
+            annotates: new.annotates,
+            plan: plan.encode(),
+            recent,
+        };
+        batch.add_job(&mut record, &new.message, !plan.is_recurring())?;
+        let id = record.id.clone();
+        self.edits.push(JobEdit::Added(StoredJob::new(record, new.message.clone())));
         Ok(Ok(id))
     }
 
@@ -199,7 +195,7 @@ impl<'a> JobChanges<'a> {
             }
         }
         record.revision = self.vhost.next_id();
-        batch.update_job(old.key(), &record);
+        batch.update_job(old.key(), &record)?;
         self.edits.push(JobEdit::Moved { from: old.key(), job: StoredJob::new(record, message) });
         Ok(Ok(()))
     }

@@ -37,7 +37,7 @@ impl WriteRequest<VirtualHost> for FireDue {
                 let mut plan = match Plan::decode(&job.record.plan) {
                     Ok(plan) => plan,
                     Err(error) => {
-                        jobs.pause_unreadable(vhost, job.record, &error, batch);
+                        jobs.pause_unreadable(vhost, job.record, &error, batch)?;
                         continue;
                     }
                 };
@@ -65,7 +65,7 @@ impl WriteRequest<VirtualHost> for FireDue {
                 batch.delete_job(&job.record)?;
                 jobs.recount(&job.record, -1, batch);
             } else {
-                batch.update_job(old, &job.record);
+                batch.update_job(old, &job.record)?;
                 jobs.window.insert(job);
             }
         }

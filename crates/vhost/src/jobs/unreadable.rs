@@ -48,7 +48,7 @@ impl SchedulerState {
         mut job: JobRecord,
         error: &DecodeError,
         batch: &mut Batch,
-    ) {
+    ) -> Result<(), JournalError> {
         self.report(
             vhost,
             &job,
@@ -57,7 +57,7 @@ impl SchedulerState {
         );
         let old = job.key();
         (job.paused, job.revision) = (true, vhost.next_id());
-        batch.update_job(old, &job);
+        batch.update_job(old, &job)
     }
 
     /// Takes the damaged jobs out of a page. Nothing is written, so each start reports them again.

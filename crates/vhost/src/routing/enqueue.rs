@@ -33,7 +33,7 @@ impl Arrivals {
         routed.indexed_expiry = indexed_expiry;
         record_queue(&routed.queue, batch)?;
         if is_stored {
-            batch.put_message(routed.queue.id(), position, &routed.message)?;
+            batch.append_message(routed.queue.id(), position, &routed.message)?;
             if let Some(key) = routed.indexed_expiry {
                 batch.apply(Change::IndexExpiry(routed.queue.id(), key))?;
             }

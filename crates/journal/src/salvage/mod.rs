@@ -3,7 +3,10 @@
 //! It copies definitions, messages, states, jobs and duplicate ids. Writing those rebuilds the counters and
 //! most indexes.
 
-use std::collections::{BTreeMap, HashMap};
+mod jobs;
+mod queues;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use belfry_message::{Address, Message, Name, Timestamp};
@@ -15,8 +18,7 @@ use crate::format::keys::{self, catalog, states};
 use crate::format::{Decode, Expiring, check_version, decode, decode_message};
 use crate::model::Totals;
 use crate::{
-    Batch, BodyInfo, Change, DeliveryState, ExpiryKey, JobRecord, JournalError, LogEntry, Position,
-    QueueCounts, QueueId, QueueKind, QueueRecord, Status, Store, Table, recover,
+    Batch, BodyInfo, Change, DeliveryState, JournalError, LogEntry, Position, QueueId, Store, Table, recover,
 };
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -95,75 +97,11 @@ impl Rebuilder<'_> {
                 Err(fault @ JournalError::Damaged(_)) => source.record_fault(fault),
                 outcome => outcome?,
             }
-            if self.batch.writes.byte_count() > BATCH_BYTES {
+            if self.batch.byte_count() > BATCH_BYTES {
                 self.batch.commit()?;
             }
             Ok(())
         })
-    }
-
-    fn queues(&mut self) -> Result<()> {
-        let mut queue_counts = HashMap::new();
-        self.for_each_row(Table::Catalog, Some(catalog::COUNTS), |_, key, value| {
-            let [queue] = keys::trailing_numbers(key)?.map(QueueId);
-            queue_counts.insert(queue, decode::<QueueCounts>(value)?);
-            Ok(())
-        })?;
-        self.for_each_row(Table::Catalog, Some(catalog::QUEUE), |this, _, value| {
-            this.add_queue(decode(value)?, None)
-        })?;
-        // If the catalog is intact, messages without a queue were spilled by a non-durable queue, and are
-        // dropped.
-        let may_lack_queues = !self.source.faults().is_empty();
-        self.for_each_row(Table::Messages, None, |this, key, value| {
-            let [queue, position] = keys::trailing_numbers(key)?;
-            let (queue, position) = (QueueId(queue), Position(position));
-            let is_known = this.salvaged.queues.contains_key(&queue);
-            if queue == queue.log() || !(is_known || may_lack_queues) {
-                return Ok(());
-            }
-            let message = this.message(value)?;
-            if !is_known {
-                let (name, kind) = (format!("salvaged.{}", queue.0).into(), QueueKind::FirstUse);
-                this.add_queue(
-                    QueueRecord { id: queue, name, kind },
-                    Some(message.envelope.destination.clone()),
-                )?;
-            }
-            this.add_message(queue, position, &message)
-        })?;
-        self.for_each_row(Table::States, Some(states::EXPIRY_INDEX), |this, key, _| {
-            let (queue, key) = ExpiryKey::parse(key)?;
-            this.batch.apply(Change::IndexExpiry(queue, key))
-        })?;
-        for (id, queue) in &mut self.salvaged.queues {
-            let counts = self.batch.counts(*id);
-            queue.messages = SalvageCount {
-                found: counts.messages,
-                expected: queue_counts.get(id).map(|old| old.messages),
-            };
-            if let Some(old) = queue_counts.get(id) {
-                (counts.paused, counts.next_offset) = (old.paused, old.next_offset.max(counts.next_offset));
-            }
-            // The old `delivered_up_to` may be stale, so treat every message as possibly delivered.
-            counts.levels.iter_mut().for_each(|level| level.delivered_up_to = counts.next_offset);
-        }
-        if let Some(old) = self.old_totals() {
-            self.batch.totals.next_queue_id = self.batch.totals.next_queue_id.max(old.next_queue_id);
-        }
-        Ok(())
-    }
-
-    fn add_queue(&mut self, record: QueueRecord, sent_to: Option<Address>) -> Result<()> {
-        let queue = SalvagedQueue { name: record.name.clone(), messages: SalvageCount::default(), sent_to };
-        self.salvaged.queues.insert(record.id.checked()?, queue);
-        self.batch.apply(Change::PutQueue(Box::new(record)))
-    }
-
-    fn add_message(&mut self, queue: QueueId, position: Position, message: &Message) -> Result<()> {
-        self.batch.put_message(queue, position, message)?;
-        let Some(state) = self.state(queue, position) else { return Ok(()) };
-        self.batch.apply(Change::SetState { queue, position, from: Status::Ready, to: Box::new(state) })
     }
 
     /// Copies exchanges, bindings, connector states and bulk cancels. Start-up drops a binding whose queue or
@@ -181,33 +119,6 @@ impl Rebuilder<'_> {
         })?;
         self.for_each_row(Table::Catalog, Some(catalog::BULK_CANCEL), |this, _, value| {
             this.batch.put_bulk_cancel(&decode(value)?);
-            Ok(())
-        })
-    }
-
-    fn jobs(&mut self) -> Result<()> {
-        let mut counts = HashMap::<Name, u64>::new();
-        self.for_each_row(Table::Jobs, None, |this, _, value| {
-            let job: JobRecord = decode(value)?;
-            let Some(message) = this.source.get(Table::JobMessages, &keys::job_message(job.message)) else {
-                return Ok(());
-            };
-            let message = this.message(&message)?;
-            for destination in &job.destinations {
-                if let Address::Queue(queue) = destination {
-                    *counts.entry(queue.clone()).or_default() += 1;
-                }
-            }
-            this.batch.add_job(&job, &message)
-        })?;
-        counts.into_iter().for_each(|(queue, count)| self.batch.set_job_count(queue, count));
-        let expected = self.old_totals().map(|old| old.jobs).or(self.source.faults().is_empty().then_some(0));
-        self.salvaged.jobs = SalvageCount { found: self.batch.job_count(), expected };
-        self.for_each_row(Table::DueTimes, None, |this, _, value| {
-            let id: Name = decode(value)?;
-            if this.batch.job(&id)?.is_none() {
-                this.salvaged.lost_jobs.push(id);
-            }
             Ok(())
         })
     }

@@ -1,0 +1,170 @@
+//! Packing the messages that a batch adds to each queue into chunks.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use belfry_message::Message;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::error::Result;
+use crate::format::{CHUNK_BYTES, encode_chunk, encode_message, keys, size_in_chunk};
+use crate::model::{ChunkId, ChunkRef, Segment, SegmentMap, SharedChunk};
+use crate::{Batch, Position, QueueId, Table};
+
+/// A chunk and its map must take the place of at least this many rows. It also makes a chunk with one message
+/// left count as sparse.
+const FEWEST_ROWS: usize = ChunkRef::SPARSE_RATIO;
+
+/// What a message adds to a batch that already has it for another queue.
+const REFERENCE_BYTES: usize = 32;
+
+type Placed = (Position, Arc<Message>);
+
+/// The messages that have been appended, and are not yet in the batch's writes.
+#[derive(Default)]
+pub(super) struct Unwritten {
+    runs: FxHashMap<QueueId, Run>,
+    pub(super) bytes: usize,
+    /// Where the last message is in memory, to notice that the next is the same.
+    last_address: usize,
+}
+
+/// The messages that one batch adds to one queue.
+struct Run {
+    queue: QueueId,
+    /// The queue had no stored message at this offset or later, so the segments from here on have no maps.
+    new_from: u64,
+    messages: SmallVec<[Placed; 1]>,
+}
+
+impl Run {
+    fn has_same_messages(&self, other: &Self) -> bool {
+        self.messages.len() == other.messages.len()
+            && self
+                .messages
+                .iter()
+                .zip(&other.messages)
+                .all(|((_, left), (_, right))| Arc::ptr_eq(left, right))
+    }
+
+    fn by_segment(&self, range: Range<usize>) -> impl Iterator<Item = (Segment, &[Placed])> {
+        let segment = |(position, _): &Placed| Segment::of(self.queue, *position);
+        self.messages[range]
+            .chunk_by(move |left, right| segment(left) == segment(right))
+            .map(move |placed| (segment(&placed[0]), placed))
+    }
+
+    /// Divides the run into the ranges that make one chunk each.
+    fn cuts(&self) -> Vec<Range<usize>> {
+        let (mut cuts, mut start, mut end) = (Vec::new(), 0, 0);
+        for (_, placed) in self.by_segment(0..self.messages.len()) {
+            let (segment_end, mut bytes) = (end + placed.len(), 0);
+            for (_, message) in placed {
+                (end, bytes) = (end + 1, bytes + size_in_chunk(message).unwrap_or(CHUNK_BYTES));
+                let is_full = bytes >= CHUNK_BYTES && (end - start).min(segment_end - end) >= FEWEST_ROWS;
+                if is_full || end == segment_end {
+                    cuts.push(start..end);
+                    (start, bytes) = (end, 0);
+                }
+            }
+        }
+        cuts
+    }
+}
+
+impl Batch {
+    /// Stores a message at a position that has never held one. It may share a row with others.
+    pub fn append_message(
+        &mut self,
+        queue: QueueId,
+        position: Position,
+        message: &Arc<Message>,
+    ) -> Result<()> {
+        let Some(size) = size_in_chunk(message) else { return self.put_message(queue, position, message) };
+        let new_from = self.count_message(queue, position, message);
+        let Unwritten { runs, bytes, last_address } = &mut self.chunks.unwritten;
+        let address = Arc::as_ptr(message).addr();
+        *bytes += if std::mem::replace(last_address, address) == address { REFERENCE_BYTES } else { size };
+        let run = runs.entry(queue).or_insert_with(|| Run { queue, new_from, messages: SmallVec::new() });
+        run.messages.push((position, message.clone()));
+        Ok(())
+    }
+
+    pub(super) fn write_appended(&mut self) -> Result<()> {
+        let Unwritten { runs, bytes, last_address } = &mut self.chunks.unwritten;
+        (*bytes, *last_address) = (0, 0);
+        let mut runs: Vec<_> = runs.drain().map(|(_, run)| run).collect();
+        runs.iter_mut().for_each(|run| run.messages.sort_by_key(|(position, _)| *position));
+        // This brings together the queues of a fan-out, which then share their chunks.
+        runs.sort_by_cached_key(|run| (run.messages[0].1.id, run.messages.len(), run.queue));
+        let groups = || runs.chunk_by(Run::has_same_messages);
+        let is_worth_chunks = |group: &&[Run]| group.len() * group[0].messages.len() >= FEWEST_ROWS;
+        self.load_maps_for(groups().filter(is_worth_chunks).flatten())?;
+        for group in groups() {
+            match is_worth_chunks(&group) {
+                true => group[0].cuts().into_iter().for_each(|cut| self.write_chunk(group, cut)),
+                false => self.write_single_rows(group, 0..group[0].messages.len()),
+            }
+        }
+        Ok(())
+    }
+
+    fn load_maps_for<'a>(&mut self, runs: impl Iterator<Item = &'a Run>) -> Result<()> {
+        let mut stored = Vec::new();
+        for run in runs {
+            let had_chunks = !self.chunks.queues.insert(run.queue);
+            for (segment, _) in run.by_segment(0..run.messages.len()) {
+                if had_chunks && segment.start.offset() < run.new_from {
+                    stored.push(segment);
+                } else {
+                    self.chunks.maps.entry(segment).or_insert(Some(SegmentMap::new()));
+                }
+            }
+        }
+        self.load_maps(stored)
+    }
+
+    /// Stores a range of the messages that each queue of the group has been sent.
+    fn write_chunk(&mut self, group: &[Run], cut: Range<usize>) {
+        let shared_id = (group.len() > 1).then(|| {
+            self.chunks.last_shared.sequence += 1;
+            self.chunks.last_shared
+        });
+        let mut references = Vec::new();
+        for run in group {
+            let mut skipped = 0;
+            for (segment, placed) in run.by_segment(cut.clone()) {
+                let members = placed.iter().fold(0, |mask, (position, _)| mask | Segment::bit(*position));
+                let shared = shared_id.map(|id| SharedChunk { id, skipped, length: cut.len() as u8 });
+                references.push((segment, ChunkRef { members, live: members, shared }));
+                skipped += placed.len() as u8;
+            }
+        }
+        if group.len() * cut.len() < FEWEST_ROWS
+            || references.iter().any(|(segment, _)| self.chunks.map_mut(*segment).is_none())
+        {
+            return self.write_single_rows(group, cut);
+        }
+        let chunk = references[0].1.chunk(references[0].0);
+        let (table, key) = keys::chunk(chunk);
+        let messages = group[0].messages[cut].iter().map(|(_, message)| &**message);
+        self.writes.put(table, &key, |bytes| encode_chunk(&references, messages, bytes));
+        if let ChunkId::Shared(id) = chunk {
+            self.put_record(Table::Bodies, &keys::body_ref_count(id), &(references.len() as u64));
+        }
+        for (segment, reference) in references {
+            self.chunks.map_mut(segment).expect("it was checked above").push(reference);
+            self.chunks.changed.insert(segment);
+        }
+    }
+
+    fn write_single_rows(&mut self, group: &[Run], range: Range<usize>) {
+        for run in group {
+            for (position, message) in &run.messages[range.clone()] {
+                let key = keys::message(run.queue, *position);
+                self.writes.put(Table::Messages, &key, |bytes| encode_message(message, bytes));
+            }
+        }
+    }
+}

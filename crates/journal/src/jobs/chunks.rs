@@ -1,0 +1,193 @@
+//! Writing the jobs that share a chunk.
+//!
+//! A chunk takes the three rows that a single job does. Besides those, a job with a chosen id has its record under
+//! that id. A generated id leads to the chunk by itself.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use belfry_message::{Message, MessageId};
+use rustc_hash::FxHashMap;
+
+use super::incomplete_job;
+use super::lookup::JobMessages;
+use crate::error::Result;
+use crate::format::{CHUNK_BYTES, encode, encode_chunk, keys, size_in_chunk};
+use crate::model::{JobChunk, set_bits};
+use crate::{Batch, JobRecord, Table};
+
+/// The writer keeps this many chunks' records between batches, so that it need not read those that fire soon.
+const KEPT_CHUNKS: usize = 2048;
+
+/// What a batch knows about chunks of jobs, and the changes to them that it has yet to turn into writes.
+pub(crate) struct JobChunks {
+    loaded: FxHashMap<MessageId, JobChunk>,
+    changed: BTreeSet<MessageId>,
+    /// The messages of the chunks that this batch has begun, by slot from 1.
+    unwritten: FxHashMap<MessageId, Vec<Arc<Message>>>,
+    unwritten_bytes: usize,
+    /// Each change to a chunk's `live`, with the value before it.
+    undo: Vec<(MessageId, u64)>,
+    /// The last job that was added, if the next may follow it into a chunk, and the bytes of that chunk.
+    open: Option<(JobRecord, usize)>,
+    next_range: MessageId,
+}
+
+impl JobChunks {
+    pub(crate) fn new(run: u64) -> Self {
+        Self {
+            loaded: FxHashMap::default(),
+            changed: BTreeSet::new(),
+            unwritten: FxHashMap::default(),
+            unwritten_bytes: 0,
+            undo: Vec::new(),
+            open: None,
+            next_range: JobChunk::first_range(run),
+        }
+    }
+
+    pub(crate) fn unwritten_bytes(&self) -> usize {
+        self.unwritten_bytes
+    }
+
+    pub(crate) fn savepoint(&self) -> usize {
+        self.undo.len()
+    }
+
+    pub(crate) fn roll_back(&mut self, savepoint: usize) {
+        for (id, live) in self.undo.drain(savepoint..).rev() {
+            self.loaded.get_mut(&id).expect("a changed chunk stays loaded").live = live;
+        }
+    }
+
+    /// Makes the next job begin a new range.
+    pub(super) fn close(&mut self) {
+        self.open = None;
+    }
+
+    /// Returns the number for a job that has rows of its own.
+    pub(super) fn begin_range(&mut self) -> MessageId {
+        let first = self.next_range;
+        (self.next_range, self.open) = (JobChunk::next_range(first), None);
+        first
+    }
+
+    /// Lets jobs that are like `first` follow it into a chunk.
+    pub(super) fn open_after(&mut self, first: &JobRecord) {
+        self.open = Some((first.clone(), 0));
+    }
+
+    /// Puts the job in the open chunk if it fits there, and gives it its number and any missing id.
+    pub(super) fn try_add(&mut self, job: &mut JobRecord, message: &Arc<Message>) -> bool {
+        let Some(((last, bytes), size)) = self.open.as_mut().zip(size_in_chunk(message)) else {
+            return false;
+        };
+        let slot = JobChunk::slot_of(last.message) + 1;
+        if slot > JobChunk::LAST_JOB_SLOT || *bytes >= CHUNK_BYTES || !job.differs_only_in_ids(last) {
+            return false;
+        }
+        job.message = JobChunk::in_slot(last.message, slot);
+        (last.message, *bytes) = (job.message, *bytes + size);
+        let id = JobChunk::id_for(job.message).expect("the slot is one for a job");
+        let chunk = self.loaded.entry(id).or_insert_with(|| JobChunk::following(last));
+        if job.id.is_empty() {
+            job.id = JobRecord::generated_id(job.message);
+        } else {
+            chunk.names.push((slot, job.id.clone()));
+        }
+        let live = chunk.live | 1 << slot;
+        self.set_live(id, live);
+        self.unwritten.entry(id).or_default().push(message.clone());
+        self.unwritten_bytes += size;
+        true
+    }
+
+    fn set_live(&mut self, id: MessageId, live: u64) {
+        let chunk = self.loaded.get_mut(&id).expect("only a loaded chunk is changed");
+        self.undo.push((id, std::mem::replace(&mut chunk.live, live)));
+        self.changed.insert(id);
+    }
+}
+
+impl Batch {
+    pub(super) fn job_chunk(&mut self, id: MessageId) -> Result<Option<&JobChunk>> {
+        if !self.job_chunks.loaded.contains_key(&id)
+            && let Some(chunk) = self.get(Table::Jobs, &keys::job_chunk(id))?
+        {
+            self.job_chunks.loaded.insert(id, chunk);
+        }
+        Ok(self.job_chunks.loaded.get(&id))
+    }
+
+    /// The chunk that has the job with this number, and its id.
+    pub(super) fn chunk_with(&mut self, job: MessageId) -> Result<Option<(MessageId, &JobChunk)>> {
+        let Some(id) = JobChunk::id_for(job) else { return Ok(None) };
+        let chunk = self.job_chunk(id)?.filter(|chunk| chunk.live & 1 << JobChunk::slot_of(job) != 0);
+        Ok(chunk.map(|chunk| (id, chunk)))
+    }
+
+    /// Deletes the job if it is in a chunk, and returns whether it was.
+    pub(super) fn delete_from_chunk(&mut self, job: &JobRecord) -> Result<bool> {
+        let Some((id, chunk)) = self.chunk_with(job.message)? else { return Ok(false) };
+        let slot = JobChunk::slot_of(job.message);
+        let (live, is_named) = (chunk.live & !(1 << slot), chunk.is_named(slot));
+        self.job_chunks.set_live(id, live);
+        if is_named {
+            self.delete_readable(Table::Jobs, job.id.as_bytes());
+        }
+        Ok(true)
+    }
+
+    /// If the job is in a chunk, gives every job there rows of its own. No job with rows of its own then sorts
+    /// between two of one chunk, wherever this one is moved to.
+    pub(super) fn split_chunk_with(&mut self, job: &JobRecord) -> Result<()> {
+        let Some((id, chunk)) = self.chunk_with(job.message)? else { return Ok(()) };
+        let jobs: Vec<_> = chunk.jobs().collect();
+        if let Some(messages) = self.job_chunks.unwritten.get(&id).cloned() {
+            for job in &jobs {
+                self.put_job_rows(job, &messages[usize::from(JobChunk::slot_of(job.message)) - 1]);
+            }
+        } else {
+            let stored = self.store.get(Table::JobMessages, &keys::job_message(id))?;
+            let messages = JobMessages::parse(stored.ok_or_else(|| incomplete_job(&job.id))?)?;
+            for job in &jobs {
+                self.put_job_rows(job, &messages.of(job)?);
+            }
+        }
+        self.job_chunks.set_live(id, 0);
+        self.job_chunks.close();
+        Ok(())
+    }
+
+    /// Turns the changes to chunks into writes. It is the last step before the batch is written.
+    pub(crate) fn write_job_chunks(&mut self) {
+        for id in std::mem::take(&mut self.job_chunks.changed) {
+            let mut chunk = self.job_chunks.loaded.remove(&id).expect("a changed chunk stays loaded");
+            let (new_messages, due) = (self.job_chunks.unwritten.remove(&id), keys::due(chunk.record.key()));
+            if chunk.live == 0 {
+                if new_messages.is_none() {
+                    self.delete_readable(Table::Jobs, &keys::job_chunk(id));
+                    self.writes.delete(Table::DueTimes, &due);
+                    self.writes.delete(Table::JobMessages, &keys::job_message(id));
+                }
+                continue;
+            }
+            chunk.names.retain(|(slot, _)| chunk.live & 1 << slot != 0);
+            self.put_record(Table::Jobs, &keys::job_chunk(id), &chunk);
+            if let Some(messages) = new_messages {
+                let live = set_bits(chunk.live).map(|slot| &*messages[usize::from(slot) - 1]);
+                self.writes.put(Table::JobMessages, &keys::job_message(id), |bytes| {
+                    encode_chunk(&chunk, live, bytes)
+                });
+                self.writes.put(Table::DueTimes, &due, |bytes| encode(&chunk.record.id, bytes));
+            }
+            self.job_chunks.loaded.insert(id, chunk);
+        }
+        let chunks = &mut self.job_chunks;
+        (chunks.open, chunks.unwritten_bytes) = (None, 0);
+        chunks.undo.clear();
+        if chunks.loaded.len() > KEPT_CHUNKS {
+            chunks.loaded = FxHashMap::default();
+        }
+    }
+}

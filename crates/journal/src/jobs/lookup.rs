@@ -1,0 +1,246 @@
+//! Reads scheduled jobs with their messages.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use belfry_message::{Address, Content, Dialect, Envelope, Message, MessageId, Name, Overlay, Timestamp};
+use bytes::Bytes;
+
+use super::{JobPage, after_damage, incomplete_job};
+use crate::error::{Result, unless_damaged};
+use crate::format::{Chunk, decode, decode_message, keys};
+use crate::model::JobChunk;
+use crate::read_ahead::scan_index;
+use crate::{DueKey, JobRecord, JournalError, PageLimit, ReadAhead, Reader, Table};
+
+/// The id of the placeholder for all the jobs that damage hides.
+const UNKNOWN_JOBS: &str = "(an unknown number of jobs)";
+
+/// A job with its message, as read from the store.
+#[derive(Clone, Debug)]
+pub struct StoredJob {
+    pub record: JobRecord,
+    pub message: Arc<Message>,
+    /// Why the job could not be read. If set, `message` is empty, and `record` may have only its id and its
+    /// key.
+    pub damage: Option<Name>,
+}
+
+impl StoredJob {
+    pub fn new(record: JobRecord, message: Arc<Message>) -> Self {
+        Self { record, message, damage: None }
+    }
+
+    fn damaged(key: DueKey, id: &str, record: Option<JobRecord>, cause: &str) -> Self {
+        let record = record.unwrap_or_else(|| JobRecord {
+            id: id.into(),
+            message: key.message,
+            shared_body: None,
+            revision: key.message,
+            due: key.due,
+            paused: key.paused,
+            resumed_at: Timestamp::EPOCH,
+            destinations: Vec::new(),
+            time_to_live_millis: None,
+            annotates: false,
+            plan: Vec::new(),
+            recent: Vec::new(),
+        });
+        let envelope = Envelope {
+            destination: record.destinations.first().cloned().unwrap_or(Address::Queue("".into())),
+            persistent: true,
+            priority: None,
+            enqueued_at: Timestamp::EPOCH,
+            expires_at: None,
+            group: None,
+            sender: None,
+        };
+        let content = Content::new(Dialect::Stomp, b"", Bytes::new());
+        let message =
+            Message { id: key.message, body_id: key.message, envelope, content, overlay: Overlay::default() };
+        Self { record, message: Arc::new(message), damage: Some(cause.into()) }
+    }
+}
+
+/// The messages of a chunk of jobs.
+pub(crate) struct JobMessages {
+    /// The chunk's record as it was first written.
+    pub(crate) original: JobChunk,
+    chunk: Chunk,
+}
+
+impl JobMessages {
+    pub(crate) fn parse(bytes: Bytes) -> Result<Self> {
+        let chunk = Chunk::parse(bytes)?;
+        Ok(Self { original: chunk.header()?, chunk })
+    }
+
+    pub(crate) fn of(&self, job: &JobRecord) -> Result<Message> {
+        let earlier = self.original.live & ((1 << JobChunk::slot_of(job.message)) - 1);
+        decode_message(self.chunk.message(earlier.count_ones() as usize)?, |_| Ok(None))?
+            .ok_or_else(|| incomplete_job(&job.id))
+    }
+}
+
+impl Reader {
+    /// The first jobs in the range, with their messages. One that cannot be read has [`StoredJob::damage`].
+    pub fn jobs(&self, range: Range<DueKey>, mut limit: PageLimit) -> Result<JobPage<StoredJob>> {
+        let mut page = JobPage { jobs: Vec::new(), next: None };
+        let mut unread = range.start;
+        let scanned = scan_index(
+            &*self.store,
+            Table::DueTimes,
+            &keys::due(range.start)..&keys::due(range.end),
+            |key, id, ahead| {
+                let key = keys::parse_due(key)?;
+                ahead.want_indexed_job(key, decode(id)?);
+                ahead.want(Table::JobMessages, &keys::job_message(key.message));
+                Ok(())
+            },
+            |key, id, ahead| {
+                let (key, id): (_, &str) = (keys::parse_due(key)?, decode(id)?);
+                let first = match id {
+                    // After damage, a range may start at a chunk's own key, which sorts after its jobs.
+                    "" if range.start == key => JobChunk::first_key(key),
+                    "" => JobChunk::first_key(key).max(range.start),
+                    _ => key,
+                };
+                let jobs = match id {
+                    _ if limit.is_reached() => None,
+                    "" => self.jobs_in_chunk(key, first, ahead)?,
+                    _ => Some(Vec::from_iter(self.job_or_damage(key, id, ahead)?)),
+                };
+                let Some(jobs) = jobs else {
+                    page.next = Some(first);
+                    return Ok(ControlFlow::Break(()));
+                };
+                for job in jobs {
+                    if limit.is_reached() {
+                        page.next = Some(job.record.key());
+                        return Ok(ControlFlow::Break(()));
+                    }
+                    limit.count(&job.message);
+                    page.jobs.push(job);
+                }
+                unread = key.next();
+                Ok(ControlFlow::Continue(()))
+            },
+        );
+        match scanned {
+            Err(JournalError::Damaged(cause)) => {
+                page.jobs.push(StoredJob::damaged(unread, UNKNOWN_JOBS, None, &cause));
+                page.next = after_damage(&*self.store, unread..range.end);
+            }
+            scanned => scanned?,
+        }
+        Ok(page)
+    }
+
+    pub fn job(&self, id: &str) -> Result<Option<StoredJob>> {
+        // Chunks come first, because a job only ever moves from a chunk to rows of its own.
+        if let Some(job) = self.job_in_chunk(JobRecord::number_in_generated_id(id), id)? {
+            return Ok(Some(job));
+        }
+        let Some(bytes) = self.store.get(Table::Jobs, id.as_bytes())? else { return Ok(None) };
+        match self.job_in_chunk(Some(decode::<JobRecord>(&bytes)?.message), id)? {
+            None => self.job_from(id, &ReadAhead::default()),
+            found => Ok(found),
+        }
+    }
+
+    fn job_in_chunk(&self, number: Option<MessageId>, id: &str) -> Result<Option<StoredJob>> {
+        let Some(chunk) = number.and_then(JobChunk::id_for) else { return Ok(None) };
+        let nothing = ReadAhead::default();
+        let jobs = self.job_chunk(chunk, &nothing)?.map(|chunk| chunk.jobs().find(|job| &*job.id == id));
+        let Some(record) = jobs.flatten() else { return Ok(None) };
+        let Some(messages) = self.job_messages(chunk, &nothing)? else { return Ok(None) };
+        let message = Arc::new(messages.of(&record)?);
+        Ok(Some(StoredJob::new(record, message)))
+    }
+
+    /// The jobs from `from` on of the chunk that an entry of the index leads to. `None` if the chunk has gone in
+    /// the meantime: its jobs may then have rows of their own, which only a new scan finds.
+    fn jobs_in_chunk(&self, key: DueKey, from: DueKey, ahead: &ReadAhead) -> Result<Option<Vec<StoredJob>>> {
+        let mut records = None;
+        let mut read = || {
+            let chunk = self.job_chunk(key.message, ahead)?;
+            records = chunk.map(|chunk| Vec::from_iter(chunk.jobs().filter(|job| job.key() >= from)));
+            match (&mut records, self.job_messages(key.message, ahead)?) {
+                (Some(records), Some(stored)) => {
+                    let messages = records.iter().map(|record| stored.of(record).map(Arc::new));
+                    let messages = messages.collect::<Result<Vec<_>>>()?;
+                    Ok(Some(
+                        records
+                            .drain(..)
+                            .zip(messages)
+                            .map(|(record, message)| StoredJob::new(record, message))
+                            .collect(),
+                    ))
+                }
+                _ if self.store.get(Table::DueTimes, &keys::due(key))?.is_none() => Ok(None),
+                _ => Err(JournalError::Damaged("a part of a chunk of jobs is missing".into())),
+            }
+        };
+        match (read(), records) {
+            (Err(JournalError::Damaged(cause)), Some(records)) => {
+                let damaged =
+                    |job: JobRecord| StoredJob::damaged(job.key(), &job.id.clone(), Some(job), &cause);
+                Ok(Some(records.into_iter().map(damaged).collect()))
+            }
+            (Err(JournalError::Damaged(cause)), None) => {
+                Ok(Some(vec![StoredJob::damaged(from, UNKNOWN_JOBS, None, &cause)]))
+            }
+            (jobs, _) => jobs,
+        }
+    }
+
+    fn job_chunk(&self, id: MessageId, ahead: &ReadAhead) -> Result<Option<JobChunk>> {
+        ahead.get(&*self.store, Table::Jobs, &keys::job_chunk(id))?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    fn job_messages(&self, chunk: MessageId, ahead: &ReadAhead) -> Result<Option<JobMessages>> {
+        ahead
+            .get(&*self.store, Table::JobMessages, &keys::job_message(chunk))?
+            .map(JobMessages::parse)
+            .transpose()
+    }
+
+    fn job_or_damage(&self, key: DueKey, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
+        match self.indexed_job(key, id, ahead) {
+            Err(JournalError::Damaged(cause)) => self.damaged_job(key, id, &cause).map(Some),
+            job => job,
+        }
+    }
+
+    fn job_from(&self, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
+        let Some(bytes) = ahead.get(&*self.store, Table::Jobs, id.as_bytes())? else { return Ok(None) };
+        let record: JobRecord = decode(&bytes)?;
+        let Some(bytes) = ahead.get(&*self.store, Table::JobMessages, &keys::job_message(record.message))?
+        else {
+            return Ok(None);
+        };
+        Ok(self.decode(&bytes)?.map(|message| StoredJob::new(record, message)))
+    }
+
+    /// The job that an entry of the index leads to, unless the writer has moved it in the meantime.
+    fn indexed_job(&self, key: DueKey, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
+        match self.job_at(key, id, ahead)? {
+            None if self.store.get(Table::DueTimes, &keys::due(key))?.is_some() => {
+                self.job_at(key, id, &ReadAhead::default())?.ok_or_else(|| incomplete_job(id)).map(Some)
+            }
+            job => Ok(job),
+        }
+    }
+
+    fn damaged_job(&self, key: DueKey, id: &str, cause: &str) -> Result<StoredJob> {
+        let bytes =
+            unless_damaged(self.store.get(Table::Jobs, id.as_bytes()), "a job's destinations are unknown")?
+                .flatten();
+        let record = bytes.and_then(|bytes| decode::<JobRecord>(&bytes).ok());
+        Ok(StoredJob::damaged(key, id, record.filter(|record| record.key() == key), cause))
+    }
+
+    fn job_at(&self, key: DueKey, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
+        Ok(self.job_from(id, ahead)?.filter(|job| job.record.key() == key))
+    }
+}

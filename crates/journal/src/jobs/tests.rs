@@ -1,0 +1,214 @@
+//! Jobs in chunks and in rows of their own, checked against a plain map of those that should be pending.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use belfry_message::{Address, Content, Dialect, Message, MessageId, Name, Timestamp};
+use fastrand::Rng;
+
+use crate::format::keys;
+use crate::model::JobChunk;
+use crate::tests::{EVERYTHING, Lossy, message, rows_in_hex};
+use crate::*;
+
+const JOB_TABLES: [Table; 3] = [Table::Jobs, Table::DueTimes, Table::JobMessages];
+
+type Pending = BTreeMap<Name, (JobRecord, Arc<Message>)>;
+
+fn open(store: &Arc<MemoryStore>) -> Batch {
+    recover(store.clone(), Timestamp::EPOCH).unwrap().1
+}
+
+fn add(batch: &mut Batch, pending: &mut Pending, id: &str, due: u64, body_bytes: usize) -> Name {
+    let content = Content::new(Dialect::Stomp, b"", vec![7; body_bytes].into());
+    let message = Arc::new(Message { content, ..message(1000 * due + pending.len() as u64) });
+    let mut job = JobRecord {
+        id: id.into(),
+        message: MessageId::default(),
+        shared_body: BodyInfo::of(&message).shared_body,
+        revision: MessageId::default(),
+        due: Timestamp::from_millis(due),
+        paused: false,
+        resumed_at: Timestamp::EPOCH,
+        destinations: vec![Address::Queue("q".into())],
+        time_to_live_millis: None,
+        annotates: false,
+        plan: vec![1],
+        recent: Vec::new(),
+    };
+    batch.add_job(&mut job, &message, true).unwrap();
+    let id = job.id.clone();
+    assert!(pending.insert(id.clone(), (job, message)).is_none());
+    id
+}
+
+fn cancel(batch: &mut Batch, pending: &mut Pending, id: &str) {
+    let job = batch.job(id).unwrap().unwrap();
+    assert_eq!(job, pending.remove(id).unwrap().0);
+    batch.delete_job(&job).unwrap();
+    assert_eq!(batch.job(id).unwrap(), None);
+}
+
+fn running() -> std::ops::Range<DueKey> {
+    DueKey::between(false, Timestamp::EPOCH, Timestamp::MAX)
+}
+
+fn read_all(store: Arc<dyn Store>, limit: PageLimit) -> Vec<StoredJob> {
+    let (reader, mut all, mut next) = (Reader::new(store), Vec::new(), Some(running().start));
+    while let Some(from) = next {
+        let page = reader.jobs(from..running().end, limit).unwrap();
+        assert!(page.jobs.len() <= limit.messages);
+        all.extend(page.jobs);
+        next = page.next;
+    }
+    all
+}
+
+fn check(store: Arc<dyn Store>, pending: &Pending, limit: PageLimit) {
+    let mut expected: Vec<_> = pending.values().cloned().collect();
+    expected.sort_by_key(|(job, _)| job.key());
+    let found = read_all(store.clone(), limit).into_iter().map(|job| (job.record, job.message));
+    assert_eq!(Vec::from_iter(found), expected);
+    for (job, message) in expected {
+        let found = Reader::new(store.clone()).job(&job.id).unwrap().unwrap();
+        assert_eq!((found.record, found.message), (job, message));
+    }
+}
+
+#[test]
+fn any_mix_of_changes_and_rollbacks_reads_back_as_it_should_and_leaves_no_row_behind() {
+    for seed in 0..16 {
+        let (mut rng, store, mut pending) =
+            (Rng::with_seed(seed), Arc::new(MemoryStore::default()), Pending::new());
+        let (mut batch, mut names) = (open(&store), (0..).map(|number| format!("name{number}")));
+        for _ in 0..60 {
+            let (mut changed, is_kept) = (pending.clone(), rng.u32(..5) > 0);
+            let change = |batch: &mut Batch| {
+                let due = rng.u64(..3);
+                for _ in 0..rng.choice([0, 1, 5, 80]).unwrap() {
+                    let id = if rng.u32(..4) == 0 { names.next().unwrap() } else { String::new() };
+                    add(batch, &mut changed, &id, due, rng.choice([10, 10, 10, 2000]).unwrap());
+                }
+                for _ in 0..rng.usize(..30) {
+                    let Some(id) = changed.keys().nth(rng.usize(..=changed.len())).cloned() else { continue };
+                    match rng.u32(..20) {
+                        0 => {
+                            let (job, message) = changed.get_mut(&id).unwrap();
+                            assert_eq!(batch.job_message(job)?, **message);
+                            let old = job.key();
+                            job.due = Timestamp::from_millis(due);
+                            batch.update_job(old, job)?;
+                        }
+                        1..4 => {
+                            cancel(batch, &mut changed, &id);
+                            add(batch, &mut changed, &id, due, 10);
+                        }
+                        _ => cancel(batch, &mut changed, &id),
+                    }
+                }
+                Ok(is_kept.then_some(()).ok_or(()))
+            };
+            if batch.attempt(change).unwrap().is_ok() {
+                pending = changed;
+            }
+            assert_eq!(batch.job_count(), pending.len() as u64);
+            if rng.bool() {
+                batch.commit().unwrap();
+                if rng.u32(..4) == 0 {
+                    batch = open(&store);
+                }
+            }
+        }
+        batch.commit().unwrap();
+        check(
+            store.clone(),
+            &pending,
+            PageLimit { messages: rng.usize(1..100), bytes: rng.usize(1..100_000) },
+        );
+
+        let salvaged = Arc::new(MemoryStore::default());
+        assert!(salvage(&Lossy::whole(&*store), salvaged.clone(), Timestamp::EPOCH).unwrap().is_whole());
+        check(salvaged, &pending, EVERYTHING);
+
+        let mut next = Some(running().start);
+        while let Some(from) = next {
+            let page = batch.written_jobs(from..running().end, rng.usize(1..200)).unwrap();
+            page.jobs.iter().for_each(|job| cancel(&mut batch, &mut pending, &job.id));
+            batch.commit().unwrap();
+            next = page.next;
+        }
+        assert_eq!(
+            (pending.len(), JOB_TABLES.map(|table| store.row_count(table))),
+            (0, [0; 3]),
+            "seed {seed}"
+        );
+    }
+}
+
+/// Ten jobs that are due together, the third with a chosen id. Returns the id of their chunk too.
+fn ten_jobs() -> (Arc<MemoryStore>, Batch, Pending, MessageId) {
+    let (store, mut pending) = (Arc::new(MemoryStore::default()), Pending::new());
+    let mut batch = open(&store);
+    (0..10)
+        .for_each(|index| drop(add(&mut batch, &mut pending, if index == 2 { "named" } else { "" }, 5, 1)));
+    batch.commit().unwrap();
+    let chunk = JobChunk::id_for(pending["named"].0.message).unwrap();
+    (store, batch, pending, chunk)
+}
+
+#[test]
+fn jobs_that_are_due_together_share_their_rows() {
+    let (store, ..) = ten_jobs();
+    assert_eq!(JOB_TABLES.map(|table| store.row_count(table)), [3, 2, 2]);
+}
+
+#[test]
+fn a_range_that_starts_at_a_chunks_key_has_all_of_its_jobs() {
+    let (store, _, pending, chunk) = ten_jobs();
+    let from = DueKey { message: chunk, ..pending["named"].0.key() };
+    assert_eq!(Reader::new(store).jobs(from..running().end, EVERYTHING).unwrap().jobs.len(), 9);
+}
+
+#[test]
+fn jobs_whose_chunk_is_missing_are_listed_as_damaged_and_can_be_cancelled() {
+    let (store, mut batch, mut pending, chunk) = ten_jobs();
+    batch.writes.delete(Table::JobMessages, &keys::job_message(chunk));
+    batch.commit().unwrap();
+    let jobs = read_all(store.clone(), EVERYTHING);
+    assert_eq!(jobs.iter().filter(|job| job.damage.is_some()).count(), 9);
+    let report = salvage(&Lossy::whole(&*store), Arc::new(MemoryStore::default()), Timestamp::EPOCH).unwrap();
+    assert_eq!(report.lost_jobs, Vec::from_iter(jobs[1..].iter().map(|job| job.record.id.clone())));
+    jobs.iter().for_each(|job| cancel(&mut batch, &mut pending, &job.record.id));
+    batch.commit().unwrap();
+    assert_eq!(JOB_TABLES.map(|table| store.row_count(table)), [0; 3]);
+}
+
+#[test]
+fn salvage_loses_no_job_with_a_chunks_record() {
+    let (store, _, pending, chunk) = ten_jobs();
+    let (source, salvaged) =
+        (Lossy::without(&*store, Table::Jobs, &keys::job_chunk(chunk)), Arc::new(MemoryStore::default()));
+    salvage(&source, salvaged.clone(), Timestamp::EPOCH).unwrap();
+    check(salvaged, &pending, EVERYTHING);
+}
+
+/// If this fails, stored data can no longer be read: raise the format and migrate it.
+#[test]
+fn the_job_chunks_of_format_two_keep_their_bytes() {
+    let (store, mut pending) = (Arc::new(MemoryStore::default()), Pending::new());
+    let mut batch = open(&store);
+    let ids = ["", "", "n"].map(|id| add(&mut batch, &mut pending, id, 5, 1));
+    assert_eq!(&*ids[1], "ID:job:1:137438953473");
+    cancel(&mut batch, &mut pending, &ids[0]);
+    batch.commit().unwrap();
+    let expected = [
+        // The record under the chosen id, and then the chunk's record, index entry and messages.
+        "6e 016e01828080808004000000050000010001710000010100",
+        "fe0000000000000001000000200000003f 0001bf8080808004000000050000010001710000010100060102016e",
+        "0000000000000000050000000000000001000000200000003f 00",
+        "0000000000000001000000200000003f 1c0000000001bf8080808004000000050000010001710000010100060102016e\
+         21000000018927000101740101090501060107000101016b01050101016100000000000007\
+         21000000018a27000101740101090501060107000101016b01050101016100000000000007",
+    ];
+    assert_eq!(rows_in_hex(&*store, &JOB_TABLES), expected);
+}
