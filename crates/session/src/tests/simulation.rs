@@ -174,7 +174,8 @@ impl Simulation {
             33..48 => drop(self.listen(client)),
             48..51 => self.clients[client].session.flush(),
             51..54 => self.operator.act(&self.world, &mut self.rng),
-            54..68 => self.send(client, false),
+            54..67 => self.send(client, false),
+            67 => self.send_run(client),
             68..86 => self.settle(client),
             86..89 => self.subscribe(client),
             89 => self.unsubscribe(client),
@@ -248,6 +249,15 @@ impl Simulation {
     fn next_number(&mut self) -> u64 {
         self.last_number += 1;
         self.last_number
+    }
+
+    /// Sends like messages or jobs in a row, so that they are stored in chunks.
+    fn send_run(&mut self, index: usize) {
+        let (count, choices) = (self.rng.usize(2..12), self.rng.clone());
+        for _ in 0..count {
+            self.rng = choices.clone();
+            self.send(index, false);
+        }
     }
 
     fn send(&mut self, index: usize, is_witness: bool) {
