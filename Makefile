@@ -62,7 +62,8 @@ soak: setup
 	@scripts/setup-interop-postgres.sh
 	cargo build --release --locked --bin belfry --bin belfry-load
 	PROTO_TESTS_BINARY=$(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/release/belfry \
-		.venv/bin/pytest proto-tests/reliability/soak.py proto-tests/failover/soak.py --quiet --capture no $(ARGS)
+		.venv/bin/pytest $(addprefix proto-tests/, reliability/soak.py reliability/soak_upgrade.py failover/soak.py) \
+		--quiet --capture no $(ARGS)
 
 ## The fuzz targets named in ARGS, or all of them, for FUZZ_SECONDS (600) each.
 fuzz: setup

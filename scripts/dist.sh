@@ -12,8 +12,12 @@ umask 022
 # Cargo reads .cargo/config.toml by its working directory, and the checkout's names the prebuilt RocksDB.
 cd /
 unset ROCKSDB_LIB_DIR
-# Without SSE 4.2, RocksDB computes its checksums in software.
-[ "$(uname -m)" != x86_64 ] || export RUSTFLAGS=${RUSTFLAGS:--Ctarget-cpu=x86-64-v2}
+# Without these, RocksDB computes its checksums in software.
+case $(uname -m) in
+x86_64) export RUSTFLAGS=${RUSTFLAGS:--Ctarget-cpu=x86-64-v2} ;;
+# RocksDB checks at run time that the processor has them. Rust code would not, so its flags stay as they are.
+aarch64) export CXXFLAGS=${CXXFLAGS:--march=armv8-a+crc+crypto} ;;
+esac
 # Slow to build, so it is kept out of the release profile that `make run` uses.
 export CARGO_PROFILE_RELEASE_LTO=fat CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1
 

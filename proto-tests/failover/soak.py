@@ -5,7 +5,10 @@ import statistics
 
 import pytest
 
+from harness import BINARY
+from reliability.rounds import CONFIG, Rounds
 from reliability.soak import SEED, report
+from reliability.upgrading import assert_refuses, first_release
 
 from .faults import FAULTS
 
@@ -32,3 +35,25 @@ def test_failover(faults, fault):
     report(f"seed {SEED}, {ROUNDS} times {fault}: {cluster.check()}")
     report(f"until a node is active: {spread(until_active)}; the JMS producer's wait: {spread(jms)}")
     assert fault not in DEATHS or max(until_active + jms) < 10
+
+
+def test_a_rolling_upgrade_from_the_first_release(node, postgres):
+    def make(label, binary, config=CONFIG):
+        made = node(label, postgres.url, config)
+        made.binary = binary
+        return made
+
+    rounds = Rounds(lambda config, env: make("active", first_release(), config), seed=SEED)
+    old, new = make("old", first_release()).join(), make("new", BINARY).join()
+    old.freeze()
+    with rounds.under_load():
+        rounds.broker.stop()
+    rounds.broker = new.wait_for_role("active")
+    old.thaw()
+    with rounds.under_load():
+        new.stop()
+    old.wait_for_log("use a newer Belfry")
+    assert old.role == "waiting"
+    assert_refuses(old)
+    new.start()
+    report(f"seed {SEED}, a rolling upgrade: {rounds.check()}")

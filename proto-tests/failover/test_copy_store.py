@@ -48,6 +48,20 @@ def test_every_kind_of_record_is_copied(node, postgres, tmp_path, back):
     format_1.assert_all_is_there(new.start(), clock)
 
 
+def test_a_schema_of_version_1_is_upgraded_by_a_node_and_not_by_a_copy(node, postgres, tmp_path):
+    clock, config = Clock(tmp_path / "clock", format_1.WRITTEN_AT), format_1.config(tmp_path / "inbox")
+    old, new = node("old", None, config, clock), node("new", postgres.url, config, clock)
+    format_1.unpack(old.data_dir)
+    copy("postgres", old, new)
+    assert (old.data_dir / "vhosts").is_dir()
+    # The rows are those of format 1, so this leaves what the first release would have.
+    postgres.sql("DROP FUNCTION belfry_default.require_version CASCADE; UPDATE belfry_default.version SET number = 1")
+    copy("rocksdb", node("files", None), new)
+    assert postgres.sql("SELECT number FROM belfry_default.version") == "1"
+    format_1.assert_all_is_there(new.start(), clock)
+    assert postgres.sql("SELECT number FROM belfry_default.version") == "2"
+
+
 def test_what_was_written_on_postgres_is_copied(node, postgres, tmp_path):
     clock, config = Clock(tmp_path / "clock", format_1.WRITTEN_AT), format_1.config(tmp_path / "inbox")
     old, new = node("old", postgres.url, config, clock), node("new", None, config, clock)

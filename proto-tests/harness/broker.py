@@ -73,6 +73,7 @@ class Broker:
     """One `belfry serve` process on loopback, with a configuration and a store of its own."""
 
     database_url = DATABASE_URL
+    binary = BINARY
 
     def __init__(
         self, folder: Path, config: str = "", clock: Clock | None = None, env: Mapping[str, str] | None = None
@@ -104,7 +105,7 @@ class Broker:
         """Starts the process without waiting. Its ports are the same at every start."""
         assert self._process is None, "the broker is running already"
         self._lengthen_lease()
-        command: list[str | Path] = [BINARY, "serve", "--config", self.config_file, "--data-dir", self.data_dir]
+        command: list[str | Path] = [self.binary, "serve", "--config", self.config_file, "--data-dir", self.data_dir]
         for protocol in PROTOCOLS:
             command += [f"--{protocol}", f"127.0.0.1:{self._ports[protocol]}"]
         with self._log_file.open("ab") as log:

@@ -38,6 +38,10 @@ class CrashableBroker(Broker):
             assert self._process.returncode == 1
         return self._has_refused() or super()._is_ready()
 
+    @property
+    def has_ended(self):
+        return self._process.poll() is not None
+
     def end(self):
         """Kills the process, if it still runs."""
         self._end(9)

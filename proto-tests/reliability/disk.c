@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,10 +44,26 @@ static void note(const char *event, const char *path, const char *detail) {
     close(fd);
 }
 
+/* The file `kill-at` holds a count and a text. The process dies before that many steps have matched the text. */
+static void before_step(const char *action, const char *path) {
+    static int matches;
+    char name[PATH_MAX], wanted[PATH_MAX] = "", step[2 * PATH_MAX], *text;
+    int fd = open(control("kill-at", name), O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return;
+    if (read(fd, wanted, sizeof wanted - 1) <= 0) abort();
+    close(fd);
+    long count = strtol(wanted, &text, 10);
+    snprintf(step, sizeof step, "%s %s\n", action, path + (is_watched(path) ? strlen(getenv("DISK_ROOT")) : 0));
+    if (strstr(step, text + 1) && __atomic_add_fetch(&matches, 1, __ATOMIC_SEQ_CST) == count) kill(getpid(), SIGKILL);
+}
+
 static int sync_with(long call, int fd) {
     char path[PATH_MAX], size[32];
     struct stat before;
     if (!find_watched(fd, path) || fstat(fd, &before) != 0) return syscall(call, fd);
+    before_step("sync", path);
+    /* A log may be longer than what has been written to it: it is recycled, or zeros lie ahead. */
+    if (strstr(path, ".log")) before.st_size = lseek(fd, 0, SEEK_CUR);
     if (has_fault("ignored-sync")) return 0;
     if (has_fault("failing-sync")) {
         note("failed", path, "");
@@ -75,6 +92,13 @@ ssize_t write(int fd, const void *bytes, size_t count) {
 
 int rename(const char *from, const char *to) {
     int (*real)(const char *, const char *) = dlsym(RTLD_NEXT, "rename");
-    if (is_watched(from)) note("renamed", from, to);
+    if (!is_watched(from)) return real(from, to);
+    before_step("rename", from);
+    note("renamed", from, to);
     return real(from, to);
+}
+
+int unlinkat(int folder, const char *name, int flags) {
+    before_step("remove", name);
+    return syscall(SYS_unlinkat, folder, name, flags);
 }

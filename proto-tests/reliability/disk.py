@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class Disk:
-    """A simulated disk. It assumes that files only grow, except `last-sync`, and that folders are always synced."""
+    """A simulated disk. It assumes that folders are always synced, and that only `last-sync` is written out of order."""
 
     def __init__(self, root, control):
         control.mkdir()
@@ -20,13 +20,20 @@ class Disk:
         self.settle()
 
     @contextlib.contextmanager
-    def fault(self, name):
+    def fault(self, name, detail=""):
         """Injects a fault during the block: `full`, `failing-sync` or `ignored-sync`."""
-        (self._control / name).touch()
+        (self._control / name).write_text(detail)
         try:
             yield
         finally:
             (self._control / name).unlink()
+
+    def kill_at(self, step, count):
+        """During the block, the broker dies before the `count`th step whose line contains `step`.
+
+        A line is `sync`, `rename` or `remove`, a path from the data folder or a file's name, and a newline.
+        """
+        return self.fault("kill-at", f"{count} {step}")
 
     def settle(self):
         """Treats everything that has been written as synced."""
@@ -36,7 +43,7 @@ class Disk:
 
     def cut_power(self, rng=None):
         """Call this after a kill. Each file loses what was not synced or, with `rng`, a random part of that."""
-        synced, has_lost_log = self._synced_sizes(), False
+        synced = self._synced_sizes()
         for path in self._files():
             if path.name == "last-sync":
                 if not rng or rng.random() < 0.5:
@@ -44,12 +51,13 @@ class Disk:
                 continue
             size = path.stat().st_size
             kept = min(synced.get(path, 0), size)
-            # The older log's pages have been dirty for longer, so they are written first.
-            if rng and not (path.suffix == ".log" and has_lost_log):
+            if rng:
                 kept = rng.choice([kept, rng.randint(kept, size), size])
-            has_lost_log |= path.suffix == ".log" and kept < size
             self.discarded_bytes += size - kept
-            os.truncate(path, kept)
+            if rng and path.suffix == ".log" and rng.random() < 0.7:
+                _lose_pages(path, kept, rng.choice([size, rng.randint(kept, size)]), rng)
+            else:
+                os.truncate(path, kept)
         self.settle()
 
     def _synced_sizes(self):
@@ -58,7 +66,10 @@ class Disk:
         for line in (self._control / "events").read_text().split("\n")[:-1]:
             event, path, detail = line.split("\t")
             if event == "renamed":
-                sizes[Path(detail)] = sizes.get(Path(path), 0)
+                # A log is renamed to be written again from its start.
+                sizes[Path(detail)] = 0 if path.endswith(".log") else sizes.get(Path(path), 0)
+                moved = [file for file in sizes if Path(path) in file.parents]
+                sizes |= {Path(detail) / file.relative_to(path): sizes[file] for file in moved}
             elif event == "failed":
                 # Linux drops the pages that it could not write, and a later sync does not bring them back.
                 failed.add(path)
@@ -68,7 +79,16 @@ class Disk:
 
     def _files(self):
         """The store's files, without a snapshot's hard links to them."""
-        return sorted(path for path in self.root.glob("store/**/*") if path.is_file() and "snapshot" not in path.parts)
+        return sorted(
+            path for path in self.root.glob("**/store/**/*") if path.is_file() and "snapshot" not in path.parts
+        )
+
+
+def _lose_pages(log, start, end, rng):
+    """A log keeps its length, and the lost part reads as zeros or as what the file held before it was recycled."""
+    with log.open("r+b") as file:
+        file.seek(start)
+        file.write(rng.choice([bytes, rng.randbytes])(end - start))
 
 
 def size_of(folder):

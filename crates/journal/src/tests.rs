@@ -71,7 +71,7 @@ fn filled_folder() -> tempfile::TempDir {
 }
 
 fn log_file(folder: &Path) -> PathBuf {
-    let files = fs::read_dir(folder.join("journal")).unwrap().map(|entry| entry.unwrap().path());
+    let files = fs::read_dir(folder.join("store/journal")).unwrap().map(|entry| entry.unwrap().path());
     files.filter(|path| path.extension().is_some_and(|extension| extension == "log")).max().unwrap()
 }
 

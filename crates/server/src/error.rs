@@ -81,6 +81,10 @@ impl ServeError {
             Self::Store { cause, .. } => {
                 !matches!(cause, JournalError::Damaged(_) | JournalError::NewerFormat { .. })
             }
+            Self::Database {
+                cause: DatabaseError::MissingData(_) | DatabaseError::NewerSchema { .. },
+                ..
+            } => false,
             Self::Listen { .. } | Self::UnfinishedCopy(_) | Self::NotCopied { .. } => false,
             _ => true,
         }

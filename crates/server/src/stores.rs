@@ -28,7 +28,11 @@ impl<'a> Stores<'a> {
         stopping: &CancellationToken,
     ) -> Result<Self, ServeError> {
         refuse_unfinished_move(config, lease)?;
-        if let Some(lease) = lease {
+        let served = config.virtual_hosts();
+        let served = Vec::from_iter(served.iter().map(|name| name.as_str()));
+        if let Some((lease, broker)) = lease.zip(config.database()) {
+            let prepared = lease.require_data(&served).and_then(|()| lease.upgrade_schema());
+            prepared.map_err(|cause| ServeError::database(&broker, cause))?;
             return Ok(Self::Postgres(lease));
         }
         let mut limits = RocksLimits { open_files: files.table_files(), ..RocksLimits::default() };
@@ -36,7 +40,7 @@ impl<'a> Stores<'a> {
         upgrade::run(&config.data_dir, limits, stopping)?;
         let open = || {
             let database = RocksDatabase::open(&config.data_dir, limits)?;
-            database.add_vhosts(config.virtual_hosts().iter().map(|name| name.as_str()))?;
+            database.add_vhosts(served)?;
             Ok(Self::RocksDb(database))
         };
         open().map_err(|cause| ServeError::opening(config, None, cause))

@@ -25,6 +25,8 @@ pub enum DatabaseError {
     NewerSchema { found: i32, known: i32 },
     #[error("the database reports damage: {0}")]
     Damaged(String),
+    #[error("the stored data is damaged: the virtual host {0}. Restore a backup")]
+    MissingData(String),
     /// The node's own timer ran out, or the node released the lease.
     #[error("the lease has run out")]
     Lapsed,

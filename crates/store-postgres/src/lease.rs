@@ -14,7 +14,7 @@ use crate::reconnecting::ReconnectingConnection;
 use crate::rows::table_name;
 use crate::session::{Parameters, Session};
 use crate::store::PostgresStore;
-use crate::{DatabaseError, vacuum};
+use crate::{DatabaseError, schema, vacuum};
 
 /// Extends the lease. It also detects a database that has lost writes while the node had nothing to write.
 const RENEW: &str = "
@@ -31,6 +31,17 @@ const OPEN_HOST: &str = "
     ON CONFLICT (name) DO UPDATE SET token = excluded.token
     RETURNING id, batch";
 const HOSTS: &str = "SELECT name FROM hosts ORDER BY id";
+
+/// Those of the virtual hosts `$1` that have been written to and have no catalog, which the journal never empties.
+const HOSTS_WITHOUT_ROWS: &str = "
+    SELECT name FROM hosts WHERE name = ANY($1) AND batch > 0
+        AND (SELECT key FROM catalog WHERE key >= int4send(id) AND key < int4send(id + 1) LIMIT 1) IS NULL";
+
+/// If some rows belong to no virtual host: those of `$1` that are not registered, and so may be their owner.
+const HOSTS_WITHOUT_ID: &str = "
+    SELECT wanted FROM unnest($1::text[]) AS wanted
+    WHERE NOT EXISTS (SELECT FROM hosts WHERE name = wanted)
+        AND EXISTS (SELECT substring(key FOR 4) FROM catalog EXCEPT SELECT int4send(id) FROM hosts)";
 const HAS_UNFINISHED_COPY: &str = "SELECT has_unfinished_copy FROM lease";
 const MARK_COPY: &str = "UPDATE lease SET has_unfinished_copy = $2 WHERE token = $1 RETURNING token";
 
@@ -82,6 +93,32 @@ impl Lease {
         Ok(Arc::new(PostgresStore::new(self.epoch.clone(), host)))
     }
 
+    /// Brings the schema to the current version. Call it before writing. Older nodes can then not take the lease.
+    pub fn upgrade_schema(&self) -> Result<()> {
+        self.epoch.call_with_retries(Duration::ZERO, async |session| {
+            schema::upgrade(session, self.epoch.token).await
+        })
+    }
+
+    /// Fails if one of these virtual hosts has lost its data, and would open as a new one.
+    pub fn require_data(&self, hosts: &[&str]) -> Result<()> {
+        for (sql, fault) in [
+            (HOSTS_WITHOUT_ROWS, "is in the table hosts, but its rows are missing"),
+            (
+                HOSTS_WITHOUT_ID,
+                "is not in the table hosts, and there are rows that belong to no virtual host",
+            ),
+        ] {
+            let rows = self
+                .epoch
+                .call_with_retries(Duration::ZERO, async |session| session.query(sql, &[&hosts]).await)?;
+            if let Some(row) = rows.first() {
+                return Err(DatabaseError::MissingData(format!("{:?} {fault}", row.try_get::<_, &str>(0)?)));
+            }
+        }
+        Ok(())
+    }
+
     /// The virtual hosts that have a store.
     pub fn hosts(&self) -> Result<Vec<String>> {
         let rows =
@@ -96,6 +133,7 @@ impl Lease {
 
     /// Deletes every store, and marks what is written from now on as unfinished.
     pub fn begin_copy(&self) -> Result<()> {
+        self.upgrade_schema()?;
         let clear = format!("BEGIN; TRUNCATE {}; DELETE FROM hosts", Table::ALL.map(table_name).join(", "));
         self.epoch.call_with_retries(TRUNCATE_TIME, async |session| {
             // Truncate first: it may have to wait, and holding the lease's row meanwhile would block

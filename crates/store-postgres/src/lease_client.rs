@@ -10,14 +10,11 @@ use crate::epoch::{LeaseEpoch, uptime};
 use crate::error::Result;
 use crate::reconnecting::ReconnectingConnection;
 use crate::session::Session;
-use crate::{DatabaseError, Lease, Settings};
+use crate::{DatabaseError, Lease, Settings, schema};
 
-/// The version of `schema.sql`.
-const VERSION: i32 = 1;
-const CREATE: &str = include_str!("schema.sql");
 const EXISTS: &str =
     "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = $1::text AND tablename = 'version')";
-const INSPECT: &str = "SELECT number, current_setting('fsync')::boolean FROM version";
+const HAS_FSYNC: &str = "SELECT current_setting('fsync')::boolean";
 const IS_SYNCHRONOUS: &str = "SELECT current_setting('synchronous_standby_names') <> ''";
 
 /// Under `SET role`, only the login's own role may end the old node's sessions.
@@ -138,19 +135,16 @@ impl LeaseClient {
         let exists = self.finds_broker()?;
         let row = self.call(SET_UP_LIMIT, async |session| {
             if !exists {
-                session.client.batch_execute(CREATE).await?;
+                schema::create(session).await?;
             }
-            session.one(INSPECT, &[]).await
+            schema::version(session).await?;
+            session.client.batch_execute(END_WRITERS_AS_LOGIN).await?;
+            session.one(HAS_FSYNC, &[]).await
         })?;
-        if !row.try_get::<_, bool>(1)? {
+        if !row.try_get::<_, bool>(0)? {
             tracing::warn!("the database has fsync = off: a power cut can lose what was confirmed");
         }
-        match row.try_get(0)? {
-            found if found > VERSION => Err(DatabaseError::NewerSchema { found, known: VERSION }),
-            _ => self.call(SET_UP_LIMIT, async |session| {
-                Ok(session.client.batch_execute(END_WRITERS_AS_LOGIN).await?)
-            }),
-        }
+        Ok(())
     }
 
     fn call<T>(&mut self, limit: Duration, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {

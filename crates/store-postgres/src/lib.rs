@@ -17,6 +17,7 @@ mod lease_timer;
 mod pooler_check;
 mod reconnecting;
 mod rows;
+mod schema;
 mod session;
 mod store;
 #[cfg(test)]

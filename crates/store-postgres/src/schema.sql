@@ -1,4 +1,5 @@
 -- Version 1 of a broker's schema, which is the session's search_path. It is made whole or not at all.
+-- Do not change it: a new schema is made by running each later version's script after it.
 DO $schema$
 DECLARE
     space text;

@@ -15,6 +15,7 @@ use tokio_postgres::{AsyncMessage, Client, Row, SimpleQueryMessage, Statement};
 
 use crate::error::Result;
 use crate::pooler_check::require_own_sessions;
+use crate::schema::VERSION;
 use crate::url::Address;
 use crate::{DatabaseError, Settings};
 
@@ -127,7 +128,9 @@ pub(crate) fn overrides(setting: &str, value: &str) -> bool {
 impl Session {
     async fn set_up(&self, settings: &Settings) -> Result<Backend> {
         let (schema, lease_millis) = (settings.schema(), settings.lease.as_millis().to_string());
-        let wanted: [(&(dyn ToSql + Sync), _); 2] = [(&schema, Type::TEXT), (&lease_millis, Type::TEXT)];
+        let version = VERSION.to_string();
+        let wanted: [(&(dyn ToSql + Sync), _); 3] =
+            [(&schema, Type::TEXT), (&lease_millis, Type::TEXT), (&version, Type::TEXT)];
         let setting = async { Ok(self.client.query_typed(SET_UP, &wanted).await?) };
         let (_, row) =
             tokio::try_join!(biased; setting, self.as_login(self.client.query_typed_one(DESCRIBE, &[])))?;

@@ -1,8 +1,10 @@
--- $1 is the broker's schema, and $2 its lease in milliseconds. A setting that the server lacks is passed over.
+-- $1 is the broker's schema, $2 its lease in milliseconds, and $3 the newest version of a schema that the node knows.
+-- A setting that the server lacks is passed over.
 SELECT set_config(name, value, false)
 FROM (VALUES
     -- So no statement has to name the schema.
     ('search_path', quote_ident($1)),
+    ('belfry.version', $3),
     -- Every level below `on` can lose a confirmed commit when a replica is promoted.
     ('synchronous_commit',
         CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END),
@@ -27,4 +29,4 @@ FROM (VALUES
     ('max_parallel_workers_per_gather', '0'),
     ('vacuum_cost_delay', '0')
 ) AS wanted (name, value)
-WHERE current_setting(name, true) IS NOT NULL
+WHERE current_setting(name, true) IS NOT NULL OR name = 'belfry.version'

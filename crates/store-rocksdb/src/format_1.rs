@@ -10,10 +10,12 @@ use belfry_store::{Result, Store, StoreError, Table, Visitor, Writes};
 use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use rocksdb::DB;
+use rocksdb::DBRecoveryMode::AbsoluteConsistency;
 
 use crate::data_folder::DataFolder;
 use crate::error::store_error;
 use crate::internals::file_names::{current_manifest, file_number};
+use crate::internals::log_files::LogKind;
 use crate::open::{DB_FOLDER, missing_database, open_checked, read_only};
 use crate::store::{get, scan};
 use crate::sync_marker::{MARKER_FILE, SyncMarker, SyncRecord};
@@ -54,7 +56,10 @@ impl Format1Folder {
     /// A store that has lost a confirmed write is refused.
     pub fn open(&self) -> Result<Format1Store> {
         let db_folder = self.path.join(DB_FOLDER);
-        open_checked(&db_folder, &self.synced, |recovery| read_only(&db_folder, recovery)).map(Format1Store)
+        open_checked(&db_folder, &self.synced, LogKind::Growing, || {
+            read_only(&db_folder, AbsoluteConsistency)
+        })
+        .map(Format1Store)
     }
 
     /// The size of its table files, blob files and logs.

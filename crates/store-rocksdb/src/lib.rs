@@ -5,6 +5,7 @@
 //!
 //! - `data_folder`, `registry` and `vhost_list`: where the files are, and which virtual hosts they hold.
 //! - `log`, `sync_marker` and `open`: the database opens with every confirmed write, or not at all.
+//! - `zero_fill`: a sync need not wait for the file system's metadata.
 //! - `maintenance`, `reclaim` and `compactions`: deletes free disk space, even on a full disk.
 //! - `snapshot` and `salvage`: backups, and [`SalvageReader`] for data that is damaged.
 //! - `format_1` and `upgrade`: the data folders in which each virtual host has a RocksDB of its own.
@@ -28,8 +29,11 @@ mod salvage;
 mod snapshot;
 mod store;
 mod sync_marker;
+#[cfg(test)]
+mod tests;
 mod upgrade;
 mod vhost_list;
+mod zero_fill;
 
 pub use data_folder::DataFolder;
 pub use database::RocksDatabase;

@@ -19,7 +19,7 @@ const QUIET_BYTES: u64 = 256 << 10;
 /// Space is reclaimed at most this long after a delete, however small the gain or busy the store.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
-/// After reclaiming, the thread rests this many times as long as that took.
+/// After its work, the thread rests this many times as long as that took.
 const REST_FACTOR: u32 = 4;
 
 /// The handle of the thread. Dropping it stops the thread and RocksDB's background work.
@@ -78,6 +78,7 @@ impl Shared {
         let OpenDatabase { db, compactions, marker, .. } = &*self.database;
         // Reclaim once at the start, because the last process may have ended before it could.
         let (mut pending, mut deadline) = (Activity::default(), Some(Instant::now()));
+        let mut has_spare_logs = false;
         while let Some(latest) = self.tick() {
             let (now, is_quiet) = (Instant::now(), latest.written_bytes < QUIET_BYTES);
             marker.record_manifest(db);
@@ -92,13 +93,24 @@ impl Shared {
                 reclaim::reclaim(db, &std::mem::take(&mut pending), compactions).ok();
                 compactions.check_free_space(db);
                 marker.record_manifest(db);
-                deadline = None;
-                self.wait(Some(Instant::now() + REST_FACTOR * now.elapsed()), |_| false);
+                (deadline, has_spare_logs) = (None, true);
             }
+            if has_spare_logs && is_quiet {
+                reclaim::shrink_logs(&self.database, || self.is_quiet()).ok();
+                marker.record_manifest(db);
+                has_spare_logs = !self.is_quiet();
+            }
+            self.wait(Some(Instant::now() + REST_FACTOR * now.elapsed()), |_| false);
             if is_quiet {
                 self.wait(deadline, |state| state.new_activity.is_some());
             }
         }
+    }
+
+    /// Whether little has been written since the last tick.
+    fn is_quiet(&self) -> bool {
+        let state = self.state.lock();
+        !state.closed && state.new_activity.is_none_or(|activity| activity.written_bytes < QUIET_BYTES)
     }
 
     /// Waits for one tick and returns what was written. Returns `None` once the store closes.

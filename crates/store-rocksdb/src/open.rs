@@ -3,15 +3,14 @@
 use std::path::Path;
 
 use belfry_store::{Result, StoreError, Table};
-use rocksdb::DBRecoveryMode::{AbsoluteConsistency, PointInTime};
+use rocksdb::DBRecoveryMode::PointInTime;
 use rocksdb::{DB, DBRecoveryMode, Options};
 
 use crate::compactions::CompactionControl;
 use crate::data_folder::sync_folder;
 use crate::error::store_error;
-use crate::internals::error_texts::is_log_truncated;
 use crate::internals::file_names::CURRENT;
-use crate::internals::log_files;
+use crate::internals::log_files::{self, LogKind};
 use crate::log::LogProgress;
 use crate::options::{RocksLimits, all_families, all_names, database_options, families, family_name};
 use crate::sync_marker::{SyncMarker, SyncRecord};
@@ -26,7 +25,7 @@ pub(crate) fn open(
     limits: RocksLimits,
     compactions: &CompactionControl,
 ) -> Result<DB> {
-    let db = open_checked(db_folder, synced, |recovery| {
+    let db = open_checked(db_folder, synced, LogKind::Recycled, || {
         // A crash may have left a new store without some column families. A newer format may have extra ones,
         // and all must be opened before its version can be read and refused.
         let names = match synced.last_sync {
@@ -34,8 +33,9 @@ pub(crate) fn open(
             _ => DB::list_cf(&Options::default(), db_folder).map_err(store_error)?,
         };
         let families = families(names, |table| compactions.is_enabled_for(table));
+        // RocksDB recycles logs in no stricter mode. They have been checked and trimmed by now.
         require_every_table(
-            DB::open_cf_descriptors(&database_options(recovery, limits), db_folder, families)
+            DB::open_cf_descriptors(&database_options(PointInTime, limits), db_folder, families)
                 .map_err(store_error)?,
         )
     })?;
@@ -45,24 +45,16 @@ pub(crate) fn open(
     Ok(db)
 }
 
-/// Checks the files against `synced`, and calls `open` with the strictest recovery mode that fits them.
+/// Checks the files against `synced`, and calls `open` once the logs end with a complete write.
 pub(crate) fn open_checked(
     db_folder: &Path,
     synced: &SyncRecord,
-    open: impl Fn(DBRecoveryMode) -> Result<DB>,
+    logs: LogKind,
+    open: impl FnOnce() -> Result<DB>,
 ) -> Result<DB> {
     synced.check_manifest(db_folder)?;
-    let holes = log_files::find_holes(db_folder)?;
-    holes.iter().try_for_each(|hole| hole.stop_recovery_here(synced.last_sync))?;
-    let db = match open(AbsoluteConsistency) {
-        // A crash truncates a log, but so can damage. Recovery deletes the logs, so first check read-only
-        // that no confirmed write is missing.
-        Err(StoreError::Damaged(cause)) if is_log_truncated(&cause) || !holes.is_empty() => {
-            synced.check_last_sync(&read_only(db_folder, PointInTime)?)?;
-            open(PointInTime)?
-        }
-        opened => opened?,
-    };
+    log_files::trim(db_folder, logs, synced.last_sync)?;
+    let db = open()?;
     synced.check_last_sync(&db)?;
     Ok(db)
 }

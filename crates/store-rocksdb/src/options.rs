@@ -52,6 +52,9 @@ pub(crate) fn database_options(recovery: DBRecoveryMode, limits: RocksLimits) ->
     options.create_if_missing(true);
     options.create_missing_column_families(true);
     options.set_wal_recovery_mode(recovery);
+    // A sync of a file that is overwritten need not commit its length. Every obsolete log is kept for that, so those
+    // on disk follow each other without a gap, and a repair that replays them all brings nothing back.
+    options.set_recycle_log_file_num(usize::MAX);
     // Otherwise the loss of any log but the newest would go unnoticed.
     options.set_track_and_verify_wals_in_manifest(true);
     options.set_max_manifest_file_size(MIB);

@@ -2,9 +2,14 @@
 //! disk that is too full for publishers.
 
 use belfry_store::Table;
-use rocksdb::{BottommostLevelCompaction, CompactOptions, DB, FlushOptions, LiveFile, ReadOptions};
+use rocksdb::{
+    BottommostLevelCompaction, CompactOptions, DB, FlushOptions, LiveFile, ReadOptions, WriteBatch,
+};
 
 use crate::compactions::CompactionControl;
+use crate::error::store_error;
+use crate::internals::file_names::logs_in;
+use crate::open::OpenDatabase;
 use crate::options::{family, family_name};
 
 const MIB: u64 = 1 << 20;
@@ -60,8 +65,7 @@ pub(crate) fn reclaim(
     compactions: &CompactionControl,
 ) -> Result<(), rocksdb::Error> {
     if pending.has_deletes() {
-        // Flush every table, because a log is kept for as long as any table needs it.
-        db.flush_cfs_opt(&Table::ALL.map(|table| family(db, table)), &FlushOptions::default())?;
+        flush_all(db)?;
     }
     let files = db.live_files()?;
     for table in Table::ALL.into_iter().filter(|table| !compactions.is_damaged(*table)) {
@@ -82,6 +86,26 @@ pub(crate) fn reclaim(
         }
     }
     Ok(())
+}
+
+/// Frees the space of the logs that wait to be recycled. Each takes its turn for one empty write, and RocksDB cuts it
+/// to that length. It stops early if `is_quiet` turns false, since the logs are then needed.
+pub(crate) fn shrink_logs(database: &OpenDatabase, is_quiet: impl Fn() -> bool) -> belfry_store::Result<()> {
+    let lengths =
+        || logs_in(database.db.path()).into_iter().map(|(_, log)| log.metadata().map_or(0, |log| log.len()));
+    for _ in 0..=lengths().count() {
+        if lengths().sum::<u64>() < MIB || !is_quiet() {
+            break;
+        }
+        database.write(WriteBatch::default())?;
+        flush_all(&database.db).map_err(store_error)?;
+    }
+    Ok(())
+}
+
+/// Flushes every table, because a log is kept for as long as any table needs it.
+fn flush_all(db: &DB) -> Result<(), rocksdb::Error> {
+    db.flush_cfs_opt(&Table::ALL.map(|table| family(db, table)), &FlushOptions::default())
 }
 
 /// Whether little is still live in the file's key range. Only such files are rewritten, so a backlog is left

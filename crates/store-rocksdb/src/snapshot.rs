@@ -10,6 +10,7 @@ use rocksdb::checkpoint::Checkpoint;
 use crate::data_folder::{STORE, VHOSTS};
 use crate::error::store_error;
 use crate::internals::file_names::CURRENT;
+use crate::internals::log_files;
 use crate::open::DB_FOLDER;
 use crate::registry::Registry;
 use crate::sync_marker::{MARKER_FILE, SyncMarker, last_sync_in};
@@ -37,6 +38,7 @@ fn assemble(db: &DB, registry: &Registry, folder: &Path) -> Result<Vec<SnapshotF
     Checkpoint::new(db)
         .and_then(|checkpoint| checkpoint.create_checkpoint(&db_folder))
         .map_err(store_error)?;
+    log_files::trim_copy(&db_folder)?;
     marker.record_sync(last_sync)?;
     marker.record_manifest_in(&db_folder)?;
 

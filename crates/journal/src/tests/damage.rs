@@ -57,7 +57,10 @@ fn salvaged(folder: &Path) -> (Salvaged, Vec<u64>) {
 
 fn record_starts(log: &Path) -> Vec<usize> {
     let bytes = fs::read(log).unwrap();
-    let next = |at: &usize| Some(at + 7 + usize::from(u16::from_le_bytes([bytes[at + 4], bytes[at + 5]])));
+    // The header of a write-ahead log's record also has the log's number.
+    let header = if log.extension().is_some() { 11 } else { 7 };
+    let next =
+        |at: &usize| Some(at + header + usize::from(u16::from_le_bytes([bytes[at + 4], bytes[at + 5]])));
     std::iter::successors(Some(0), |at| next(at).filter(|next| *next < bytes.len())).collect()
 }
 

@@ -113,6 +113,8 @@ fn to_rocksdb(database: &Settings, folder: &Path) -> CommandResult<Vec<String>> 
         if vhosts.is_empty() {
             return Err(format!("{database} holds no data").into());
         }
+        let vhosts = Vec::from_iter(vhosts.iter().map(String::as_str));
+        lease.require_data(&vhosts)?;
         let unwritable = |error: io::Error| format!("cannot write to {}: {error}", folder.display());
         // The marker folder itself stays, so that `serve` never mistakes this for a new, empty data folder.
         let copy = staging.join("data");
@@ -120,7 +122,7 @@ fn to_rocksdb(database: &Settings, folder: &Path) -> CommandResult<Vec<String>> 
             fs::remove_dir_all(&copy).map_err(unwritable)?;
         }
         let target = RocksDatabase::open(&copy, RocksLimits::default())?;
-        target.add_vhosts(vhosts.iter().map(String::as_str))?;
+        target.add_vhosts(vhosts.iter().copied())?;
         let copies =
             vhosts.iter().map(|vhost| copy_and_report(vhost, &*lease.store(vhost)?, &target.store(vhost)?));
         let lines = copies.collect::<CommandResult<_>>()?;

@@ -217,14 +217,43 @@ fn newer_tables_are_refused_and_tables_that_vanish_are_not_made_again() {
     let broker = Broker::new();
     let mut running = broker.lease_client("a");
     acquired(running.try_acquire()).unwrap().release();
-    broker.sql("UPDATE version SET number = 2");
+    broker.sql("UPDATE version SET number = 3");
     assert_eq!(
         broker.lease_client("b").try_acquire().err(),
-        Some(DatabaseError::NewerSchema { found: 2, known: 1 })
+        Some(DatabaseError::NewerSchema { found: 3, known: 2 })
     );
     broker.sql("DO $$ BEGIN EXECUTE format('DROP SCHEMA %I CASCADE', current_schema()); END $$");
     assert!(running.try_acquire().is_err());
     assert!(!running.finds_broker().unwrap());
+}
+
+#[test]
+#[ignore = "needs a database"]
+fn the_holder_of_the_lease_upgrades_version_1_and_an_older_node_cannot_take_over() {
+    let (broker, version) = (Broker::new(), "SELECT number FROM version");
+    broker.sql(crate::schema::CREATE_VERSION_1);
+    // What a node of version 1 sends, from a session that does not state a version.
+    let mut older = broker.connection();
+    let mut take_over = || older.run("RESET belfry.version; SELECT take_lease(1, 'older', 600)");
+    assert_ne!(take_over().unwrap(), "");
+    let mut newer = broker.lease_client("newer");
+    assert!(acquired(newer.try_acquire()).is_none());
+    assert_eq!(broker.sql(version), "1");
+
+    broker.sql(EXPIRE);
+    let replaced = eventually(|| acquired(newer.try_acquire()));
+    replaced.store("/").unwrap().write(&put(b"k", b"kept"), true).unwrap();
+    broker.sql(EXPIRE);
+    let lease = broker.acquire_lease();
+    assert!(replaced.upgrade_schema().is_err());
+    assert_eq!(broker.sql(version), "1");
+    for _ in 0..2 {
+        lease.upgrade_schema().unwrap();
+    }
+    assert_eq!((broker.sql(version), value(&*lease.store("/").unwrap())), ("2".into(), Ok(b"kept".into())));
+    assert!(lease.release());
+    assert!(take_over().unwrap_err().to_string().contains("use a newer Belfry"));
+    broker.acquire_lease();
 }
 
 #[test]

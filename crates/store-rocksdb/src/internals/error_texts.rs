@@ -6,11 +6,6 @@ pub(crate) fn is_file_missing(error: &Error) -> bool {
     error.as_ref().contains("No such file or directory")
 }
 
-/// Whether the text reports a write-ahead log that ends in the middle of a write.
-pub(crate) fn is_log_truncated(text: &str) -> bool {
-    ["truncated header", "truncated record body", "encountering EOF"].iter().any(|words| text.contains(words))
-}
-
 /// The table file that a corruption error is about, if it names one.
 pub(crate) fn corrupt_file<'a>(error: &Error, files: &'a [LiveFile]) -> Option<&'a LiveFile> {
     files.iter().find(|file| error.as_ref().contains(&file.name))

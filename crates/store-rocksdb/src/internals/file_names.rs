@@ -1,7 +1,7 @@
 //! How RocksDB names the files in its folder. See its `file/filename.cc`.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The file that holds the name of the manifest in use.
 pub(crate) const CURRENT: &str = "CURRENT";
@@ -14,10 +14,22 @@ pub(crate) fn current_manifest(db_folder: &Path) -> Option<(u64, String)> {
     Some((name.strip_prefix(MANIFEST_PREFIX)?.parse().ok()?, name))
 }
 
-/// Whether it is a write-ahead log or a manifest. The two have the same record format.
+pub(crate) fn is_manifest(path: &Path) -> bool {
+    path.file_name().unwrap_or_default().to_string_lossy().starts_with(MANIFEST_PREFIX)
+}
+
 pub(crate) fn is_log(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.ends_with(".log") || name.starts_with(MANIFEST_PREFIX)
+    path.extension().is_some_and(|extension| extension == "log")
+}
+
+/// The number and the path of each write-ahead log, oldest first. Some may be obsolete.
+pub(crate) fn logs_in(db_folder: &Path) -> Vec<(u64, PathBuf)> {
+    let files = fs::read_dir(db_folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut logs = Vec::from_iter(
+        files.filter(|path| is_log(path)).filter_map(|path| Some((file_number(&path)?, path))),
+    );
+    logs.sort();
+    logs
 }
 
 pub(crate) fn is_table_file(path: &Path) -> bool {

@@ -10,6 +10,8 @@ pub(crate) mod blob_files;
 pub(crate) mod error_texts;
 pub(crate) mod file_names;
 pub(crate) mod log_files;
+pub(crate) mod manifest;
+pub(crate) mod records;
 #[cfg(test)]
 mod tests;
 

@@ -4,18 +4,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use belfry_store::Table;
-use rocksdb::DBRecoveryMode::AbsoluteConsistency;
+use rocksdb::DBRecoveryMode::PointInTime;
 use rocksdb::{DB, Options};
 
 use super::blob_files::BlobIndex;
-use super::{error_texts, file_names, log_files};
+use super::manifest::Flushed;
+use super::records::{self, Entry};
+use super::{error_texts, file_names};
 use crate::options::{RocksLimits, all_families, database_options, family};
 
 /// The version of RocksDB that this module was last checked against.
 const CHECKED_VERSION: &str = "11.8.1";
 
 fn open(folder: &Path) -> Result<DB, rocksdb::Error> {
-    let options = database_options(AbsoluteConsistency, RocksLimits::default());
+    let options = database_options(PointInTime, RocksLimits::default());
     DB::open_cf_descriptors(&options, folder, all_families())
 }
 
@@ -28,7 +30,7 @@ fn find(folder: &Path, wanted: impl Fn(&Path) -> bool) -> PathBuf {
 fn with_one_write() -> (tempfile::TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     open(folder.path()).unwrap().put(b"k", [1; 40_000]).unwrap();
-    let log = find(folder.path(), |path| file_names::is_log(path) && file_names::file_number(path).is_some());
+    let log = find(folder.path(), file_names::is_log);
     (folder, log)
 }
 
@@ -41,8 +43,8 @@ fn rocksdb_is_the_version_that_this_module_was_checked_against() {
     assert_eq!(
         text.lines().find_map(|line| line.trim().strip_prefix("rocksdb_version=")),
         Some(CHECKED_VERSION),
-        "compare this module with RocksDB's db/log_format.h, db/log_reader.cc, db/blob/blob_log_format.h and \
-         file/filename.cc, and then change CHECKED_VERSION"
+        "compare this module with RocksDB's db/log_format.h, db/log_reader.cc, db/blob/blob_log_format.h, \
+         db/version_edit.cc and file/filename.cc, and then change CHECKED_VERSION"
     );
 }
 
@@ -55,24 +57,27 @@ fn the_current_manifest_is_found_and_its_loss_is_recognised() {
 }
 
 #[test]
-fn a_truncated_log_is_recognised() {
-    // Within a header, within a record, and between the two parts of the write.
-    for length in [3, 50, 32 * 1024] {
-        let (folder, log) = with_one_write();
-        fs::File::options().write(true).open(log).unwrap().set_len(length).unwrap();
-        let error = open(folder.path()).unwrap_err();
-        assert!(error_texts::is_log_truncated(error.as_ref()), "{error}");
-    }
+fn a_write_is_read_from_the_fragments_of_its_log() {
+    let (_folder, log) = with_one_write();
+    let mut found = Vec::new();
+    records::read(&log, |entry| match entry {
+        Entry::Record(record, end) => found.push((record.ends_with(&[1; 40_000]), end)),
+        Entry::Fault(fault) => panic!("a fault at {}", fault.offset),
+    })
+    .unwrap();
+    assert_eq!(found, [(true, log.metadata().unwrap().len())]);
 }
 
 #[test]
-fn a_zeroed_sector_in_a_log_is_found() {
-    let (folder, log) = with_one_write();
-    assert_eq!(log_files::find_holes(folder.path()).unwrap().len(), 0);
-    let mut bytes = fs::read(&log).unwrap();
-    bytes[512..1024].fill(0);
-    fs::write(log, bytes).unwrap();
-    assert_eq!(log_files::find_holes(folder.path()).unwrap().len(), 1);
+fn the_manifest_says_what_has_been_flushed() {
+    let (folder, _) = with_one_write();
+    let db = open(folder.path()).unwrap();
+    (0..300).for_each(|_| db.put(b"k", b"v").unwrap());
+    db.flush().unwrap();
+    db.put(b"k", b"not flushed").unwrap();
+    let Flushed { first_live_log, last_sequence } = Flushed::read(folder.path()).unwrap();
+    assert_eq!(Some(first_live_log), db.property_int_value("rocksdb.min-log-number-to-keep").unwrap());
+    assert_eq!((first_live_log, last_sequence), (file_names::logs_in(folder.path()).pop().unwrap().0, 301));
 }
 
 #[test]

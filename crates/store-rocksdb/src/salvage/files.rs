@@ -11,15 +11,17 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use belfry_store::{Result, SalvageVisitor, StoreError, Table};
-use rocksdb::DBRecoveryMode::SkipAnyCorruptedRecord;
+use rocksdb::DBRecoveryMode::{AbsoluteConsistency, SkipAnyCorruptedRecord};
 use rocksdb::{DB, ReadOptions};
 
 use crate::error::store_error;
 use crate::internals::blob_files::BlobIndex;
 use crate::internals::file_names::{
-    CURRENT, file_number, is_blob_file, is_log, is_table_file, table_file_name,
+    CURRENT, file_number, is_blob_file, is_log, is_manifest, is_table_file, table_file_name,
 };
-use crate::internals::log_files;
+use crate::internals::log_files::LogKind;
+use crate::internals::manifest::bad_record;
+use crate::internals::records::reset_recyclable_types;
 use crate::open::{DB_FOLDER, open_checked, read_only};
 use crate::options::{RocksLimits, all_families, database_options, family};
 use crate::sync_marker::{MARKER_FILE, SyncMarker, SyncRecord};
@@ -37,6 +39,7 @@ pub(super) type Faults = RefCell<Vec<String>>;
 pub(super) struct DamagedFiles {
     db_folder: PathBuf,
     scratch: PathBuf,
+    logs: LogKind,
     listed: Option<DB>,
     /// Made only when the listed copy fails, because a repair is slow.
     repaired: OnceCell<Option<DB>>,
@@ -46,21 +49,23 @@ pub(super) struct DamagedFiles {
 
 impl DamagedFiles {
     /// Opens the store in `folder`. `scratch` is an empty folder for the copies.
-    pub(super) fn open(folder: &Path, scratch: &Path, faults: &Faults) -> Result<Self> {
+    pub(super) fn open(folder: &Path, scratch: &Path, logs: LogKind, faults: &Faults) -> Result<Self> {
         let marker = File::open(folder.join(MARKER_FILE)).ok().map(|file| SyncMarker::lock(file, folder));
         let (lock, synced) = marker.transpose()?.unzip();
         let mut reader = Self {
             db_folder: std::path::absolute(folder.join(DB_FOLDER))?,
             scratch: scratch.to_owned(),
+            logs,
             listed: None,
             repaired: OnceCell::new(),
             blobs: OnceCell::new(),
             _lock: lock,
         };
         let (copy, synced): (_, SyncRecord) = (reader.copy_to(LISTED, faults)?, synced.unwrap_or_default());
-        reader.ok_or_record(log_files::find_holes(&reader.db_folder).map(drop), faults);
-        reader.listed =
-            reader.ok_or_record(open_checked(&copy, &synced, |recovery| read_only(&copy, recovery)), faults);
+        reader.listed = reader.ok_or_record(
+            open_checked(&copy, &synced, logs, || read_only(&copy, AbsoluteConsistency)),
+            faults,
+        );
         if reader.listed.is_none() && synced.check_manifest(&copy).is_ok() {
             reader.listed = read_only(&copy, SkipAnyCorruptedRecord).ok();
         }
@@ -128,13 +133,17 @@ impl DamagedFiles {
             let (from, to) = entry.map(|entry| (entry.path(), copy.join(entry.file_name())))?;
             if is_table_file(&from) || is_blob_file(&from) {
                 symlink(&from, &to)?;
-            } else if is_log(&from) || from.ends_with(CURRENT) {
+            } else if is_log(&from) || is_manifest(&from) || from.ends_with(CURRENT) {
                 let copied =
                     File::open(&from).and_then(|mut old| io::copy(&mut old, &mut File::create(&to)?));
                 let fault =
                     |error| StoreError::Damaged(format!("{} cannot be copied: {error}", from.display()));
-                if self.ok_or_record(copied.map_err(fault), faults).is_some() && is_log(&to) {
-                    log_files::reset_recycled_types(&to)?;
+                let only_grows = is_manifest(&to) || is_log(&to) && self.logs == LogKind::Growing;
+                if self.ok_or_record(copied.map_err(fault), faults).is_some()
+                    && only_grows
+                    && let Some(offset) = reset_recyclable_types(&to)?
+                {
+                    self.record_fault(bad_record(&from, offset), faults);
                 }
             }
         }

@@ -1,0 +1,26 @@
+-- Takes a schema from version 1 to 2, whose tables may hold rows that an older Belfry would misread. No row changes.
+-- It runs for a new schema, or for the holder of the lease whose token is in `belfry.token`.
+DO $upgrade$
+BEGIN
+    IF (SELECT number FROM version) <> 1 THEN
+        RETURN;
+    END IF;
+    LOCK TABLE lease IN SHARE ROW EXCLUSIVE MODE;
+    IF NOT EXISTS (SELECT FROM lease, version WHERE token = current_setting('belfry.token')::bigint AND number = 1) THEN
+        RETURN;
+    END IF;
+
+    -- A node reads the version only when it starts. This keeps an older one that stands by from taking the lease.
+    CREATE FUNCTION require_version() RETURNS trigger LANGUAGE plpgsql AS $$
+    DECLARE
+        needed integer := (SELECT number FROM version);
+    BEGIN
+        IF coalesce(nullif(current_setting('belfry.version', true), '')::integer, 1) < needed THEN
+            RAISE 'the tables have been upgraded to version %: use a newer Belfry', needed;
+        END IF;
+        RETURN NEW;
+    END $$;
+    CREATE TRIGGER require_version BEFORE UPDATE OF token ON lease FOR EACH ROW EXECUTE FUNCTION require_version();
+
+    UPDATE version SET number = 2;
+END $upgrade$
