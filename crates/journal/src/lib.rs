@@ -40,7 +40,7 @@ pub use model::{
     QueueCounts, QueueId, QueueKind, QueueRecord, RetryKey, SeenId, Status, SubscriptionName,
     SubscriptionRecord,
 };
-pub use pipeline::{Journal, ReadResult, WriteRequest, Writer};
+pub use pipeline::{Group, Journal, ReadResult, WriteRequest, Writer};
 pub use read_ahead::ReadAhead;
 pub use reader::{Page, PageLimit, Reader, StoredMessage};
 pub use recovery::{GroupBlock, Recovered, RecoveredQueue, recover};

@@ -13,6 +13,10 @@ use crate::{Batch, ReadAhead, Reader, SnapshotFile, Writes};
 /// A group takes no more requests once its batch is this large, so the first ones do not wait too long.
 const GROUP_BYTES: usize = 4 << 20;
 
+/// This much is worth a group of its own, which can be prepared while the one before it is synced. For less,
+/// one larger group costs less than two small ones.
+const LARGE_BYTES: usize = 128 << 10;
+
 /// The most keys that are read ahead for one group.
 const GROUP_READ_AHEAD: usize = 8192;
 
@@ -24,10 +28,16 @@ pub trait WriteRequest<C>: Send {
     /// Names what [`Self::prepare`] will read, so that a whole group's reads take one round trip.
     fn list_keys_to_read(&self, _ahead: &mut ReadAhead) {}
 
+    /// Roughly how many bytes it will write, if that may be many.
+    fn size_hint(&self) -> usize {
+        0
+    }
+
     /// Adds the request's changes to the group's batch. It runs on the writer's thread.
     fn prepare(&mut self, context: &C, batch: &mut Batch, now: Now) -> Result<()>;
 
     /// Called in the order of submission once the batch is written. It is never called if the write fails.
+    /// Later requests may have been prepared by then, or be prepared at the same time.
     fn written(self: Box<Self>, context: &C, now: Now);
 }
 
@@ -54,9 +64,22 @@ pub struct Journal<C> {
 /// What the journal and its writer pass to each other. Requests stay here after the writer has failed, so none
 /// is ever dropped inside [`Journal::submit`], whose caller may hold a lock.
 struct Queues<C> {
-    requests: Mutex<VecDeque<Request<C>>>,
+    requests: Mutex<Requests<C>>,
     /// The reads that may start.
     reads: Mutex<VecDeque<PendingRead<C>>>,
+}
+
+/// The requests that the writer has not taken yet, and the sum of their size hints.
+struct Requests<C> {
+    waiting: VecDeque<Request<C>>,
+    bytes: usize,
+}
+
+/// Requests whose batch has been written. Groups must be [finished](Self::finish) in order, and each only after
+/// the sync that it needs.
+pub struct Group<C> {
+    queues: Arc<Queues<C>>,
+    requests: Vec<Request<C>>,
 }
 
 /// Turns requests into group commits. It has no thread: its owner calls [`Self::prepare`], [`Self::write`] and
@@ -74,19 +97,21 @@ pub struct Writer<C> {
 impl<C> Journal<C> {
     /// `batch` comes from [`crate::recover`].
     pub fn new(batch: Batch) -> (Self, Writer<C>) {
-        let queues = Arc::new(Queues { requests: Mutex::default(), reads: Mutex::default() });
+        let requests = Mutex::new(Requests { waiting: VecDeque::new(), bytes: 0 });
+        let queues = Arc::new(Queues { requests, reads: Mutex::default() });
         let reader = Reader::new(batch.store.clone());
         let journal = Self { queues: queues.clone(), waker: OnceLock::new(), reader };
         (journal, Writer { queues, batch, taken: VecDeque::new(), group: Vec::new() })
     }
 
-    /// From now on, `waker` is woken whenever the writer has new requests to prepare.
+    /// From now on, `waker` is woken whenever the writer has new requests to prepare, and when they
+    /// become a [backlog](Self::has_backlog).
     pub fn set_waker(&self, waker: Waker) {
         self.waker.set(waker).expect("a journal has one writer");
     }
 
     pub fn submit(&self, write: impl WriteRequest<C> + 'static) {
-        self.send(Request::Write(Box::new(write)));
+        self.send(write.size_hint(), Request::Write(Box::new(write)));
     }
 
     /// Runs `read` on a reader's thread once everything submitted earlier is written, and passes its result
@@ -96,13 +121,16 @@ impl<C> Journal<C> {
         read: impl FnOnce(&Reader) -> Result<T> + Send + 'static,
         then: impl FnOnce(&C, T, Now) + Send + 'static,
     ) {
-        self.send(Request::Read(Box::new(|reader| {
-            let found = read(reader)?;
-            Ok(Box::new(|context, now| then(context, found, now)))
-        })));
+        self.send(
+            0,
+            Request::Read(Box::new(|reader| {
+                let found = read(reader)?;
+                Ok(Box::new(|context, now| then(context, found, now)))
+            })),
+        );
     }
 
-    /// How many reads can start now. Only [`Writer::finish`] adds to them.
+    /// How many reads can start now. Only [`Group::finish`] adds to them.
     pub fn ready_reads(&self) -> usize {
         self.queues.reads.lock().len()
     }
@@ -118,12 +146,24 @@ impl<C> Journal<C> {
         self.reader.store.snapshot()
     }
 
-    fn send(&self, request: Request<C>) {
+    /// Whether so much is waiting that the next group should not wait for the sync of the last.
+    pub fn has_backlog(&self) -> bool {
+        self.queues.requests.lock().bytes >= LARGE_BYTES
+    }
+
+    /// Syncs every batch that has been written. The writer may go on meanwhile.
+    pub fn sync(&self) -> Result<()> {
+        self.reader.store.write(&Writes::default(), true)
+    }
+
+    fn send(&self, bytes: usize, request: Request<C>) {
         let mut requests = self.queues.requests.lock();
-        let is_first = requests.is_empty();
-        requests.push_back(request);
+        let is_news = requests.waiting.is_empty()
+            || (requests.bytes..requests.bytes + bytes).contains(&(LARGE_BYTES - 1));
+        requests.waiting.push_back(request);
+        requests.bytes += bytes;
         drop(requests);
-        if is_first && let Some(waker) = self.waker.get() {
+        if is_news && let Some(waker) = self.waker.get() {
             waker.wake_by_ref();
         }
     }
@@ -131,7 +171,7 @@ impl<C> Journal<C> {
 
 impl<C> Writer<C> {
     pub fn has_requests(&self) -> bool {
-        !self.taken.is_empty() || !self.queues.requests.lock().is_empty()
+        !self.taken.is_empty() || !self.queues.requests.lock().waiting.is_empty()
     }
 
     /// See [`crate::Store::is_remote`].
@@ -148,7 +188,10 @@ impl<C> Writer<C> {
 
     /// Prepares the waiting requests as the next group. Returns whether there were any.
     pub fn prepare(&mut self, context: &C, now: impl FnOnce() -> Now) -> Result<bool> {
-        self.taken.append(&mut self.queues.requests.lock());
+        let mut requests = self.queues.requests.lock();
+        self.taken.append(&mut requests.waiting);
+        requests.bytes = 0;
+        drop(requests);
         if self.is_remote() {
             self.read_ahead()?;
         }
@@ -190,23 +233,35 @@ impl<C> Writer<C> {
     }
 
     /// Like [`Self::write`], but it leaves the sync to the caller, who can share it among several journals. If
-    /// it returns `true`, [`Self::sync`] must come before [`Self::finish`].
+    /// it returns `true`, [`Journal::sync`] must come before the group is finished.
     pub fn write_unsynced(&mut self) -> Result<bool> {
         self.batch.commit_unsynced()
     }
 
-    /// Tells the group's requests that they are written, and releases its reads.
+    /// Takes the group that has been written, so that another thread can prepare the next.
+    pub fn take_group(&mut self) -> Group<C> {
+        Group { queues: self.queues.clone(), requests: std::mem::take(&mut self.group) }
+    }
+
+    /// See [`Group::finish`].
     pub fn finish(&mut self, context: &C, now: Now) {
-        for request in self.group.drain(..) {
-            match request {
-                Request::Write(write) => write.written(context, now),
-                Request::Read(read) => self.queues.reads.lock().push_back(read),
-            }
-        }
+        self.take_group().finish(context, now);
     }
 
     /// Syncs every write so far.
     pub fn sync(&mut self) -> Result<()> {
         self.batch.write_through(true).map(drop)
+    }
+}
+
+impl<C> Group<C> {
+    /// Tells the requests that they are written, and releases the reads.
+    pub fn finish(self, context: &C, now: Now) {
+        for request in self.requests {
+            match request {
+                Request::Write(write) => write.written(context, now),
+                Request::Read(read) => self.queues.reads.lock().push_back(read),
+            }
+        }
     }
 }

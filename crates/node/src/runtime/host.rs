@@ -5,9 +5,11 @@ use std::task::Wake;
 
 use belfry_journal::Writer;
 use belfry_vhost::{VirtualHost, now};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Shared;
+use super::in_flight::{GroupNumber, InFlight, Synced};
+use super::run_queue::RunQueue;
 
 /// With two, one long read does not delay the read for a job that is due.
 pub(super) const MAX_READERS: usize = 2;
@@ -20,23 +22,15 @@ pub(super) struct Host {
 }
 
 struct State {
-    /// The thread that has the turn takes it from here.
+    /// The thread that has the turn takes it from here. There is none after a stop or a failure.
     writer: Option<Box<Writer<VirtualHost>>>,
-    writing: Writing,
+    /// It is in the writers' queue, or a thread has its writer.
+    has_turn: bool,
+    wants_turn: bool,
     has_due_timers: bool,
+    in_flight: InFlight,
     /// How many readers it has or waits for.
     readers: usize,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Writing {
-    Idle,
-    Queued,
-    Running,
-    /// More work has come during the turn.
-    RunningAgain,
-    /// It has stopped or failed, and has no writer.
-    Ended,
 }
 
 impl Host {
@@ -45,13 +39,15 @@ impl Host {
         writer: Writer<VirtualHost>,
         shared: Arc<Shared>,
     ) -> Arc<Self> {
-        let state = State {
+        let state = Mutex::new(State {
             writer: Some(Box::new(writer)),
-            writing: Writing::Idle,
+            has_turn: false,
+            wants_turn: false,
             has_due_timers: false,
+            in_flight: InFlight::default(),
             readers: 0,
-        };
-        let host = Arc::new(Self { vhost, shared, state: Mutex::new(state), stopped: Condvar::new() });
+        });
+        let host = Arc::new(Self { vhost, shared, state, stopped: Condvar::new() });
         let waker = |wake| Arc::new(HostWaker { host: Arc::downgrade(&host), wake }).into();
         host.vhost.journal().set_waker(waker(Self::ask_for_turn));
         host.vhost.set_timer_waker(waker(Self::update_alarm));
@@ -72,52 +68,79 @@ impl Host {
 
     fn ask_for_turn(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        match state.writing {
-            Writing::Idle => {
-                state.writing = Writing::Queued;
-                drop(state);
-                self.shared.writers.push(self.clone());
-            }
-            Writing::Running => state.writing = Writing::RunningAgain,
-            Writing::Queued | Writing::RunningAgain | Writing::Ended => {}
+        state.wants_turn = true;
+        self.queue_if_ready(state, RunQueue::push);
+    }
+
+    /// Joins the writers' queue, if there is work and the groups in flight allow another.
+    fn queue_if_ready(
+        self: &Arc<Self>,
+        mut state: MutexGuard<'_, State>,
+        push: fn(&RunQueue<Arc<Self>>, Arc<Self>),
+    ) {
+        if state.writer.is_none() {
+            self.stopped.notify_all();
+        } else if state.wants_turn
+            && !state.has_turn
+            && state.in_flight.allows_another(|| self.vhost.journal().has_backlog())
+        {
+            state.has_turn = true;
+            drop(state);
+            push(&self.shared.writers, self.clone());
         }
     }
 
-    /// Runs the timers that are due, and lends the writer until [`Self::end_turn`].
-    pub(super) fn begin_turn(self: &Arc<Self>) -> Box<Writer<VirtualHost>> {
+    /// Runs the timers that are due, and lends the writer until [`Self::end_turn`]. It also returns whether
+    /// this turn is the last, because a sync has failed, or the virtual host is stopping and has nothing more to do.
+    pub(super) fn begin_turn(self: &Arc<Self>) -> (Box<Writer<VirtualHost>>, bool) {
         let mut state = self.state.lock();
         if std::mem::take(&mut state.has_due_timers) && !self.vhost.is_stopping() {
-            drop(state);
-            self.vhost.run_timers(now());
-            self.update_alarm();
-            state = self.state.lock();
+            MutexGuard::unlocked(&mut state, || {
+                self.vhost.run_timers(now());
+                self.update_alarm();
+            });
         }
         // What the timers submitted is prepared in this turn, but an alarm may have rung again meanwhile.
-        let has_rung = state.has_due_timers;
-        state.writing = if has_rung { Writing::RunningAgain } else { Writing::Running };
-        state.writer.take().expect("a virtual host has one turn at a time")
+        state.wants_turn = state.has_due_timers;
+        let writer = state.writer.take().expect("a virtual host has one turn at a time");
+        let is_done = self.vhost.is_stopping() && state.in_flight.is_empty() && !writer.has_requests();
+        let is_last = is_done || state.in_flight.has_failed();
+        (writer, is_last)
     }
 
-    /// Starts the reads that the turn has released. Without a writer, there is never another turn.
-    pub(super) fn end_turn(self: &Arc<Self>, writer: Option<Box<Writer<VirtualHost>>>) {
+    /// Takes the writer back. The group that it has written is in flight until [`Self::finish`].
+    pub(super) fn end_turn(self: &Arc<Self>, writer: Box<Writer<VirtualHost>>) -> GroupNumber {
         let mut state = self.state.lock();
-        let new_readers = self.vhost.journal().ready_reads().min(MAX_READERS - state.readers);
-        state.readers += new_readers;
-        let writing = match &writer {
-            None => Writing::Ended,
-            Some(writer) if state.writing == Writing::RunningAgain || writer.has_requests() => {
-                Writing::Queued
-            }
-            Some(_) => Writing::Idle,
-        };
-        (state.writer, state.writing) = (writer, writing);
-        drop(state);
-        (0..new_readers).for_each(|_| self.shared.readers.push(self.clone()));
-        match writing {
-            Writing::Queued => self.shared.writers.push_again(self.clone()),
-            Writing::Ended => _ = self.stopped.notify_all(),
-            _ => {}
+        let number = state.in_flight.add();
+        state.wants_turn |= writer.has_requests();
+        (state.writer, state.has_turn) = (Some(writer), false);
+        self.queue_if_ready(state, RunQueue::push);
+        number
+    }
+
+    /// Ends a turn without giving the writer back, so that there is never another.
+    pub(super) fn end_last_turn(&self) {
+        self.state.lock().has_turn = false;
+        self.stopped.notify_all();
+    }
+
+    /// Confirms a group that has been synced, or leaves it to the thread that confirms an earlier one. `None`
+    /// says that its sync failed.
+    pub(super) fn finish(self: &Arc<Self>, number: GroupNumber, group: Option<Synced>) {
+        let mut state = self.state.lock();
+        state.in_flight.end_sync(number, group);
+        while let Some(group) = state.in_flight.begin_finish() {
+            self.queue_if_ready(state, RunQueue::push);
+            group.finish(&self.vhost, now());
+            self.vhost.observer().wrote();
+            state = self.state.lock();
+            state.in_flight.end_finish();
+            let new_readers = self.vhost.journal().ready_reads().min(MAX_READERS - state.readers);
+            state.readers += new_readers;
+            (0..new_readers).for_each(|_| self.shared.readers.push(self.clone()));
         }
+        state.wants_turn |= self.vhost.is_stopping() && state.in_flight.is_empty();
+        self.queue_if_ready(state, RunQueue::push_again);
     }
 
     /// A reader's turn: one read.
@@ -144,8 +167,9 @@ impl Host {
     }
 
     pub(super) fn wait_until_stopped(&self) {
-        self.stopped
-            .wait_while(&mut self.state.lock(), |state| state.writing != Writing::Ended || state.readers > 0);
+        self.stopped.wait_while(&mut self.state.lock(), |state| {
+            state.writer.is_some() || state.has_turn || !state.in_flight.is_empty() || state.readers > 0
+        });
     }
 }
 

@@ -2,10 +2,12 @@
 //!
 //! A virtual host that has work waits in a [`RunQueue`] for a thread, gets one turn, and goes to the back if it
 //! has more. An idle one is in no queue and costs no thread. `host.rs` keeps track of one virtual host's turns,
-//! `writing.rs` is a writer's turn, and `alarms.rs` wakes a virtual host whose timer is due.
+//! `writing.rs` is a writer's turn, `in_flight.rs` lets its group commits overlap, and `alarms.rs` wakes a virtual
+//! host whose timer is due.
 
 mod alarms;
 mod host;
+mod in_flight;
 mod run_queue;
 #[cfg(test)]
 mod tests;
@@ -24,8 +26,8 @@ use self::alarms::Alarms;
 use self::host::Host;
 use self::run_queue::RunQueue;
 
-/// A virtual host uses one writer at a time, so a slow one leaves the others free.
-const LOCAL_WRITERS: usize = 4;
+/// Twice what one virtual host may use, so a slow one leaves enough for the others.
+const LOCAL_WRITERS: usize = 2 * in_flight::MAX_GROUPS;
 
 /// A writer spends most of its time waiting for a remote store, so there is one for each connection to it.
 const REMOTE_WRITERS: usize = 8;

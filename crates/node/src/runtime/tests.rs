@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::time::Duration;
 
 use belfry_journal::{Batch, Change, JournalError, MemoryStore, Store, Table, Visitor, WriteRequest, Writes};
@@ -22,21 +22,23 @@ enum Step {
     Wrote(usize),
     Syncing(usize),
     Confirmed(usize),
+    ConfirmedBacklog,
 }
 
-/// Reports its writes. If it has a gate, a sync waits until that is dropped.
+/// Reports its writes. If it has a gate, a sync waits until that is dropped, or gives it an error.
 struct Watched {
     number: usize,
     store: MemoryStore,
     steps: Sender<Step>,
-    gate: Mutex<Option<Receiver<()>>>,
+    gate: Mutex<Option<Receiver<JournalError>>>,
 }
 
 impl Store for Watched {
     fn write(&self, writes: &Writes, sync: bool) -> Result<(), JournalError> {
+        let gate = self.gate.lock().take_if(|_| sync);
         self.steps.send(if sync { Step::Syncing(self.number) } else { Step::Wrote(self.number) }).ok();
-        if sync && let Some(gate) = self.gate.lock().take() {
-            gate.recv().ok();
+        if let Some(error) = gate.and_then(|gate| gate.recv().ok()) {
+            return Err(error);
         }
         self.store.write(writes, sync)
     }
@@ -65,6 +67,24 @@ impl WriteRequest<VirtualHost> for Put {
 
     fn written(self: Box<Self>, _: &VirtualHost, _: Now) {
         self.store.steps.send(Step::Confirmed(self.store.number)).ok();
+    }
+}
+
+/// A [`Put`] that claims to be large.
+struct Backlog(Put, Sender<()>);
+
+impl WriteRequest<VirtualHost> for Backlog {
+    fn size_hint(&self) -> usize {
+        1 << 20
+    }
+
+    fn prepare(&mut self, vhost: &VirtualHost, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
+        self.0.prepare(vhost, batch, now)
+    }
+
+    fn written(self: Box<Self>, _: &VirtualHost, _: Now) {
+        self.0.store.steps.send(Step::ConfirmedBacklog).ok();
+        self.1.send(()).ok();
     }
 }
 
@@ -99,8 +119,15 @@ impl Stage {
         vhost.journal().submit(Put { store: store.clone(), wants_sync });
     }
 
+    /// The result receives its confirm, or is disconnected if it is dropped without one.
+    fn put_backlog(&self, number: usize) -> Receiver<()> {
+        let ((vhost, store), (confirm, confirmed)) = (&self.hosts[number], channel());
+        vhost.journal().submit(Backlog(Put { store: store.clone(), wants_sync: true }, confirm));
+        confirmed
+    }
+
     /// Keeps a writer in this virtual host's sync until the result is dropped.
-    fn stall(&self, number: usize) -> Sender<()> {
+    fn stall(&self, number: usize) -> Sender<JournalError> {
         let (open, gate) = channel();
         *self.hosts[number].1.gate.lock() = Some(gate);
         self.put(number, true);
@@ -157,15 +184,32 @@ fn virtual_hosts_that_wait_for_a_writer_are_written_before_the_first_sync() {
     }
     stalls.pop();
     use Step::{Confirmed, Syncing, Wrote};
-    let expected = [
-        Confirmed(first - 1),
-        Wrote(first),
-        Syncing(second),
-        Confirmed(second),
-        Syncing(first),
-        Confirmed(first),
-    ];
-    expected.into_iter().for_each(|step| assert_eq!(stage.next(), step));
+    let written = [Confirmed(first - 1), Wrote(first), Wrote(second)];
+    let synced = [Syncing(first), Confirmed(first), Syncing(second), Confirmed(second)];
+    written.into_iter().chain(synced).for_each(|step| assert_eq!(stage.next(), step));
+}
+
+#[test]
+fn a_backlog_is_written_during_a_sync_and_confirmed_after_it() {
+    let stage = Stage::new(1);
+    let stall = stage.stall(0);
+    let backlog = stage.put_backlog(0);
+    assert_eq!([stage.next(), stage.next()], [Step::Wrote(0), Step::Syncing(0)]);
+    drop(stall);
+    assert_eq!([stage.next(), stage.next()], [Step::Confirmed(0), Step::ConfirmedBacklog]);
+    backlog.recv_timeout(PATIENCE).unwrap();
+}
+
+#[test]
+fn nothing_is_confirmed_after_a_failed_sync() {
+    let mut stage = Stage::new(1);
+    let stall = stage.stall(0);
+    let backlog = stage.put_backlog(0);
+    assert_eq!([stage.next(), stage.next()], [Step::Wrote(0), Step::Syncing(0)]);
+    stall.send(JournalError::Store("the disk is gone".into())).unwrap();
+    stage.runtime.remove(|_| true);
+    assert_eq!(backlog.try_recv(), Err(TryRecvError::Disconnected));
+    assert!(stage.steps.try_iter().all(|step| step == Step::Syncing(0)));
 }
 
 #[test]

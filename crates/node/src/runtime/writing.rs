@@ -6,10 +6,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use belfry_journal::{JournalError, Writer, Writes};
+use belfry_journal::{Group, Writes};
 use belfry_vhost::{VirtualHost, now};
 
 use super::host::Host;
+use super::in_flight::{GroupNumber, Synced};
 use super::run_queue::RunQueue;
 
 /// The first group waits while the others are prepared, so only this many share a sync, and only this many
@@ -23,64 +24,69 @@ pub(super) fn run(queue: &RunQueue<Arc<Host>>) {
     while let Some(first) = queue.wait() {
         let (mut next, mut bytes) = (Some(first), 0);
         while let Some(host) = next.take() {
-            let mut turn = Turn { writer: host.begin_turn(), host };
-            turn.writer.swap_buffer(&mut buffer);
-            let written = turn.writer.prepare(&turn.host.vhost, now).and_then(|_| {
-                bytes += turn.writer.prepared_bytes();
-                let has_room = unsynced.len() + 1 < MAX_GROUPS_IN_A_SYNC && bytes < MAX_BYTES_IN_A_SYNC;
-                if has_room && !turn.writer.is_remote() {
-                    next = queue.take_backlog();
-                }
-                turn.write(next.is_some())
-            });
-            if written.is_ok() {
-                turn.writer.swap_buffer(&mut buffer);
+            let Some(written) = take_turn(host, &mut buffer) else { continue };
+            bytes += written.bytes;
+            if written.owes_sync {
+                unsynced.push(written);
+            } else {
+                written.sync_and_finish();
             }
-            match written {
-                Ok(Some(started)) => unsynced.push((turn, started)),
-                written => turn.end(written.map(drop)),
+            if (1..MAX_GROUPS_IN_A_SYNC).contains(&unsynced.len()) && bytes < MAX_BYTES_IN_A_SYNC {
+                next = queue.take_backlog();
             }
         }
-        for (mut turn, started) in unsynced.drain(..) {
-            let synced = turn.writer.sync().inspect(|()| turn.report_sync(started));
-            turn.end(synced);
-        }
+        unsynced.drain(..).for_each(Written::sync_and_finish);
     }
 }
 
-/// One virtual host's group commit.
-struct Turn {
+/// A group that is in the store, and has not been confirmed.
+struct Written {
     host: Arc<Host>,
-    writer: Box<Writer<VirtualHost>>,
+    number: GroupNumber,
+    group: Group<VirtualHost>,
+    bytes: usize,
+    owes_sync: bool,
+    started: Instant,
 }
 
-impl Turn {
-    /// Returns when the write began, if its sync is still owed.
-    fn write(&mut self, defers_sync: bool) -> Result<Option<Instant>, JournalError> {
-        let started = Instant::now();
-        if defers_sync {
-            return Ok(self.writer.write_unsynced()?.then_some(started));
-        } else if self.writer.write()? {
-            self.report_sync(started);
+/// Prepares and writes one group. Returns `None` if the virtual host has stopped or failed.
+fn take_turn(host: Arc<Host>, buffer: &mut Writes) -> Option<Written> {
+    let (mut writer, is_last) = host.begin_turn();
+    let vhost = &host.vhost;
+    let mut write = || {
+        if is_last {
+            return writer.sync().map(|()| None);
         }
-        Ok(None)
-    }
+        writer.swap_buffer(buffer);
+        writer.prepare(vhost, now)?;
+        let (bytes, started) = (writer.prepared_bytes(), Instant::now());
+        // A remote store commits in one round trip, and a sync of its own would be a second.
+        let owes_sync = !writer.is_remote() && writer.write_unsynced()?;
+        if writer.is_remote() && writer.write()? {
+            vhost.observer().synced(started.elapsed());
+        }
+        writer.swap_buffer(buffer);
+        Ok(Some((bytes, owes_sync, started)))
+    };
+    let Ok(Some((bytes, owes_sync, started))) = write().map_err(|error| vhost.observer().failed(error))
+    else {
+        drop(writer);
+        host.end_last_turn();
+        return None;
+    };
+    let group = writer.take_group();
+    Some(Written { number: host.end_turn(writer), host, group, bytes, owes_sync, started })
+}
 
-    fn report_sync(&self, started: Instant) {
-        self.host.vhost.observer().synced(started.elapsed());
-    }
-
-    /// Confirms the group, unless its write failed.
-    fn end(self, written: Result<(), JournalError>) {
-        let Self { host, mut writer } = self;
-        let vhost = &host.vhost;
-        let goes_on = written.and_then(|()| {
-            writer.finish(vhost, now());
-            vhost.observer().wrote();
-            let is_last = vhost.is_stopping() && !writer.has_requests();
-            if is_last { writer.sync().map(|()| false) } else { Ok(true) }
-        });
-        let goes_on = goes_on.map_err(|error| vhost.observer().failed(error)) == Ok(true);
-        host.end_turn(goes_on.then_some(writer));
+impl Written {
+    fn sync_and_finish(self) {
+        let Self { host, number, group, bytes, owes_sync, started } = self;
+        let observer = host.vhost.observer();
+        let synced = match owes_sync {
+            true => host.vhost.journal().sync().map(|()| observer.synced(started.elapsed())),
+            false => Ok(()),
+        };
+        let synced = synced.map_err(|error| observer.failed(error));
+        host.finish(number, synced.ok().map(|()| Synced { group, bytes }));
     }
 }

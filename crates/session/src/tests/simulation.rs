@@ -167,6 +167,7 @@ impl Simulation {
     fn step(&mut self) {
         let client = self.rng.usize(..self.clients.len());
         match self.rng.u32(..100) {
+            0..22 if self.rng.u32(..4) == 0 => drop(self.world.write_ahead()),
             0..22 => drop(self.world.step_writer()),
             22..26 => drop(self.world.read_page()),
             26..30 => drop(self.world.hand_over_page(self.rng.usize(..))),

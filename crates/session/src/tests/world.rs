@@ -1,9 +1,10 @@
 //! A broker whose writer, readers and clock move only when told to.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_journal::{MemoryStore, ReadResult, Writer};
+use belfry_journal::{Group, MemoryStore, ReadResult, Writer};
 use belfry_message::{Address, Content, ControlHeaders, Dialect, Draft, Expiry, Fingerprint, Now, Timestamp};
 use belfry_vhost::operator::QueueStats;
 use belfry_vhost::{Budget, Config, Policy, VirtualHost};
@@ -19,17 +20,12 @@ pub(super) struct World {
     pub(super) vhost: Arc<VirtualHost>,
     pub(super) now: Now,
     writer: Writer<VirtualHost>,
-    stage: Stage,
+    is_prepared: bool,
+    /// The groups that are written and not finished, each with whether it is still owed a sync.
+    in_flight: VecDeque<(Group<VirtualHost>, bool)>,
     /// Read, and not yet handed over.
     pages: Vec<ReadResult<VirtualHost>>,
     pub(super) reads: usize,
-}
-
-/// How far the writer is through a group commit.
-enum Stage {
-    Idle,
-    Prepared,
-    Written,
 }
 
 impl World {
@@ -49,7 +45,16 @@ impl World {
     fn open(store: Arc<MemoryStore>, config: Config, now: Now) -> Self {
         let (vhost, mut writer) = VirtualHost::recover(store.clone(), config, Arc::new(()), now).unwrap();
         writer.sync().unwrap();
-        Self { store, vhost, now, writer, stage: Stage::Idle, pages: Vec::new(), reads: 0 }
+        Self {
+            store,
+            vhost,
+            now,
+            writer,
+            is_prepared: false,
+            in_flight: VecDeque::new(),
+            pages: Vec::new(),
+            reads: 0,
+        }
     }
 
     /// Starts again from the disk, less its last unsynced writes. Old sessions talk to a dead broker.
@@ -66,17 +71,27 @@ impl World {
         self.now = Now { wall: self.now.wall.saturating_add(time), uptime: self.now.uptime + time };
     }
 
-    /// One third of a group commit. Says whether there was anything to do.
+    /// One step of the oldest group commit. Says whether there was anything to do.
     pub(super) fn step_writer(&mut self) -> bool {
-        self.stage = match self.stage {
-            Stage::Idle if !self.writer.prepare(&self.vhost, || self.now).unwrap() => return false,
-            Stage::Idle => Stage::Prepared,
-            Stage::Prepared => self.writer.write().map(|_| Stage::Written).unwrap(),
-            Stage::Written => {
-                self.writer.finish(&self.vhost, self.now);
-                Stage::Idle
+        match self.in_flight.pop_front() {
+            None => return self.write_ahead(),
+            Some((group, true)) => {
+                self.vhost.journal().sync().unwrap();
+                self.in_flight.push_front((group, false));
             }
-        };
+            Some((group, false)) => group.finish(&self.vhost, self.now),
+        }
+        true
+    }
+
+    /// Prepares or writes the next group, whether or not the earlier ones are finished.
+    pub(super) fn write_ahead(&mut self) -> bool {
+        if !std::mem::take(&mut self.is_prepared) {
+            self.is_prepared = self.writer.prepare(&self.vhost, || self.now).unwrap();
+            return self.is_prepared;
+        }
+        let owes_sync = self.writer.write_unsynced().unwrap();
+        self.in_flight.push_back((self.writer.take_group(), owes_sync));
         true
     }
 

@@ -298,6 +298,10 @@ struct AcceptedDeliveries {
 }
 
 impl WriteRequest<VirtualHost> for CommitGroup {
+    fn size_hint(&self) -> usize {
+        self.pending_writes.bytes
+    }
+
     fn list_keys_to_read(&self, ahead: &mut ReadAhead) {
         for send in self.commits.iter().flat_map(|commit| &commit.sends) {
             send.duplicate.iter().for_each(|check| check.list_keys_to_read(ahead));
