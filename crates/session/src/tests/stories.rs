@@ -412,6 +412,24 @@ fn a_selector_reads_a_deep_queue_once_however_many_it_takes() {
 }
 
 #[test]
+fn many_selectors_read_a_deep_queue_together() {
+    let mut stage = Stage::new("", 1 << 20);
+    let colors = || (0..20).map(|color| format!("color=c{color}"));
+    stage.tell(&format!("send {} color=grey", numbered(0..3000)));
+    colors().for_each(|color| drop(stage.tell(&format!("send a {color}"))));
+    let (mut session, before) = (stage.world.session(), stage.world.reads);
+    for color in 0..20 {
+        let terms = Subscribe { selector: Some(format!("color = 'c{color}'")), ..Subscribe::default() };
+        session.subscribe(&Source::Addresses(vec![queue("q")]), terms).unwrap();
+    }
+    session.flush();
+    stage.world.run();
+    let events = std::iter::from_fn(|| session.next_event());
+    assert_eq!(events.filter(|event| matches!(event, Event::Delivery(_))).count(), 20);
+    assert!(stage.world.reads - before < 25, "{} reads for 20 selectors", stage.world.reads - before);
+}
+
+#[test]
 fn a_slow_consumer_among_stalled_queues_reads_little_more_than_it_keeps() {
     let mut stage = Stage::new("", 4 << 20);
     let backlog = |queue: &str, count| {

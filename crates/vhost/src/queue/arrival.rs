@@ -148,10 +148,10 @@ impl QueueState {
         } else {
             self.forget(position);
         }
-        // The page that is being read may lack this message or show an old state, so the window must read it
+        // The page that is being read may lack this message or show an old state, so its windows must read it
         // again.
-        if let Some(window) = self.paging.window_reading(position).and_then(|id| self.windows.get_mut(&id)) {
-            window.mark_unread(position);
+        for id in self.paging.windows_reading(position) {
+            self.windows.get_mut(&id).into_iter().for_each(|window| window.mark_unread(position));
         }
     }
 

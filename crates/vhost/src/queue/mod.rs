@@ -21,6 +21,7 @@ mod limits;
 mod locked;
 mod paging;
 mod parking;
+mod refill;
 mod scan;
 mod scanning;
 mod selecting;

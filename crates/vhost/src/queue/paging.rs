@@ -5,15 +5,12 @@ use std::ops::Range;
 
 use belfry_journal::{
     ExpiryKey, ExpiryPage, JournalError, Page, PageLimit, Position, PriorityLevel, QueueId, Reader, RetryKey,
-    Status,
 };
 use belfry_message::{Fingerprint, Timestamp};
 
 use super::QueueState;
 use super::entries::Phase;
-use super::levels::Oldest;
 use super::scanning::{MessageSet, PendingScan};
-use super::selecting::SelectorInput;
 use super::window::WindowId;
 use crate::refusal::Refusal;
 
@@ -60,12 +57,25 @@ pub(super) enum Departure {
 /// What a read is for.
 #[derive(Clone)]
 pub(super) enum ReadKind {
-    MessageScan { set: MessageSet, range: Range<Position> },
-    Window { id: WindowId, range: Range<Position> },
+    MessageScan {
+        set: MessageSet,
+        range: Range<Position>,
+    },
+    /// The range is the first window's. The others take what the page has of their own ranges.
+    Windows(Vec<(WindowId, Range<Position>)>),
     Contents(Vec<Position>),
-    Retries { from: RetryKey, until: Timestamp },
-    Group { group: Fingerprint, from: u64 },
-    Expiries { from: ExpiryKey, now: Timestamp },
+    Retries {
+        from: RetryKey,
+        until: Timestamp,
+    },
+    Group {
+        group: Fingerprint,
+        from: u64,
+    },
+    Expiries {
+        from: ExpiryKey,
+        now: Timestamp,
+    },
 }
 
 /// A read that a reader thread runs for a queue.
@@ -85,7 +95,9 @@ pub(crate) enum PageRead {
 impl Read {
     pub(crate) fn run(self, queue: QueueId, reader: &Reader) -> Result<PageRead, JournalError> {
         Ok(match self.kind {
-            ReadKind::Window { range, .. } => PageRead::Places(reader.range(queue, range, self.limit)?),
+            ReadKind::Windows(windows) => {
+                PageRead::Places(reader.range(queue, windows[0].1.clone(), self.limit)?)
+            }
             ReadKind::MessageScan { set, range } => {
                 PageRead::Places(set.read(reader, queue, range, self.limit)?)
             }
@@ -108,18 +120,20 @@ impl Paging {
         self.reloads.insert(position);
     }
 
-    /// The window whose current read covers the position.
-    pub(super) fn window_reading(&self, position: Position) -> Option<WindowId> {
-        match &self.active.as_ref()?.kind {
-            ReadKind::Window { id, range } if range.contains(&position) => Some(*id),
-            _ => None,
-        }
+    /// The windows whose current read covers the position.
+    pub(super) fn windows_reading(&self, position: Position) -> impl Iterator<Item = WindowId> {
+        let windows = match &self.active {
+            Some(ActiveRead { kind: ReadKind::Windows(windows), .. }) => &windows[..],
+            _ => &[],
+        };
+        windows.iter().filter(move |(_, range)| range.contains(&position)).map(|(id, _)| *id)
     }
 
     pub(super) fn note_departure(&mut self, position: Position, departure: Departure) {
         let Some(ActiveRead { kind, departed, .. }) = &mut self.active else { return };
         let may_be_on_page = match kind {
-            ReadKind::Window { range, .. } | ReadKind::MessageScan { range, .. } => range.contains(&position),
+            ReadKind::Windows(windows) => windows[0].1.contains(&position),
+            ReadKind::MessageScan { range, .. } => range.contains(&position),
             ReadKind::Expiries { .. } => true,
             ReadKind::Contents(_) | ReadKind::Retries { .. } | ReadKind::Group { .. } => false,
         };
@@ -175,7 +189,7 @@ impl QueueState {
             5 => self.begin_expiry_read().map(|from| ReadKind::Expiries { from, now }),
             4 => self.scan_to_read().map(|(set, range)| ReadKind::MessageScan { set, range }),
             0 => self.contents_to_read(),
-            1 => self.window_to_read(turn / KINDS_OF_READ, memory_limit),
+            1 => self.windows_to_read(turn / KINDS_OF_READ, memory_limit),
             2 => self.parking.begin_retry_read(now).map(|from| ReadKind::Retries { from, until: now }),
             _ => self.parking.begin_group_read().map(|(group, from)| ReadKind::Group { group, from }),
         });
@@ -199,28 +213,6 @@ impl QueueState {
         (!positions.is_empty()).then_some(ReadKind::Contents(positions))
     }
 
-    fn window_to_read(&mut self, turn: usize, memory_limit: usize) -> Option<ReadKind> {
-        let has_room = self.entries.ready_cost() < memory_limit / 2;
-        let to_drop_from = self.paging.level_to_drop_from.take();
-        // The main window also reads a level out of turn: to drop or expire its first message, or to learn
-        // its age.
-        let out_of_turn = self.main_window().unread().find(|range| {
-            let level = range.start.level();
-            Some(level) == to_drop_from
-                || self.has_expired_on_disk(level)
-                || self.levels[&level].oldest_on_disk == Oldest::Unknown
-        });
-        let wanting = self.windows.iter().filter_map(|(id, window)| {
-            let range = window.first_unread()?;
-            (window.head().is_none() || (has_room && window.wants_refill())).then_some((*id, range))
-        });
-        let mut wanting: Vec<_> =
-            out_of_turn.map(|range| (WindowId::MAIN, range)).into_iter().chain(wanting).collect();
-        let (id, range) = (!wanting.is_empty()).then(|| wanting.swap_remove(turn % wanting.len()))?;
-        self.window_mut(id).begin_read(range.start.level());
-        Some(ReadKind::Window { id, range })
-    }
-
     pub(crate) fn read_done(&mut self, found: PageRead, now: Timestamp) {
         let Some(active) = self.paging.active.take().filter(|active| !active.is_stale && !self.deleted)
         else {
@@ -230,8 +222,8 @@ impl QueueState {
             return;
         }
         match (active.kind, found) {
-            (ReadKind::Window { id, range }, PageRead::Places(page)) => {
-                self.window_read(id, range, page, &active.departed)
+            (ReadKind::Windows(windows), PageRead::Places(page)) => {
+                self.windows_read(windows, page, &active.departed)
             }
             (ReadKind::MessageScan { set, range }, PageRead::Places(page)) => {
                 self.scan_read(set, range, page, &active.departed, now)
@@ -242,54 +234,6 @@ impl QueueState {
             (_, PageRead::Expiries(page)) => self.expiries_read(page, &active.departed),
             (_, PageRead::Places(_)) => unreachable!("a read is answered in kind"),
         }
-    }
-
-    fn window_read(
-        &mut self,
-        id: WindowId,
-        range: Range<Position>,
-        page: Page<Position>,
-        departed: &BTreeMap<Position, Departure>,
-    ) {
-        let Some(window) = self.windows.get_mut(&id) else { return };
-        let reached = page.next.unwrap_or(range.end);
-        window.end_read(reached.offset()..range.end.offset());
-        if id == WindowId::MAIN {
-            let is_caught_up = window.unread().all(|unread| unread.start.level() != range.start.level());
-            let last = page.messages.last().map(|stored| &stored.message.envelope).filter(|_| !is_caught_up);
-            // What follows the page is unknown, so it is read as soon as the page has expired.
-            let level = self.levels.entry(range.start.level()).or_default();
-            level.head_expiry_on_disk = Some(Timestamp::EPOCH);
-            level.oldest_on_disk =
-                last.map_or(Oldest::None, |envelope| Oldest::NotBefore(envelope.enqueued_at));
-        }
-        for stored in page.messages {
-            match self.entries.get(stored.position).map(|entry| entry.phase) {
-                None if stored.status() == Status::Ready && !departed.contains_key(&stored.position) => {
-                    self.load(stored)
-                }
-                Some(Phase::Ready | Phase::AwaitingLateAck) => {
-                    self.entries.update(stored.position, |entry| {
-                        entry.message.get_or_insert(stored.message);
-                        entry.phase = Phase::Ready;
-                    })
-                }
-                _ => {}
-            }
-        }
-        // This also finds transient messages, which are in memory but not on the page.
-        let window = self.windows.get_mut(&id).expect("it was there a moment ago");
-        let mut passed_over = Vec::new();
-        for (position, entry) in
-            self.entries.range(range.start..reached).filter(|(_, entry)| entry.phase == Phase::Ready)
-        {
-            match &entry.message {
-                Some(message) => window.admit(position, Some(&SelectorInput::new(message, entry.attempt()))),
-                None => window.consider(position, None),
-            }
-            passed_over.extend((!window.ready.contains(position)).then_some(position));
-        }
-        passed_over.into_iter().for_each(|position| self.evict_if_unwanted(position));
     }
 
     fn contents_read(&mut self, positions: &[Position], page: Page<Position>) {
