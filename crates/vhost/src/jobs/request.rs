@@ -116,7 +116,7 @@ impl Request {
 }
 
 fn check_window_spelling(header: &str) -> Result<(), Refusal> {
-    if [START, END].contains(&header) {
+    if [START, END, JOB_ID].contains(&header) || is_instruction(header) {
         return Ok(());
     }
     // ActiveMQ's Java constants have this prefix, and people copy their names by mistake.
