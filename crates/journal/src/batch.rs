@@ -8,6 +8,7 @@ use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::chunks::Chunks;
+use crate::counts::CounterLog;
 use crate::error::Result;
 use crate::format::keys::{Key, catalog};
 use crate::format::{Decode, Encode, decode, encode};
@@ -29,7 +30,7 @@ pub struct Batch {
     pub(crate) ahead: ReadAhead,
     pub(crate) queue_counts: FxHashMap<QueueId, QueueCounts>,
     pub(crate) changed_queue_counts: FxHashSet<QueueId>,
-    pub(crate) deleted_queues: Vec<QueueId>,
+    pub(crate) counter_log: CounterLog,
     pub(crate) changed_job_counts: HashMap<Name, u64>,
     pub(crate) queues_with_expiry_index: FxHashSet<QueueId>,
     pub(crate) chunks: Chunks,
@@ -59,7 +60,7 @@ impl Batch {
             ahead: ReadAhead::default(),
             queue_counts,
             changed_queue_counts: FxHashSet::default(),
-            deleted_queues: Vec::new(),
+            counter_log: CounterLog::default(),
             changed_job_counts: HashMap::new(),
             queues_with_expiry_index: FxHashSet::default(),
             totals,
@@ -155,15 +156,8 @@ impl Batch {
     /// Writes what the batch holds so far, with the counters that changed. Returns whether it was synced.
     pub(crate) fn write_through(&mut self, wants_sync: bool) -> Result<bool> {
         self.write_chunks()?;
-        self.write_job_chunks();
-        self.deleted_queues.drain(..).for_each(|queue| self.chunks.note_empty(queue));
-        for queue in self.changed_queue_counts.drain() {
-            let (key, counts) = (Key::tagged(catalog::COUNTS).and(queue.0), &self.queue_counts[&queue]);
-            self.writes.put(Table::Catalog, &key, |bytes| encode(counts, bytes));
-            if counts.messages == 0 {
-                self.chunks.note_empty(queue);
-            }
-        }
+        self.write_job_chunks()?;
+        self.write_counts();
         for (queue, count) in self.changed_job_counts.drain() {
             let key = Key::tagged(catalog::JOB_COUNT).and_bytes(queue.as_bytes());
             match count {

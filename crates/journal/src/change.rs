@@ -197,12 +197,9 @@ impl Batch {
         if counts.messages > 0 {
             self.delete_ranges(queue, &[Position::FIRST..Position::LAST])?;
         }
-        self.deleted_queues.push(queue);
         self.queue_counts.remove(&queue);
-        self.changed_queue_counts.remove(&queue);
-        for tag in [catalog::QUEUE, catalog::COUNTS] {
-            self.writes.delete(Table::Catalog, &Key::tagged(tag).and(queue.0));
-        }
+        self.changed_queue_counts.insert(queue);
+        self.writes.delete(Table::Catalog, &Key::tagged(catalog::QUEUE).and(queue.0));
         Ok(())
     }
 

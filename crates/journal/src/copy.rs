@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::format::check_version;
 use crate::format::keys::catalog;
 use crate::model::Totals;
-use crate::recovery::{catalog_record, catalog_records};
-use crate::{JournalError, QueueCounts, Store, Table, Writes};
+use crate::recovery::{catalog_record, stored_counts};
+use crate::{JournalError, Store, Table, Writes};
 
 const WRITE_BYTES: usize = 4 << 20;
 
@@ -75,10 +75,10 @@ pub fn copy(
             )));
         }
     }
-    let queue_counts: Vec<QueueCounts> = catalog_records(to, catalog::COUNTS)?;
+    let (queue_counts, _) = stored_counts(to)?.resolve();
     Ok(Copied {
         queues: queue_counts.len() as u64,
-        messages: queue_counts.iter().map(|counts| counts.messages).sum(),
+        messages: queue_counts.values().map(|counts| counts.messages).sum(),
         jobs: catalog_record::<Totals>(to, catalog::TOTALS)?.unwrap_or_default().jobs,
         records: progress.records,
     })

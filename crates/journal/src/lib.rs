@@ -12,6 +12,7 @@ mod bodies;
 mod change;
 mod chunks;
 mod copy;
+mod counts;
 mod error;
 mod expiring;
 mod expiry_index;

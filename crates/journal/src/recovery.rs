@@ -7,6 +7,7 @@ use belfry_message::{Fingerprint, Name, Timestamp};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
+use crate::counts::StoredCounts;
 use crate::error::{Result, unless_damaged};
 use crate::expiry_index::first_entries;
 use crate::format::keys::{self, catalog, states};
@@ -68,13 +69,11 @@ pub fn recover(store: Arc<dyn Store>, now: Timestamp) -> Result<(Recovered, Batc
     let next_run = next_run.ok_or_else(|| JournalError::Damaged("the run's number is too large".into()))?;
     let run = now.as_millis().max(next_run);
     let totals: Totals = catalog_record(&*store, catalog::TOTALS)?.unwrap_or_default();
-    let queue_counts = scan_catalog(&*store, catalog::COUNTS, |key, value| {
-        let [queue] = keys::trailing_numbers(key)?.map(QueueId);
-        Ok((queue.checked()?, decode::<QueueCounts>(value)?))
-    })?;
-    let mut counts_without_queue: FxHashMap<_, _> = queue_counts.into_iter().collect();
+    let (mut counts_without_queue, counter_log) = stored_counts(&*store)?.resolve();
     let sparse_segments = scan_catalog(&*store, catalog::SPARSE_SEGMENT, |key, _| keys::parse_segment(key))?;
     let mut batch = Batch::new(store.clone(), counts_without_queue.clone(), totals, sparse_segments, run);
+    batch.counter_log = counter_log;
+    batch.empty_counter_log();
     let expiries =
         unless_damaged(first_entries(&*store), "some messages will expire only at the head of their queue")?;
     let mut expiries: FxHashMap<_, _> = expiries.into_iter().flatten().collect();
@@ -147,6 +146,14 @@ fn group_blocks(store: &dyn Store, queue: QueueId) -> Result<Vec<(Fingerprint, G
     Ok(group_blocks)
 }
 
+pub(crate) fn stored_counts(store: &dyn Store) -> Result<StoredCounts> {
+    let mut counts = StoredCounts::default();
+    for tag in StoredCounts::TAGS {
+        scan_catalog(store, tag, |key, value| counts.add_row(key, value))?;
+    }
+    Ok(counts)
+}
+
 /// The catalog's record whose whole key is `tag`.
 pub(crate) fn catalog_record<T: for<'de> Decode<'de>>(store: &dyn Store, tag: u8) -> Result<Option<T>> {
     store.get(Table::Catalog, &[tag])?.map(|bytes| decode(&bytes)).transpose()
@@ -157,7 +164,11 @@ pub(crate) fn catalog_records<T: for<'de> Decode<'de>>(store: &dyn Store, tag: u
     scan_catalog(store, tag, |_, value| decode(value))
 }
 
-fn scan_catalog<T>(store: &dyn Store, tag: u8, read: impl Fn(&[u8], &[u8]) -> Result<T>) -> Result<Vec<T>> {
+fn scan_catalog<T>(
+    store: &dyn Store,
+    tag: u8,
+    mut read: impl FnMut(&[u8], &[u8]) -> Result<T>,
+) -> Result<Vec<T>> {
     let mut found = Vec::new();
     store.scan(Table::Catalog, &[tag]..&[tag + 1], &mut |key, value| {
         found.push(read(key, value)?);

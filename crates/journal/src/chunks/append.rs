@@ -9,12 +9,12 @@ use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::format::{CHUNK_BYTES, encode_chunk, encode_message, keys, size_in_chunk};
-use crate::model::{ChunkId, ChunkRef, Segment, SegmentMap, SharedChunk};
+use crate::model::{ChunkId, ChunkRef, SPARSE_RATIO, Segment, SegmentMap, SharedChunk};
 use crate::{Batch, Position, QueueId, Table};
 
 /// A chunk and its map must take the place of at least this many rows. It also makes a chunk with one message
 /// left count as sparse.
-const FEWEST_ROWS: usize = ChunkRef::SPARSE_RATIO;
+const FEWEST_ROWS: usize = SPARSE_RATIO;
 
 /// What a message adds to a batch that already has it for another queue.
 const REFERENCE_BYTES: usize = 32;

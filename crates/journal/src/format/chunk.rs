@@ -55,6 +55,7 @@ struct JobChunkV2 {
     #[serde(with = "codec")]
     record: JobRecord,
     live: u64,
+    length: u8,
     names: Vec<(u8, Name)>,
 }
 

@@ -92,6 +92,12 @@ impl<'de> Decode<'de> for &'de str {
     }
 }
 
+impl<T: Encode> Encode for &T {
+    fn encode<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        T::encode(self, serializer)
+    }
+}
+
 impl<T: Encode> Encode for Option<T> {
     fn encode<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.as_ref().map(Encoding).serialize(serializer)

@@ -21,6 +21,7 @@ pub(crate) mod catalog {
     pub(crate) const QUEUE: u8 = b'q';
     pub(crate) const BULK_CANCEL: u8 = b's';
     pub(crate) const COUNTS: u8 = b't';
+    pub(crate) const COUNTER_LOG: u8 = b'u';
 }
 
 /// The first byte of each kind of key in the table of states. A queue's id follows it.

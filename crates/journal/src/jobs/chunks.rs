@@ -9,9 +9,8 @@ use std::sync::Arc;
 use belfry_message::{Message, MessageId};
 use rustc_hash::FxHashMap;
 
-use super::incomplete_job;
-use super::lookup::JobMessages;
-use crate::error::Result;
+use super::lookup::{JobMessages, missing_job_chunk};
+use crate::error::{Result, unless_damaged};
 use crate::format::{CHUNK_BYTES, encode, encode_chunk, keys, size_in_chunk};
 use crate::model::{JobChunk, set_bits};
 use crate::{Batch, JobRecord, Table};
@@ -23,6 +22,8 @@ const KEPT_CHUNKS: usize = 2048;
 pub(crate) struct JobChunks {
     loaded: FxHashMap<MessageId, JobChunk>,
     changed: BTreeSet<MessageId>,
+    /// The chunks that have had a job cancelled.
+    thinned: BTreeSet<MessageId>,
     /// The messages of the chunks that this batch has begun, by slot from 1.
     unwritten: FxHashMap<MessageId, Vec<Arc<Message>>>,
     unwritten_bytes: usize,
@@ -38,6 +39,7 @@ impl JobChunks {
         Self {
             loaded: FxHashMap::default(),
             changed: BTreeSet::new(),
+            thinned: BTreeSet::new(),
             unwritten: FxHashMap::default(),
             unwritten_bytes: 0,
             undo: Vec::new(),
@@ -58,6 +60,10 @@ impl JobChunks {
         for (id, live) in self.undo.drain(savepoint..).rev() {
             self.loaded.get_mut(&id).expect("a changed chunk stays loaded").live = live;
         }
+    }
+
+    pub(super) fn note_cancelled(&mut self, job: MessageId) {
+        self.thinned.extend(JobChunk::id_for(job));
     }
 
     /// Makes the next job begin a new range.
@@ -141,18 +147,21 @@ impl Batch {
     /// If the job is in a chunk, gives every job there rows of its own. No job with rows of its own then sorts
     /// between two of one chunk, wherever this one is moved to.
     pub(super) fn split_chunk_with(&mut self, job: &JobRecord) -> Result<()> {
-        let Some((id, chunk)) = self.chunk_with(job.message)? else { return Ok(()) };
-        let jobs: Vec<_> = chunk.jobs().collect();
+        let Some((id, _)) = self.chunk_with(job.message)? else { return Ok(()) };
+        self.split_job_chunk(id)
+    }
+
+    fn split_job_chunk(&mut self, id: MessageId) -> Result<()> {
+        let jobs: Vec<_> = self.job_chunks.loaded[&id].jobs().collect();
         if let Some(messages) = self.job_chunks.unwritten.get(&id).cloned() {
             for job in &jobs {
                 self.put_job_rows(job, &messages[usize::from(JobChunk::slot_of(job.message)) - 1]);
             }
         } else {
             let stored = self.store.get(Table::JobMessages, &keys::job_message(id))?;
-            let messages = JobMessages::parse(stored.ok_or_else(|| incomplete_job(&job.id))?)?;
-            for job in &jobs {
-                self.put_job_rows(job, &messages.of(job)?);
-            }
+            let stored = JobMessages::parse(stored.ok_or_else(missing_job_chunk)?)?;
+            let messages = jobs.iter().map(|job| stored.of(job)).collect::<Result<Vec<_>>>()?;
+            jobs.iter().zip(&messages).for_each(|(job, message)| self.put_job_rows(job, message));
         }
         self.job_chunks.set_live(id, 0);
         self.job_chunks.close();
@@ -160,7 +169,13 @@ impl Batch {
     }
 
     /// Turns the changes to chunks into writes. It is the last step before the batch is written.
-    pub(crate) fn write_job_chunks(&mut self) {
+    pub(crate) fn write_job_chunks(&mut self) -> Result<()> {
+        // A chunk that is firing will soon be gone, but the jobs that cancellations leave may wait for long.
+        for id in std::mem::take(&mut self.job_chunks.thinned) {
+            if self.job_chunks.loaded.get(&id).is_some_and(|chunk| chunk.live != 0 && chunk.is_sparse()) {
+                unless_damaged(self.split_job_chunk(id), "a sparse chunk keeps its disk space")?;
+            }
+        }
         for id in std::mem::take(&mut self.job_chunks.changed) {
             let mut chunk = self.job_chunks.loaded.remove(&id).expect("a changed chunk stays loaded");
             let (new_messages, due) = (self.job_chunks.unwritten.remove(&id), keys::due(chunk.record.key()));
@@ -173,6 +188,7 @@ impl Batch {
                 continue;
             }
             chunk.names.retain(|(slot, _)| chunk.live & 1 << slot != 0);
+            chunk.length = chunk.length.max(chunk.live.count_ones() as u8);
             self.put_record(Table::Jobs, &keys::job_chunk(id), &chunk);
             if let Some(messages) = new_messages {
                 let live = set_bits(chunk.live).map(|slot| &*messages[usize::from(slot) - 1]);
@@ -189,5 +205,6 @@ impl Batch {
         if chunks.loaded.len() > KEPT_CHUNKS {
             chunks.loaded = FxHashMap::default();
         }
+        Ok(())
     }
 }

@@ -178,7 +178,7 @@ impl Reader {
                     ))
                 }
                 _ if self.store.get(Table::DueTimes, &keys::due(key))?.is_none() => Ok(None),
-                _ => Err(JournalError::Damaged("a part of a chunk of jobs is missing".into())),
+                _ => Err(missing_job_chunk()),
             }
         };
         match (read(), records) {
@@ -243,4 +243,8 @@ impl Reader {
     fn job_at(&self, key: DueKey, id: &str, ahead: &ReadAhead) -> Result<Option<StoredJob>> {
         Ok(self.job_from(id, ahead)?.filter(|job| job.record.key() == key))
     }
+}
+
+pub(super) fn missing_job_chunk() -> JournalError {
+    JournalError::Damaged("a part of a chunk of jobs is missing".into())
 }

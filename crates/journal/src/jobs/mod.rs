@@ -115,6 +115,13 @@ impl Batch {
         self.totals.earliest_due = self.totals.earliest_due.min(job.due);
     }
 
+    /// Deletes a job before its time.
+    pub fn cancel_job(&mut self, job: &JobRecord) -> Result<()> {
+        self.job_chunks.note_cancelled(job.message);
+        self.delete_job(job)
+    }
+
+    /// Deletes a job that has fired for the last time.
     pub fn delete_job(&mut self, job: &JobRecord) -> Result<()> {
         if !self.delete_from_chunk(job)? {
             self.delete_readable(Table::Jobs, job.id.as_bytes());

@@ -45,7 +45,7 @@ fn add(batch: &mut Batch, pending: &mut Pending, id: &str, due: u64, body_bytes:
 fn cancel(batch: &mut Batch, pending: &mut Pending, id: &str) {
     let job = batch.job(id).unwrap().unwrap();
     assert_eq!(job, pending.remove(id).unwrap().0);
-    batch.delete_job(&job).unwrap();
+    batch.cancel_job(&job).unwrap();
     assert_eq!(batch.job(id).unwrap(), None);
 }
 
@@ -163,6 +163,17 @@ fn jobs_that_are_due_together_share_their_rows() {
 }
 
 #[test]
+fn the_few_jobs_that_cancellations_leave_keep_only_their_own_space() {
+    let (store, mut batch, mut pending, _) = ten_jobs();
+    for id in Vec::from_iter(pending.keys().take(8).cloned()) {
+        cancel(&mut batch, &mut pending, &id);
+    }
+    batch.commit().unwrap();
+    assert_eq!(JOB_TABLES.map(|table| store.row_count(table)), [2, 2, 2]);
+    check(store, &pending, EVERYTHING);
+}
+
+#[test]
 fn a_range_that_starts_at_a_chunks_key_has_all_of_its_jobs() {
     let (store, _, pending, chunk) = ten_jobs();
     let from = DueKey { message: chunk, ..pending["named"].0.key() };
@@ -204,9 +215,9 @@ fn the_job_chunks_of_format_two_keep_their_bytes() {
     let expected = [
         // The record under the chosen id, and then the chunk's record, index entry and messages.
         "6e 016e01828080808004000000050000010001710000010100",
-        "fe0000000000000001000000200000003f 0001bf8080808004000000050000010001710000010100060102016e",
+        "fe0000000000000001000000200000003f 0001bf808080800400000005000001000171000001010006020102016e",
         "0000000000000000050000000000000001000000200000003f 00",
-        "0000000000000001000000200000003f 1c0000000001bf8080808004000000050000010001710000010100060102016e\
+        "0000000000000001000000200000003f 1d0000000001bf808080800400000005000001000171000001010006020102016e\
          21000000018927000101740101090501060107000101016b01050101016100000000000007\
          21000000018a27000101740101090501060107000101016b01050101016100000000000007",
     ];

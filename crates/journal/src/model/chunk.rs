@@ -6,6 +6,9 @@ use belfry_message::MessageId;
 
 use super::{Position, QueueId};
 
+/// A chunk is sparse when at most one message in this many is left.
+pub(crate) const SPARSE_RATIO: usize = 4;
+
 /// 64 consecutive positions of a queue. A set of them is a mask with one bit for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Segment {
@@ -86,9 +89,6 @@ pub(crate) enum ChunkId {
 }
 
 impl ChunkRef {
-    /// A chunk is sparse when at most one message in this many is left.
-    pub(crate) const SPARSE_RATIO: usize = 4;
-
     pub(crate) fn chunk(&self, segment: Segment) -> ChunkId {
         let first = segment.positions(self.members).next().unwrap_or(segment.start);
         self.shared.map_or(ChunkId::Own(segment.queue, first), |shared| ChunkId::Shared(shared.id))
@@ -106,6 +106,6 @@ impl ChunkRef {
 
     pub(crate) fn is_sparse(&self) -> bool {
         let length = self.shared.map_or(self.members.count_ones(), |shared| shared.length.into());
-        self.live != self.members && self.live.count_ones() as usize * Self::SPARSE_RATIO <= length as usize
+        self.live != self.members && self.live.count_ones() as usize * SPARSE_RATIO <= length as usize
     }
 }

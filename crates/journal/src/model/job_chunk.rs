@@ -2,7 +2,7 @@
 
 use belfry_message::{MessageId, Name};
 
-use super::chunk::set_bits;
+use super::chunk::{SPARSE_RATIO, set_bits};
 use super::{DueKey, JobRecord};
 
 /// Jobs are numbered in ranges of this many *slots*. Slot 0 is a job with rows of its own. The jobs that follow
@@ -19,6 +19,8 @@ pub(crate) struct JobChunk {
     pub(crate) record: JobRecord,
     /// A bit for each slot whose job is pending.
     pub(crate) live: u64,
+    /// How many jobs it was written with.
+    pub(crate) length: u8,
     /// The ids that senders chose, by slot. The other jobs have generated ids.
     pub(crate) names: Vec<(u8, Name)>,
 }
@@ -58,7 +60,12 @@ impl JobChunk {
     /// An empty chunk for the jobs that follow `first`.
     pub(crate) fn following(first: &JobRecord) -> Self {
         let message = Self::in_slot(first.message, Self::LAST_JOB_SLOT + 1);
-        Self { record: JobRecord { id: "".into(), message, ..first.clone() }, live: 0, names: Vec::new() }
+        Self {
+            record: JobRecord { id: "".into(), message, ..first.clone() },
+            live: 0,
+            length: 0,
+            names: Vec::new(),
+        }
     }
 
     /// The job in a slot, if it is pending.
@@ -74,6 +81,10 @@ impl JobChunk {
 
     pub(crate) fn jobs(&self) -> impl Iterator<Item = JobRecord> {
         set_bits(self.live).filter_map(|slot| self.job(slot))
+    }
+
+    pub(crate) fn is_sparse(&self) -> bool {
+        self.live.count_ones() as usize * SPARSE_RATIO <= self.length.into()
     }
 
     pub(crate) fn is_named(&self, slot: u8) -> bool {

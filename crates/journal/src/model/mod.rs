@@ -13,7 +13,7 @@ mod seen_id;
 mod totals;
 
 pub use body::BodyInfo;
-pub(crate) use chunk::{ChunkId, ChunkRef, Segment, SegmentMap, SharedChunk, set_bits};
+pub(crate) use chunk::{ChunkId, ChunkRef, SPARSE_RATIO, Segment, SegmentMap, SharedChunk, set_bits};
 pub use delivery::{DeliveryState, HistoryEntry, HistoryEvent, Origin, RetryKey, Status};
 pub use job::{BulkCancel, DueKey, FiringRecord, JobRecord};
 pub(crate) use job_chunk::JobChunk;

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use belfry_message::{Address, Message};
 use bytes::Bytes;
+use rustc_hash::FxHashMap;
 
 use super::{Rebuilder, SalvageCount, SalvagedQueue, record};
 use crate::chunks::SHARED_CHUNK_BIT;
+use crate::counts::StoredCounts;
 use crate::error::Result;
 use crate::format::keys::{self, catalog, states};
 use crate::format::{Chunk, decode};
@@ -17,12 +19,11 @@ use crate::{Change, ExpiryKey, Position, QueueCounts, QueueId, QueueKind, QueueR
 
 impl Rebuilder<'_> {
     pub(super) fn queues(&mut self) -> Result<()> {
-        let mut queue_counts = HashMap::new();
-        self.for_each_row(Table::Catalog, Some(catalog::COUNTS), |_, key, value| {
-            let [queue] = keys::trailing_numbers(key)?.map(QueueId);
-            queue_counts.insert(queue, decode::<QueueCounts>(value)?);
-            Ok(())
-        })?;
+        let mut stored = StoredCounts::default();
+        for tag in StoredCounts::TAGS {
+            self.for_each_row(Table::Catalog, Some(tag), |_, key, value| stored.add_row(key, value))?;
+        }
+        let (queue_counts, _) = stored.resolve();
         self.for_each_row(Table::Catalog, Some(catalog::QUEUE), |this, _, value| {
             this.add_queue(decode(value)?, None)
         })?;
@@ -75,7 +76,7 @@ impl Rebuilder<'_> {
 
     /// A shared chunk stays for as long as any queue needs it, so only a queue's count shows whether a map that lacks
     /// the chunk has been damaged. A queue that is short gets what it cannot be shown to have consumed.
-    fn unmapped_shared_chunks(&mut self, old_counts: &HashMap<QueueId, QueueCounts>) -> Result<()> {
+    fn unmapped_shared_chunks(&mut self, old_counts: &FxHashMap<QueueId, QueueCounts>) -> Result<()> {
         let found = |queue| self.batch.queue_counts.get(queue).map_or(0, |counts| counts.messages);
         let short: HashMap<_, _> = old_counts
             .iter()

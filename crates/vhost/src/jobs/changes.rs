@@ -213,7 +213,7 @@ impl<'a> JobChanges<'a> {
     }
 
     fn remove(&mut self, job: JobRecord, batch: &mut Batch) -> Result<(), JournalError> {
-        batch.delete_job(&job)?;
+        batch.cancel_job(&job)?;
         self.edits.push(JobEdit::Removed(job));
         Ok(())
     }
