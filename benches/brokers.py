@@ -9,16 +9,18 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar, TypeVar
 
 LOOPBACK = "127.0.0.1"
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "belfry"
 TIMEOUT = 120.0
-LISTENING = re.compile(r'listening protocol="?(\w+)"? address="?([\d.:]+)"?\s')
+LISTENING = re.compile(r'listening protocol="?([\w-]+)"? address="?([\d.:]+)"?\s')
 
 
 class BenchError(Exception):
@@ -59,12 +61,17 @@ class Process:
         try:
             return self.child.wait(TIMEOUT)
         finally:
-            self.child.kill()
+            # Its helpers, such as Erlang's, are in its process group.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.child.pid, signal.SIGKILL)
             self.child.wait()
 
 
 class Broker(ABC):
     """A broker under test, with its processes and listening addresses."""
+
+    # It fires jobs so slowly that a run can wait for no more than this many.
+    MOST_FIRINGS: ClassVar[int | None] = None
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -88,7 +95,7 @@ class Broker(ABC):
         return self.processes[-1].child.pid
 
     def address(self, protocol: str) -> str:
-        return self.addresses["amqp" if protocol.startswith("amqp") else protocol]
+        return self.addresses["amqp" if protocol in ("amqp091", "amqp10") else protocol]
 
     def options(self, workload: str, protocol: str) -> dict[str, str]:
         """What `belfry-load` must be told about this broker."""
@@ -99,10 +106,39 @@ class Broker(ABC):
         return "\n".join(self.processes[-1].output().splitlines()[-15:]) if self.processes else ""
 
     def discard(self) -> None:
-        """Stops the broker, whose data is no longer wanted."""
+        """Kills the broker, whose data is no longer wanted."""
         with contextlib.ExitStack() as stack:
             for process in self.processes:
-                stack.callback(process.stop)
+                stack.callback(process.stop, signal.SIGKILL)
+
+    def send_signal(self, how: signal.Signals) -> None:
+        for process in self.processes:
+            process.child.send_signal(how)
+
+
+SomeBroker = TypeVar("SomeBroker", bound=Broker)
+
+
+@contextlib.contextmanager
+def running(data_root: Path, make: Callable[[Path], SomeBroker]) -> Iterator[SomeBroker]:
+    """Runs a broker in a temporary folder."""
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=data_root) as folder:
+        broker = make(Path(folder))
+        try:
+            with explaining(broker):
+                broker.launch()
+                yield broker
+        finally:
+            broker.discard()
+
+
+@contextlib.contextmanager
+def explaining(broker: Broker) -> Iterator[None]:
+    """Adds the end of the broker's log to any error."""
+    try:
+        yield
+    except (BenchError, OSError, http.client.HTTPException) as error:
+        raise BenchError(f"{error}\nThe broker's log ends:\n{broker.log_tail()}") from error
 
 
 class Belfry(Broker):
@@ -127,7 +163,7 @@ class Belfry(Broker):
         self.launch()
 
     def read_addresses(self) -> None:
-        self.addresses = dict(LISTENING.findall(self.processes[-1].output()))
+        self.addresses = {name.replace("-", "_"): at for name, at in LISTENING.findall(self.processes[-1].output())}
 
     def ready(self) -> bool:
         self.read_addresses()
@@ -135,6 +171,21 @@ class Belfry(Broker):
 
     def get(self, path: str) -> tuple[int, str]:
         return request(self.addresses["http"], "GET", path)
+
+    def call(self, method: str, path: str, body: str = "") -> str:
+        """A request that must succeed."""
+        status, text = request(self.addresses["http"], method, path, body)
+        if status >= http.HTTPStatus.MULTIPLE_CHOICES:
+            raise BenchError(f"{method} {path} was answered with {status} {text}")
+        return text
+
+    def messages(self, queue: str) -> float:
+        series = rf'^belfry_queue_messages\{{.*\bqueue="{re.escape(queue)}".*\}} (\S+)$'
+        return sum(map(float, re.findall(series, self.call("GET", "/metrics"), re.MULTILINE)))
+
+    def expect_messages(self, queue: str, expected: int) -> None:
+        if (stored := self.messages(queue)) != expected:
+            raise BenchError(f"the queue {queue} has {stored:,.0f} messages, not {expected:,}")
 
     def metric(self, name: str) -> float:
         """The sum of its series."""
@@ -159,10 +210,15 @@ def install(folder: str, packages: Sequence[str], program: str, alternative: str
     return prefix
 
 
-def request(address: str, method: str, path: str) -> tuple[int, str]:
+@contextlib.contextmanager
+def response_to(address: str, method: str, path: str, body: str = "") -> Iterator[http.client.HTTPResponse]:
     with contextlib.closing(http.client.HTTPConnection(address, timeout=TIMEOUT)) as connection:
-        connection.request(method, path)
-        response = connection.getresponse()
+        connection.request(method, path, body or None)
+        yield connection.getresponse()
+
+
+def request(address: str, method: str, path: str, body: str = "") -> tuple[int, str]:
+    with response_to(address, method, path, body) as response:
         return response.status, response.read().decode()
 
 

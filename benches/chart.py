@@ -57,9 +57,9 @@ def panel_lines(results: Results, workload: str, figure: str, meaning: str, unit
     for case, median in sorted(medians.items(), key=lambda row: row[1], reverse=not figure.endswith("_ms")):
         values = results.values(case, figure)
         low, high = BARS_START + min(values) * scale, BARS_START + max(values) * scale
-        side = "ours" if case.broker.startswith(BELFRY) else "peer"
+        side = "ours" if case.broker == BELFRY else "peer"
         yield (
-            f'<text x="{BARS_START - 8}" text-anchor="end">{escape(case.broker)}</text>'
+            f'<text x="{BARS_START - 8}" text-anchor="end">{escape(case.title)}</text>'
             f'<rect class="{side}" x="{BARS_START}" y="-12" width="{max(median * scale, 1):.1f}" height="16"/>'
             f'<path class="range" d="M{low:.1f} -4H{high:.1f}"/>'
             f'<text x="{high + 6:.1f}">{number(median)}{unit}</text>'

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from brokers import LOOPBACK, TIMEOUT, Belfry, BenchError, Process, free_ports, install, request
 from results import Figures
-from usage import cpu_seconds, memory_mib
+from usage import timing
 
 FILE_SOURCE = """
 [[file_source]]
@@ -72,8 +72,7 @@ def load_file(broker: Belfry, rows: int, width: int) -> Figures:
             start = f"{row},ITEM-{row % 9973},{row % 50},NORTH,"
             output.write(start + os.urandom(width).hex()[: width - len(start) - 1] + "\n")
     figures = run(broker, "rows", "files", 1, rows)
-    if (stored := broker.metric("belfry_queue_messages")) != rows:
-        raise BenchError(f"{stored:,.0f} messages were stored, not {rows:,}")
+    broker.expect_messages("rows", rows)
     return figures
 
 
@@ -88,17 +87,11 @@ def forward(broker: Belfry, endpoint: str, count: int) -> Figures:
 
 def run(broker: Belfry, connector: str, counter: str, goal: int, messages: int) -> Figures:
     """Activates a connector, and measures it until its counter reaches the goal."""
-    path, cpu, started = f"/api/connectors/{connector}", cpu_seconds(broker.pid), time.monotonic()
-    request(broker.addresses["http"], "POST", f"{path}/activate")
-    while (status := json.loads(broker.get(path)[1]))["counters"][counter] < goal:
-        if status["last_error"] or time.monotonic() - started > 5 * TIMEOUT:
-            raise BenchError(f"the connector did not finish: {status}")
-        time.sleep(0.02)
-    seconds = time.monotonic() - started
-    return {
-        "messages": messages,
-        "rate_per_s": messages / seconds,
-        "done_ms": seconds * 1000,
-        "broker_cpu_us": (cpu_seconds(broker.pid) - cpu) * 1e6 / messages,
-        "peak_memory_mib": memory_mib(broker.pid, "VmHWM"),
-    }
+    path, deadline = f"/api/connectors/{connector}", time.monotonic() + 5 * TIMEOUT
+    with timing(broker.pid, messages) as figures:
+        broker.call("POST", f"{path}/activate")
+        while (status := json.loads(broker.call("GET", path)))["counters"][counter] < goal:
+            if status["last_error"] or time.monotonic() > deadline:
+                raise BenchError(f"the connector did not finish: {status}")
+            time.sleep(0.01)
+    return figures

@@ -4,13 +4,12 @@ import re
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from functools import partial
 
-from bench import Bench, Trial, trial
+from bench import Bench, Comparison, Entry, Rows
 from brokers import TIMEOUT, BenchError, Broker, environment_without
-from peers import JAVA_VARIABLES, Artemis, RabbitMQ, install_jars, java, pom_version
+from peers import JAVA_VARIABLES, Artemis, Peer, RabbitMQ, install_jars, java, pom_version
 from results import BELFRY, Case, Figures
 from usage import memory_mib
 
@@ -44,7 +43,7 @@ def measure(bench: Bench, tool: Tool, received: str, broker: Broker) -> Figures:
     """Each tool prints what it received in each second. It is a JVM too, so it warms up with the broker."""
     warm_up, duration = round(bench.peer_warm_up), max(round(bench.duration), 2)
     command = tool(broker.address("amqp"), warm_up + duration + 1)
-    print(f"==> {type(broker).__name__}: {' '.join(command[command.index('-cp') + 2 :])}", file=sys.stderr)
+    print(f"    {type(broker).__name__}: {' '.join(command[command.index('-cp') + 2 :])}", file=sys.stderr)
     try:
         run = subprocess.run(
             command,
@@ -70,51 +69,39 @@ def measure(bench: Bench, tool: Tool, received: str, broker: Broker) -> Figures:
     }
 
 
-def short_name(title: str) -> str:
-    return f"{title.split()[0]} on {title.rpartition(', ')[2]}"
-
-
 def install_tools(bench: Bench) -> None:
     for peer, tool in ((RabbitMQ, "perftest"), (Artemis, "artemis-perf")):
         if peer in bench.peers:
             install_jars(tool)
 
 
-def cross_check(bench: Bench) -> list[Trial]:
-    """One run of each row."""
+def cross_check(bench: Bench) -> list[Comparison]:
+    """Each tool runs once on Belfry, and once on each of its own broker's protocols."""
 
-    def rows(
-        name: str, received: str, sides: Sequence[tuple[Callable[[], AbstractContextManager[Broker]], str, Tool]]
-    ) -> list[Trial]:
+    def compare(name: str, received: str, kind: type[Peer], tools: dict[str, Tool]) -> Comparison:
         workload = f"stream by {name}"
-        peers = {short_name(title): Case(workload, title) for _, title, _ in sides if not title.startswith(BELFRY)}
 
-        def case(title: str) -> Case:
-            ours = {"its rate with belfry-load": Case("stream", title)}
-            return Case(workload, title, peers | ours if title.startswith(BELFRY) else ours)
+        def on_peer(case: Case) -> Rows:
+            with bench.peer(kind) as peer:
+                yield case, measure(bench, tools[case.protocol], received, peer)
 
-        return [trial(start, [(case(title), partial(measure, bench, tool, received))]) for start, title, tool in sides]
+        theirs = [Case(workload, kind.title("stream"), protocol, "stream") for protocol in tools]
+        entries = [Entry(f"{workload}; {case.title}", partial(on_peer, case)) for case in theirs]
+        if BELFRY in bench.builds:
+            protocol, tool = next(iter(tools.items()))
+            case = Case(workload, BELFRY, protocol, "stream")
+            entries.append(bench.on_belfry(case, partial(measure, bench, tool, received)))
+        return Comparison(workload, entries, 1)
 
-    trials = []
+    comparisons = []
     if RabbitMQ in bench.peers:
-        trials += rows(
-            f"PerfTest {pom_version('perftest')}",
-            r"received: (\d+) msg/s",
-            [
-                *([(bench.belfry, f"{BELFRY}, AMQP 0-9-1", perftest)] if bench.protocols else []),
-                (partial(bench.peer, RabbitMQ), f"{RabbitMQ.title('stream')}, AMQP 0-9-1", perftest),
-            ],
-        )
+        name = f"PerfTest {pom_version('perftest')}"
+        comparisons.append(compare(name, r"received: (\d+) msg/s", RabbitMQ, {"amqp091": perftest}))
     if Artemis in bench.peers:
-        amqp = partial(artemis_perf, "amqp://{}", "AMQP")
-        core = partial(artemis_perf, "tcp://{}?confirmationWindowSize=1048576", "CORE")
-        trials += rows(
-            f"artemis perf {pom_version('artemis-perf')}",
-            r"--- received: +(\d+) msg/sec",
-            [
-                *([(bench.belfry, f"{BELFRY}, AMQP 1.0", amqp)] if bench.protocols else []),
-                (partial(bench.peer, Artemis), f"{Artemis.title('stream')}, AMQP 1.0", amqp),
-                (partial(bench.peer, Artemis), f"{Artemis.title('stream')}, Core", core),
-            ],
-        )
-    return trials
+        tools: dict[str, Tool] = {
+            "amqp10": partial(artemis_perf, "amqp://{}", "AMQP"),
+            "Core": partial(artemis_perf, "tcp://{}?confirmationWindowSize=1048576", "CORE"),
+        }
+        name = f"artemis perf {pom_version('artemis-perf')}"
+        comparisons.append(compare(name, r"--- received: +(\d+) msg/sec", Artemis, tools))
+    return comparisons

@@ -7,10 +7,11 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bench import Bench, Runs, Trial
+from bench import Bench, Comparison, Entry, Rows
 from brokers import ROOT, BenchError
 from results import Case
 from usage import cpu_seconds, memory_mib
@@ -18,6 +19,7 @@ from usage import cpu_seconds, memory_mib
 if TYPE_CHECKING:
     from harness.postgres import Postgres
 
+WORKLOAD = "stream on PostgreSQL"
 # Commits are synced, as by default. These two are what its manual says to raise on a server that writes much.
 SETTINGS = {"shared_buffers": "1GB", "max_wal_size": "4GB"}
 TABLES_SIZE = """
@@ -36,14 +38,18 @@ def postgres() -> Iterator["Postgres"]:
     try:
         from harness.postgres import Postgres
     except ImportError as error:
-        raise BenchError(f"belfry-postgres needs the tests' Python, as in `make bench`: {error}") from error
+        raise BenchError(f"the scenario postgres needs the tests' Python, as in `make bench`: {error}") from error
     with contextlib.closing(Postgres()) as database:
         yield database.create(**SETTINGS)
 
 
-def on_postgres(bench: Bench, case: Case, protocol: str) -> Trial:
-    def run(_: object) -> Runs:
-        with postgres() as database, bench.belfry(f"[store]\nurl = {json.dumps(database.url)}\n") as broker:
+def scenario(bench: Bench) -> list[Comparison]:
+    def run(case: Case) -> Rows:
+        protocol = case.protocol
+        with (
+            postgres() as database,
+            bench.belfry(case.broker, f"[store]\nurl = {json.dumps(database.url)}\n") as broker,
+        ):
             server = int((database.folder / "data/postmaster.pid").read_text().split()[0])
             bench.send_for(bench.warm_up, broker, protocol, "stream")
             cpu, sizes, memory = tree_cpu_seconds(server), [], 0.0
@@ -58,18 +64,23 @@ def on_postgres(bench: Bench, case: Case, protocol: str) -> Trial:
                 figures = stream.result()
             database_cpu_us = (tree_cpu_seconds(server) - cpu) * 1e6 / figures["messages"]
             peaks = [max(sizes[first:][:SAMPLES_PER_THIRD]) for first in range(0, samples, SAMPLES_PER_THIRD)]
-            yield {
-                **figures,
-                "database_cpu_us": database_cpu_us,
-                "database_memory_mib": memory,
-                "broker_cpu_us": figures["broker_cpu_us"] + database_cpu_us,
-                "peak_memory_mib": figures["peak_memory_mib"] + memory,
-                "bodies_mib": figures["messages"] * 1024 / MIB,
-                **{f"tables_{third}_third_mib": peak for third, peak in zip(THIRDS, peaks, strict=True)},
-                "tables_growth_times": peaks[2] / peaks[1],
-            }
+            yield (
+                case,
+                {
+                    **figures,
+                    "database_cpu_us": database_cpu_us,
+                    "database_memory_mib": memory,
+                    "broker_cpu_us": figures["broker_cpu_us"] + database_cpu_us,
+                    "peak_memory_mib": figures["peak_memory_mib"] + memory,
+                    "bodies_mib": figures["messages"] * 1024 / MIB,
+                    **{f"tables_{third}_third_mib": peak for third, peak in zip(THIRDS, peaks, strict=True)},
+                    "tables_growth_times": peaks[2] / peaks[1],
+                },
+            )
 
-    return Trial([case], run)
+    cases = [Case(WORKLOAD, build, protocol) for protocol in bench.protocols for build in bench.builds]
+    entries = [Entry(f"{WORKLOAD}; {case.title}", partial(run, case)) for case in cases]
+    return [Comparison(WORKLOAD, entries, max(bench.runs - 1, 1))]
 
 
 def process_tree(server: int) -> list[int]:

@@ -9,7 +9,6 @@ import zipfile
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import MappingProxyType
 from typing import ClassVar
 
 from brokers import CACHE, LOOPBACK, ROOT, BenchError, Broker, Process, environment_without, free_ports, install
@@ -18,14 +17,13 @@ JVM_SOURCES = ROOT / "benches/jvm"
 JDK_VERSION = 25
 # Variables through which a JVM takes options from outside.
 JAVA_VARIABLES = ("JAVA_", "JDK_JAVA_", "_JAVA_")
+JOB_WORKLOADS = ("schedule", "burst", "lateness")
 
 
 class Peer(Broker):
     """Another broker that Belfry is compared with."""
 
     PROTOCOLS: ClassVar[Sequence[str]]
-    # The workloads that it can run, each with its fastest protocol, or with two that tied.
-    FASTEST: ClassVar[Mapping[str, Sequence[str]]]
     # Its warm-up, as a fraction of --peer-warm-up.
     WARM_UP_SHARE: ClassVar[float] = 1
 
@@ -40,6 +38,11 @@ class Peer(Broker):
 
     @classmethod
     @abstractmethod
+    def can_run(cls, workload: str, protocol: str) -> bool:
+        """Whether it does all that belfry-load's workload asks for, over this protocol."""
+
+    @classmethod
+    @abstractmethod
     def title(cls, workload: str) -> str: ...
 
 
@@ -48,23 +51,34 @@ class RabbitMQ(Peer):
 
     VERSION = "4.2.5"
     PROTOCOLS = ("amqp091", "amqp10", "stomp")
-    FASTEST = MappingProxyType(
-        {"stream": ["amqp10"], "crowd": ["amqp10"], "transient": ["amqp091"], "paced": ["amqp091"]}
-    )
     # Its code is compiled as it is loaded.
     WARM_UP_SHARE = 1 / 6
 
     @classmethod
     def install(cls) -> Path:
         packages = [f"rabbitmq-server={cls.VERSION}"]
-        return install(f"rabbitmq-{cls.VERSION}", packages, "rabbitmq-server", "--brokers belfry")
+        return install(f"rabbitmq-{cls.VERSION}", packages, "rabbitmq-server", "leave rabbitmq out of --brokers")
+
+    @classmethod
+    def can_run(cls, workload: str, protocol: str) -> bool:
+        # It has no scheduler, and takes minutes to declare thousands of quorum queues.
+        if workload in (*JOB_WORKLOADS, "breadth"):
+            return False
+        # Its AMQP 1.0 has no transactions, and its STOMP answers a COMMIT without waiting for the queue.
+        if workload == "transactions":
+            return protocol == "amqp091"
+        return workload != "fan-out" or protocol != "stomp"
 
     @classmethod
     def title(cls, workload: str) -> str:
         return f"RabbitMQ {cls.VERSION} {queue_type(workload)} queue"
 
     def options(self, workload: str, protocol: str) -> dict[str, str]:
-        return {"queue_type": queue_type(workload)}
+        return {
+            "queue": f"load.{queue_type(workload)}",
+            "queue_type": queue_type(workload),
+            **topic_options(workload, "/exchanges/amq.topic/{topic}", "/queues/{queue}"),
+        }
 
     def start(self) -> None:
         amqp, stomp, distribution, epmd = free_ports(4)
@@ -94,6 +108,10 @@ class RabbitMQ(Peer):
         server = Process([self.home / "lib/rabbitmq/sbin/rabbitmq-server"], self.folder / "rabbitmq.log", environment)
         self.processes.append(server)
         server.wait_until(lambda: "Server startup complete" in server.output(), interval=0.05)
+
+
+def topic_options(workload: str, topic: str, subscriber: str) -> dict[str, str]:
+    return {"topic_address": topic, "subscriber_address": subscriber} if workload == "fan-out" else {}
 
 
 def queue_type(workload: str) -> str:
@@ -136,12 +154,17 @@ class Artemis(JavaPeer):
 
     NAME = "artemis"
     PRODUCT = "Artemis"
-    FASTEST = MappingProxyType(
-        {name: ["amqp10"] for name in ("stream", "crowd", "transient", "schedule")} | {"paced": ["amqp10", "stomp"]}
-    )
+
+    @classmethod
+    def can_run(cls, workload: str, protocol: str) -> bool:
+        # Its STOMP acknowledges outside the transaction.
+        return workload != "transactions" or protocol == "amqp10"
 
     def options(self, workload: str, protocol: str) -> dict[str, str]:
-        return {"prefix": ""}
+        if workload == "schedule":
+            # Only the storing is measured, and its STOMP would take minutes to deliver the jobs.
+            return {"prefix": "", "consumer_protocol": "amqp10", "consumer_address": self.address("amqp10")}
+        return {"prefix": "", **topic_options(workload, "multicast.{topic}", "multicast.{topic}::{queue}")}
 
     def start(self) -> None:
         native = f"lib/linux-{platform.machine()}/libartemis-native-64.so"
@@ -157,10 +180,20 @@ class ActiveMQ(JavaPeer):
 
     NAME = "activemq"
     PRODUCT = "ActiveMQ Classic"
-    FASTEST = MappingProxyType({name: ["stomp"] for name in ("stream", "crowd", "transient", "paced", "schedule")})
+    MOST_FIRINGS = 300
+
+    @classmethod
+    def can_run(cls, workload: str, protocol: str) -> bool:
+        # Its STOMP takes a delay, but no due time.
+        return workload not in ("burst", "lateness") or protocol == "amqp10"
 
     def options(self, workload: str, protocol: str) -> dict[str, str]:
-        return {"prefix": "queue://"} if protocol == "amqp10" else {}
+        queue, topic = ("queue://", "topic://") if protocol == "amqp10" else ("/queue/", "/topic/")
+        virtual_topic = "VirtualTopic.{topic}"
+        return {
+            "prefix": queue,
+            **topic_options(workload, topic + virtual_topic, f"{queue}Consumer.{{number}}.{virtual_topic}"),
+        }
 
     def start(self) -> None:
         self.start_java()
@@ -176,7 +209,7 @@ def pom_version(name: str) -> str:
 def install_jdk() -> Path:
     """Artemis's manual advises the newest JVM, and its journal needs libaio."""
     packages = [f"openjdk={JDK_VERSION}", "libaio"]
-    return install(f"openjdk-{JDK_VERSION}", packages, "java", "--brokers belfry,rabbitmq, and no cross-check")
+    return install(f"openjdk-{JDK_VERSION}", packages, "java", "leave artemis and activemq out of --brokers")
 
 
 @functools.cache

@@ -1,9 +1,11 @@
 """Measurements, and the file that keeps them."""
 
 import json
+import os
+import re
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from brokers import BenchError
@@ -12,7 +14,8 @@ from brokers import BenchError
 Figures = Mapping[str, float]
 PROTOCOLS = {"stomp": "STOMP", "amqp091": "AMQP 0-9-1", "amqp10": "AMQP 1.0"}
 BELFRY = "Belfry"
-BELFRY_ON_POSTGRES = "Belfry on PostgreSQL"
+BASELINE = "First release"
+DISK = "The disk"
 
 
 @dataclass(frozen=True)
@@ -21,57 +24,69 @@ class Case:
 
     workload: str
     broker: str
-    # The rows to give a ratio to, each under a short name.
-    baselines: Mapping[str, "Case"] = field(default_factory=dict, compare=False)
+    protocol: str = ""
+    # The workload to give a ratio to, on the same broker and protocol.
+    reference: str = field(default="", compare=False)
 
-    @staticmethod
-    def on(workload: str, broker: str, protocol: str, baselines: Mapping[str, "Case"] | None = None) -> "Case":
-        return Case(workload, f"{broker}, {PROTOCOLS[protocol]}", baselines or {})
+    @property
+    def title(self) -> str:
+        return f"{self.broker}, {PROTOCOLS.get(self.protocol, self.protocol)}" if self.protocol else self.broker
+
+
+@dataclass(frozen=True)
+class Run:
+    """One measurement of a case, with the comparison and round in which it was made."""
+
+    comparison: str
+    round: int
+    case: Case
+    figures: Figures
 
 
 class Results:
-    """The runs of each case. In the file, each run is one object."""
+    """All runs, and which entries of each round have finished."""
 
     def __init__(self, file: Path | None) -> None:
         self.file = file
-        self.runs: dict[Case, list[Figures]] = {}
+        self.runs: list[Run] = []
+        self.finished: set[tuple[str, int, str]] = set()
+        self.machine = ""
         if file and file.exists():
             try:
-                for record in json.loads(file.read_text() or "[]"):
-                    baselines = {title: Case(*row) for title, row in record.pop("baselines", {}).items()}
-                    case = Case(record.pop("workload"), record.pop("broker"), baselines)
-                    self.runs.setdefault(case, []).append(record)
-            except (ValueError, TypeError, KeyError, AttributeError) as error:
+                saved = json.loads(file.read_text())
+                self.runs = [Run(**{**run, "case": Case(**run["case"])}) for run in saved["runs"]]
+                self.finished = {(comparison, nth, entry) for comparison, nth, entry in saved["finished"]}
+                self.machine = saved["machine"]
+            except (ValueError, TypeError, KeyError) as error:
                 raise BenchError(f"{file} is not a file of results: {error!r}") from error
 
-    def record(self, case: Case, figures: Figures) -> None:
-        self.runs.setdefault(case, []).append(figures)
+    def record(self, run: Run) -> None:
+        self.runs.append(run)
         self.save()
 
-    def keep_only(self, case: Case, count: int) -> None:
-        """Drops the case's later runs, so that an old one cannot stand in for one that now fails."""
-        del self.runs.get(case, [])[count:]
+    def finish(self, comparison: str, nth: int, entry: str) -> None:
+        self.finished.add((comparison, nth, entry))
+        self.save()
+
+    def forget(self, comparison: str, nth: int | None = None) -> None:
+        """Drops one round of a comparison, or all. An old run must not stand beside a new one."""
+        self.runs = [run for run in self.runs if run.comparison != comparison or nth not in (None, run.round)]
+        self.finished = {done for done in self.finished if done[0] != comparison or nth not in (None, done[1])}
         self.save()
 
     def save(self) -> None:
         if self.file:
-            records = [
-                {
-                    "workload": case.workload,
-                    "broker": case.broker,
-                    **run,
-                    "baselines": {title: [row.workload, row.broker] for title, row in case.baselines.items()},
-                }
-                for case, runs in self.runs.items()
-                for run in runs
-            ]
+            saved = {"machine": self.machine, "runs": list(map(asdict, self.runs)), "finished": sorted(self.finished)}
             # An interruption must not leave half a file.
             temporary = self.file.with_name(f"{self.file.name}.new")
-            temporary.write_text("[\n" + ",\n".join(map(json.dumps, records)) + "\n]\n")
+            temporary.write_text(json.dumps(saved, indent=1) + "\n")
             temporary.replace(self.file)
 
+    def cases(self) -> list[Case]:
+        return list(dict.fromkeys(run.case for run in self.runs))
+
     def values(self, case: Case, figure: str) -> list[float]:
-        return [run[figure] for run in self.runs.get(case, []) if figure in run]
+        return [run.figures[figure] for run in self.runs if run.case == case and figure in run.figures]
 
     def median(self, case: Case, figure: str) -> float | None:
         values = self.values(case, figure)
@@ -79,8 +94,23 @@ class Results:
 
     def medians(self, workload: str, figure: str) -> dict[Case, float]:
         """The median of this figure for each broker that ran the workload."""
-        medians = {case: self.median(case, figure) for case in self.runs if case.workload == workload}
+        medians = {case: self.median(case, figure) for case in self.cases() if case.workload == workload}
         return {case: median for case, median in medians.items() if median is not None}
+
+    def ratio(self, ours: Case, theirs: Case, figure: str) -> float | None:
+        above, below = self.median(ours, figure), self.median(theirs, figure)
+        return above / below if above is not None and below else None
+
+
+def best_of(medians: Mapping[Case, float], figure: str) -> Case:
+    """A time is best when it is lowest, and a rate when it is highest."""
+    return (min if figure.endswith("_ms") else max)(medians, key=medians.__getitem__)
+
+
+def this_machine() -> str:
+    models = re.findall(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / (1 << 30)
+    return f"{os.cpu_count()} cores of {models[0] if models else os.uname().machine}, {memory:.0f} GiB of memory"
 
 
 def number(value: float) -> str:

@@ -1,214 +1,99 @@
-"""All scenarios by name, and those that Belfry runs alone."""
+"""All scenarios by name, and their groups."""
 
-import contextlib
-import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
-import connectors
-import side_by_side
-from bench import Bench, Runs, Trial, seconds, trial
-from brokers import Belfry
+import against_itself
+import database
+import disk
+import wide
+from bench import MILLION, Bench, Comparison
 from cross_check import cross_check
-from results import BELFRY, Case, Figures
-from usage import wait_until_quiet
+from results import BELFRY
+from side_by_side import compare, idle
+from workloads import STREAM, Backlog, Burst, Schedule, Workload, lateness
 
-MILLION = 1_000_000
-Step = tuple[Case, Callable[[Belfry], Figures]]
+Scenario = Callable[[Bench], list[Comparison]]
+KIB = 1024
 
 
-def on_first_protocol(steps: Callable[[Bench, str], list[Step]], bench: Bench) -> list[Trial]:
-    """Runs the steps over one protocol only, because they measure the broker's core."""
+def one(workload: Workload, body_bytes: int = 0) -> Scenario:
+    return lambda bench: [compare(bench, workload, body_bytes)]
+
+
+def transactions(bench: Bench) -> list[Comparison]:
     return [
-        trial(bench.belfry, steps(bench, protocol), indivisible=True) for protocol in bench.protocols[:1]
-    ] * bench.runs
-
-
-def lateness(bench: Bench, protocol: str, pending: int = 0) -> list[Step]:
-    def step(rate: int) -> Step:
-        idle = Case.on(f"lateness at {rate:,}/s", BELFRY, protocol)
-        busy = Case.on(f"{idle.workload}, {pending:,} pending", BELFRY, protocol, {"none pending": idle})
-
-        def measure(broker: Belfry) -> Figures:
-            # Compaction left over from the previous run must not affect this one.
-            wait_until_quiet(broker.pid, bench.duration / 10)
-            figures = bench.send_for(bench.duration, broker, protocol, "lateness", rate=rate)
-            broker.expect_jobs(pending)
-            return figures
-
-        return busy if pending else idle, measure
-
-    return [step(rate) for rate in bench.firing_rates]
-
-
-def lateness_pending(bench: Bench) -> list[Trial]:
-    """The jobs are stored once for all protocols, rates and runs."""
-    jobs = bench.scaled(10 * MILLION)
-
-    @contextlib.contextmanager
-    def loaded() -> Iterator[Belfry]:
-        with bench.belfry() as broker:
-            bench.load(broker, bench.protocols[0], "add-jobs", count=jobs)
-            yield broker
-
-    steps = [step for protocol in bench.protocols for step in lateness(bench, protocol, jobs)]
-    return [trial(loaded, steps * bench.runs)]
-
-
-def backlog(count: int, bench: Bench, protocol: str) -> list[Step]:
-    shallow = bench.scaled(MILLION)
-    baselines = {f"that of {shallow:,}": Case.on(f"backlog of {shallow:,}", BELFRY, protocol)}
-    case = Case.on(f"backlog of {bench.scaled(count):,}", BELFRY, protocol, baselines)
-    return [(case, lambda broker: bench.load(broker, protocol, "backlog", count=bench.scaled(count)))]
-
-
-def depth(bench: Bench) -> list[Trial]:
-    """A run takes minutes, so the protocols share the runs, with at least one each."""
-    protocols = (list(bench.protocols) * bench.runs)[: max(bench.runs, len(bench.protocols))]
-    return [
-        trial(bench.belfry, backlog(count, bench, protocol))
-        for protocol in protocols
-        for count in (MILLION, 10 * MILLION)
+        compare(bench, Workload(f"transactions of {batch}", "transactions", {"batch": batch}), body_bytes)
+        for batch, body_bytes in ((1, 0), (100, KIB))
     ]
 
 
-def breadth(bench: Bench) -> list[Trial]:
-    queues, subscribers = min(bench.scaled(10_000), 30_000), min(bench.scaled(100), 1000)
-    shapes: list[tuple[str, str, dict[str, int]]] = [
-        ("breadth of 1", "breadth", {"queues": 1}),
-        (f"breadth of {queues:,}", "breadth", {"queues": queues}),
-        (f"fan-out to {subscribers:,}", "fan-out", {"queues": subscribers}),
-        ("bodies of 1 MiB", "large", {}),
-        ("transactions of 1", "transactions", {"batch": 1}),
-        ("transactions of 100", "transactions", {"batch": 100}),
-    ]
-
-    def one(protocol: str, name: str, workload: str, options: dict[str, int]) -> Trial:
-        def measure(broker: Belfry) -> Figures:
-            # A fixed name makes the warm-up and the run use the same queues.
-            bench.send_for(bench.warm_up / 3, broker, protocol, workload, queue="load", **options)
-            duration = bench.duration if workload == "breadth" else bench.duration / 2
-            return bench.send_for(duration, broker, protocol, workload, queue="load", **options)
-
-        baselines = {"one queue": Case.on("breadth of 1", BELFRY, protocol)} if workload == "breadth" else {}
-        return trial(bench.belfry, [(Case.on(name, BELFRY, protocol, baselines), measure)])
-
-    return [one(protocol, *shape) for protocol in bench.protocols for shape in shapes] * bench.runs
+def burst(bench: Bench) -> list[Comparison]:
+    count = bench.scaled(MILLION)
+    return [compare(bench, Burst(f"burst of {count:,}", "burst", count=count))]
 
 
-def pending(bench: Bench, protocol: str) -> list[Step]:
-    """Stores ten million jobs, restarts twice, and then fires, adds, replaces and cancels other jobs."""
-    jobs = bench.scaled(10 * MILLION)
-    share = jobs // 10
-
-    # A cancel of an unknown id is confirmed too, so only the count shows that each one found its job.
-    def change(action: str, left: int, options: dict[str, int], broker: Belfry) -> Figures:
-        figures = bench.load(broker, protocol, f"{action}-jobs", **options)
-        broker.expect_jobs(left)
-        return figures
-
-    def restart(how: signal.Signals, broker: Belfry) -> Figures:
-        broker.restart(how)
-        broker.expect_jobs(jobs)
-        return {"ready_ms": broker.ready_ms}
-
-    def by_id(action: str, left: int, **options: int) -> Step:
-        name = f"{share:,} by id, {jobs:,} pending"
-        case = Case.on(f"{action} {name}", BELFRY, protocol, {"adding": Case.on(f"add {name}", BELFRY, protocol)})
-        return case, partial(change, action, left, {"count": share, **options})
-
-    return [
-        (Case.on(f"load {jobs:,} jobs", BELFRY, protocol), partial(change, "add", jobs, {"count": jobs})),
-        # The kill comes first, while the journal still has a log to replay.
-        *(
-            (Case(f"restart after {how.name}, {jobs:,} pending", BELFRY), partial(restart, how))
-            for how in (signal.SIGKILL, signal.SIGTERM)
-        ),
-        *lateness(bench, protocol, jobs),
-        by_id("add", jobs + share, skip=jobs),
-        by_id("replace", jobs + share, among=jobs),
-        by_id("cancel", jobs, among=jobs, skip=share),
-    ]
+def backlog(bench: Bench) -> list[Comparison]:
+    count = bench.scaled(2 * MILLION)
+    return [compare(bench, Backlog(f"backlog of {count:,}", "backlog", count=count), KIB)]
 
 
-def burst(bench: Bench, protocol: str) -> list[Step]:
-    jobs, lead = bench.scaled(MILLION), seconds(5 + 55 * bench.scale)
-    case = Case.on(f"burst of {jobs:,}", BELFRY, protocol)
-    return [(case, lambda broker: bench.load(broker, protocol, "burst", count=jobs, lead=lead))]
+def fan_out(bench: Bench) -> list[Comparison]:
+    subscribers = min(bench.scaled(100), 1000)
+    # A fixed name makes the warm-up and the run use the same queues. Each message is delivered many times, so a
+    # window of 1,000 would keep a slow peer busy for a minute after the run.
+    options: dict[str, str | int] = {"queues": subscribers, "queue": "topic", "window": 100}
+    return [compare(bench, Workload(f"fan-out to {subscribers:,}", "fan-out", options))]
 
 
-def file(bench: Bench) -> Trial:
-    rows = bench.scaled(MILLION)
-    step = Case(f"file of {rows:,} rows", BELFRY), partial(connectors.load_file, rows=rows, width=100)
-    return trial(partial(bench.belfry, connectors.FILE_SOURCE), [step])
+def firing(bench: Bench) -> list[Comparison]:
+    return [compare(bench, lateness(rate)) for rate in bench.firing_rates]
 
 
-def forward(bench: Bench) -> Trial:
-    count = bench.scaled(MILLION // 2)
-
-    def run(_: object) -> Runs:
-        with (
-            connectors.nginx() as endpoint,
-            bench.belfry(connectors.FILE_SOURCE + connectors.forwarder(endpoint)) as broker,
-        ):
-            connectors.load_file(broker, count, width=1024)
-            yield connectors.forward(broker, endpoint, count)
-
-    return Trial([Case(f"forward {count:,} to nginx", BELFRY)], run)
+def needs_belfry(scenario: Scenario, bench: Bench) -> list[Comparison]:
+    return scenario(bench) if BELFRY in bench.builds else []
 
 
-def without_clients(make: Callable[[Bench], Trial], bench: Bench) -> list[Trial]:
-    """For a scenario that uses no protocol. It is skipped if Belfry is not among the brokers."""
-    return [make(bench)] * bench.runs if bench.protocols else []
-
-
-SCENARIOS: dict[str, Callable[[Bench], list[Trial]]] = {
-    **{name: partial(side_by_side.send_and_consume, name) for name in ("stream", "crowd", "transient", "paced")},
-    "schedule": side_by_side.schedule,
-    "lateness": partial(on_first_protocol, lateness),
-    "lateness-pending": lateness_pending,
-    "backlog": partial(on_first_protocol, partial(backlog, 2 * MILLION)),
-    "depth": depth,
-    "breadth": breadth,
-    "idle": side_by_side.idle,
-    "cross-check": cross_check,
-    "burst": partial(on_first_protocol, burst),
-    "file": partial(without_clients, file),
-    "forward": partial(without_clients, forward),
-    "pending": partial(on_first_protocol, pending),
+# Each name with its description. Fan-out and breadth come late, because a peer is restarted after them.
+AGAINST_OTHERS: dict[str, tuple[str, Scenario]] = {
+    "stream": ("One producer with 1,000 unconfirmed persistent messages of 1 KiB, and one consumer", one(STREAM)),
+    "crowd": ("64 producers that each await every confirm, and 4 consumers", one(Workload("crowd", "crowd"))),
+    "transient": ("As stream, with 128 bytes, not persistent", one(Workload("transient", "transient"))),
+    # A p99 needs more messages than a rate does.
+    "paced": (
+        "Latency at 1,000 messages a second",
+        one(Workload("paced", "paced", figures=["latency_p99_ms"], length=1.5)),
+    ),
+    "transactions": ("8 producers and 8 consumers commit each message, and every 100", transactions),
+    "large": ("As stream, with bodies of 1 MiB, 32 at a time", one(Workload("bodies of 1 MiB", "large"), KIB * KIB)),
+    "schedule": ("8 producers store jobs", one(Schedule("schedule", "schedule"))),
+    "burst": ("A million jobs fall due in one millisecond, while paced runs on another queue", burst),
+    "backlog": ("Stores 2 million messages with no consumer, and then drains them", backlog),
+    "fan-out": ("A topic with 100 durable subscribers", fan_out),
+    "postgres": ("As stream, with the store in PostgreSQL", database.scenario),
 }
-# For `run.py --help`.
-DESCRIPTIONS = {
-    "stream": "One producer with 1,000 unconfirmed persistent messages of 1 KiB, and one consumer",
-    "crowd": "64 producers that each await every confirm, and 4 consumers",
-    "transient": "As stream, with 128 bytes, not persistent",
-    "paced": "Latency at 1,000 messages a second",
-    "schedule": "8 producers store jobs that are due in a day",
-    "lateness": "How late jobs arrive at each of --firing-rates",
-    "lateness-pending": "As lateness, with 10 million other jobs pending",
-    "backlog": "Stores 2 million messages with no consumer, and then drains them",
-    "depth": "As backlog, with 1 million and with 10 million",
-    "breadth": "1 queue against 10,000, fan-out to 100 queues, bodies of 1 MiB, and transactions of 1 and of 100",
-    "idle": "Time to start, memory and wake-ups of a broker without clients",
-    "cross-check": "As stream, driven by RabbitMQ's PerfTest and by artemis perf",
-    "burst": "A million jobs fall due in one millisecond, while paced runs on another queue",
-    "file": "A file source loads a CSV file of a million rows",
-    "forward": "A forwarder sends half a million stored messages to nginx",
-    "pending": "Stores 10 million jobs, restarts after SIGKILL and after SIGTERM, runs lateness, "
-    "and then adds, replaces and cancels a million jobs each by id",
+AGAINST_ITSELF: dict[str, tuple[str, Scenario]] = {
+    "breadth": ("10,000 queues against one", against_itself.breadth),
+    "login": ("As stream, with a login and rights against without", partial(needs_belfry, against_itself.login)),
+    "hosts": (
+        "Time to start, memory, disk and threads of 1,000 idle virtual hosts",
+        partial(needs_belfry, against_itself.hosts),
+    ),
+    "idle": ("Time to start, memory and wake-ups of a broker without clients", idle),
+    "pending": (
+        "Stores 10 million jobs, runs lateness beside them, adds, replaces and cancels a million each by id, stores "
+        "10 million messages, and restarts after SIGKILL and SIGTERM. It needs 40 GB of disk",
+        partial(needs_belfry, against_itself.pending),
+    ),
 }
-# Each of these writes over 10 GB, so they are not run by default.
-LARGE = ("lateness-pending", "depth", "pending")
-# Those that have a target, and the cross-check.
-FULL = (
-    "stream",
-    "crowd",
-    "transient",
-    "paced",
-    "schedule",
-    "lateness-pending",
-    "depth",
-    "breadth",
-    "idle",
-    "cross-check",
-)
+EXTRA: dict[str, tuple[str, Scenario]] = {
+    "disk": ("The disk's rate of synced writes, and the time of one small sync", disk.scenario),
+    "lateness": ("How late jobs arrive at each of --firing-rates, with no others pending", firing),
+    "depth": ("As backlog, with 10 million against 1 million", partial(needs_belfry, against_itself.depth)),
+    "cross-check": ("As stream, driven by RabbitMQ's PerfTest and by artemis perf", cross_check),
+}
+GROUPS = {"against-others": AGAINST_OTHERS, "against-itself": AGAINST_ITSELF, "wide": wide.SCENARIOS, "extra": EXTRA}
+SCENARIOS = {name: scenario for group in GROUPS.values() for name, (_, scenario) in group.items()}
+DEFAULT = ["against-others"]
+# All that have a target.
+FULL = ["disk", "against-others", "against-itself"]

@@ -1,125 +1,127 @@
-"""The scenarios that run on both Belfry and the brokers that it is compared with."""
+"""Runs a workload on Belfry, on its first release and on the peers, in turn."""
 
-import contextlib
+import itertools
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from functools import partial
 
+import disk
+import jetstream
 import usage
-from bench import Bench, Trial, seconds, trial
-from brokers import Belfry, Broker
-from database import on_postgres
-from peers import Peer, RabbitMQ
-from results import BELFRY, BELFRY_ON_POSTGRES, Case, Figures
+from bench import Bench, Comparison, Entry, Rows
+from brokers import BenchError, Broker
+from peers import Peer
+from results import BELFRY, Case, Figures, best_of, number
+from workloads import STREAM, Backlog, Burst, Workload
 
-Measure = Callable[[str, Broker], Figures]
-# The jobs that warm a peer up have fired before the run, so that they take none of its memory.
-WARM_UP_JOBS = 300_000
-
-
-def belfry_case(bench: Bench, workload: str, protocol: str, broker: str = BELFRY) -> Case:
-    """A row for Belfry, with ratios to RabbitMQ and to Belfry over STOMP."""
-    theirs = [protocol for peer, protocol in bench.peers_for(workload) if peer is RabbitMQ]
-    baselines = {"RabbitMQ": Case.on(workload, RabbitMQ.title(workload), theirs[0])} if theirs else {}
-    if broker == BELFRY:
-        baselines["STOMP"] = Case.on(workload, BELFRY, "stomp")
-    return Case.on(workload, broker, protocol, baselines)
+# A trial of a peer's protocol lasts this fraction of --duration.
+TRIAL_SHARE = 0.5
 
 
-def fresh_belfry(bench: Bench, workload: str, measure: Measure) -> list[Trial]:
-    return [
-        trial(bench.belfry, [(belfry_case(bench, workload, protocol), partial(measure, protocol))])
-        for protocol in bench.protocols
-    ]
+def compare(bench: Bench, workload: Workload, body_bytes: int = 0) -> Comparison:
+    """With `body_bytes`, the disk is measured too, as a rate of such bodies."""
+    ours = [on_builds(bench, workload, protocol) for protocol in bench.protocols]
+    others = peers(bench, workload) + jetstream.entries(bench, workload)
+    if body_bytes:
+        others.append(disk.as_rate(bench, workload, body_bytes))
+    # The others' runs lie between Belfry's, so that a slow minute of the machine affects both sides.
+    turns = [pair + others[nth :: len(ours)] for nth, pair in enumerate(ours)]
+    # One run of these takes as long as several rounds of the rest.
+    rounds = 1 if isinstance(workload, Backlog | Burst) else bench.runs
+    spoils_peers = workload.kind in ("fan-out", "breadth")
+    return Comparison(workload.name, list(itertools.chain(*turns)), rounds, spoils_peers)
 
 
-def fresh_peers(bench: Bench, workload: str, measure: Measure) -> list[Trial]:
-    return [
-        trial(
-            partial(bench.peer, peer), [(Case.on(workload, peer.title(workload), protocol), partial(measure, protocol))]
-        )
-        for peer, protocol in bench.peers_for(workload)
-    ]
+def on_builds(bench: Bench, workload: Workload, protocol: str, config: str = "") -> list[Entry]:
+    return [on_build(bench, workload, protocol, build, config) for build in bench.builds]
 
 
-def warm_up(bench: Bench, peer: Peer, protocol: str, workload: str) -> None:
-    duration = bench.peer_warm_up * peer.WARM_UP_SHARE
-    if workload in ("paced", "schedule"):
-        # These workloads alone send too few messages to trigger a JVM's JIT compiler.
-        bench.send_for(duration * 2 / 3, peer, protocol, "stream")
-        duration /= 3
-    if workload == "schedule":
-        bench.send_for(duration, peer, protocol, workload, count=WARM_UP_JOBS, lead=seconds(1))
-    else:
-        bench.send_for(duration, peer, protocol, workload)
+def on_build(bench: Bench, workload: Workload, protocol: str, build: str = BELFRY, config: str = "") -> Entry:
+    def measure(broker: Broker) -> Figures:
+        # A burst begins with a trial of its own.
+        if not isinstance(workload, Burst):
+            workload.try_out(bench, broker, protocol, bench.warm_up)
+        return workload.measure(bench, broker, protocol)
+
+    return bench.on_belfry(Case(workload.name, build, protocol, workload.reference), measure, config)
 
 
-def send_and_consume(workload: str, bench: Bench) -> list[Trial]:
-    """A send-and-consume workload. Queues are empty after a run, so a peer is started and warmed up only once."""
-    # Only these two write enough to set off a compaction. A p99 needs more messages than a rate does.
-    durations = {"stream": bench.long_duration, "crowd": bench.long_duration, "paced": 2 * bench.duration}
-    duration = durations.get(workload, bench.duration)
-
-    @contextlib.contextmanager
-    def warm(peer: type[Peer], protocol: str) -> Iterator[Peer]:
-        with bench.peer(peer) as broker:
-            warm_up(bench, broker, protocol, workload)
-            yield broker
-
-    def peer_trial(peer: type[Peer], protocol: str) -> Trial:
-        case = Case.on(workload, peer.title(workload), protocol)
-        measure = partial(bench.send_for, duration, protocol=protocol, workload=workload)
-        return trial(partial(warm, peer, protocol), [(case, measure)] * bench.runs)
-
-    def measure_belfry(protocol: str, broker: Broker) -> Figures:
-        # A virtual machine may stall some seconds after a JVM has exited, and one stall decides a p99.
-        bench.send_for(bench.warm_up * (10 if workload == "paced" else 1), broker, protocol, workload)
-        return bench.send_for(duration, broker, protocol, workload)
-
-    ours = fresh_belfry(bench, workload, measure_belfry)
-    if workload == "stream":
-        ours += [
-            on_postgres(bench, belfry_case(bench, workload, protocol, BELFRY_ON_POSTGRES), protocol)
-            for protocol in bench.postgres_protocols
-        ]
-    theirs = [peer_trial(peer, protocol) for peer, protocol in bench.peers_for(workload)]
-    # Belfry's runs alternate with the peers', so that a slow period of the machine affects both sides.
-    return [each for nth in range(bench.runs) for each in ours + theirs[nth :: bench.runs]]
+def peers(bench: Bench, workload: Workload) -> list[Entry]:
+    entries = []
+    for kind, allowed in bench.peers.items():
+        if protocols := [protocol for protocol in allowed if kind.can_run(workload.kind, protocol)]:
+            name = f"{workload.name}; {kind.title(workload.kind)}"
+            entries.append(Entry(name, PeerRuns(bench, workload, kind, protocols).run))
+    return entries
 
 
-def schedule(bench: Bench) -> list[Trial]:
-    def measure(protocol: str, broker: Broker) -> Figures:
-        # These fire and are checked, which shows that the broker takes the header as a schedule.
-        bench.load(broker, protocol, "schedule", count=bench.scaled(1000), lead=seconds(1))
-        if isinstance(broker, Peer):
-            warm_up(bench, broker, protocol, "schedule")
-            # A longer run would only pile up more jobs, which is no help to a peer.
-            return bench.send_for(bench.duration, broker, protocol, "schedule", "--leave")
-        assert isinstance(broker, Belfry)
-        figures = bench.send_for(bench.long_duration, broker, protocol, "schedule", "--leave")
-        broker.expect_jobs(round(figures["messages"]))
-        return figures
+class PeerRuns:
+    """A peer's runs of one workload. The first begins with a trial of each protocol."""
 
-    return (fresh_belfry(bench, "schedule", measure) + fresh_peers(bench, "schedule", measure)) * bench.runs
+    def __init__(self, bench: Bench, workload: Workload, kind: type[Peer], protocols: Sequence[str]) -> None:
+        self.bench, self.workload, self.kind, self.protocols = bench, workload, kind, protocols
+        self.best: dict[Case, Workload] | None = None
+
+    def run(self) -> Rows:
+        if self.best is None:
+            self.best = self.choose()
+        if not self.best:
+            raise BenchError("it failed on each of its protocols")
+        for case, workload in self.best.items():
+            with self.bench.pool.use(self.kind, self.warm_up) as peer:
+                figures = workload.measure(self.bench, peer, case.protocol)
+            # Its peak may come from an earlier workload.
+            yield case, {name: value for name, value in figures.items() if name != "peak_memory_mib"}
+
+    def choose(self) -> dict[Case, Workload]:
+        """The best protocol for each of the workload's figures."""
+        trials: dict[Case, Figures] = {}
+        for protocol in self.protocols:
+            case = Case(self.workload.name, self.kind.title(self.workload.kind), protocol)
+            try:
+                with self.bench.pool.use(self.kind, self.warm_up) as peer:
+                    trials[case] = self.workload.try_out(self.bench, peer, protocol, self.bench.duration * TRIAL_SHARE)
+            except BenchError as error:
+                print(f"warning: {case.title} failed its trial of {case.workload}: {error}", file=sys.stderr)
+                continue
+            shown = ", ".join(f"{name} {number(trials[case][name])}" for name in self.workload.figures)
+            print(f"    trial of {case.title}: {shown}", file=sys.stderr)
+        figures = self.workload.figures if trials else []
+        best = (best_of({case: trial[name] for case, trial in trials.items()}, name) for name in figures)
+        return {case: self.workload.fitted_to(self.bench, trials[case]) for case in best}
+
+    def warm_up(self, peer: Peer) -> None:
+        """Gives a JVM's compiler enough messages on each protocol."""
+        protocols = self.bench.peers[self.kind]
+        for protocol in protocols:
+            STREAM.try_out(self.bench, peer, protocol, self.bench.peer_warm_up * peer.WARM_UP_SHARE / len(protocols))
 
 
-def idle(bench: Bench) -> list[Trial]:
+def idle(bench: Bench) -> list[Comparison]:
+    """Each broker is fresh."""
+
     def measure(protocol: str, broker: Broker) -> Figures:
         # The broker must also become idle again after it has had a client.
         bench.load(broker, protocol, "paced", count=10)
-        time.sleep(bench.warm_up / 3)
+        time.sleep(bench.warm_up)
         return {
             "ready_ms": broker.ready_ms,
             "wake_ups_per_s": usage.wake_ups(broker.pid, bench.duration) / bench.duration,
             "resident_mib": usage.memory_mib(broker.pid, "VmRSS"),
         }
 
+    def on_peer(kind: type[Peer], protocol: str) -> Rows:
+        with bench.peer(kind) as peer:
+            yield Case("idle", kind.title("idle"), protocol), measure(protocol, peer)
+
     ours = [
-        trial(bench.belfry, [(Case.on("idle", BELFRY, protocol), partial(measure, protocol))])
+        bench.on_belfry(Case("idle", build, protocol), partial(measure, protocol))
         for protocol in bench.protocols
+        for build in bench.builds
     ]
     theirs = [
-        trial(partial(bench.peer, peer), [(Case.on("idle", peer.title("idle"), protocol), partial(measure, protocol))])
-        for peer, protocol in bench.peers_for("transient")
+        Entry(f"idle; {kind.title('idle')}", partial(on_peer, kind, protocols[0]))
+        for kind, protocols in bench.peers.items()
     ]
-    return ours * bench.runs + theirs
+    return [Comparison("idle", ours + theirs, 1)]

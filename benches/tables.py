@@ -1,9 +1,10 @@
 """The Markdown tables made of the results."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from results import PROTOCOLS, Case, Results, number
-from targets import TARGETS
+from results import BASELINE, BELFRY, PROTOCOLS, Case, Results, best_of, number
+from targets import DISK_SHARE, OWN_TARGETS, RELATIVE_TARGETS
 
 # What the Result column shows: the words before a figure, and its unit.
 HEADLINES = {
@@ -18,6 +19,11 @@ HEADLINES = {
     "done_ms": ("done in ", " ms"),
     "ready_ms": ("ready in ", " ms"),
     "resident_mib": ("resident ", " MiB"),
+    "disk_mib": ("on disk ", " MiB"),
+    "threads": ("threads ", ""),
+    "written_mib_per_s": ("written ", " MiB/s"),
+    "sync_ms": ("a small sync ", " ms"),
+    "stored_only": ("with only ", " messages"),
     "wake_ups_per_s": ("wake-ups ", "/s"),
     "last_arrival_ms": ("all arrived in ", " ms"),
     "paced_p99_ms": ("other queue's p99 ", " ms"),
@@ -36,27 +42,51 @@ COSTS = {
 
 
 def markdown(results: Results) -> str:
-    return "\n\n".join(filter(None, [targets_table(results), figures_table(results)]))
+    machine = results.machine and f"Measured on {results.machine}."
+    return "\n\n".join(filter(None, [machine, relative_table(results), own_table(results), figures_table(results)]))
 
 
-def targets_table(results: Results) -> str:
-    """A row for each target that was measured."""
+def relative_table(results: Results) -> str:
+    """A row for each target that was measured. Its figures are ratios of medians."""
     rows = []
-    for target in TARGETS:
+    for target in RELATIVE_TARGETS:
+        to_peer = [target.against_peer(results, protocol) for protocol in PROTOCOLS]
+        to_baseline = [target.against_baseline(results, protocol) for protocol in PROTOCOLS]
+        name = ", ".join(filter(None, [target.workload, target.subject]))
+        if target.peer and any(to_peer):
+            peers = target.peers(results)
+            count = len({case.broker for case in peers})
+            field = "The only peer run" if count == 1 else f"The best of {count} peers"
+            best = f"{field}: {best_of(peers, target.figure).title}"
+            disk = f", or {DISK_SHARE:.0%} of the disk" if target.or_disk else ""
+            rows.append([name, best, f"{target.limit(target.peer)} times{disk}", *to_peer])
+        if any(to_baseline):
+            rows.append([name, "The first release", f"{target.limit(target.baseline)} times", *to_baseline])
+    return table(["Workload", "Against", "Target", *PROTOCOLS.values()], rows) if rows else ""
+
+
+def own_table(results: Results) -> str:
+    """The same for Belfry against itself. A figure that needs no client is in the first protocol's column."""
+    rows = []
+    for target in OWN_TARGETS:
         verdicts = [target.judge(results, protocol) for protocol in PROTOCOLS]
+        verdicts[0] = verdicts[0] or target.judge(results, "")
         if any(verdicts):
-            rows.append([target.scenario, target.describe(results), *(verdict or "" for verdict in verdicts)])
-    return table(["Scenario", "Target", *PROTOCOLS.values()], rows) if rows else ""
+            rows.append([target.subject, f"{target.limit}{target.unit}", *verdicts])
+    return table(["Belfry against itself", "Target", *PROTOCOLS.values()], rows) if rows else ""
 
 
 def figures_table(results: Results) -> str:
     """A row for each case. Several runs of one are shown as their median and, in brackets, their range."""
-    workloads = [case.workload for case in results.runs]
-    rows = [
-        [case.workload, case.broker, headlines(results, case), ratios(results, case), *costs(results, case), str(runs)]
-        for case in sorted(results.runs, key=lambda case: workloads.index(case.workload))
-        if (runs := len(results.runs[case]))
-    ]
+    workloads = [case.workload for case in results.cases()]
+    rows = []
+    for case in sorted(
+        results.cases(), key=lambda case: (workloads.index(case.workload), case.broker != BELFRY, case.broker)
+    ):
+        runs = str(sum(run.case == case for run in results.runs))
+        rows.append(
+            [case.workload, case.title, headlines(results, case), ratios(results, case), *costs(results, case), runs]
+        )
     return table(["Workload", "Broker", "Result", "Ratio", *(heading for heading, _ in COSTS.values()), "Runs"], rows)
 
 
@@ -71,11 +101,14 @@ def headlines(results: Results, case: Case) -> str:
 
 
 def ratios(results: Results, case: Case) -> str:
+    others = {case.reference: replace(case, workload=case.reference)}
+    if case.broker == BELFRY:
+        others["the first release"] = replace(case, broker=BASELINE)
     return ", ".join(
-        f"{HEADLINES[name][0]}{ours / theirs:.2f} times {title}"
-        for title, baseline in case.baselines.items()
+        f"{HEADLINES[name][0]}{ratio:.2f} times {title}"
+        for title, other in others.items()
         for name in COMPARED
-        if baseline != case and (ours := results.median(case, name)) and (theirs := results.median(baseline, name))
+        if other != case and (ratio := results.ratio(case, other, name)) is not None
     )
 
 

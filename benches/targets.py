@@ -4,120 +4,167 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from results import BELFRY, BELFRY_ON_POSTGRES, Case, Results, number
+from jetstream import UNSYNCED
+from results import BASELINE, BELFRY, DISK, Case, Results, best_of, number
 
 COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "at least": operator.ge,
-    "over": operator.gt,
     "at most": operator.le,
     "under": operator.lt,
 }
-UNITS = {"ms": " ms", "mib": " MiB", "s": "/s", "times": " times"}
-BEST_PEER = "the best peer"
-EVERY_PEER = ("RabbitMQ", "Artemis", "ActiveMQ Classic")
+UNITS = {"ms": " ms", "mib": " MiB", "s": "/s", "times": " times", "threads": ""}
+# The share of what the disk takes that meets a target whatever the peers do.
+DISK_SHARE = 0.8
 
 
 @dataclass(frozen=True)
-class Target:
-    """A limit on one figure, either absolute or as a ratio to a peer or another workload."""
-
-    scenario: str
-    subject: str
-    figure: str
+class Limit:
     comparison: str
-    limit: float
-    # With one of these two, the limit is on a ratio: to a peer whose name starts so, or to another workload.
-    peer: str = ""
-    baseline: tuple[str, str] | None = None
-    # Where the row is not named after the scenario.
-    workload: str = ""
-    broker: str = BELFRY
+    bound: float
 
-    def describe(self, results: Results) -> str:
-        start = f"{self.subject} {self.comparison} {number(self.limit)}"
-        if self.baseline:
-            return f"{start} times {self.baseline[0]}"
-        if not self.peer:
-            return start + self.unit
-        compared_peer = self.compared_peer(results)
-        return f"{start} times {self.peer}" + (
-            f" ({compared_peer.broker})" if compared_peer and self.peer == BEST_PEER else ""
-        )
+    def __str__(self) -> str:
+        return f"{self.comparison} {number(self.bound)}"
 
-    def judge(self, results: Results, protocol: str) -> str | None:
-        """The measured value, and whether it meets the target. `None` if a figure is missing."""
-        value = results.median(Case.on(self.workload or self.scenario, self.broker, protocol), self.figure)
-        if value is None:
-            return None
-        unit = self.unit
-        if self.peer or self.baseline:
-            other = Case.on(self.baseline[1], self.broker, protocol) if self.baseline else self.compared_peer(results)
-            if not (theirs := other and results.median(other, self.figure)):
-                return None
-            value, unit = value / theirs, " times"
-        # Rounding must not make a near miss look like a hit.
-        shown = f"{value:.6g}" if number(value) == number(self.limit) else number(value)
-        return f"{shown}{unit}: {'met' if COMPARISONS[self.comparison](value, self.limit) else '**missed**'}"
+    def is_met(self, value: float) -> bool:
+        return COMPARISONS[self.comparison](value, self.bound)
 
-    def compared_peer(self, results: Results) -> Case | None:
-        """The peer's row with the best figure. Which peer is the best is unknown until all have run."""
-        medians = results.medians(self.scenario, self.figure)
-        names = EVERY_PEER if self.peer == BEST_PEER else (self.peer,)
-        rows = [case for case in medians if case.broker.startswith(names)]
-        if not all(any(case.broker.startswith(name) for case in rows) for name in names):
-            return None
-        best = min if self.figure.endswith("_ms") else max
-        return best(rows, key=medians.__getitem__)
+    def show(self, value: float) -> str:
+        """Rounding must not make a near miss look like a hit."""
+        return f"{value:.6g}" if number(value) == number(self.bound) else number(value)
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "**missed**"
+
+
+@dataclass(frozen=True)
+class RelativeTarget:
+    """Limits on the ratios of one figure to the best peer's and to the first release's."""
+
+    workload: str
+    peer: float | None
+    baseline: float
+    figure: str = "rate_per_s"
+    subject: str = ""
+    or_disk: bool = False
+
+    def limit(self, bound: float) -> Limit:
+        return Limit("at most" if self.figure.endswith("_ms") else "at least", bound)
+
+    def peers(self, results: Results) -> dict[Case, float]:
+        """The peers that were measured, and that are as durable as Belfry."""
+        return {
+            case: median
+            for case, median in results.medians(self.workload, self.figure).items()
+            if case.broker not in (BELFRY, BASELINE, DISK) and not case.broker.endswith(UNSYNCED)
+        }
+
+    def against_peer(self, results: Results, protocol: str) -> str:
+        ours, peers = Case(self.workload, BELFRY, protocol), self.peers(results)
+        if self.peer is None or not peers:
+            return ""
+        if (ratio := results.ratio(ours, best_of(peers, self.figure), self.figure)) is None:
+            return ""
+        limit = self.limit(self.peer)
+        shown, is_met = limit.show(ratio), limit.is_met(ratio)
+        if self.or_disk and (share := results.ratio(ours, Case(self.workload, DISK), self.figure)) is not None:
+            shown += f" ({int(share * 100)}% of the disk)"
+            is_met |= share >= DISK_SHARE
+        return f"{shown}: {verdict(is_met)}"
+
+    def against_baseline(self, results: Results, protocol: str) -> str:
+        ours, theirs = (Case(self.workload, build, protocol) for build in (BELFRY, BASELINE))
+        if (ratio := results.ratio(ours, theirs, self.figure)) is None:
+            return ""
+        limit = self.limit(self.baseline)
+        return f"{limit.show(ratio)}: {verdict(limit.is_met(ratio))}"
+
+
+@dataclass(frozen=True)
+class OwnTarget:
+    """A limit on one of Belfry's figures, either absolute or as a ratio to another workload's."""
+
+    subject: str
+    workload: str
+    figure: str
+    limit: Limit
+    reference: str = ""
 
     @property
     def unit(self) -> str:
-        return UNITS[self.figure.rpartition("_")[2]]
+        return " times" if self.reference else UNITS[self.figure.rpartition("_")[2]]
+
+    def judge(self, results: Results, protocol: str) -> str:
+        ours = Case(self.workload, BELFRY, protocol)
+        if self.reference:
+            value = results.ratio(ours, Case(self.reference, BELFRY, protocol), self.figure)
+        else:
+            value = results.median(ours, self.figure)
+        return "" if value is None else f"{self.limit.show(value)}{self.unit}: {verdict(self.limit.is_met(value))}"
 
 
-def lateness(rate: str, limit: float) -> Target:
-    workload = f"lateness at {rate}/s, 10,000,000 pending"
-    subject = f"p99 at {rate} a second, with 10 million pending,"
-    return Target("lateness", subject, "lateness_p99_ms", "under", limit, workload=workload)
+RELATIVE_TARGETS: Sequence[RelativeTarget] = (
+    RelativeTarget("stream", 3, 1.8),
+    RelativeTarget("crowd", 2, 1.4),
+    RelativeTarget("transactions of 1", 2, 1.4),
+    RelativeTarget("transient", 4, 1.5),
+    RelativeTarget("schedule", 2.5, 2),
+    RelativeTarget("burst of 1,000,000", 2, 4),
+    RelativeTarget("fan-out to 100", 2, 3),
+    RelativeTarget("bodies of 1 MiB", 2, 1, or_disk=True),
+    RelativeTarget("backlog of 2,000,000", 2, 1, "fill_per_s", "filling", or_disk=True),
+    RelativeTarget("backlog of 2,000,000", 2, 1, "drain_per_s", "draining", or_disk=True),
+    RelativeTarget("transactions of 100", 2, 1, or_disk=True),
+    RelativeTarget("paced", 0.5, 1, "latency_p99_ms", "p99"),
+    RelativeTarget("stream on PostgreSQL", None, 2),
+)
 
-
-DEEP = "backlog of 10,000,000"
-SHALLOW = ("that of 1 million", "backlog of 1,000,000")
-ONE_QUEUE = ("that of one", "breadth of 1")
-TARGETS: Sequence[Target] = (
-    Target("stream", "Rate", "rate_per_s", "at least", 6, "RabbitMQ"),
-    Target("stream", "Rate", "rate_per_s", "at least", 2, BEST_PEER),
-    Target("stream", "Rate on PostgreSQL", "rate_per_s", "at least", 1, "RabbitMQ", broker=BELFRY_ON_POSTGRES),
-    # Tables that kept a steady share of all that passed through them would give 1.5.
-    Target(
-        "stream",
-        "PostgreSQL's tables, last third of the run against the second,",
-        "tables_growth_times",
-        "under",
-        1.25,
-        broker=BELFRY_ON_POSTGRES,
+BY_ID = "1,000,000 by id, 10,000,000 pending"
+BOTH = "10,000,000 messages and 10,000,000 jobs"
+HOSTS = "1,000 virtual hosts"
+DEEP, SHALLOW = "backlog of 10,000,000", "backlog of 1,000,000"
+MOST = Limit("at least", 0.7)
+OWN_TARGETS: Sequence[OwnTarget] = (
+    *(
+        OwnTarget(
+            f"Lateness with 10 million pending, p99 at {rate} a second",
+            f"lateness at {rate}/s, 10,000,000 pending",
+            "lateness_p99_ms",
+            Limit("at most", bound),
+        )
+        for rate, bound in (("1,000", 2), ("20,000", 10))
     ),
-    Target("crowd", "Rate", "rate_per_s", "at least", 3, "RabbitMQ"),
-    Target("crowd", "Rate", "rate_per_s", "over", 1, BEST_PEER),
-    Target("transient", "Rate", "rate_per_s", "at least", 12, "RabbitMQ"),
-    Target("transient", "Rate", "rate_per_s", "at least", 3, BEST_PEER),
-    Target("paced", "p99", "latency_p99_ms", "at most", 1, BEST_PEER),
-    Target("schedule", "Rate", "rate_per_s", "at least", 50, "ActiveMQ Classic"),
-    Target("schedule", "Rate", "rate_per_s", "over", 1, "Artemis"),
-    lateness("1,000", 5),
-    lateness("20,000", 25),
-    Target("depth", "Rate of filling 10 million", "fill_per_s", "at least", 0.7, baseline=SHALLOW, workload=DEEP),
-    Target("depth", "Rate of draining 10 million", "drain_per_s", "at least", 0.7, baseline=SHALLOW, workload=DEEP),
-    Target("depth", "Peak memory", "peak_memory_mib", "under", 300, workload=DEEP),
-    Target(
-        "breadth",
-        "Rate of 10,000 queues",
+    OwnTarget("Cancelling scattered jobs, against adding", f"cancel {BY_ID}", "rate_per_s", MOST, f"add {BY_ID}"),
+    OwnTarget("Replacing scattered jobs, against adding", f"replace {BY_ID}", "rate_per_s", MOST, f"add {BY_ID}"),
+    OwnTarget("10,000 queues, against one", "breadth of 10,000", "rate_per_s", MOST, "breadth of 1"),
+    OwnTarget(
+        "With a login and rights, against without",
+        "stream with a login",
         "rate_per_s",
-        "at least",
-        0.5,
-        baseline=ONE_QUEUE,
-        workload="breadth of 10,000",
+        Limit("at least", 0.97),
+        "stream without a login",
     ),
-    Target("idle", "Ready in", "ready_ms", "at most", 200),
-    Target("idle", "Resident memory", "resident_mib", "under", 30),
-    Target("idle", "No polling: wake-ups", "wake_ups_per_s", "under", 1),
+    OwnTarget("10 million messages and 10 million jobs: peak memory", BOTH, "peak_memory_mib", Limit("under", 300)),
+    OwnTarget(
+        "10 million messages and 10 million jobs: ready after SIGKILL",
+        f"restart after SIGKILL, {BOTH}",
+        "ready_ms",
+        Limit("at most", 1000),
+    ),
+    OwnTarget("1,000 idle virtual hosts: ready", HOSTS, "ready_ms", Limit("at most", 2000)),
+    OwnTarget("1,000 idle virtual hosts: memory", HOSTS, "resident_mib", Limit("under", 150)),
+    OwnTarget("1,000 idle virtual hosts: disk", HOSTS, "disk_mib", Limit("under", 200)),
+    OwnTarget("1,000 idle virtual hosts: more threads than one has", HOSTS, "more_threads", Limit("at most", 0)),
+    OwnTarget("Idle: ready", "idle", "ready_ms", Limit("at most", 200)),
+    OwnTarget("Idle: memory", "idle", "resident_mib", Limit("under", 30)),
+    OwnTarget("Idle: wake-ups", "idle", "wake_ups_per_s", Limit("under", 1)),
+    # Tables that kept a steady share of all that passed through them would give 1.5.
+    OwnTarget(
+        "PostgreSQL's tables in the last third of stream, against the second",
+        "stream on PostgreSQL",
+        "tables_growth_times",
+        Limit("under", 1.25),
+    ),
+    OwnTarget("Filling a backlog of 10 million, against 1 million", DEEP, "fill_per_s", MOST, SHALLOW),
+    OwnTarget("Draining it, against 1 million", DEEP, "drain_per_s", MOST, SHALLOW),
 )

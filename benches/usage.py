@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from brokers import BenchError
@@ -20,6 +21,28 @@ def cpu_seconds(pid: int) -> float:
 
 def memory_mib(pid: int, field: str, file: str = "status") -> float:
     return sum(fields(Path(f"/proc/{pid}/{file}"), field)) / 1024
+
+
+def threads(pid: int) -> int:
+    return sum(fields(Path(f"/proc/{pid}/status"), "Threads"))
+
+
+def disk_mib(folder: Path) -> float:
+    """The space that it takes, with what is allocated beyond the ends of its files."""
+    return sum(path.lstat().st_blocks for path in folder.rglob("*")) * 512 / (1 << 20)
+
+
+@contextlib.contextmanager
+def timing(pid: int, messages: int) -> Iterator[dict[str, float]]:
+    """Measures the broker during the body of the `with`. The figures are filled in at its end."""
+    figures: dict[str, float] = {"messages": messages}
+    cpu, started = cpu_seconds(pid), time.monotonic()
+    yield figures
+    seconds = time.monotonic() - started
+    figures["rate_per_s"] = messages / seconds
+    figures["done_ms"] = seconds * 1000
+    figures["broker_cpu_us"] = (cpu_seconds(pid) - cpu) * 1e6 / messages
+    figures["peak_memory_mib"] = memory_mib(pid, "VmHWM")
 
 
 def wake_ups(pid: int, seconds: float) -> int:

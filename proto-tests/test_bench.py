@@ -10,34 +10,42 @@ import pytest
 from harness import BINARY, ROOT
 
 TINY = "--brokers belfry --scale 0.0001 --duration 0.2 --warm-up 0 --firing-rates 500"
-ALL_PROTOCOLS = ["Belfry, STOMP", "Belfry, AMQP 0-9-1", "Belfry, AMQP 1.0"]
+PROTOCOLS = ["stomp", "amqp091", "amqp10"]
+# The same program stands in for the first release.
+WITH_BASELINE = f"--brokers belfry,baseline --baseline {BINARY}"
 
 
 @pytest.fixture
 def bench(tmp_path):
-    def run(arguments):
+    def run(arguments, binaries=BINARY.parent, status=0):
         data, figures = tmp_path / "data", tmp_path / "figures.json"
-        places = ["--binaries", BINARY.parent, "--data-root", data, "--json", figures]
-        command = [sys.executable, ROOT / "benches/run.py", *arguments.split(), *TINY.split(), *places]
+        places = ["--binaries", binaries, "--data-root", data, "--json", figures]
+        command = [sys.executable, ROOT / "benches/run.py", *TINY.split(), *places, *arguments.split()]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == status, done.stderr
         assert list(data.iterdir()) == []
-        return json.loads(figures.read_text()), done.stdout
+        runs = json.loads(figures.read_text())["runs"]
+        return [{**run["case"], **run["figures"], "round": run["round"]} for run in runs], done.stdout
 
     return run
 
 
 @pytest.mark.parametrize("scenario", ["stream", "crowd", "transient", "paced", "schedule"])
 def test_a_scenario_runs_on_every_protocol(bench, scenario):
-    rows, table = bench(scenario)
-    assert [row["broker"] for row in rows] == ALL_PROTOCOLS
+    rows, _ = bench(scenario)
+    assert [row["protocol"] for row in rows] == PROTOCOLS
     assert all(row["messages"] > 0 and row["peak_memory_mib"] > 0 for row in rows)
-    assert table.count("times STOMP") == 2
+
+
+def test_the_builds_take_turns_and_every_other_round_runs_backwards(bench):
+    rows, table = bench(f"stream --protocols stomp --runs 2 {WITH_BASELINE}")
+    assert [row["broker"] for row in rows] == ["Belfry", "First release", "First release", "Belfry"]
+    assert "| stream | The first release | at least 1.8 times | " in table
 
 
 def test_counted_scenarios_move_exactly_their_count(bench):
-    rows, _ = bench("backlog lateness burst")
-    assert [(row["workload"], row["messages"]) for row in rows] == [
+    rows, _ = bench("backlog lateness burst --protocols amqp10")
+    assert [(row["workload"], row["messages"]) for row in rows if row["broker"] == "Belfry"] == [
         ("backlog of 200", 200),
         ("lateness at 500/s", 100),
         ("burst of 100", 100),
@@ -47,13 +55,20 @@ def test_counted_scenarios_move_exactly_their_count(bench):
 @pytest.mark.interop
 def test_the_connectors_move_exactly_their_count(bench):
     rows, _ = bench("file forward")
-    assert [row["messages"] for row in rows] == [100, 50]
+    assert [row["messages"] for row in rows] == [10, 100, 10, 20]
 
 
-@pytest.mark.parametrize("protocol", ["stomp", "amqp091", "amqp10"])
-def test_every_shape_of_breadth_runs(bench, protocol):
-    rows, table = bench(f"breadth --protocols {protocol}")
-    assert [row["workload"] for row in rows] == [
+@pytest.mark.interop
+def test_stream_runs_on_postgres(bench):
+    [row], _ = bench("postgres --protocols amqp091")
+    assert row["messages"] > 0 and row["tables_last_third_mib"] > 0
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_every_shape_of_traffic_runs(bench, protocol):
+    rows, table = bench(f"breadth fan-out large transactions --protocols {protocol}")
+    ours = [row for row in rows if row["broker"] == "Belfry"]
+    assert [row["workload"] for row in ours] == [
         "breadth of 1",
         "breadth of 10",
         "fan-out to 10",
@@ -61,92 +76,146 @@ def test_every_shape_of_breadth_runs(bench, protocol):
         "transactions of 1",
         "transactions of 100",
     ]
-    assert all(row["messages"] > 0 for row in rows)
-    assert rows[2]["deliveries_per_s"] == pytest.approx(10 * rows[2]["rate_per_s"])
-    assert table.count("times one queue") == 1
+    assert all(row["messages"] > 0 for row in ours)
+    assert ours[2]["deliveries_per_s"] == pytest.approx(10 * ours[2]["rate_per_s"])
+    assert table.count("times breadth of 1") == 1
+    large, small = (row for row in rows if row["broker"] == "The disk")
+    assert large["rate_per_s"] == pytest.approx(large["written_mib_per_s"])
+    assert small["rate_per_s"] == pytest.approx(small["written_mib_per_s"] * 1024)
 
 
-def test_the_protocols_share_the_runs_of_depth(bench):
-    rows, _ = bench("depth --runs 2")
-    assert [(row["broker"], row["messages"]) for row in rows] == [
-        (broker, count) for broker in ALL_PROTOCOLS for count in (100, 1000)
-    ]
+def test_depth_compares_two_backlogs(bench):
+    rows, table = bench("depth --protocols stomp")
+    assert [row["messages"] for row in rows] == [100, 1000]
+    assert "times backlog of 100" in table
 
 
-def test_lateness_is_measured_on_every_protocol_beside_one_load_of_jobs(bench):
-    rows, _ = bench("lateness-pending")
-    assert [(row["workload"], row["broker"], row["messages"]) for row in rows] == [
-        ("lateness at 500/s, 1,000 pending", broker, 100) for broker in ALL_PROTOCOLS
-    ]
+def test_a_login_is_compared_with_none(bench):
+    rows, table = bench("login --protocols amqp091")
+    assert sorted(row["workload"] for row in rows) == ["stream with a login"] * 2 + ["stream without a login"] * 2
+    assert "| With a login and rights, against without | at least 0.97 times |  | " in table
 
 
-def test_a_session_can_be_resumed_and_a_row_run_again(bench):
-    [first], _ = bench("idle --protocols stomp")
-    assert first["ready_ms"] > 0 and first["resident_mib"] > 0
-
-    resumed, _ = bench("idle --protocols stomp,amqp091 --runs 2 --resume")
-    assert [row["broker"] for row in resumed] == [ALL_PROTOCOLS[0]] * 2 + [ALL_PROTOCOLS[1]] * 2
-    assert resumed[0] == first
-
-    again, _ = bench("idle --protocols stomp")
-    assert again[0]["broker"] == ALL_PROTOCOLS[0] and again[0] not in resumed
-    assert again[1:] == resumed[2:]
+def test_many_virtual_hosts_are_compared_with_one(bench):
+    (one, many), _ = bench("hosts")
+    assert (one["workload"], many["workload"]) == ("1 virtual host", "10 virtual hosts")
+    assert many["more_threads"] == many["threads"] - one["threads"]
+    assert many["ready_ms"] > 0 and many["disk_mib"] > 0
 
 
-def test_a_row_that_fails_does_not_keep_its_old_figures(bench, tmp_path):
-    bench("idle --protocols stomp,amqp091")
-    broken, figures = tmp_path / "broken", tmp_path / "figures.json"
-    broken.mkdir()
-    (broken / "belfry").symlink_to(BINARY)
-    (broken / "belfry-load").symlink_to("/bin/false")
-    places = ["--binaries", broken, "--data-root", tmp_path, "--json", figures]
-    command = [sys.executable, ROOT / "benches/run.py", "idle", "--protocols", "stomp", *TINY.split(), *places]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 1 and "Incomplete: idle (Belfry, STOMP)" in done.stdout
-    assert [row["broker"] for row in json.loads(figures.read_text())] == [ALL_PROTOCOLS[1]]
-
-
-def test_the_report_judges_medians_against_the_best_peer_and_shows_losses(tmp_path):
-    runs = [
-        ("stream", "Belfry, STOMP", "rate_per_s", [50, 70, 900]),
-        ("stream", "RabbitMQ 4 quorum queue, AMQP 0-9-1", "rate_per_s", [10]),
-        ("stream", "Artemis <2>, AMQP 1.0", "rate_per_s", [40]),
-        ("stream", "ActiveMQ Classic 6, STOMP", "rate_per_s", [1]),
-        ("paced", "Belfry, AMQP 1.0", "latency_p99_ms", [3]),
-        ("paced", "RabbitMQ 4 quorum queue, AMQP 0-9-1", "latency_p99_ms", [2]),
-        ("paced", "Artemis <2>, AMQP 1.0", "latency_p99_ms", [6]),
-        ("paced", "ActiveMQ Classic 6, STOMP", "latency_p99_ms", [9]),
-        ("crowd", "Belfry, STOMP", "rate_per_s", [5]),
-        # Without the others, it is not known to be the best.
-        ("crowd", "Artemis <2>, AMQP 1.0", "rate_per_s", [1]),
-    ]
-    results, chart = tmp_path / "results.json", tmp_path / "chart.svg"
-    rows = [{"workload": name, "broker": broker, key: value} for name, broker, key, values in runs for value in values]
-    results.write_text(json.dumps(rows))
-    command = [sys.executable, ROOT / "benches/report.py", results, "--chart", chart]
-    targets, figures = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split("\n\n")
-    assert targets.splitlines()[2:] == [
-        "| stream | Rate at least 6 times RabbitMQ | 7 times: met |  |  |",
-        "| stream | Rate at least 2 times the best peer (Artemis <2>, AMQP 1.0) | 1.75 times: **missed** |  |  |",
-        "| paced | p99 at most 1 times the best peer (RabbitMQ 4 quorum queue, AMQP 0-9-1) "
-        "|  |  | 1.5 times: **missed** |",
-    ]
-    assert "| stream | Belfry, STOMP | 70/s (50 to 900) |  |  |  |  | 3 |" in figures
-    drawn = ElementTree.parse(chart)
-    widths = [float(bar.get("width")) for bar in drawn.iterfind(".//{*}g/{*}rect")]
-    assert [width / widths[0] for width in widths[:3]] == pytest.approx([1, 40 / 70, 10 / 70], abs=0.01)
-    assert "Artemis <2>, AMQP 1.0" in drawn.getroot().itertext()
-
-
-@pytest.mark.parametrize("protocol", ["stomp", "amqp091", "amqp10"])
+@pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_pending_jobs_are_kept_replaced_and_cancelled(bench, protocol):
     rows, _ = bench(f"pending --protocols {protocol}")
     assert [(row["workload"], row.get("messages")) for row in rows] == [
         ("load 1,000 jobs", 1000),
-        ("restart after SIGKILL, 1,000 pending", None),
-        ("restart after SIGTERM, 1,000 pending", None),
         ("lateness at 500/s, 1,000 pending", 100),
         ("add 100 by id, 1,000 pending", 100),
         ("replace 100 by id, 1,000 pending", 100),
         ("cancel 100 by id, 1,000 pending", 100),
+        ("1,000 messages and 1,000 jobs", 1000),
+        ("restart after SIGKILL, 1,000 messages and 1,000 jobs", None),
+        ("restart after SIGTERM, 1,000 messages and 1,000 jobs", None),
     ]
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_every_feature_of_a_message_runs(bench, protocol):
+    features = "priorities groups selectors ttl duplicate-ids shuffled-acks failures"
+    rows, _ = bench(f"{features} --duration 0.02 --protocols {protocol}")
+    assert all(row["messages"] > 0 for row in rows)
+    assert [row["messages"] for row in rows if "drain_per_s" in row] == [30] * 7
+
+
+@pytest.mark.parametrize(
+    ("scenario", "count"), [("bodies", 6), ("mixed", 4), ("tls", 2), ("websocket", 2), ("http", 4)]
+)
+def test_every_size_and_transport_runs(bench, scenario, count):
+    rows, _ = bench(f"{scenario} --duration 0.02 --protocols amqp091")
+    assert len(rows) == count and all(row["messages"] > 0 for row in rows)
+
+
+def test_operators_work_is_timed_at_two_sizes(bench):
+    rows, _ = bench("redrive purge backup")
+    assert [row["workload"] for row in rows] == [
+        "redrive 10",
+        "redrive 30",
+        "purge 10",
+        "purge 100",
+        "backup of 10",
+        "backup of 100",
+    ]
+
+
+def test_resuming_keeps_whole_rounds_and_runs_the_others_again(bench):
+    [first], _ = bench("transient --protocols stomp")
+    resumed, _ = bench("transient --protocols stomp --runs 2 --resume")
+    assert resumed[0] == first and [row["round"] for row in resumed] == [0, 1]
+
+    # The first round lacks the baseline.
+    again, _ = bench(f"transient --protocols stomp --resume {WITH_BASELINE}")
+    assert first not in again
+    assert [(row["round"], row["broker"]) for row in again] == [(1, "Belfry"), (0, "Belfry"), (0, "First release")]
+
+
+def test_a_scenario_that_fails_keeps_none_of_its_old_figures(bench, tmp_path):
+    before, _ = bench("idle transient --protocols stomp,amqp091")
+    assert before[0]["ready_ms"] > 0 and before[0]["resident_mib"] > 0
+    broken = tmp_path / "broken"
+    broken.mkdir()
+    (broken / "belfry").symlink_to(BINARY)
+    (broken / "belfry-load").symlink_to("/bin/false")
+    after, output = bench("idle --protocols stomp", binaries=broken, status=1)
+    assert "Incomplete:\n- idle; Belfry, STOMP" in output
+    assert after == before[2:]
+
+
+def test_the_report_judges_medians_against_the_best_durable_peer_and_shows_losses(tmp_path):
+    runs = [
+        ("stream", "Belfry", "stomp", "rate_per_s", [50, 70, 900]),
+        ("stream", "First release", "stomp", "rate_per_s", [35]),
+        ("stream", "RabbitMQ 4 quorum queue", "amqp091", "rate_per_s", [10]),
+        ("stream", "Artemis <2>", "amqp10", "rate_per_s", [40]),
+        ("stream", "NATS 2 JetStream, unsynced", "", "rate_per_s", [60]),
+        ("paced", "Belfry", "amqp10", "latency_p99_ms", [1]),
+        ("paced", "RabbitMQ 4 quorum queue", "amqp091", "latency_p99_ms", [2]),
+        ("paced", "Artemis <2>", "amqp10", "latency_p99_ms", [6]),
+        ("bodies of 1 MiB", "Belfry", "stomp", "rate_per_s", [85]),
+        ("bodies of 1 MiB", "Belfry", "amqp091", "rate_per_s", [75]),
+        ("bodies of 1 MiB", "Artemis <2>", "stomp", "rate_per_s", [50]),
+        ("bodies of 1 MiB", "The disk", "", "rate_per_s", [100]),
+        ("breadth of 1", "Belfry", "stomp", "rate_per_s", [10_000]),
+        ("breadth of 10,000", "Belfry", "stomp", "rate_per_s", [6999]),
+        ("1,000 virtual hosts", "Belfry", "", "more_threads", [0]),
+    ]
+    results, chart = tmp_path / "results.json", tmp_path / "chart.svg"
+    rows = [
+        {
+            "comparison": name,
+            "round": nth,
+            "case": {"workload": name, "broker": broker, "protocol": protocol},
+            "figures": {key: value},
+        }
+        for name, broker, protocol, key, values in runs
+        for nth, value in enumerate(values)
+    ]
+    results.write_text(json.dumps({"machine": "an abacus", "runs": rows, "finished": []}))
+    command = [sys.executable, ROOT / "benches/report.py", results, "--chart", chart]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    machine, relative, own, figures = output.split("\n\n")
+    assert machine == "Measured on an abacus."
+    assert relative.splitlines()[2:] == [
+        "| stream | The best of 2 peers: Artemis <2>, AMQP 1.0 | at least 3 times | 1.75: **missed** |  |  |",
+        "| stream | The first release | at least 1.8 times | 2: met |  |  |",
+        "| bodies of 1 MiB | The only peer run: Artemis <2>, STOMP | at least 2 times, or 80% of the disk "
+        "| 1.7 (85% of the disk): met | 1.5 (75% of the disk): **missed** |  |",
+        "| paced, p99 | The best of 2 peers: RabbitMQ 4 quorum queue, AMQP 0-9-1 | at most 0.5 times |  |  | 0.5: met |",
+    ]
+    assert own.splitlines()[2:] == [
+        "| 10,000 queues, against one | at least 0.7 times | 0.6999 times: **missed** |  |  |",
+        "| 1,000 idle virtual hosts: more threads than one has | at most 0 | 0: met |  |  |",
+    ]
+    assert "| stream | Belfry, STOMP | 70/s (50 to 900) | 2.00 times the first release |  |  |  | 3 |" in figures
+    drawn = ElementTree.parse(chart)
+    widths = [float(bar.get("width")) for bar in drawn.iterfind(".//{*}g/{*}rect")]
+    assert [width / widths[0] for width in widths[:3]] == pytest.approx([1, 60 / 70, 40 / 70], abs=0.01)
+    assert "Artemis <2>, AMQP 1.0" in drawn.getroot().itertext()

@@ -35,6 +35,10 @@
         <auto-delete-queues>false</auto-delete-queues>
         <auto-delete-addresses>false</auto-delete-addresses>
       </address-setting>
+      <address-setting match="multicast.#">
+        <default-address-routing-type>MULTICAST</default-address-routing-type>
+        <default-queue-routing-type>MULTICAST</default-queue-routing-type>
+      </address-setting>
     </address-settings>
   </core>
 </configuration>

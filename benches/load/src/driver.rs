@@ -94,6 +94,7 @@ impl Driver {
 
     /// Sends until everything is confirmed, and leaves it with the broker.
     pub(crate) fn store(&mut self, plan: SendPlan) -> Result<Measurement> {
+        ensure!(plan.max_lag == u64::MAX, "--max-lag needs a workload that consumes while it sends");
         self.run(Some(plan), 0)
     }
 

@@ -165,6 +165,11 @@ fn a_failed_message_that_does_not_come_again_fails_the_run() {
 }
 
 #[test]
+fn producers_wait_for_consumers_that_lag() {
+    check_fails("stream --max-lag 1", Fault::Lose(20), "stalled with 0 of 21 messages unconfirmed");
+}
+
+#[test]
 fn a_lost_message_fails_the_run() {
     check_fails("stream", Fault::Lose(70), "1 of 100 messages never arrived, first message 70");
 }

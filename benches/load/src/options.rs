@@ -81,6 +81,9 @@ pub(crate) struct Options {
     /// Send for no longer than this [default: 10s, or none where the workload has a count]
     #[arg(long, value_parser = duration, help_heading = "Bounds")]
     pub(crate) duration: Option<Duration>,
+    /// Hold the producers back while this many deliveries have yet to arrive
+    #[arg(long, value_parser = value_parser!(u64).range(1..=MAX_MESSAGES), help_heading = "Bounds")]
+    pub(crate) max_lag: Option<u64>,
     /// Fail if the broker makes no progress for this long
     #[arg(long, default_value = "30s", value_parser = duration, help_heading = "Bounds")]
     patience: Duration,

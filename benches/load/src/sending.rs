@@ -23,6 +23,8 @@ pub(crate) struct SendPlan<'a> {
     pub(crate) producers: usize,
     /// Unconfirmed messages that each producer may have.
     pub(crate) window: usize,
+    /// They wait while this many deliveries have yet to arrive.
+    pub(crate) max_lag: u64,
     /// Messages a second from all producers together. Without it they send as fast as they may.
     pub(crate) rate: Option<u32>,
     /// Sending ends with whichever of these three comes first.
@@ -112,16 +114,20 @@ impl<'a> Sender<'a> {
         if self.plan.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
             return Ok(NextSend::Finished);
         }
+        let SendPlan { window, max_lag, .. } = self.plan;
+        let can_send = |producer: &Connection, verifier: &Verifier| {
+            producer.can_send(window) && verifier.outstanding() < max_lag
+        };
         let mut next = NextSend::Blocked;
         for producer in producers {
             while let Some(send_time) = self.next_send_time(elapsed).filter(|&send_time| send_time <= elapsed)
-                && producer.can_send(self.plan.window)
+                && can_send(producer, verifier)
             {
                 // A message that is held up keeps its scheduled send time, so a stall shows as latency.
                 self.send_one(producer, verifier, now - (elapsed - send_time).as_micros() as u64)?;
             }
             producer.flush()?;
-            if producer.can_send(self.plan.window) {
+            if can_send(producer, verifier) {
                 next = NextSend::After(Duration::ZERO);
             }
         }

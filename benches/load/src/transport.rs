@@ -9,7 +9,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use tungstenite::protocol::WebSocketConfig;
 use tungstenite::{ClientRequestBuilder, Message, WebSocket};
+
+/// Less than the default, because the library zeroes this much before each read.
+const WEBSOCKET_READ_BYTES: usize = 32 * 1024;
 
 /// A non-blocking socket whose handshake is complete.
 pub(crate) enum Transport {
@@ -54,7 +58,8 @@ impl TransportConfig {
             Self::WebSocket => {
                 let request = ClientRequestBuilder::new(format!("ws://{address}/ws").parse()?)
                     .with_sub_protocol("v12.stomp");
-                let (socket, _) = tungstenite::client(request, socket)
+                let config = WebSocketConfig::default().read_buffer_size(WEBSOCKET_READ_BYTES);
+                let (socket, _) = tungstenite::client::client_with_config(request, socket, Some(config))
                     .map_err(|error| anyhow!("the WebSocket handshake failed: {error}"))?;
                 Transport::WebSocket(Box::new(socket))
             }

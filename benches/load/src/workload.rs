@@ -99,6 +99,7 @@ fn send_plan(options: &Options, queue: &str) -> Result<SendPlan<'static>> {
         persistent: true,
         producers: 1,
         window: 1000,
+        max_lag: options.max_lag.unwrap_or(u64::MAX),
         rate: None,
         count: MAX_MESSAGES,
         duration: Some(duration),

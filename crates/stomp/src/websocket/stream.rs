@@ -29,7 +29,14 @@ pub(super) struct WebSocketStream {
 impl WebSocketStream {
     pub(super) fn new(socket: WebSocket, meter: Meter) -> Self {
         meter.await_login();
-        Self { socket, meter, is_logged_in: false, unread: Bytes::new(), end: None, unsent: FrameSplitter::default() }
+        Self {
+            socket,
+            meter,
+            is_logged_in: false,
+            unread: Bytes::new(),
+            end: None,
+            unsent: FrameSplitter::default(),
+        }
     }
 
     fn accept(&mut self, next: Option<Result<Message, axum::Error>>) {
@@ -63,7 +70,8 @@ impl AsyncRead for WebSocketStream {
         // A read takes every message that has arrived, because the sends of one read are committed together.
         // Before the login it takes one, so that a large send behind CONNECT meets the later limits.
         let start = out.filled().len();
-        while out.remaining() > 0 && self.end.is_none() && (self.is_logged_in || out.filled().len() == start) {
+        while out.remaining() > 0 && self.end.is_none() && (self.is_logged_in || out.filled().len() == start)
+        {
             if self.unread.is_empty() {
                 match self.socket.poll_next_unpin(context) {
                     Poll::Ready(next) => self.accept(next),
