@@ -29,7 +29,7 @@ const RELEASE: &str = "UPDATE lease SET holder = NULL, node = NULL, expires = '-
 const OPEN_HOST: &str = "
     INSERT INTO hosts (name, token) SELECT $2, token FROM lease WHERE token = $1 FOR SHARE
     ON CONFLICT (name) DO UPDATE SET token = excluded.token
-    RETURNING id, batch";
+    RETURNING id, batch, (SELECT number = 1 FROM version)";
 const HOSTS: &str = "SELECT name FROM hosts ORDER BY id";
 
 /// Those of the virtual hosts `$1` that have been written to and have no catalog, which the journal never empties.
@@ -90,7 +90,7 @@ impl Lease {
         let row = self.fenced(OPEN_HOST, &[&self.epoch.token, &host])?;
         let host = Arc::new(OpenHost { id: row.try_get(0)?, written: row.try_get::<_, i64>(1)?.into() });
         self.epoch.hosts.lock().push(host.clone());
-        Ok(Arc::new(PostgresStore::new(self.epoch.clone(), host)))
+        Ok(Arc::new(PostgresStore::new(self.epoch.clone(), host, row.try_get(2)?)))
     }
 
     /// Brings the schema to the current version. Call it before writing. Older nodes can then not take the lease.

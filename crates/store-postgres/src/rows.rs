@@ -21,6 +21,7 @@ pub(crate) fn table_name(table: Table) -> &'static str {
         Table::DueTimes => "due_times",
         Table::JobMessages => "job_messages",
         Table::Expiring => "expiring",
+        Table::JobChunks => "job_chunks",
     }
 }
 
@@ -39,7 +40,7 @@ pub(crate) struct Statements {
 
 impl Statements {
     pub(crate) fn of(table: Table) -> &'static Self {
-        static ALL: LazyLock<[Statements; 8]> =
+        static ALL: LazyLock<[Statements; Table::ALL.len()]> =
             LazyLock::new(|| Table::ALL.map(table_name).map(Statements::new));
         &ALL[table as usize]
     }

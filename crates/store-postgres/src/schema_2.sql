@@ -1,6 +1,9 @@
 -- Takes a schema from version 1 to 2, whose tables may hold rows that an older Belfry would misread. No row changes.
 -- It runs for a new schema, or for the holder of the lease whose token is in `belfry.token`.
 DO $upgrade$
+DECLARE
+    owner regrole;
+    granted record;
 BEGIN
     IF (SELECT number FROM version) <> 1 THEN
         RETURN;
@@ -21,6 +24,19 @@ BEGIN
         RETURN NEW;
     END $$;
     CREATE TRIGGER require_version BEFORE UPDATE OF token ON lease FOR EACH ROW EXECUTE FUNCTION require_version();
+
+    CREATE TABLE job_chunks (LIKE job_messages INCLUDING ALL) WITH (
+        toast_tuple_target = 8160, vacuum_truncate = false, autovacuum_vacuum_cost_delay = 0);
+    ALTER TABLE job_chunks ALTER key SET STATISTICS 0, ALTER value SET STATISTICS 0;
+    -- Other nodes may have other logins, which need the rights that they have on the other tables.
+    owner := (SELECT relowner FROM pg_class WHERE oid = 'job_messages'::regclass);
+    IF pg_has_role(owner, 'USAGE') THEN
+        EXECUTE format('ALTER TABLE job_chunks OWNER TO %s', owner);
+    END IF;
+    FOR granted IN SELECT (aclexplode(relacl)).* FROM pg_class WHERE oid = 'job_messages'::regclass LOOP
+        EXECUTE format('GRANT %s ON job_chunks TO %s', granted.privilege_type,
+            coalesce(nullif(granted.grantee, 0)::regrole::text, 'PUBLIC'));
+    END LOOP;
 
     UPDATE version SET number = 2;
 END $upgrade$

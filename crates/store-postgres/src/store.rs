@@ -36,13 +36,15 @@ const MAX_PAGE_ROWS: usize = 8192;
 pub(crate) struct PostgresStore {
     epoch: Arc<LeaseEpoch>,
     host: Arc<OpenHost>,
+    /// Such a schema is only copied from, and lacks the newer tables.
+    has_version_1: bool,
     /// Batches are numbered consecutively, so only one is written at a time.
     writing: Mutex<()>,
 }
 
 impl PostgresStore {
-    pub(crate) fn new(epoch: Arc<LeaseEpoch>, host: Arc<OpenHost>) -> Self {
-        Self { epoch, host, writing: Mutex::default() }
+    pub(crate) fn new(epoch: Arc<LeaseEpoch>, host: Arc<OpenHost>, has_version_1: bool) -> Self {
+        Self { epoch, host, has_version_1, writing: Mutex::default() }
     }
 
     /// Writes batch `number` as one transaction, in one round trip.
@@ -123,6 +125,9 @@ impl Store for PostgresStore {
         range: Range<&[u8]>,
         visit: &mut Visitor<'_>,
     ) -> std::result::Result<(), StoreError> {
+        if self.has_version_1 && !table.is_in_format_1() {
+            return Ok(());
+        }
         let [mut from, to] = [range.start, range.end].map(|bound| stored_key(self.host.id, bound));
         let mut max_rows = FIRST_PAGE_ROWS;
         for page in 0_usize.. {

@@ -4,12 +4,28 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use belfry_store::Table;
+
 /// The folder of the database that the virtual hosts share.
 pub(crate) const STORE: &str = "store";
 
 /// The file that lists the virtual hosts. Format 1 has a folder of this name, so a Belfry that knows only that
 /// format cannot start here.
 pub(crate) const VHOSTS: &str = "vhosts";
+
+/// How a RocksDB was written.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Format {
+    /// It holds one virtual host. Its logs only grow, and their writes have no stamp.
+    V1,
+    V2,
+}
+
+impl Format {
+    pub(crate) fn has(self, table: Table) -> bool {
+        self == Self::V2 || table.is_in_format_1()
+    }
+}
 
 /// A node's data folder, which need not exist.
 #[derive(Clone, Copy)]

@@ -12,10 +12,9 @@ use percent_encoding::percent_decode_str;
 use rocksdb::DB;
 use rocksdb::DBRecoveryMode::AbsoluteConsistency;
 
-use crate::data_folder::DataFolder;
+use crate::data_folder::{DataFolder, Format};
 use crate::error::store_error;
 use crate::internals::file_names::{current_manifest, file_number};
-use crate::internals::log_files::LogKind;
 use crate::open::{DB_FOLDER, missing_database, open_checked, read_only};
 use crate::store::{get, scan};
 use crate::sync_marker::{MARKER_FILE, SyncMarker, SyncRecord};
@@ -56,8 +55,8 @@ impl Format1Folder {
     /// A store that has lost a confirmed write is refused.
     pub fn open(&self) -> Result<Format1Store> {
         let db_folder = self.path.join(DB_FOLDER);
-        open_checked(&db_folder, &self.synced, LogKind::Growing, || {
-            read_only(&db_folder, AbsoluteConsistency)
+        open_checked(&db_folder, &self.synced, Format::V1, || {
+            read_only(&db_folder, Format::V1, AbsoluteConsistency)
         })
         .map(Format1Store)
     }
@@ -99,10 +98,16 @@ impl Store for Format1Store {
     }
 
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Bytes>> {
+        if !table.is_in_format_1() {
+            return Ok(None);
+        }
         get(&self.0, table, key).map_err(store_error)
     }
 
     fn scan(&self, table: Table, range: Range<&[u8]>, visit: &mut Visitor<'_>) -> Result<()> {
+        if !table.is_in_format_1() {
+            return Ok(());
+        }
         scan(&self.0, table, range.start, range.end.into(), visit, store_error)
     }
 }

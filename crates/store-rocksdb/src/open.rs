@@ -7,12 +7,12 @@ use rocksdb::DBRecoveryMode::PointInTime;
 use rocksdb::{DB, DBRecoveryMode, Options};
 
 use crate::compactions::CompactionControl;
-use crate::data_folder::sync_folder;
+use crate::data_folder::{Format, sync_folder};
 use crate::error::store_error;
 use crate::internals::file_names::CURRENT;
-use crate::internals::log_files::{self, LogKind};
+use crate::internals::log_files;
 use crate::log::LogProgress;
-use crate::options::{RocksLimits, all_families, all_names, database_options, families, family_name};
+use crate::options::{RocksLimits, all_names, database_options, families, family_name};
 use crate::sync_marker::{SyncMarker, SyncRecord};
 
 /// RocksDB's own folder, within a store's.
@@ -25,7 +25,7 @@ pub(crate) fn open(
     limits: RocksLimits,
     compactions: &CompactionControl,
 ) -> Result<DB> {
-    let db = open_checked(db_folder, synced, LogKind::Recycled, || {
+    let db = open_checked(db_folder, synced, Format::V2, || {
         // A crash may have left a new store without some column families. A newer format may have extra ones,
         // and all must be opened before its version can be read and refused.
         let names = match synced.last_sync {
@@ -49,19 +49,22 @@ pub(crate) fn open(
 pub(crate) fn open_checked(
     db_folder: &Path,
     synced: &SyncRecord,
-    logs: LogKind,
+    format: Format,
     open: impl FnOnce() -> Result<DB>,
 ) -> Result<DB> {
     synced.check_manifest(db_folder)?;
-    log_files::trim(db_folder, logs, synced.last_sync)?;
+    log_files::trim(db_folder, format, synced.last_sync)?;
     let db = open()?;
     synced.check_last_sync(&db)?;
     Ok(db)
 }
 
-pub(crate) fn read_only(db_folder: &Path, recovery: DBRecoveryMode) -> Result<DB> {
+pub(crate) fn read_only(db_folder: &Path, format: Format, recovery: DBRecoveryMode) -> Result<DB> {
     let options = database_options(recovery, RocksLimits::default());
-    DB::open_cf_descriptors_read_only(&options, db_folder, all_families(), false).map_err(store_error)
+    let names =
+        Table::ALL.into_iter().filter(|table| format.has(*table)).map(|table| family_name(table).to_owned());
+    DB::open_cf_descriptors_read_only(&options, db_folder, families(names, |_| true), false)
+        .map_err(store_error)
 }
 
 pub(crate) fn missing_database(db_folder: &Path) -> StoreError {

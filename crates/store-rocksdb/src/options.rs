@@ -35,6 +35,7 @@ pub(crate) fn family_name(table: Table) -> &'static str {
         Table::DueTimes => "due-times",
         Table::JobMessages => "job-messages",
         Table::Expiring => "expiring",
+        Table::JobChunks => "job-chunks",
     }
 }
 
@@ -98,6 +99,12 @@ pub(crate) fn family(db: &DB, table: Table) -> &ColumnFamily {
     db.cf_handle(family_name(table)).expect("every table was found on opening")
 }
 
+/// Whether values are kept apart from their keys. These are deleted in any order, and each compaction would otherwise
+/// copy those that remain.
+pub(crate) fn has_blob_files(table: Table) -> bool {
+    matches!(table, Table::Bodies | Table::JobMessages)
+}
+
 /// Two block caches, so that reading a backlog does not evict the bloom filters of jobs and duplicate ids.
 struct Caches {
     lookups: Cache,
@@ -114,7 +121,7 @@ fn table_options(table: Table, caches: &Caches) -> Options {
 
     let mut options = match table {
         // After the virtual host's prefix comes a queue's id or a run's number, and keys grow under those.
-        Table::Messages | Table::JobMessages => with_insert_hint(Prefix::BYTES + 8),
+        Table::Messages | Table::JobMessages | Table::JobChunks => with_insert_hint(Prefix::BYTES + 8),
         _ => Options::default(),
     };
     options.set_compression_type(DBCompressionType::None);
@@ -126,17 +133,13 @@ fn table_options(table: Table, caches: &Caches) -> Options {
             options.set_write_buffer_size(32 * MIB);
             blocks.set_block_size(32 * 1024);
         }
-        Table::JobMessages => {
+        Table::JobMessages => options.set_write_buffer_size(16 * MIB),
+        Table::JobChunks => {
             // Few jobs end while still in the memtable, and a shorter flush holds up the log less.
             options.set_write_buffer_size(16 * MIB);
-            blocks.set_block_size(8 * 1024);
+            blocks.set_block_size(32 * 1024);
         }
-        Table::Bodies => {
-            options.set_write_buffer_size(32 * MIB);
-            options.set_enable_blob_files(true);
-            options.set_min_blob_size(1024);
-            options.set_blob_file_size(16 * MIB as u64);
-        }
+        Table::Bodies => options.set_write_buffer_size(32 * MIB),
         Table::Jobs | Table::Expiring => {
             blocks.set_block_cache(&caches.lookups);
             blocks.set_bloom_filter(10.0, false);
@@ -145,6 +148,11 @@ fn table_options(table: Table, caches: &Caches) -> Options {
             options.set_memtable_prefix_bloom_ratio(0.02);
         }
         Table::Catalog | Table::States | Table::DueTimes => {}
+    }
+    if has_blob_files(table) {
+        options.set_enable_blob_files(true);
+        options.set_min_blob_size(256);
+        options.set_blob_file_size(16 * MIB as u64);
     }
     if matches!(table, Table::Jobs | Table::DueTimes | Table::Expiring) {
         // Keys arrive in any order, so each compaction rewrites the whole first level. Keep that level small.

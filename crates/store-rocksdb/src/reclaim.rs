@@ -10,7 +10,7 @@ use crate::compactions::CompactionControl;
 use crate::error::store_error;
 use crate::internals::file_names::logs_in;
 use crate::open::OpenDatabase;
-use crate::options::{family, family_name};
+use crate::options::{family, family_name, has_blob_files};
 
 const MIB: u64 = 1 << 20;
 
@@ -70,8 +70,12 @@ pub(crate) fn reclaim(
     let files = db.live_files()?;
     for table in Table::ALL.into_iter().filter(|table| !compactions.is_damaged(*table)) {
         let with_tombstones: Vec<_> = files_of(&files, table).filter(|file| file.num_deletions > 0).collect();
-        if table == Table::Bodies {
-            reclaim_bodies(db, !with_tombstones.is_empty())?;
+        if has_blob_files(table) {
+            let deleted: u64 = with_tombstones.iter().map(|file| file.num_deletions).sum();
+            let entries: u64 = files_of(&files, table).map(|file| file.num_entries).sum();
+            // One body may be huge. The messages of jobs are small and many, so a few are not worth all their keys.
+            let min_deleted = if table == Table::Bodies { 1 } else { (entries / 5).max(1) };
+            reclaim_blobs(db, table, deleted >= min_deleted)?;
             continue;
         }
         for file in files_of(&files, table) {
@@ -125,26 +129,26 @@ fn is_nearly_dead(db: &DB, table: Table, file: &LiveFile) -> bool {
     rows.status().is_ok()
 }
 
-/// Bodies are in blob files, each of which is deleted once a compaction has dropped all of its bodies. While
-/// over half of the remaining bytes are garbage, the live bodies of the oldest files are moved.
-fn reclaim_bodies(db: &DB, has_deletes: bool) -> Result<(), rocksdb::Error> {
-    let (bodies, mut options) = (family(db, Table::Bodies), CompactOptions::default());
+/// A blob file is deleted once a compaction has dropped the keys of all its values. While over half of the
+/// remaining bytes are garbage, the live values of the oldest files are moved.
+fn reclaim_blobs(db: &DB, table: Table, has_deletes: bool) -> Result<(), rocksdb::Error> {
+    let (family, mut options) = (family(db, table), CompactOptions::default());
     options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
-    let compact = || db.compact_range_cf_opt(bodies, None::<&[u8]>, None::<&[u8]>, &options);
+    let compact = || db.compact_range_cf_opt(family, None::<&[u8]>, None::<&[u8]>, &options);
     if has_deletes {
         compact();
     }
-    let count = || property(db, Table::Bodies, BLOB_FILES);
+    let count = || property(db, table, BLOB_FILES);
     for _ in 0..count().div_ceil(BLOB_FILES_AT_ONCE) {
-        let [garbage, total] = [DEAD_BLOB_BYTES, BLOB_BYTES].map(|name| property(db, Table::Bodies, name));
+        let [garbage, total] = [DEAD_BLOB_BYTES, BLOB_BYTES].map(|name| property(db, table, name));
         if garbage < (total / 2).max(MIB) {
             break;
         }
         let oldest = (BLOB_FILES_AT_ONCE as f64 / count() as f64).min(1.0).to_string();
         let collecting = "enable_blob_garbage_collection";
-        db.set_options_cf(bodies, &[(collecting, "true"), ("blob_garbage_collection_age_cutoff", &oldest)])?;
+        db.set_options_cf(family, &[(collecting, "true"), ("blob_garbage_collection_age_cutoff", &oldest)])?;
         compact();
-        db.set_options_cf(bodies, &[(collecting, "false")])?;
+        db.set_options_cf(family, &[(collecting, "false")])?;
     }
     Ok(())
 }

@@ -15,14 +15,16 @@ pub enum Table {
     Jobs,
     /// The index of jobs by due time.
     DueTimes,
-    /// The message that each job sends.
+    /// The message of each job that was stored by itself.
     JobMessages,
     /// Duplicate ids, and the index of the times at which they and logged messages are deleted.
     Expiring,
+    /// The messages of jobs that were stored together. Format 1 does not have this table.
+    JobChunks,
 }
 
 impl Table {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Catalog,
         Self::Messages,
         Self::States,
@@ -31,7 +33,12 @@ impl Table {
         Self::DueTimes,
         Self::JobMessages,
         Self::Expiring,
+        Self::JobChunks,
     ];
+
+    pub fn is_in_format_1(self) -> bool {
+        self != Self::JobChunks
+    }
 }
 
 /// A key in [`Table::Catalog`] that a store may use for its own bookkeeping. The journal never writes

@@ -1,4 +1,4 @@
-//! Reads large bodies straight from blob files, which RocksDB's repair leaves out. See its
+//! Reads values straight from blob files, which RocksDB's repair leaves out. See its
 //! `db/blob/blob_log_format.h`.
 
 use std::collections::HashMap;
@@ -12,7 +12,7 @@ use super::masked;
 const FILE_HEADER: u64 = 30;
 const RECORD_HEADER: u64 = 32;
 
-/// Where each key's value is in the blob files. A body never changes, so any intact copy will do.
+/// Where each key's value is in the blob files. A value never changes, so any intact copy will do.
 #[derive(Default)]
 pub(crate) struct BlobIndex(HashMap<Vec<u8>, Vec<Location>>);
 

@@ -18,15 +18,8 @@ use belfry_store::{Result, StoreError};
 use super::file_names::logs_in;
 use super::manifest::{Flushed, bad_record};
 use super::records::{self, Entry, Fault};
+use crate::data_folder::Format;
 use crate::log::Stamp;
-
-/// How a database's logs were written.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum LogKind {
-    /// As in format 1: files only grow, and writes have no [`Stamp`].
-    Growing,
-    Recycled,
-}
 
 /// What one pass over the live logs finds.
 #[derive(Default)]
@@ -45,10 +38,10 @@ struct LogScan {
 
 /// Cuts off whatever follows the last complete write. It fails, and changes nothing, if that would lose a write up
 /// to `last_sync`.
-pub(crate) fn trim(db_folder: &Path, kind: LogKind, last_sync: u64) -> Result<()> {
+pub(crate) fn trim(db_folder: &Path, format: Format, last_sync: u64) -> Result<()> {
     let flushed = Flushed::read(db_folder)?;
-    let scan = LogScan::of(db_folder, flushed, kind)?;
-    if let (LogKind::Growing, Some((log, offset))) = (kind, &scan.damage) {
+    let scan = LogScan::of(db_folder, flushed, format)?;
+    if let (Format::V1, Some((log, offset))) = (format, &scan.damage) {
         return Err(bad_record(log, *offset));
     }
     let synced = last_sync.max(scan.synced);
@@ -72,18 +65,18 @@ pub(crate) fn trim(db_folder: &Path, kind: LogKind, last_sync: u64) -> Result<()
 
 /// For a copy that was made while the log was written: cuts off whatever follows the last complete write.
 pub(crate) fn trim_copy(db_folder: &Path) -> Result<()> {
-    Ok(LogScan::of(db_folder, Flushed::read(db_folder)?, LogKind::Recycled)?.cut_tails()?)
+    Ok(LogScan::of(db_folder, Flushed::read(db_folder)?, Format::V2)?.cut_tails()?)
 }
 
 impl LogScan {
-    fn of(db_folder: &Path, flushed: Flushed, kind: LogKind) -> io::Result<Self> {
+    fn of(db_folder: &Path, flushed: Flushed, format: Format) -> io::Result<Self> {
         let mut scan = Self::default();
         // Without a run to continue, nothing shows whether the writes of a later file come first.
         let mut may_begin = true;
         for (_, log) in logs_in(db_folder).into_iter().filter(|(number, _)| *number >= flushed.first_live_log)
         {
             let length = log.metadata()?.len();
-            let end = scan.add_file(&log, kind, may_begin)?;
+            let end = scan.add_file(&log, format, may_begin)?;
             may_begin = false;
             if end < length {
                 scan.tails.push((log, end));
@@ -93,7 +86,7 @@ impl LogScan {
     }
 
     /// Returns the offset at which the file's part of the run ends.
-    fn add_file(&mut self, log: &Path, kind: LogKind, may_begin: bool) -> io::Result<u64> {
+    fn add_file(&mut self, log: &Path, format: Format, may_begin: bool) -> io::Result<u64> {
         let (mut run_end, mut is_broken) = (0, self.first_stray_write.is_some());
         records::read(log, |entry| match entry {
             Entry::Fault(Fault { offset, is_torn, .. }) => {
@@ -113,7 +106,7 @@ impl LogScan {
                         is_broken = true;
                         self.first_stray_write.get_or_insert(write.start);
                     }
-                    if let (LogKind::Recycled, Some(stamp)) = (kind, Stamp::at_end_of(record)) {
+                    if let (Format::V2, Some(stamp)) = (format, Stamp::at_end_of(record)) {
                         self.synced = self.synced.max(stamp.synced);
                     }
                 }

@@ -14,16 +14,16 @@ use belfry_store::{Result, SalvageVisitor, StoreError, Table};
 use rocksdb::DBRecoveryMode::{AbsoluteConsistency, SkipAnyCorruptedRecord};
 use rocksdb::{DB, ReadOptions};
 
+use crate::data_folder::Format;
 use crate::error::store_error;
 use crate::internals::blob_files::BlobIndex;
 use crate::internals::file_names::{
     CURRENT, file_number, is_blob_file, is_log, is_manifest, is_table_file, table_file_name,
 };
-use crate::internals::log_files::LogKind;
 use crate::internals::manifest::bad_record;
 use crate::internals::records::reset_recyclable_types;
 use crate::open::{DB_FOLDER, open_checked, read_only};
-use crate::options::{RocksLimits, all_families, database_options, family};
+use crate::options::{RocksLimits, all_families, database_options, family, has_blob_files};
 use crate::sync_marker::{MARKER_FILE, SyncMarker, SyncRecord};
 
 /// Further faults are not listed.
@@ -39,7 +39,7 @@ pub(super) type Faults = RefCell<Vec<String>>;
 pub(super) struct DamagedFiles {
     db_folder: PathBuf,
     scratch: PathBuf,
-    logs: LogKind,
+    format: Format,
     listed: Option<DB>,
     /// Made only when the listed copy fails, because a repair is slow.
     repaired: OnceCell<Option<DB>>,
@@ -49,13 +49,13 @@ pub(super) struct DamagedFiles {
 
 impl DamagedFiles {
     /// Opens the store in `folder`. `scratch` is an empty folder for the copies.
-    pub(super) fn open(folder: &Path, scratch: &Path, logs: LogKind, faults: &Faults) -> Result<Self> {
+    pub(super) fn open(folder: &Path, scratch: &Path, format: Format, faults: &Faults) -> Result<Self> {
         let marker = File::open(folder.join(MARKER_FILE)).ok().map(|file| SyncMarker::lock(file, folder));
         let (lock, synced) = marker.transpose()?.unzip();
         let mut reader = Self {
             db_folder: std::path::absolute(folder.join(DB_FOLDER))?,
             scratch: scratch.to_owned(),
-            logs,
+            format,
             listed: None,
             repaired: OnceCell::new(),
             blobs: OnceCell::new(),
@@ -63,11 +63,11 @@ impl DamagedFiles {
         };
         let (copy, synced): (_, SyncRecord) = (reader.copy_to(LISTED, faults)?, synced.unwrap_or_default());
         reader.listed = reader.ok_or_record(
-            open_checked(&copy, &synced, logs, || read_only(&copy, AbsoluteConsistency)),
+            open_checked(&copy, &synced, format, || read_only(&copy, format, AbsoluteConsistency)),
             faults,
         );
         if reader.listed.is_none() && synced.check_manifest(&copy).is_ok() {
-            reader.listed = read_only(&copy, SkipAnyCorruptedRecord).ok();
+            reader.listed = read_only(&copy, format, SkipAnyCorruptedRecord).ok();
         }
         Ok(reader)
     }
@@ -118,7 +118,7 @@ impl DamagedFiles {
             )?;
         }
         DB::repair(&options, &copy).map_err(store_error)?;
-        read_only(&copy, SkipAnyCorruptedRecord)
+        read_only(&copy, self.format, SkipAnyCorruptedRecord)
     }
 
     /// Copies the store into the scratch folder. Table and blob files are linked, since RocksDB never changes
@@ -138,7 +138,7 @@ impl DamagedFiles {
                     File::open(&from).and_then(|mut old| io::copy(&mut old, &mut File::create(&to)?));
                 let fault =
                     |error| StoreError::Damaged(format!("{} cannot be copied: {error}", from.display()));
-                let only_grows = is_manifest(&to) || is_log(&to) && self.logs == LogKind::Growing;
+                let only_grows = is_manifest(&to) || is_log(&to) && self.format == Format::V1;
                 if self.ok_or_record(copied.map_err(fault), faults).is_some()
                     && only_grows
                     && let Some(offset) = reset_recyclable_types(&to)?
@@ -165,6 +165,9 @@ impl DamagedFiles {
     }
 
     pub(super) fn get(&self, table: Table, key: &[u8], faults: &Faults) -> Option<Vec<u8>> {
+        if !self.format.has(table) {
+            return None;
+        }
         if let Some(found) = self
             .listed
             .as_ref()
@@ -172,7 +175,7 @@ impl DamagedFiles {
         {
             return found;
         }
-        if table == Table::Bodies
+        if has_blob_files(table)
             && let Some(body) = self.blobs.get_or_init(|| BlobIndex::build(&self.db_folder)).get(key)
         {
             return Some(body);
@@ -195,6 +198,9 @@ impl DamagedFiles {
         faults: &Faults,
         visit: &mut SalvageVisitor<'_>,
     ) -> Result<()> {
+        if !self.format.has(table) {
+            return Ok(());
+        }
         let Some(db) = &self.listed else { return self.scan_repaired(table, from, to, faults, visit) };
         let mut from = from.to_vec();
         while let Some((gap, fault)) = scan_until_fault(db, table, &from, to, visit)? {

@@ -12,8 +12,7 @@ use belfry_store::{LAST_SYNC_KEY, Result, SalvageSource, SalvageVisitor, StoreEr
 
 pub(crate) use self::files::next_readable;
 use self::files::{DamagedFiles, Faults};
-use crate::data_folder::DataFolder;
-use crate::internals::log_files::LogKind;
+use crate::data_folder::{DataFolder, Format};
 use crate::prefix::Prefix;
 use crate::{format_1, registry, vhost_list};
 
@@ -39,7 +38,7 @@ impl SalvageReader {
     /// Opens the database of a data folder of format 2. `scratch` is an empty folder for copies of its files.
     pub fn open(data_dir: &Path, scratch: &Path) -> Result<Self> {
         let (folder, shared_faults) = (DataFolder(data_dir), RefCell::default());
-        let files = DamagedFiles::open(&folder.store(), scratch, LogKind::Recycled, &shared_faults)?;
+        let files = DamagedFiles::open(&folder.store(), scratch, Format::V2, &shared_faults)?;
         let vhosts = find_vhosts(folder, &files, &shared_faults)?;
         Ok(Self { files, vhosts, shared_faults })
     }
@@ -52,7 +51,7 @@ impl SalvageReader {
     /// Opens one of the [`Self::format_1_folders`].
     pub fn open_format_1(vhost: &str, folder: &Path, scratch: &Path) -> Result<Self> {
         let shared_faults = RefCell::default();
-        let files = DamagedFiles::open(folder, scratch, LogKind::Growing, &shared_faults)?;
+        let files = DamagedFiles::open(folder, scratch, Format::V1, &shared_faults)?;
         Ok(Self { files, vhosts: vec![(vhost.to_owned(), None)], shared_faults })
     }
 
