@@ -120,10 +120,10 @@ fn put_job(batch: &mut Batch) -> Result<(), JournalError> {
         due: plan.next_due(),
         paused: false,
         resumed_at: NOW,
-        destinations: vec![message.envelope.destination.clone()],
+        destinations: [message.envelope.destination.clone()].into(),
         time_to_live_millis: Some(1000),
         annotates: false,
-        plan: plan.encode(),
+        plan: plan.encode().into(),
         recent: vec![FiringRecord { at: NOW, due: NOW, queues: vec!["q".into()] }],
     };
     batch.set_job_count("q".into(), 1);

@@ -1,10 +1,10 @@
 //! The batch of one group commit: its writes, reads that see those writes, and rollback.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use belfry_message::Name;
 use bytes::Bytes;
+use foldhash::HashMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::chunks::Chunks;
@@ -55,13 +55,13 @@ impl Batch {
             job_chunks: JobChunks::new(run),
             store,
             writes: Writes::default(),
-            latest: HashMap::new(),
+            latest: HashMap::default(),
             displaced: Vec::new(),
             ahead: ReadAhead::default(),
             queue_counts,
             changed_queue_counts: FxHashSet::default(),
             counter_log: CounterLog::default(),
-            changed_job_counts: HashMap::new(),
+            changed_job_counts: HashMap::default(),
             queues_with_expiry_index: FxHashSet::default(),
             totals,
             written_totals: totals,

@@ -36,10 +36,10 @@ pub use expiring::LogEntry;
 pub use expiry_index::{ExpiryKey, ExpiryPage};
 pub use jobs::{JobPage, StoredJob};
 pub use model::{
-    BindingRecord, BindingTarget, BodyInfo, BulkCancel, DeliveryState, DueKey, ExchangeKind, ExchangeRecord,
-    FiringRecord, HistoryEntry, HistoryEvent, JobRecord, LevelRecord, Origin, Position, PriorityLevel,
-    QueueCounts, QueueId, QueueKind, QueueRecord, RetryKey, SeenId, Status, SubscriptionName,
-    SubscriptionRecord,
+    BindingRecord, BindingTarget, BodyInfo, BulkCancel, DeliveryState, Destinations, DueKey, EncodedPlan,
+    ExchangeKind, ExchangeRecord, FiringRecord, HistoryEntry, HistoryEvent, JobRecord, LevelRecord, Origin,
+    Position, PriorityLevel, QueueCounts, QueueId, QueueKind, QueueRecord, RetryKey, SeenId, Status,
+    SubscriptionName, SubscriptionRecord,
 };
 pub use pipeline::{Group, Journal, ReadResult, WriteRequest, Writer};
 pub use read_ahead::ReadAhead;

@@ -214,10 +214,10 @@ fn the_records_of_format_one_keep_their_bytes() {
             due: time(4),
             paused: true,
             resumed_at: time(5),
-            destinations: vec![Address::Queue("q".into())],
+            destinations: [Address::Queue("q".into())].into(),
             time_to_live_millis: Some(6),
             annotates: false,
-            plan: vec![7],
+            plan: vec![7].into(),
             recent: vec![FiringRecord { at: time(9), due: time(8), queues: vec!["q".into()] }],
         },
     );

@@ -1,5 +1,7 @@
 //! The broker's changes to a message, kept apart from its content.
 
+use compact_str::CompactString;
+
 use crate::{Properties, Value};
 
 /// What the broker has changed about a message. It is applied at delivery, so stored content is never
@@ -22,18 +24,19 @@ impl Overlay {
     }
 }
 
-/// Properties or annotations to set or to hide, by name.
+/// Properties or annotations to set or to hide, by name. The broker's own names are short enough to need no
+/// allocation.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Edits(Vec<(String, Option<Value>)>);
+pub struct Edits(Vec<(CompactString, Option<Value>)>);
 
 impl Edits {
     /// The inverse of [`Self::entries`]. No name may occur twice.
-    pub fn from_entries(entries: Vec<(String, Option<Value>)>) -> Self {
+    pub fn from_entries(entries: Vec<(CompactString, Option<Value>)>) -> Self {
         Self(entries)
     }
 
     /// Each name with its new value, or with `None` if it is hidden.
-    pub fn entries(&self) -> &[(String, Option<Value>)] {
+    pub fn entries(&self) -> &[(CompactString, Option<Value>)] {
         &self.0
     }
 
@@ -51,7 +54,7 @@ impl Edits {
 
     fn edit(&mut self, name: &str, value: Option<Value>) {
         self.0.retain(|(edited, _)| edited != name);
-        self.0.push((name.to_owned(), value));
+        self.0.push((name.into(), value));
     }
 
     /// Whether the content's own value for `name` is to be left out.

@@ -7,7 +7,9 @@ use std::borrow::Cow;
 
 use belfry_message::Name;
 use bytes::Bytes;
+use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::{Array, SmallVec};
 
 use crate::error::JournalError;
 
@@ -66,7 +68,7 @@ macro_rules! stored_as {
 }
 pub(super) use stored_as;
 
-stored_as!(u32 => u32, u64 => u64, String => String, Name => Name, Bytes => Bytes);
+stored_as!(u8 => u8, CompactString => CompactString, u32 => u32, u64 => u64, String => String, Name => Name, Bytes => Bytes);
 
 /// Lets serde write an [`Encode`] value.
 struct Encoding<'a, T>(&'a T);
@@ -126,6 +128,18 @@ impl<'de, T: Decode<'de>> Decode<'de> for Vec<T> {
     fn decode<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // The two vectors have one layout, so `collect` reuses the allocation.
         Ok(Vec::deserialize(deserializer)?.into_iter().map(|Decoded(value)| value).collect())
+    }
+}
+
+impl<A: Array<Item: Encode>> Encode for SmallVec<A> {
+    fn encode<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.as_slice().encode(serializer)
+    }
+}
+
+impl<'de, A: Array<Item: Decode<'de>>> Decode<'de> for SmallVec<A> {
+    fn decode<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Vec::decode(deserializer)?.into_iter().collect())
     }
 }
 

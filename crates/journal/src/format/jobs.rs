@@ -1,10 +1,10 @@
 //! The stored form of scheduled jobs.
 
-use belfry_message::{Address, MessageId, Name, Timestamp};
+use belfry_message::{MessageId, Name, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::codec::{self, stored_as};
-use crate::model::{BulkCancel, FiringRecord, JobRecord};
+use crate::model::{BulkCancel, Destinations, EncodedPlan, FiringRecord, JobRecord};
 
 stored_as! {
     JobRecord => JobRecordV1,
@@ -28,10 +28,11 @@ struct JobRecordV1 {
     #[serde(with = "codec")]
     resumed_at: Timestamp,
     #[serde(with = "codec")]
-    destinations: Vec<Address>,
+    destinations: Destinations,
     time_to_live_millis: Option<u64>,
     annotates: bool,
-    plan: Vec<u8>,
+    #[serde(with = "codec")]
+    plan: EncodedPlan,
     #[serde(with = "codec")]
     recent: Vec<FiringRecord>,
 }

@@ -40,8 +40,8 @@ pub(crate) const CHUNKS: u64 = 1 << 63;
 /// The first byte of a chunk's key in the table of jobs. No job's id has it, because ids are UTF-8.
 pub(crate) const JOB_CHUNK: u8 = 0xfe;
 
-pub(crate) const BODY: u8 = b'b';
-const BODY_REF_COUNT: u8 = b'c';
+const BODY: u8 = b'b';
+pub(crate) const BODY_REF_COUNT: u8 = b'c';
 pub(crate) const SEEN_ID: u8 = b'i';
 pub(crate) const EXPIRY: u8 = b'x';
 

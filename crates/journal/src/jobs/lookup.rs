@@ -40,10 +40,10 @@ impl StoredJob {
             due: key.due,
             paused: key.paused,
             resumed_at: Timestamp::EPOCH,
-            destinations: Vec::new(),
+            destinations: Default::default(),
             time_to_live_millis: None,
             annotates: false,
-            plan: Vec::new(),
+            plan: Default::default(),
             recent: Vec::new(),
         });
         let envelope = Envelope {
@@ -92,9 +92,10 @@ impl Reader {
             Table::DueTimes,
             &keys::due(range.start)..&keys::due(range.end),
             |key, id, ahead| {
-                let key = keys::parse_due(key)?;
-                ahead.want_indexed_job(key, decode(id)?);
-                ahead.want(Table::JobMessages, &keys::job_message(key.message));
+                let (key, id): (_, &str) = (keys::parse_due(key)?, decode(id)?);
+                let table = if id.is_empty() { Table::JobChunks } else { Table::JobMessages };
+                ahead.want_indexed_job(key, id);
+                ahead.want(table, &keys::job_message(key.message));
                 Ok(())
             },
             |key, id, ahead| {
@@ -200,7 +201,7 @@ impl Reader {
 
     fn job_messages(&self, chunk: MessageId, ahead: &ReadAhead) -> Result<Option<JobMessages>> {
         ahead
-            .get(&*self.store, Table::JobMessages, &keys::job_message(chunk))?
+            .get(&*self.store, Table::JobChunks, &keys::job_message(chunk))?
             .map(JobMessages::parse)
             .transpose()
     }

@@ -11,7 +11,7 @@ use crate::model::JobChunk;
 use crate::tests::{EVERYTHING, Lossy, message, rows_in_hex};
 use crate::*;
 
-const JOB_TABLES: [Table; 3] = [Table::Jobs, Table::DueTimes, Table::JobMessages];
+const JOB_TABLES: [Table; 4] = [Table::Jobs, Table::DueTimes, Table::JobMessages, Table::JobChunks];
 
 type Pending = BTreeMap<Name, (JobRecord, Arc<Message>)>;
 
@@ -30,10 +30,10 @@ fn add(batch: &mut Batch, pending: &mut Pending, id: &str, due: u64, body_bytes:
         due: Timestamp::from_millis(due),
         paused: false,
         resumed_at: Timestamp::EPOCH,
-        destinations: vec![Address::Queue("q".into())],
+        destinations: [Address::Queue("q".into())].into(),
         time_to_live_millis: None,
         annotates: false,
-        plan: vec![1],
+        plan: vec![1].into(),
         recent: Vec::new(),
     };
     batch.add_job(&mut job, &message, true).unwrap();
@@ -139,7 +139,7 @@ fn any_mix_of_changes_and_rollbacks_reads_back_as_it_should_and_leaves_no_row_be
         }
         assert_eq!(
             (pending.len(), JOB_TABLES.map(|table| store.row_count(table))),
-            (0, [0; 3]),
+            (0, [0; 4]),
             "seed {seed}"
         );
     }
@@ -159,7 +159,7 @@ fn ten_jobs() -> (Arc<MemoryStore>, Batch, Pending, MessageId) {
 #[test]
 fn jobs_that_are_due_together_share_their_rows() {
     let (store, ..) = ten_jobs();
-    assert_eq!(JOB_TABLES.map(|table| store.row_count(table)), [3, 2, 2]);
+    assert_eq!(JOB_TABLES.map(|table| store.row_count(table)), [3, 2, 1, 1]);
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn the_few_jobs_that_cancellations_leave_keep_only_their_own_space() {
         cancel(&mut batch, &mut pending, &id);
     }
     batch.commit().unwrap();
-    assert_eq!(JOB_TABLES.map(|table| store.row_count(table)), [2, 2, 2]);
+    assert_eq!(JOB_TABLES.map(|table| store.row_count(table)), [2, 2, 2, 0]);
     check(store, &pending, EVERYTHING);
 }
 
@@ -183,7 +183,7 @@ fn a_range_that_starts_at_a_chunks_key_has_all_of_its_jobs() {
 #[test]
 fn jobs_whose_chunk_is_missing_are_listed_as_damaged_and_can_be_cancelled() {
     let (store, mut batch, mut pending, chunk) = ten_jobs();
-    batch.writes.delete(Table::JobMessages, &keys::job_message(chunk));
+    batch.writes.delete(Table::JobChunks, &keys::job_message(chunk));
     batch.commit().unwrap();
     let jobs = read_all(store.clone(), EVERYTHING);
     assert_eq!(jobs.iter().filter(|job| job.damage.is_some()).count(), 9);
@@ -191,7 +191,7 @@ fn jobs_whose_chunk_is_missing_are_listed_as_damaged_and_can_be_cancelled() {
     assert_eq!(report.lost_jobs, Vec::from_iter(jobs[1..].iter().map(|job| job.record.id.clone())));
     jobs.iter().for_each(|job| cancel(&mut batch, &mut pending, &job.record.id));
     batch.commit().unwrap();
-    assert_eq!(JOB_TABLES.map(|table| store.row_count(table)), [0; 3]);
+    assert_eq!(JOB_TABLES.map(|table| store.row_count(table)), [0; 4]);
 }
 
 #[test]

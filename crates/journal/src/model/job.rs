@@ -3,6 +3,13 @@
 use std::ops::Range;
 
 use belfry_message::{Address, MessageId, Name, Timestamp};
+use smallvec::SmallVec;
+
+/// Where a job sends its message, which is usually one place.
+pub type Destinations = SmallVec<[Address; 1]>;
+
+/// A schedule in the scheduler's own encoding. A plain delay needs no allocation.
+pub type EncodedPlan = SmallVec<[u8; 16]>;
 
 /// The part of a scheduled job that changes. Its message is stored separately, and only once.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,13 +25,13 @@ pub struct JobRecord {
     pub paused: bool,
     /// Occurrences that were due before this fell within a pause.
     pub resumed_at: Timestamp,
-    pub destinations: Vec<Address>,
+    pub destinations: Destinations,
     pub time_to_live_millis: Option<u64>,
     /// The messages that it sends get their scheduling details as annotations, so their properties stay
     /// unchanged.
     pub annotates: bool,
-    /// The schedule and its progress, in the scheduler's own encoding.
-    pub plan: Vec<u8>,
+    /// The schedule and its progress.
+    pub plan: EncodedPlan,
     /// Its last few firings, oldest first.
     pub recent: Vec<FiringRecord>,
 }
@@ -33,9 +40,10 @@ impl JobRecord {
     /// What every generated id begins with.
     pub const GENERATED_PREFIX: &str = "ID:job:";
 
-    /// The fixed width makes ids sort in the order of their creation, so RocksDB need not merge their files.
     pub(crate) fn generated_id(number: MessageId) -> Name {
-        format!("{}{}:{:012}", Self::GENERATED_PREFIX, number.run, number.sequence).into()
+        let (mut run, mut sequence) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let (run, sequence) = (run.format(number.run), sequence.format(number.sequence));
+        [Self::GENERATED_PREFIX, run, ":", sequence].concat().into()
     }
 
     pub(crate) fn number_in_generated_id(id: &str) -> Option<MessageId> {

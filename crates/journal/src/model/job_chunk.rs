@@ -9,7 +9,8 @@ use super::{DueKey, JobRecord};
 /// it and are like it take the next slots, and share a chunk, whose id is the last slot.
 const SLOTS: u64 = 64;
 
-/// Format 1 numbered jobs from 1. Starting far above that saves looking for the chunks of those jobs.
+/// Format 1 numbered jobs from 1. Starting far above that saves looking for the chunks of those jobs. It also
+/// gives ids one width, so they sort in the order of their creation and RocksDB need not merge their files.
 const FIRST_NUMBER: u64 = 1 << 37;
 
 /// Jobs of one firing that were sent in a row, and differ only in their ids and messages.

@@ -15,7 +15,7 @@ mod totals;
 pub use body::BodyInfo;
 pub(crate) use chunk::{ChunkId, ChunkRef, SPARSE_RATIO, Segment, SegmentMap, SharedChunk, set_bits};
 pub use delivery::{DeliveryState, HistoryEntry, HistoryEvent, Origin, RetryKey, Status};
-pub use job::{BulkCancel, DueKey, FiringRecord, JobRecord};
+pub use job::{BulkCancel, Destinations, DueKey, EncodedPlan, FiringRecord, JobRecord};
 pub(crate) use job_chunk::JobChunk;
 pub use position::{Position, PriorityLevel, QueueId};
 pub use queue::{LevelRecord, QueueCounts, QueueKind, QueueRecord, SubscriptionName, SubscriptionRecord};

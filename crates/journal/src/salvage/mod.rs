@@ -83,8 +83,7 @@ struct Rebuilder<'a> {
 }
 
 impl Rebuilder<'_> {
-    /// Visits the rows under a tag, or the whole table. A row that cannot be decoded is recorded as a fault
-    /// and skipped.
+    /// Visits the rows under a tag, or the whole table.
     fn for_each_row(
         &mut self,
         table: Table,
@@ -93,15 +92,20 @@ impl Rebuilder<'_> {
     ) -> Result<()> {
         let (source, end) = (self.source, tag.map(|tag| [tag + 1]));
         source.scan(table, &[tag.unwrap_or(0)], end.as_ref().map(|end| &end[..]), &mut |key, value| {
-            match visit(self, key, value) {
-                Err(fault @ JournalError::Damaged(_)) => source.record_fault(fault),
-                outcome => outcome?,
-            }
-            if self.batch.byte_count() > BATCH_BYTES {
-                self.batch.commit()?;
-            }
-            Ok(())
+            self.step(|this| visit(this, key, value))
         })
+    }
+
+    /// Copies one row. If that cannot be decoded, it is recorded as a fault and skipped.
+    fn step(&mut self, copy: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        match copy(self) {
+            Err(fault @ JournalError::Damaged(_)) => self.source.record_fault(fault),
+            outcome => outcome?,
+        }
+        if self.batch.byte_count() > BATCH_BYTES {
+            self.batch.commit()?;
+        }
+        Ok(())
     }
 
     /// Copies exchanges, bindings, connector states and bulk cancels. Start-up drops a binding whose queue or

@@ -1,10 +1,10 @@
 //! Salvaging queues and their messages.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use belfry_message::{Address, Message};
+use belfry_message::{Address, Message, MessageId};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
@@ -104,14 +104,22 @@ impl Rebuilder<'_> {
         may_lack_queues: bool,
         live: impl Fn(Segment, ChunkRef, Option<u64>) -> u64,
     ) -> Result<()> {
-        self.for_each_row(Table::Bodies, Some(keys::BODY), |this, key, value| {
-            match keys::trailing_numbers(key)? {
-                [sequence] if sequence & SHARED_CHUNK_BIT != 0 => {
-                    this.add_chunk(value, may_lack_queues, &live)
-                }
-                _ => Ok(()),
-            }
-        })
+        // A scan cannot pass a damaged blob, so the chunks are found by their counts and by the maps.
+        let mut ids = BTreeSet::new();
+        self.for_each_row(Table::Bodies, Some(keys::BODY_REF_COUNT), |_, key, _| {
+            let [run, sequence] = keys::trailing_numbers(key)?;
+            ids.extend((sequence & SHARED_CHUNK_BIT != 0).then_some(MessageId { run, sequence }));
+            Ok(())
+        })?;
+        self.for_each_row(Table::States, Some(states::SEGMENT_MAP), |_, _, value| {
+            ids.extend(decode::<SegmentMap>(value)?.iter().filter_map(|chunk| Some(chunk.shared?.id)));
+            Ok(())
+        })?;
+        let source = self.source;
+        for stored in ids.into_iter().filter_map(|id| source.get(Table::Bodies, &keys::body(id))) {
+            self.step(|this| this.add_chunk(&stored, may_lack_queues, &live))?;
+        }
+        Ok(())
     }
 
     /// `live` says which members to copy, given those that the segment's map has in this chunk.

@@ -194,10 +194,10 @@ fn job(number: u64) -> JobRecord {
         due: Timestamp::from_millis(number),
         paused: false,
         resumed_at: Timestamp::EPOCH,
-        destinations: Vec::new(),
+        destinations: Default::default(),
         time_to_live_millis: None,
         annotates: false,
-        plan: Vec::new(),
+        plan: Default::default(),
         recent: Vec::new(),
     }
 }

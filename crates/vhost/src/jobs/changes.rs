@@ -93,7 +93,7 @@ impl<'a> JobChanges<'a> {
             destinations: new.destinations.clone(),
             time_to_live_millis: new.time_to_live.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX)),
             annotates: new.annotates,
-            plan: plan.encode(),
+            plan: plan.encode()[..].into(),
             recent,
         };
         batch.add_job(&mut record, &new.message, !plan.is_recurring())?;
@@ -181,7 +181,7 @@ impl<'a> JobChanges<'a> {
             }
             (JobAction::Fire, Ok(mut plan)) => {
                 let occurrence = plan.fire_extra(now);
-                let copies = copies_of(self.vhost, &record, &message, &plan, occurrence, now);
+                let copies = copies_of(self.vhost, &record, message.clone(), &plan, occurrence, now);
                 let mut routed_messages = RoutedMessages::new();
                 copies
                     .into_iter()
@@ -275,5 +275,5 @@ fn lack_of_disk() -> Refusal {
 
 /// Brings a job's record up to date with its plan.
 pub(super) fn advance(vhost: &VirtualHost, record: &mut JobRecord, plan: &Plan) {
-    (record.revision, record.due, record.plan) = (vhost.next_id(), plan.next_due(), plan.encode());
+    (record.revision, record.due, record.plan) = (vhost.next_id(), plan.next_due(), plan.encode()[..].into());
 }

@@ -1,9 +1,8 @@
 //! How many pending jobs are addressed to each queue.
 
-use std::collections::HashMap;
-
 use belfry_journal::{Batch, JobRecord};
 use belfry_message::{Address, Name};
+use foldhash::HashMap;
 
 /// Version 0.1.0 did not count jobs for the default exchange, so deleting one of those must not lower a
 /// count. This key, which is no valid queue name, holds the number of the first run that counted them.

@@ -1,13 +1,14 @@
 //! Firing jobs: enqueueing their copies, and advancing their schedules.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_journal::{Batch, FiringRecord, JobRecord, JournalError, WriteRequest};
+use belfry_journal::{Batch, FiringRecord, JobRecord, JournalError, StoredJob, WriteRequest};
 use belfry_message::{Message, Now, Timestamp, Value};
 use belfry_scheduler::{Occurrence, Plan};
 
-use super::JOB_ID;
 use super::changes::advance;
+use super::{JOB_ID, SchedulerState};
 use crate::VirtualHost;
 use crate::queue::RoutedMessages;
 use crate::routing::{Arrivals, Copies, copies};
@@ -16,73 +17,89 @@ use crate::routing::{Arrivals, Copies, copies};
 const ROUND_FIRINGS: usize = 512;
 const ROUND_BYTES: usize = 2 << 20;
 
-/// One round of firing: it enqueues the copies that are due and advances their jobs, in one batch. Only one
-/// round runs at a time.
+/// One round of firing: it enqueues the copies that are due and advances their jobs, in one batch.
 #[derive(Default)]
 pub(super) struct FireDue {
     arrivals: Arrivals,
     due_times: Vec<Timestamp>,
+    bytes: usize,
+}
+
+impl FireDue {
+    /// Enqueues the job's copies if an occurrence is due, and advances it.
+    fn fire(
+        &mut self,
+        vhost: &VirtualHost,
+        jobs: &mut SchedulerState,
+        job: StoredJob,
+        batch: &mut Batch,
+        now: Now,
+    ) -> Result<(), JournalError> {
+        let StoredJob { mut record, message, .. } = job;
+        if jobs.has_bulk_cancelled(&record) {
+            return jobs.delete_finished(&record, batch);
+        }
+        let mut plan = match Plan::decode(&record.plan) {
+            Ok(plan) => plan,
+            Err(error) => return jobs.pause_unreadable(vhost, record, &error, batch),
+        };
+        let firing = plan.fire(now.wall, jobs.started_at.max(record.resumed_at));
+        // The last firing takes the message itself, which saves a copy.
+        let kept = (!firing.finished).then(|| message.clone());
+        if let Some(occurrence) = firing.occurrence {
+            let (size, mut routed_messages) = (message.memory_size(), RoutedMessages::new());
+            for copy in copies_of(vhost, &record, message, &plan, occurrence, now.wall) {
+                vhost.router().route(copy, &mut routed_messages, now);
+            }
+            if kept.is_some() {
+                remember_firing(&mut record, occurrence.due, now.wall, &routed_messages);
+            }
+            self.bytes += routed_messages.len() * size;
+            routed_messages
+                .into_iter()
+                .try_for_each(|routed| self.arrivals.add(vhost, routed, batch, now))?;
+            self.due_times.push(occurrence.due);
+        }
+        let Some(message) = kept else { return jobs.delete_finished(&record, batch) };
+        let old = record.key();
+        advance(vhost, &mut record, &plan);
+        batch.update_job(old, &record)?;
+        jobs.window.insert(StoredJob::new(record, message));
+        Ok(())
+    }
+}
+
+impl SchedulerState {
+    fn delete_finished(&mut self, job: &JobRecord, batch: &mut Batch) -> Result<(), JournalError> {
+        batch.delete_job(job)?;
+        self.recount(job, -1, batch);
+        Ok(())
+    }
 }
 
 impl WriteRequest<VirtualHost> for FireDue {
     fn prepare(&mut self, vhost: &VirtualHost, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
-        let jobs = &mut *vhost.jobs.lock();
-        let (mut rounds, mut bytes) = (0..ROUND_FIRINGS, 0);
-        while bytes < ROUND_BYTES
-            && rounds.next().is_some()
-            && let Some(mut job) = jobs.window.pop_due(now.wall)
+        let (jobs, mut firings) = (&mut *vhost.jobs.lock(), 0..ROUND_FIRINGS);
+        while self.bytes < ROUND_BYTES
+            && firings.next().is_some()
+            && let Some(job) = jobs.window.pop_due(now.wall)
         {
-            let (old, mut is_finished) = (job.record.key(), jobs.has_bulk_cancelled(&job.record));
-            if !is_finished {
-                let mut plan = match Plan::decode(&job.record.plan) {
-                    Ok(plan) => plan,
-                    Err(error) => {
-                        jobs.pause_unreadable(vhost, job.record, &error, batch)?;
-                        continue;
-                    }
-                };
-                let firing = plan.fire(now.wall, jobs.started_at.max(job.record.resumed_at));
-                is_finished = firing.finished;
-                if let Some(occurrence) = firing.occurrence {
-                    let mut routed_messages = RoutedMessages::new();
-                    for copy in copies_of(vhost, &job.record, &job.message, &plan, occurrence, now.wall) {
-                        vhost.router().route(copy, &mut routed_messages, now);
-                    }
-                    if !is_finished {
-                        remember_firing(&mut job.record, occurrence.due, now.wall, &routed_messages);
-                    }
-                    bytes += routed_messages.len() * job.message.memory_size();
-                    routed_messages
-                        .into_iter()
-                        .try_for_each(|routed| self.arrivals.add(vhost, routed, batch, now))?;
-                    self.due_times.push(occurrence.due);
-                }
-                if !is_finished {
-                    advance(vhost, &mut job.record, &plan);
-                }
-            }
-            if is_finished {
-                batch.delete_job(&job.record)?;
-                jobs.recount(&job.record, -1, batch);
-            } else {
-                batch.update_job(old, &job.record)?;
-                jobs.window.insert(job);
-            }
+            self.fire(vhost, jobs, job, batch, now)?;
         }
         batch.set_earliest_due(
             jobs.window.earliest_due().min(jobs.damaged.first().map_or(Timestamp::MAX, |key| key.due)),
         );
         // Even a copy that is not persistent must not fire again after a crash.
         batch.require_sync();
+        // The next round is prepared while this one is synced.
+        jobs.has_round_waiting = false;
+        vhost.scheduler().plan_jobs(jobs, now);
         Ok(())
     }
 
     fn written(self: Box<Self>, vhost: &VirtualHost, now: Now) {
         self.arrivals.arrive(vhost, now);
         self.due_times.iter().for_each(|due| vhost.observer.fired(now.wall.since(*due)));
-        let jobs = &mut vhost.jobs.lock();
-        jobs.is_firing = false;
-        vhost.scheduler().plan_jobs(jobs, now);
     }
 }
 
@@ -102,12 +119,12 @@ pub(super) fn remember_firing(
 pub(super) fn copies_of(
     vhost: &VirtualHost,
     job: &JobRecord,
-    template: &Message,
+    mut template: Arc<Message>,
     plan: &Plan,
     occurrence: Occurrence,
     now: Timestamp,
 ) -> Copies {
-    let mut copy = template.clone();
+    let copy = Arc::make_mut(&mut template);
     copy.envelope.enqueued_at = now;
     if let Some(millis) = job.time_to_live_millis {
         copy.envelope.expires_at = Some(now.saturating_add(Duration::from_millis(millis)));
@@ -125,5 +142,5 @@ pub(super) fn copies_of(
     let number = |number: u64| Value::I64(number.cast_signed());
     let values = [Value::from(&*job.id), number(occurrence.due.as_millis()), number(occurrence.number)];
     names.into_iter().zip(values).for_each(|(name, value)| edits.set(name, value));
-    copies(copy, job.destinations.get(1..).unwrap_or_default())
+    copies(template, job.destinations.get(1..).unwrap_or_default())
 }

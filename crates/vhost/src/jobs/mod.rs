@@ -61,7 +61,8 @@ pub(crate) struct SchedulerState {
     /// A job is due, and waits for the disk to have room.
     is_held_back: bool,
     waiting_browses: Vec<Browse>,
-    is_firing: bool,
+    /// A round of firing has been submitted, and not yet prepared.
+    has_round_waiting: bool,
     timer: Option<Timestamp>,
 }
 
@@ -80,7 +81,7 @@ impl SchedulerState {
             started_at: now,
             is_held_back: false,
             waiting_browses: Vec::new(),
-            is_firing: false,
+            has_round_waiting: false,
             timer: None,
         }
     }
@@ -137,7 +138,8 @@ impl Scheduler<'_> {
         if jobs.is_held_back && !self.jobs_wait_for_disk() {
             (jobs.is_held_back, jobs.started_at) = (false, now.wall);
         }
-        let Some(due) = jobs.window.next_due().filter(|_| !jobs.is_firing && !jobs.is_held_back) else {
+        let Some(due) = jobs.window.next_due().filter(|_| !jobs.has_round_waiting && !jobs.is_held_back)
+        else {
             return;
         };
         if due > now.wall {
@@ -148,7 +150,7 @@ impl Scheduler<'_> {
             jobs.is_held_back = true;
             tracing::warn!(vhost = ?self.config.name, "scheduled jobs wait until the disk has room");
         } else {
-            jobs.is_firing = true;
+            jobs.has_round_waiting = true;
             self.journal.submit(FireDue::default());
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use belfry_journal::ReadAhead;
+use belfry_journal::{Destinations, ReadAhead};
 use belfry_message::{Address, ControlHeaders, Dialect, Expiry, Message, Value};
 use belfry_scheduler::{Schedule, is_schedule_header};
 
@@ -14,7 +14,7 @@ const EXCHANGE_DELAY: &str = "x-delay";
 pub(crate) struct NewJob {
     /// The template for each copy.
     pub(super) message: Arc<Message>,
-    pub(super) destinations: Vec<Address>,
+    pub(super) destinations: Destinations,
     pub(super) schedule: Schedule,
     /// It starts again at each firing.
     pub(super) time_to_live: Option<Duration>,
@@ -38,11 +38,10 @@ impl NewJob {
                 continue;
             }
             annotates = false;
-            match value.to_string().parse::<f64>() {
+            let is_exchange_delay = name == EXCHANGE_DELAY && delayed_exchange;
+            match is_exchange_delay.then(|| value.to_string().parse::<f64>()) {
                 // RabbitMQ's clients read the delay back, negated so that it does not act twice.
-                Ok(delay) if name == EXCHANGE_DELAY && delayed_exchange => {
-                    message.overlay.properties.set(name, Value::I64(-delay.abs() as i64));
-                }
+                Some(Ok(delay)) => message.overlay.properties.set(name, Value::I64(-delay.abs() as i64)),
                 _ => message.overlay.properties.hide(name),
             }
         }
@@ -57,7 +56,7 @@ impl NewJob {
         };
         Self {
             message: Arc::new(message),
-            destinations: destinations.to_vec(),
+            destinations: destinations.into(),
             schedule,
             time_to_live,
             annotates,

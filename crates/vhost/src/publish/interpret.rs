@@ -118,7 +118,7 @@ impl Publisher<'_> {
                     NewJob::new(message, destinations, schedule, expiry, &control_headers, delayed_exchange);
                 PublishKind::Schedule(Box::new(job))
             }
-            None => PublishKind::Publish(copies(message, others)),
+            None => PublishKind::Publish(copies(Arc::new(message), others)),
         };
         Ok(Publish { kind, duplicate, memory_size, expiry })
     }

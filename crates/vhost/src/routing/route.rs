@@ -193,8 +193,8 @@ fn wants(queue: &QueueRef, input: &SelectorInput<'_>) -> bool {
 pub(crate) type Copies = SmallVec<[Arc<Message>; 1]>;
 
 /// The message for its own destination, and one with the same id for each of the others.
-pub(crate) fn copies(message: Message, others: &[Address]) -> Copies {
-    let mut copies = SmallVec::from_buf([Arc::new(message)]);
+pub(crate) fn copies(message: Arc<Message>, others: &[Address]) -> Copies {
+    let mut copies = SmallVec::from_buf([message]);
     for destination in others {
         let mut copy = Message::clone(&copies[0]);
         copy.envelope.destination = destination.clone();
