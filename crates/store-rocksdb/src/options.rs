@@ -65,6 +65,8 @@ pub(crate) fn database_options(recovery: DBRecoveryMode, limits: RocksLimits) ->
     options.set_max_background_jobs(3);
     options.set_bytes_per_sync(MIB as u64);
     options.set_avoid_unnecessary_blocking_io(true);
+    // Chunks are fetched one by one, in the order in which they lie in their file. The kernel must read ahead.
+    options.set_advise_random_on_open(false);
     options.set_log_level(LogLevel::Warn);
     options.set_keep_log_file_num(4);
     options.set_stats_dump_period_sec(0);
