@@ -14,6 +14,8 @@ from brokers import Belfry
 from results import BELFRY, Case, Figures
 from workloads import Backlog, Workload, lateness
 
+# Four consumer connections share them, and Belfry allows 8,192 links on one.
+MOST_QUEUES = 30_000
 USER = """
 [[user]]
 name = "guest"
@@ -23,16 +25,17 @@ receive = ["replies.*", "invoices.>", "load.>"]
 """
 
 
-def breadth(bench: Bench) -> list[Comparison]:
-    queues = min(bench.scaled(10_000), 30_000)
+def over_queues(name: str, queues: int, reference: str = "") -> Workload:
     # A fixed name makes the warm-up and the run use the same queues.
-    one = Workload("breadth of 1", "breadth", {"queues": 1, "queue": "breadth"})
-    many = Workload(f"breadth of {queues:,}", "breadth", {"queues": queues, "queue": "breadth"}, reference=one.name)
-    ours = []
-    for protocol in bench.protocols:
-        ours += [side_by_side.on_build(bench, one, protocol)] if BELFRY in bench.builds else []
-        ours += side_by_side.on_builds(bench, many, protocol)
-    return [Comparison("breadth", ours + side_by_side.peers(bench, many), bench.runs, spoils_peers=True)]
+    return Workload(name, "breadth", {"queues": queues, "queue": "breadth"}, reference=reference)
+
+
+def breadth(bench: Bench) -> list[Comparison]:
+    queues = min(bench.scaled(10_000), MOST_QUEUES)
+    one = over_queues("breadth of 1", 1)
+    both = one, over_queues(f"breadth of {queues:,}", queues, one.name)
+    entries = [side_by_side.on_build(bench, workload, protocol) for protocol in bench.protocols for workload in both]
+    return [Comparison("breadth", entries, bench.runs)]
 
 
 def depth(bench: Bench) -> list[Comparison]:

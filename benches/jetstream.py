@@ -2,7 +2,9 @@
 
 import contextlib
 import csv
+import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -25,6 +27,10 @@ PROGRAMS = {
 # By default it confirms before it syncs, which is less than every other broker here does.
 UNSYNCED = "unsynced"
 STREAM_NAME = "benchstream"
+# Each job needs a subject of its own.
+SCHEDULING = (
+    "--multisubject --multisubjectmax=0 -H 'Nats-Schedule:@at 2100-01-01T00:00:00Z' -H Nats-Schedule-Target:bench.due"
+)
 
 
 @dataclass(frozen=True)
@@ -37,15 +43,19 @@ class Shape:
     window: int = 1000
     prefetch: int = 1000
     storage: str = "file"
+    # The messages are jobs, which stay with the server.
+    scheduled: bool = False
 
 
-# The tool has no transactions of acknowledgements, no latency from end to end, and one subscriber at a time.
+# The tool has no transactions of acknowledgements, no latency or lateness from end to end, and one subscriber at a
+# time.
 SHAPES = {
     "stream": Shape(),
     "crowd": Shape(producers=64, consumers=4, window=1),
     "transient": Shape(size=128, storage="memory"),
     "large": Shape(size=1 << 20, window=32, prefetch=32),
     "backlog": Shape(),
+    "schedule": Shape(producers=8, window=250, scheduled=True),
 }
 
 
@@ -84,7 +94,7 @@ class Nats(Broker):
         """Runs `nats` beside the body of the `with`, and then waits for it."""
         print(f"    NATS: nats {arguments}", file=sys.stderr)
         command = [str(self.programs / "nats"), "--no-context", f"--server={self.addresses['nats']}", "--timeout=1m"]
-        process = Process([*command, *arguments.split()], self.folder / f"{name}.log", self.environment)
+        process = Process([*command, *shlex.split(arguments)], self.folder / f"{name}.log", self.environment)
         try:
             yield process
             if process.child.wait(5 * TIMEOUT) != 0:
@@ -92,9 +102,10 @@ class Nats(Broker):
         finally:
             process.stop()
 
-    def command(self, name: str, arguments: str) -> None:
-        with self.tool(name, arguments):
+    def command(self, name: str, arguments: str) -> str:
+        with self.tool(name, arguments) as process:
             pass
+        return process.output()
 
     def seconds_of(self, name: str) -> float:
         """How long the slowest client took, by the tool's own report."""
@@ -107,9 +118,12 @@ class Nats(Broker):
         mode = f"async --batch={shape.window}" if shape.window > 1 else "sync"
         produce = f"bench js pub {mode} bench {common} --clients={shape.producers} --payload=body --csv=producer.csv"
         consume = f"bench js consume {common} --clients={shape.consumers} --batch={shape.prefetch} --csv=consumer.csv"
-        self.command("add", f"stream add {STREAM_NAME} --subjects=bench --storage={shape.storage} --defaults")
+        subjects = "--subjects=bench.> --allow-schedules --allow-rollup" if shape.scheduled else "--subjects=bench"
+        self.command("add", f"stream add {STREAM_NAME} {subjects} --storage={shape.storage} --defaults")
         cpu = cpu_seconds(self.pid)
-        if as_backlog:
+        if shape.scheduled:
+            self.command("producer", f"{produce} {SCHEDULING}")
+        elif as_backlog:
             self.command("producer", produce)
             self.command("consumer", consume)
         else:
@@ -120,8 +134,13 @@ class Nats(Broker):
             "broker_cpu_us": (cpu_seconds(self.pid) - cpu) * 1e6 / count,
             "peak_memory_mib": memory_mib(self.pid, "VmHWM"),
         }
+        if (
+            stored := json.loads(self.command("info", f"stream info {STREAM_NAME} --json"))["state"]["messages"]
+        ) != count:
+            raise BenchError(f"the stream has {stored:,} messages, not {count:,}")
         self.command("remove", f"stream rm {STREAM_NAME} --force")
-        fill, drain = (count / self.seconds_of(name) for name in ("producer", "consumer"))
+        fill = count / self.seconds_of("producer")
+        drain = fill if shape.scheduled else count / self.seconds_of("consumer")
         return costs | ({"fill_per_s": fill, "drain_per_s": drain} if as_backlog else {"rate_per_s": min(fill, drain)})
 
 
@@ -132,9 +151,11 @@ def entries(bench: Bench, workload: Workload) -> list[Entry]:
 
     def run(case: Case, synced: bool) -> Rows:
         with running(bench.data_root, partial(Nats, synced=synced)) as nats:
-            # The tool sends a count, not for a time, so a trial finds the rate.
-            least = 4 * max(shape.window, 16 * shape.producers if shape.window == 1 else 0)
-            rate = nats.measure(shape, least, as_backlog=False)["rate_per_s"]
+            # The tool sends a count, not for a time, so two trials find the rate. The first is too short to show it.
+            least, rate = 2 * shape.window * shape.producers, 0.0
+            for _ in range(2):
+                trial = max(round(rate * bench.duration / 4), least)
+                rate = nats.measure(shape, trial, as_backlog=False)["rate_per_s"]
             if isinstance(workload, Backlog):
                 count = min(workload.count, max(round(rate * bench.duration * PEER_FILL_LIMIT), least))
                 yield case, with_shortfall(nats.measure(shape, count, as_backlog=True), workload.count)

@@ -33,7 +33,7 @@ The broker baseline is Belfry's first release. It and Belfry run on each of
 runs every workload that it can, on the protocol that does best in a trial.
 
 --full measures every target: disk, against-others and against-itself, three
-times each, with --long-duration 15. It saves each run in target/bench.json as
+times each, with --long-duration 12. It saves each run in target/bench.json as
 it ends. Scenario names and other options override it.
 
 A round runs each broker once. A workload that is measured again loses all its
@@ -128,7 +128,7 @@ def parse_arguments() -> argparse.Namespace:
     full = arguments.full
     chosen = [name for group in arguments.scenarios for name in group] or (FULL if full else DEFAULT)
     arguments.scenarios = list(dict.fromkeys(name for group in chosen for name in GROUPS.get(group, [group])))
-    arguments.long_duration = arguments.long_duration or (15 if full else arguments.duration)
+    arguments.long_duration = arguments.long_duration or (12 if full else arguments.duration)
     arguments.runs = arguments.runs or (3 if full else 1)
     arguments.json = arguments.json or (FULL_RESULTS if full else None)
     if arguments.resume and not arguments.json:

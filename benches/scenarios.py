@@ -46,6 +46,11 @@ def fan_out(bench: Bench) -> list[Comparison]:
     return [compare(bench, Workload(f"fan-out to {subscribers:,}", "fan-out", options))]
 
 
+def many_queues(bench: Bench) -> list[Comparison]:
+    queues = min(bench.scaled(10_000), against_itself.MOST_QUEUES)
+    return [compare(bench, against_itself.over_queues(f"{queues:,} queues", queues))]
+
+
 def firing(bench: Bench) -> list[Comparison]:
     return [compare(bench, lateness(rate)) for rate in bench.firing_rates]
 
@@ -54,7 +59,7 @@ def needs_belfry(scenario: Scenario, bench: Bench) -> list[Comparison]:
     return scenario(bench) if BELFRY in bench.builds else []
 
 
-# Each name with its description. Fan-out and breadth come late, because a peer is restarted after them.
+# Each name with its description. Fan-out comes late, because a peer is restarted after it.
 AGAINST_OTHERS: dict[str, tuple[str, Scenario]] = {
     "stream": ("One producer with 1,000 unconfirmed persistent messages of 1 KiB, and one consumer", one(STREAM)),
     "crowd": ("64 producers that each await every confirm, and 4 consumers", one(Workload("crowd", "crowd"))),
@@ -73,7 +78,7 @@ AGAINST_OTHERS: dict[str, tuple[str, Scenario]] = {
     "postgres": ("As stream, with the store in PostgreSQL", database.scenario),
 }
 AGAINST_ITSELF: dict[str, tuple[str, Scenario]] = {
-    "breadth": ("10,000 queues against one", against_itself.breadth),
+    "breadth": ("10,000 queues against one", partial(needs_belfry, against_itself.breadth)),
     "login": ("As stream, with a login and rights against without", partial(needs_belfry, against_itself.login)),
     "hosts": (
         "Time to start, memory, disk and threads of 1,000 idle virtual hosts",
@@ -89,6 +94,7 @@ AGAINST_ITSELF: dict[str, tuple[str, Scenario]] = {
 EXTRA: dict[str, tuple[str, Scenario]] = {
     "disk": ("The disk's rate of synced writes, and the time of one small sync", disk.scenario),
     "lateness": ("How late jobs arrive at each of --firing-rates, with no others pending", firing),
+    "many-queues": ("As breadth, beside the other brokers", many_queues),
     "depth": ("As backlog, with 10 million against 1 million", partial(needs_belfry, against_itself.depth)),
     "cross-check": ("As stream, driven by RabbitMQ's PerfTest and by artemis perf", cross_check),
 }

@@ -3,7 +3,7 @@
 import itertools
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import disk
@@ -17,6 +17,10 @@ from workloads import STREAM, Backlog, Burst, Workload
 
 # A trial of a peer's protocol lasts this fraction of --duration.
 TRIAL_SHARE = 0.5
+# A peer warms up again for each workload, for this fraction of its first warm-up.
+REWARM_SHARE = 1 / 6
+# A trial is too short to tell protocols apart that are within this factor of each other.
+TIE = 1.25
 
 
 def compare(bench: Bench, workload: Workload, body_bytes: int = 0) -> Comparison:
@@ -57,25 +61,31 @@ def peers(bench: Bench, workload: Workload) -> list[Entry]:
 
 
 class PeerRuns:
-    """A peer's runs of one workload. The first begins with a trial of each protocol."""
+    """A peer's runs of one workload. The first begins with a trial of each protocol, and measures each that may be
+    the best. Later ones measure only the best."""
 
     def __init__(self, bench: Bench, workload: Workload, kind: type[Peer], protocols: Sequence[str]) -> None:
         self.bench, self.workload, self.kind, self.protocols = bench, workload, kind, protocols
-        self.best: dict[Case, Workload] | None = None
+        self.chosen: dict[Case, Workload] | None = None
 
     def run(self) -> Rows:
-        if self.best is None:
-            self.best = self.choose()
-        if not self.best:
+        is_first, runs = self.chosen is None, {}
+        if self.chosen is None:
+            self.chosen = self.choose()
+        if not self.chosen:
             raise BenchError("it failed on each of its protocols")
-        for case, workload in self.best.items():
+        for case, workload in self.chosen.items():
             with self.bench.pool.use(self.kind, self.warm_up) as peer:
-                figures = workload.measure(self.bench, peer, case.protocol)
+                if is_first:
+                    # A JVM is still compiling this workload's code after a short trial.
+                    duration = self.bench.peer_warm_up * peer.WARM_UP_SHARE * REWARM_SHARE
+                    workload.try_out(self.bench, peer, case.protocol, duration)
+                runs[case] = workload.measure(self.bench, peer, case.protocol)
             # Its peak may come from an earlier workload.
-            yield case, {name: value for name, value in figures.items() if name != "peak_memory_mib"}
+            yield case, {name: value for name, value in runs[case].items() if name != "peak_memory_mib"}
+        self.chosen = {case: self.chosen[case] for case in leaders(runs, self.workload.figures, 1)}
 
     def choose(self) -> dict[Case, Workload]:
-        """The best protocol for each of the workload's figures."""
         trials: dict[Case, Figures] = {}
         for protocol in self.protocols:
             case = Case(self.workload.name, self.kind.title(self.workload.kind), protocol)
@@ -87,8 +97,7 @@ class PeerRuns:
                 continue
             shown = ", ".join(f"{name} {number(trials[case][name])}" for name in self.workload.figures)
             print(f"    trial of {case.title}: {shown}", file=sys.stderr)
-        figures = self.workload.figures if trials else []
-        best = (best_of({case: trial[name] for case, trial in trials.items()}, name) for name in figures)
+        best = leaders(trials, self.workload.figures, TIE)
         return {case: self.workload.fitted_to(self.bench, trials[case]) for case in best}
 
     def warm_up(self, peer: Peer) -> None:
@@ -96,6 +105,16 @@ class PeerRuns:
         protocols = self.bench.peers[self.kind]
         for protocol in protocols:
             STREAM.try_out(self.bench, peer, protocol, self.bench.peer_warm_up * peer.WARM_UP_SHARE / len(protocols))
+
+
+def leaders(runs: Mapping[Case, Figures], figures: Sequence[str], margin: float) -> list[Case]:
+    """The cases that are within this factor of the best in any of the figures."""
+
+    def is_near(run: Figures, name: str) -> bool:
+        best = runs[best_of({case: other[name] for case, other in runs.items()}, name)][name]
+        return max(run[name], best) <= min(run[name], best) * margin
+
+    return [case for case, run in runs.items() if any(is_near(run, name) for name in figures)]
 
 
 def idle(bench: Bench) -> list[Comparison]:

@@ -106,7 +106,7 @@ class Burst(Workload):
 
     def try_out(self, bench: Bench, broker: Broker, protocol: str, duration: float) -> Figures:
         count = min(self.count // TRIAL_DIVISOR + 1, broker.MOST_FIRINGS or self.count)
-        return self.run(bench, broker, protocol, count, duration)
+        return self.run(bench, broker, protocol, count, min(duration, 1)) if duration else {}
 
     def measure(self, bench: Bench, broker: Broker, protocol: str) -> Figures:
         count = min(self.count, broker.MOST_FIRINGS or self.count)

@@ -208,7 +208,8 @@ def test_the_report_judges_medians_against_the_best_durable_peer_and_shows_losse
         "| stream | The first release | at least 1.8 times | 2: met |  |  |",
         "| bodies of 1 MiB | The only peer run: Artemis <2>, STOMP | at least 2 times, or 80% of the disk "
         "| 1.7 (85% of the disk): met | 1.5 (75% of the disk): **missed** |  |",
-        "| paced, p99 | The best of 2 peers: RabbitMQ 4 quorum queue, AMQP 0-9-1 | at most 0.5 times |  |  | 0.5: met |",
+        "| paced, p99 | The best of 2 peers: RabbitMQ 4 quorum queue, AMQP 0-9-1 "
+        "| at most 0.5 times |  |  | 0.5: met |",
     ]
     assert own.splitlines()[2:] == [
         "| 10,000 queues, against one | at least 0.7 times | 0.6999 times: **missed** |  |  |",
