@@ -6,6 +6,7 @@ import statistics
 import pytest
 
 from harness import BINARY
+from reliability.flows import mixed
 from reliability.rounds import CONFIG, Rounds
 from reliability.soak import SEED, report
 from reliability.upgrading import assert_refuses, first_release
@@ -43,7 +44,9 @@ def test_a_rolling_upgrade_from_the_first_release(node, postgres):
         made.binary = binary
         return made
 
-    rounds = Rounds(lambda config, env: make("active", first_release(), config), seed=SEED)
+    rounds = Rounds(
+        lambda config, env: make("active", first_release(), config), load=mixed(on_rocksdb=False), seed=SEED
+    )
     old, new = make("old", first_release()).join(), make("new", BINARY).join()
     old.freeze()
     with rounds.under_load():

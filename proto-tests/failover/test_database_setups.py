@@ -145,7 +145,8 @@ def test_the_documented_dump_of_a_replica_outlasts_a_vacuum_and_can_be_served(no
     broker = node("a", postgres.url, name="orders").start()
     client, bodies = broker.stomp(), [os.urandom(5000).hex() for _ in range(100)]
     client.send_many("/queue/q", bodies)
-    wait_until(lambda: replica.sql("SELECT count(*) FROM belfry_orders.messages") == "100", "the replica")
+    stored = "SELECT sum(length(value)) FROM belfry_orders.messages"
+    wait_until(lambda: replica.sql(stored) == postgres.sql(stored), "the replica")
     [script] = re.findall(r"```sh\n([^`]*pg_dump[^`]*)```", (ROOT / "docs/high-availability.md").read_text())
     superuser = f"postgres:///belfry?user=postgres&host={replica.folder}&port={replica.port}"
     path = f"{program('psql').parent}:{os.environ['PATH']}"

@@ -77,5 +77,7 @@ def test_an_upgrade_under_kills(new_broker, tmp_path, after):
             with rounds.under_load():
                 broker.kill()
     broker.binary = BINARY
-    assert texts(broker.start().stomp({"host": "ballast"}).browse("/queue/a")) == ballast
+    client = broker.start().stomp({"host": "ballast"})
+    client.subscribe("/queue/a")
+    assert texts(client.drain("/queue/a")) == ballast
     report(f"seed {SEED}, an upgrade after {after}, kills {dict(kills)}: {rounds.check()}")

@@ -18,10 +18,11 @@ def body(number):
 
 
 def damage(broker, marker, wanted=lambda content: True):
-    """Stops the broker, and flips a bit where a table file has the marker."""
+    """Stops the broker, and flips a bit where a table or blob file has the marker."""
     broker.restart()
     broker.stop()
-    tables = {table: bytearray(table.read_bytes()) for table in broker.data_dir.rglob("*.sst")}
+    files = [*broker.data_dir.rglob("*.sst"), *broker.data_dir.rglob("*.blob")]
+    tables = {table: bytearray(table.read_bytes()) for table in files}
     [table] = [table for table, content in tables.items() if marker in content and wanted(content)]
     tables[table][tables[table].index(marker)] ^= 1
     table.write_bytes(tables[table])
@@ -75,7 +76,8 @@ def test_what_it_is_sent_meanwhile_is_salvaged_with_the_rest(broker, new_broker)
     new = new_broker("new")
     assert run_belfry("salvage", broker.data_dir, new.data_dir)[0] == 9
     found = texts(new.start().stomp().browse("/queue/broken"))
-    assert COUNT - 40 < len(found) < COUNT
+    # A block is closed at 32 KiB, and its last row may be a chunk of as much again.
+    assert COUNT - 70 < len(found) < COUNT
     assert found[-1] == "later"
 
 

@@ -45,7 +45,7 @@ pub(crate) fn run(
                 Ok(())
             }
         };
-        let copy = || copy_vhost(&folder.open()?, &database.store(vhost)?, report);
+        let copy = || copy_vhost(&folder.open(limits)?, &database.store(vhost)?, report);
         let Copied { queues, messages, jobs, .. } = copy().map_err(|cause| failed(path, cause))?;
         tracing::info!(?vhost, queues, messages, jobs, "copied and verified");
     }

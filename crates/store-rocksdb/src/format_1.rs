@@ -16,6 +16,7 @@ use crate::data_folder::{DataFolder, Format};
 use crate::error::store_error;
 use crate::internals::file_names::{current_manifest, file_number};
 use crate::open::{DB_FOLDER, missing_database, open_checked, read_only};
+use crate::options::RocksLimits;
 use crate::store::{get, scan};
 use crate::sync_marker::{MARKER_FILE, SyncMarker, SyncRecord};
 
@@ -53,10 +54,10 @@ impl Format1Folder {
     }
 
     /// A store that has lost a confirmed write is refused.
-    pub fn open(&self) -> Result<Format1Store> {
+    pub fn open(&self, limits: RocksLimits) -> Result<Format1Store> {
         let db_folder = self.path.join(DB_FOLDER);
         open_checked(&db_folder, &self.synced, Format::V1, || {
-            read_only(&db_folder, Format::V1, AbsoluteConsistency)
+            read_only(&db_folder, Format::V1, AbsoluteConsistency, limits)
         })
         .map(Format1Store)
     }

@@ -59,8 +59,13 @@ pub(crate) fn open_checked(
     Ok(db)
 }
 
-pub(crate) fn read_only(db_folder: &Path, format: Format, recovery: DBRecoveryMode) -> Result<DB> {
-    let options = database_options(recovery, RocksLimits::default());
+pub(crate) fn read_only(
+    db_folder: &Path,
+    format: Format,
+    recovery: DBRecoveryMode,
+    limits: RocksLimits,
+) -> Result<DB> {
+    let options = database_options(recovery, limits);
     let names =
         Table::ALL.into_iter().filter(|table| format.has(*table)).map(|table| family_name(table).to_owned());
     DB::open_cf_descriptors_read_only(&options, db_folder, families(names, |_| true), false)

@@ -21,7 +21,7 @@ pub struct RocksLimits {
 
 impl Default for RocksLimits {
     fn default() -> Self {
-        Self { open_files: None, log_bytes: 192 * MIB as u64 }
+        Self { open_files: None, log_bytes: 96 * MIB as u64 }
     }
 }
 

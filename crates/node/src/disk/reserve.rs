@@ -15,7 +15,7 @@ use super::Space;
 const FILE: &str = "reserve";
 
 /// On a small disk, the reserve is an eighth of the disk.
-const DEFAULT_BYTES: u64 = 256 << 20;
+const DEFAULT_BYTES: u64 = 128 << 20;
 
 /// On Linux the file holds its blocks while its length is zero, so a copy of the folder leaves them out.
 #[cfg(target_os = "linux")]
@@ -34,7 +34,7 @@ impl Reserve {
         Self { file: data_dir.join(FILE), bytes: DEFAULT_BYTES.min(space.total / 8) }
     }
 
-    /// Recovery turns one store's logs at a time into tables. The rest is for the writes that follow.
+    /// Recovery turns the logs into tables. The rest is for the writes that follow.
     pub(super) fn log_bytes(&self) -> u64 {
         self.bytes / 4 * 3
     }

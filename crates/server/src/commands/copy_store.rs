@@ -87,9 +87,10 @@ impl LocalSource {
         copy: impl Fn(&str, &dyn Store) -> CommandResult<String>,
     ) -> CommandResult<Vec<String>> {
         match self {
-            Self::Format1(folders) => {
-                folders.iter().map(|folder| copy(&folder.vhost, &folder.open()?)).collect()
-            }
+            Self::Format1(folders) => folders
+                .iter()
+                .map(|folder| copy(&folder.vhost, &folder.open(RocksLimits::default())?))
+                .collect(),
             Self::Format2(database) => {
                 database.vhosts().iter().map(|vhost| copy(vhost, &database.store(vhost)?)).collect()
             }

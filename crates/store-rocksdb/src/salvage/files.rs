@@ -63,11 +63,13 @@ impl DamagedFiles {
         };
         let (copy, synced): (_, SyncRecord) = (reader.copy_to(LISTED, faults)?, synced.unwrap_or_default());
         reader.listed = reader.ok_or_record(
-            open_checked(&copy, &synced, format, || read_only(&copy, format, AbsoluteConsistency)),
+            open_checked(&copy, &synced, format, || {
+                read_only(&copy, format, AbsoluteConsistency, RocksLimits::default())
+            }),
             faults,
         );
         if reader.listed.is_none() && synced.check_manifest(&copy).is_ok() {
-            reader.listed = read_only(&copy, format, SkipAnyCorruptedRecord).ok();
+            reader.listed = read_only(&copy, format, SkipAnyCorruptedRecord, RocksLimits::default()).ok();
         }
         Ok(reader)
     }
@@ -118,7 +120,7 @@ impl DamagedFiles {
             )?;
         }
         DB::repair(&options, &copy).map_err(store_error)?;
-        read_only(&copy, self.format, SkipAnyCorruptedRecord)
+        read_only(&copy, self.format, SkipAnyCorruptedRecord, RocksLimits::default())
     }
 
     /// Copies the store into the scratch folder. Table and blob files are linked, since RocksDB never changes
