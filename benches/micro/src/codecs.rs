@@ -73,7 +73,7 @@ pub(crate) fn amqp091(criterion: &mut Criterion) {
         amqp091::put_content_header(out, 1, body.len(), &properties);
         for (prefix, part) in amqp091::body_frames(&body, 1, FRAME_MAX as usize) {
             out.put_slice(&prefix);
-            out.put_slice(&part);
+            out.put_slice(part);
             out.put_u8(FRAME_END);
         }
     };

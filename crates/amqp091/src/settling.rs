@@ -1,9 +1,7 @@
 //! Delivery tags, acknowledgements and transactions.
 
-use std::collections::BTreeMap;
-
 use belfry_codec::amqp091::{Method, MethodId};
-use belfry_session::{AckScope, ConsumerId, DeliveryId, Failure, Outcome, Session, TransactionId};
+use belfry_session::{AckScope, ConsumerId, DeliveryId, DenseMap, Failure, Outcome, Session, TransactionId};
 use belfry_transport::Output;
 
 use crate::channel::{Channel, ChannelMode};
@@ -18,7 +16,7 @@ const WRITES_AFTER_FAILURE: u8 = 2;
 /// The deliveries that a channel's client has yet to settle, by tag.
 #[derive(Default)]
 pub(crate) struct Unacked {
-    by_tag: BTreeMap<u64, DeliveryId>,
+    by_tag: DenseMap<u64, DeliveryId>,
     last_tag: u64,
 }
 
@@ -34,7 +32,11 @@ impl Unacked {
 
     /// Forgets every delivery, and returns the consumer of each.
     pub(crate) fn take_consumers(&mut self) -> impl Iterator<Item = ConsumerId> {
-        std::mem::take(&mut self.by_tag).into_values().map(|id| id.consumer)
+        self.take_all().map(|id| id.consumer)
+    }
+
+    fn take_all(&mut self) -> impl Iterator<Item = DeliveryId> + use<> {
+        Vec::from_iter(std::mem::take(&mut self.by_tag).values().copied()).into_iter()
     }
 }
 
@@ -53,7 +55,9 @@ impl Transaction {
     pub(crate) fn roll_back(self, session: &mut Session, unacked: &mut Unacked) {
         // This fails only if the session has closed, which has rolled the transaction back already.
         session.rollback(self.id).ok();
-        unacked.by_tag.extend(self.settled);
+        for (tag, id) in self.settled {
+            unacked.by_tag.insert(tag, id);
+        }
     }
 }
 
@@ -83,12 +87,14 @@ impl Channel {
         };
         let unknown = || Fault::precondition(format_args!("unknown delivery tag {tag}"));
         if !multiple {
-            settle(tag, unacked.remove(&tag).ok_or_else(unknown)?);
-        } else if tag != 0 && !unacked.contains_key(&tag) {
+            settle(tag, unacked.remove(tag).ok_or_else(unknown)?);
+        } else if tag != 0 && !unacked.contains(tag) {
             return Err(unknown());
         } else {
-            while let Some(oldest) = unacked.first_entry().filter(|oldest| tag == 0 || *oldest.key() <= tag) {
-                settle(*oldest.key(), oldest.remove());
+            while let Some(oldest) = unacked.first_key().filter(|oldest| tag == 0 || *oldest <= tag)
+                && let Some(id) = unacked.remove(oldest)
+            {
+                settle(oldest, id);
             }
         }
         Ok(())
@@ -100,7 +106,7 @@ impl Channel {
             return Err(ReplyCode::NotImplemented.because("requeue=false"));
         }
         state.writes_before_get = WRITES_AFTER_FAILURE;
-        for id in std::mem::take(&mut self.unacked.by_tag).into_values() {
+        for id in self.unacked.take_all() {
             state.session.settle(id, AckScope::One, Outcome::Fail(Failure::default()), None).ok();
         }
         Ok(())

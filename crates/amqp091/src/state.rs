@@ -7,7 +7,6 @@ use belfry_message::Message;
 use belfry_node::Limits;
 use belfry_session::{ConsumerId, Session};
 use belfry_transport::Output;
-use bytes::BufMut;
 use rustc_hash::FxHashMap;
 
 use crate::consuming::{Consumer, PendingGet};
@@ -50,8 +49,8 @@ impl ConnectionState {
         put_content_header(out, channel, body.len(), &properties);
         for (prefix, part) in body_frames(&body, channel, self.settings.frame_max) {
             out.extend_from_slice(&prefix);
-            out.put_slice_of(&body, &part);
-            out.put_u8(FRAME_END);
+            out.put_slice_of(&body, part);
+            out.extend_from_slice(&[FRAME_END]);
         }
     }
 }

@@ -1,10 +1,9 @@
 //! One AMQP session: its windows, its links, and the deliveries that the client has yet to settle.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use belfry_codec::amqp10::{Begin, Flow};
-use belfry_session::{DeliveryId, TransactionId};
+use belfry_session::{DeliveryId, DenseMap, TransactionId};
 use rustc_hash::FxHashMap;
 
 use crate::delivering::StalledDelivery;
@@ -34,7 +33,7 @@ pub(crate) struct Channel {
     /// id that a client names maps to an earlier number.
     pub next_delivery: u64,
     /// Deliveries that the client has yet to settle, by number.
-    pub unsettled: BTreeMap<u64, Unsettled>,
+    pub unsettled: DenseMap<u64, Unsettled>,
     /// A delivery that could not be written whole. Meanwhile the channel's consumers get no other.
     pub stalled: Option<Box<StalledDelivery>>,
 }
@@ -66,7 +65,7 @@ impl Channel {
             next_outgoing_id: 0,
             remote_window: begin.incoming_window,
             next_delivery: 1 << 32,
-            unsettled: BTreeMap::new(),
+            unsettled: DenseMap::default(),
             stalled: None,
         };
         let reply = Begin {
@@ -131,8 +130,8 @@ impl Channel {
         let Some(from) = self.consumer(handle).map(|consumer| consumer.oldest_unsettled_hint) else {
             return false;
         };
-        let oldest = self.unsettled.range(from..).find(|(_, unsettled)| unsettled.handle == handle);
-        let oldest = oldest.map_or(number, |(oldest, _)| *oldest);
+        let oldest = self.unsettled.iter_from(from).find(|(_, unsettled)| unsettled.handle == handle);
+        let oldest = oldest.map_or(number, |(oldest, _)| oldest);
         self.consumer(handle).into_iter().for_each(|consumer| consumer.oldest_unsettled_hint = oldest);
         oldest == number
     }

@@ -177,11 +177,11 @@ impl Channel {
     /// Leaves a partly written delivery out of the unsettled ones, since no application can have seen it.
     fn forget_partial_delivery(&mut self, is_leaving: impl Fn(ConsumerId) -> bool) {
         let partial = self.stalled.as_ref().map(|stalled| stalled.delivery());
-        if let Some(last) = self.unsettled.last_entry()
-            && partial == Some(last.get().delivery)
-            && is_leaving(last.get().delivery.consumer)
+        if let Some((partial, last)) = partial.zip(self.unsettled.last_key())
+            && self.unsettled.get(last).is_some_and(|unsettled| unsettled.delivery == partial)
+            && is_leaving(partial.consumer)
         {
-            last.remove();
+            self.unsettled.remove(last);
         }
     }
 }

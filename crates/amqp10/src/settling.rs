@@ -16,7 +16,8 @@ impl Connection {
     /// Restarts the ack timeout of a range of deliveries.
     fn restart_timeouts(&mut self, number: u16, first: u32, last: u32) {
         let Some(channel) = self.channels.get(&number) else { return };
-        for (_, unsettled) in channel.unsettled.range(channel.delivery_numbers(first, last)) {
+        let (first, last) = channel.delivery_numbers(first, last).into_inner();
+        for (_, unsettled) in channel.unsettled.iter_from(first).take_while(|(number, _)| *number <= last) {
             // If it has timed out already, AMQP has no way to tell the client.
             self.session.extend(unsettled.delivery, None).ok();
         }
@@ -62,14 +63,15 @@ impl Connection {
         let (mut next, end) = channel.delivery_numbers(first, last.unwrap_or(first)).into_inner();
         let (mut to_settle, mut missing) = (None, end - next + 1);
         while next <= end
-            && let Some((&found, &unsettled)) = channel.unsettled.range(next..=end).next()
+            && let Some((found, &unsettled)) =
+                channel.unsettled.first_from(next).filter(|(found, _)| *found <= end)
         {
             (next, missing) = (found + 1, missing - 1);
             let (delivery, handle) = (unsettled.delivery, unsettled.handle);
             // Its outcome is in a transaction, so settling it only changes what a rollback does.
             if unsettled.transaction.is_some() {
                 if settled {
-                    channel.unsettled.remove(&found);
+                    channel.unsettled.remove(found);
                 }
                 continue;
             }
@@ -106,7 +108,7 @@ impl Connection {
                 channel.unsettled.insert(found, Unsettled { transaction: *transaction, ..unsettled });
                 open.unsettled.push((number, found));
             } else {
-                channel.unsettled.remove(&found);
+                channel.unsettled.remove(found);
                 to_settle = Some((to_settle.map_or(found, |(first, _)| first), found));
             }
         }

@@ -121,9 +121,9 @@ impl Connection {
                 for (channel, number) in transaction.unsettled {
                     if let Some(unsettled) =
                         self.channels.get_mut(&channel).map(|channel| &mut channel.unsettled)
-                        && unsettled.get(&number).is_some_and(|delivery| delivery.transaction == Some(id))
+                        && unsettled.get(number).is_some_and(|delivery| delivery.transaction == Some(id))
                     {
-                        unsettled.remove(&number);
+                        unsettled.remove(number);
                         self.writer.put(
                             channel,
                             &settled_disposition(Role::Sender, wire_id(number), wire_id(number), None),
@@ -181,7 +181,7 @@ impl Connection {
         let mut kept = FxHashSet::default();
         for (channel, number) in &transaction.unsettled {
             if let Some(unsettled) =
-                self.channels.get_mut(channel).and_then(|channel| channel.unsettled.get_mut(number))
+                self.channels.get_mut(channel).and_then(|channel| channel.unsettled.get_mut(*number))
                 && unsettled.transaction.take_if(|holder| *holder == id).is_some()
             {
                 kept.insert(unsettled.delivery);

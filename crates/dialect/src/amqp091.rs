@@ -69,6 +69,11 @@ pub(crate) fn view(content: &Content) -> View {
     view
 }
 
+pub(crate) fn may_name_sender(content: &Content) -> bool {
+    const REPLY_TO_OR_USER_ID: u16 = 1 << 9 | 1 << 4;
+    content.head.first_chunk().is_none_or(|flags| u16::from_be_bytes(*flags) & REPLY_TO_OR_USER_ID != 0)
+}
+
 pub(crate) fn head_with_correlation_id(content: &Content, id: &Value) -> BytesMut {
     let id = match id {
         Value::Binary(bytes) => bytes.clone(),

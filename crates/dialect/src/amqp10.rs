@@ -27,7 +27,7 @@ pub use address::{NodeKind, QUEUE_PREFIX, TOPIC_PREFIX, parse_address, spell_add
 pub(crate) use edit::{head_with_correlation_id, replace_body};
 pub use parse::{HeadLimits, Incoming, MessageError, transaction_control};
 pub use value::properties_of;
-pub(crate) use view::view;
+pub(crate) use view::{may_name_sender, view};
 pub use write::write_message;
 
 /// The annotations in which JMS gives the kind of a message, of its destination and of its reply address.

@@ -30,6 +30,15 @@ impl View {
         })
     }
 
+    /// Whether the view may have a `user_id` or a `reply_to`. It decodes far less than [`Self::of_head`].
+    pub fn may_name_sender(content: &Content) -> bool {
+        match content.dialect {
+            Dialect::Stomp => stomp::may_name_sender(content),
+            Dialect::Amqp10 => amqp10::may_name_sender(content),
+            Dialect::Amqp091 => amqp091::may_name_sender(content),
+        }
+    }
+
     fn of_content(content: &Content) -> Self {
         match content.dialect {
             Dialect::Stomp => stomp::view(content),

@@ -26,6 +26,7 @@ impl Message {
     pub const OVERHEAD_BYTES: usize = 320;
 
     /// What the message is charged against memory limits.
+    #[inline]
     pub fn memory_size(&self) -> usize {
         Self::OVERHEAD_BYTES + self.content.head.len() + self.content.body.len()
     }

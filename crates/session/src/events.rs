@@ -106,6 +106,7 @@ impl Session {
         }
     }
 
+    #[inline(always)]
     fn act_on(&mut self, inbox_event: InboxEvent) -> Option<Event> {
         match inbox_event {
             InboxEvent::Delivery { consumer, pending } => {
@@ -158,6 +159,7 @@ impl Session {
         None
     }
 
+    #[inline(always)]
     fn take_delivery(&mut self, id: ConsumerId, pending: PendingDelivery) -> Option<Delivery> {
         let number = self.next_number();
         // Credit can shrink while a delivery is on its way.

@@ -21,6 +21,7 @@ mod tests;
 mod topology;
 mod transactions;
 
+pub use belfry_vhost::session::DenseMap;
 pub use belfry_vhost::{
     Access, Binding, ConfirmId, ConsumerId, DeleteConditions, ExchangeKind, ExchangeRecord, Exclusivity,
     Failure, FailureAction, FailureDecision, NamedTarget, Pattern, PoolId, QueueDeclaration, QueueSummary,

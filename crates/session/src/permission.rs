@@ -7,9 +7,28 @@ use belfry_vhost::{Access, Binding, NamedTarget, QueueDeclaration, Refusal, Righ
 const TO_FILL: &[Right] = &[Right::Send, Right::Manage];
 const TO_TEND: &[Right] = &[Right::Receive, Right::Manage];
 
-pub(crate) fn to_send(access: &Access, destinations: &[Address], content: &Content) -> Result<(), Refusal> {
+/// The last destination that a client was allowed to send to, and the version of its rights then. Nearly every
+/// send has the same destination as the one before.
+#[derive(Default)]
+pub(crate) struct LastAllowed(Option<(Address, u64)>);
+
+pub(crate) fn to_send(
+    access: &Access,
+    last: &mut LastAllowed,
+    destinations: &[Address],
+    content: &Content,
+) -> Result<(), Refusal> {
     let Some(user) = access.user() else { return Ok(()) };
-    destinations.iter().try_for_each(|destination| to_address(access, destination))?;
+    let version = access.version();
+    for destination in destinations {
+        if !last.0.as_ref().is_some_and(|(address, checked)| address == destination && *checked == version) {
+            to_address(access, destination)?;
+            last.0 = Some((destination.clone(), version));
+        }
+    }
+    if !View::may_name_sender(content) {
+        return Ok(());
+    }
     let View { reply_to, user_id, .. } = View::of_head(content);
     if let Some(claimed) = user_id.filter(|claimed| !claimed.is_empty() && *claimed != **user) {
         return Err(access.refusal(format_args!("cannot send as '{claimed}'")));

@@ -61,9 +61,13 @@ impl Session {
         draft: Draft,
         options: SendOptions,
     ) -> Result<Option<Message>, Refusal> {
-        let publish = permission::to_send(&self.access, destinations, &draft.content).and_then(|()| {
-            self.vhost.publisher().interpret(destinations, draft, self.client, &self.access, self.now)
-        });
+        let publish =
+            match permission::to_send(&self.access, &mut self.last_allowed, destinations, &draft.content) {
+                Ok(()) => {
+                    self.vhost.publisher().interpret(destinations, draft, self.client, &self.access, self.now)
+                }
+                Err(refusal) => Err(refusal),
+            };
         if let Some(transaction) = options.transaction {
             self.send_in(transaction, destinations, publish, options.mandatory)?;
             options.confirm_id.into_iter().for_each(|confirm_id| self.answer_in_turn(confirm_id));
@@ -114,6 +118,8 @@ impl Session {
         self.enqueue(Commit::new(Some(confirm_id)).refused(refusal), Some(confirm_id), false);
     }
 
+    // A commit is large, and each call that is not inlined copies it.
+    #[inline(always)]
     pub(crate) fn enqueue(&mut self, commit: Commit, confirm_id: Option<ConfirmId>, has_credit: bool) {
         self.unanswered += usize::from(confirm_id.is_some());
         if self.outbox.is_blocked() {
@@ -124,6 +130,7 @@ impl Session {
     }
 
     /// Admits or refuses the commit. Returns `false` if it must wait for room.
+    #[inline(always)]
     fn admit(&mut self, mut commit: Commit, has_credit: bool) -> bool {
         let when_full = || match has_credit {
             true => WhenFull::Exceed,
@@ -144,6 +151,7 @@ impl Session {
         true
     }
 
+    #[inline(always)]
     pub(crate) fn push_admitted(&mut self, commit: Commit) {
         self.outbox.admitted_bytes += commit.memory_size();
         self.outbox.admitted.push(commit);

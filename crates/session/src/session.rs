@@ -10,6 +10,7 @@ use belfry_vhost::session::{ClientKey, DeliveryHandle, Inbox, InboxEvent, Pendin
 use belfry_vhost::{Access, ConfirmId, ConsumerId, MemoryCharge, MemoryUse, Refusal, Shortage, VirtualHost};
 
 use crate::consumer::Consumer;
+use crate::permission::LastAllowed;
 use crate::sending::Outbox;
 use crate::settling::Freed;
 use crate::transactions::Transaction;
@@ -28,6 +29,7 @@ pub struct Session {
     pub(crate) client: ClientKey,
     client_id: Option<Name>,
     pub(crate) access: Access,
+    pub(crate) last_allowed: LastAllowed,
     pub(crate) now: Now,
     pub(crate) consumers: BTreeMap<ConsumerId, Consumer>,
     /// Consumers that get nothing until their subscription is confirmed.
@@ -83,6 +85,7 @@ impl Session {
             client: vhost.topology().connect(&client.access, client.id.as_ref(), client.alone)?,
             client_id: client.id,
             access: client.access,
+            last_allowed: LastAllowed::default(),
             transaction_memory: vhost.config().resources.claim(MemoryUse::Transactions),
             vhost,
             inbox: Arc::default(),

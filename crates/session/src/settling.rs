@@ -77,9 +77,9 @@ impl Session {
             transaction.into_iter().for_each(|transaction| self.mark_rollback_only(transaction, &refusal));
             return Err(refusal);
         }
-        let consumer = &self.consumers[&id.consumer];
         let mut earlier = Vec::new();
         if scope == AckScope::AndEarlier {
+            let consumer = &self.consumers[&id.consumer];
             earlier.extend(consumer.unsettled.keys().take_while(|number| *number < id.number));
             earlier.extend(consumer.timed_out.range(..id.number).map(|(number, _)| *number));
         }
@@ -197,11 +197,12 @@ impl Session {
     }
 
     pub(crate) fn free(&mut self, consumer: ConsumerId, slots: i32) -> &mut Freed {
-        let freed = self.freed.pop_if(|last| last.consumer == consumer);
-        let mut freed = freed.unwrap_or(Freed { consumer, slots: 0, unseen: 0, has_settled: false });
+        if self.freed.last().is_none_or(|last| last.consumer != consumer) {
+            self.freed.push(Freed { consumer, slots: 0, unseen: 0, has_settled: false });
+        }
+        let freed = self.freed.last_mut().expect("there is one for this consumer");
         freed.slots += slots;
-        self.freed.push(freed);
-        self.freed.last_mut().expect("it was just pushed")
+        freed
     }
 
     pub(crate) fn time_out_deliveries(&mut self) {

@@ -175,6 +175,9 @@ impl OpenConnection {
 
 /// Reads a MESSAGE's `ack` header back.
 fn parse_ack_id(text: &str) -> Option<DeliveryId> {
-    let (consumer, number) = text.split_once('-')?;
-    Some(DeliveryId { consumer: ConsumerId(consumer.parse().ok()?), number: number.parse().ok()? })
+    let dash = text.bytes().position(|byte| byte == b'-')?;
+    Some(DeliveryId {
+        consumer: ConsumerId(text[..dash].parse().ok()?),
+        number: text[dash + 1..].parse().ok()?,
+    })
 }

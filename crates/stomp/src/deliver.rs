@@ -22,11 +22,7 @@ impl OpenConnection {
         }
         let awaits_ack = subscription.ack != AckMode::Auto;
         if awaits_ack && self.version == Version::V1_2 {
-            let (mut consumer, mut number) = (itoa::Buffer::new(), itoa::Buffer::new());
-            head.field(
-                "ack",
-                &[consumer.format(delivery.id.consumer.0), "-", number.format(delivery.id.number)],
-            );
+            head.numbers("ack", [("", delivery.id.consumer.0), ("-", delivery.id.number)]);
         }
         let body =
             write_message(&mut head, &delivery.message, delivery.attempt, &self.temporaries, |senders_id| {

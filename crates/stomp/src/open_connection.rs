@@ -26,7 +26,8 @@ pub(crate) struct OpenConnection {
     pub message_ids: MessageIds,
     /// A delivery to an `ack:auto` subscription is in the output buffer. Writing it acknowledges it.
     pub has_unwritten_auto_ack: bool,
-    pub send_cache: SendCache,
+    /// Boxed, because each SEND takes it out and puts it back.
+    pub send_cache: Option<Box<SendCache>>,
     /// The open transactions, by the client's names for them.
     transactions: HashMap<String, TransactionId>,
     replies: Replies,
@@ -56,7 +57,7 @@ impl OpenConnection {
             message_ids: MessageIds::default(),
             has_unwritten_auto_ack: false,
             transactions: HashMap::new(),
-            send_cache: SendCache::default(),
+            send_cache: None,
             replies: Replies::default(),
             state: State::Open,
         }
@@ -114,6 +115,7 @@ impl OpenConnection {
     }
 
     /// On success the session has `confirm_id`, and will answer it. On failure the caller must.
+    #[inline]
     fn execute(&mut self, frame: &Frame, confirm_id: Option<ConfirmId>) -> Result<(), Refusal> {
         match frame.command {
             Command::Send => return self.send(frame, confirm_id),

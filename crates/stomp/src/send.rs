@@ -34,9 +34,9 @@ struct LastDestination {
 
 impl OpenConnection {
     pub(crate) fn send(&mut self, frame: &Frame, confirm_id: Option<ConfirmId>) -> Result<(), Refusal> {
-        let mut send_cache = std::mem::take(&mut self.send_cache);
+        let mut send_cache = self.send_cache.take().unwrap_or_default();
         let result = self.send_with(&mut send_cache, frame, confirm_id);
-        self.send_cache = send_cache;
+        self.send_cache = Some(send_cache);
         result
     }
 
@@ -55,6 +55,7 @@ impl OpenConnection {
         Ok(())
     }
 
+    #[inline(always)]
     fn prepare(
         &mut self,
         frame: &Frame,
@@ -118,6 +119,7 @@ impl OpenConnection {
         last.must_exist.iter().try_for_each(|part| part.check_exists(&self.session))
     }
 
+    #[inline(always)]
     fn draft(&mut self, parsed: ParsedSend<'_>, body: Bytes) -> Result<Draft, Refusal> {
         let private =
             parsed.reply_to.map(|header| PrivateName::parse(&header.value())).transpose()?.flatten();

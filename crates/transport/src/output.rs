@@ -20,16 +20,17 @@ pub struct Output {
 
 impl Output {
     /// Appends a body. A large one is shared and not copied, however many consumers get it.
+    #[inline]
     pub fn put_body(&mut self, body: &Bytes) {
         self.put_slice_of(body, body);
     }
 
     /// Appends one frame's part of a body. A small part of a large body is shared too.
-    pub fn put_slice_of(&mut self, body: &Bytes, slice: &Bytes) {
+    pub fn put_slice_of(&mut self, body: &Bytes, slice: &[u8]) {
         if body.len() < SHARE_FROM_BYTES {
             return self.tail.extend_from_slice(slice);
         }
-        for part in [self.tail.split().freeze(), slice.clone()] {
+        for part in [self.tail.split().freeze(), body.slice_ref(slice)] {
             self.sealed_bytes += part.len();
             self.sealed.extend((!part.is_empty()).then_some(part));
         }

@@ -1,13 +1,11 @@
 //! Frames: cutting a stream into them, and writing those that carry content.
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
-use nom::Parser;
-use nom::number::complete::{be_u8, be_u16, be_u32};
+use bytes::{Buf, Bytes, BytesMut};
 use tokio_util::codec::Decoder;
 
 use super::Error;
 use super::properties::BASIC_CLASS;
-use super::wire::{Parsed, put_sized};
+use super::wire::put_sized;
 
 pub const PROTOCOL_HEADER: [u8; 8] = *b"AMQP\x00\x00\x09\x01";
 
@@ -58,9 +56,12 @@ impl Decoder for FrameDecoder {
     type Item = Frame;
     type Error = Error;
 
+    #[inline]
     fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Frame>, Error> {
-        let prefix: Parsed<'_, _> = (be_u8, be_u16, be_u32).parse(&input[..]);
-        let Ok((_, (kind, channel, size))) = prefix else { return Ok(None) };
+        let Some(&[kind, high, low, size @ ..]) = input.first_chunk::<PREFIX_BYTES>() else {
+            return Ok(None);
+        };
+        let (channel, size) = (u16::from_be_bytes([high, low]), u32::from_be_bytes(size));
         let kind = match kind {
             1 => FrameKind::Method,
             2 => FrameKind::Header,
@@ -85,6 +86,7 @@ impl Decoder for FrameDecoder {
     }
 }
 
+#[inline]
 pub(super) fn put_frame(
     out: &mut BytesMut,
     kind: FrameKind,
@@ -94,30 +96,31 @@ pub(super) fn put_frame(
     let [high, low] = channel.to_be_bytes();
     out.extend_from_slice(&[kind as u8, high, low]);
     put_sized(out, write);
-    out.put_u8(FRAME_END);
+    out.extend_from_slice(&[FRAME_END]);
 }
 
 /// `properties` are the flags and the list, as [`super::BasicProperties::put`] writes them.
 pub fn put_content_header(out: &mut BytesMut, channel: u16, body_size: usize, properties: &[u8]) {
     put_frame(out, FrameKind::Header, channel, |out| {
-        out.put_u16(BASIC_CLASS);
-        out.put_u16(0);
-        out.put_u64(body_size as u64);
+        let [high, low] = BASIC_CLASS.to_be_bytes();
+        out.extend_from_slice(&[high, low, 0, 0]);
+        out.extend_from_slice(&(body_size as u64).to_be_bytes());
         out.extend_from_slice(properties);
     });
 }
 
 /// Cuts a body into as many frames as `frame_max` demands, and none if it is empty. Each is a prefix
 /// and a part that is not copied, for the caller to write and to follow with [`FRAME_END`].
+#[inline]
 pub fn body_frames(
-    body: &Bytes,
+    body: &[u8],
     channel: u16,
     frame_max: usize,
-) -> impl Iterator<Item = ([u8; PREFIX_BYTES], Bytes)> {
+) -> impl Iterator<Item = ([u8; PREFIX_BYTES], &[u8])> {
     body.chunks(frame_max.max(FRAME_MIN_BYTES) - PREFIX_BYTES - 1).map(move |part| {
         let mut prefix = [FrameKind::Body as u8; PREFIX_BYTES];
         prefix[1..3].copy_from_slice(&channel.to_be_bytes());
         prefix[3..].copy_from_slice(&(part.len() as u32).to_be_bytes());
-        (prefix, body.slice_ref(part))
+        (prefix, part)
     })
 }

@@ -1,7 +1,7 @@
 //! Method frames: every method with its fields, and how each type of field is read and written.
 
 use belfry_message::Properties;
-use bytes::{BufMut, BytesMut};
+use bytes::BytesMut;
 use nom::number::complete::{be_u8, be_u16, be_u32, be_u64};
 
 use super::Error;
@@ -59,7 +59,7 @@ macro_rules! methods {
                     let writer = &mut Writer { out, next_bit: 0 };
                     match self {
                         $(Self::$name $({ $($field),* })? => {
-                            writer.bytes().put_u32(($class << 16) + $method);
+                            u32::write(&(($class << 16) + $method), writer);
                             $($(<$before>::default().write(writer);)*)?
                             $($($field.write(writer);)* $($(<$after>::default().write(writer);)*)?)?
                         })*
@@ -203,10 +203,12 @@ trait Argument<'a>: Sized {
 macro_rules! integer_arguments {
     ($($type:ty: $read:ident),*) => {$(
         impl Argument<'_> for $type {
+            #[inline]
             fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
                 reader.take($read)
             }
 
+            #[inline]
             fn write(&self, writer: &mut Writer<'_>) {
                 writer.bytes().extend_from_slice(&self.to_be_bytes());
             }
@@ -230,7 +232,7 @@ impl Argument<'_> for bool {
         match writer.out.last_mut() {
             Some(byte) if writer.next_bit != 0 => *byte |= writer.next_bit * u8::from(*self),
             _ => {
-                writer.out.put_u8((*self).into());
+                writer.out.extend_from_slice(&[(*self).into()]);
                 writer.next_bit = 1;
             }
         }

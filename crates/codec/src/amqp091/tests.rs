@@ -14,8 +14,8 @@ fn written(write: impl FnOnce(&mut BytesMut)) -> BytesMut {
 }
 
 fn put_body(out: &mut BytesMut, channel: u16, body: &[u8], frame_max: usize) {
-    for (prefix, part) in body_frames(&Bytes::copy_from_slice(body), channel, frame_max) {
-        out.extend_from_slice(&[&prefix[..], &part, &[FRAME_END]].concat());
+    for (prefix, part) in body_frames(body, channel, frame_max) {
+        out.extend_from_slice(&[&prefix[..], part, &[FRAME_END]].concat());
     }
 }
 

@@ -1,6 +1,6 @@
 //! The primitive types, read and written.
 
-use bytes::{BufMut, BytesMut};
+use bytes::BytesMut;
 use nom::error::{ErrorKind, ParseError};
 use nom::multi::length_data;
 use nom::number::complete::{be_u8, be_u32};
@@ -37,6 +37,7 @@ pub(super) fn expect_end(rest: &[u8]) -> Result<(), Error> {
     if rest.is_empty() { Ok(()) } else { Err(Error::Trailing(rest.len())) }
 }
 
+#[inline]
 pub(super) fn short_string(input: &[u8]) -> Parsed<'_, &[u8]> {
     length_data(be_u8).parse(input)
 }
@@ -46,13 +47,15 @@ pub(super) fn long_string(input: &[u8]) -> Parsed<'_, &[u8]> {
 }
 
 /// What does not fit is cut off.
+#[inline]
 pub(super) fn put_short_string(out: &mut BytesMut, bytes: &[u8]) {
     let bytes = &bytes[..bytes.len().min(SHORT_STRING_BYTES)];
-    out.put_u8(bytes.len() as u8);
+    out.extend_from_slice(&[bytes.len() as u8]);
     out.extend_from_slice(bytes);
 }
 
 /// What does not fit is cut off, between characters.
+#[inline]
 pub(super) fn put_short_text(out: &mut BytesMut, text: &str) {
     let mut end = text.len().min(SHORT_STRING_BYTES);
     while !text.is_char_boundary(end) {
@@ -66,8 +69,9 @@ pub(super) fn put_long_string(out: &mut BytesMut, bytes: &[u8]) {
 }
 
 /// Puts a 32-bit length before whatever `write` adds.
+#[inline]
 pub(super) fn put_sized(out: &mut BytesMut, write: impl FnOnce(&mut BytesMut)) {
-    out.put_u32(0);
+    out.extend_from_slice(&[0; 4]);
     let start = out.len();
     write(out);
     let size = u32::try_from(out.len() - start).expect("frames and headers are limited to far below 4 GiB");

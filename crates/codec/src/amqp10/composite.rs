@@ -1,6 +1,6 @@
 //! Macros that declare the standard's composite types, with their encoding and decoding.
 
-use super::{Datum, Decode, DecodeError, Descriptor, Item, Items};
+use super::{Decode, DecodeError, Descriptor, Item, Items};
 
 /// A described list, with its fields in the standard's order. A field's Rust type says whether it
 /// is mandatory: see [`Decode::absent`].
@@ -130,16 +130,16 @@ impl<T: Composite> Composite for Box<T> {
 }
 
 /// The fields of `item`, which must be a list with the descriptor `code`.
-#[inline]
+#[inline(always)]
 pub(super) fn fields<'a>(item: Item<'a>, code: u64, name: &'static str) -> Result<Items<'a>, DecodeError> {
-    match item.datum()? {
-        Datum::List(items) if item.descriptor() == Some(Descriptor::Code(code)) => Ok(items),
-        _ => Err(DecodeError::Expected(name)),
+    match item.list()? {
+        Some(items) if item.descriptor() == Some(Descriptor::Code(code)) => Ok(items),
+        _ => Err(item.is_not(name)),
     }
 }
 
 /// Decodes the next field. `name` is for the error.
-#[inline]
+#[inline(always)]
 pub(super) fn field<'a, T: Decode<'a>>(fields: &mut Items<'a>, name: &'static str) -> Result<T, DecodeError> {
     match fields.next().transpose()? {
         Some(item) if !item.is_null() => T::decode(item).map_err(|error| match error {

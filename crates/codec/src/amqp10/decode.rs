@@ -26,6 +26,7 @@ impl<'a, T: Decode<'a>> Decode<'a> for Option<T> {
         T::decode(item).map(Some)
     }
 
+    #[inline]
     fn absent() -> Option<Self> {
         Some(None)
     }
@@ -40,10 +41,7 @@ impl<'a, T: Decode<'a>> Decode<'a> for Box<T> {
 impl Decode<'_> for bool {
     #[inline]
     fn decode(item: Item<'_>) -> Result<Self, DecodeError> {
-        match item.datum()? {
-            Datum::Bool(value) => Ok(value),
-            _ => Err(DecodeError::Expected("a boolean")),
-        }
+        item.boolean().ok_or_else(|| item.is_not("a boolean"))
     }
 
     fn absent() -> Option<Self> {
@@ -57,13 +55,7 @@ macro_rules! decode_unsigned {
         impl Decode<'_> for $rust {
             #[inline]
             fn decode(item: Item<'_>) -> Result<Self, DecodeError> {
-                let number = match item.datum()? {
-                    Datum::Ubyte(number) => u64::from(number),
-                    Datum::Ushort(number) => number.into(),
-                    Datum::Uint(number) => number.into(),
-                    Datum::Ulong(number) => number,
-                    _ => return Err(DecodeError::Expected($name)),
-                };
+                let number = item.unsigned().ok_or_else(|| item.is_not($name))?;
                 Self::try_from(number).map_err(|_| DecodeError::Expected($name))
             }
         }

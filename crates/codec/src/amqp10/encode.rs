@@ -1,6 +1,6 @@
 //! From a Rust type to bytes, in the shortest encoding.
 
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 
 use super::item::NULL;
 use super::{Item, Symbol};
@@ -75,7 +75,7 @@ impl<'a> Compound<'a> {
     #[inline]
     pub(super) fn field(&mut self, field: &impl Encode) {
         if field.is_default() {
-            self.out.put_u8(NULL);
+            self.out.extend_from_slice(&[NULL]);
             self.count += 1;
         } else {
             self.push(field);
@@ -89,7 +89,7 @@ impl<'a> Compound<'a> {
         let size = end - start - 2;
         if count == 0 && out[start] == LIST8 {
             out.truncate(start);
-            out.put_u8(0x45);
+            out.extend_from_slice(&[0x45]);
         } else if let (Ok(size), Ok(count)) = (u8::try_from(size), u8::try_from(count)) {
             out[start + 1] = size;
             out[start + 2] = count;
@@ -136,7 +136,7 @@ pub(super) fn write_descriptor(code: u64, out: &mut BytesMut) {
     match u8::try_from(code) {
         Ok(code) => out.extend_from_slice(&[0x00, 0x53, code]),
         Err(_) => {
-            out.put_u8(0x00);
+            out.extend_from_slice(&[0x00]);
             code.encode(out);
         }
     }
@@ -162,7 +162,7 @@ impl Encode for EmptyList {
 /// `null`.
 impl Encode for () {
     fn encode(&self, out: &mut BytesMut) {
-        out.put_u8(NULL);
+        out.extend_from_slice(&[NULL]);
     }
 }
 
@@ -171,7 +171,7 @@ impl<T: Encode> Encode for Option<T> {
     fn encode(&self, out: &mut BytesMut) {
         match self {
             Some(value) => value.encode(out),
-            None => out.put_u8(NULL),
+            None => out.extend_from_slice(&[NULL]),
         }
     }
 
@@ -288,7 +288,7 @@ impl Encode for Vec<Symbol> {
     fn encode(&self, out: &mut BytesMut) {
         let narrow = self.iter().all(|symbol| symbol.0.len() <= u8::MAX.into());
         let array = Compound::open(ARRAY8, out);
-        array.out.put_u8(if narrow { 0xa3 } else { 0xb3 });
+        array.out.extend_from_slice(&[if narrow { 0xa3 } else { 0xb3 }]);
         for Symbol(name) in self {
             array.out.extend_from_slice(&wide_size(name.len())[if narrow { 3 } else { 0 }..]);
             array.out.extend_from_slice(name.as_bytes());
@@ -307,7 +307,7 @@ impl Encode for Item<'_> {
     fn encode(&self, out: &mut BytesMut) {
         let (descriptors, code, data) = self.parts();
         out.extend_from_slice(descriptors);
-        out.put_u8(code);
+        out.extend_from_slice(&[code]);
         match code & 0xf0 {
             0xa0 | 0xc0 | 0xe0 => out.extend_from_slice(&wide_size(data.len())[3..]),
             0xb0 | 0xd0 | 0xf0 => out.extend_from_slice(&wide_size(data.len())),

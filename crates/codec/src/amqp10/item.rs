@@ -77,7 +77,7 @@ enum Width {
 }
 
 impl Width {
-    #[inline]
+    #[inline(always)]
     fn of(code: u8) -> Result<Self, DecodeError> {
         Ok(match code {
             0x40..=0x45 => Self::Fixed(0),
@@ -93,7 +93,7 @@ impl Width {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn data(code: u8, input: &[u8]) -> Parsed<'_, &[u8]> {
     match Width::of(code)? {
         Width::Fixed(bytes) => take(input, bytes),
@@ -121,8 +121,18 @@ fn be_u32(input: &[u8]) -> Parsed<'_, u32> {
         .ok_or(DecodeError::Truncated)
 }
 
-#[inline]
+#[inline(always)]
 fn constructor(input: &[u8]) -> Parsed<'_, Constructor<'_>> {
+    match input {
+        [code, rest @ ..] if *code != DESCRIBED => Ok((rest, Constructor { descriptors: &[], code: *code })),
+        [_, 0x53, _, code, rest @ ..] if *code != DESCRIBED => {
+            Ok((rest, Constructor { descriptors: &input[..3], code: *code }))
+        }
+        _ => constructor_with_any_descriptors(input),
+    }
+}
+
+fn constructor_with_any_descriptors(input: &[u8]) -> Parsed<'_, Constructor<'_>> {
     let mut rest = input;
     for _ in 0..=MAX_DEPTH {
         let (after, code) = be_u8(rest)?;
@@ -136,7 +146,7 @@ fn constructor(input: &[u8]) -> Parsed<'_, Constructor<'_>> {
 }
 
 impl<'a> Constructor<'a> {
-    #[inline]
+    #[inline(always)]
     fn item(self, input: &'a [u8]) -> Parsed<'a, Item<'a>> {
         let (rest, data) = data(self.code, input)?;
         Ok((rest, Item { constructor: self, data }))
@@ -164,7 +174,7 @@ pub(super) fn peek(input: &[u8]) -> Result<(Option<Descriptor>, u8), DecodeError
 
 impl<'a> Item<'a> {
     /// The value that `input` begins with, and the bytes after it.
-    #[inline]
+    #[inline(always)]
     pub fn read(input: &'a [u8]) -> Result<(Self, &'a [u8]), DecodeError> {
         let (rest, constructor) = constructor(input)?;
         let (rest, item) = constructor.item(rest)?;
@@ -194,6 +204,43 @@ impl<'a> Item<'a> {
     #[inline]
     pub fn text_bytes(&self) -> Option<&'a [u8]> {
         matches!(self.constructor.code, 0xa1 | 0xb1 | 0xa3 | 0xb3).then_some(self.data)
+    }
+
+    /// The number, if the value is of an unsigned type. This and the next two cost less than [`Self::datum`].
+    #[inline(always)]
+    pub(super) fn unsigned(&self) -> Option<u64> {
+        Some(match (self.constructor.code, self.data) {
+            (0x43 | 0x44, _) => 0,
+            (0x50 | 0x52 | 0x53, [byte]) => (*byte).into(),
+            (0x60, data) => u16::from_be_bytes(data.try_into().ok()?).into(),
+            (0x70, data) => u32::from_be_bytes(data.try_into().ok()?).into(),
+            (0x80, data) => u64::from_be_bytes(data.try_into().ok()?),
+            _ => return None,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn boolean(&self) -> Option<bool> {
+        match (self.constructor.code, self.data) {
+            (0x41, _) | (0x56, [1]) => Some(true),
+            (0x42, _) | (0x56, [0]) => Some(false),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn list(&self) -> Result<Option<Items<'a>>, DecodeError> {
+        match self.constructor.code {
+            0x45 => Ok(Some(Items::default())),
+            0xc0 | 0xd0 => self.items().map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// The error for a value of another type than `expected`. Being malformed is the worse fault.
+    #[cold]
+    pub(super) fn is_not(&self, expected: &'static str) -> DecodeError {
+        self.datum().err().unwrap_or(DecodeError::Expected(expected))
     }
 
     /// The value beneath any descriptors.
@@ -273,7 +320,7 @@ impl<'a> Item<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn items(&self) -> Result<Items<'a>, DecodeError> {
         let (rest, remaining) = self.count()?;
         if remaining as usize > rest.len() {
@@ -328,7 +375,7 @@ impl<'a> Items<'a> {
 impl<'a> Iterator for Items<'a> {
     type Item = Result<Item<'a>, DecodeError>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.remaining = self.remaining.checked_sub(1)?;
         let read = match self.element {

@@ -12,7 +12,7 @@ use nom::{IResult, Parser};
 use tokio_util::codec::Decoder;
 
 use super::escape::{self, Escaping};
-use super::{Command, Frame, Headers, Version};
+use super::{Command, Frame, Headers, Version, scan};
 
 /// How much of a client's text an error repeats. No command is as long.
 const EXCERPT_BYTES: usize = 40;
@@ -23,7 +23,7 @@ const LARGE_BODY_BYTES: usize = 64 * 1024;
 /// Room after a large body, so that a reader which tops up its buffer does not move the body.
 const READ_AHEAD_BYTES: usize = 16 * 1024;
 
-/// Cuts frames from a stream. Each byte is searched once, however slowly the frame arrives.
+/// Cuts frames from a stream. Each byte is searched at most twice, however slowly the frame arrives.
 ///
 /// After an error the stream cannot be read further.
 #[derive(Debug)]
@@ -105,6 +105,8 @@ struct PartialHead {
     length: Option<usize>,
     /// Some line is not written as 1.2 would write it.
     needs_normalizing: bool,
+    /// Every line so far was [plain](plain_line), and so ASCII.
+    is_plain: bool,
 }
 
 impl FrameDecoder {
@@ -171,6 +173,8 @@ impl FrameDecoder {
             count: 0,
             length: None,
             needs_normalizing: false,
+            // 1.0 trims names and values.
+            is_plain: escaping != Escaping::Of(Version::V1_0),
         };
         self.state = State::Headers(head);
         Ok(())
@@ -180,6 +184,23 @@ impl FrameDecoder {
         let State::Headers(head) = &mut self.state else { return Ok(()) };
         let too_large = || Fault::HeadersTooLarge(self.limits.header_bytes);
         loop {
+            if head.is_plain && self.searched == head.line_start {
+                let rest = &buffer[self.searched..];
+                if rest.first() == Some(&b'\n') {
+                    self.searched += 1;
+                    break;
+                } else if let Some((name, value)) = plain_line(rest) {
+                    self.searched += name.len() + value.len() + 2;
+                    if self.searched > self.limits.header_bytes {
+                        return Err(too_large());
+                    }
+                    head.count_line(&self.limits)?;
+                    head.note_length(name, value, &self.limits)?;
+                    head.line_start = self.searched;
+                    continue;
+                }
+            }
+            head.is_plain = false;
             let Some(found) = memchr2(b'\n', 0, &buffer[self.searched..]) else {
                 self.searched = buffer.len();
                 // The last byte may be the first of the blank line, which is not counted.
@@ -206,7 +227,9 @@ impl FrameDecoder {
         }
 
         let given = &buffer[..head.line_start];
-        str::from_utf8(given).map_err(|_| Fault::NotUtf8)?;
+        if !head.is_plain {
+            str::from_utf8(given).map_err(|_| Fault::NotUtf8)?;
+        }
         let lines = if head.needs_normalizing {
             let lines = head.normalize(given)?;
             buffer.advance(self.searched);
@@ -271,15 +294,23 @@ impl Decoder for FrameDecoder {
 }
 
 impl PartialHead {
-    fn check_line(&mut self, line: &[u8], limits: &Limits) -> Result<(), Fault> {
+    #[inline]
+    fn count_line(&mut self, limits: &Limits) -> Result<(), Fault> {
         self.count += 1;
-        if self.count > limits.headers {
-            return Err(Fault::TooManyHeaders(limits.headers));
-        }
+        if self.count > limits.headers { Err(Fault::TooManyHeaders(limits.headers)) } else { Ok(()) }
+    }
+
+    fn check_line(&mut self, line: &[u8], limits: &Limits) -> Result<(), Fault> {
+        self.count_line(limits)?;
         let (name, value) = self.split(line)?;
         self.needs_normalizing |= name.len() + 1 + value.len() != line.len()
             || name.iter().any(|byte| matches!(byte, b'\\' | b'\r'))
             || memchr3(b'\\', b'\r', b':', value).is_some();
+        self.note_length(name, value, limits)
+    }
+
+    #[inline(always)]
+    fn note_length(&mut self, name: &[u8], value: &[u8], limits: &Limits) -> Result<(), Fault> {
         if name == b"content-length" && self.length.is_none() {
             let (_, length) = content_length(value).map_err(|_| Fault::BadContentLength(excerpt(value)))?;
             let length = usize::try_from(length).ok().filter(|&length| length <= limits.body_bytes);
@@ -311,6 +342,16 @@ impl PartialHead {
         }
         Ok(lines.freeze())
     }
+}
+
+/// The name and the value of the line that `input` begins with, if it is whole and needs no further check or
+/// change. Nearly every line is like that.
+#[inline]
+fn plain_line(input: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (name, rest) = input.split_at(scan::find_special(input)?);
+    let rest = rest.strip_prefix(b":").filter(|_| !name.is_empty())?;
+    let (value, rest) = rest.split_at(scan::find_special(rest)?);
+    rest.starts_with(b"\n").then_some((name, value))
 }
 
 fn header_line(line: &[u8]) -> IResult<&[u8], (&[u8], &[u8]), ()> {

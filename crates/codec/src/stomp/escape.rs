@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytes::{BufMut, BytesMut};
 
-use super::{Command, Version};
+use super::{Command, Version, scan};
 
 /// The escaping rules for one frame's headers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +49,7 @@ fn unescaped_byte(letter: u8) -> Option<u8> {
 
 /// Decodes a name or value that is escaped as in 1.2.
 pub(super) fn unescape(escaped: &[u8]) -> Cow<'_, str> {
-    if !escaped.contains(&b'\\') {
+    if scan::find(b'\\', escaped).is_none() {
         return str::from_utf8(escaped).map_or_else(|_| String::from_utf8_lossy(escaped), Cow::Borrowed);
     }
     let mut plain = Vec::with_capacity(escaped.len());
@@ -85,8 +85,21 @@ pub(super) fn normalize(given: &[u8], escaping: Escaping, out: &mut BytesMut) {
 /// Appends `plain`, escaped so that it cannot end its name, its line or its frame.
 ///
 /// Where a version lacks an escape that this needs, 1.2's is used. NUL has none, and becomes U+FFFD.
-#[inline]
+#[inline(always)]
 pub(super) fn write(plain: &[u8], escaping: Escaping, part: Part, out: &mut BytesMut) {
+    match scan::find_special(plain) {
+        None => out.extend_from_slice(plain),
+        Some(_) => write_special(plain, escaping, part, out),
+    }
+}
+
+/// A colon in a value.
+#[inline]
+pub(super) fn write_colon(escaping: Escaping, out: &mut BytesMut) {
+    if escaping.has_escapes() { out.extend_from_slice(br"\c") } else { out.extend_from_slice(b":") }
+}
+
+fn write_special(plain: &[u8], escaping: Escaping, part: Part, out: &mut BytesMut) {
     let mut written = 0;
     for (index, &byte) in plain.iter().enumerate() {
         let replacement = match byte {

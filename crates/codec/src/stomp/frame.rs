@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
-use memchr::memchr;
 
-use super::escape;
+use super::{escape, scan};
 
 /// One frame. A small frame is a slice of the buffer that it was read into.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +16,7 @@ pub struct Frame {
 }
 
 impl Frame {
+    #[inline]
     pub fn headers(&self) -> Headers<'_> {
         Headers(&self.lines)
     }
@@ -42,6 +42,7 @@ impl<'a> Headers<'a> {
     }
 
     /// The first value given for `name`, which must be one that needs no escaping.
+    #[inline]
     pub fn get(mut self, name: &str) -> Option<Cow<'a, str>> {
         self.find(|header| header.escaped_name() == name.as_bytes()).map(Header::value)
     }
@@ -52,8 +53,8 @@ impl<'a> Iterator for Headers<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Header<'a>> {
-        let colon = self.0.iter().position(|&byte| byte == b':')?;
-        let (line, rest) = self.0.split_at(colon + memchr(b'\n', &self.0[colon..])? + 1);
+        let colon = scan::find(b':', self.0)?;
+        let (line, rest) = self.0.split_at(colon + scan::find(b'\n', &self.0[colon..])? + 1);
         self.0 = rest;
         Some(Header { line, colon })
     }

@@ -6,6 +6,7 @@
 mod decode;
 mod escape;
 mod frame;
+mod scan;
 #[cfg(test)]
 mod tests;
 mod write;

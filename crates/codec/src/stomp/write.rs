@@ -16,7 +16,7 @@ pub struct HeadWriter<'a> {
 }
 
 impl<'a> HeadWriter<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(out: &'a mut BytesMut, command: Command, version: Version) -> Self {
         out.extend_from_slice(command.as_str().as_bytes());
         out.extend_from_slice(b"\n");
@@ -30,7 +30,7 @@ impl<'a> HeadWriter<'a> {
     }
 
     /// A header of the protocol's own, whose name needs no escaping, with a value given in pieces.
-    #[inline]
+    #[inline(always)]
     pub fn field(&mut self, name: &'static str, value: &[&str]) -> &mut Self {
         self.out.extend_from_slice(name.as_bytes());
         write_value(value, self.escaping, self.out);
@@ -38,13 +38,35 @@ impl<'a> HeadWriter<'a> {
     }
 
     /// Like [`Self::field`], with a number as the value.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, name: &'static str, value: u64) -> &mut Self {
         self.out.extend_from_slice(name.as_bytes());
         self.out.extend_from_slice(b":");
-        self.out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+        write_number(value, self.out);
         self.out.extend_from_slice(b"\n");
         self
+    }
+
+    /// Like [`Self::field`], with a value that is each of the numbers after its text. Of the bytes that need
+    /// escaping, a text may have only a colon at its end.
+    #[inline(always)]
+    pub fn numbers(&mut self, name: &'static str, parts: [(&'static str, u64); 2]) -> &mut Self {
+        self.out.extend_from_slice(name.as_bytes());
+        self.out.extend_from_slice(b":");
+        let [first, second] = parts;
+        self.text_and_number(first);
+        self.text_and_number(second);
+        self.out.extend_from_slice(b"\n");
+        self
+    }
+
+    #[inline(always)]
+    fn text_and_number(&mut self, (text, number): (&str, u64)) {
+        self.out.extend_from_slice(text.as_bytes().strip_suffix(b":").unwrap_or(text.as_bytes()));
+        if text.as_bytes().ends_with(b":") {
+            escape::write_colon(self.escaping, self.out);
+        }
+        write_number(number, self.out);
     }
 
     /// Headers that were decoded or stored. They are copied whole unless the peer escapes them differently.
@@ -79,12 +101,20 @@ pub fn write_stored_header(name: &str, value: &str, out: &mut BytesMut) {
     write_header(name, &[value], Escaping::Of(Version::V1_2), out);
 }
 
+#[inline]
+fn write_number(number: u64, out: &mut BytesMut) {
+    match u8::try_from(number) {
+        Ok(digit @ 0..10) => out.extend_from_slice(&[b'0' + digit]),
+        _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+    }
+}
+
 fn write_header(name: &str, value: &[&str], escaping: Escaping, out: &mut BytesMut) {
     escape::write(name.as_bytes(), escaping, Part::Name, out);
     write_value(value, escaping, out);
 }
 
-#[inline]
+#[inline(always)]
 fn write_value(value: &[&str], escaping: Escaping, out: &mut BytesMut) {
     out.extend_from_slice(b":");
     for piece in value {

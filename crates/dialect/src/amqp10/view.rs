@@ -1,6 +1,6 @@
 //! From stored content to the neutral view.
 
-use belfry_codec::amqp10::{Datum, Item, Section};
+use belfry_codec::amqp10::{Datum, Decode, Item, MessageProperties, Section};
 use belfry_message::{Content, Properties, Value};
 use bytes::Bytes;
 
@@ -67,6 +67,14 @@ pub(crate) fn view(content: &Content) -> View {
         annotations,
         body,
     }
+}
+
+pub(crate) fn may_name_sender(content: &Content) -> bool {
+    Head::of(&content.head).properties.is_some_and(|properties| {
+        MessageProperties::decode(properties).is_ok_and(|fields| {
+            fields.reply_to.is_some() || fields.user_id.is_some_and(|id| !id.0.is_empty())
+        })
+    })
 }
 
 fn reply_to(text: &str, kind: Option<NodeKind>) -> ReplyTo {

@@ -27,7 +27,7 @@ pub(crate) use edit::{head_with_correlation_id, is_header, replace_body};
 pub use header_value::{BadHeader, parse_duration, parse_flag, parse_number};
 pub use parse::{ParsedSend, SendParser};
 pub use queue_headers::QueueHeaders;
-pub(crate) use view::view;
+pub(crate) use view::{may_name_sender, view};
 pub use write::{Recipient, write_message};
 
 /// Whether a sender's header must be dropped, because a consumer that trims it would take it for one of the

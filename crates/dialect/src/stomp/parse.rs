@@ -53,6 +53,7 @@ struct StandardHeaders<'a> {
 
 impl SendParser {
     /// Sorts the headers of a SEND. Where a header is repeated, also under another name, the first counts.
+    #[inline]
     pub fn read<'a>(&'a mut self, headers: Headers<'a>) -> ParsedSend<'a> {
         self.head.clear();
         self.names.clear();
@@ -127,6 +128,7 @@ impl ParsedSend<'_> {
 
     /// Checks the headers and makes the draft. `reply_to` replaces a `reply-to` that is private to the
     /// sender's connection, such as `/temp-queue/a`.
+    #[inline]
     pub fn into_draft(self, body: Bytes, reply_to: Option<&Address>) -> Result<Draft, BadHeader> {
         let Self { fields, control_headers, head, .. } = self;
         let persistent = fields.persistent.map_or(Ok(true), parse_persistence)?;
@@ -199,6 +201,7 @@ impl StandardHeaders<'_> {
     }
 }
 
+#[inline(always)]
 fn store(name_and_colon: &str, escaped_value: &[u8], head: &mut BytesMut) {
     head.extend_from_slice(name_and_colon.as_bytes());
     head.extend_from_slice(escaped_value);

@@ -35,6 +35,10 @@ pub(crate) fn view(content: &Content) -> View {
     view
 }
 
+pub(crate) fn may_name_sender(content: &Content) -> bool {
+    Headers::stored(&content.head).any(|header| header.escaped_name() == b"reply-to")
+}
+
 fn reply_to(text: String) -> ReplyTo {
     match Address::parse_prefixed(&text) {
         Ok(Some(address)) => ReplyTo::Address(address),

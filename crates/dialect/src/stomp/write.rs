@@ -42,13 +42,7 @@ pub fn write_message(
     }
     match replacement.as_ref().or(senders_id.as_ref()) {
         Some(id) => head.field("message-id", &[id]),
-        None => {
-            let (mut run, mut sequence) = (itoa::Buffer::new(), itoa::Buffer::new());
-            head.field(
-                "message-id",
-                &["ID:", run.format(message.id.run), ":", sequence.format(message.id.sequence)],
-            )
-        }
+        None => head.numbers("message-id", [("ID:", message.id.run), (":", message.id.sequence)]),
     };
     head.end_head();
     body

@@ -19,36 +19,14 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 pub(super) struct WebSocketStream {
     socket: WebSocket,
     meter: Meter,
-    is_logged_in: bool,
     unread: Bytes,
-    /// How the stream ended, if a read had other bytes to return first.
-    end: Option<io::Result<()>>,
     unsent: FrameSplitter,
 }
 
 impl WebSocketStream {
     pub(super) fn new(socket: WebSocket, meter: Meter) -> Self {
         meter.await_login();
-        Self {
-            socket,
-            meter,
-            is_logged_in: false,
-            unread: Bytes::new(),
-            end: None,
-            unsent: FrameSplitter::default(),
-        }
-    }
-
-    fn accept(&mut self, next: Option<Result<Message, axum::Error>>) {
-        self.unread = match next {
-            Some(Ok(Message::Text(text))) => text.into(),
-            Some(Ok(Message::Binary(bytes))) => bytes,
-            // These can come between a message's fragments, so they must not reset the count of its bytes.
-            Some(Ok(Message::Ping(_) | Message::Pong(_))) => return,
-            Some(Ok(Message::Close(_))) | None => return self.end = Some(Ok(())),
-            Some(Err(error)) => return self.end = Some(Err(io::Error::other(error))),
-        };
-        self.meter.reset();
+        Self { socket, meter, unread: Bytes::new(), unsent: FrameSplitter::default() }
     }
 
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -67,22 +45,19 @@ impl AsyncRead for WebSocketStream {
         context: &mut Context<'_>,
         out: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        // A read takes every message that has arrived, because the sends of one read are committed together.
-        // Before the login it takes one, so that a large send behind CONNECT meets the later limits.
-        let start = out.filled().len();
-        while out.remaining() > 0 && self.end.is_none() && (self.is_logged_in || out.filled().len() == start)
-        {
-            if self.unread.is_empty() {
-                match self.socket.poll_next_unpin(context) {
-                    Poll::Ready(next) => self.accept(next),
-                    Poll::Pending if out.filled().len() == start => return Poll::Pending,
-                    Poll::Pending => break,
-                }
+        while self.unread.is_empty() {
+            match ready!(self.socket.poll_next_unpin(context)).transpose().map_err(io::Error::other)? {
+                Some(Message::Text(text)) => self.unread = text.into(),
+                Some(Message::Binary(bytes)) => self.unread = bytes,
+                // These can come between a message's fragments, so they must not reset the count of its bytes.
+                Some(Message::Ping(_) | Message::Pong(_)) => continue,
+                Some(Message::Close(_)) | None => return Poll::Ready(Ok(())),
             }
-            let count = self.unread.len().min(out.remaining());
-            out.put_slice(&self.unread.copy_to_bytes(count));
+            self.meter.reset();
         }
-        Poll::Ready(if out.filled().len() == start { self.end.take().unwrap_or(Ok(())) } else { Ok(()) })
+        let count = self.unread.len().min(out.remaining());
+        out.put_slice(&self.unread.copy_to_bytes(count));
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -94,7 +69,6 @@ impl AsyncWrite for WebSocketStream {
     ) -> Poll<io::Result<usize>> {
         // The first write is CONNECTED or a final ERROR, so the limits for before a login can end.
         self.meter.share();
-        self.is_logged_in = true;
         ready!(self.poll_send(context))?;
         self.unsent.bytes.extend_from_slice(bytes);
         Poll::Ready(Ok(bytes.len()))

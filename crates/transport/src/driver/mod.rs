@@ -6,6 +6,7 @@ mod socket;
 mod timers;
 
 use std::future::poll_fn;
+use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::atomic::Ordering;
@@ -51,6 +52,9 @@ pub async fn serve<P: Protocol>(
         has_events_to_write: false,
         needs_flush: false,
         has_hung_up: false,
+        end_of_input: None,
+        has_read: false,
+        has_written: false,
         opened,
         last_read: opened,
         last_write: opened,
@@ -97,6 +101,11 @@ struct Connection<S, P> {
     has_events_to_write: bool,
     needs_flush: bool,
     has_hung_up: bool,
+    /// The stream's end or error. It waits until the frames that were read before it have had their round.
+    end_of_input: Option<io::Result<()>>,
+    // These two spare reading the clock: the next round's time is used.
+    has_read: bool,
+    has_written: bool,
     // These four are uptimes.
     opened: Duration,
     last_read: Duration,

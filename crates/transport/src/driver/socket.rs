@@ -4,7 +4,7 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use belfry_vhost::now;
+use bytes::Buf;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::io::{poll_read_buf, poll_write_buf};
 
@@ -27,33 +27,50 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
         if !self.is_written() {
             let waiting = self.out.waiting();
             has_progressed = self.poll_write(context)?.is_ready() || self.out.waiting() < waiting;
-            if has_progressed {
-                (self.last_write, self.stalled_since) = (now().uptime, None);
-            }
+            self.has_written |= has_progressed;
         }
         if !self.has_hung_up && (self.needs_bytes || self.input.len() < MAX_READ_AHEAD) {
-            if self.input.capacity() - self.input.len() < MIN_READ_BYTES {
-                self.input.reserve(self.read_size);
-            }
-            let room = self.input.capacity() - self.input.len();
-            if let Poll::Ready(count) = poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input) {
-                // Most clients skip TLS's close_notify. That is safe, since every protocol has a close of its own.
-                let count = count.or_else(|error| match error.kind() {
-                    io::ErrorKind::UnexpectedEof => Ok(0),
-                    _ => Err(error),
-                })?;
-                self.partial_input.record_read(count);
-                if count == room {
-                    self.read_size = (self.read_size * 2).min(MAX_READ_BYTES);
-                }
-                (self.has_hung_up, self.last_read, has_progressed) = (count == 0, now().uptime, true);
-            }
+            has_progressed |= self.poll_read(context)?.is_ready();
         }
         let takes_events = self.takes_events();
         let is_ready =
             self.protocol.session().is_some_and(|session| session.poll(context, takes_events).is_ready());
         let can_go_on = !self.needs_bytes && !self.protocol.is_waiting() && self.wants_frames();
         Ok(has_progressed || is_ready || can_go_on)
+    }
+
+    /// Ready if anything was read, or the stream has ended. TLS gives one record for each read, and a WebSocket
+    /// one message, so it reads on while there is room.
+    fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if let Some(end) = self.end_of_input.take() {
+            self.has_hung_up = true;
+            return Poll::Ready(end);
+        }
+        if self.input.capacity() - self.input.len() < MIN_READ_BYTES {
+            self.input.reserve(self.read_size);
+        }
+        // What follows a login must not be read under the smaller limits that hold before it.
+        let (before, reads_on) = (self.input.len(), self.protocol.session().is_some());
+        while let Poll::Ready(count) = poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input) {
+            self.end_of_input = match count {
+                Ok(1..) => None,
+                // Most clients skip TLS's close_notify. That is safe, since every protocol has a close of its own.
+                Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => Some(Err(error)),
+                _ => Some(Ok(())),
+            };
+            if self.input.len() == self.input.capacity() {
+                self.read_size = (self.read_size * 2).min(MAX_READ_BYTES);
+                break;
+            } else if self.end_of_input.is_some() || !reads_on {
+                break;
+            }
+        }
+        if self.input.len() == before && self.end_of_input.is_none() {
+            return Poll::Pending;
+        }
+        self.partial_input.record_read(self.input.len() - before);
+        self.has_read = true;
+        Poll::Ready(Ok(()))
     }
 
     /// Ready once everything is written.
@@ -63,7 +80,15 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
         }
         while self.out.waiting() > 0 {
             self.needs_flush = true;
-            let written = poll_write_buf(Pin::new(&mut self.stream), context, &mut Unwritten(&mut self.out));
+            let (stream, is_in_parts) = (Pin::new(&mut self.stream), self.out.waiting() > self.out.len());
+            // A vectored write costs the kernel more.
+            let written = match is_in_parts {
+                true => poll_write_buf(stream, context, &mut Unwritten(&mut self.out)),
+                false => stream.poll_write(context, &self.out).map_ok(|count| {
+                    self.out.advance(count);
+                    count
+                }),
+            };
             if std::task::ready!(written)? == 0 {
                 return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
             }

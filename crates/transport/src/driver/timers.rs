@@ -15,6 +15,12 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
     /// Sends a heart-beat if one is due, and fails if a timeout has passed. Returns the next deadline.
     pub(super) fn check_timers(&mut self, now: Duration) -> Result<Option<Duration>, CloseCause> {
+        if std::mem::take(&mut self.has_read) {
+            self.last_read = now;
+        }
+        if std::mem::take(&mut self.has_written) {
+            (self.last_write, self.stalled_since) = (now, None);
+        }
         let heartbeats = self.protocol.heartbeats();
         // Silence counts against the client only while Belfry is waiting for its bytes.
         if !self.needs_bytes || !std::mem::replace(&mut self.was_reading, true) {

@@ -1,6 +1,7 @@
 //! Users' rights. A right covers names, which may be those of queues, topics or exchanges.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use belfry_message::{Address, Fingerprint, Name, TOPIC_EXCHANGE};
 use parking_lot::RwLock;
@@ -22,6 +23,7 @@ struct User {
     /// Follows the prefix in the names that the broker generates for this user, and so shows who owns them.
     tag: String,
     rights: RwLock<Rights>,
+    version: AtomicU64,
 }
 
 /// The virtual hosts that a user may enter, and the names that it may send to, receive from and manage.
@@ -84,7 +86,7 @@ impl Access {
 
     pub fn of_user(name: Name, rights: Rights) -> Self {
         let tag = format!("{:x}-", Fingerprint::of(name.as_bytes()).0);
-        Self(Some(Arc::new(User { name, tag, rights: RwLock::new(rights) })))
+        Self(Some(Arc::new(User { name, tag, rights: RwLock::new(rights), version: AtomicU64::new(0) })))
     }
 
     pub fn user(&self) -> Option<&Name> {
@@ -98,8 +100,14 @@ impl Access {
             let mut rights = user.rights.write();
             let has_lost = !new.include(&rights);
             *rights = new;
+            user.version.fetch_add(1, Ordering::Release);
             has_lost
         })
+    }
+
+    /// Changes whenever the rights do. A check that began after this was read holds for as long as it stays.
+    pub fn version(&self) -> u64 {
+        self.0.as_ref().map_or(0, |user| user.version.load(Ordering::Acquire))
     }
 
     pub fn may_enter(&self, host: &str) -> bool {

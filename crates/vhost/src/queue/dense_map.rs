@@ -24,6 +24,7 @@ struct Chunk<V> {
 const CHUNK_KEYS: u64 = u64::BITS as u64;
 
 /// The key's chunk, and its bit there.
+#[inline]
 fn split(key: impl Into<u64>) -> (u64, u64) {
     let key = key.into();
     (key / CHUNK_KEYS, 1 << (key % CHUNK_KEYS))
@@ -75,7 +76,10 @@ impl<K: Copy + From<u64> + Into<u64>, V> DenseMap<K, V> {
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
         let (number, bit) = split(key);
         let chunk = self.find_chunk(number).unwrap_or_else(|chunk| {
-            self.chunks.insert(chunk, Chunk { number, present: 0, values: VecDeque::new() });
+            // After a full chunk, the next will probably fill too.
+            let follows_full = chunk > 0 && self.chunks[chunk - 1].present == u64::MAX;
+            let values = VecDeque::with_capacity(if follows_full { CHUNK_KEYS as usize } else { 0 });
+            self.chunks.insert(chunk, Chunk { number, present: 0, values });
             chunk
         });
         let chunk = &mut self.chunks[chunk];
@@ -127,6 +131,21 @@ impl<K: Copy + From<u64> + Into<u64>, V> DenseMap<K, V> {
         self.chunks.iter().flat_map(Chunk::keys)
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.chunks.iter().flat_map(|chunk| &chunk.values)
+    }
+
+    pub fn retain(&mut self, mut is_kept: impl FnMut(K, &V) -> bool) {
+        let removed: Vec<_> =
+            self.iter().filter(|(key, value)| !is_kept(*key, value)).map(|(key, _)| key).collect();
+        removed.into_iter().for_each(|key| drop(self.remove(key)));
+    }
+
+    /// The first entry from `start` on.
+    pub fn first_from(&self, start: K) -> Option<(K, &V)> {
+        self.get(start).map(|value| (start, value)).or_else(|| self.iter_from(start).next())
+    }
+
     /// The entries from `start` on.
     pub fn iter_from(&self, start: K) -> impl Iterator<Item = (K, &V)> {
         let (chunk, passed) = self.seek(start);
@@ -148,6 +167,7 @@ impl<K: Copy + From<u64> + Into<u64>, V> DenseMap<K, V> {
         self.find_chunk(number).map_or_else(|next| (next, 0), |own| (own, self.chunks[own].count_below(bit)))
     }
 
+    #[inline]
     fn find(&self, key: K) -> Option<(usize, usize)> {
         let (number, bit) = split(key);
         let offset = self.find_chunk(number).ok()?;
@@ -195,8 +215,12 @@ mod tests {
                 assert_eq!((map.len(), map.get(near)), (model.len(), model.get(&near)), "seed {seed}");
                 assert_eq!(map.first_from_mut(near), model.range_mut(near..).next().map(|(_, value)| value));
                 let rest = model.range(near..).map(|(key, value)| (*key, value));
+                assert_eq!(map.first_from(near), rest.clone().next(), "seed {seed}");
                 assert!(map.iter_from(near).eq(rest), "seed {seed}");
             }
+            map.retain(|key, _| key % 3 > 0);
+            model.retain(|key, _| key % 3 > 0);
+            assert!(map.values().eq(model.values()), "seed {seed}");
         }
     }
 }
