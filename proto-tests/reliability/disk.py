@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class Disk:
-    """A simulated disk. It assumes that folders are always synced, and that only `last-sync` is written out of order."""
+    """A simulated disk. It assumes that folders are always synced, and that only `last-sync` is written at random."""
 
     def __init__(self, root, control):
         control.mkdir()

@@ -32,7 +32,7 @@ def assert_refuses(broker):
 
 
 class InterruptedUpgrade:
-    """Kills a broker at one step of upgrading format-1.tar.gz, and cuts the power. Another broker then starts on what is left."""
+    """Cuts the power at one step of upgrading format-1.tar.gz. Another broker then starts on what is left."""
 
     def __init__(self, new_broker, disk, tmp_path):
         self._new_broker, self._disk, self._tmp_path = new_broker, disk, tmp_path
