@@ -17,6 +17,13 @@ use crate::{
 /// A change to queues or routing. Applying it also updates the counters and indexes that it affects.
 #[derive(Debug)]
 pub enum Change {
+    /// Stores a message that was only in memory. See [`Batch::append_message`].
+    SpillMessage {
+        queue: QueueId,
+        position: Position,
+        message: Arc<Message>,
+    },
+    /// Stores an edited message, after the deletion of the old one.
     PutMessage {
         queue: QueueId,
         position: Position,
@@ -80,6 +87,9 @@ pub enum Change {
 impl Batch {
     pub fn apply(&mut self, change: Change) -> Result<()> {
         match change {
+            Change::SpillMessage { queue, position, message } => {
+                self.append_message(queue, position, &message)?
+            }
             Change::PutMessage { queue, position, message } => self.put_message(queue, position, &message)?,
             Change::DeleteMessage { queue, position, body_info, has_state } => {
                 self.delete_message(queue, position, body_info, has_state)?;

@@ -45,7 +45,7 @@ impl Batch {
     pub(crate) fn log(&mut self, entry: &LogEntry) -> Result<()> {
         let LogEntry { queue, position, body_info, .. } = *entry;
         let (log, mut bytes) = (queue.log(), Vec::new());
-        match &entry.message {
+        match entry.message.as_ref().or_else(|| self.chunks.unwritten_message(queue, position)) {
             Some(message) => encode_message(message, &mut bytes),
             None => bytes = self.stored_message(queue, position)?,
         }

@@ -58,7 +58,9 @@ impl ReadAhead {
     /// Asks for what applying this change will read.
     pub fn want_for_change(&mut self, change: &Change) {
         match change {
-            Change::PutMessage { message, .. } => self.want_for_message(message),
+            Change::SpillMessage { message, .. } | Change::PutMessage { message, .. } => {
+                self.want_for_message(message)
+            }
             Change::DeleteMessage { body_info, .. } => self.want_ref_count(body_info.shared_body),
             _ => {}
         }

@@ -30,6 +30,20 @@ pub(super) struct Unwritten {
     last_address: usize,
 }
 
+impl Unwritten {
+    pub(super) fn get(&self, queue: QueueId, position: Position) -> Option<&Arc<Message>> {
+        self.runs.get(&queue)?.messages.iter().find_map(|(at, message)| (*at == position).then_some(message))
+    }
+
+    pub(super) fn remove(&mut self, queue: QueueId, position: Position) {
+        let Some(run) = self.runs.get_mut(&queue) else { return };
+        run.messages.retain(|(at, _)| *at != position);
+        if run.messages.is_empty() {
+            self.runs.remove(&queue);
+        }
+    }
+}
+
 /// The messages that one batch adds to one queue.
 struct Run {
     queue: QueueId,

@@ -2,7 +2,7 @@
 //!
 //! A chunk never changes. A small row for each [`Segment`], its map, says which chunks hold which positions, and
 //! which of those are still in the queue. A message that is not in its segment's map has a row of its own, as
-//! does one that came alone, is large, or was spilled or edited.
+//! does one that came alone, is large, or was edited.
 //!
 //! Messages only ever move from a chunk to a row of their own. So a reader needs no snapshot: it looks at the
 //! map first and at the message's own row last.
@@ -15,8 +15,9 @@ mod split;
 mod tests;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use belfry_message::MessageId;
+use belfry_message::{Message, MessageId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::append::Unwritten;
@@ -25,7 +26,7 @@ use self::split::SparseSegments;
 use crate::error::{Result, unless_damaged};
 use crate::format::{decode, encode, keys};
 use crate::model::{Segment, SegmentMap};
-use crate::{Batch, QueueId, ReadAhead, Table};
+use crate::{Batch, Position, QueueId, ReadAhead, Table};
 
 /// The writer keeps this many maps between batches, so that it reads none for a queue that is keeping up.
 const KEPT_MAPS: usize = 4096;
@@ -66,6 +67,11 @@ impl Chunks {
 
     pub(crate) fn unwritten_bytes(&self) -> usize {
         self.unwritten.bytes
+    }
+
+    /// A message that this batch has appended.
+    pub(crate) fn unwritten_message(&self, queue: QueueId, position: Position) -> Option<&Arc<Message>> {
+        self.unwritten.get(queue, position)
     }
 
     pub(crate) fn note_empty(&mut self, queue: QueueId) {

@@ -15,11 +15,14 @@ impl Batch {
 
     /// Call it before a position gets a row of its own, which a removal that is still waiting would delete.
     pub(crate) fn finish_removal(&mut self, queue: QueueId, position: Position) -> Result<()> {
-        let removed = self.chunks.removed.get(&Segment::of(queue, position));
-        if removed.is_some_and(|mask| mask & Segment::bit(position) != 0) {
-            self.write_appended()?;
-            self.write_removed()?;
-        }
+        let (segment, bit) = (Segment::of(queue, position), Segment::bit(position));
+        let Some(mask) = self.chunks.removed.get_mut(&segment).filter(|mask| **mask & bit != 0) else {
+            return Ok(());
+        };
+        *mask &= !bit;
+        self.chunks.unwritten.remove(queue, position);
+        self.load_maps(self.chunks.queues.contains(&queue).then_some(segment))?;
+        self.remove_from_chunks(segment, bit);
         Ok(())
     }
 

@@ -141,6 +141,8 @@ fn any_mix_of_changes_reads_back_as_it_should_and_leaves_no_row_behind() {
         let levels = [LEVEL, PriorityLevel::for_priority(9)];
         let size = |rng: &mut Rng| rng.choice([0, 10, 10, 10, 3000, 16_384, 20_000]).unwrap();
         for _ in 0..30 {
+            // These may be removed or edited before they are written.
+            (0..rng.choice([0, 0, 1, 9]).unwrap()).for_each(|_| queues.send(&QUEUES[1..], LEVEL, 10));
             for _ in 0..rng.usize(..3) {
                 let held: Vec<_> = queues.held.keys().copied().collect();
                 let Some((queue, position)) = rng.choice(held.iter().copied()) else { break };
@@ -304,6 +306,30 @@ fn a_reader_finds_a_message_that_leaves_its_chunk_at_any_moment() {
         };
         assert_eq!(Vec::from_iter(contents(page.unwrap())), expected, "{reads} {is_remote} {by_position}");
     }
+}
+
+#[test]
+fn a_message_can_be_spilled_edited_and_logged_in_one_batch() {
+    let mut queues = Queues::new();
+    (0..8).for_each(|_| queues.send(&QUEUES[..1], LEVEL, 10));
+    queues.edit(QUEUE, LEVEL.at(0), 20);
+    let logged = queues.expected(QUEUE);
+    for (position, message) in &logged[..2] {
+        let (body_info, state) = (BodyInfo::of(message), DeliveryState::default());
+        let entry = LogEntry {
+            queue: QUEUE,
+            position: *position,
+            message: None,
+            body_info,
+            state,
+            until: Timestamp::MAX,
+        };
+        queues.batch.apply(Change::Log(Box::new(entry))).unwrap();
+        queues.remove(QUEUE, *position);
+    }
+    queues.commit();
+    queues.check(queues.store.clone(), EVERYTHING);
+    assert_eq!(read_all(queues.store.clone(), QUEUE.log(), EVERYTHING).unwrap(), logged[..2]);
 }
 
 #[test]

@@ -13,9 +13,9 @@ use crate::VirtualHost;
 use crate::queue::RoutedMessages;
 use crate::routing::{Arrivals, Copies, copies};
 
-/// A round occupies the writer for a few milliseconds, so other queues keep moving during a burst.
-const ROUND_FIRINGS: usize = 512;
-const ROUND_BYTES: usize = 2 << 20;
+/// Another write may wait behind two rounds, so each occupies the writer for only a millisecond or two.
+const ROUND_FIRINGS: usize = 256;
+const ROUND_BYTES: usize = 1 << 20;
 
 /// One round of firing: it enqueues the copies that are due and advances their jobs, in one batch.
 #[derive(Default)]

@@ -178,7 +178,7 @@ impl QueueState {
         if was_stored {
             return;
         }
-        self.effects.changes.push(Change::PutMessage { queue: self.id, position, message });
+        self.effects.changes.push(Change::SpillMessage { queue: self.id, position, message });
         let entry = &self.entries[position];
         let is_in_flight = matches!(entry.phase, Phase::InFlight { .. });
         if is_in_flight || entry.state.is_some() {

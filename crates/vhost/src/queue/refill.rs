@@ -34,8 +34,11 @@ impl QueueState {
             out_of_turn.map(|range| (WindowId::MAIN, range)).into_iter().chain(wanting).collect();
         // Every other turn is for the window that is furthest behind, so that windows meet and then share reads.
         let furthest_behind = (0..wanting.len()).min_by_key(|index| wanting[*index].1.start)?;
-        let (first, range) =
-            wanting.swap_remove(if turn % 2 == 0 { turn / 2 % wanting.len() } else { furthest_behind });
+        let (first, range) = wanting.swap_remove(if turn.is_multiple_of(2) {
+            turn / 2 % wanting.len()
+        } else {
+            furthest_behind
+        });
         let mut windows = vec![(first, range.clone())];
         if self.entries.ready_cost() < memory_limit / 4 * 3 {
             windows.extend(self.windows.iter().filter_map(|(id, window)| {
