@@ -12,7 +12,7 @@ use crate::counts::CounterLog;
 use crate::error::Result;
 use crate::format::keys::{Key, catalog};
 use crate::format::{Decode, Encode, decode, encode};
-use crate::jobs::JobChunks;
+use crate::jobs::JobChunkChanges;
 use crate::model::{Segment, Totals};
 use crate::{QueueCounts, QueueId, ReadAhead, Store, Table, Write, Writes};
 
@@ -34,7 +34,7 @@ pub struct Batch {
     pub(crate) changed_job_counts: HashMap<Name, u64>,
     pub(crate) queues_with_expiry_index: FxHashSet<QueueId>,
     pub(crate) chunks: Chunks,
-    pub(crate) job_chunks: JobChunks,
+    pub(crate) job_chunks: JobChunkChanges,
     pub(crate) totals: Totals,
     written_totals: Totals,
     wants_sync: bool,
@@ -52,7 +52,7 @@ impl Batch {
         let with_messages = queue_counts.iter().filter(|(_, counts)| counts.messages > 0).map(|(id, _)| *id);
         Self {
             chunks: Chunks::recovered(run, with_messages.collect(), sparse_segments),
-            job_chunks: JobChunks::new(run),
+            job_chunks: JobChunkChanges::new(run),
             store,
             writes: Writes::default(),
             latest: HashMap::default(),

@@ -7,9 +7,10 @@ use belfry_message::{Message, MessageId};
 use bytes::Bytes;
 
 use crate::error::Result;
-use crate::format::{decode, keys};
-use crate::model::{ChunkId, JobChunk};
-use crate::{BodyInfo, Change, DueKey, JobRecord, Store, Table};
+use crate::format::decode;
+use crate::format::keys::{self, states};
+use crate::model::{ChunkId, JobChunk, Segment, SegmentMap};
+use crate::{BodyInfo, Change, DueKey, JobRecord, Position, QueueId, Store, Table};
 
 /// How many entries of an index have their rows fetched together.
 const INDEX_ENTRIES_AT_ONCE: usize = 256;
@@ -18,6 +19,8 @@ const INDEX_ENTRIES_AT_ONCE: usize = 256;
 #[derive(Default)]
 pub struct ReadAhead {
     wanted: Vec<(Table, Vec<u8>)>,
+    /// Messages whose maps are wanted, and then their chunks.
+    messages: Vec<(Segment, Position)>,
     fetched: HashMap<(Table, Vec<u8>), Option<Bytes>>,
 }
 
@@ -39,6 +42,15 @@ impl ReadAhead {
         if let Some(chunk) = number.and_then(JobChunk::id_for) {
             self.want(Table::Jobs, &keys::job_chunk(chunk));
         }
+    }
+
+    /// Asks for a queue's message and its state.
+    pub(crate) fn want_message(&mut self, queue: QueueId, position: Position) {
+        let segment = Segment::of(queue, position);
+        self.want(Table::States, &keys::segment_map(segment));
+        self.want(Table::Messages, &keys::message(queue, position));
+        self.want(Table::States, &keys::state_key(states::STATE, queue, position));
+        self.messages.push((segment, position));
     }
 
     pub(crate) fn want_chunk(&mut self, id: ChunkId) {
@@ -80,6 +92,7 @@ impl ReadAhead {
         self.wanted.len()
     }
 
+    /// Only a job's record or a message's map shows which chunk it is in, so those chunks take a second round trip.
     pub(crate) fn fetch(&mut self, store: &dyn Store) -> Result<()> {
         let mut wanted = std::mem::take(&mut self.wanted);
         if wanted.is_empty() || !store.is_remote() {
@@ -95,7 +108,13 @@ impl ReadAhead {
             }
             self.fetched.insert((*table, key.clone()), value);
         })?;
-        // Only a job's record shows which chunk it is in.
+        for (segment, position) in std::mem::take(&mut self.messages) {
+            let map = self.fetched(Table::States, &keys::segment_map(segment)).flatten();
+            let map = map.and_then(|bytes| decode::<SegmentMap>(&bytes).ok()).unwrap_or_default();
+            map.iter()
+                .filter(|chunk| chunk.holds(position))
+                .for_each(|chunk| self.want_chunk(chunk.chunk(segment)));
+        }
         self.fetch(store)
     }
 

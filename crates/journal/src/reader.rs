@@ -159,7 +159,7 @@ impl Reader {
         let is_wanted = |state: &[u8]| decode(state).map(|state: DeliveryState| wanted(state.status));
         let list_keys_to_read = |key: &[u8], state: &[u8], ahead: &mut ReadAhead| {
             if is_wanted(state)? {
-                want_message(ahead, queue, Position(keys::trailing_numbers::<1>(key)?[0]));
+                ahead.want_message(queue, Position(keys::trailing_numbers::<1>(key)?[0]));
             }
             Ok(())
         };
@@ -189,7 +189,7 @@ impl Reader {
         let (mut messages, ahead) = (Vec::new(), &mut ReadAhead::default());
         let lookup = &mut Lookup::new(&*self.store, queue);
         if self.store.is_remote() {
-            positions.iter().take(limit.messages).for_each(|&position| want_message(ahead, queue, position));
+            positions.iter().take(limit.messages).for_each(|&position| ahead.want_message(queue, position));
             ahead.fetch(&*self.store)?;
         }
         for &position in positions {
@@ -244,7 +244,7 @@ impl Reader {
         let list_keys_to_read = |key: &[u8], value: &[u8], ahead: &mut ReadAhead| {
             let ParkedEntry { position, .. } = decode(value)?;
             if let (_, true) = examine(key, position)? {
-                want_message(ahead, queue, position);
+                ahead.want_message(queue, position);
             }
             Ok(())
         };
@@ -303,9 +303,4 @@ impl Reader {
     pub(crate) fn decode(&self, value: &[u8]) -> Result<Option<Arc<Message>>> {
         Ok(decode_message(value, |id| self.bodies.load(&*self.store, id))?.map(Arc::new))
     }
-}
-
-fn want_message(ahead: &mut ReadAhead, queue: QueueId, position: Position) {
-    Lookup::list_keys_to_read(queue, position, ahead);
-    ahead.want(Table::States, &keys::state_key(states::STATE, queue, position));
 }

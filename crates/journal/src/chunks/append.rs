@@ -12,12 +12,18 @@ use crate::format::{CHUNK_BYTES, encode_chunk, encode_message, keys, size_in_chu
 use crate::model::{ChunkId, ChunkRef, SPARSE_RATIO, Segment, SegmentMap, SharedChunk};
 use crate::{Batch, Position, QueueId, Table};
 
-/// A chunk and its map must take the place of at least this many rows. It also makes a chunk with one message
-/// left count as sparse.
-const FEWEST_ROWS: usize = SPARSE_RATIO;
+/// Fewer messages than this are cheaper in rows of their own. A chunk with one left must also count as sparse.
+const MIN_MESSAGES: usize = SPARSE_RATIO;
 
-/// What a message adds to a batch that already has it for another queue.
-const REFERENCE_BYTES: usize = 32;
+/// A fan-out shares even a single message, if that is large enough to pay for each queue's reference to it.
+const MIN_SHARED_BYTES: usize = 1024;
+
+/// Each queue reads the whole of a shared chunk, with every other queue's reference, so only this many share one.
+const MAX_SHARING_QUEUES: usize = 128;
+
+/// A further copy of a message counts as this fraction of it. Queues share it only if they get the same run, which
+/// is not known until the batch ends. So at worst a batch is this many times its size.
+const COPY_FRACTION: usize = 16;
 
 type Placed = (Position, Arc<Message>);
 
@@ -48,7 +54,7 @@ impl Unwritten {
 struct Run {
     queue: QueueId,
     /// The queue had no stored message at this offset or later, so the segments from here on have no maps.
-    new_from: u64,
+    first_unused_offset: u64,
     messages: SmallVec<[Placed; 1]>,
 }
 
@@ -76,7 +82,7 @@ impl Run {
             let (segment_end, mut bytes) = (end + placed.len(), 0);
             for (_, message) in placed {
                 (end, bytes) = (end + 1, bytes + size_in_chunk(message).unwrap_or(CHUNK_BYTES));
-                let is_full = bytes >= CHUNK_BYTES && (end - start).min(segment_end - end) >= FEWEST_ROWS;
+                let is_full = bytes >= CHUNK_BYTES && (end - start).min(segment_end - end) >= MIN_MESSAGES;
                 if is_full || end == segment_end {
                     cuts.push(start..end);
                     (start, bytes) = (end, 0);
@@ -85,6 +91,11 @@ impl Run {
         }
         cuts
     }
+}
+
+fn is_worth_a_chunk(queues: usize, messages: &[Placed]) -> bool {
+    let bytes = || messages.iter().filter_map(|(_, message)| size_in_chunk(message)).sum::<usize>();
+    messages.len() >= MIN_MESSAGES || (queues * messages.len() >= MIN_MESSAGES && bytes() >= MIN_SHARED_BYTES)
 }
 
 impl Batch {
@@ -96,11 +107,19 @@ impl Batch {
         message: &Arc<Message>,
     ) -> Result<()> {
         let Some(size) = size_in_chunk(message) else { return self.put_message(queue, position, message) };
-        let new_from = self.count_message(queue, position, message);
+        let first_unused_offset = self.count_message(queue, position, message);
         let Unwritten { runs, bytes, last_address } = &mut self.chunks.unwritten;
         let address = Arc::as_ptr(message).addr();
-        *bytes += if std::mem::replace(last_address, address) == address { REFERENCE_BYTES } else { size };
-        let run = runs.entry(queue).or_insert_with(|| Run { queue, new_from, messages: SmallVec::new() });
+        *bytes += if std::mem::replace(last_address, address) == address {
+            size.div_ceil(COPY_FRACTION)
+        } else {
+            size
+        };
+        let run = runs.entry(queue).or_insert_with(|| Run {
+            queue,
+            first_unused_offset,
+            messages: SmallVec::new(),
+        });
         run.messages.push((position, message.clone()));
         Ok(())
     }
@@ -112,8 +131,9 @@ impl Batch {
         runs.iter_mut().for_each(|run| run.messages.sort_by_key(|(position, _)| *position));
         // This brings together the queues of a fan-out, which then share their chunks.
         runs.sort_by_cached_key(|run| (run.messages[0].1.id, run.messages.len(), run.queue));
-        let groups = || runs.chunk_by(Run::has_same_messages);
-        let is_worth_chunks = |group: &&[Run]| group.len() * group[0].messages.len() >= FEWEST_ROWS;
+        let groups =
+            || runs.chunk_by(Run::has_same_messages).flat_map(|same| same.chunks(MAX_SHARING_QUEUES));
+        let is_worth_chunks = |group: &&[Run]| is_worth_a_chunk(group.len(), &group[0].messages);
         self.load_maps_for(groups().filter(is_worth_chunks).flatten())?;
         for group in groups() {
             match is_worth_chunks(&group) {
@@ -129,7 +149,7 @@ impl Batch {
         for run in runs {
             let had_chunks = !self.chunks.queues.insert(run.queue);
             for (segment, _) in run.by_segment(0..run.messages.len()) {
-                if had_chunks && segment.start.offset() < run.new_from {
+                if had_chunks && segment.start.offset() < run.first_unused_offset {
                     stored.push(segment);
                 } else {
                     self.chunks.maps.entry(segment).or_insert(Some(SegmentMap::new()));
@@ -155,7 +175,7 @@ impl Batch {
                 skipped += placed.len() as u8;
             }
         }
-        if group.len() * cut.len() < FEWEST_ROWS
+        if !is_worth_a_chunk(group.len(), &group[0].messages[cut.clone()])
             || references.iter().any(|(segment, _)| self.chunks.map_mut(*segment).is_none())
         {
             return self.write_single_rows(group, cut);

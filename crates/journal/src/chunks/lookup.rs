@@ -53,12 +53,6 @@ impl<'a> Lookup<'a> {
         Ok(found)
     }
 
-    /// Names the rows that [`Self::message`] reads first.
-    pub(crate) fn list_keys_to_read(queue: QueueId, position: Position, ahead: &mut ReadAhead) {
-        ahead.want(Table::States, &keys::segment_map(Segment::of(queue, position)));
-        ahead.want(Table::Messages, &keys::message(queue, position));
-    }
-
     pub(crate) fn message(&mut self, position: Position, ahead: &ReadAhead) -> Result<Option<&[u8]>> {
         let segment = Segment::of(self.queue, position);
         let map = match self.map.take().filter(|(loaded, _)| *loaded == segment) {

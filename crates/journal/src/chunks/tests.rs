@@ -216,6 +216,18 @@ fn a_run_takes_few_rows_and_a_fan_out_stores_it_once() {
 }
 
 #[test]
+fn a_wide_fan_out_gives_no_queue_much_more_to_read_than_its_own_messages() {
+    let all = Vec::from_iter((100..1100).map(QueueId));
+    for (bytes, chunks) in [(10, 0), (2000, 8)] {
+        let mut queues = Queues::new();
+        queues.send_run(&all, 1, bytes);
+        // Each chunk has a count.
+        assert_eq!(queues.store.row_count(Table::Bodies), 2 * chunks);
+        assert_eq!(read_all(queues.store.clone(), all[999], EVERYTHING).unwrap(), queues.expected(all[999]));
+    }
+}
+
+#[test]
 fn old_messages_keep_only_their_own_space_also_across_restarts() {
     const SEGMENTS: u64 = 400;
     for to in [&QUEUES[..1], &QUEUES[..2]] {
@@ -366,7 +378,7 @@ fn salvage_loses_no_message_with_a_map() {
 fn the_chunks_of_format_two_keep_their_bytes() {
     let mut queues = Queues::new();
     queues.send_run(&QUEUES[..1], 4, 1);
-    queues.send_run(&QUEUES[..2], 2, 1);
+    queues.send_run(&QUEUES[..2], 4, 1);
     (0..3).for_each(|offset| queues.remove(QUEUE, LEVEL.at(offset)));
     queues.commit();
     let rows = crate::tests::rows_in_hex(&*queues.store, &[Table::Messages, Table::States, Table::Bodies]);
@@ -382,14 +394,14 @@ fn the_chunks_of_format_two_keep_their_bytes() {
             [1, 2, 3, 4].map(entry).concat()
         ),
         // The two queues' maps.
-        "6d0000000000000007fb00000000000000 020f080030300101818080808080808080010002".into(),
-        "6d0000000000000008fb00000000000000 0103030101818080808080808080010002".into(),
+        "6d0000000000000007fb00000000000000 020f0800f001f0010101818080808080808080010004".into(),
+        "6d0000000000000008fb00000000000000 010f0f0101818080808080808080010004".into(),
         // The shared chunk and its count.
         format!(
-            "6200000000000000018000000000000001 3700000002\
-             078080808080808080fb0130300101818080808080808080010002\
-             088080808080808080fb0103030101818080808080808080010002{}",
-            [5, 6].map(entry).concat()
+            "6200000000000000018000000000000001 3900000002\
+             078080808080808080fb01f001f0010101818080808080808080010004\
+             088080808080808080fb010f0f0101818080808080808080010004{}",
+            [5, 6, 7, 8].map(entry).concat()
         ),
         "6300000000000000018000000000000001 02".into(),
     ];

@@ -13,37 +13,37 @@ use super::lookup::{JobMessages, missing_job_chunk};
 use crate::error::{Result, unless_damaged};
 use crate::format::{CHUNK_BYTES, encode, encode_chunk, keys, size_in_chunk};
 use crate::model::{JobChunk, set_bits};
-use crate::{Batch, JobRecord, Table};
+use crate::{Batch, DueKey, JobRecord, Table};
 
 /// The writer keeps this many chunks' records between batches, so that it need not read those that fire soon.
 const KEPT_CHUNKS: usize = 2048;
 
 /// What a batch knows about chunks of jobs, and the changes to them that it has yet to turn into writes.
-pub(crate) struct JobChunks {
+pub(crate) struct JobChunkChanges {
     loaded: FxHashMap<MessageId, JobChunk>,
     changed: BTreeSet<MessageId>,
     /// The chunks that have had a job cancelled.
-    thinned: BTreeSet<MessageId>,
+    with_cancellations: BTreeSet<MessageId>,
     /// The messages of the chunks that this batch has begun, by slot from 1.
     unwritten: FxHashMap<MessageId, Vec<Arc<Message>>>,
     unwritten_bytes: usize,
     /// Each change to a chunk's `live`, with the value before it.
     undo: Vec<(MessageId, u64)>,
     /// The last job that was added, if the next may follow it into a chunk, and the bytes of that chunk.
-    open: Option<(JobRecord, usize)>,
+    filling: Option<(JobRecord, usize)>,
     next_range: MessageId,
 }
 
-impl JobChunks {
+impl JobChunkChanges {
     pub(crate) fn new(run: u64) -> Self {
         Self {
             loaded: FxHashMap::default(),
             changed: BTreeSet::new(),
-            thinned: BTreeSet::new(),
+            with_cancellations: BTreeSet::new(),
             unwritten: FxHashMap::default(),
             unwritten_bytes: 0,
             undo: Vec::new(),
-            open: None,
+            filling: None,
             next_range: JobChunk::first_range(run),
         }
     }
@@ -63,29 +63,29 @@ impl JobChunks {
     }
 
     pub(super) fn note_cancelled(&mut self, job: MessageId) {
-        self.thinned.extend(JobChunk::id_for(job));
+        self.with_cancellations.extend(JobChunk::id_for(job));
     }
 
-    /// Makes the next job begin a new range.
-    pub(super) fn close(&mut self) {
-        self.open = None;
+    /// Keeps later jobs out of the chunk that is being filled.
+    pub(super) fn end_chunk(&mut self) {
+        self.filling = None;
     }
 
     /// Returns the number for a job that has rows of its own.
-    pub(super) fn begin_range(&mut self) -> MessageId {
+    pub(super) fn number_single_job(&mut self) -> MessageId {
         let first = self.next_range;
-        (self.next_range, self.open) = (JobChunk::next_range(first), None);
+        (self.next_range, self.filling) = (JobChunk::next_range(first), None);
         first
     }
 
     /// Lets jobs that are like `first` follow it into a chunk.
-    pub(super) fn open_after(&mut self, first: &JobRecord) {
-        self.open = Some((first.clone(), 0));
+    pub(super) fn begin_chunk_after(&mut self, first: &JobRecord) {
+        self.filling = Some((first.clone(), 0));
     }
 
-    /// Puts the job in the open chunk if it fits there, and gives it its number and any missing id.
+    /// Puts the job in the chunk that is being filled if it fits there, and gives it its number and any missing id.
     pub(super) fn try_add(&mut self, job: &mut JobRecord, message: &Arc<Message>) -> bool {
-        let Some(((last, bytes), size)) = self.open.as_mut().zip(size_in_chunk(message)) else {
+        let Some(((last, bytes), size)) = self.filling.as_mut().zip(size_in_chunk(message)) else {
             return false;
         };
         let slot = JobChunk::slot_of(last.message) + 1;
@@ -116,6 +116,18 @@ impl JobChunks {
 }
 
 impl Batch {
+    /// Reads in one round trip what deleting or updating the jobs will need.
+    pub fn read_ahead_for_jobs(&mut self, jobs: impl Iterator<Item = DueKey>) -> Result<()> {
+        if !self.store.is_remote() {
+            return Ok(());
+        }
+        let chunks = jobs.filter_map(|key| JobChunk::id_for(key.message));
+        for id in chunks.filter(|id| !self.job_chunks.loaded.contains_key(id)) {
+            self.ahead.want(Table::Jobs, &keys::job_chunk(id));
+        }
+        self.ahead.fetch(&*self.store)
+    }
+
     pub(super) fn job_chunk(&mut self, id: MessageId) -> Result<Option<&JobChunk>> {
         if !self.job_chunks.loaded.contains_key(&id)
             && let Some(chunk) = self.get(Table::Jobs, &keys::job_chunk(id))?
@@ -164,14 +176,14 @@ impl Batch {
             jobs.iter().zip(&messages).for_each(|(job, message)| self.put_job_rows(job, message));
         }
         self.job_chunks.set_live(id, 0);
-        self.job_chunks.close();
+        self.job_chunks.end_chunk();
         Ok(())
     }
 
     /// Turns the changes to chunks into writes. It is the last step before the batch is written.
     pub(crate) fn write_job_chunks(&mut self) -> Result<()> {
         // A chunk that is firing will soon be gone, but the jobs that cancellations leave may wait for long.
-        for id in std::mem::take(&mut self.job_chunks.thinned) {
+        for id in std::mem::take(&mut self.job_chunks.with_cancellations) {
             if self.job_chunks.loaded.get(&id).is_some_and(|chunk| chunk.live != 0 && chunk.is_sparse()) {
                 unless_damaged(self.split_job_chunk(id), "a sparse chunk keeps its disk space")?;
             }
@@ -199,7 +211,7 @@ impl Batch {
             self.job_chunks.loaded.insert(id, chunk);
         }
         let chunks = &mut self.job_chunks;
-        (chunks.open, chunks.unwritten_bytes) = (None, 0);
+        (chunks.filling, chunks.unwritten_bytes) = (None, 0);
         chunks.undo.clear();
         if chunks.loaded.len() > KEPT_CHUNKS {
             chunks.loaded = FxHashMap::default();

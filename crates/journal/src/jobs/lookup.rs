@@ -142,21 +142,37 @@ impl Reader {
         if let Some(job) = self.job_in_chunk(JobRecord::number_in_generated_id(id), id)? {
             return Ok(Some(job));
         }
-        let Some(bytes) = self.store.get(Table::Jobs, id.as_bytes())? else { return Ok(None) };
-        match self.job_in_chunk(Some(decode::<JobRecord>(&bytes)?.message), id)? {
-            None => self.job_from(id, &ReadAhead::default()),
-            found => Ok(found),
+        let mut tried = None;
+        // The writer may replace the job between the reads of its record and of its message.
+        while let Some(bytes) = self.store.get(Table::Jobs, id.as_bytes())? {
+            let number = decode::<JobRecord>(&bytes)?.message;
+            if tried.replace(number) == Some(number) {
+                return Err(incomplete_job(id));
+            }
+            let job = match self.job_in_chunk(Some(number), id)? {
+                None => self.job_from(id, &ReadAhead::default())?,
+                job => job,
+            };
+            if job.is_some() {
+                return Ok(job);
+            }
         }
+        Ok(None)
     }
 
     fn job_in_chunk(&self, number: Option<MessageId>, id: &str) -> Result<Option<StoredJob>> {
         let Some(chunk) = number.and_then(JobChunk::id_for) else { return Ok(None) };
         let nothing = ReadAhead::default();
-        let jobs = self.job_chunk(chunk, &nothing)?.map(|chunk| chunk.jobs().find(|job| &*job.id == id));
-        let Some(record) = jobs.flatten() else { return Ok(None) };
-        let Some(messages) = self.job_messages(chunk, &nothing)? else { return Ok(None) };
-        let message = Arc::new(messages.of(&record)?);
-        Ok(Some(StoredJob::new(record, message)))
+        let record =
+            self.job_chunk(chunk, &nothing)?.and_then(|chunk| chunk.jobs().find(|job| &*job.id == id));
+        let Some(record) = record else { return Ok(None) };
+        match self.job_messages(chunk, &nothing)? {
+            Some(messages) => {
+                messages.of(&record).map(|message| Some(StoredJob::new(record, message.into())))
+            }
+            None if self.job_chunk(chunk, &nothing)?.is_some() => Err(missing_job_chunk()),
+            None => Ok(None),
+        }
     }
 
     /// The jobs from `from` on of the chunk that an entry of the index leads to. `None` if the chunk has gone in

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use belfry_message::{Message, Name, Timestamp};
 
-pub(crate) use self::chunks::JobChunks;
+pub(crate) use self::chunks::JobChunkChanges;
 pub(crate) use self::lookup::JobMessages;
 pub use self::lookup::StoredJob;
 use crate::error::{Result, unless_damaged};
@@ -60,7 +60,7 @@ impl Batch {
 
     /// An id that no job has or will be given.
     pub fn unused_job_id(&mut self) -> Name {
-        JobRecord::generated_id(self.job_chunks.begin_range())
+        JobRecord::generated_id(self.job_chunks.number_single_job())
     }
 
     /// Stores a new job. It sets the job's `message`, and its `id` if that is empty. No job with the same id may
@@ -75,12 +75,12 @@ impl Batch {
             self.totals.jobs += 1;
             return Ok(());
         }
-        job.message = self.job_chunks.begin_range();
+        job.message = self.job_chunks.number_single_job();
         if !is_named {
             job.id = JobRecord::generated_id(job.message);
         }
         if fires_once {
-            self.job_chunks.open_after(job);
+            self.job_chunks.begin_chunk_after(job);
         }
         self.restore_job(job, message)
     }
@@ -178,7 +178,7 @@ impl Batch {
 
     pub fn put_bulk_cancel(&mut self, bulk_cancel: &BulkCancel) {
         // The jobs of a chunk share one revision, so they must all be on the same side of the cancellation.
-        self.job_chunks.close();
+        self.job_chunks.end_chunk();
         self.writes.put(Table::Catalog, &bulk_cancel_key(bulk_cancel), |bytes| encode(bulk_cancel, bytes));
     }
 

@@ -187,6 +187,9 @@ fn jobs_whose_chunk_is_missing_are_listed_as_damaged_and_can_be_cancelled() {
     batch.commit().unwrap();
     let jobs = read_all(store.clone(), EVERYTHING);
     assert_eq!(jobs.iter().filter(|job| job.damage.is_some()).count(), 9);
+    for job in &jobs[1..] {
+        assert!(matches!(Reader::new(store.clone()).job(&job.record.id), Err(JournalError::Damaged(_))));
+    }
     let report = salvage(&Lossy::whole(&*store), Arc::new(MemoryStore::default()), Timestamp::EPOCH).unwrap();
     assert_eq!(report.lost_jobs, Vec::from_iter(jobs[1..].iter().map(|job| job.record.id.clone())));
     jobs.iter().for_each(|job| cancel(&mut batch, &mut pending, &job.record.id));

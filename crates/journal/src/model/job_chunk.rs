@@ -13,7 +13,7 @@ const SLOTS: u64 = 64;
 /// gives ids one width, so they sort in the order of their creation and RocksDB need not merge their files.
 const FIRST_NUMBER: u64 = 1 << 37;
 
-/// Jobs of one firing that were sent in a row, and differ only in their ids and messages.
+/// Jobs that fire only once, were sent in a row, and differ only in their ids and messages.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct JobChunk {
     /// What the jobs have in common. Its `id` is empty, and its `message` is the chunk's id.

@@ -32,7 +32,7 @@ impl Rebuilder<'_> {
         let may_lack_queues = !self.source.faults().is_empty();
         self.for_each_row(Table::Messages, None, |this, key, value| {
             let [queue, position] = keys::trailing_numbers(key)?;
-            if queue & keys::CHUNKS != 0 {
+            if queue & keys::CHUNK_BIT != 0 {
                 // A queue's own chunk is deleted with its last message, so a map that lacks it has been damaged.
                 return this.add_chunk(value, may_lack_queues, |_, reference, mapped| {
                     mapped.unwrap_or(reference.members)

@@ -23,9 +23,14 @@ pub(super) struct FireDue {
     arrivals: Arrivals,
     due_times: Vec<Timestamp>,
     bytes: usize,
+    is_full: bool,
 }
 
 impl FireDue {
+    pub(super) fn new(jobs: &SchedulerState, now: Timestamp) -> Self {
+        Self { is_full: jobs.window.due(now).nth(ROUND_FIRINGS).is_some(), ..Self::default() }
+    }
+
     /// Enqueues the job's copies if an occurrence is due, and advances it.
     fn fire(
         &mut self,
@@ -78,8 +83,14 @@ impl SchedulerState {
 }
 
 impl WriteRequest<VirtualHost> for FireDue {
+    /// A full round is worth preparing while the last is being synced.
+    fn size_hint(&self) -> usize {
+        if self.is_full { ROUND_BYTES } else { 0 }
+    }
+
     fn prepare(&mut self, vhost: &VirtualHost, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
         let (jobs, mut firings) = (&mut *vhost.jobs.lock(), 0..ROUND_FIRINGS);
+        batch.read_ahead_for_jobs(jobs.window.due(now.wall).take(ROUND_FIRINGS))?;
         while self.bytes < ROUND_BYTES
             && firings.next().is_some()
             && let Some(job) = jobs.window.pop_due(now.wall)
@@ -91,7 +102,6 @@ impl WriteRequest<VirtualHost> for FireDue {
         );
         // Even a copy that is not persistent must not fire again after a crash.
         batch.require_sync();
-        // The next round is prepared while this one is synced.
         jobs.has_round_waiting = false;
         vhost.scheduler().plan_jobs(jobs, now);
         Ok(())

@@ -151,7 +151,7 @@ impl Scheduler<'_> {
             tracing::warn!(vhost = ?self.config.name, "scheduled jobs wait until the disk has room");
         } else {
             jobs.has_round_waiting = true;
-            self.journal.submit(FireDue::default());
+            self.journal.submit(FireDue::new(jobs, now.wall));
         }
     }
 

@@ -13,7 +13,7 @@ use crate::memory::Share;
 /// A window whose next job is due within this time may use more memory.
 const SOON: Duration = Duration::from_secs(5);
 
-/// Each read first waits for the writer, so smaller pages cannot keep up with that rate.
+/// Each read first waits for the writer, so smaller pages cannot keep up with 20,000 firings a second.
 const PAGE: PageLimit = PageLimit { messages: 1024, bytes: 2 << 20 };
 
 /// What a job's record costs in memory, roughly.
@@ -82,6 +82,11 @@ impl DueWindow {
     /// No running job is due before this.
     pub(super) fn earliest_due(&self) -> Timestamp {
         self.first().or(self.unread_from).map_or(Timestamp::MAX, |key| key.due)
+    }
+
+    /// The keys of the jobs that are due, soonest first.
+    pub(super) fn due(&self, now: Timestamp) -> impl Iterator<Item = DueKey> {
+        self.jobs.keys().copied().take_while(move |key| key.due <= now)
     }
 
     pub(super) fn pop_due(&mut self, now: Timestamp) -> Option<StoredJob> {

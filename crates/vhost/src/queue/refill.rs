@@ -34,13 +34,13 @@ impl QueueState {
             out_of_turn.map(|range| (WindowId::MAIN, range)).into_iter().chain(wanting).collect();
         // Every other turn is for the window that is furthest behind, so that windows meet and then share reads.
         let furthest_behind = (0..wanting.len()).min_by_key(|index| wanting[*index].1.start)?;
-        let (first, range) = wanting.swap_remove(if turn.is_multiple_of(2) {
-            turn / 2 % wanting.len()
-        } else {
-            furthest_behind
-        });
+        let in_rotation = turn / 2 % wanting.len();
+        let (first, range) =
+            wanting.swap_remove(if turn.is_multiple_of(2) { in_rotation } else { furthest_behind });
         let mut windows = vec![(first, range.clone())];
-        if self.entries.ready_cost() < memory_limit / 4 * 3 {
+        // What the others take would only be evicted again if memory is nearly full.
+        let has_room_for_others = self.entries.ready_cost() < memory_limit / 4 * 3;
+        if has_room_for_others {
             windows.extend(self.windows.iter().filter_map(|(id, window)| {
                 let own = window.first_unread().filter(|own| range.contains(&own.start))?;
                 (*id != first && window.selector.is_some() && window.wants_refill()).then_some((*id, own))
