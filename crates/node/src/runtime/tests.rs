@@ -155,10 +155,10 @@ fn a_stalled_virtual_host_holds_up_no_other() {
 #[test]
 fn slow_reads_of_one_virtual_host_leave_readers_for_another() {
     let stage = Stage::new(2);
-    let (slow, (done, finished)) = (Arc::new(Mutex::new(())), channel());
+    let (slow, (done, finished)) = (Arc::new(Mutex::new(0)), channel());
     let _held = slow.lock();
     for slow in vec![slow.clone(); 2 * READERS] {
-        stage.hosts[0].0.journal().read(move |_| Ok(*slow.lock()), |_, (), _| {});
+        stage.hosts[0].0.journal().read(move |_| Ok(*slow.lock()), |_, _, _| {});
     }
     // The second of these comes in a later turn than the reads.
     for _ in 0..2 {
