@@ -1,6 +1,4 @@
 import contextlib
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -9,7 +7,7 @@ from harness import discard_data
 pytest.register_assert_rewrite("reliability.damage")
 
 from .crashable_broker import CrashableBroker  # noqa: E402
-from .disk import Disk  # noqa: E402
+from .disk import Disk, mounted  # noqa: E402
 
 
 @pytest.fixture
@@ -41,9 +39,5 @@ def disk_size():
 @pytest.fixture
 def small_disk(tmp_path, disk_size):
     """A file system in memory, in a mount namespace of its own."""
-    script = f"mount -t tmpfs -o size={disk_size} none {tmp_path} && echo mounted && cat"
-    command = ["unshare", "-rm", "sh", "-c", script]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
-        if not owner.stdout.readline():
-            pytest.skip("this user may not make a mount namespace")
-        yield Path(f"/proc/{owner.pid}/root{tmp_path}")
+    with mounted(tmp_path, "-t", "tmpfs", "-o", f"size={disk_size}", "none") as path:
+        yield path

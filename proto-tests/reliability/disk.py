@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 
 class Disk:
     """A simulated disk. It assumes that folders are always synced, and that only `last-sync` is written at random."""
@@ -89,6 +91,16 @@ def _lose_pages(log, start, end, rng):
     with log.open("r+b") as file:
         file.seek(start)
         file.write(rng.choice([bytes, rng.randbytes])(end - start))
+
+
+@contextlib.contextmanager
+def mounted(path, *arguments):
+    """Mounts something at `path` in a mount namespace of its own, and yields the way there from outside."""
+    command = ["unshare", "-rm", "sh", "-c", 'mount "$@" && echo mounted && cat', "sh", *arguments, path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
+        if not owner.stdout.readline():
+            pytest.skip("this user may not make a mount namespace")
+        yield Path(f"/proc/{owner.pid}/root{path}")
 
 
 def size_of(folder):

@@ -11,6 +11,7 @@ from operations.test_starting import ANY_PORTS
 
 from . import format_1
 from .damage import snapshot
+from .disk import mounted
 from .upgrading import InterruptedUpgrade
 
 pytestmark = pytest.mark.rocksdb("a data folder is upgraded")
@@ -93,6 +94,42 @@ def test_missing_data_is_refused(old, missing):
     output = refusal(old.data_dir)
     assert "damaged" in output and f"vhosts/{missing.split('/')[0]}" in output
     assert not (old.data_dir / "unfinished-upgrade").exists()
+
+
+@pytest.mark.parametrize("name", ["vhosts", "vhosts/staging"])
+def test_a_link_to_a_disk_that_is_not_mounted_is_refused(old, tmp_path, name):
+    link = old.data_dir / name
+    shutil.rmtree(link)
+    link.symlink_to(tmp_path / "unmounted")
+    complaint = f"{link} is a link to {tmp_path / 'unmounted'}"
+    assert complaint in refusal(old.data_dir)
+    # The folder is opened first, so no database is needed.
+    database = f"postgres://belfry@/belfry?host={tmp_path}"
+    copy = "copy-store", "--to", "postgres", "--data-dir", old.data_dir, "--store-url", database
+    for command in (("salvage", old.data_dir, tmp_path / "new"), copy):
+        status, output = run_belfry(*command)
+        assert status == 1 and complaint in output, output
+    assert link.is_symlink() and not (old.data_dir / "store").exists()
+
+
+@pytest.mark.parametrize("name", ["vhosts", "vhosts/staging", "vhosts/staging/journal"])
+def test_data_behind_a_link_is_refused_until_it_is_moved_in(old, tmp_path, name):
+    link = old.data_dir / name
+    elsewhere = link.rename(tmp_path / "elsewhere")
+    link.symlink_to(elsewhere)
+    output = refusal(old.data_dir)
+    assert f"{link} is a symbolic link" in output and "upgrading from" not in output
+    link.unlink()
+    elsewhere.rename(link)
+    old.start().restart(config=STAGING)
+    assert texts(old.stomp({"host": "staging"}).browse("/queue/dialects")) == ["in another host"]
+
+
+@pytest.mark.parametrize("name", ["vhosts", "vhosts/staging"])
+def test_a_mount_point_is_refused_before_anything_is_copied(old, name):
+    with mounted(old.data_dir / name, "--bind", old.data_dir / name) as path:
+        output = refusal(path.parents[name.count("/")])
+    assert f"{name} is a mount point" in output and "upgrading from" not in output
 
 
 @pytest.mark.parametrize(("file", "at"), [("000012.blob", 5000), ("000014.log", 6), ("000014.log", 100_000)])

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use belfry_store::Table;
+use belfry_store::{Result, StoreError, Table};
 
 /// The folder of the database that the virtual hosts share.
 pub(crate) const STORE: &str = "store";
@@ -34,7 +34,12 @@ pub struct DataFolder<'a>(pub &'a Path);
 impl DataFolder<'_> {
     /// Whether a broker's data of any format is here, or should be.
     pub fn holds_data(self) -> bool {
-        self.vhosts().exists() || self.store().exists()
+        [self.vhosts(), self.store()].iter().any(|path| path.symlink_metadata().is_ok())
+    }
+
+    /// Fails if the data is behind a broken link, which would otherwise look like no data.
+    pub(crate) fn require_links(self) -> Result<()> {
+        [self.vhosts(), self.store()].iter().try_for_each(|path| require_link_target(path))
     }
 
     /// Whether each virtual host has a RocksDB of its own.
@@ -57,6 +62,19 @@ impl DataFolder<'_> {
 
     pub(crate) fn vhosts(self) -> PathBuf {
         self.0.join(VHOSTS)
+    }
+}
+
+/// Fails if `path` is a symbolic link that cannot be followed.
+pub(crate) fn require_link_target(path: &Path) -> Result<()> {
+    match (path.read_link(), path.metadata()) {
+        (Ok(target), Err(error)) => Err(StoreError::Store(format!(
+            "{} is a link to {}, which cannot be read: {error}. Mount its disk, or remove the link to do without \
+             its data",
+            path.display(),
+            target.display()
+        ))),
+        _ => Ok(()),
     }
 }
 

@@ -10,6 +10,7 @@ use rocksdb::WriteBatch;
 use crate::compactions::CompactionControl;
 use crate::data_folder::DataFolder;
 use crate::internals::file_names::current_manifest;
+use crate::internals::stamp::StampKey;
 use crate::log::LogProgress;
 use crate::maintenance::Maintenance;
 use crate::open::{self, DB_FOLDER, OpenDatabase};
@@ -35,6 +36,7 @@ impl RocksDatabase {
     /// refused. A folder of format 1 needs an [`Upgrade`](crate::Upgrade) first.
     pub fn open(data_dir: &Path, limits: RocksLimits) -> Result<Arc<Self>> {
         let folder = DataFolder(data_dir);
+        folder.require_links()?;
         upgrade::finish(folder)?;
         if folder.has_format_1() {
             return Err(StoreError::Store(format!(
@@ -58,7 +60,8 @@ impl RocksDatabase {
             vhost_list::write(folder, &registry)?;
         }
         marker.record_manifest(&db);
-        let open = Arc::new(OpenDatabase { db, compactions, log: LogProgress::default(), marker });
+        let (log, stamp_key) = (LogProgress::default(), StampKey::random()?);
+        let open = Arc::new(OpenDatabase { db, compactions, log, stamp_key, marker });
         Ok(Arc::new(Self {
             maintenance: Maintenance::start(open.clone())?,
             open,
@@ -101,6 +104,7 @@ impl RocksDatabase {
     pub(crate) fn snapshot(&self) -> Result<Vec<SnapshotFile>> {
         // Read first, so that the list names no virtual host that is newer than the files.
         let registry = self.registry.lock().clone();
-        snapshot::take(&self.open.db, &registry, &self.snapshot_folder.lock())
+        let folder = self.snapshot_folder.lock();
+        self.open.with_plain_logs(|| snapshot::take(&self.open.db, &registry, &folder))
     }
 }

@@ -12,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use rocksdb::DB;
 use rocksdb::DBRecoveryMode::AbsoluteConsistency;
 
-use crate::data_folder::{DataFolder, Format};
+use crate::data_folder::{DataFolder, Format, require_link_target};
 use crate::error::store_error;
 use crate::internals::file_names::{current_manifest, file_number};
 use crate::open::{DB_FOLDER, missing_database, open_checked, read_only};
@@ -76,7 +76,12 @@ pub(crate) fn vhost_folders(folder: DataFolder<'_>) -> Result<BTreeMap<String, P
     let entries =
         entries.map_err(|error| StoreError::Store(format!("{}: {error}", folder.vhosts().display())))?;
     let mut folders = BTreeMap::new();
-    for path in entries.iter().map(fs::DirEntry::path).filter(|path| path.is_dir()) {
+    for path in entries.iter().map(fs::DirEntry::path) {
+        require_link_target(&path)?;
+        let found = path.metadata().map_err(|error| StoreError::Store(format!("{}: {error}", path.display())))?;
+        if !found.is_dir() {
+            continue;
+        }
         if let Some(other) = folders.insert(vhost_of(&path), path.clone()) {
             let [one, other] = [&path, &other].map(|path| path.display());
             return Err(StoreError::Store(format!(

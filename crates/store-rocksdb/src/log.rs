@@ -5,7 +5,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use belfry_store::{LAST_SYNC_KEY, Result, StoreError};
+use belfry_store::{Result, StoreError};
 use parking_lot::Mutex;
 use rocksdb::WriteBatch;
 
@@ -25,37 +25,23 @@ pub(crate) struct LogProgress {
     sync_count: AtomicU64,
 }
 
-/// The last change of every write, which is the value of [`LAST_SYNC_KEY`].
-pub(crate) struct Stamp {
-    /// The latest write that had been synced by then. It shows damage to that one even if the marker is behind.
-    pub(crate) synced: u64,
-    /// The write's own number, which is compared with the marker at the next opening.
-    number: u64,
-}
-
-impl Stamp {
-    const BYTES: usize = 16;
-
-    fn encode(&self) -> [[u8; 8]; 2] {
-        [self.synced, self.number].map(u64::to_be_bytes)
-    }
-
-    /// `write` is a record of the log, in which a value follows its key and its length.
-    pub(crate) fn at_end_of(write: &[u8]) -> Option<Self> {
-        let (before, value) = write.split_last_chunk::<{ Self::BYTES }>()?;
-        before.strip_suffix(&[Self::BYTES as u8])?.strip_suffix(LAST_SYNC_KEY)?;
-        let [synced, number] = [0, 1].map(|at| u64::from_be_bytes(value.as_chunks().0[at]));
-        Some(Self { synced, number })
-    }
-}
-
 impl OpenDatabase {
+    /// Runs `work` while no log is recycled or filled. Only those that were before can be cut short when they close.
+    pub(crate) fn with_plain_logs<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.db.disable_file_deletions().map_err(store_error)?;
+        self.log.writing.lock().is_paused = true;
+        let result = work();
+        self.log.writing.lock().is_paused = false;
+        self.db.enable_file_deletions().map_err(store_error)?;
+        result
+    }
+
     /// Writes without a sync, and returns the write's number.
     pub(crate) fn write(&self, mut batch: WriteBatch) -> Result<u64> {
-        let Self { db, compactions, log, .. } = self;
+        let Self { db, compactions, log, stamp_key, .. } = self;
         let mut zero_fill = log.writing.lock();
         let number = db.latest_sequence_number() + 1;
-        batch.put(LAST_SYNC_KEY, Stamp { synced: log.synced.load(Acquire), number }.encode().as_flattened());
+        stamp_key.stamp(&mut batch, number, log.synced.load(Acquire));
         let bytes = batch.size_in_bytes();
         db.write(batch)
             .inspect_err(|error| compactions.handle_failed_write(db, error))

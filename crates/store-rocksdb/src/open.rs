@@ -11,6 +11,7 @@ use crate::data_folder::{Format, sync_folder};
 use crate::error::store_error;
 use crate::internals::file_names::CURRENT;
 use crate::internals::log_files;
+use crate::internals::stamp::StampKey;
 use crate::log::LogProgress;
 use crate::options::{RocksLimits, all_names, database_options, families, family_name};
 use crate::sync_marker::{SyncMarker, SyncRecord};
@@ -92,6 +93,7 @@ pub(crate) struct OpenDatabase {
     pub(crate) db: DB,
     pub(crate) compactions: CompactionControl,
     pub(crate) log: LogProgress,
+    pub(crate) stamp_key: StampKey,
     /// It holds the folder's lock, so it must be dropped last.
     pub(crate) marker: SyncMarker,
 }

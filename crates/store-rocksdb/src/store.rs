@@ -41,7 +41,7 @@ impl RocksStore {
         let families = Table::ALL.map(|table| family(db, table));
         let mut activity = Activity { written_bytes: writes.byte_count() as u64, ..Activity::default() };
         // Each write costs a tag, a family, two lengths and the prefix.
-        let capacity = writes.byte_count() + (8 + Prefix::BYTES) * writes.len() + 32;
+        let capacity = writes.byte_count() + (8 + Prefix::BYTES) * writes.len() + 64;
         let (mut batch, mut buffer) = (WriteBatch::with_capacity_bytes(capacity), Vec::with_capacity(64));
         for (table, write) in writes.iter() {
             let family = families[table as usize];

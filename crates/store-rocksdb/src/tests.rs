@@ -4,13 +4,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use belfry_store::contract::{put, rows};
-use belfry_store::{Result, Store, StoreError, Table};
+use belfry_store::{Result, SalvageSource, Store, StoreError, Table};
 use rocksdb::WriteBatch;
 use tempfile::TempDir;
 
-use crate::internals::file_names::logs_in;
+use crate::internals::file_names::{file_number, logs_in};
+use crate::internals::masked;
+use crate::internals::stamp::StampKey;
 use crate::open::OpenDatabase;
-use crate::{RocksDatabase, RocksLimits};
+use crate::prefix::Prefix;
+use crate::{RocksDatabase, RocksLimits, SalvageReader};
 
 const BLOCK: usize = 32 * 1024;
 const MARKER: &str = "store/last-sync";
@@ -61,8 +64,8 @@ impl Crashed {
                 let value = vec![number as u8 + 1; 5000];
                 store.write(&put(&[b'k', number as u8], &value), number < SYNCED).unwrap();
                 let bytes = fs::read(newest()).unwrap();
-                // Only the stamp follows the value: its tag, key, two lengths and sixteen bytes.
-                bytes.windows(64).rposition(|window| window == &value[..64]).unwrap() + 64 + 20
+                // Only the stamp follows the value: its tag, key, two lengths and forty bytes.
+                bytes.windows(64).rposition(|window| window == &value[..64]).unwrap() + 64 + 44
             };
             Log { ends: (first..first + WRITES).map(write).collect(), path: newest() }
         };
@@ -191,9 +194,84 @@ fn damage_to_an_obsolete_log_does_no_harm() {
 #[test]
 fn an_intact_record_that_is_out_of_sequence_is_not_replayed() {
     let crashed @ Crashed { newer, .. } = &Crashed::new();
-    // An old message's body could hold such a record. This one would skip the write before it.
+    // This one would skip the write before it.
     let [skipped, start, end] = [3, 2, 1].map(|back| newer.ends[WRITES - back]);
     assert_eq!(skipped / BLOCK, end / BLOCK);
     let found = crashed.after(|folder| newer.change(folder, |bytes| bytes.copy_within(start..end, skipped)));
     assert_eq!(found.unwrap(), 2 * WRITES - 2);
+}
+
+/// Makes the checksum of the fragment at the start of `bytes` right.
+fn seal(bytes: &mut [u8], header: usize) {
+    let end = header + usize::from(u16::from_le_bytes([bytes[4], bytes[5]]));
+    let checksum = masked(crc32c::crc32c(&bytes[6..end]));
+    bytes[..4].copy_from_slice(&checksum.to_le_bytes());
+}
+
+const PLANTED_KEY: &[u8] = b"k\xff";
+
+/// Whether salvage finds the planted row. It must find the first write.
+fn salvage_finds_planted_row(folder: &Path) -> bool {
+    let scratch = tempfile::tempdir().unwrap();
+    let reader = SalvageReader::open(folder, scratch.path()).unwrap();
+    let vhost = reader.vhosts().next().unwrap();
+    assert_eq!(vhost.get(Table::Catalog, b"k\0"), Some(vec![1; 5000]));
+    vhost.get(Table::Catalog, PLANTED_KEY).is_some()
+}
+
+#[test]
+fn a_body_that_imitates_the_next_write_is_neither_kept_nor_believed() {
+    let crashed @ Crashed { older, newer, .. } = &Crashed::new();
+    let [last, end] = [2, 1].map(|back| newer.ends[WRITES - back]);
+    let log_number = (file_number(&newer.path).unwrap() as u32).to_le_bytes();
+    for (kind_and_log, synced) in [(vec![1], u64::MAX), (vec![1], 0), ([&[5], &log_number[..]].concat(), 0)] {
+        let plant = |folder: &Path| {
+            newer.change(folder, |bytes| {
+                // The client guesses everything but the key.
+                let number = u64::from_le_bytes(*bytes[last + 11..].first_chunk().unwrap()) + 2;
+                let mut batch = WriteBatch::default();
+                batch.put(Prefix::of(1).key(PLANTED_KEY), b"planted");
+                StampKey::random().unwrap().stamp(&mut batch, number, synced);
+                let length = (batch.data().len() as u16).to_le_bytes();
+                let mut record =
+                    [&[0; 4][..], &length, &kind_and_log, &number.to_le_bytes(), &batch.data()[8..]].concat();
+                seal(&mut record, 6 + kind_and_log.len());
+                bytes[end..end + record.len()].copy_from_slice(&record);
+            })
+        };
+        assert_eq!(crashed.after(plant).unwrap(), 2 * WRITES);
+
+        let copy = copy_of(crashed.folder.path());
+        plant(copy.path());
+        assert!(!salvage_finds_planted_row(copy.path()));
+        older.change(copy.path(), |bytes| bytes[BLOCK] ^= 1);
+        newer.change(copy.path(), |bytes| bytes[0] ^= 1);
+        assert!(!salvage_finds_planted_row(copy.path()), "past damage");
+        fs::remove_file(copy.path().join("store/journal/CURRENT")).unwrap();
+        assert!(!salvage_finds_planted_row(copy.path()), "in a repair");
+    }
+}
+
+#[test]
+fn a_body_that_imitates_the_start_of_a_write_cannot_borrow_its_stamp() {
+    let crashed @ Crashed { newer, .. } = &Crashed::new();
+    let torn = newer.ends.iter().position(|end| *end > 3 * BLOCK).unwrap();
+    let plant = |bytes: &mut Vec<u8>| {
+        let fragment = &mut bytes[newer.ends[torn - 1]..];
+        fragment[100] ^= 1;
+        seal(fragment, 11);
+    };
+    assert_eq!(crashed.after(|folder| newer.change(folder, plant)).unwrap(), WRITES + torn);
+}
+
+#[test]
+fn salvage_reads_a_log_whose_first_write_is_damaged() {
+    let crashed @ Crashed { newer, .. } = &Crashed::new();
+    let (folder, scratch) = (crashed.folder.path(), tempfile::tempdir().unwrap());
+    newer.change(folder, |bytes| bytes[0] ^= 1);
+    let reader = SalvageReader::open(folder, scratch.path()).unwrap();
+    let vhost = reader.vhosts().next().unwrap();
+    let lost = (0..2 * WRITES).filter(|number| vhost.get(Table::Catalog, &[b'k', *number as u8]).is_none());
+    let in_first_block = newer.ends.iter().position(|end| *end > BLOCK).unwrap();
+    assert_eq!(Vec::from_iter(lost), Vec::from_iter(WRITES..=WRITES + in_first_block));
 }

@@ -15,7 +15,8 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
 use crate::data_folder::{DataFolder, free_bytes, sync_folder};
-use crate::format_1::Format1Folder;
+use crate::format_1::{Format1Folder, vhost_folders};
+use crate::open::DB_FOLDER;
 use crate::options::RocksLimits;
 
 const STAGING: &str = "unfinished-upgrade";
@@ -43,6 +44,7 @@ impl Upgrade {
                 folder.vhosts().display()
             )));
         }
+        require_own_folders(folder)?;
         let vhosts = Format1Folder::lock_all(folder)?;
         if staging.exists() {
             fs::remove_dir_all(&staging)?;
@@ -91,6 +93,38 @@ impl Drop for Upgrade {
     }
 }
 
+/// Refuses old data that is kept outside the data folder. It would move to a disk that the operator did not choose
+/// for it, and its folder could not be swapped or deleted.
+fn require_own_folders(folder: DataFolder<'_>) -> Result<()> {
+    let refuse_foreign = |path: &Path, advice: &str| {
+        let kind = match path {
+            _ if path.is_symlink() => "a symbolic link",
+            _ if is_mount_point(path) => "a mount point",
+            _ => return Ok(()),
+        };
+        Err(StoreError::Store(format!(
+            "{} is {kind}, but format 2 keeps all data in one store in the data folder. Nothing was changed: {advice}",
+            path.display()
+        )))
+    };
+    refuse_foreign(
+        &folder.vhosts(),
+        "on that disk, move the virtual hosts' folders into a plain folder named vhosts, and make its parent the \
+         data folder",
+    )?;
+    vhost_folders(folder)?
+        .into_values()
+        .flat_map(|path| [path.clone(), path.join(DB_FOLDER)])
+        .try_for_each(|path| refuse_foreign(&path, "put a plain folder with the same files in its place"))
+}
+
+/// A rename between mounts is refused before its file is looked for. Device numbers would miss a bind mount.
+fn is_mount_point(folder: &Path) -> bool {
+    const ABSENT: &str = "%no-such-file";
+    fs::rename(folder.join(ABSENT), folder.with_file_name(ABSENT))
+        .is_err_and(|error| error.kind() == io::ErrorKind::CrossesDevices)
+}
+
 /// Carries out the last step, if an upgrade has got that far.
 pub(crate) fn finish(folder: DataFolder<'_>) -> Result<()> {
     let staging = folder.0.join(STAGING);
@@ -113,7 +147,7 @@ pub(crate) fn finish(folder: DataFolder<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Whether the old stores have been moved into `staging`. Their folder may be a symbolic link.
+/// Whether the old stores have been moved into `staging`.
 fn is_committed(staging: &Path) -> bool {
     DataFolder(staging).vhosts().symlink_metadata().is_ok_and(|found| !found.is_file())
 }

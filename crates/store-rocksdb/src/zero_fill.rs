@@ -24,6 +24,7 @@ static ZEROS: [u8; 2 * STEP_BYTES] = [0; _];
 
 #[derive(Default)]
 pub(crate) struct ZeroFill {
+    pub(crate) is_paused: bool,
     bytes_in_step: usize,
     syncs_before_step: u64,
     /// When the folder had last changed, as of the last search for the newest log.
@@ -47,7 +48,7 @@ impl ZeroFill {
             let written = std::mem::take(&mut self.bytes_in_step);
             let syncs = syncs - std::mem::replace(&mut self.syncs_before_step, syncs);
             // A failure only costs speed.
-            if syncs >= MIN_SYNCS_IN_STEP {
+            if syncs >= MIN_SYNCS_IN_STEP && !self.is_paused {
                 self.fill(db_folder, written).ok();
             }
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use belfry_message::{Name, Timestamp};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::host::Host;
 
@@ -62,7 +62,8 @@ impl Alarms {
             if left.is_zero() {
                 let ((_, name), host) = soonest.remove_entry();
                 state.by_name.remove(&name);
-                host.ring();
+                // Ringing waits for the host's lock, and no `update` may have to wait behind that.
+                MutexGuard::unlocked(&mut state, move || host.ring());
             } else {
                 self.changed.wait_for(&mut state, left.min(LONGEST_SLEEP));
             }

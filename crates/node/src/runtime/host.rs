@@ -130,9 +130,15 @@ impl Host {
         let mut state = self.state.lock();
         state.in_flight.end_sync(number, group);
         while let Some(group) = state.in_flight.begin_finish() {
+            let has_failed = state.in_flight.has_failed();
             self.queue_if_ready(state, RunQueue::push);
-            group.finish(&self.vhost, now());
-            self.vhost.observer().wrote();
+            if has_failed {
+                // The lock is free by now, because a request that is dropped may wake this host.
+                drop(group);
+            } else {
+                group.finish(&self.vhost, now());
+                self.vhost.observer().wrote();
+            }
             state = self.state.lock();
             state.in_flight.end_finish();
             let new_readers = self.vhost.journal().ready_reads().min(MAX_READERS - state.readers);

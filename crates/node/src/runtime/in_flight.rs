@@ -71,12 +71,13 @@ impl InFlight {
         self.groups[number.0 - self.first] = group.map_or(Step::Failed, Step::Synced);
     }
 
-    /// Takes the oldest group, if it is synced and no other is being finished.
+    /// Takes the oldest group, if it is synced and no other is being finished. After a failure, the caller
+    /// must drop it instead of confirming it.
     pub(super) fn begin_finish(&mut self) -> Option<Group<VirtualHost>> {
         while self.finishing.is_none() && !matches!(self.groups.front()?, Step::Syncing) {
             self.first += 1;
             match self.groups.pop_front()? {
-                Step::Synced(Synced { group, bytes }) if !self.has_failed => {
+                Step::Synced(Synced { group, bytes }) => {
                     self.finishing = Some(bytes);
                     return Some(group);
                 }

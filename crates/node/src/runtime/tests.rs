@@ -1,5 +1,6 @@
 //! Virtual hosts on the real threads, over stores whose syncs can be held back.
 
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
@@ -85,6 +86,28 @@ impl WriteRequest<VirtualHost> for Backlog {
     fn written(self: Box<Self>, _: &VirtualHost, _: Now) {
         self.0.store.steps.send(Step::ConfirmedBacklog).ok();
         self.1.send(()).ok();
+    }
+}
+
+/// A large [`Put`] that submits another when it is dropped, and then reports that.
+struct Resubmits(Put, Arc<VirtualHost>, Sender<()>);
+
+impl WriteRequest<VirtualHost> for Resubmits {
+    fn size_hint(&self) -> usize {
+        1 << 20
+    }
+
+    fn prepare(&mut self, vhost: &VirtualHost, batch: &mut Batch, now: Now) -> Result<(), JournalError> {
+        self.0.prepare(vhost, batch, now)
+    }
+
+    fn written(self: Box<Self>, _: &VirtualHost, _: Now) {}
+}
+
+impl Drop for Resubmits {
+    fn drop(&mut self) {
+        self.1.journal().submit(Put { store: self.0.store.clone(), wants_sync: false });
+        self.2.send(()).ok();
     }
 }
 
@@ -210,6 +233,19 @@ fn nothing_is_confirmed_after_a_failed_sync() {
     stage.runtime.remove(|_| true);
     assert_eq!(backlog.try_recv(), Err(TryRecvError::Disconnected));
     assert!(stage.steps.try_iter().all(|step| step == Step::Syncing(0)));
+}
+
+#[test]
+fn a_request_that_is_dropped_after_a_failed_sync_may_wake_its_virtual_host() {
+    // After a deadlock, dropping the stage would hang.
+    let stage = ManuallyDrop::new(Stage::new(1));
+    let stall = stage.stall(0);
+    let ((vhost, store), (report, dropped)) = (&stage.hosts[0], channel());
+    vhost.journal().submit(Resubmits(Put { store: store.clone(), wants_sync: true }, vhost.clone(), report));
+    assert_eq!([stage.next(), stage.next()], [Step::Wrote(0), Step::Syncing(0)]);
+    stall.send(JournalError::Store("the disk is gone".into())).unwrap();
+    dropped.recv_timeout(PATIENCE).unwrap();
+    drop(ManuallyDrop::into_inner(stage));
 }
 
 #[test]

@@ -6,6 +6,11 @@ pub(crate) fn is_file_missing(error: &Error) -> bool {
     error.as_ref().contains("No such file or directory")
 }
 
+/// Whether a checkpoint found a log shorter than when it listed the files.
+pub(crate) fn has_log_shrunk(error: &Error) -> bool {
+    error.as_ref().contains("File smaller than expected for copy") && error.as_ref().contains(".log expecting")
+}
+
 /// The table file that a corruption error is about, if it names one.
 pub(crate) fn corrupt_file<'a>(error: &Error, files: &'a [LiveFile]) -> Option<&'a LiveFile> {
     files.iter().find(|file| error.as_ref().contains(&file.name))

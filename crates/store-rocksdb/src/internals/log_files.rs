@@ -6,10 +6,10 @@
 //!
 //! So the log is taken to be the longest run of intact writes whose sequence numbers follow each other. If that holds
 //! all that is known to have been synced, the rest is cut off. Otherwise the files are refused, and left for salvage.
-//! The sequence numbers also keep an old message's body, which a client chose, from being read as a write.
+//! A record without a true [`Stamp`] may be part of an old message's body, so it is neither kept nor believed.
 
-use std::fs::File;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -18,8 +18,8 @@ use belfry_store::{Result, StoreError};
 use super::file_names::logs_in;
 use super::manifest::{Flushed, bad_record};
 use super::records::{self, Entry, Fault};
+use super::stamp::{self, Stamp};
 use crate::data_folder::Format;
-use crate::log::Stamp;
 
 /// What one pass over the live logs finds.
 #[derive(Default)]
@@ -68,6 +68,23 @@ pub(crate) fn trim_copy(db_folder: &Path) -> Result<()> {
     Ok(LogScan::of(db_folder, Flushed::read(db_folder)?, Format::V2)?.cut_tails()?)
 }
 
+/// For salvage, in which RocksDB reads on past damage: leaves only Belfry's own writes in the logs of a copy.
+pub(crate) fn keep_stamped_writes(copy: &Path) -> io::Result<()> {
+    for (_, log) in logs_in(copy) {
+        let rewritten = log.with_extension("new");
+        let (mut file, mut length) = (BufWriter::new(File::create(&rewritten)?), Ok(0));
+        stamp::read_log(&log, |entry, stamp| {
+            if let (Entry::Record(write, _), Some(_), Ok(so_far)) = (entry, stamp, &length) {
+                length = records::append(&mut file, *so_far, write);
+            }
+        })?;
+        // RocksDB refuses a log that is shorter than its manifest says.
+        file.into_inner()?.set_len(length?.max(log.metadata()?.len()))?;
+        fs::rename(rewritten, log)?;
+    }
+    Ok(())
+}
+
 impl LogScan {
     fn of(db_folder: &Path, flushed: Flushed, format: Format) -> io::Result<Self> {
         let mut scan = Self::default();
@@ -88,7 +105,8 @@ impl LogScan {
     /// Returns the offset at which the file's part of the run ends.
     fn add_file(&mut self, log: &Path, format: Format, may_begin: bool) -> io::Result<u64> {
         let (mut run_end, mut is_broken) = (0, self.first_stray_write.is_some());
-        records::read(log, |entry| match entry {
+        let mut add = |entry: Entry<'_>, stamp: Option<Stamp>| match entry {
+            Entry::AlignedEnd(_) => {}
             Entry::Fault(Fault { offset, is_torn, .. }) => {
                 if !std::mem::replace(&mut is_broken, true) && !is_torn {
                     self.damage.get_or_insert((log.to_owned(), offset));
@@ -97,7 +115,7 @@ impl LogScan {
             Entry::Record(record, end) => match sequence_numbers(record) {
                 // RocksDB starts a log with an empty write if it found the earlier one torn.
                 Some(write) if write.is_empty() && run_end == 0 && !is_broken => run_end = end,
-                Some(write) => {
+                Some(write) if stamp.is_some() || format == Format::V1 => {
                     let continues = self.run.as_ref().map_or(may_begin, |run| run.end == write.start);
                     if continues && !is_broken {
                         self.run.get_or_insert(write.clone()).end = write.end;
@@ -106,13 +124,17 @@ impl LogScan {
                         is_broken = true;
                         self.first_stray_write.get_or_insert(write.start);
                     }
-                    if let (Format::V2, Some(stamp)) = (format, Stamp::at_end_of(record)) {
+                    if let Some(stamp) = stamp {
                         self.synced = self.synced.max(stamp.synced);
                     }
                 }
-                None => is_broken = true,
+                _ => is_broken = true,
             },
-        })?;
+        };
+        match format {
+            Format::V1 => records::read(log, |entry| add(entry, None))?,
+            Format::V2 => stamp::read_log(log, add)?,
+        }
         Ok(run_end)
     }
 

@@ -30,7 +30,7 @@ impl Flushed {
         let path = db_folder.join(name);
         records::read(&path, |entry| match entry {
             Entry::Record(record, _) if fault.is_none() => _ = flushed.add(record),
-            Entry::Record(..) => {}
+            Entry::Record(..) | Entry::AlignedEnd(_) => {}
             Entry::Fault(found) => fault = fault.or(Some(found)),
         })?;
         match fault.filter(|fault| fault.has_recyclable_type()) {

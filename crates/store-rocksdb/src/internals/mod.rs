@@ -12,10 +12,11 @@ pub(crate) mod file_names;
 pub(crate) mod log_files;
 pub(crate) mod manifest;
 pub(crate) mod records;
+pub(crate) mod stamp;
 #[cfg(test)]
 mod tests;
 
 /// RocksDB stores a CRC32C rotated and offset like this. See `util/crc32c.h`.
-fn masked(checksum: u32) -> u32 {
+pub(crate) fn masked(checksum: u32) -> u32 {
     checksum.rotate_right(15).wrapping_add(0xa282_ead8)
 }

@@ -3,14 +3,14 @@
 //! A file is made of blocks, and a record is split into fragments so that none crosses the end of a block.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::file_names::file_number;
 use super::masked;
 
-const BLOCK: usize = 32 * 1024;
+pub(super) const BLOCK: usize = 32 * 1024;
 const SECTOR: usize = 512;
 
 /// Four bytes of checksum, two of length and the type.
@@ -21,6 +21,7 @@ const RECYCLABLE_HEADER: usize = HEADER + 4;
 
 const FULL: u8 = 1;
 const FIRST: u8 = 2;
+const MIDDLE: u8 = 3;
 const LAST: u8 = 4;
 /// Added to each of the types above in a log that can be recycled.
 const RECYCLABLE: u8 = 4;
@@ -28,9 +29,13 @@ const RECYCLABLE: u8 = 4;
 const RECYCLABLE_TYPES: [u8; 6] = [5, 6, 7, 8, 11, 131];
 
 /// What a file holds at one place.
+#[derive(Clone, Copy)]
 pub(super) enum Entry<'a> {
     /// A whole record, and the offset at which it ends.
     Record(&'a [u8], u64),
+    /// As much of a record's end as is in fragments that begin a block. It comes before the record, and also if the
+    /// record's start is lost.
+    AlignedEnd(&'a [u8]),
     /// Anything else. Reading goes on with the next block.
     Fault(Fault),
 }
@@ -46,6 +51,7 @@ pub(super) struct Fault {
 pub(super) fn read(path: &Path, mut visit: impl FnMut(Entry<'_>)) -> io::Result<()> {
     let (file, number) = (File::open(path)?, file_number(path).map(|number| (number as u32).to_le_bytes()));
     let (mut block, mut record, mut is_in_record) = (Vec::with_capacity(BLOCK), Vec::new(), false);
+    let mut aligned_from = 0;
     for start in (0..file.metadata()?.len()).step_by(BLOCK) {
         block.clear();
         (&file).take(BLOCK as u64).read_to_end(&mut block)?;
@@ -58,21 +64,51 @@ pub(super) fn read(path: &Path, mut visit: impl FnMut(Entry<'_>)) -> io::Result<
                 break;
             };
             header = if fragment[TYPE_AT] == kind { HEADER } else { RECYCLABLE_HEADER };
+            let begins_block = at == 0;
             at += fragment.len();
-            let (payload, end) = (&fragment[header..], start + at as u64);
-            match kind {
-                FULL => visit(Entry::Record(payload, end)),
-                FIRST => payload.clone_into(&mut record),
-                _ if is_in_record => record.extend_from_slice(payload),
-                _ => {}
+            if matches!(kind, FULL | FIRST) || !is_in_record {
+                record.clear();
+                aligned_from = 0;
             }
-            if kind == LAST && is_in_record {
-                visit(Entry::Record(&record, end));
+            record.extend_from_slice(&fragment[header..]);
+            if !begins_block {
+                aligned_from = record.len();
+            }
+            if matches!(kind, FULL | LAST) {
+                visit(Entry::AlignedEnd(&record[aligned_from..]));
+            }
+            if kind == FULL || kind == LAST && is_in_record {
+                visit(Entry::Record(&record, start + at as u64));
             }
             is_in_record = kind == FIRST || is_in_record && !matches!(kind, FULL | LAST);
         }
     }
     Ok(())
+}
+
+/// Appends a record to a file of `length` bytes, and returns the new length.
+pub(super) fn append(file: &mut impl Write, mut length: u64, mut record: &[u8]) -> io::Result<u64> {
+    let mut is_first = true;
+    while !record.is_empty() {
+        let room = BLOCK - (length % BLOCK as u64) as usize;
+        if room < HEADER {
+            file.write_all(&[0; HEADER][..room])?;
+            length += room as u64;
+            continue;
+        }
+        let (payload, rest) = record.split_at(record.len().min(room - HEADER));
+        let kind = match (is_first, rest.is_empty()) {
+            (true, true) => FULL,
+            (true, false) => FIRST,
+            (false, false) => MIDDLE,
+            (false, true) => LAST,
+        };
+        let checksum = masked(crc32c::crc32c_append(crc32c::crc32c(&[kind]), payload)).to_le_bytes();
+        file.write_all(&[&checksum[..], &(payload.len() as u16).to_le_bytes(), &[kind], payload].concat())?;
+        length += (HEADER + payload.len()) as u64;
+        (record, is_first) = (rest, false);
+    }
+    Ok(length)
 }
 
 /// The type and the bytes of the fragment at the start of `rest`, if it is intact and belongs to the log `number`.

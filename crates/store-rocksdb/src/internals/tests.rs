@@ -62,6 +62,7 @@ fn a_write_is_read_from_the_fragments_of_its_log() {
     let mut found = Vec::new();
     records::read(&log, |entry| match entry {
         Entry::Record(record, end) => found.push((record.ends_with(&[1; 40_000]), end)),
+        Entry::AlignedEnd(_) => {}
         Entry::Fault(fault) => panic!("a fault at {}", fault.offset),
     })
     .unwrap();

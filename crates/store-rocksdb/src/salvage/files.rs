@@ -20,6 +20,7 @@ use crate::internals::blob_files::BlobIndex;
 use crate::internals::file_names::{
     CURRENT, file_number, is_blob_file, is_log, is_manifest, is_table_file, table_file_name,
 };
+use crate::internals::log_files::keep_stamped_writes;
 use crate::internals::manifest::bad_record;
 use crate::internals::records::reset_recyclable_types;
 use crate::open::{DB_FOLDER, open_checked, read_only};
@@ -69,6 +70,7 @@ impl DamagedFiles {
             faults,
         );
         if reader.listed.is_none() && synced.check_manifest(&copy).is_ok() {
+            reader.drop_false_writes(&copy)?;
             reader.listed = read_only(&copy, format, SkipAnyCorruptedRecord, RocksLimits::default()).ok();
         }
         Ok(reader)
@@ -103,6 +105,7 @@ impl DamagedFiles {
             self.copy_to(REPAIRED, faults)?,
             database_options(SkipAnyCorruptedRecord, RocksLimits::default()),
         );
+        self.drop_false_writes(&copy)?;
         // Repair learns the column families from table files, and drops log entries for any other family. So
         // give each family a file, with one key that sorts before every scan.
         let seeds = DB::open_cf_descriptors(&options, self.scratch.join("seeds"), all_families())
@@ -121,6 +124,11 @@ impl DamagedFiles {
         }
         DB::repair(&options, &copy).map_err(store_error)?;
         read_only(&copy, self.format, SkipAnyCorruptedRecord, RocksLimits::default())
+    }
+
+    /// The logs of format 1 are never recycled, so they hold no old bodies.
+    fn drop_false_writes(&self, copy: &Path) -> io::Result<()> {
+        if self.format == Format::V2 { keep_stamped_writes(copy) } else { Ok(()) }
     }
 
     /// Copies the store into the scratch folder. Table and blob files are linked, since RocksDB never changes

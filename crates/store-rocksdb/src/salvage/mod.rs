@@ -38,6 +38,7 @@ impl SalvageReader {
     /// Opens the database of a data folder of format 2. `scratch` is an empty folder for copies of its files.
     pub fn open(data_dir: &Path, scratch: &Path) -> Result<Self> {
         let (folder, shared_faults) = (DataFolder(data_dir), RefCell::default());
+        folder.require_links()?;
         let files = DamagedFiles::open(&folder.store(), scratch, Format::V2, &shared_faults)?;
         let vhosts = find_vhosts(folder, &files, &shared_faults)?;
         Ok(Self { files, vhosts, shared_faults })
