@@ -78,7 +78,8 @@ pub(crate) fn vhost_folders(folder: DataFolder<'_>) -> Result<BTreeMap<String, P
     let mut folders = BTreeMap::new();
     for path in entries.iter().map(fs::DirEntry::path) {
         require_link_target(&path)?;
-        let found = path.metadata().map_err(|error| StoreError::Store(format!("{}: {error}", path.display())))?;
+        let found =
+            path.metadata().map_err(|error| StoreError::Store(format!("{}: {error}", path.display())))?;
         if !found.is_dir() {
             continue;
         }

@@ -20,7 +20,11 @@ const STEP_BYTES: usize = 128 << 10;
 /// With fewer syncs in a step, the log is left to grow.
 const MIN_SYNCS_IN_STEP: u64 = 3;
 
-static ZEROS: [u8; 2 * STEP_BYTES] = [0; _];
+/// The sync after a fill is slow, so zeros are added in lots that are large enough to make it rare.
+const LOT_BYTES: usize = 1 << 20;
+
+/// How far ahead the zeros reach after a fill. They must last until the step in which the next lot is due.
+const AHEAD_BYTES: usize = LOT_BYTES + 2 * STEP_BYTES;
 
 #[derive(Default)]
 pub(crate) struct ZeroFill {
@@ -36,8 +40,9 @@ struct NewestLog {
     path: PathBuf,
     /// Its length after the last step.
     length: u64,
-    /// Whether it ends in zeros that were added here, as opposed to a recycled file's old writes.
-    is_filled: bool,
+    /// How much of the zeros has been overwritten since the last fill. It is `None` if the log does not end in zeros
+    /// that were added here, but in a recycled file's old writes, say.
+    used: Option<usize>,
 }
 
 impl ZeroFill {
@@ -59,20 +64,42 @@ impl ZeroFill {
         if std::mem::replace(&mut self.folder_changed, changed) != changed {
             let (_, path) = logs_in(db_folder).pop().ok_or(io::ErrorKind::NotFound)?;
             if self.newest.as_ref().is_none_or(|newest| newest.path != path) {
-                self.newest = Some(NewestLog { length: path.metadata()?.len(), path, is_filled: false });
+                self.newest = Some(NewestLog { length: path.metadata()?.len(), path, used: None });
             }
         }
         let Some(log) = &mut self.newest else { return Ok(()) };
         let length = log.path.metadata()?.len();
-        let zeros = match length.cmp(&log.length) {
-            Ordering::Greater => ZEROS.len(),
-            Ordering::Equal if log.is_filled => written.min(ZEROS.len()),
-            _ => 0,
+        let used = match length.cmp(&log.length) {
+            Ordering::Greater => Some(AHEAD_BYTES),
+            Ordering::Equal => log.used.map(|used| AHEAD_BYTES.min(used + written)),
+            Ordering::Less => None,
         };
+        let zeros = used.filter(|used| *used >= LOT_BYTES).unwrap_or(0);
         if zeros > 0 {
-            File::options().append(true).open(&log.path)?.write_all(&ZEROS[..zeros])?;
+            File::options().append(true).open(&log.path)?.write_all(&vec![0; zeros])?;
         }
-        (log.length, log.is_filled) = (length + zeros as u64, zeros > 0);
+        (log.length, log.used) = (length + zeros as u64, used.map(|used| used - zeros));
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn zeros_stay_ahead_of_the_writes_and_are_added_in_lots() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("000001.log");
+        let (mut log, mut fill) = (File::create(&path).unwrap(), ZeroFill::default());
+        let mut lengths = Vec::new();
+        for step in 1..=20 {
+            log.write_all(&vec![1; STEP_BYTES]).unwrap();
+            fill.after_write(folder.path(), STEP_BYTES, step * MIN_SYNCS_IN_STEP);
+            lengths.push(path.metadata().unwrap().len() as usize);
+        }
+        lengths.dedup();
+        let first = 2 * STEP_BYTES + AHEAD_BYTES;
+        assert_eq!(lengths, [STEP_BYTES, first, first + LOT_BYTES, first + 2 * LOT_BYTES]);
     }
 }

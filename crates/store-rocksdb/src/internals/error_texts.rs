@@ -8,7 +8,8 @@ pub(crate) fn is_file_missing(error: &Error) -> bool {
 
 /// Whether a checkpoint found a log shorter than when it listed the files.
 pub(crate) fn has_log_shrunk(error: &Error) -> bool {
-    error.as_ref().contains("File smaller than expected for copy") && error.as_ref().contains(".log expecting")
+    error.as_ref().contains("File smaller than expected for copy")
+        && error.as_ref().contains(".log expecting")
 }
 
 /// The table file that a corruption error is about, if it names one.

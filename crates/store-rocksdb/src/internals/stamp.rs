@@ -57,7 +57,8 @@ impl StampKey {
     /// Only a write's first fragment can lie within an old body, so one block's worth of the changes is hashed.
     fn hash(self, number: u64, count: u32, synced: u64, changes: &[u8]) -> u64 {
         let mut hasher = SipHasher13::new_with_keys(self.0[0], self.0[1]);
-        hasher.write([number, count.into(), synced, changes.len() as u64].map(u64::to_le_bytes).as_flattened());
+        hasher
+            .write([number, count.into(), synced, changes.len() as u64].map(u64::to_le_bytes).as_flattened());
         hasher.write(&changes[..changes.len().min(BLOCK)]);
         hasher.finish()
     }
