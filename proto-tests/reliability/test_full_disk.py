@@ -51,6 +51,8 @@ def test_a_disk_that_another_program_has_filled(broker, small_disk, meanwhile):
         broker.kill()
         fill_up(small_disk, broker)
         assert shutil.disk_usage(small_disk).free == 0
+        # Recovery deletes some 36 MiB of logs. Sends are refused only below half of the watermark, and wait above it.
+        broker.config_file.write_text('[limits]\nmin_free_disk = "100MiB"')
         broker.start()
     else:
         # A write shows it that the disk is full, and may fail.
