@@ -4,7 +4,7 @@ import re
 import shutil
 
 from api.client import Api
-from harness import Refused, browse_jobs, run_belfry
+from harness import Refused, browse_jobs, run_belfry, wait_until
 
 from .checker import Ledger
 
@@ -75,6 +75,10 @@ class Specimen:
         if not self.broker.start_or_refuse():
             return "refused"
         try:
+            jobs = Api(self.broker).items("/jobs")
+            if any("damaged" in (job.get("error") or "") for job in jobs):
+                wait_until(lambda: "a job is set aside" in self.broker.log[seen:], "the damage to be logged")
+                return "refused"
             client = self.broker.stomp()
             found = {queue: client.browse(f"/queue/{queue}") for queue in "ab"} | {JOBS: browse_jobs(self.broker, 200)}
         except (Refused, ConnectionError):
