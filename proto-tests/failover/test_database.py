@@ -29,7 +29,8 @@ def assert_silent(client):
 
 
 def rows_with(postgres, text):
-    return int(postgres.sql(f"SELECT count(*) FROM belfry_default.messages WHERE position('{text}' IN value) > 0"))
+    rows = "(TABLE belfry_default.messages UNION ALL TABLE belfry_default.chunks) AS stored"
+    return int(postgres.sql(f"SELECT count(*) FROM {rows} WHERE position('{text}' IN value) > 0"))
 
 
 def wait_for_replica(postgres):

@@ -145,7 +145,9 @@ def test_the_documented_dump_of_a_replica_outlasts_a_vacuum_and_can_be_served(no
     broker = node("a", postgres.url, name="orders").start()
     client, bodies = broker.stomp(), [os.urandom(5000).hex() for _ in range(100)]
     client.send_many("/queue/q", bodies)
-    stored = "SELECT sum(length(value)) FROM belfry_orders.messages"
+    stored = (
+        "SELECT sum(length(value)) FROM (TABLE belfry_orders.messages UNION ALL TABLE belfry_orders.chunks) AS stored"
+    )
     wait_until(lambda: replica.sql(stored) == postgres.sql(stored), "the replica")
     [script] = re.findall(r"```sh\n([^`]*pg_dump[^`]*)```", (ROOT / "docs/high-availability.md").read_text())
     superuser = f"postgres:///belfry?user=postgres&host={replica.folder}&port={replica.port}"

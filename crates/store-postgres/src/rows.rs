@@ -21,7 +21,7 @@ pub(crate) fn table_name(table: Table) -> &'static str {
         Table::DueTimes => "due_times",
         Table::JobMessages => "job_messages",
         Table::Expiring => "expiring",
-        Table::JobChunks => "job_chunks",
+        Table::Chunks => "chunks",
     }
 }
 

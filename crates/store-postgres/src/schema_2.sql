@@ -25,16 +25,16 @@ BEGIN
     END $$;
     CREATE TRIGGER require_version BEFORE UPDATE OF token ON lease FOR EACH ROW EXECUTE FUNCTION require_version();
 
-    CREATE TABLE job_chunks (LIKE job_messages INCLUDING ALL) WITH (
+    CREATE TABLE chunks (LIKE job_messages INCLUDING ALL) WITH (
         toast_tuple_target = 8160, vacuum_truncate = false, autovacuum_vacuum_cost_delay = 0);
-    ALTER TABLE job_chunks ALTER key SET STATISTICS 0, ALTER value SET STATISTICS 0;
+    ALTER TABLE chunks ALTER key SET STATISTICS 0, ALTER value SET STATISTICS 0;
     -- Other nodes may have other logins, which need the rights that they have on the other tables.
     owner := (SELECT relowner FROM pg_class WHERE oid = 'job_messages'::regclass);
     IF pg_has_role(owner, 'USAGE') THEN
-        EXECUTE format('ALTER TABLE job_chunks OWNER TO %s', owner);
+        EXECUTE format('ALTER TABLE chunks OWNER TO %s', owner);
     END IF;
     FOR granted IN SELECT (aclexplode(relacl)).* FROM pg_class WHERE oid = 'job_messages'::regclass LOOP
-        EXECUTE format('GRANT %s ON job_chunks TO %s', granted.privilege_type,
+        EXECUTE format('GRANT %s ON chunks TO %s', granted.privilege_type,
             coalesce(nullif(granted.grantee, 0)::regrole::text, 'PUBLIC'));
     END LOOP;
 

@@ -35,7 +35,7 @@ pub(crate) fn family_name(table: Table) -> &'static str {
         Table::DueTimes => "due-times",
         Table::JobMessages => "job-messages",
         Table::Expiring => "expiring",
-        Table::JobChunks => "job-chunks",
+        Table::Chunks => "chunks",
     }
 }
 
@@ -123,7 +123,7 @@ fn table_options(table: Table, caches: &Caches) -> Options {
 
     let mut options = match table {
         // After the virtual host's prefix comes a queue's id or a run's number, and keys grow under those.
-        Table::Messages | Table::JobMessages | Table::JobChunks => with_insert_hint(Prefix::BYTES + 8),
+        Table::Messages | Table::JobMessages | Table::Chunks => with_insert_hint(Prefix::BYTES + 8),
         _ => Options::default(),
     };
     options.set_compression_type(DBCompressionType::None);
@@ -131,16 +131,11 @@ fn table_options(table: Table, caches: &Caches) -> Options {
     options.set_max_write_buffer_number(3);
     options.add_compact_on_deletion_collector_factory(32 * 1024, 16 * 1024, 0.5);
     match table {
-        Table::Messages => {
+        Table::Messages | Table::Chunks => {
             options.set_write_buffer_size(32 * MIB);
             blocks.set_block_size(32 * 1024);
         }
         Table::JobMessages => options.set_write_buffer_size(16 * MIB),
-        Table::JobChunks => {
-            // Few jobs end while still in the memtable, and a shorter flush holds up the log less.
-            options.set_write_buffer_size(16 * MIB);
-            blocks.set_block_size(32 * 1024);
-        }
         Table::Bodies => options.set_write_buffer_size(32 * MIB),
         Table::Jobs | Table::Expiring => {
             blocks.set_block_cache(&caches.lookups);

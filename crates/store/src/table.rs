@@ -5,7 +5,7 @@
 pub enum Table {
     /// Definitions and counters, which start-up reads in full.
     Catalog,
-    /// The messages in queues. Each is written once, in key order.
+    /// The messages in queues that have rows of their own. Each is written once, in key order.
     Messages,
     /// The delivery states of messages, and the indexes by retry time, group and expiry.
     States,
@@ -19,8 +19,8 @@ pub enum Table {
     JobMessages,
     /// Duplicate ids, and the index of the times at which they and logged messages are deleted.
     Expiring,
-    /// The messages of jobs that were stored together. Format 1 does not have this table.
-    JobChunks,
+    /// Rows of several messages or jobs. Among single messages, their files would overlap and have to be merged.
+    Chunks,
 }
 
 impl Table {
@@ -33,11 +33,11 @@ impl Table {
         Self::DueTimes,
         Self::JobMessages,
         Self::Expiring,
-        Self::JobChunks,
+        Self::Chunks,
     ];
 
     pub fn is_in_format_1(self) -> bool {
-        self != Self::JobChunks
+        self != Self::Chunks
     }
 }
 

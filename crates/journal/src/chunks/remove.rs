@@ -52,7 +52,7 @@ impl Batch {
             match reference.chunk(segment) {
                 _ if reference.live != 0 => {}
                 ChunkId::Shared(id) => self.chunks.released.push(id),
-                own @ ChunkId::Own(..) => self.writes.delete(Table::Messages, &keys::chunk(own).1),
+                own @ ChunkId::Own(..) => self.writes.delete(Table::Chunks, &keys::chunk(own).1),
             }
             reference.live != 0
         });
@@ -102,7 +102,7 @@ impl Batch {
         self.writes.delete_range(Table::States, &from, &to);
         let [from, to] =
             [range.start, range.end].map(|position| keys::chunk(ChunkId::Own(queue, position)).1);
-        self.writes.delete_range(Table::Messages, &from, &to);
+        self.writes.delete_range(Table::Chunks, &from, &to);
         self.chunks.sparse.remove_range(first..end, &mut self.writes);
         Ok(())
     }

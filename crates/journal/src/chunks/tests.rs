@@ -104,7 +104,7 @@ impl Queues {
 
     fn stored_bytes(&self) -> usize {
         let mut bytes = 0;
-        for table in [Table::Messages, Table::Bodies, Table::States] {
+        for table in [Table::Messages, Table::Chunks, Table::Bodies, Table::States] {
             let mut count = |_: &[u8], value: &[u8]| {
                 bytes += value.len();
                 Ok(ControlFlow::Continue(()))
@@ -191,7 +191,7 @@ fn any_mix_of_changes_reads_back_as_it_should_and_leaves_no_row_behind() {
         queues.purge(QUEUES[1], vec![Position::FIRST..Position::LAST]);
         queues.expected(QUEUES[2]).into_iter().for_each(|(position, _)| queues.remove(QUEUES[2], position));
         queues.commit();
-        for table in [Table::Messages, Table::States, Table::Bodies] {
+        for table in [Table::Messages, Table::Chunks, Table::States, Table::Bodies] {
             assert_eq!(queues.store.row_count(table), 0, "seed {seed}: {table:?}");
         }
         let sparse = [keys::catalog::SPARSE_SEGMENT, keys::catalog::SPARSE_SEGMENT + 1];
@@ -206,7 +206,7 @@ fn any_mix_of_changes_reads_back_as_it_should_and_leaves_no_row_behind() {
 fn a_run_takes_few_rows_and_a_fan_out_stores_it_once() {
     let mut queues = Queues::new();
     queues.send_run(&QUEUES[..1], 640, 100);
-    assert_eq!([Table::Messages, Table::States].map(|table| queues.store.row_count(table)), [10, 10]);
+    assert_eq!([Table::Chunks, Table::States].map(|table| queues.store.row_count(table)), [10, 10]);
 
     let mut queues = Queues::new();
     queues.send_run(&QUEUES[..1], 1, 0);
@@ -381,7 +381,7 @@ fn the_chunks_of_format_two_keep_their_bytes() {
     queues.send_run(&QUEUES[..2], 4, 1);
     (0..3).for_each(|offset| queues.remove(QUEUE, LEVEL.at(offset)));
     queues.commit();
-    let rows = crate::tests::rows_in_hex(&*queues.store, &[Table::Messages, Table::States, Table::Bodies]);
+    let rows = crate::tests::rows_in_hex(&*queues.store, &[Table::Chunks, Table::States, Table::Bodies]);
     let entry = |number: u8| {
         format!(
             "2000000001{number:02x}000101740101090501060107000101016b010501010161000000000000{number:02x}"

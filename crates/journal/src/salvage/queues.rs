@@ -32,17 +32,15 @@ impl Rebuilder<'_> {
         let may_lack_queues = !self.source.faults().is_empty();
         self.for_each_row(Table::Messages, None, |this, key, value| {
             let [queue, position] = keys::trailing_numbers(key)?;
-            if queue & keys::CHUNK_BIT != 0 {
-                // A queue's own chunk is deleted with its last message, so a map that lacks it has been damaged.
-                return this.add_chunk(value, may_lack_queues, |_, reference, mapped| {
-                    mapped.unwrap_or(reference.members)
-                });
-            }
             let (queue, position) = (QueueId(queue), Position(position));
             if queue == queue.log() || !(may_lack_queues || this.salvaged.queues.contains_key(&queue)) {
                 return Ok(());
             }
             this.add_message(queue, position, &Arc::new(this.message(value)?))
+        })?;
+        self.for_each_row(Table::Chunks, Some(keys::CHUNK_BIT.to_be_bytes()[0]), |this, _, value| {
+            // A queue's own chunk is deleted with its last message, so a map that lacks it has been damaged.
+            this.add_chunk(value, may_lack_queues, |_, reference, mapped| mapped.unwrap_or(reference.members))
         })?;
         self.shared_chunks(may_lack_queues, |_, _, mapped| mapped.unwrap_or(0))?;
         self.unmapped_shared_chunks(&queue_counts)?;

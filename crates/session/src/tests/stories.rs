@@ -376,7 +376,7 @@ fn a_purge_spares_what_is_out_and_leaves_nothing_else_on_disk() {
     let story =
         "send a,b,c,d padding=70000; consume prefetch=1; nack a; purge; crash; consume; wait 1m; take; ack b";
     assert_eq!(stage.tell(&story.replace("purge", "purge; confirm")), "b*");
-    for table in [Table::Messages, Table::States, Table::Bodies] {
+    for table in [Table::Messages, Table::Chunks, Table::States, Table::Bodies] {
         assert_eq!(stage.world.store.row_count(table), 0, "{table:?}");
     }
 }
