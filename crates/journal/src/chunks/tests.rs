@@ -245,10 +245,12 @@ fn old_messages_keep_only_their_own_space_also_across_restarts() {
     }
 }
 
+type Interruption = Box<dyn FnOnce() + Send>;
+
 /// A store that lets the writer in just before one of its reads.
 struct Interrupted {
     store: Arc<MemoryStore>,
-    before_read: Mutex<(usize, Option<Box<dyn FnOnce() + Send>>)>,
+    before_read: Mutex<(usize, Option<Interruption>)>,
     is_remote: bool,
 }
 
