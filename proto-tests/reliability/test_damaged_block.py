@@ -111,16 +111,22 @@ def test_a_queue_that_ends_with_its_last_consumer_is_kept(new_broker):
 
 
 def test_a_compaction_that_meets_it_interrupts_service_only_once(new_broker):
+    def write_to_both_tables(client, queue):
+        """The damaged message may be in a chunk or in a row of its own."""
+        client.send(f"/queue/{queue}", "alone")
+        client.send_many(f"/queue/{queue}", ["in a chunk"] * 64)
+
     broker = new_broker().start()
     client = broker.stomp()
-    for queue, numbers in [("a", [0]), ("broken", range(1, COUNT)), ("z", [0])]:
-        client.send_many(f"/queue/{queue}", map(body, numbers))
+    write_to_both_tables(client, "a")
+    client.send_many("/queue/broken", map(body, range(1, COUNT)))
+    write_to_both_tables(client, "z")
     damage(broker, b"number 01500")
     # Each start makes a table file that overlaps the damaged one, and four of those are compacted.
     for _ in range(3):
         client = broker.start().stomp()
         for queue in "az":
-            client.send(f"/queue/{queue}", "more")
+            write_to_both_tables(client, queue)
         broker.stop()
     broker.start()
 

@@ -88,7 +88,10 @@ def test_salvage_finds_the_virtual_hosts_without_the_catalog(broker, new_broker,
 @pytest.mark.rocksdb("its files are damaged and salvaged")
 def test_a_damaged_block_of_one_virtual_host_leaves_the_other_whole(broker, new_broker):
     bodies = [os.urandom(4000).hex() for _ in range(100)]
-    broker.start().stomp().send_many("/queue/a", bodies)
+    client = broker.start().stomp()
+    # Sent one by one, none is in a chunk, so all are in one table.
+    for text in bodies:
+        client.send("/queue/a", text)
     broker.stomp({"host": "other"}).send("/queue/a", "in the same file")
     broker.restart()
     broker.stop()
